@@ -1,0 +1,3 @@
+# Fullest node first.
+scorers:
+  - {plugin: binpack}

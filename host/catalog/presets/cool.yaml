@@ -1,0 +1,6 @@
+# By telemetry, labels and record alone.
+scorers:
+  - {plugin: load}
+  - {plugin: thermal}
+  - {plugin: policy}
+  - {plugin: feedback}

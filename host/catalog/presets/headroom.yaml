@@ -1,0 +1,3 @@
+# Emptiest node first.
+scorers:
+  - {plugin: headroom}

@@ -1,0 +1,42 @@
+//! How the program ends.
+
+use std::process::ExitCode;
+
+use billet_formats::ReadError;
+
+use crate::output;
+
+pub const HELP: &str =
+    "Exit status: 0 done, 1 failed, 2 bad usage or input, 3 some replica unplaced";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    Unplaced = 3,
+}
+
+/// An error that the user can mend by asking differently.
+#[derive(Debug)]
+pub struct BadInput(pub String);
+
+impl std::fmt::Display for BadInput {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadInput {}
+
+pub fn report(result: anyhow::Result<Status>) -> ExitCode {
+    let status = result.unwrap_or_else(|error| {
+        output::error(&format!("{error:#}"));
+        if error.is::<ReadError>() || error.is::<BadInput>() {
+            Status::BadInput
+        } else {
+            Status::Failed
+        }
+    });
+    ExitCode::from(status as u8)
+}

@@ -1,0 +1,43 @@
+//! Standard output and standard error.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Context;
+
+use crate::render::{BAD, DIM, WARN, plain};
+
+/// A reader that stops early, such as `head`, is no failure.
+fn unless_closed(result: io::Result<()>) -> anyhow::Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the output"),
+    }
+}
+
+/// Text for people. Its styles are dropped unless it goes to a terminal.
+pub fn text(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    unless_closed(render(&mut out).and_then(|()| out.flush()))
+}
+
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from);
+    unless_closed(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
+}
+
+fn note(style: anstyle::Style, label: &str, message: &str) {
+    _ = writeln!(anstream::stderr(), "{style}{}:{style:#} {}", plain(label), plain(message));
+}
+
+pub fn error(message: &str) {
+    note(BAD, "error", message);
+}
+
+pub fn warning(message: &str) {
+    note(WARN, "warning", message);
+}
+
+pub fn plugin_log(scorer: &str, line: &str) {
+    note(DIM, &format!("[{scorer}]"), line);
+}

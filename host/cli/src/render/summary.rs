@@ -1,0 +1,126 @@
+//! A long run in a screenful.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, Write};
+
+use anstyle::Style;
+use billet_engine::answer::{Answer, Unplaced};
+use billet_engine::wording::{counted, some_of};
+use billet_engine::{Fleet, Quantity};
+
+use super::table::{Align, Table};
+use super::{BAD, BOLD, DIM, plain};
+
+const ROWS: usize = 10;
+
+pub fn summary(out: &mut dyn Write, answer: &Answer, fleet: &Fleet) -> io::Result<()> {
+    headline(out, answer)?;
+    if answer.workloads.len() <= 2 * ROWS {
+        writeln!(out)?;
+        workloads(out, answer)?;
+    }
+    usage(out, fleet)?;
+    if !answer.unplaced.is_empty() {
+        writeln!(out)?;
+        unplaced(out, &answer.unplaced)?;
+    }
+    writeln!(
+        out,
+        "\n{DIM}Add --explain 5 for every decision, or ask: billet why WORKLOAD NODE FILE…{DIM:#}"
+    )
+}
+
+pub(super) fn headline(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+    let (placed, unplaced) = (answer.placements.len(), answer.unplaced.len());
+    let nodes: BTreeSet<&str> = answer.placements.iter().map(|it| it.node.as_str()).collect();
+    match placed + unplaced {
+        0 if answer.workloads.is_empty() => {
+            write!(out, "Nothing to place: there are no workloads")?
+        }
+        0 => write!(out, "Nothing to place: no replica is missing")?,
+        all => write!(
+            out,
+            "{BOLD}Placed {placed} of {} on {}{BOLD:#} by policy {}",
+            counted(all, "replica"),
+            counted(nodes.len(), "node"),
+            plain(&answer.policy.name)
+        )?,
+    }
+    if unplaced > 0 {
+        write!(out, "; {BAD}{unplaced} unplaced{BAD:#}")?;
+    }
+    if !answer.removed.is_empty() {
+        write!(out, "; {} removed", answer.removed.len())?;
+    }
+    writeln!(out, ".")
+}
+
+fn workloads(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+    let mut table = Table::new(&[Align::Left]);
+    table.row(DIM, ["workload", "replicas", "nodes"].map(str::to_owned));
+    for report in &answer.workloads {
+        let nodes: BTreeSet<&String> = report.nodes.iter().collect();
+        let progress = report.summary.split(';').next().unwrap_or_default();
+        table.row(
+            Style::new(),
+            [report.name.clone(), progress.to_owned(), some_of(nodes.iter().take(5), nodes.len())],
+        );
+    }
+    table.write(out, 2)
+}
+
+fn usage(out: &mut dyn Write, fleet: &Fleet) -> io::Result<()> {
+    let usage = fleet.usage();
+    if usage.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::new(&[Align::Left, Align::Right]);
+    table.row(DIM, ["resource", "used", "capacity", "share"].map(str::to_owned));
+    for (resource, it) in usage {
+        let share = if it.capacity > 0 {
+            format!("{:.1}%", 100.0 * it.used as f64 / it.capacity as f64)
+        } else {
+            "-".to_owned()
+        };
+        table.row(
+            Style::new(),
+            [
+                resource.to_owned(),
+                Quantity::readable(it.used),
+                Quantity::readable(it.capacity),
+                share,
+            ],
+        );
+    }
+    writeln!(out)?;
+    table.write(out, 2)
+}
+
+/// Replicas that were refused for the same reasons count as one row, however many nodes gave each.
+fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {
+    let mut groups = BTreeMap::<String, Vec<&Unplaced>>::new();
+    for replica in replicas {
+        let reasons: Vec<&str> = replica.rejected.iter().map(|it| it.reason.as_str()).collect();
+        let whole = reasons.is_empty() || replica.failed_by.is_some();
+        groups
+            .entry(if whole { replica.reason.to_string() } else { reasons.join("; ") })
+            .or_default()
+            .push(replica);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|(_, members)| Reverse(members.len()));
+    let mut table = Table::new(&[Align::Right, Align::Left]);
+    table.row(DIM, ["unplaced", "for example", "nodes refused them with"].map(str::to_owned));
+    for (reasons, members) in groups.iter().take(ROWS) {
+        table.row(
+            Style::new(),
+            [members.len().to_string(), members[0].workload.clone(), reasons.clone()],
+        );
+    }
+    let others: usize = groups.iter().skip(ROWS).map(|(_, members)| members.len()).sum();
+    if others > 0 {
+        table.row(Style::new(), [others.to_string(), String::new(), "other reasons".to_owned()]);
+    }
+    table.write(out, 2)
+}

@@ -1,0 +1,179 @@
+//! What a pass answers. These types are the JSON that users get, field for field.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fleet::NodeId;
+use crate::spec::Devices;
+use crate::{Fleet, limits};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Answer {
+    pub policy: PolicyId,
+    /// New allocations only, in the order decided.
+    pub placements: Vec<Placement>,
+    pub unplaced: Vec<Unplaced>,
+    pub removed: Vec<Removal>,
+    pub workloads: Vec<WorkloadReport>,
+    pub faults: Vec<FaultReport>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PolicyId {
+    pub name: String,
+    pub digest: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    pub workload: String,
+    pub replica: u32,
+    pub node: String,
+    pub total: f64,
+    #[serde(default, skip_serializing_if = "Devices::is_empty")]
+    pub devices: Devices,
+    /// How many nodes passed every filter and veto.
+    pub feasible: usize,
+    /// The best of those, the winner first.
+    pub candidates: Vec<Candidate>,
+    pub rejected: Arc<[Rejection]>,
+    /// Scorers that faulted, and that it was decided without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+    /// Every refused node, when everything is explained.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub node: String,
+    /// The sum of the points, in order.
+    pub total: f64,
+    pub scores: Vec<Score>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub scorer: String,
+    /// `None` if the plugin could not tell.
+    pub score: Option<f64>,
+    /// What an unknown score counted as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted_as: Option<f64>,
+    pub weight: f64,
+    pub points: f64,
+    pub reason: String,
+}
+
+/// The nodes that were refused for one reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    pub code: Code,
+    pub reason: String,
+    pub count: usize,
+    /// The first few by name.
+    pub nodes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    Down,
+    Draining,
+    Ineligible,
+    Pinned,
+    Taint,
+    Constraint,
+    Insufficient,
+    Distinct,
+    AntiAffinity,
+    Skew,
+    Veto,
+    /// A scorer could not tell, and the policy excludes such nodes.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub node: String,
+    pub refusals: Vec<Refusal>,
+}
+
+/// One reason why one node was refused.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub code: Code,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Unplaced {
+    pub workload: String,
+    pub replica: u32,
+    pub reason: Arc<str>,
+    pub rejected: Arc<[Rejection]>,
+    /// The scorer whose fault failed the decision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_by: Option<String>,
+    /// Every refused node, when everything is explained; on a workload's first unplaced replica.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Removal {
+    pub workload: String,
+    pub replica: u32,
+    pub node: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkloadReport {
+    pub name: String,
+    pub status: Progress,
+    pub needs: String,
+    pub summary: String,
+    /// The node of each placed replica, in order of replica.
+    pub nodes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    Placed,
+    Partial,
+    Pending,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FaultReport {
+    pub scorer: String,
+    pub error: String,
+    pub count: usize,
+}
+
+impl Rejection {
+    pub(crate) fn new(
+        fleet: &Fleet,
+        code: Code,
+        reason: String,
+        refused: impl Iterator<Item = NodeId>,
+    ) -> Self {
+        let rank = &fleet.roster().rank;
+        let mut count = 0;
+        let refused = refused.inspect(|_| count += 1);
+        let first = crate::decision::least(refused, limits::NODES_PER_REJECTION, |a, b| {
+            rank[a.row()].cmp(&rank[b.row()])
+        });
+        Self {
+            code,
+            reason,
+            count,
+            nodes: first.into_iter().map(|id| fleet.name(id).to_owned()).collect(),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! Puts a decision into words, for the rows that somebody will read.
+
+use super::{Ballot, Decision, Panel};
+use crate::answer::{Candidate, Code, Refusal, Rejection, Score, Verdict};
+use crate::fleet::NodeId;
+use crate::wording::counted;
+
+impl Decision<'_> {
+    /// One scorer's reasons for `rows`, in the order given.
+    fn reasons(&self, ballot: &Ballot, rows: &[usize], panel: &mut Panel) -> Vec<String> {
+        let mut order: Vec<usize> = (0..rows.len()).collect();
+        order.sort_unstable_by_key(|&at| rows[at]);
+        let nodes: Vec<NodeId> = order.iter().map(|&at| self.candidates[rows[at]]).collect();
+        let mut reasons = vec![String::new(); rows.len()];
+        for (at, reason) in
+            order.into_iter().zip(panel.reasons(ballot.seat, self.sources(), &nodes))
+        {
+            reasons[at] = reason;
+        }
+        reasons
+    }
+
+    /// The points of feasible `rows`: the very products that their totals were summed from.
+    pub fn explain(&self, rows: &[usize], panel: &mut Panel) -> Vec<Candidate> {
+        let blank = |&row: &usize| Candidate {
+            node: self.name(row).to_owned(),
+            total: self.totals[row],
+            scores: Vec::with_capacity(self.ballots.len()),
+        };
+        let mut candidates: Vec<Candidate> = rows.iter().map(blank).collect();
+        for ballot in &self.ballots {
+            let (scorer, reasons) = (ballot.scorer, self.reasons(ballot, rows, panel));
+            for ((candidate, &row), reason) in candidates.iter_mut().zip(rows).zip(reasons) {
+                // Adding 0 turns −0 into 0.
+                let (known, counted) =
+                    (!ballot.scores[row].is_nan(), scorer.counted(ballot.scores[row]) + 0.0);
+                candidate.scores.push(Score {
+                    scorer: scorer.name.clone(),
+                    score: known.then_some(counted),
+                    counted_as: (!known).then_some(counted),
+                    weight: scorer.weight,
+                    points: scorer.weight * counted + 0.0,
+                    reason,
+                });
+            }
+        }
+        candidates
+    }
+
+    /// The group of `rows` that one scorer barred, with its reason for the first of them.
+    pub(super) fn rejection(
+        &self,
+        ballot: &Ballot,
+        code: Code,
+        rows: &[usize],
+        panel: &mut Panel,
+    ) -> Option<Rejection> {
+        let rank = &self.scene.fleet.roster().rank;
+        let &first = rows.iter().min_by_key(|&&row| rank[self.candidates[row].row()])?;
+        let (barred, example) =
+            (barred_by(ballot, code), self.reasons(ballot, &[first], panel).concat());
+        let reason = match rows.len() {
+            1 => format!("{barred}: {example}"),
+            _ => format!("{barred} ({}: {example})", self.name(first)),
+        };
+        Some(Rejection::new(
+            self.scene.fleet,
+            code,
+            reason,
+            rows.iter().map(|&row| self.candidates[row]),
+        ))
+    }
+
+    /// For each of `nodes`, everything that stands against it; nothing if it is feasible.
+    pub fn refusals(&self, nodes: &[NodeId], panel: &mut Panel) -> Vec<Vec<Refusal>> {
+        let mut refusals = self.request.filters.refusals(self.scene, nodes);
+        for ballot in &self.ballots {
+            let barred = nodes.iter().enumerate().filter_map(|(at, node)| {
+                let row = self.candidates.binary_search(node).ok()?;
+                Some(((at, ballot.bars(row)?), row))
+            });
+            let (barred, rows): (Vec<_>, Vec<_>) = barred.unzip();
+            for ((at, code), reason) in barred.into_iter().zip(self.reasons(ballot, &rows, panel)) {
+                refusals[at].push(Refusal {
+                    code,
+                    reason: format!("{}: {reason}", barred_by(ballot, code)),
+                });
+            }
+        }
+        refusals
+    }
+
+    /// Every refused node, in name order.
+    pub fn verdicts(&self, panel: &mut Panel) -> Vec<Verdict> {
+        let nodes: Vec<NodeId> = (0..self.scene.size()).map(NodeId::at).collect();
+        let refused =
+            nodes.iter().zip(self.refusals(&nodes, panel)).filter(|(_, list)| !list.is_empty());
+        let named = refused.map(|(&node, refusals)| Verdict {
+            node: self.scene.fleet.name(node).to_owned(),
+            refusals,
+        });
+        let mut verdicts: Vec<Verdict> = named.collect();
+        verdicts.sort_by(|a, b| a.node.cmp(&b.node));
+        verdicts
+    }
+
+    /// One sentence on why there is no winner.
+    pub fn why_unplaced(&self) -> String {
+        if let Some((scorer, fault)) = &self.failure {
+            return format!("scorer {:?} faulted: {fault}", scorer.name);
+        }
+        if self.scene.size() == 0 {
+            return "the fleet has no nodes".to_owned();
+        }
+        let groups =
+            self.rejected.iter().map(|it| format!("{} ({})", it.reason, counted(it.count, "node")));
+        format!("no node fits: {}", groups.collect::<Vec<_>>().join("; "))
+    }
+
+    pub fn skipped_names(&self) -> Vec<String> {
+        self.skipped.iter().map(|scorer| scorer.name.clone()).collect()
+    }
+}
+
+fn barred_by(ballot: &Ballot, code: Code) -> String {
+    let verb = if code == Code::Veto { "vetoed by" } else { "unknown to" };
+    format!("{verb} {}", ballot.scorer.name)
+}

@@ -1,0 +1,40 @@
+use std::cmp::Ordering;
+
+/// The `count` least of `items`, in order, without sorting the rest.
+pub(crate) fn least<T: Copy>(
+    mut items: impl Iterator<Item = T>,
+    count: usize,
+    order: impl Fn(&T, &T) -> Ordering,
+) -> Vec<T> {
+    let mut kept: Vec<T> = items.by_ref().take(count).collect();
+    kept.sort_unstable_by(&order);
+    let Some(&(mut worst)) = kept.last() else { return kept };
+    // Items that beat the worst so far pile up, and are cut back in bulk, so any order of input is linear.
+    for item in items {
+        if order(&item, &worst).is_lt() {
+            kept.push(item);
+            if kept.len() >= 2 * count + 8 {
+                worst = *kept.select_nth_unstable_by(count - 1, &order).1;
+                kept.truncate(count);
+            }
+        }
+    }
+    kept.sort_unstable_by(&order);
+    kept.truncate(count);
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn it_agrees_with_a_full_sort() {
+        let items: Vec<u32> = (0..500).map(|n| n * 7919 % 503).collect();
+        let mut sorted = items.clone();
+        sorted.sort_unstable();
+        for count in [0, 1, 5, 100, 500, usize::MAX] {
+            let expected = &sorted[..count.min(500)];
+            assert_eq!(super::least(items.iter().copied(), count, u32::cmp), expected);
+            assert_eq!(super::least(sorted.iter().rev().copied(), count, u32::cmp), expected);
+        }
+    }
+}

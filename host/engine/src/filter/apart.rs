@@ -1,0 +1,216 @@
+//! Filters that keep replicas apart.
+
+use std::sync::Arc;
+
+use super::{Filter, standing};
+use crate::answer::Code;
+use crate::condition::Grouping;
+use crate::fleet::{NodeId, NodeSet, Workload};
+use crate::input::NodeText;
+use crate::scene::Scene;
+use crate::spec::{AntiAffinity, Spread, TaintPolicy, WorkloadSpec};
+use crate::topology::{Tally, nodes_of};
+
+/// `distinct_hosts` and `distinct_property`.
+pub(super) struct Distinct {
+    tally: Tally,
+    limit: u32,
+}
+
+impl Distinct {
+    pub fn hosts(scene: Scene, workload: &Workload) -> Self {
+        Self::property(scene, workload, &Grouping::default(), 1)
+    }
+
+    pub fn property(scene: Scene, workload: &Workload, attribute: &Grouping, limit: u32) -> Self {
+        Self { tally: Tally::new(scene.fleet, attribute, nodes_of([workload])), limit }
+    }
+
+    fn is_one_per_node(&self) -> bool {
+        self.limit == 1 && !self.couples_nodes()
+    }
+}
+
+impl Filter for Distinct {
+    fn code(&self) -> Code {
+        Code::Distinct
+    }
+
+    fn reason(&self) -> String {
+        if self.is_one_per_node() {
+            return "already has a replica".to_owned();
+        }
+        format!("allows at most {} per {}", self.limit, self.tally.attribute)
+    }
+
+    fn refused(&self, _: Scene) -> Arc<NodeSet> {
+        Arc::new(self.tally.nodes_where(|count| count.is_none_or(|count| count >= self.limit)))
+    }
+
+    fn detail(&self, _: Scene, node: NodeId) -> String {
+        if self.is_one_per_node() {
+            return "already has a replica, and may have only one".to_owned();
+        }
+        format!("{}, but {}", self.reason(), self.tally.describe(node))
+    }
+
+    fn placed(&mut self, node: NodeId) {
+        self.tally.add(node);
+    }
+
+    fn couples_nodes(&self) -> bool {
+        *self.tally.attribute.text() != NodeText::Name
+    }
+}
+
+/// Keeps a replica out of the groups of nodes that hold a replica it must avoid.
+struct Avoids {
+    tally: Tally,
+    counts_itself: bool,
+    reason: String,
+}
+
+fn whom(rule: &AntiAffinity) -> String {
+    match &rule.selector {
+        None => "its own class".to_owned(),
+        Some(labels) if labels.is_empty() => "every workload".to_owned(),
+        Some(labels) => {
+            labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+        }
+    }
+}
+
+/// The workload's own rules, then one filter for each attribute by which others avoid it.
+pub(super) fn anti_affinities(scene: Scene, workload: &WorkloadSpec) -> Vec<Box<dyn Filter>> {
+    let workloads = scene.fleet.workloads();
+    let own = workload.anti_affinity.iter().map(|rule| {
+        let selector = rule.selector.as_ref();
+        Avoids {
+            tally: Tally::new(
+                scene.fleet,
+                &rule.attribute,
+                nodes_of(workloads.selected(workload, selector)),
+            ),
+            counts_itself: workload.selects(selector, workload),
+            reason: format!("must not share a {} with {}", rule.attribute, whom(rule)),
+        }
+    });
+
+    let mut theirs: Vec<Avoids> = Vec::new();
+    for other in workloads.with_anti_affinity().filter(|other| other.spec.name != workload.name) {
+        let rules = other.spec.anti_affinity.iter();
+        for rule in rules.filter(|rule| other.spec.selects(rule.selector.as_ref(), workload)) {
+            match theirs.iter_mut().find(|it| it.tally.attribute.text() == rule.attribute.text()) {
+                Some(same) => nodes_of([other]).for_each(|node| same.tally.add(node)),
+                None => theirs.push(Avoids {
+                    tally: Tally::new(scene.fleet, &rule.attribute, nodes_of([other])),
+                    counts_itself: false,
+                    reason: format!("another workload must not share a {} with it", rule.attribute),
+                }),
+            }
+        }
+    }
+    own.chain(theirs).map(|filter| Box::new(filter) as _).collect()
+}
+
+impl Filter for Avoids {
+    fn code(&self) -> Code {
+        Code::AntiAffinity
+    }
+
+    fn reason(&self) -> String {
+        self.reason.clone()
+    }
+
+    fn refused(&self, _: Scene) -> Arc<NodeSet> {
+        Arc::new(self.tally.nodes_where(|count| count.is_some_and(|count| count > 0)))
+    }
+
+    fn detail(&self, _: Scene, node: NodeId) -> String {
+        format!("{}, but {}", self.reason, self.tally.describe(node))
+    }
+
+    fn placed(&mut self, node: NodeId) {
+        if self.counts_itself {
+            self.tally.add(node);
+        }
+    }
+
+    fn couples_nodes(&self) -> bool {
+        self.counts_itself && *self.tally.attribute.text() != NodeText::Name
+    }
+}
+
+/// `max_skew`: no group may get more than that many replicas ahead of the emptiest.
+struct Skew {
+    tally: Tally,
+    /// The groups that the workload could run in. Only they can be the emptiest.
+    groups: Vec<usize>,
+    counts_itself: bool,
+    max_skew: u32,
+}
+
+pub(super) fn skews(scene: Scene, workload: &WorkloadSpec) -> Vec<Box<dyn Filter>> {
+    let skew = |rule: &Spread| {
+        let max_skew = rule.max_skew?;
+        let mut open = scene.meeting(&workload.constraints);
+        standing::allowed(scene, workload).iter().for_each(|allowed| open.keep(allowed));
+        if rule.taints == TaintPolicy::Honor {
+            for filter in standing::closed(scene).chain(standing::taints(scene, workload)) {
+                open.remove(&filter.refused(scene));
+            }
+        }
+        let selector = rule.selector.as_ref();
+        let replicas = nodes_of(scene.fleet.workloads().selected(workload, selector));
+        let tally =
+            Tally::new(scene.fleet, &rule.attribute, replicas.filter(|&node| open.contains(node)));
+        let groups = tally.groups_among(open.iter());
+        Some(Box::new(Skew {
+            tally,
+            groups,
+            counts_itself: workload.selects(selector, workload),
+            max_skew,
+        }) as _)
+    };
+    workload.spread.iter().filter_map(skew).collect()
+}
+
+impl Skew {
+    fn emptiest(&self) -> u32 {
+        self.groups.iter().map(|&code| self.tally.counts[code]).min().unwrap_or(0)
+    }
+}
+
+impl Filter for Skew {
+    fn code(&self) -> Code {
+        Code::Skew
+    }
+
+    fn reason(&self) -> String {
+        format!("allows a skew of {} across {}", self.max_skew, self.tally.attribute)
+    }
+
+    fn refused(&self, _: Scene) -> Arc<NodeSet> {
+        let most = self.emptiest().saturating_add(self.max_skew) - u32::from(self.counts_itself);
+        Arc::new(self.tally.nodes_where(|count| count.is_none_or(|count| count > most)))
+    }
+
+    fn detail(&self, _: Scene, node: NodeId) -> String {
+        format!(
+            "{}, but {} and the emptiest has {}",
+            self.reason(),
+            self.tally.describe(node),
+            self.emptiest()
+        )
+    }
+
+    fn placed(&mut self, node: NodeId) {
+        if self.counts_itself {
+            self.tally.add(node);
+        }
+    }
+
+    fn couples_nodes(&self) -> bool {
+        self.counts_itself
+    }
+}

@@ -1,0 +1,112 @@
+//! The hard rules: which nodes may take a replica at all.
+
+mod apart;
+mod fit;
+mod standing;
+
+use std::sync::Arc;
+
+use crate::answer::{Code, Refusal, Rejection};
+use crate::condition::Constraint;
+use crate::fleet::{NodeId, NodeSet, Workload};
+use crate::scene::Scene;
+use crate::spec::Kind;
+
+pub(crate) trait Filter {
+    fn code(&self) -> Code;
+    /// What all the nodes that it refuses have in common.
+    fn reason(&self) -> String;
+    fn refused(&self, scene: Scene) -> Arc<NodeSet>;
+    /// Why it refuses this node, and by how much.
+    fn detail(&self, scene: Scene, node: NodeId) -> String;
+    /// A replica of the workload has been placed on `node`.
+    fn placed(&mut self, _node: NodeId) {}
+    /// Whether a replica on one node can close another.
+    fn couples_nodes(&self) -> bool {
+        false
+    }
+}
+
+/// One workload's filters.
+pub(crate) struct Filters(Vec<Box<dyn Filter>>);
+
+impl Filters {
+    /// A node is counted under the first filter that refuses it, so the order runs from what an
+    /// operator cannot change by waiting to what the next release of a replica may change.
+    pub fn new(scene: Scene, workload: &Workload) -> Self {
+        let spec = &workload.spec;
+        let mut filters: Vec<Box<dyn Filter>> = Vec::new();
+        if spec.kind == Kind::System {
+            filters.push(Box::new(apart::Distinct::hosts(scene, workload)));
+        }
+        filters.extend(standing::closed(scene));
+        filters.extend(standing::pinned(scene, spec));
+        filters.extend(standing::taints(scene, spec));
+        let mut counting: Vec<Box<dyn Filter>> = Vec::new();
+        for constraint in &spec.constraints {
+            match constraint {
+                Constraint::Holds(_) | Constraint::AnyOf(_) => {
+                    filters.push(Box::new(standing::Meets(constraint.clone())));
+                }
+                Constraint::DistinctHosts(false) => {}
+                Constraint::DistinctHosts(true) => {
+                    counting.push(Box::new(apart::Distinct::hosts(scene, workload)));
+                }
+                Constraint::DistinctProperty { attribute, limit } => {
+                    counting.push(Box::new(apart::Distinct::property(
+                        scene, workload, attribute, *limit,
+                    )));
+                }
+            }
+        }
+        filters.extend(fit::requests(spec));
+        filters.extend(counting);
+        filters.extend(apart::anti_affinities(scene, spec));
+        filters.extend(apart::skews(scene, spec));
+        Self(filters)
+    }
+
+    /// The nodes that pass, in row order, and the rest grouped by reason.
+    pub fn sift(&self, scene: Scene) -> (Vec<NodeId>, Vec<Rejection>) {
+        let mut open = NodeSet::all(scene.size());
+        let mut rejections = Vec::new();
+        for filter in &self.0 {
+            let mut refused = Arc::unwrap_or_clone(filter.refused(scene));
+            refused.keep(&open);
+            if !refused.is_empty() {
+                open.remove(&refused);
+                rejections.push(Rejection::new(
+                    scene.fleet,
+                    filter.code(),
+                    filter.reason(),
+                    refused.iter(),
+                ));
+            }
+        }
+        let mut candidates = Vec::with_capacity(open.count());
+        candidates.extend(open.iter());
+        (candidates, rejections)
+    }
+
+    /// For each of `nodes`, every filter that refuses it.
+    pub fn refusals(&self, scene: Scene, nodes: &[NodeId]) -> Vec<Vec<Refusal>> {
+        let mut refusals = vec![Vec::new(); nodes.len()];
+        for filter in &self.0 {
+            let refused = filter.refused(scene);
+            for (&node, list) in
+                nodes.iter().zip(&mut refusals).filter(|(node, _)| refused.contains(**node))
+            {
+                list.push(Refusal { code: filter.code(), reason: filter.detail(scene, node) });
+            }
+        }
+        refusals
+    }
+
+    pub fn placed(&mut self, node: NodeId) {
+        self.0.iter_mut().for_each(|filter| filter.placed(node));
+    }
+
+    pub fn couple_nodes(&self) -> bool {
+        self.0.iter().any(|filter| filter.couples_nodes())
+    }
+}

@@ -1,0 +1,187 @@
+//! The fleet by column: built from the node records on first use, then patched row by row.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+
+use super::{Fleet, Node, NodeId, NodeSet, TextColumn};
+use crate::input::NodeText;
+use crate::quantity::units;
+use crate::spec::{NodeSpec, Status, Taint};
+
+/// Values that are worked out on first use. Requests choose the keys, so there is a bound.
+pub(super) struct Memo<K, V>(RwLock<HashMap<K, Arc<V>>>);
+
+const MEMO_ENTRIES: usize = 256;
+
+impl<K: Hash + Eq, V> Memo<K, V> {
+    pub fn get<Q>(&self, key: &Q, build: impl FnOnce() -> V) -> Arc<V>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        if let Some(found) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(key) {
+            return found.clone();
+        }
+        let built = Arc::new(build());
+        let mut entries = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if entries.len() >= MEMO_ENTRIES {
+            entries.clear();
+        }
+        entries.insert(key.to_owned(), built.clone());
+        built
+    }
+
+    fn entries(&mut self) -> &mut HashMap<K, Arc<V>> {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<K, V> Default for Memo<K, V> {
+    fn default() -> Self {
+        Self(RwLock::default())
+    }
+}
+
+impl<K: Clone, V> Clone for Memo<K, V> {
+    fn clone(&self) -> Self {
+        Self(RwLock::new(self.0.read().unwrap_or_else(PoisonError::into_inner).clone()))
+    }
+}
+
+/// A number that can be read off a node's record alone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Figure {
+    Physical(String),
+    Capacity(String),
+    Used(String),
+    Free(String),
+    Allocations,
+    /// A metric's last value, however old.
+    Reading(String),
+    SampledAtMs(String),
+    CpuSince(String),
+}
+
+impl Figure {
+    fn of(&self, node: &Node) -> f64 {
+        let account = |resource: &str| node.ledger.account(resource);
+        match self {
+            Self::Physical(resource) => account(resource).map_or(0.0, |it| it.physical.units()),
+            Self::Capacity(resource) => account(resource).map_or(0.0, |it| it.capacity.units()),
+            Self::Used(resource) => account(resource).map_or(0.0, |it| units(it.used)),
+            Self::Free(resource) => account(resource).map_or(0.0, |it| units(it.free().into())),
+            Self::Allocations => node.residents().len() as f64,
+            Self::Reading(metric) => node.sample(metric).map_or(f64::NAN, |it| it.value),
+            Self::SampledAtMs(metric) => {
+                node.sample(metric).map_or(f64::NAN, |it| it.at.unix_ms() as f64)
+            }
+            Self::CpuSince(metric) => node.sample(metric).map_or(0.0, |it| units(it.cpu_since)),
+        }
+    }
+}
+
+fn room(node: &Node, resource: &str) -> u64 {
+    node.ledger.account(resource).map_or(0, |account| account.room())
+}
+
+/// Which nodes there are, and which of them are closed.
+pub(crate) struct Roster {
+    /// Each node's place in name order, which breaks ties.
+    pub rank: Vec<u32>,
+    pub down: Arc<NodeSet>,
+    pub draining: Arc<NodeSet>,
+    pub ineligible: Arc<NodeSet>,
+    pub taints: BTreeMap<Taint, Vec<NodeId>>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Columns {
+    figures: Memo<Figure, Vec<f64>>,
+    rooms: Memo<String, Vec<u64>>,
+    texts: Memo<NodeText, TextColumn>,
+    roster: OnceLock<Arc<Roster>>,
+}
+
+/// Copies a shared column only if this row of it really changed.
+fn patch<T: Copy>(column: &mut Arc<Vec<T>>, row: usize, value: T, bits: fn(T) -> u64) {
+    match column.get(row) {
+        Some(&old) if bits(old) == bits(value) => {}
+        Some(_) => Arc::make_mut(column)[row] = value,
+        None => Arc::make_mut(column).push(value),
+    }
+}
+
+impl Columns {
+    /// Every change to a node's record ends here. `id` may be one past the last row.
+    pub fn sync(&mut self, id: NodeId, node: &Node) {
+        for (figure, column) in self.figures.entries() {
+            patch(column, id.row(), figure.of(node), f64::to_bits);
+        }
+        for (resource, column) in self.rooms.entries() {
+            patch(column, id.row(), room(node, resource), u64::from);
+        }
+    }
+
+    pub fn redeclared(&mut self, old: &NodeSpec, new: &NodeSpec) {
+        self.texts.entries().retain(|text, _| text.of(old) == text.of(new));
+        if (old.status, old.eligible, &old.taints) != (new.status, new.eligible, &new.taints) {
+            self.roster.take();
+        }
+    }
+
+    /// A node joined or left, and `nodes` remain.
+    pub fn resized(&mut self, nodes: usize) {
+        self.figures
+            .entries()
+            .values_mut()
+            .for_each(|column| Arc::make_mut(column).truncate(nodes));
+        self.rooms.entries().values_mut().for_each(|column| Arc::make_mut(column).truncate(nodes));
+        self.texts.entries().clear();
+        self.roster.take();
+    }
+}
+
+impl Fleet {
+    pub(crate) fn figures(&self, figure: &Figure) -> Arc<Vec<f64>> {
+        self.columns.figures.get(figure, || self.nodes().map(|node| figure.of(node)).collect())
+    }
+
+    /// The largest request for `resource` that each node has room for, in thousandths.
+    pub(crate) fn rooms(&self, resource: &str) -> Arc<Vec<u64>> {
+        self.columns.rooms.get(resource, || self.nodes().map(|node| room(node, resource)).collect())
+    }
+
+    pub(crate) fn texts(&self, text: &NodeText) -> Arc<TextColumn> {
+        self.columns
+            .texts
+            .get(text, || TextColumn::new(self.nodes().map(|node| text.of(&node.spec))))
+    }
+
+    pub(crate) fn roster(&self) -> &Roster {
+        self.columns.roster.get_or_init(|| {
+            let specs: Vec<&NodeSpec> = self.nodes().map(|node| &*node.spec).collect();
+            let mut rank = vec![0; specs.len()];
+            for (place, id) in self.node_ids.values().enumerate() {
+                rank[id.row()] = place as u32;
+            }
+            let mut taints = BTreeMap::<Taint, Vec<NodeId>>::new();
+            for (row, spec) in specs.iter().enumerate() {
+                for taint in &spec.taints {
+                    taints.entry(taint.clone()).or_default().push(NodeId::at(row));
+                }
+            }
+            let set = |test: fn(&NodeSpec) -> bool| {
+                Arc::new(NodeSet::matching(&specs, |spec| test(spec)))
+            };
+            Arc::new(Roster {
+                rank,
+                down: set(|spec| spec.status == Status::Down),
+                draining: set(|spec| spec.status == Status::Draining),
+                ineligible: set(|spec| spec.eligible == Some(false)),
+                taints,
+            })
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! One node's exact books: what it has of each resource, and what is taken.
+
+use crate::Quantity;
+use crate::quantity::MILLI;
+use crate::spec::{Devices, NodeSpec, WorkloadSpec};
+
+#[derive(Clone, Default)]
+pub(crate) struct Ledger(Vec<Account>);
+
+#[derive(Clone, Default)]
+pub(crate) struct Account {
+    pub resource: std::sync::Arc<str>,
+    pub physical: Quantity,
+    pub capacity: Quantity,
+    /// Thousandths. Existing allocations count even past capacity, and no number of them wraps this.
+    pub used: u128,
+    /// Thousandths taken of each device; empty for a pooled resource.
+    pub devices: Vec<u64>,
+}
+
+/// The thousandths that a request takes: on devices, 1 or more is rounded up to whole ones.
+pub(crate) fn charge(request: Quantity, on_devices: bool) -> u64 {
+    if on_devices && request >= Quantity::ONE {
+        request.milli().next_multiple_of(MILLI)
+    } else {
+        request.milli()
+    }
+}
+
+impl Account {
+    pub fn has_devices(&self) -> bool {
+        !self.devices.is_empty()
+    }
+
+    pub fn free(&self) -> u64 {
+        u128::from(self.capacity.milli()).saturating_sub(self.used) as u64
+    }
+
+    pub fn is_overbooked(&self) -> bool {
+        self.used > self.capacity.milli().into() || self.devices.iter().any(|&used| used > MILLI)
+    }
+
+    pub fn device_free(&self) -> impl Iterator<Item = u64> {
+        self.devices.iter().map(|&used| MILLI.saturating_sub(used))
+    }
+
+    /// The largest request that fits, so that one comparison filters pools and devices alike.
+    pub fn room(&self) -> u64 {
+        let whole = self.device_free().filter(|&free| free == MILLI).count() as u64;
+        match self.device_free().max() {
+            None => self.free(),
+            Some(emptiest) => emptiest.max(whole * MILLI),
+        }
+    }
+
+    fn devices_needed(&self, request: Quantity) -> usize {
+        (request.milli().div_ceil(MILLI) as usize).min(self.devices.len())
+    }
+
+    /// A share goes on the tightest device that fits it, and whole requests on the first free ones.
+    /// Where nothing fits, as with an allocation that was made elsewhere, the emptiest are taken.
+    pub fn pick(&self, request: Quantity) -> Vec<u32> {
+        let share = request.milli().min(MILLI);
+        let mut order: Vec<u32> = (0..self.devices.len() as u32).collect();
+        order.sort_by_key(|&index| {
+            let used = self.devices[index as usize];
+            if used + share <= MILLI { (false, MILLI - used) } else { (true, used) }
+        });
+        order.truncate(self.devices_needed(request));
+        order.sort_unstable();
+        order
+    }
+
+    fn check(&self, request: Quantity, held: &[u32]) -> Result<(), String> {
+        let (resource, count) = (&self.resource, self.devices.len());
+        let needed = self.devices_needed(request);
+        if let Some(index) = held.iter().find(|&&index| index as usize >= count) {
+            return Err(format!(
+                "it holds {resource} {index}, but the node has {count}, numbered from 0"
+            ));
+        }
+        if held.len() != needed {
+            return Err(format!(
+                "it lists {} of {resource}, but its request takes {needed}",
+                held.len()
+            ));
+        }
+        if held.iter().enumerate().any(|(at, index)| held[..at].contains(index)) {
+            return Err(format!("it lists one {resource} twice"));
+        }
+        Ok(())
+    }
+}
+
+impl Ledger {
+    pub fn new(spec: &NodeSpec) -> Result<Self, String> {
+        let mut accounts = Vec::with_capacity(spec.capacity.len() + spec.devices.len());
+        for (resource, &physical) in &spec.capacity {
+            let capacity = spec.allocatable(resource)?;
+            accounts.push(Account {
+                resource: resource.as_str().into(),
+                physical,
+                capacity,
+                ..Account::default()
+            });
+        }
+        for (resource, &count) in &spec.devices {
+            let total =
+                Quantity::from_milli(u128::from(count) * u128::from(MILLI)).unwrap_or_default();
+            accounts.push(Account {
+                resource: resource.as_str().into(),
+                physical: total,
+                capacity: total,
+                used: 0,
+                devices: vec![0; count as usize],
+            });
+        }
+        accounts.sort_by(|a, b| a.resource.cmp(&b.resource));
+        Ok(Self(accounts))
+    }
+
+    pub fn accounts(&self) -> &[Account] {
+        &self.0
+    }
+
+    fn position(&self, resource: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|account| (*account.resource).cmp(resource))
+    }
+
+    pub fn account(&self, resource: &str) -> Option<&Account> {
+        self.position(resource).ok().map(|at| &self.0[at])
+    }
+
+    /// The devices that a replica of `workload` would be given.
+    pub fn pick_devices(&self, workload: &WorkloadSpec) -> Devices {
+        let picks = workload.demands().filter_map(|(resource, request)| {
+            let account = self.account(resource).filter(|account| account.has_devices())?;
+            Some((resource.to_owned(), account.pick(request)))
+        });
+        picks.collect()
+    }
+
+    /// Whether a replica of `workload` could be holding exactly these devices.
+    pub fn check_devices(&self, workload: &WorkloadSpec, devices: &Devices) -> Result<(), String> {
+        devices.iter().try_for_each(|(resource, held)| match self.account(resource) {
+            Some(account) => account.check(workload.request(resource), held),
+            None => Err(format!("it holds {resource}, but the node has no such devices")),
+        })
+    }
+
+    pub fn take(&mut self, workload: &WorkloadSpec, devices: &Devices) {
+        self.post(workload, devices, |used, amount| used + amount);
+    }
+
+    pub fn give_back(&mut self, workload: &WorkloadSpec, devices: &Devices) {
+        self.post(workload, devices, |used, amount| used - amount);
+        self.0.retain(|account| account.used > 0 || !account.physical.is_zero());
+    }
+
+    fn post(&mut self, workload: &WorkloadSpec, devices: &Devices, apply: fn(u128, u128) -> u128) {
+        for (resource, request) in workload.demands() {
+            let at = self.position(resource).unwrap_or_else(|at| {
+                self.0.insert(at, Account { resource: resource.into(), ..Account::default() });
+                at
+            });
+            let account = &mut self.0[at];
+            account.used = apply(account.used, charge(request, account.has_devices()).into());
+            for &index in devices.get(resource).into_iter().flatten() {
+                let used = &mut account.devices[index as usize];
+                *used = apply((*used).into(), request.milli().min(MILLI).into()) as u64;
+            }
+        }
+    }
+}

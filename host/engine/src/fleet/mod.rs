@@ -1,0 +1,157 @@
+//! Nodes, workloads and what runs where.
+//!
+//! A record per node holds the exact books. The loop reads [`columns`], which are built from the
+//! records on first use and patched as they change. A clone shares everything until it is changed,
+//! so it serves as a snapshot or as a scratch copy.
+
+mod change;
+mod columns;
+mod ledger;
+mod load;
+mod node;
+mod node_set;
+mod text_column;
+mod workloads;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use imbl::{OrdMap, Vector};
+
+pub use change::{Change, ChangeError};
+pub(crate) use columns::Figure;
+pub(crate) use ledger::charge;
+pub use load::{Item, SpecError};
+pub(crate) use node::Node;
+pub(crate) use node_set::NodeSet;
+pub(crate) use text_column::TextColumn;
+pub(crate) use workloads::Workload;
+
+use crate::spec::{AllocationSpec, FleetSpec, NodeSpec, ProfileSpec, Status, WorkloadSpec};
+use columns::Columns;
+use workloads::Workloads;
+
+/// A node's row in every column. It holds only until a node is removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct NodeId(u32);
+
+impl NodeId {
+    pub(crate) fn at(row: usize) -> Self {
+        Self(row as u32)
+    }
+
+    pub(crate) fn row(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Fleet {
+    nodes: Vector<Arc<Node>>,
+    node_ids: OrdMap<Arc<str>, NodeId>,
+    workloads: Workloads,
+    /// By class and node. The class's own profile has no node, and so comes first.
+    profiles: OrdMap<(String, Option<String>), ProfileSpec>,
+    columns: Arc<Columns>,
+}
+
+/// How much of one resource is taken, in thousandths.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub used: u128,
+    pub capacity: u128,
+}
+
+impl Fleet {
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn workload_count(&self) -> usize {
+        self.workloads.len()
+    }
+
+    /// In byte order.
+    pub fn node_names(&self) -> impl Iterator<Item = &str> {
+        self.node_ids.keys().map(|name| &**name)
+    }
+
+    pub fn node_spec(&self, name: &str) -> Option<NodeSpec> {
+        self.node_id(name).map(|id| self.node(id).to_spec())
+    }
+
+    /// In name order.
+    pub fn workload_specs(&self) -> impl Iterator<Item = &WorkloadSpec> {
+        self.workloads.all().map(|workload| &*workload.spec)
+    }
+
+    pub fn workload_spec(&self, name: &str) -> Option<&WorkloadSpec> {
+        self.workloads.get(name).map(|workload| &*workload.spec)
+    }
+
+    /// A workload's replicas, in order.
+    pub fn allocations(&self, workload: &str) -> impl Iterator<Item = AllocationSpec> {
+        self.workloads.get(workload).into_iter().flat_map(|workload| {
+            let name = &workload.spec.name;
+            let replicas = workload.replicas.iter();
+            replicas.filter_map(|&(replica, node)| self.node(node).allocation(name, replica))
+        })
+    }
+
+    /// Summed over the nodes that are not down, by resource.
+    pub fn usage(&self) -> BTreeMap<&str, Usage> {
+        let mut totals = BTreeMap::<&str, Usage>::new();
+        for node in self.nodes.iter().filter(|node| node.spec.status != Status::Down) {
+            for account in node.ledger.accounts() {
+                let total = totals.entry(&account.resource).or_default();
+                total.used += account.used;
+                total.capacity += u128::from(account.capacity.milli());
+            }
+        }
+        totals
+    }
+
+    /// Everything in the fleet, in an order that depends on names alone.
+    pub fn to_spec(&self) -> FleetSpec {
+        FleetSpec {
+            nodes: self.nodes_by_name().map(Node::to_spec).collect(),
+            profiles: self.profiles.values().cloned().collect(),
+            workloads: self.workload_specs().cloned().collect(),
+            allocations: self
+                .workload_specs()
+                .flat_map(|spec| self.allocations(&spec.name))
+                .collect(),
+        }
+    }
+
+    pub(crate) fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.row()]
+    }
+
+    pub(crate) fn node_id(&self, name: &str) -> Option<NodeId> {
+        self.node_ids.get(name).copied()
+    }
+
+    pub(crate) fn name(&self, id: NodeId) -> &str {
+        &self.node(id).spec.name
+    }
+
+    /// In row order.
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().map(|node| &**node)
+    }
+
+    pub(crate) fn nodes_by_name(&self) -> impl Iterator<Item = &Node> {
+        self.node_ids.values().map(|&id| self.node(id))
+    }
+
+    pub(crate) fn workloads(&self) -> &Workloads {
+        &self.workloads
+    }
+
+    /// The class's own profile, if any, then its profiles on single nodes.
+    pub(crate) fn profiles_of(&self, class: &str) -> impl Iterator<Item = &ProfileSpec> {
+        let from = self.profiles.range((class.to_owned(), None)..);
+        from.map(|(_, profile)| profile).take_while(move |profile| profile.workload == class)
+    }
+}

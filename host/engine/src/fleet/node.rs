@@ -1,0 +1,141 @@
+//! Everything known about one node.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::ledger::Ledger;
+use crate::Timestamp;
+use crate::spec::{AllocationSpec, Devices, NodeSpec, SampledAt, WorkloadSpec};
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    /// As declared, less its metrics, which are in `samples`.
+    pub spec: Arc<NodeSpec>,
+    pub ledger: Ledger,
+    /// In order of name.
+    samples: Vec<Sample>,
+    /// In order of workload and replica.
+    residents: Vec<Resident>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Sample {
+    pub metric: Arc<str>,
+    pub value: f64,
+    /// Never later than when it was received, whatever the node's clock said.
+    pub at: Timestamp,
+    /// The time that came with it, if any.
+    written_at: Option<Timestamp>,
+    /// Thousandths of a core requested by the replicas that this sample cannot have seen.
+    pub cpu_since: u128,
+}
+
+/// A replica on this node.
+#[derive(Clone)]
+pub(crate) struct Resident {
+    pub workload: Arc<WorkloadSpec>,
+    pub replica: u32,
+    pub devices: Devices,
+    pub placed_at: Option<Timestamp>,
+}
+
+impl Resident {
+    fn cpu_since(&self, sampled: Timestamp) -> u128 {
+        match self.placed_at {
+            Some(placed) if placed >= sampled => self.workload.request("cpu").milli().into(),
+            _ => 0,
+        }
+    }
+}
+
+impl Node {
+    pub fn new(mut spec: NodeSpec, now: Timestamp) -> Result<Self, String> {
+        spec.check()?;
+        let ledger = Ledger::new(&spec)?;
+        let samples = std::mem::take(&mut spec.metrics).into_iter().map(|(metric, value)| {
+            let written_at = spec.sampled_at(&metric);
+            let at = written_at.map_or(now, |at| at.min(now));
+            Sample { metric: metric.into(), value, at, written_at, cpu_since: 0 }
+        });
+        let samples = samples.collect();
+        spec.metrics_at = None;
+        Ok(Self { spec: Arc::new(spec), ledger, samples, residents: Vec::new() })
+    }
+
+    pub fn to_spec(&self) -> NodeSpec {
+        let named = |sample: &Sample| sample.metric.to_string();
+        let times: BTreeMap<String, Timestamp> = self
+            .samples
+            .iter()
+            .filter_map(|sample| Some((named(sample), sample.written_at?)))
+            .collect();
+        let metrics_at = match times.values().next() {
+            None => None,
+            Some(&first) if self.samples.iter().all(|sample| sample.written_at == Some(first)) => {
+                Some(SampledAt::All(first))
+            }
+            Some(_) => Some(SampledAt::Each(times)),
+        };
+        let metrics = self.samples.iter().map(|sample| (named(sample), sample.value)).collect();
+        NodeSpec { metrics, metrics_at, ..NodeSpec::clone(&self.spec) }
+    }
+
+    pub fn sample(&self, metric: &str) -> Option<&Sample> {
+        let at = self.samples.binary_search_by(|sample| (*sample.metric).cmp(metric)).ok()?;
+        Some(&self.samples[at])
+    }
+
+    pub fn residents(&self) -> &[Resident] {
+        &self.residents
+    }
+
+    fn position(&self, workload: &str, replica: u32) -> Result<usize, usize> {
+        let key = (workload, replica);
+        self.residents.binary_search_by(|it| (it.workload.name.as_str(), it.replica).cmp(&key))
+    }
+
+    pub fn allocation(&self, workload: &str, replica: u32) -> Option<AllocationSpec> {
+        let resident = &self.residents[self.position(workload, replica).ok()?];
+        Some(AllocationSpec {
+            workload: workload.to_owned(),
+            replica: Some(replica),
+            node: self.spec.name.clone(),
+            devices: resident.devices.clone(),
+            placed_at: resident.placed_at,
+        })
+    }
+
+    /// Takes a replica in, whether or not it fits. It is given any devices that it does not name.
+    pub(super) fn admit(&mut self, mut resident: Resident) {
+        for (resource, picked) in self.ledger.pick_devices(&resident.workload) {
+            resident.devices.entry(resource).or_insert(picked);
+        }
+        resident.devices.retain(|_, held| !held.is_empty());
+        self.ledger.take(&resident.workload, &resident.devices);
+        for sample in &mut self.samples {
+            sample.cpu_since += resident.cpu_since(sample.at);
+        }
+        let (Ok(at) | Err(at)) = self.position(&resident.workload.name, resident.replica);
+        self.residents.insert(at, resident);
+    }
+
+    /// Takes replicas back in after they or the node changed. They keep their devices where they can.
+    pub(super) fn readmit(&mut self, residents: impl IntoIterator<Item = Resident>) {
+        let (keeping, losing): (Vec<_>, Vec<_>) = residents.into_iter().partition(|resident| {
+            !resident.devices.is_empty()
+                && self.ledger.check_devices(&resident.workload, &resident.devices).is_ok()
+        });
+        let losing =
+            losing.into_iter().map(|resident| Resident { devices: Devices::new(), ..resident });
+        keeping.into_iter().chain(losing).for_each(|resident| self.admit(resident));
+    }
+
+    pub(super) fn release(&mut self, workload: &str, replica: u32) -> Option<Resident> {
+        let resident = self.residents.remove(self.position(workload, replica).ok()?);
+        self.ledger.give_back(&resident.workload, &resident.devices);
+        for sample in &mut self.samples {
+            sample.cpu_since -= resident.cpu_since(sample.at);
+        }
+        Some(resident)
+    }
+}

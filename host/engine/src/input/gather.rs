@@ -1,0 +1,245 @@
+//! Copies the inputs that a scorer named out of the fleet, for the rows of one call.
+
+use super::{FleetInput, Input, NodeInput, NodeNumber, PairInput, WorkloadInput};
+use crate::decision::Request;
+use crate::fleet::{NodeId, TextColumn};
+use crate::plugin::Column;
+use crate::quantity::{MILLI, units};
+use crate::scene::Scene;
+use crate::spec::{Effect, ProfileSpec};
+
+/// Time reaches plugins in steps, so that equal requests get equal inputs for a while.
+const TIME_STEP_MS: i64 = 60_000;
+
+/// Where the inputs of one decision come from.
+#[derive(Clone, Copy)]
+pub(crate) struct Sources<'a> {
+    pub scene: Scene<'a>,
+    pub request: &'a Request,
+    /// For each `spread` rule, the lag of each group.
+    pub lags: &'a [Vec<f64>],
+}
+
+impl Sources<'_> {
+    /// `rows` must be ascending. A column of numbers reuses one of the `spare` buffers.
+    pub fn gather(&self, input: &Input, rows: &[NodeId], spare: &mut Vec<Vec<f64>>) -> Column {
+        let mut buffer = || spare.pop().unwrap_or_default();
+        let each = rows.iter().copied();
+        match input {
+            Input::Node(NodeInput::Number(number)) => {
+                let mut out = buffer();
+                self.scene.numbers(number, rows, &mut out);
+                Column::Numbers(out)
+            }
+            Input::Node(NodeInput::Text(text)) => texts(&self.scene.fleet.texts(text), rows),
+            Input::Node(NodeInput::DeviceFree(resource)) => Column::NumberLists(
+                each.map(|node| self.scene.device_free(resource, node)).collect(),
+            ),
+            Input::Node(NodeInput::Set(key)) => Column::TextLists(
+                each.map(|node| self.scene.set(key, node).iter().cloned()).collect(),
+            ),
+            Input::Workload(input) => self.workload(input),
+            Input::Pair(input) => self.pair(input, rows, buffer),
+            Input::Fleet(input) => Column::Number(self.fleet(input)),
+        }
+    }
+
+    fn workload(&self, input: &WorkloadInput) -> Column {
+        let workload = &self.request.workload;
+        let text = |text: &str| Column::Text(Some(text.to_owned()));
+        match input {
+            WorkloadInput::Name => text(&workload.name),
+            WorkloadInput::Class => text(workload.class()),
+            WorkloadInput::Job => Column::Text(workload.job.clone()),
+            WorkloadInput::Kind => text(workload.kind.name()),
+            WorkloadInput::Priority => Column::Number(workload.priority().into()),
+            WorkloadInput::Count => Column::Number(workload.count().map_or(f64::NAN, f64::from)),
+            WorkloadInput::Duration => {
+                Column::Number(workload.duration.map_or(f64::NAN, |it| it.seconds()))
+            }
+            WorkloadInput::Request(resource) => Column::Number(workload.request(resource).units()),
+            WorkloadInput::Label(key) => Column::Text(workload.labels.get(key).cloned()),
+            WorkloadInput::Wants(key) => {
+                Column::TextList(workload.wants.get(key).cloned().unwrap_or_default())
+            }
+        }
+    }
+
+    fn pair(
+        &self,
+        input: &PairInput,
+        rows: &[NodeId],
+        buffer: impl FnOnce() -> Vec<f64>,
+    ) -> Column {
+        let Self { scene, request, lags } = *self;
+        let workload = &request.workload;
+        let each = rows.iter().copied();
+        match input {
+            PairInput::Replicas => {
+                numbers(buffer(), each.map(|node| request.replicas[node.row()].into()))
+            }
+            PairInput::ReplicasIn(label) => {
+                let groups = scene.fleet.texts(label);
+                let mut counts = vec![0.0; groups.unset() + 1];
+                for (&code, &replicas) in groups.codes().iter().zip(&request.replicas) {
+                    counts[code as usize] += f64::from(replicas);
+                }
+                counts[groups.unset()] = f64::NAN;
+                numbers(buffer(), each.map(|node| counts[groups.code(node)]))
+            }
+            PairInput::SpreadLag => filled(buffer(), rows, 0.0, |out| {
+                for (spread, lags) in request.spreads.iter().zip(lags) {
+                    let groups = &*spread.tally.groups;
+                    out.iter_mut()
+                        .zip(rows)
+                        .for_each(|(sum, &node)| *sum += lags[groups.code(node)]);
+                }
+            }),
+            PairInput::SpreadGroups => Column::TextLists(
+                each.map(|node| request.spreads.iter().map(move |spread| spread.describe(node)))
+                    .collect(),
+            ),
+            PairInput::Affinity => filled(buffer(), rows, 0.0, |out| {
+                for affinity in &workload.affinities {
+                    let (passing, points) =
+                        (scene.passing(&affinity.condition), [0.0, affinity.weight]);
+                    for (sum, &node) in out.iter_mut().zip(rows) {
+                        *sum += points[usize::from(passing.contains(node))];
+                    }
+                }
+            }),
+            PairInput::Affinities => {
+                let all: Vec<_> = workload
+                    .affinities
+                    .iter()
+                    .map(|it| (it, scene.passing(&it.condition)))
+                    .collect();
+                let met = |node| {
+                    let met = all.iter().filter(move |(_, passing)| passing.contains(node));
+                    met.map(|(it, _)| format!("{} ({:+})", it.condition, it.weight))
+                };
+                Column::TextLists(each.map(met).collect())
+            }
+            PairInput::SoftTaints => filled(buffer(), rows, 0.0, |out| {
+                let taints = scene.fleet.roster().taints.iter();
+                let soft = taints.filter(|(it, _)| {
+                    it.effect == Effect::PreferNoSchedule && !workload.tolerates(it)
+                });
+                let tainted = soft.flat_map(|(_, nodes)| nodes);
+                tainted
+                    .filter_map(|node| rows.binary_search(node).ok())
+                    .for_each(|row| out[row] += 1.0);
+            }),
+            PairInput::ProfileThermal => self.profile(buffer(), rows, |it| it.thermal),
+            PairInput::ProfileInstability => self.profile(buffer(), rows, |it| it.instability),
+            PairInput::ProfilePerformance => self.profile(buffer(), rows, |it| it.performance),
+            PairInput::ProfileScope => {
+                let values = vec!["class".to_owned(), "pair".to_owned()];
+                let mut codes =
+                    vec![if request.class_profile.is_some() { 0 } else { u32::MAX }; rows.len()];
+                self.pair_profiles(rows).for_each(|(row, _)| codes[row] = 1);
+                occurring(&values, codes.into_iter())
+            }
+            PairInput::Cached(key) => {
+                let wanted = workload.wants.get(key).map_or(&[][..], Vec::as_slice);
+                let held =
+                    |node| wanted.iter().filter(|item| scene.set(key, node).contains(item)).count();
+                numbers(buffer(), each.map(|node| held(node) as f64 / wanted.len().max(1) as f64))
+            }
+            PairInput::DeviceFreeAfter(resource) => Column::NumberLists(
+                each.map(|node| self.device_free_after(resource, node)).collect(),
+            ),
+        }
+    }
+
+    fn pair_profiles(&self, rows: &[NodeId]) -> impl Iterator<Item = (usize, &ProfileSpec)> {
+        let profiles = self.request.pair_profiles.iter();
+        profiles.filter_map(|(node, profile)| Some((rows.binary_search(node).ok()?, profile)))
+    }
+
+    fn profile(&self, out: Vec<f64>, rows: &[NodeId], field: fn(&ProfileSpec) -> f64) -> Column {
+        filled(out, rows, self.request.class_profile.as_ref().map_or(f64::NAN, field), |out| {
+            self.pair_profiles(rows).for_each(|(row, profile)| out[row] = field(profile));
+        })
+    }
+
+    fn device_free_after(&self, resource: &str, node: NodeId) -> Vec<f64> {
+        let Some(account) = self.scene.fleet.node(node).ledger.account(resource) else {
+            return Vec::new();
+        };
+        let request = self.request.workload.request(resource);
+        let mut free: Vec<u64> = account.device_free().collect();
+        for index in account.pick(request) {
+            let device = &mut free[index as usize];
+            *device = device.saturating_sub(request.milli().min(MILLI));
+        }
+        free.into_iter().map(|free| units(free.into())).collect()
+    }
+
+    fn fleet(&self, input: &FleetInput) -> f64 {
+        let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+        match input {
+            FleetInput::Now => {
+                (self.scene.now.unix_ms().div_euclid(TIME_STEP_MS) * TIME_STEP_MS / 1000) as f64
+            }
+            FleetInput::Nodes => {
+                (self.scene.size() - self.scene.fleet.roster().down.count()) as f64
+            }
+            FleetInput::Mean(number) => mean(&self.known(number)),
+            FleetInput::Deviation(number) => {
+                let values = self.known(number);
+                let centre = mean(&values);
+                let squares: Vec<f64> =
+                    values.iter().map(|value| (value - centre) * (value - centre)).collect();
+                mean(&squares).sqrt()
+            }
+        }
+    }
+
+    /// The known values on nodes that are not down. They are in name order, so that a sum of them
+    /// rounds the same way however the nodes were registered.
+    fn known(&self, number: &NodeNumber) -> Vec<f64> {
+        let roster = self.scene.fleet.roster();
+        let mut nodes = vec![NodeId::at(0); roster.rank.len()];
+        roster
+            .rank
+            .iter()
+            .enumerate()
+            .for_each(|(row, &place)| nodes[place as usize] = NodeId::at(row));
+        nodes.retain(|&node| !roster.down.contains(node));
+        let mut values = Vec::new();
+        self.scene.numbers(number, &nodes, &mut values);
+        values.retain(|value| !value.is_nan());
+        values
+    }
+}
+
+fn numbers(mut out: Vec<f64>, values: impl Iterator<Item = f64>) -> Column {
+    out.extend(values);
+    Column::Numbers(out)
+}
+
+fn filled(mut out: Vec<f64>, rows: &[NodeId], value: f64, edit: impl FnOnce(&mut [f64])) -> Column {
+    out.resize(rows.len(), value);
+    edit(&mut out);
+    Column::Numbers(out)
+}
+
+fn texts(column: &TextColumn, rows: &[NodeId]) -> Column {
+    occurring(column.values(), rows.iter().map(|node| column.codes()[node.row()]))
+}
+
+/// Renumbers `codes`, so that only the values that occur cross into the sandbox.
+fn occurring(all: &[String], codes: impl Iterator<Item = u32>) -> Column {
+    let mut values = Vec::new();
+    let mut renumbered = vec![None; all.len()];
+    let codes = codes.map(|code| match renumbered.get_mut(code as usize) {
+        None => u32::MAX,
+        Some(new) => *new.get_or_insert_with(|| {
+            values.push(all[code as usize].clone());
+            values.len() as u32 - 1
+        }),
+    });
+    let codes = codes.collect();
+    Column::Texts { values, codes }
+}

@@ -1,0 +1,146 @@
+//! Every input: its name, its shape and what it holds. The docs' reference is checked against this.
+
+use super::{
+    FleetInput as F, Input, NodeInput as N, NodeNumber, NodeText, PairInput as P,
+    WorkloadInput as W,
+};
+use crate::fleet::Figure;
+
+pub struct InputKind {
+    /// A last part in capitals stands for the user's own key.
+    pub name: &'static str,
+    pub shape: Shape,
+    pub holds: &'static str,
+    pub(super) build: fn(String) -> Result<Input, String>,
+}
+
+/// What one row of an input holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Number,
+    Text,
+    NumberList,
+    TextList,
+}
+
+impl Shape {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Number => "number",
+            Self::Text => "text",
+            Self::NumberList => "number list",
+            Self::TextList => "text list",
+        }
+    }
+}
+
+impl InputKind {
+    /// The name up to its key, and whether it takes one.
+    pub(super) fn stem(&self) -> (&'static str, bool) {
+        let stem = self.name.trim_end_matches(|c: char| c.is_ascii_uppercase());
+        (stem, stem.len() < self.name.len())
+    }
+}
+
+fn figure(figure: Figure) -> Input {
+    Input::Node(N::Number(NodeNumber::Figure(figure)))
+}
+
+fn node_number(name: &str) -> Result<NodeNumber, String> {
+    match name.starts_with("node.").then(|| name.parse()).transpose()? {
+        Some(Input::Node(N::Number(number))) => Ok(number),
+        _ => Err(format!("{name:?} is not a number about a node, such as node.metric.temp")),
+    }
+}
+
+macro_rules! inputs {
+    ($($name:literal: $shape:ident, $holds:literal, |$key:pat_param| $build:expr;)*) => {
+        pub const INPUTS: &[InputKind] = &[
+            $(InputKind { name: $name, shape: Shape::$shape, holds: $holds, build: |$key| Ok($build) }),*
+        ];
+    };
+}
+
+inputs! {
+    "node.name": Text, "The node's name",
+        |_| Input::Node(N::Text(NodeText::Name));
+    "node.label.KEY": Text, "A label, if set",
+        |key| Input::Node(N::Text(NodeText::Label(key)));
+    "node.set.KEY": TextList, "What the node holds of a set, such as `images`",
+        |key| Input::Node(N::Set(key));
+    "node.matches.CONDITION": Number, "1 if the node meets a condition such as `zone in a,b`, else 0",
+        |key| Input::Node(N::Number(NodeNumber::Matches(key.parse()?)));
+    "node.metric.METRIC": Number, "The last reading; unknown if there is none or it is stale",
+        |key| Input::Node(N::Number(NodeNumber::Metric(key)));
+    "node.cpu_since.METRIC": Number, "Cores requested by the replicas placed since that metric was sampled",
+        |key| figure(Figure::CpuSince(key));
+    "node.physical.RESOURCE": Number, "As declared",
+        |key| figure(Figure::Physical(key));
+    "node.capacity.RESOURCE": Number, "(declared − reserved) × overcommit",
+        |key| figure(Figure::Capacity(key));
+    "node.used.RESOURCE": Number, "Taken before this replica",
+        |key| figure(Figure::Used(key));
+    "node.free.RESOURCE": Number, "Capacity less used, and not below 0",
+        |key| figure(Figure::Free(key));
+    "node.device_free.RESOURCE": NumberList, "The free share of each device, 0 to 1",
+        |key| Input::Node(N::DeviceFree(key));
+    "node.allocations": Number, "Replicas on the node, of any workload",
+        |_| figure(Figure::Allocations);
+
+    "workload.name": Text, "The workload's name",
+        |_| Input::Workload(W::Name);
+    "workload.class": Text, "Its class",
+        |_| Input::Workload(W::Class);
+    "workload.job": Text, "Its job, if set",
+        |_| Input::Workload(W::Job);
+    "workload.kind": Text, "Its kind, such as `service`",
+        |_| Input::Workload(W::Kind);
+    "workload.priority": Number, "Its priority",
+        |_| Input::Workload(W::Priority);
+    "workload.count": Number, "Replicas wanted; unknown for a system workload",
+        |_| Input::Workload(W::Count);
+    "workload.duration": Number, "Expected seconds of running; unknown if not given",
+        |_| Input::Workload(W::Duration);
+    "workload.request.RESOURCE": Number, "What one replica requests",
+        |key| Input::Workload(W::Request(key));
+    "workload.label.KEY": Text, "A label, if set",
+        |key| Input::Workload(W::Label(key));
+    "workload.wants.KEY": TextList, "What it wants of a set",
+        |key| Input::Workload(W::Wants(key));
+
+    "pair.replicas": Number, "Replicas of this class on the node",
+        |_| Input::Pair(P::Replicas);
+    "pair.replicas_in.KEY": Number, "Replicas of this class on nodes with the same value of a label; unknown without the label",
+        |key| Input::Pair(P::ReplicasIn(NodeText::Label(key)));
+    "pair.spread_lag": Number, "How many replicas the node's group is ahead of the group that needs one most, summed over the workload's `spread` rules",
+        |_| Input::Pair(P::SpreadLag);
+    "pair.spread_groups": TextList, "For each `spread` rule, a phrase on the node's group",
+        |_| Input::Pair(P::SpreadGroups);
+    "pair.affinity": Number, "The sum of the weights of the affinities that the node meets",
+        |_| Input::Pair(P::Affinity);
+    "pair.affinities": TextList, "Those affinities, each with its weight",
+        |_| Input::Pair(P::Affinities);
+    "pair.soft_taints": Number, "`PreferNoSchedule` taints that the workload does not tolerate",
+        |_| Input::Pair(P::SoftTaints);
+    "pair.profile.thermal": Number, "Thermal impact, 0 to 100, of this class on the node, else of the class; unknown with no profile",
+        |_| Input::Pair(P::ProfileThermal);
+    "pair.profile.instability": Number, "Instability, 0 to 100, from the same profile",
+        |_| Input::Pair(P::ProfileInstability);
+    "pair.profile.performance": Number, "Relative performance, where 1 is par, from the same profile",
+        |_| Input::Pair(P::ProfilePerformance);
+    "pair.profile.scope": Text, "Which profile that is: `pair` or `class`; not set with none",
+        |_| Input::Pair(P::ProfileScope);
+    "pair.cached.KEY": Number, "The share, 0 to 1, of what the workload wants of a set that the node holds; 0 if it wants nothing",
+        |key| Input::Pair(P::Cached(key));
+    "pair.device_free_after.RESOURCE": NumberList, "The free share of each device once this replica is placed",
+        |key| Input::Pair(P::DeviceFreeAfter(key));
+
+    "fleet.now": Number, "Unix seconds, rounded down to the minute",
+        |_| Input::Fleet(F::Now);
+    "fleet.nodes": Number, "Nodes that are not down",
+        |_| Input::Fleet(F::Nodes);
+    "fleet.mean.INPUT": Number, "The mean of a `node.…` number over those nodes, leaving out unknowns",
+        |key| Input::Fleet(F::Mean(node_number(&key)?));
+    "fleet.deviation.INPUT": Number, "Its population standard deviation",
+        |key| Input::Fleet(F::Deviation(node_number(&key)?));
+}

@@ -1,0 +1,32 @@
+//! The fleet, the filters, the score loop and its explanations.
+//!
+//! **Internal to Billet:** this Rust API may change in any release.
+//!
+//! The engine does no I/O, reads no clock and does not know how plugins run. Start at [`Placer`].
+
+pub mod answer;
+pub mod condition;
+pub mod input;
+pub mod limits;
+pub mod plugin;
+pub mod policy;
+pub mod spec;
+pub mod why;
+pub mod wording;
+
+mod decision;
+mod filter;
+mod fleet;
+mod pass;
+mod quantity;
+mod report;
+mod scalar;
+mod scene;
+mod time;
+mod topology;
+mod warnings;
+
+pub use fleet::{Change, ChangeError, Fleet, Item, SpecError, Usage};
+pub use pass::{Explain, Placer};
+pub use quantity::Quantity;
+pub use time::{Span, Timestamp};

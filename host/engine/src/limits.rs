@@ -1,0 +1,37 @@
+//! Every bound on what the engine accepts. `docs/limits.md` lists them for users.
+
+pub const NODES: usize = 1_000_000;
+pub const WORKLOADS: usize = 2_000_000;
+pub const REPLICAS_PER_WORKLOAD: u32 = 100_000;
+pub const REPLICAS: usize = 5_000_000;
+/// Resources, labels, sets or metrics on one node or workload.
+pub const KEYS: usize = 1024;
+pub const DEVICES_PER_NODE: u32 = 1024;
+pub const NAME_BYTES: usize = 512;
+/// Constraints, affinities, tolerations, spreads or anti-affinities on one workload; taints on one node.
+pub const RULES: usize = 100;
+pub const ANY_OF_DEPTH: usize = 4;
+pub const PATTERN_BYTES: usize = 1024;
+pub const AFFINITY_WEIGHT: f64 = 1000.0;
+
+pub const SCORERS: usize = 64;
+pub const INPUTS_PER_SCORER: usize = 128;
+/// With [`SCORE`] and [`SCORERS`], this keeps every total finite.
+pub const WEIGHT: f64 = 1e6;
+pub const SCORE: f64 = 1e15;
+
+pub const NODES_PER_REJECTION: usize = 10;
+/// Longer text from a plugin is cut.
+pub const PLUGIN_TEXT_BYTES: usize = 1024;
+/// Different faults kept in one answer, for each scorer.
+pub const FAULTS_PER_SCORER: usize = 10;
+/// A scorer that runs into a sandbox limit this many times in a row sits out the rest of the pass.
+pub const EXHAUSTIONS: u32 = 3;
+
+/// Refuses `count` things if there may only be `limit`.
+pub(crate) fn at_most(count: usize, limit: usize, things: &str) -> Result<(), String> {
+    if count > limit {
+        return Err(format!("{count} {things} is over the limit of {limit}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! What the engine needs of a plugin. It mirrors `wit/plugin.wit`.
+
+/// A configured plugin. It may be called from several threads at once.
+pub trait Plugin: Send + Sync {
+    /// One score per row.
+    fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault>;
+    /// One sentence per row.
+    fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault>;
+}
+
+/// What a configured plugin reads, and what it may answer.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Setup {
+    pub inputs: Vec<String>,
+    /// Sent to `explain` alone, after `inputs`.
+    pub reason_inputs: Vec<String>,
+    pub lowest: f64,
+    pub highest: f64,
+    pub may_veto: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    /// It ran into a limit of the sandbox, which is costly to repeat.
+    #[error("{0}")]
+    Exhausted(String),
+    /// It trapped, returned an error or broke the contract.
+    #[error("{0}")]
+    Broken(String),
+}
+
+/// One row per candidate node; one column per input.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    pub rows: u32,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Column {
+    Number(f64),
+    Text(Option<String>),
+    NumberList(Vec<f64>),
+    TextList(Vec<String>),
+    Numbers(Vec<f64>),
+    /// Row i holds `values[codes[i]]`; a code past the end means "not set".
+    Texts {
+        values: Vec<String>,
+        codes: Vec<u32>,
+    },
+    NumberLists(Lists<f64>),
+    TextLists(Lists<String>),
+}
+
+/// Row i holds `values[offsets[i]..offsets[i + 1]]`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lists<T> {
+    pub values: Vec<T>,
+    pub offsets: Vec<u32>,
+}
+
+impl<T, Row: IntoIterator<Item = T>> FromIterator<Row> for Lists<T> {
+    fn from_iter<Rows: IntoIterator<Item = Row>>(rows: Rows) -> Self {
+        let mut lists = Self { values: Vec::new(), offsets: vec![0] };
+        for row in rows {
+            lists.values.extend(row);
+            lists.offsets.push(lists.values.len() as u32);
+        }
+        lists
+    }
+}

@@ -1,0 +1,253 @@
+//! A policy: which scorers run, and how much each counts.
+
+use std::collections::BTreeMap;
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::input::Input;
+use crate::plugin::{Plugin, Setup};
+use crate::scalar::{OneOr, one_or, parsed};
+use crate::spec::{check_name, check_range};
+use crate::wording::clipped;
+use crate::{Span, limits};
+
+/// A policy as it is written.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PolicySpec {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default)]
+    pub max_metric_age: MetricAges,
+    pub scorers: Vec<ScorerSpec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScorerSpec {
+    pub plugin: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    #[serde(default = "one")]
+    pub weight: f64,
+    #[serde(default)]
+    pub config: Config,
+    #[serde(default)]
+    pub unknown: Unknown,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_fault: Option<OnFault>,
+}
+
+fn one() -> f64 {
+    1.0
+}
+
+/// A plugin's settings, which only the plugin can judge. Readers that otherwise keep scalars as
+/// typed know this struct by its name, and give it numbers and booleans.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Config(pub serde_json::Map<String, serde_json::Value>);
+
+impl Config {
+    pub fn json(&self) -> String {
+        serde_json::Value::Object(self.0.clone()).to_string()
+    }
+}
+
+/// What an unknown score counts as.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Unknown {
+    /// The lowest score that the plugin declared.
+    #[default]
+    Worst,
+    Exclude,
+    Score(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnFault {
+    Skip,
+    Fail,
+}
+
+/// How old each metric may be before it is unknown. The key `default` covers the rest.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(transparent)]
+pub struct MetricAges(BTreeMap<String, Span>);
+
+impl MetricAges {
+    const OTHERS: &str = "default";
+
+    pub fn of(&self, metric: &str) -> Span {
+        let set = self.0.get(metric).or_else(|| self.0.get(Self::OTHERS));
+        set.copied().unwrap_or(Span::from_seconds(300))
+    }
+}
+
+/// A policy that is ready to decide.
+pub struct Policy {
+    pub name: String,
+    pub digest: String,
+    pub(crate) max_metric_age: MetricAges,
+    pub(crate) scorers: Vec<Scorer>,
+}
+
+pub(crate) struct Scorer {
+    pub name: String,
+    pub weight: f64,
+    /// What an unknown score counts as; `None` refuses the node.
+    pub unknown: Option<f64>,
+    pub on_fault: OnFault,
+    pub lowest: f64,
+    pub highest: f64,
+    pub may_veto: bool,
+    pub inputs: Vec<Input>,
+    pub reason_inputs: Vec<Input>,
+    pub plugin: Box<dyn Plugin>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PolicyError {
+    #[error("{0}")]
+    Whole(String),
+    #[error("scorer {name:?}: {cause}")]
+    Scorer { index: usize, name: String, cause: String },
+}
+
+impl ScorerSpec {
+    /// A plugin given by path is named after its file.
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_else(|| {
+            let file = self.plugin.rsplit(['/', '\\']).next().unwrap_or_default();
+            file.strip_suffix(".wasm").unwrap_or(file)
+        })
+    }
+
+    fn check(&self, earlier: &[Self]) -> Result<(), String> {
+        check_name("its name", self.name())?;
+        if earlier.iter().any(|other| other.name() == self.name()) {
+            return Err("duplicate name; give each use of a plugin a name of its own".into());
+        }
+        if let Unknown::Score(score) = self.unknown {
+            check_range("unknown", score, -limits::SCORE, limits::SCORE)?;
+        }
+        check_range("the weight", self.weight, 0.0, limits::WEIGHT)
+    }
+}
+
+impl PolicySpec {
+    /// Everything that can be checked without running a plugin.
+    pub fn check(&self) -> Result<(), PolicyError> {
+        self.name
+            .iter()
+            .try_for_each(|name| check_name("the name", name))
+            .map_err(PolicyError::Whole)?;
+        limits::at_most(self.scorers.len(), limits::SCORERS, "scorers")
+            .map_err(PolicyError::Whole)?;
+        for (index, scorer) in self.scorers.iter().enumerate() {
+            scorer.check(&self.scorers[..index]).map_err(|cause| self.blame(index, cause))?;
+        }
+        Ok(())
+    }
+
+    /// An error that names the scorer at `index`.
+    pub fn blame(&self, index: usize, cause: String) -> PolicyError {
+        PolicyError::Scorer { index, name: clipped(self.scorers[index].name(), 80), cause }
+    }
+}
+
+impl Policy {
+    /// `start` is given each scorer's index, and returns its plugin, configured.
+    pub fn new(
+        name: String,
+        digest: String,
+        spec: &PolicySpec,
+        mut start: impl FnMut(usize) -> Result<(Setup, Box<dyn Plugin>), String>,
+    ) -> Result<Self, PolicyError> {
+        spec.check()?;
+        let scorers = spec.scorers.iter().enumerate().map(|(index, scorer)| {
+            let started =
+                start(index).and_then(|(setup, plugin)| Scorer::new(scorer, &setup, plugin));
+            started.map_err(|cause| spec.blame(index, cause))
+        });
+        let scorers = scorers.collect::<Result<_, _>>()?;
+        Ok(Self { name, digest, max_metric_age: spec.max_metric_age.clone(), scorers })
+    }
+}
+
+impl Scorer {
+    fn new(spec: &ScorerSpec, setup: &Setup, plugin: Box<dyn Plugin>) -> Result<Self, String> {
+        check_range("its lowest score", setup.lowest, -limits::SCORE, limits::SCORE)?;
+        check_range("its highest score", setup.highest, setup.lowest, limits::SCORE)?;
+        let inputs = setup.inputs.len() + setup.reason_inputs.len();
+        limits::at_most(inputs, limits::INPUTS_PER_SCORER, "inputs")?;
+        let parse =
+            |names: &[String]| names.iter().map(|name| name.parse()).collect::<Result<_, _>>();
+        let unknown = match spec.unknown {
+            Unknown::Worst => Some(setup.lowest),
+            Unknown::Exclude => None,
+            Unknown::Score(score) => Some(score),
+        };
+        // Deciding without a scorer that may veto would silently drop its limit.
+        let guards = setup.may_veto || unknown.is_none();
+        Ok(Self {
+            name: spec.name().to_owned(),
+            weight: spec.weight,
+            unknown,
+            on_fault: spec.on_fault.unwrap_or(if guards { OnFault::Fail } else { OnFault::Skip }),
+            lowest: setup.lowest,
+            highest: setup.highest,
+            may_veto: setup.may_veto,
+            inputs: parse(&setup.inputs)?,
+            reason_inputs: parse(&setup.reason_inputs)?,
+            plugin,
+        })
+    }
+
+    /// The number that a raw score adds to a total, before its weight.
+    pub fn counted(&self, score: f64) -> f64 {
+        if score.is_nan() { self.unknown.unwrap_or(0.0) } else { score }
+    }
+}
+
+impl std::str::FromStr for Unknown {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "worst" => Ok(Self::Worst),
+            "exclude" => Ok(Self::Exclude),
+            _ => text.parse().map(Self::Score).map_err(|_| {
+                format!("expected worst, exclude or a number, not {:?}", clipped(text, 40))
+            }),
+        }
+    }
+}
+
+impl Serialize for Unknown {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Worst => serializer.serialize_str("worst"),
+            Self::Exclude => serializer.serialize_str("exclude"),
+            Self::Score(score) => serializer.serialize_f64(score),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Unknown {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for MetricAges {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(match one_or(deserializer)? {
+            OneOr::One(age) => {
+                [(Self::OTHERS.to_owned(), age.parse().map_err(D::Error::custom)?)].into()
+            }
+            OneOr::Many(ages) => ages,
+        }))
+    }
+}

@@ -1,0 +1,43 @@
+//! Sums up where one workload stands.
+
+use crate::answer::{Progress, WorkloadReport};
+use crate::fleet::Workload;
+use crate::spec::WorkloadSpec;
+use crate::wording::{counted, some_of};
+use crate::{Fleet, Quantity};
+
+/// `shortfall` says why the workload is not whole.
+pub(crate) fn on(fleet: &Fleet, workload: &Workload, shortfall: Option<&str>) -> WorkloadReport {
+    let placed = workload.replicas.len();
+    let status = match (shortfall, placed) {
+        (None, _) => Progress::Placed,
+        (Some(_), 0) => Progress::Pending,
+        (Some(_), _) => Progress::Partial,
+    };
+    let progress = match workload.spec.count() {
+        Some(count) => format!("{placed} of {count} placed"),
+        None => format!("on {placed} of {}", counted(fleet.node_count(), "node")),
+    };
+    WorkloadReport {
+        name: workload.spec.name.clone(),
+        status,
+        needs: needs(&workload.spec),
+        summary: shortfall.iter().fold(progress, |progress, why| format!("{progress}; {why}")),
+        nodes: workload.replicas.iter().map(|&(_, node)| fleet.name(node).to_owned()).collect(),
+    }
+}
+
+fn needs(spec: &WorkloadSpec) -> String {
+    let amount = |(resource, request): (&str, Quantity)| {
+        format!("{} {resource}", Quantity::readable(request.milli().into()))
+    };
+    let mut parts = vec![spec.demands().map(amount).collect::<Vec<_>>().join(", ")];
+    if parts[0].is_empty() {
+        parts[0] = "no resources".to_owned();
+    }
+    parts.extend(spec.constraints.iter().map(ToString::to_string));
+    parts.extend(
+        spec.at.iter().map(|nodes| format!("at {}", some_of(nodes.iter().take(5), nodes.len()))),
+    );
+    parts.join("; ")
+}

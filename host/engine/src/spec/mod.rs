@@ -1,0 +1,108 @@
+//! A fleet as users declare it. These types are the file format, field for field.
+
+mod node;
+mod rules;
+mod workload;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
+pub use rules::{Affinity, AntiAffinity, Spread, TaintPolicy, Toleration, TolerationOperator};
+pub use workload::{Kind, WorkloadSpec};
+
+use crate::{Quantity, Timestamp, limits};
+
+pub type Labels = BTreeMap<String, String>;
+pub type Resources = BTreeMap<String, Quantity>;
+pub type Sets = BTreeMap<String, Vec<String>>;
+/// The indices of the devices that a replica holds, by resource.
+pub type Devices = BTreeMap<String, Vec<u32>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct FleetSpec {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub profiles: Vec<ProfileSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<WorkloadSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allocations: Vec<AllocationSpec>,
+}
+
+/// A replica that is already on a node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AllocationSpec {
+    pub workload: String,
+    /// The lowest free number if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<u32>,
+    pub node: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: Devices,
+    /// If left out, the replica is taken to be older than every metric.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_at: Option<Timestamp>,
+}
+
+/// How a class of workloads behaves, on one node or anywhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ProfileSpec {
+    /// The class.
+    pub workload: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    #[serde(default)]
+    pub thermal: f64,
+    #[serde(default)]
+    pub instability: f64,
+    #[serde(default = "par")]
+    pub performance: f64,
+}
+
+fn par() -> f64 {
+    1.0
+}
+
+impl ProfileSpec {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        check_name("workload", &self.workload)?;
+        check_range("thermal", self.thermal, 0.0, 100.0)?;
+        check_range("instability", self.instability, 0.0, 100.0)?;
+        check_range("performance", self.performance, 0.0, 1000.0)
+    }
+}
+
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
+    if name.trim().is_empty() {
+        return Err(format!("{what} is empty"));
+    }
+    if name.len() > limits::NAME_BYTES {
+        return Err(format!("{what} is over the limit of {} bytes", limits::NAME_BYTES));
+    }
+    if name.chars().any(char::is_control) {
+        return Err(format!("{what} {name:?} holds a control character"));
+    }
+    Ok(())
+}
+
+fn check_keys<T>(what: &str, map: &BTreeMap<String, T>) -> Result<(), String> {
+    limits::at_most(map.len(), limits::KEYS, "keys in one mapping")?;
+    map.keys().try_for_each(|key| check_name(what, key))
+}
+
+pub(crate) fn check_range(what: &str, value: f64, low: f64, high: f64) -> Result<(), String> {
+    if !(low..=high).contains(&value) {
+        return Err(format!("{what} is {value}; it must be from {low} to {high}"));
+    }
+    Ok(())
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

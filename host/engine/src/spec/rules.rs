@@ -1,0 +1,146 @@
+//! What a workload says about where it belongs, besides its constraints.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Effect, Labels, Taint, check_range, is_default};
+use crate::condition::{Condition, Grouping, Operand, Operator};
+use crate::limits;
+
+/// Points for the nodes that meet a condition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "WrittenAffinity", into = "WrittenAffinity")]
+pub struct Affinity {
+    pub condition: Condition,
+    pub weight: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WrittenAffinity {
+    attribute: String,
+    #[serde(default)]
+    operator: Operator,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    value: Option<Operand>,
+    #[serde(default = "default_weight")]
+    weight: f64,
+}
+
+fn default_weight() -> f64 {
+    50.0
+}
+
+impl TryFrom<WrittenAffinity> for Affinity {
+    type Error = String;
+
+    fn try_from(written: WrittenAffinity) -> Result<Self, String> {
+        let WrittenAffinity { attribute, operator, value, weight } = written;
+        check_range("the weight", weight, -limits::AFFINITY_WEIGHT, limits::AFFINITY_WEIGHT)?;
+        Ok(Self { condition: Condition::new(attribute, operator, value)?, weight })
+    }
+}
+
+impl From<Affinity> for WrittenAffinity {
+    fn from(Affinity { condition, weight }: Affinity) -> Self {
+        let (attribute, operator, value) = condition.written();
+        Self { attribute, operator, value, weight }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Toleration {
+    /// Empty, with `Exists`, for every key.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub key: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub operator: TolerationOperator,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub value: String,
+    /// Every effect if left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TolerationOperator {
+    #[default]
+    Equal,
+    Exists,
+}
+
+impl Toleration {
+    pub(crate) fn covers(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
+            && (self.operator == TolerationOperator::Exists || self.value == taint.value)
+            && self.effect.is_none_or(|effect| effect == taint.effect)
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        match self.operator {
+            TolerationOperator::Equal if self.key.is_empty() => {
+                Err("a toleration without a key needs operator: Exists".into())
+            }
+            TolerationOperator::Exists if !self.value.is_empty() => {
+                Err("a toleration with operator: Exists takes no value".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Replicas apart, or in given shares, across the values of an attribute.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spread {
+    pub attribute: Grouping,
+    /// Percent per value. Values that are not listed share the rest evenly.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub targets: BTreeMap<String, f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_skew: Option<u32>,
+    /// The workloads whose replicas count; the workload's own class if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Labels>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taints: TaintPolicy,
+}
+
+/// Whether `max_skew` leaves out the nodes that a taint or their status closes to the workload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TaintPolicy {
+    #[default]
+    Honor,
+    Ignore,
+}
+
+impl Spread {
+    pub(super) fn check(&self) -> Result<(), String> {
+        for (value, &percent) in &self.targets {
+            check_range(&format!("the spread target of {value:?}"), percent, 0.0, 100.0)?;
+        }
+        let sum: f64 = self.targets.values().sum();
+        // The margin lets thirds be written as 33.33, 33.33 and 33.34.
+        if sum > 100.0 + 1e-6 {
+            return Err(format!("the spread targets add up to {sum}%, which is over 100%"));
+        }
+        if self.max_skew == Some(0) {
+            return Err("max_skew must be 1 or more".into());
+        }
+        Ok(())
+    }
+}
+
+/// Never beside the selected workloads' replicas, in either direction.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct AntiAffinity {
+    /// The workload's own class if left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Labels>,
+    /// The node itself if left out.
+    pub attribute: Grouping,
+}

@@ -1,0 +1,180 @@
+//! What is legal, but probably not what the operator meant.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Fleet;
+use crate::answer::{Answer, Code, Unplaced};
+use crate::fleet::{Figure, NodeId, Workload, charge};
+use crate::input::{Input, NodeInput, NodeText};
+use crate::policy::Policy;
+use crate::quantity::MILLI;
+use crate::scene::Scene;
+use crate::spec::WorkloadSpec;
+use crate::wording::{counted, some_of, suggestion};
+
+const MOST: usize = 20;
+
+/// The warnings of a pass over `workloads` that came to `answer`.
+pub(crate) fn about<'a>(
+    scene: Scene,
+    policy: &Policy,
+    workloads: impl Iterator<Item = &'a WorkloadSpec>,
+    answer: &Answer,
+) -> Vec<String> {
+    // Each metric in use, and a scorer whose vetoes may rest on it.
+    let mut metrics = BTreeMap::<&str, Option<&str>>::new();
+    for scorer in &policy.scorers {
+        for input in &scorer.inputs {
+            if let Input::Node(input) = input
+                && let Some(metric) = input.metric()
+            {
+                let guard = metrics.entry(metric).or_default();
+                *guard =
+                    guard.or((scorer.may_veto && scorer.unknown.is_some()).then_some(&scorer.name));
+            }
+        }
+    }
+    let unplaced: BTreeSet<&str> = answer.unplaced.iter().map(|it| it.workload.as_str()).collect();
+    let (mut labels, mut resources, mut others) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+    for workload in workloads {
+        let constraints =
+            workload.constraints.iter().flat_map(|constraint| constraint.conditions());
+        for condition in constraints.chain(workload.affinities.iter().map(|it| &it.condition)) {
+            condition
+                .input()
+                .metric()
+                .into_iter()
+                .for_each(|metric| _ = metrics.entry(metric).or_default());
+            if let NodeInput::Text(label) = condition.input()
+                && !condition.predicate().passes_text(None)
+            {
+                labels.entry(label).or_insert(&workload.name);
+            }
+        }
+        workload
+            .spread
+            .iter()
+            .for_each(|rule| _ = labels.entry(rule.attribute.text()).or_insert(&workload.name));
+        if unplaced.contains(workload.name.as_str()) {
+            workload
+                .demands()
+                .for_each(|(resource, _)| _ = resources.entry(resource).or_insert(&workload.name));
+        }
+        others.extend(about_workload(scene.fleet, workload));
+    }
+
+    let metrics =
+        metrics.into_iter().flat_map(|(metric, guard)| about_metric(scene, metric, guard));
+    let labels =
+        labels.into_iter().filter_map(|(label, user)| about_label(scene.fleet, label, user));
+    let resources = resources
+        .into_iter()
+        .filter_map(|(resource, user)| about_resource(scene.fleet, resource, user));
+    let mut warnings: Vec<String> =
+        metrics.chain(labels).chain(resources).chain(others).take(MOST + 1).collect();
+    if warnings.len() > MOST {
+        warnings[MOST] = "further warnings are left out".to_owned();
+    }
+    warnings
+}
+
+fn about_metric(scene: Scene, metric: &str, guard: Option<&str>) -> Vec<String> {
+    let times = scene.fleet.figures(&Figure::SampledAtMs(metric.to_owned()));
+    let (down, fresh_from) = (&scene.fleet.roster().down, scene.fresh_from_ms(metric));
+    let count = |test: &dyn Fn(f64) -> bool| {
+        let everywhere = times.iter().filter(|&&at| test(at)).count();
+        everywhere - down.iter().filter(|node| test(times[node.row()])).count()
+    };
+    let (stale, silent, up) =
+        (count(&|at| at < fresh_from), count(&f64::is_nan), scene.size() - down.count());
+    let nodes = counted(up, "node");
+    let mut warnings = Vec::new();
+    if stale > 0 {
+        let age = scene.max_metric_age.of(metric);
+        warnings.push(format!("{metric} is stale (older than {age}) on {stale} of {nodes}, and counts as unknown there"));
+    }
+    match guard {
+        Some(scorer) if silent + stale > 0 => warnings.push(format!(
+            "scorer {scorer:?} cannot check {metric} on {} of {nodes}; set unknown: exclude to refuse them",
+            silent + stale
+        )),
+        // A fleet with no telemetry at all is an ordinary way to run.
+        _ if silent > 0 && silent < up => {
+            warnings.push(format!("{metric} is missing on {silent} of {nodes}, and counts as unknown there"));
+        }
+        _ => {}
+    }
+    warnings
+}
+
+fn about_label(fleet: &Fleet, label: &NodeText, user: &str) -> Option<String> {
+    let NodeText::Label(key) = label else { return None };
+    (fleet.node_count() > 0 && fleet.texts(label).values().is_empty()).then(|| {
+        let known: BTreeSet<&str> =
+            fleet.nodes().flat_map(|node| node.spec.labels.keys()).map(String::as_str).collect();
+        format!(
+            "no node has the label {key:?}, which workload {user:?} uses{}",
+            suggestion(key, known)
+        )
+    })
+}
+
+fn about_resource(fleet: &Fleet, resource: &str, user: &str) -> Option<String> {
+    let physical = fleet.figures(&Figure::Physical(resource.to_owned()));
+    (!physical.is_empty() && physical.iter().all(|&amount| amount == 0.0)).then(|| {
+        let known = fleet.usage().into_keys().filter(|&known| known != resource);
+        format!(
+            "no node has any {resource:?}, which workload {user:?} requests{}",
+            suggestion(resource, known)
+        )
+    })
+}
+
+fn about_workload(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<String> {
+    let name = &workload.name;
+    let mut warnings = Vec::new();
+    if let Some(node) = workload.at.iter().flatten().find(|node| fleet.node_id(node).is_none()) {
+        warnings
+            .push(format!("workload {name:?} lists {node:?} under at, but there is no such node"));
+    }
+    let memory = workload.request("memory");
+    if !memory.is_zero() && memory.milli() < 100 * MILLI {
+        warnings.push(format!("workload {name:?} requests {memory} bytes of memory; m means thousandths, so write Mi or Gi"));
+    }
+    let first_node: Option<NodeId> =
+        fleet.workloads().get(name).and_then(|it| Some(it.replicas.first()?.1));
+    for (resource, request) in workload.demands() {
+        let account = first_node.and_then(|node| fleet.node(node).ledger.account(resource));
+        let taken = charge(request, account.is_some_and(|it| it.has_devices()));
+        if taken != request.milli() {
+            warnings.push(format!(
+                "workload {name:?} requests {request} {resource}, which takes {} whole devices",
+                taken / MILLI
+            ));
+        }
+    }
+    warnings
+}
+
+/// Nodes that a system workload belongs on, but that had no room for it.
+pub(crate) fn about_system(workload: &Workload, last: &Unplaced) -> Option<String> {
+    let name = &workload.spec.name;
+    if workload.replicas.is_empty() {
+        return Some(format!("system workload {name:?} runs nowhere: {}", last.reason));
+    }
+    let full = last.rejected.iter().filter(|it| it.code == Code::Insufficient);
+    let count: usize = full.clone().map(|it| it.count).sum();
+    let nodes = some_of(full.flat_map(|it| &it.nodes).take(5), count);
+    (count > 0).then(|| format!("system workload {name:?} does not fit on {nodes}"))
+}
+
+/// Nodes whose existing allocations take more than they have.
+pub(crate) fn about_capacity(fleet: &Fleet) -> Option<String> {
+    let overbooked = fleet.nodes_by_name().filter_map(|node| {
+        let account = node.ledger.accounts().iter().find(|account| account.is_overbooked())?;
+        Some(format!("{} ({})", node.spec.name, account.resource))
+    });
+    let overbooked: Vec<String> = overbooked.collect();
+    let nodes = some_of(overbooked.iter().take(5), overbooked.len());
+    (!overbooked.is_empty()).then(|| format!("existing allocations overbook {nodes}"))
+}

@@ -1,0 +1,61 @@
+//! A file's bytes, as text.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::ReadError;
+use crate::error::Problem;
+
+/// The largest file that is read.
+pub const FILE_BYTES: u64 = 512 << 20;
+
+pub struct Source {
+    /// What messages call it.
+    pub name: Arc<str>,
+    pub text: String,
+}
+
+impl Source {
+    /// `-` is standard input.
+    pub fn open(path: &Path) -> Result<Self, ReadError> {
+        let piped = path == Path::new("-");
+        let name: Arc<str> = if piped { "<stdin>".into() } else { path.to_string_lossy().into() };
+        let bytes = if piped { bounded(io::stdin().lock(), 0) } else { read_file(path) };
+        let bytes = bytes
+            .map_err(|error| Problem::new(format!("cannot read it: {error}")).in_file(&name))?;
+        Self::decode(name, &bytes)
+    }
+
+    /// UTF-8, or UTF-16 with a byte-order mark.
+    pub fn decode(name: Arc<str>, bytes: &[u8]) -> Result<Self, ReadError> {
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        let foreign = |c: char| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER);
+        if let Some(at) = text.find(foreign) {
+            let line = text[..at].matches('\n').count() as u32 + 1;
+            return Err(Problem::at(
+                line,
+                "this is not UTF-8 text; save it as UTF-8 YAML, JSON or CSV",
+            )
+            .in_file(&name));
+        }
+        Ok(Self { name, text: text.into_owned() })
+    }
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    bounded(file, size)
+}
+
+fn bounded(reader: impl Read, known_size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if known_size > FILE_BYTES
+        || reader.take(FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > FILE_BYTES
+    {
+        return Err(io::Error::other(format!("it is over the limit of {} MiB", FILE_BYTES >> 20)));
+    }
+    Ok(bytes)
+}

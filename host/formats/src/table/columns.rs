@@ -1,0 +1,297 @@
+//! What each column of a table means.
+
+use std::collections::HashSet;
+
+use billet_engine::wording::nearest;
+
+use super::sheet::Sheet;
+use crate::error::Problem;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Nodes,
+    Workloads,
+    Allocations,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Meaning {
+    /// A field of the file format that holds one value.
+    Field(&'static str),
+    /// A field that holds a list of names.
+    Names(&'static str),
+    /// One key of a field that is a mapping. A unit in the header, such as `_mib`, gives the suffix.
+    Keyed {
+        field: &'static str,
+        key: String,
+        suffix: &'static str,
+    },
+    Labels,
+    Taints,
+    Tolerations,
+    Constraints,
+    Spread,
+    /// The openb trace: how many GPUs, thousandths of each, and the models allowed.
+    GpuCount,
+    GpuMilli,
+    GpuModels,
+    Unused,
+}
+
+pub(super) struct Columns {
+    pub subject: Subject,
+    pub meanings: Vec<Meaning>,
+}
+
+/// In order of preference.
+pub(super) const NAME_HEADERS: [&str; 8] =
+    ["workload", "name", "node", "node_name", "workload_name", "hostname", "host", "sn"];
+const NODE_FIELDS: [&str; 4] = ["status", "status_since", "eligible", "metrics_at"];
+const WORKLOAD_FIELDS: [&str; 6] = ["count", "priority", "kind", "class", "job", "duration"];
+const ALLOCATION_FIELDS: [&str; 4] = ["workload", "replica", "node", "placed_at"];
+const RESOURCES: [(&str, &str); 12] = [
+    ("cpu", "cpu"),
+    ("cpus", "cpu"),
+    ("vcpu", "cpu"),
+    ("vcpus", "cpu"),
+    ("cores", "cpu"),
+    ("cpu_cores", "cpu"),
+    ("memory", "memory"),
+    ("mem", "memory"),
+    ("ram", "memory"),
+    ("disk", "disk"),
+    ("gpu", "gpu"),
+    ("gpus", "gpu"),
+];
+const METRICS: [(&str, &str); 4] =
+    [("cpu_load", "cpu_load"), ("temp", "temp"), ("temp_c", "temp"), ("temperature", "temp")];
+const UNITS: [(&str, &str); 10] = [
+    ("milli", "m"),
+    ("bytes", ""),
+    ("kib", "KiB"),
+    ("mib", "MiB"),
+    ("gib", "GiB"),
+    ("tib", "TiB"),
+    ("kb", "KB"),
+    ("mb", "MB"),
+    ("gb", "GB"),
+    ("tb", "TB"),
+];
+const NODE_PREFIXES: [(&str, &str); 11] = [
+    ("capacity", "capacity"),
+    ("reserved", "reserved"),
+    ("overcommit", "overcommit"),
+    ("device", "devices"),
+    ("devices", "devices"),
+    ("metric", "metrics"),
+    ("metrics", "metrics"),
+    ("set", "sets"),
+    ("sets", "sets"),
+    ("label", "labels"),
+    ("labels", "labels"),
+];
+const WORKLOAD_PREFIXES: [(&str, &str); 5] = [
+    ("request", "requests"),
+    ("requests", "requests"),
+    ("wants", "wants"),
+    ("label", "labels"),
+    ("labels", "labels"),
+];
+
+/// `Memory (GiB)` and `memory_gib` are one header.
+pub(super) fn normalised(header: &str) -> String {
+    let words = header.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_lowercase()
+}
+
+fn lookup(table: &[(&str, &'static str)], word: &str) -> Option<&'static str> {
+    table.iter().find(|(known, _)| *known == word).map(|&(_, found)| found)
+}
+
+fn among(fields: &[&'static str], word: &str) -> Option<Meaning> {
+    fields.iter().find(|&&field| field == word).map(|field| Meaning::Field(field))
+}
+
+fn keyed(field: &'static str, key: &str) -> Meaning {
+    Meaning::Keyed { field, key: key.to_owned(), suffix: "" }
+}
+
+fn prefixed(prefixes: &[(&str, &'static str)], header: &str) -> Option<Meaning> {
+    let (prefix, key) = header.split_once('.')?;
+    let field = lookup(prefixes, &prefix.to_lowercase())?;
+    // Keys are kept as typed, but for the ones that built-in plugins read.
+    let known = ["cpu", "memory", "disk", "gpu", "cpu_load", "temp"].into_iter();
+    let known = known.filter(|_| field != "labels").find(|known| known.eq_ignore_ascii_case(key));
+    Some(keyed(field, known.unwrap_or(key)))
+}
+
+fn resource(subject: Subject, word: &str) -> Option<Meaning> {
+    let with_unit = || {
+        word.rsplit_once('_')
+            .and_then(|(stem, unit)| Some((lookup(&RESOURCES, stem)?, lookup(&UNITS, unit)?)))
+    };
+    let (key, suffix) = lookup(&RESOURCES, word).map(|key| (key, "")).or_else(with_unit)?;
+    let field = match (subject, key, suffix) {
+        (Subject::Nodes, "gpu", "") => "devices",
+        (_, "gpu", unit) if !unit.is_empty() => return None,
+        (Subject::Nodes, ..) => "capacity",
+        _ => "requests",
+    };
+    Some(Meaning::Keyed { field, key: key.to_owned(), suffix })
+}
+
+/// What a header means in a table of `subject`, if it is more than a label's name.
+fn known(subject: Subject, header: &str) -> Option<Meaning> {
+    let word = normalised(header);
+    match (subject, word.as_str()) {
+        (_, "") => Some(Meaning::Unused),
+        (Subject::Allocations, word) => among(&ALLOCATION_FIELDS, word),
+        (_, "labels") => Some(Meaning::Labels),
+        (Subject::Nodes, "taints") => Some(Meaning::Taints),
+        (Subject::Nodes, word) => prefixed(&NODE_PREFIXES, header)
+            .or_else(|| among(&NODE_FIELDS, word))
+            .or_else(|| lookup(&METRICS, word).map(|metric| keyed("metrics", metric)))
+            .or_else(|| resource(subject, word)),
+        (_, "replicas") => Some(Meaning::Field("count")),
+        (_, "at") => Some(Meaning::Names("at")),
+        (_, "tasks") => Some(Meaning::Names("tasks")),
+        (_, "tolerations") => Some(Meaning::Tolerations),
+        (_, "constraints") => Some(Meaning::Constraints),
+        (_, "spread") => Some(Meaning::Spread),
+        (_, "num_gpu") => Some(Meaning::GpuCount),
+        (_, "gpu_milli") => Some(Meaning::GpuMilli),
+        (_, "gpu_spec") => Some(Meaning::GpuModels),
+        (_, "pod_phase" | "creation_time" | "deletion_time" | "scheduled_time") => {
+            Some(Meaning::Unused)
+        }
+        (_, word) => prefixed(&WORKLOAD_PREFIXES, header)
+            .or_else(|| among(&WORKLOAD_FIELDS, word))
+            .or_else(|| resource(subject, word)),
+    }
+}
+
+/// What the rows are: by the column of names, else by the other columns, else by the file's name.
+fn subject(headers: &[&str], words: &[String], file: &str) -> Option<Subject> {
+    let has = |word: &str| words.iter().any(|found| found == word);
+    match (has("workload") || has("workload_name"), has("name")) {
+        (true, _) if has("node") => return Some(Subject::Allocations),
+        (true, _) => return Some(Subject::Workloads),
+        (false, false) => return Some(Subject::Nodes),
+        (false, true) => {}
+    }
+    // Either kind of table may have a label called class, kind or status.
+    let only_for = |one: Subject, other: Subject| {
+        let telling = headers
+            .iter()
+            .filter(|header| !["class", "kind", "status"].contains(&normalised(header).as_str()));
+        telling
+            .filter(|header| known(one, header).is_some() && known(other, header).is_none())
+            .count()
+    };
+    let stem = file.rsplit(['/', '\\']).next().unwrap_or(file);
+    let hints = |words: &[&str]| words.iter().any(|word| stem.contains(word));
+    let nodes = (
+        only_for(Subject::Nodes, Subject::Workloads),
+        hints(&["node", "host", "server", "machine", "inventory", "fleet"]),
+    );
+    let workloads = (
+        only_for(Subject::Workloads, Subject::Nodes),
+        hints(&["workload", "job", "pod", "task", "service", "app"]),
+    );
+    (nodes != workloads).then_some(if nodes > workloads {
+        Subject::Nodes
+    } else {
+        Subject::Workloads
+    })
+}
+
+impl Columns {
+    pub fn new(sheet: &Sheet, file: &str, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
+        let line = sheet.header.line;
+        let headers: Vec<&str> = sheet.header.cells.iter().collect();
+        let words: Vec<String> = headers.iter().map(|header| normalised(header)).collect();
+        let subject = subject(&headers, &words, file).unwrap_or_else(|| {
+            warnings.push(Problem::at(
+                line,
+                "reading the rows as nodes; call the name column node or workload to say which",
+            ));
+            Subject::Nodes
+        });
+        let names = NAME_HEADERS.iter().find_map(|name| words.iter().position(|word| word == name));
+
+        let mut meanings = Vec::new();
+        for (index, header) in headers.iter().enumerate() {
+            meanings.push(match known(subject, header) {
+                // A table that was saved with its row numbers has them first, under no header.
+                Some(Meaning::Unused) if words[index].is_empty() && index > 0 => {
+                    if let Some(row) = sheet
+                        .rows
+                        .iter()
+                        .find(|row| row.cells.get(index).is_some_and(|it| !it.is_empty()))
+                    {
+                        return Err(Problem::at(
+                            row.line,
+                            format!("column {} has a value but no header", index + 1),
+                        ));
+                    }
+                    Meaning::Unused
+                }
+                Some(meaning) => meaning,
+                None if subject == Subject::Allocations => {
+                    return Err(Problem::at(
+                        line,
+                        billet_engine::wording::unknown("column", header, &ALLOCATION_FIELDS),
+                    ));
+                }
+                None if Some(index) == names => Meaning::Field("name"),
+                None => {
+                    warnings.extend(
+                        doubt(subject, header, &words[index]).map(|doubt| Problem::at(line, doubt)),
+                    );
+                    keyed("labels", &header.to_lowercase())
+                }
+            });
+        }
+
+        let mut seen = HashSet::new();
+        for (header, meaning) in headers.iter().zip(&meanings) {
+            let identity = match meaning {
+                Meaning::Keyed { field, key, .. } => keyed(field, key),
+                other => other.clone(),
+            };
+            if identity != Meaning::Unused && !seen.insert(identity) {
+                return Err(Problem::at(
+                    line,
+                    format!("column {header:?} repeats an earlier column"),
+                ));
+            }
+        }
+        Ok(Self { subject, meanings })
+    }
+}
+
+/// A warning for a column that becomes a label, but looks as if it was meant for more.
+fn doubt(subject: Subject, header: &str, word: &str) -> Option<String> {
+    let own: &[&str] = match subject {
+        Subject::Nodes => &["cpu_load", "temp", "status", "eligible", "taints"],
+        _ => &["count", "priority", "duration", "constraints", "tolerations"],
+    };
+    let options = own.iter().copied().chain(["cpu", "memory", "disk"]);
+    let meant =
+        nearest(word, options.filter(|option| option.len() > 4 || option.len() != word.len()));
+    let stem = word
+        .split('_')
+        .next()
+        .and_then(|stem| lookup(&RESOURCES, stem))
+        .filter(|&it| it == "memory");
+    let unread = subject == Subject::Workloads
+        && ["affinities", "anti_affinity", "requests", "node"].contains(&word);
+    let advice = match meant.or(stem) {
+        Some(meant) => format!("did you mean {meant:?}?"),
+        None if unread => "that field needs YAML or JSON.".to_owned(),
+        None => return None,
+    };
+    Some(format!(
+        "column {header:?} is read as a label; {advice} Call it label.{header} to keep it as one"
+    ))
+}

@@ -1,0 +1,216 @@
+//! Turns one row into the tree that the same entry would be in YAML.
+
+use std::collections::BTreeMap;
+
+use billet_engine::condition::{Condition, Constraint, Operand, Operator};
+use billet_engine::spec::{NodeSpec, WorkloadSpec};
+
+use super::cell;
+use super::columns::{Columns, Meaning};
+use super::sheet::{Row, Sheet};
+use crate::error::Problem;
+use crate::tree::{Entry, Node, Value};
+
+type Tree = Node<'static>;
+
+pub(super) struct Draft {
+    line: u32,
+    fields: Vec<(&'static str, Tree)>,
+    mappings: BTreeMap<&'static str, Vec<(String, Tree)>>,
+    constraints: Vec<Constraint>,
+    gpu_count: Option<u32>,
+    gpu_milli: Option<u32>,
+}
+
+fn items<'a>(text: &'a str, separators: &'static [char]) -> impl Iterator<Item = &'a str> {
+    text.split(separators).map(str::trim).filter(|item| !item.is_empty())
+}
+
+const LIST: &[char] = &[',', ';', '|', '\n'];
+
+impl Draft {
+    pub fn new(
+        columns: &Columns,
+        sheet: &Sheet,
+        row: &Row,
+        warnings: &mut Vec<Problem>,
+    ) -> Result<Self, Problem> {
+        let mut draft = Self {
+            line: row.line,
+            fields: Vec::new(),
+            mappings: BTreeMap::new(),
+            constraints: Vec::new(),
+            gpu_count: None,
+            gpu_milli: None,
+        };
+        let cells = columns.meanings.iter().zip(&sheet.header.cells).zip(&row.cells);
+        for ((meaning, header), text) in cells.filter(|(_, text)| !text.is_empty()) {
+            let doubt = draft.add(meaning, text, sheet.by_semicolons);
+            let doubt = doubt
+                .map_err(|cause| Problem::new(cause).under(format_args!("column {header}")))?;
+            if let Some(doubt) =
+                doubt.filter(|doubt| warnings.iter().all(|said| said.cause != *doubt))
+            {
+                warnings.push(Problem::at(row.line, doubt));
+            }
+        }
+        Ok(draft)
+    }
+
+    /// Returns a warning, if the cell had to be guessed at.
+    fn add(
+        &mut self,
+        meaning: &Meaning,
+        text: &str,
+        by_semicolons: bool,
+    ) -> Result<Option<&'static str>, String> {
+        let whole =
+            || text.parse::<u32>().map_err(|_| format!("expected a whole number, found {text:?}"));
+        match meaning {
+            Meaning::Field("name")
+                if ["total", "totals", "sum", "grand total"]
+                    .contains(&text.to_lowercase().as_str()) =>
+            {
+                return Err("this looks like a row of totals; remove it".to_owned());
+            }
+            Meaning::Field(field) => self.fields.push((field, self.text(text))),
+            Meaning::Names(field) => self.fields.push((field, self.names(text))),
+            Meaning::Keyed { field, key, suffix } => {
+                let (value, guessed) = self.keyed(field, key, suffix, text, by_semicolons)?;
+                self.mappings.entry(field).or_default().push((key.clone(), value));
+                return Ok(guessed.then_some("reading GB and MB of memory as GiB and MiB; write GiB, or G for powers of 1000"));
+            }
+            Meaning::Labels => {
+                for pair in items(text, LIST) {
+                    let (key, value) = pair
+                        .split_once('=')
+                        .ok_or_else(|| format!("expected key=value, found {pair:?}"))?;
+                    let value = self.text(value.trim());
+                    self.mappings.entry("labels").or_default().push((key.trim().to_owned(), value));
+                }
+            }
+            Meaning::Taints => self.fields.push(("taints", self.taints(text, false))),
+            Meaning::Tolerations => self.fields.push(("tolerations", self.taints(text, true))),
+            Meaning::Spread => {
+                let rules = items(text, LIST)
+                    .map(|attribute| self.map([("attribute", self.text(attribute))]));
+                self.fields.push(("spread", self.list(rules)));
+            }
+            Meaning::Constraints => {
+                for line in items(text, &[';', '\n']) {
+                    self.constraints.push(line.parse()?);
+                }
+            }
+            Meaning::GpuCount => self.gpu_count = Some(whole()?),
+            Meaning::GpuMilli => self.gpu_milli = Some(whole()?),
+            Meaning::GpuModels => {
+                let models = Operand::List(items(text, LIST).map(str::to_owned).collect());
+                self.constraints.push(Constraint::Holds(Condition::new(
+                    "model".into(),
+                    Operator::In,
+                    Some(models),
+                )?));
+            }
+            Meaning::Unused => {}
+        }
+        Ok(None)
+    }
+
+    fn keyed(
+        &self,
+        field: &str,
+        key: &str,
+        header_unit: &str,
+        text: &str,
+        by_semicolons: bool,
+    ) -> Result<(Tree, bool), String> {
+        match field {
+            "labels" => return Ok((self.text(text), false)),
+            "sets" | "wants" => return Ok((self.names(text), false)),
+            _ => {}
+        }
+        let (digits, unit) = cell::number(text, by_semicolons)?;
+        let exponent =
+            unit.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i16>().is_ok());
+        let (unit, guessed) = match (field, unit) {
+            ("metrics", "%" | "°C" | "°" | "C") => (String::new(), false),
+            ("metrics" | "devices", _) => (unit.to_owned(), false),
+            _ if exponent && !header_unit.is_empty() => {
+                return Err(format!("write {text} without an exponent"));
+            }
+            (_, "") => cell::suffix(header_unit, key),
+            _ => cell::suffix(unit, key),
+        };
+        Ok((self.text(&format!("{digits}{unit}")), guessed))
+    }
+
+    /// `key`, `key=value` or either with `:Effect`, as `kubectl taint` writes them.
+    fn taints(&self, text: &str, tolerating: bool) -> Tree {
+        self.list(items(text, LIST).map(|item| {
+            let (pair, effect) =
+                item.split_once(':').map_or((item, None), |(pair, effect)| (pair, Some(effect)));
+            let (key, value) =
+                pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value)));
+            let operator = (tolerating && value.is_none()).then_some("Exists");
+            let fields =
+                [("key", Some(key)), ("value", value), ("effect", effect), ("operator", operator)];
+            self.map(
+                fields
+                    .into_iter()
+                    .filter_map(|(field, text)| Some((field, self.text(text?.trim())))),
+            )
+        }))
+    }
+
+    fn text(&self, text: &str) -> Tree {
+        Node { line: self.line, value: Value::Quoted(text.to_owned().into()) }
+    }
+
+    fn names(&self, text: &str) -> Tree {
+        self.list(items(text, LIST).map(|name| self.text(name)))
+    }
+
+    fn list(&self, items: impl Iterator<Item = Tree>) -> Tree {
+        Node { line: self.line, value: Value::List(items.collect()) }
+    }
+
+    fn map<K: Into<String>>(&self, entries: impl IntoIterator<Item = (K, Tree)>) -> Tree {
+        let entries = entries.into_iter().map(|(key, node)| Entry {
+            line: self.line,
+            key: key.into().into(),
+            node,
+        });
+        Node { line: self.line, value: Value::Map(entries.collect()) }
+    }
+
+    pub fn read<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
+        let mappings = self
+            .mappings
+            .iter()
+            .map(|(&field, entries)| (field, self.map(entries.iter().cloned())));
+        self.map(self.fields.iter().cloned().chain(mappings)).read()
+    }
+
+    pub fn into_node(self) -> Result<NodeSpec, Problem> {
+        let mut node: NodeSpec = self.read()?;
+        node.devices.retain(|_, count| *count > 0);
+        Ok(node)
+    }
+
+    pub fn into_workload(mut self) -> Result<WorkloadSpec, Problem> {
+        let gpu = match (self.gpu_count, self.gpu_milli) {
+            (None | Some(0), None | Some(0)) | (Some(0), _) => None,
+            (None | Some(1), Some(milli @ 0..=1000)) => Some(format!("{milli}m")),
+            (Some(count), None | Some(1000)) => Some(count.to_string()),
+            _ => {
+                return Err(Problem::new(
+                    "gpu_milli is at most 1000, and only a single GPU can be shared",
+                ));
+            }
+        };
+        if let Some(gpu) = gpu.map(|gpu| self.text(&gpu)) {
+            self.mappings.entry("requests").or_default().push(("gpu".to_owned(), gpu));
+        }
+        Ok(WorkloadSpec { constraints: std::mem::take(&mut self.constraints), ..self.read()? })
+    }
+}

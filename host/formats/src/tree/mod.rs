@@ -1,0 +1,65 @@
+//! A document as typed: text, lists and mappings, each with its line.
+//!
+//! Serde's YAML readers guess a scalar's type when a field may hold one value or a list, which turns
+//! the version `1.10` into 1.1 and the label `no` into false. Here only the field decides.
+
+mod de;
+mod yaml;
+
+use std::borrow::Cow;
+use std::rc::Rc;
+
+pub(crate) use yaml::documents;
+
+use crate::error::Problem;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node<'a> {
+    pub line: u32,
+    pub value: Value<'a>,
+}
+
+/// Collections are shared, so that an alias costs nothing until it is read.
+#[derive(Clone, Debug)]
+pub(crate) enum Value<'a> {
+    /// Unquoted, so it may stand for a number, a boolean or nothing.
+    Bare(Cow<'a, str>),
+    Quoted(Cow<'a, str>),
+    List(Rc<[Node<'a>]>),
+    Map(Rc<[Entry<'a>]>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Entry<'a> {
+    pub line: u32,
+    pub key: Cow<'a, str>,
+    pub node: Node<'a>,
+}
+
+impl<'a> Node<'a> {
+    pub fn read<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
+        T::deserialize(de::Reader::new(self)).map_err(|problem| problem.on(self.line))
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node<'a>> {
+        match &self.value {
+            Value::Map(entries) => {
+                entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node)
+            }
+            _ => None,
+        }
+    }
+
+    /// The line of each item of the list under `key`.
+    pub fn lines_of(&self, key: &str) -> impl Iterator<Item = u32> {
+        let items = match self.get(key).map(|node| &node.value) {
+            Some(Value::List(items)) => &items[..],
+            _ => &[],
+        };
+        items.iter().map(|item| item.line)
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(&self.value, Value::Bare(text) if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
+    }
+}

@@ -1,0 +1,157 @@
+//! Builds trees from the YAML parser's events. JSON is read the same way.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use serde_saphyr::granit_parser::{Event, Parser, StrInput};
+
+use super::{Entry, Node, Value};
+use crate::error::Problem;
+
+const DEPTH: usize = 64;
+/// Aliases may make a file this many times its size, and small files may grow to `ALIAS_FLOOR`.
+const ALIAS_GROWTH: usize = 50;
+const ALIAS_FLOOR: usize = 4 << 20;
+
+/// A node, with how big and how deep it is once its aliases are followed.
+#[derive(Clone)]
+struct Measured<'a> {
+    node: Node<'a>,
+    bytes: usize,
+    depth: usize,
+}
+
+struct Builder<'a> {
+    parser: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Measured<'a>>,
+    alias_bytes_left: usize,
+}
+
+/// Every document of a stream, less the empty ones.
+pub(crate) fn documents(text: &str) -> Result<Vec<Node<'_>>, Problem> {
+    let most =
+        text.len().saturating_mul(ALIAS_GROWTH).clamp(ALIAS_FLOOR, crate::FILE_BYTES as usize);
+    let mut builder = Builder {
+        parser: Parser::new_from_str(text),
+        anchors: HashMap::new(),
+        alias_bytes_left: most,
+    };
+    let mut documents = Vec::new();
+    while let Some(document) = builder.node(0)? {
+        documents.extend(Some(document.node).filter(|node| !node.is_null()));
+    }
+    Ok(documents)
+}
+
+impl<'a> Builder<'a> {
+    /// The next node, or `None` at the end of the enclosing collection or of the stream.
+    fn node(&mut self, depth: usize) -> Result<Option<Measured<'a>>, Problem> {
+        loop {
+            let Some(next) = self.parser.next() else { return Ok(None) };
+            let (event, span) =
+                next.map_err(|error| Problem::at(error.marker().line() as u32, error.info()))?;
+            let line = span.start.line() as u32;
+            if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
+                let tag = tag.original();
+                return Err(Problem::at(
+                    line,
+                    format!("YAML reads {tag} as a tag; put it in quotes"),
+                ));
+            }
+            let too_deep =
+                || Problem::at(line, format!("nesting is over the limit of {DEPTH} levels"));
+            if depth > DEPTH {
+                return Err(too_deep());
+            }
+            let anchor = event.anchor_id();
+            let built = match event {
+                Event::Scalar { value, style, tag, .. } => {
+                    let bytes = value.len() + 4;
+                    let value = match (style.is_omitted(), style.is_plain()) {
+                        _ if tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str")) => {
+                            Value::Quoted(value)
+                        }
+                        (true, _) => Value::Bare(Cow::Borrowed("")),
+                        (_, true) => Value::Bare(value),
+                        _ => Value::Quoted(value),
+                    };
+                    Measured { node: Node { line, value }, bytes, depth: 0 }
+                }
+                Event::SequenceStart { .. } => {
+                    self.collection(line, depth, |items| Ok(Value::List(items.into())))?
+                }
+                Event::MappingStart { .. } => self.collection(line, depth, mapping)?,
+                Event::Alias { anchor_id, .. } => {
+                    let target = self.alias(anchor_id).map_err(|cause| Problem::at(line, cause))?;
+                    if depth + target.depth > DEPTH {
+                        return Err(too_deep());
+                    }
+                    return Ok(Some(Measured { node: Node { line, ..target.node }, ..target }));
+                }
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. } => {
+                    return Ok(None);
+                }
+                _ => continue,
+            };
+            if let Some(anchor) = anchor {
+                self.anchors.insert(anchor, built.clone());
+            }
+            return Ok(Some(built));
+        }
+    }
+
+    fn collection(
+        &mut self,
+        line: u32,
+        depth: usize,
+        finish: fn(Vec<Node<'a>>) -> Result<Value<'a>, Problem>,
+    ) -> Result<Measured<'a>, Problem> {
+        let (mut items, mut bytes, mut deepest) = (Vec::new(), 4, 0);
+        while let Some(item) = self.node(depth + 1)? {
+            (bytes, deepest) = (bytes + item.bytes, deepest.max(item.depth));
+            items.push(item.node);
+        }
+        Ok(Measured { node: Node { line, value: finish(items)? }, bytes, depth: deepest + 1 })
+    }
+
+    fn alias(&mut self, anchor: usize) -> Result<Measured<'a>, &'static str> {
+        let target =
+            self.anchors.get(&anchor).ok_or("an alias stands inside the value that it names")?;
+        let left = self.alias_bytes_left.checked_sub(target.bytes);
+        self.alias_bytes_left =
+            left.ok_or("aliases expand the file over the limit of 50 times its size")?;
+        Ok(target.clone())
+    }
+}
+
+/// Pairs keys with values, refuses repeats, and follows `<<` merges.
+fn mapping(items: Vec<Node<'_>>) -> Result<Value<'_>, Problem> {
+    let (mut entries, mut merged) = (Vec::with_capacity(items.len() / 2), Vec::new());
+    let mut items = items.into_iter();
+    while let (Some(Node { line, value: key }), Some(node)) = (items.next(), items.next()) {
+        match (key, &node.value) {
+            (Value::Bare(key), Value::List(sources)) if key == "<<" => {
+                merged.extend(sources.iter().cloned())
+            }
+            (Value::Bare(key), _) if key == "<<" => merged.push(node),
+            (Value::Bare(key) | Value::Quoted(key), _) => entries.push(Entry { line, key, node }),
+            _ => {
+                return Err(Problem::at(
+                    line,
+                    "a key must be text; put a value that starts with { or [ in quotes",
+                ));
+            }
+        }
+    }
+    let mut seen = HashSet::with_capacity(entries.len());
+    if let Some(repeat) = entries.iter().find(|entry| !seen.insert(entry.key.clone())) {
+        return Err(Problem::at(repeat.line, format!("duplicate key {:?}", repeat.key)));
+    }
+    for source in merged {
+        let Value::Map(inherited) = source.value else {
+            return Err(Problem::at(source.line, "<< merges a mapping, or a list of mappings"));
+        };
+        entries.extend(inherited.iter().filter(|entry| seen.insert(entry.key.clone())).cloned());
+    }
+    Ok(Value::Map(entries.into()))
+}

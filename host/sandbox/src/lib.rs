@@ -1,0 +1,153 @@
+//! Runs plugin components for the engine, under limits on fuel, time and memory.
+//!
+//! **Internal to Billet:** this Rust API may change in any release.
+//!
+//! This is the only crate that knows wasmtime.
+
+mod cache;
+mod contract;
+mod guard;
+mod instance;
+mod limits;
+mod pool;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use billet_engine::plugin::{Fault, Plugin, Setup};
+use sha2::{Digest, Sha256};
+use wasmtime::component::{InstancePre, Linker};
+use wasmtime::{Config, Engine};
+
+pub use contract::Manifest;
+pub use limits::{COMPONENT_BYTES, Limits};
+
+use cache::Cache;
+use guard::Guard;
+use instance::Instance;
+use pool::Pool;
+
+/// Receives a scorer's name and one line of its log. The line is untrusted text.
+pub type Log = Arc<dyn Fn(&str, &str) + Send + Sync>;
+
+/// How often the deadline is checked.
+const TICK: Duration = Duration::from_millis(20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot start the WebAssembly runtime: {0}")]
+    Runtime(String),
+    /// The bytes are not a plugin that this host can run.
+    #[error("{0}")]
+    NotAPlugin(String),
+    #[error("bad config: {0}")]
+    Config(String),
+    #[error("{during}: {fault}")]
+    Fault { during: &'static str, fault: Fault },
+}
+
+pub struct Sandbox {
+    engine: Engine,
+    linker: Linker<Guard>,
+    cache: Option<Cache>,
+    log: Log,
+}
+
+/// A compiled plugin, not yet configured.
+#[derive(Clone)]
+pub struct Component {
+    digest: String,
+    pre: InstancePre<Guard>,
+    log: Log,
+}
+
+/// `sha256:` and the hash of `bytes` in hex.
+pub fn digest(bytes: &[u8]) -> String {
+    format!("sha256:{}", hex(&Sha256::digest(bytes)))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Sandbox {
+    /// Compiled code is kept in `cache`, if one is given and only this user can write to it.
+    pub fn new(cache: Option<PathBuf>, log: Log) -> Result<Self, Error> {
+        let runtime = |error: wasmtime::Error| Error::Runtime(format!("{error:#}"));
+        let mut config = Config::new();
+        config
+            .consume_fuel(true)
+            .epoch_interruption(true)
+            .max_wasm_stack(limits::STACK_BYTES)
+            // The same inputs must give the same scores on any processor.
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true)
+            .wasm_memory64(false)
+            .wasm_backtrace_max_frames(None);
+        let engine = Engine::new(&config).map_err(runtime)?;
+
+        let weak = engine.weak();
+        let ticker = move || {
+            while weak.upgrade().inspect(Engine::increment_epoch).is_some() {
+                std::thread::sleep(TICK);
+            }
+        };
+        let spawned = std::thread::Builder::new().name("billet-deadline".into()).spawn(ticker);
+        spawned.map_err(|error| Error::Runtime(error.to_string()))?;
+
+        let mut linker = Linker::new(&engine);
+        guard::link(&mut linker).map_err(runtime)?;
+        let cache = cache.and_then(|folder| Cache::open(folder, &engine));
+        Ok(Self { engine, linker, cache, log })
+    }
+
+    pub fn compile(&self, bytes: &[u8]) -> Result<Component, Error> {
+        contract::check_bytes(bytes).map_err(Error::NotAPlugin)?;
+        let digest = digest(bytes);
+        let compiled = match self.cache.as_ref().and_then(|cache| cache.load(&self.engine, &digest))
+        {
+            Some(compiled) => compiled,
+            None => {
+                let compiled =
+                    wasmtime::component::Component::new(&self.engine, bytes).map_err(|error| {
+                        Error::NotAPlugin(format!(
+                            "the component is damaged or invalid: {}",
+                            error.root_cause()
+                        ))
+                    })?;
+                self.cache.iter().for_each(|cache| cache.store(&digest, &compiled));
+                compiled
+            }
+        };
+        contract::check_world(&self.engine, &compiled).map_err(Error::NotAPlugin)?;
+        let pre = self.linker.instantiate_pre(&compiled).map_err(|error| {
+            Error::NotAPlugin(format!(
+                "the component's imports do not match the contract: {error:#}"
+            ))
+        })?;
+        Ok(Component { digest, pre, log: self.log.clone() })
+    }
+}
+
+impl Component {
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// `name` labels its log lines.
+    pub fn describe(&self, name: &str, limits: Limits) -> Result<Manifest, Error> {
+        Instance::start(self, name, limits)?.describe()
+    }
+
+    /// Configures the component as the scorer `name`.
+    pub fn configure(
+        &self,
+        name: &str,
+        config_json: &str,
+        limits: Limits,
+    ) -> Result<(Setup, Box<dyn Plugin>), Error> {
+        let (setup, pool) = Pool::new(self.clone(), name, config_json, limits)?;
+        Ok((setup, Box::new(pool)))
+    }
+}

@@ -1,0 +1,64 @@
+//! A configured plugin: as many instances as there are callers at once.
+
+use std::sync::{Mutex, PoisonError};
+
+use billet_engine::plugin::{Batch, Fault, Plugin, Setup};
+
+use crate::instance::Instance;
+use crate::{Component, Error, Limits};
+
+pub struct Pool {
+    component: Component,
+    name: String,
+    config_json: String,
+    limits: Limits,
+    setup: Setup,
+    idle: Mutex<Vec<Instance>>,
+}
+
+impl Pool {
+    pub fn new(
+        component: Component,
+        name: &str,
+        config_json: &str,
+        limits: Limits,
+    ) -> Result<(Setup, Self), Error> {
+        let mut first = Instance::start(&component, name, limits)?;
+        let setup = first.configure(config_json)?;
+        let (name, config_json, idle) =
+            (name.to_owned(), config_json.to_owned(), Mutex::new(vec![first]));
+        Ok((setup.clone(), Self { component, name, config_json, limits, setup, idle }))
+    }
+
+    fn fresh(&self) -> Result<Instance, Fault> {
+        let started = Instance::start(&self.component, &self.name, self.limits)
+            .and_then(|mut instance| Ok((instance.configure(&self.config_json)?, instance)));
+        match started {
+            Ok((setup, instance)) if setup == self.setup => Ok(instance),
+            Ok(_) => Err(Fault::Broken(
+                "a new instance declared other inputs or another range".to_owned(),
+            )),
+            Err(Error::Fault { fault, .. }) => Err(fault),
+            Err(error) => Err(Fault::Broken(error.to_string())),
+        }
+    }
+
+    fn with<T>(&self, call: impl FnOnce(&mut Instance) -> Result<T, Fault>) -> Result<T, Fault> {
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let mut instance = idle.map_or_else(|| self.fresh(), Ok)?;
+        // After a fault the instance is dropped: a trap poisons it, and its memory goes back at once.
+        let reply = call(&mut instance)?;
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(instance);
+        Ok(reply)
+    }
+}
+
+impl Plugin for Pool {
+    fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault> {
+        self.with(|instance| instance.score(batch))
+    }
+
+    fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault> {
+        self.with(|instance| instance.explain(batch))
+    }
+}

@@ -1,0 +1,26 @@
+//! Build tasks. Run them with `cargo xtask`.
+
+mod plugins;
+mod toolchain;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Rebuild the components in plugins/dist with the pinned toolchain
+    Plugins {
+        /// Change nothing; fail if a component differs from its source
+        #[arg(long)]
+        check: bool,
+    },
+    /// Install the pinned toolchain if it is missing, and print its folder
+    Toolchain,
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Plugins { check } => plugins::rebuild(check),
+        Task::Toolchain => toolchain::ensure().map(|folder| println!("{}", folder.display())),
+    }
+}

@@ -1,0 +1,12 @@
+//! Black-box tests of the `billet` binary.
+
+mod bad_input;
+mod faults;
+mod filters;
+mod harness;
+mod manual;
+mod openb;
+mod out;
+mod scores;
+mod tables;
+mod why;

@@ -1,0 +1,49 @@
+//! The commands in the manual print what the manual shows.
+
+use crate::harness::{Desk, Run, billet, checkout};
+
+#[test]
+fn every_transcript_is_real() {
+    let pages =
+        std::fs::read_dir(checkout().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let mut checked = 0;
+    for page in pages.chain([checkout().join("README.md")]) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        for block in text.split("```console\n$ ").skip(1) {
+            let (command, shown) = block.split("```").next().unwrap().split_once('\n').unwrap();
+            let arguments = command
+                .strip_prefix("billet ")
+                .or(command.split_once(" -- ").map(|(_, rest)| rest));
+            let run = Run::of(billet(&checkout()).args(arguments.unwrap().split_whitespace()), "");
+            // A line of dots stands for output that the page leaves out.
+            let mut rest = run.stdout.as_str();
+            for part in shown.split("…\n") {
+                rest = rest
+                    .split_once(part)
+                    .unwrap_or_else(|| {
+                        panic!("{}: {command} prints:\n{}", page.display(), run.stdout)
+                    })
+                    .1;
+            }
+            checked += 1;
+        }
+    }
+    assert!(checked >= 3, "only {checked} transcripts were found");
+}
+
+#[test]
+fn a_long_run_is_summed_up_unless_each_decision_is_asked_for() {
+    let desk = Desk::new().with("f.yaml", "nodes: [{name: n, capacity: {cpu: 40}}]\nworkloads: [{name: w, count: 50, requests: {cpu: 1}}]");
+    let run = desk
+        .run("place f.yaml")
+        .exits(3)
+        .says("Placed 40 of 50 replicas on 1 node by policy default; 10 unplaced.");
+    assert!(
+        run.stdout.lines().count() < 15 && run.stderr.is_empty(),
+        "{}{}",
+        run.stdout,
+        run.stderr
+    );
+    run.says("100.0%").says("not enough cpu");
+    assert_eq!(desk.run("place f.yaml --explain 1").stdout.matches(" → n").count(), 40);
+}
