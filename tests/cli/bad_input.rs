@@ -100,6 +100,7 @@ fn a_bad_file_is_named() {
         (b"- name: a\n".to_vec(), "f:1: ", "expected a mapping with fields such as nodes"),
         (b"scorers: []\n".to_vec(), "f:1: ", "pass it with --policy"),
         (b"nodes: &a [*a]".to_vec(), "f:1: ", "alias"),
+        ("nodes:\n- name:\u{a0}a\n  status: down".into(), "f:3: ", "line 2 has a no-break space"),
         (bomb.into_bytes(), "f:", "aliases expand the file"),
         (tower.into_bytes(), "f:", "nesting is over the limit"),
         ("[".repeat(100_000).into_bytes(), "f:1: ", ""),

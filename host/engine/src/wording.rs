@@ -13,7 +13,7 @@ pub fn nearest<'a>(typed: &str, options: impl IntoIterator<Item = &'a str>) -> O
         .into_iter()
         .map(|option| (strsim::osa_distance(&typed, &option.to_lowercase()), option))
         .min()
-        .filter(|&(distance, _)| distance <= (typed.len() / 3).max(1))
+        .filter(|&(distance, _)| distance <= (typed.chars().count() / 3).max(1))
         .map(|(_, option)| option)
 }
 

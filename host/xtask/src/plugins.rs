@@ -83,7 +83,12 @@ fn flags(toolchain: &Path) -> anyhow::Result<Vec<String>> {
     };
     let registries = cargo_home.join("registry/src");
     let remap = |from: &Path, to: &str| format!("--remap-path-prefix={}={to}", from.display());
-    let mut flags = vec!["-Ctarget-feature=+simd128".to_owned(), remap(toolchain, "/rust")];
+    let mut flags = vec![
+        "-Ctarget-feature=+simd128".to_owned(),
+        // Fuel and the deadline are checked on every turn of a loop, so each turn should do more.
+        "-Cllvm-args=-force-vector-interleave=8".to_owned(),
+        remap(toolchain, "/rust"),
+    ];
     flags.extend(
         file_names(&registries)?
             .iter()

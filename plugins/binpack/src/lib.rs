@@ -1,9 +1,14 @@
 //! 100 × the mean utilisation after placing: fullest node first.
 
-use billet_sdk::{Node, Scorer, Setup};
+use billet_sdk::{Batch, Node, Scorer, Setup};
 use billet_utilisation::{Config, Utilisation};
 
 pub struct Binpack(Utilisation);
+
+#[inline]
+fn score(used: f64) -> f64 {
+    if used.is_nan() { 0.0 } else { used }
+}
 
 impl Scorer for Binpack {
     const NAME: &str = "binpack";
@@ -14,10 +19,12 @@ impl Scorer for Binpack {
         Utilisation::new(config, setup.range(0.0, 100.0)).map(Self)
     }
 
-    #[inline]
     fn score(&self, node: &Node) -> f64 {
-        let used = self.0.percent(node);
-        if used.is_nan() { 0.0 } else { used }
+        score(self.0.percent(node))
+    }
+
+    fn score_all(&self, batch: &Batch) -> Vec<f64> {
+        self.0.score_all(batch, score)
     }
 
     fn explain(&self, node: &Node) -> String {

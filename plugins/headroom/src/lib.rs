@@ -1,9 +1,14 @@
 //! 100 × the mean free share after placing: least loaded node first.
 
-use billet_sdk::{Node, Scorer, Setup};
+use billet_sdk::{Batch, Node, Scorer, Setup};
 use billet_utilisation::{Config, Utilisation};
 
 pub struct Headroom(Utilisation);
+
+#[inline]
+fn score(used: f64) -> f64 {
+    if used.is_nan() { 0.0 } else { 100.0 - used }
+}
 
 impl Scorer for Headroom {
     const NAME: &str = "headroom";
@@ -14,10 +19,12 @@ impl Scorer for Headroom {
         Utilisation::new(config, setup.range(0.0, 100.0)).map(Self)
     }
 
-    #[inline]
     fn score(&self, node: &Node) -> f64 {
-        let free = 100.0 - self.0.percent(node);
-        if free.is_nan() { 0.0 } else { free }
+        score(self.0.percent(node))
+    }
+
+    fn score_all(&self, batch: &Batch) -> Vec<f64> {
+        self.0.score_all(batch, score)
     }
 
     fn explain(&self, node: &Node) -> String {

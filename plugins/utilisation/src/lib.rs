@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use billet_sdk::{Node, Number, Setup, rounded};
+use billet_sdk::{Batch, Node, Number, Setup, rounded};
 
 #[derive(Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -24,10 +24,23 @@ impl Resource {
     /// Its weight in the mean, which is 0 where the node has none of it, and the share taken.
     #[inline]
     fn part(&self, node: &Node) -> (f64, f64) {
-        let capacity = node[self.capacity];
-        let share = ((node[self.used] + node[self.request]) / capacity).clamp(0.0, 1.0);
-        if capacity > 0.0 { (self.weight, share) } else { (0.0, 0.0) }
+        let (capacity, taken) = (node[self.capacity], node[self.used] + node[self.request]);
+        // Dividing in either case keeps the loop free of branches.
+        let (weight, capacity) = if capacity > 0.0 { (self.weight, capacity) } else { (0.0, 1.0) };
+        let share = taken / capacity;
+        (weight, if share > 1.0 { 1.0 } else { share })
     }
+}
+
+#[inline]
+fn add((weights, sum): (f64, f64), (weight, share): (f64, f64)) -> (f64, f64) {
+    (weights + weight, sum + weight * share)
+}
+
+#[inline]
+fn mean((weights, sum): (f64, f64)) -> f64 {
+    let percent = 100.0 * sum / weights;
+    if percent > 100.0 { 100.0 } else { percent }
 }
 
 pub struct Utilisation {
@@ -61,13 +74,22 @@ impl Utilisation {
     /// The weighted mean share taken, in percent; NaN if the node has none of the resources.
     #[inline]
     pub fn percent(&self, node: &Node) -> f64 {
-        let add = |(weights, sum): (f64, f64), resource: &Resource| {
-            let (weight, share) = resource.part(node);
-            (weights + weight, sum + weight * share)
-        };
-        let (weights, sum) =
-            self.requested(node).fold(self.always.iter().fold((0.0, 0.0), add), add);
-        (100.0 * sum / weights).clamp(0.0, 100.0)
+        mean(self.requested(node).fold(self.usual_parts(node), |sums, it| add(sums, it.part(node))))
+    }
+
+    #[inline]
+    fn usual_parts(&self, node: &Node) -> (f64, f64) {
+        let ((weight, share), memory) = (self.always[0].part(node), self.always[1].part(node));
+        add((weight, weight * share), memory)
+    }
+
+    /// `score` of every node's percentage. With no further resources, the loop compiles to SIMD.
+    #[inline]
+    pub fn score_all(&self, batch: &Batch, score: impl Fn(f64) -> f64) -> Vec<f64> {
+        if self.on_request.is_empty() {
+            return batch.map(|node| score(mean(self.usual_parts(node))));
+        }
+        batch.map(|node| score(self.percent(node)))
     }
 
     /// Each resource's percentage as `shown` turns it, such as `cpu 50%, memory 25% free`.

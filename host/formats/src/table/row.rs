@@ -44,10 +44,19 @@ impl Draft {
             gpu_milli: None,
         };
         let cells = columns.meanings.iter().zip(&sheet.header.cells).zip(&row.cells);
-        for ((meaning, header), text) in cells.filter(|(_, text)| !text.is_empty()) {
-            let doubt = draft.add(meaning, text, sheet.by_semicolons);
-            let doubt = doubt
-                .map_err(|cause| Problem::new(cause).under(format_args!("column {header}")))?;
+        for ((meaning, header), text) in cells {
+            let doubt = match meaning {
+                // A formula that was not exported leaves this, and 0 would fit anywhere.
+                Meaning::Keyed { field: "capacity" | "requests", key, .. } if text.is_empty() => {
+                    ["cpu", "memory"]
+                        .contains(&key.as_str())
+                        .then_some("an empty cpu or memory cell counts as 0")
+                }
+                _ if text.is_empty() => None,
+                _ => draft
+                    .add(meaning, text, sheet.by_semicolons)
+                    .map_err(|cause| Problem::new(cause).under(format_args!("column {header}")))?,
+            };
             if let Some(doubt) =
                 doubt.filter(|doubt| warnings.iter().all(|said| said.cause != *doubt))
             {

@@ -37,10 +37,23 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Node<'_>>, Problem> {
         alias_bytes_left: most,
     };
     let mut documents = Vec::new();
-    while let Some(document) = builder.node(0)? {
+    while let Some(document) = builder.node(0).map_err(|problem| with_hint(problem, text))? {
         documents.extend(Some(document.node).filter(|node| !node.is_null()));
     }
     Ok(documents)
+}
+
+/// Text pasted from a web page brings no-break spaces, which look like spaces and are not.
+fn with_hint(problem: Problem, text: &str) -> Problem {
+    let upto = text.lines().take(problem.line.unwrap_or(0) as usize);
+    match upto.enumerate().find(|(_, line)| line.contains(":\u{a0}") || line.starts_with('\u{a0}'))
+    {
+        Some((index, _)) => Problem {
+            cause: format!("{}; line {} has a no-break space", problem.cause, index + 1),
+            ..problem
+        },
+        None => problem,
+    }
 }
 
 impl<'a> Builder<'a> {
