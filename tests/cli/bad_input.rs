@@ -138,6 +138,7 @@ fn a_bad_policy_is_pointed_at() {
             "plugin: policy, config: {rules: [{attribute: a, operator: regexp, value: '(', weight: 1}]}",
             "bad regular expression",
         ),
+        ("plugin: thermal, sha256: abc", "it is pinned to sha256 abc"),
         ("plugin: ./missing.wasm", "cannot read"),
         ("plugin: ./f.yaml", "not a WebAssembly file"),
     ] {

@@ -1,6 +1,8 @@
 //! Black-box tests of the `billet` binary.
 
 mod bad_input;
+#[path = "../support/desk.rs"]
+mod desk;
 mod faults;
 mod filters;
 mod harness;

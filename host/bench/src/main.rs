@@ -105,7 +105,9 @@ impl Side {
         let mut answer =
             self.decisions.time(|| Placer::new(fleet, &self.policy, now).place([workload]));
         ensure!(answer.faults.is_empty(), "a scorer faulted: {:?}", answer.faults);
-        fleet.apply(Change::Release { workload: workload.to_owned(), replica: 0 }, now)?;
+        for allocation in fleet.allocations(workload).collect::<Vec<_>>() {
+            fleet.apply(Change::Release(allocation.removal("")), now)?;
+        }
         answer.placements.pop().ok_or_else(|| anyhow!("nothing was placed"))
     }
 }
@@ -118,8 +120,9 @@ fn main() -> anyhow::Result<()> {
         Catalog::new(Sandbox::new(None, Arc::new(|scorer, line| eprintln!("[{scorer}] {line}")))?);
     let sandboxed = Side::new(&spec, |scorer, config| {
         let component = catalog.builtin(&scorer.plugin)?;
-        component
-            .configure(scorer.name(), config, Limits::default())
+        let configured = component.configure(scorer.name(), config, Limits::default());
+        configured
+            .map(|(setup, pool)| (setup, Box::new(pool) as _))
             .map_err(|error| error.to_string())
     })?;
     let native = Side::new(&spec, |scorer, config| native::start(&scorer.plugin, config))?;

@@ -3,23 +3,30 @@
 //! **Internal to Billet:** this Rust API may change in any release.
 
 mod builtin;
+mod choice;
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use billet_engine::policy::{Policy, PolicyError, PolicySpec};
+use billet_engine::plugin::Plugin;
+use billet_engine::policy::{Policy, PolicyError, PolicySpec, ScorerSpec};
 use billet_engine::wording::unknown;
 use billet_formats::{PolicyFile, ReadError, Source};
-use billet_sandbox::{COMPONENT_BYTES, Component, Limits, Sandbox};
+use billet_sandbox::{COMPONENT_BYTES, Component, Limits, Pool, Sandbox};
 
 pub use builtin::{PLUGINS, PRESETS};
+pub use choice::Choice;
+
+/// Compiled components that are kept in memory for reuse, besides those that policies hold.
+const COMPILED: usize = 24;
 
 pub struct Catalog {
     sandbox: Sandbox,
-    compiled: Mutex<HashMap<String, Component>>,
+    /// The most recently used first.
+    compiled: Mutex<VecDeque<Component>>,
 }
 
 /// The policy file of a preset.
@@ -48,46 +55,46 @@ pub fn read_component(path: &Path) -> Result<Vec<u8>, String> {
     read.map(|_| bytes).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }
 
+/// The component of a built-in plugin.
+pub fn plugin(name: &str) -> Option<&'static [u8]> {
+    builtin::find(PLUGINS, name)
+}
+
 impl Catalog {
     pub fn new(sandbox: Sandbox) -> Self {
         Self { sandbox, compiled: Mutex::default() }
     }
 
-    pub fn builtin(&self, name: &str) -> Result<Component, String> {
-        let bytes = builtin::find(PLUGINS, name)
-            .ok_or_else(|| unknown("plugin", name, &builtin::names(PLUGINS)))?;
-        // Held while compiling, so that two callers do not both compile it.
-        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(component) = compiled.get(name) {
-            return Ok(component.clone());
-        }
-        let component = self.sandbox.compile(bytes).map_err(|error| error.to_string())?;
-        compiled.insert(name.to_owned(), component.clone());
+    pub fn compile(&self, bytes: &[u8]) -> Result<Component, String> {
+        let digest = billet_sandbox::digest(bytes);
+        let compiled = || self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = compiled().iter().find(|it| it.digest() == digest).cloned();
+        // The lock is not held meanwhile, so that a rollback does not wait on an upload.
+        let component = known
+            .map_or_else(|| self.sandbox.compile(bytes), Ok)
+            .map_err(|error| error.to_string())?;
+        let mut compiled = compiled();
+        compiled.retain(|it| it.digest() != digest);
+        compiled.push_front(component.clone());
+        compiled.truncate(COMPILED);
         Ok(component)
     }
 
-    /// Loads what `--policy` names: a preset, or else a file. `preset:NAME` is always a preset.
-    pub fn load(&self, choice: &str) -> Result<Policy, ReadError> {
-        let path = Path::new(choice);
-        let bare_word = choice != "-" && !choice.contains(['.', '/', '\\']);
-        let is_preset = builtin::find(PRESETS, choice).is_some() || (bare_word && !path.is_file());
-        let (name, file) = match choice.strip_prefix("preset:").or(is_preset.then_some(choice)) {
-            Some(name) => (name.to_owned(), preset(name)?),
-            None => (
-                path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
-                PolicyFile::parse(&Source::open(path)?)?,
-            ),
+    pub fn builtin(&self, name: &str) -> Result<Component, String> {
+        self.compile(plugin(name).ok_or_else(|| unknown("plugin", name, &builtin::names(PLUGINS)))?)
+    }
+
+    /// Loads a preset, or a policy file and the components that it names.
+    pub fn load(&self, choice: &Choice) -> Result<Policy, ReadError> {
+        let file = choice.read()?;
+        let find = |plugin: &str| match choice.component(plugin) {
+            Some(path) => {
+                self.compile(&read_component(&path)?).map_err(|cause| format!("{plugin}: {cause}"))
+            }
+            None => self.builtin(plugin),
         };
-        let folder = path.parent().unwrap_or(Path::new(""));
-        let find = |plugin: &str| match is_path(plugin) {
-            true => self
-                .sandbox
-                .compile(&read_component(&folder.join(plugin))?)
-                .map_err(|error| format!("{plugin}: {error}")),
-            false => self.builtin(plugin),
-        };
-        build(file.spec.name.as_deref().unwrap_or(&name), &file.spec, find)
-            .map_err(|error| file.locate(&error))
+        let name = file.spec.name.clone().unwrap_or_else(|| choice.name());
+        build(&name, &file.spec, find).map_err(|error| file.locate(&error))
     }
 }
 
@@ -95,7 +102,7 @@ impl Catalog {
 pub fn build(
     name: &str,
     spec: &PolicySpec,
-    mut find: impl FnMut(&str) -> Result<Component, String>,
+    find: impl Fn(&str) -> Result<Component, String>,
 ) -> Result<Policy, PolicyError> {
     spec.check()?;
     let found = spec
@@ -103,21 +110,46 @@ pub fn build(
         .iter()
         .enumerate()
         .map(|(index, it)| find(&it.plugin).map_err(|cause| spec.blame(index, cause)));
-    let components = found.collect::<Result<Vec<_>, _>>()?;
-    Policy::new(name.to_owned(), digest(spec, &components), spec, |index| {
-        let scorer = &spec.scorers[index];
-        components[index]
-            .configure(scorer.name(), &scorer.config.json(), Limits::default())
-            .map_err(|error| error.to_string())
-    })
+    assemble(name, spec, &found.collect::<Result<Vec<_>, _>>()?, |_, plugin| Box::new(plugin))
+}
+
+/// `components` has one for each scorer. `wrap` may put something around each configured plugin.
+pub fn assemble(
+    name: &str,
+    spec: &PolicySpec,
+    components: &[Component],
+    mut wrap: impl FnMut(&ScorerSpec, Pool) -> Box<dyn Plugin>,
+) -> Result<Policy, PolicyError> {
+    Policy::new(
+        name.to_owned(),
+        digest(spec, components.iter().map(Component::digest)),
+        spec,
+        |index| {
+            let (scorer, component) = (&spec.scorers[index], &components[index]);
+            let hash = component.digest().trim_start_matches("sha256:");
+            if let Some(pin) = scorer
+                .sha256
+                .as_ref()
+                .filter(|pin| !pin.trim_start_matches("sha256:").eq_ignore_ascii_case(hash))
+            {
+                return Err(format!("it is pinned to sha256 {pin}, but the component has {hash}"));
+            }
+            let configured =
+                component.configure(scorer.name(), &scorer.config.json(), Limits::default());
+            configured
+                .map(|(setup, plugin)| (setup, wrap(scorer, plugin)))
+                .map_err(|error| error.to_string())
+        },
+    )
 }
 
 /// Covers all that can change a decision, and not the policy's name or where its plugins were found.
-fn digest(spec: &PolicySpec, components: &[Component]) -> String {
+/// `plugins` has the digest of each scorer's component.
+pub fn digest<'a>(spec: &PolicySpec, plugins: impl Iterator<Item = &'a str>) -> String {
     let mut pinned = PolicySpec { name: None, ..spec.clone() };
-    for (scorer, component) in pinned.scorers.iter_mut().zip(components) {
-        scorer.name = Some(scorer.name().to_owned());
-        scorer.plugin = component.digest().to_owned();
+    for (scorer, plugin) in pinned.scorers.iter_mut().zip(plugins) {
+        (scorer.name, scorer.sha256) = (Some(scorer.name().to_owned()), None);
+        scorer.plugin = plugin.to_owned();
     }
     billet_sandbox::digest(serde_json::json!(pinned).to_string().as_bytes())
 }

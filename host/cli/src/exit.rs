@@ -19,7 +19,11 @@ pub enum Status {
 
 /// An error that the user can mend by asking differently.
 #[derive(Debug)]
-pub struct BadInput(pub String);
+struct BadInput(String);
+
+pub fn bad_input(cause: impl Into<String>) -> anyhow::Error {
+    BadInput(cause.into()).into()
+}
 
 impl std::fmt::Display for BadInput {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {

@@ -1,28 +1,29 @@
 //! The files, policy and time that a command works from.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
 
-use billet_catalog::Catalog;
+use billet_catalog::{Catalog, Choice};
 use billet_engine::policy::Policy;
-use billet_engine::{Fleet, Timestamp};
+use billet_engine::spec::{FleetSpec, WorkloadSpec};
+use billet_engine::{Fleet, Placer, Timestamp};
 use billet_formats::{FleetReader, Source};
-use billet_sandbox::Sandbox;
+use billet_sandbox::{Log, Sandbox};
 use etcetera::BaseStrategy;
 
-use crate::exit::BadInput;
+use crate::exit::bad_input;
 use crate::output;
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Fleet files in YAML, JSON or CSV, merged in any order; - is standard input
-    #[arg(value_name = "FILE", required = true)]
+    /// Fleet files in YAML, JSON or CSV, merged in any order; - is standard input. With --server, workloads only
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A preset (default, cool, binpack, headroom) or a policy file
-    #[arg(long, value_name = "NAME|FILE", default_value = "default")]
-    policy: String,
+    /// A preset (default, cool, binpack, headroom) or a policy file. With --server, a policy's name
+    #[arg(long, value_name = "NAME|FILE")]
+    pub policy: Option<String>,
     /// The time to decide at, such as 2026-01-05T10:00:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     now: Option<Timestamp>,
@@ -30,35 +31,89 @@ pub struct Args {
 
 pub struct Inputs {
     pub fleet: Fleet,
-    pub policy: Policy,
-    pub now: Timestamp,
     /// What was guessed at in reading the files.
     pub warnings: Vec<String>,
+    policy: Policy,
+    /// The presets that workloads name.
+    named: BTreeMap<String, Policy>,
+    now: Timestamp,
+}
+
+impl Inputs {
+    pub fn placer(&mut self) -> Placer<'_> {
+        let placer = Placer::new(&mut self.fleet, &self.policy, self.now);
+        self.named.iter().fold(placer, |placer, (name, policy)| placer.knowing(name, policy))
+    }
 }
 
 impl Args {
     pub fn load(&self) -> anyhow::Result<Inputs> {
-        let named = self.files.iter().map(PathBuf::as_path).chain([Path::new(&self.policy)]);
-        if named.filter(|&path| path == Path::new("-")).count() > 1 {
-            return Err(BadInput("standard input (-) can be read only once".to_owned()).into());
+        if self.files.is_empty() {
+            return Err(bad_input("name at least one fleet file, or a --server"));
         }
-        let now = self.now.unwrap_or_else(clock);
-        let mut reader = FleetReader::default();
-        for path in &self.files {
-            reader.add(&Source::open(path)?)?;
+        let choice = Choice::of(self.policy.as_deref().unwrap_or("default"));
+        once_from_stdin(self.files.iter().map(PathBuf::as_path).chain(choice.path()))?;
+        let now = self.now.unwrap_or_else(billet_server::now);
+        let (fleet, warnings) = read(&self.files)?.finish(now)?;
+
+        let (catalog, mut named) = (catalog(Arc::new(output::plugin_log))?, BTreeMap::new());
+        for name in fleet.workload_specs().filter_map(|workload| workload.policy.as_ref()) {
+            // Never a file: a fleet must not be able to make Billet run a component.
+            let preset = name.strip_prefix("preset:").unwrap_or(name);
+            if !named.contains_key(name)
+                && billet_catalog::PRESETS.iter().any(|(known, _)| *known == preset)
+            {
+                named.insert(name.clone(), catalog.load(&Choice::Preset(preset.to_owned()))?);
+            }
         }
-        let (fleet, warnings) = reader.finish(now)?;
-        Ok(Inputs { fleet, policy: catalog()?.load(&self.policy)?, now, warnings })
+        Ok(Inputs { fleet, warnings, policy: catalog.load(&choice)?, named, now })
+    }
+
+    /// The workloads to ask a server about.
+    pub fn for_server(&self) -> anyhow::Result<Vec<WorkloadSpec>> {
+        if self.now.is_some() {
+            return Err(bad_input(
+                "a server decides by its own clock, so --now cannot be used with --server",
+            ));
+        }
+        workloads_only(entries(&self.files)?)
     }
 }
 
-fn clock() -> Timestamp {
-    let since = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Timestamp::from_unix_ms(since.as_millis() as i64)
+pub fn workloads_only(spec: FleetSpec) -> anyhow::Result<Vec<WorkloadSpec>> {
+    if !(spec.nodes.is_empty() && spec.allocations.is_empty() && spec.profiles.is_empty()) {
+        return Err(bad_input(
+            "a server uses its own fleet, so the files may hold only workloads; to work from files alone, leave out --server and BILLET_SERVER",
+        ));
+    }
+    Ok(spec.workloads)
 }
 
-fn catalog() -> anyhow::Result<Catalog> {
-    Ok(Catalog::new(Sandbox::new(cache_folder(), Arc::new(output::plugin_log))?))
+fn once_from_stdin<'a>(paths: impl Iterator<Item = &'a Path>) -> anyhow::Result<()> {
+    match paths.filter(|&path| path == Path::new("-")).count() {
+        0 | 1 => Ok(()),
+        _ => Err(bad_input("standard input (-) can be read only once")),
+    }
+}
+
+pub fn read(files: &[PathBuf]) -> anyhow::Result<FleetReader> {
+    once_from_stdin(files.iter().map(PathBuf::as_path))?;
+    let mut reader = FleetReader::default();
+    for path in files {
+        reader.add(&Source::open(path)?)?;
+    }
+    Ok(reader)
+}
+
+/// The files' entries as written. Warnings about them are printed.
+pub fn entries(files: &[PathBuf]) -> anyhow::Result<FleetSpec> {
+    let (spec, warnings) = read(files)?.into_spec()?;
+    warnings.iter().for_each(|warning| output::warning(warning));
+    Ok(spec)
+}
+
+pub fn catalog(log: Log) -> anyhow::Result<Catalog> {
+    Ok(Catalog::new(Sandbox::new(cache_folder(), log)?))
 }
 
 /// An empty `BILLET_CACHE` turns the cache off.

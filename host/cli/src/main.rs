@@ -4,27 +4,71 @@ mod exit;
 mod inputs;
 mod output;
 mod place;
+mod remote;
 mod render;
+mod serve;
 mod why;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
+
+use remote::{backup, decision, node, plugin, policy, workload};
 
 /// Places workloads on nodes through sandboxed scorers, and explains every decision
 #[derive(Parser)]
 #[command(name = "billet", version, after_help = exit::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    shared: remote::Shared,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Place every replica that is missing, and say why each went where it did
     #[command(after_help = exit::HELP)]
     Place(place::Args),
     /// Say why one node won, lost or was refused for a workload
     Why(why::Args),
+    /// Run the placement service
+    Serve(serve::Args),
+    /// List, add, cordon and remove a server's nodes
+    #[command(subcommand)]
+    Node(node::Command),
+    /// Declare, scale and delete a server's workloads
+    #[command(subcommand)]
+    Workload(workload::Command),
+    /// Read one of a server's past decisions, or list them
+    Decision(decision::Args),
+    /// Check, compare, shadow, apply and roll back policies
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// List and upload plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Write a server's fleet as a fleet file
+    Export(backup::Export),
+    /// Save everything that a server holds to a file
+    Backup(backup::Backup),
+    /// Replace everything that a server holds with a backup
+    Restore(backup::Restore),
 }
 
 fn main() -> ExitCode {
-    exit::report(match Command::parse() {
-        Command::Place(args) => place::run(args),
-        Command::Why(args) => why::run(args),
+    let Cli { command, shared } = Cli::parse();
+    exit::report(match command {
+        Command::Place(args) => place::run(args, &shared),
+        Command::Why(args) => why::run(args, &shared),
+        Command::Serve(args) => serve::run(args),
+        Command::Node(command) => node::run(command, &shared),
+        Command::Workload(command) => workload::run(command, &shared),
+        Command::Decision(args) => decision::run(args, &shared),
+        Command::Policy(command) => policy::run(command, &shared),
+        Command::Plugin(command) => plugin::run(command, &shared),
+        Command::Export(args) => backup::export(args, &shared),
+        Command::Backup(args) => backup::backup(args, &shared),
+        Command::Restore(args) => backup::restore(args, &shared),
     })
 }

@@ -20,10 +20,22 @@ pub fn text(render: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Re
     unless_closed(render(&mut out).and_then(|()| out.flush()))
 }
 
-pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+pub fn line(line: &str) -> anyhow::Result<()> {
+    text(|out| writeln!(out, "{}", plain(line)))
+}
+
+/// Bytes for programs, exactly as written.
+pub fn data(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let written = serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from);
-    unless_closed(written.and_then(|()| writeln!(out)).and_then(|()| out.flush()))
+    unless_closed(write(&mut out).and_then(|()| out.flush()))
+}
+
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    data(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)
+            .map_err(io::Error::from)
+            .and_then(|()| writeln!(out))
+    })
 }
 
 fn note(style: anstyle::Style, label: &str, message: &str) {

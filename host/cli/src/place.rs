@@ -1,15 +1,16 @@
 //! `billet place`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use billet_engine::answer::Answer;
-use billet_engine::{Explain, Placer};
+use billet_engine::answer::{Answer, Progress};
+use billet_engine::{Explain, Fleet};
 use billet_formats::Format;
 use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
 
-use crate::exit::{BadInput, Status};
-use crate::inputs::{self, Inputs};
-use crate::{output, render};
+use crate::exit::{Status, bad_input};
+use crate::remote::Shared;
+use crate::{inputs, output, render};
 
 /// A run with more replicas than this is summed up, unless `--explain` asks for each.
 const LONG_RUN: usize = 20;
@@ -18,68 +19,126 @@ const LONG_RUN: usize = 20;
 pub struct Args {
     #[command(flatten)]
     inputs: inputs::Args,
-    /// Candidates to show for each replica; `all` adds every refused node [default: 5]
-    #[arg(long, value_name = "N|all")]
-    explain: Option<Explain>,
+    #[command(flatten)]
+    detail: Detail,
     /// Write the resulting fleet here: JSON if the name ends in .json, else YAML
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// Print the answer as JSON
-    #[arg(long)]
-    json: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Status> {
-    let out = args.out.as_deref().map(|path| match Format::of(path) {
-        Some(format) if path.as_os_str() != "-" => Ok((path, format)),
-        _ => Err(BadInput(format!(
-            "--out writes a YAML or JSON file, which {} is not",
-            path.display()
-        ))),
-    });
-    let out = out.transpose()?;
-    let Inputs { mut fleet, policy, now, mut warnings } = args.inputs.load()?;
+#[derive(clap::Args)]
+pub struct Detail {
+    /// Candidates to show for each replica; `all` adds every refused node [default: 5]
+    #[arg(long, value_name = "N|all")]
+    pub explain: Option<Explain>,
+}
 
-    let replicas = fleet.missing_replicas();
-    let summed_up = replicas > LONG_RUN && args.explain.is_none() && !args.json;
-    let explain = if summed_up { Explain::Best(0) } else { args.explain.unwrap_or_default() };
+impl Detail {
+    fn sums_up(&self, replicas: usize, shared: &Shared) -> bool {
+        replicas > LONG_RUN && self.explain.is_none() && !shared.json
+    }
+
+    /// Prints an answer, and gives the exit status that it calls for. `fleet` is the resulting one, if at hand.
+    pub fn show(
+        &self,
+        answer: &Answer,
+        fleet: Option<&Fleet>,
+        shared: &Shared,
+    ) -> anyhow::Result<Status> {
+        self.print(
+            answer,
+            fleet,
+            shared,
+            self.sums_up(answer.placements.len() + answer.unplaced.len(), shared),
+        )
+    }
+
+    fn print(
+        &self,
+        answer: &Answer,
+        fleet: Option<&Fleet>,
+        shared: &Shared,
+        summed_up: bool,
+    ) -> anyhow::Result<Status> {
+        if shared.json {
+            output::json(answer)?;
+        } else {
+            output::text(|out| match summed_up {
+                true => render::summary(out, answer, fleet),
+                false => render::decisions(out, answer),
+            })?;
+            answer.warnings.iter().for_each(|warning| output::warning(warning));
+            answer.faults.iter().for_each(|fault| output::warning(&render::fault(fault)));
+        }
+        if let Some(scorer) =
+            answer.unplaced.iter().find_map(|unplaced| unplaced.failed_by.as_ref())
+        {
+            output::error(&format!("scorer {scorer:?} faulted, and its on_fault is fail"));
+        }
+        Ok(status(answer))
+    }
+}
+
+pub fn out_format(path: &Path) -> anyhow::Result<Format> {
+    let format = Format::of(path).filter(|_| path.as_os_str() != "-");
+    format.ok_or_else(|| {
+        bad_input(format!("--out writes a YAML or JSON file, which {} is not", path.display()))
+    })
+}
+
+pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
+    if shared.has_server() {
+        return ask_server(&args, shared);
+    }
+    let out = args.out.as_deref().map(|path| anyhow::Ok((path, out_format(path)?))).transpose()?;
+    let mut inputs = args.inputs.load()?;
+
+    let replicas = inputs.fleet.missing_replicas();
+    let summed_up = args.detail.sums_up(replicas, shared);
+    let explain =
+        if summed_up { Explain::Best(0) } else { args.detail.explain.unwrap_or_default() };
     let bar = progress_bar(replicas)?;
-    let mut tick = || bar.inc(1);
-    let mut answer =
-        Placer::new(&mut fleet, &policy, now).explaining(explain).reporting(&mut tick).place_all();
+    let mut tick = || {
+        bar.inc(1);
+        true
+    };
+    let mut answer = inputs.placer().explaining(explain).watched(&mut tick).place_all();
     bar.finish_and_clear();
-    warnings.append(&mut answer.warnings);
-    answer.warnings = warnings;
+    answer.warnings.splice(..0, inputs.warnings);
 
     // Saved before anything is printed, so that a reader who stops early does not lose the file.
-    let status = status(&answer);
-    if let Some((path, format)) = out.filter(|_| status != Status::Failed) {
-        billet_formats::save(path, |file| format.write(&fleet.to_spec(), file))?;
+    match out {
+        Some((path, _)) if status(&answer) == Status::Failed => {
+            answer.warnings.push(format!("{} was not written", path.display()))
+        }
+        Some((path, format)) => {
+            billet_formats::save(path, |file| format.write(&inputs.fleet.to_spec(), file))?
+        }
+        None => {}
     }
-    if args.json {
-        output::json(&answer)?;
-    } else {
-        output::text(|out| match summed_up {
-            true => render::summary(out, &answer, &fleet),
-            false => render::decisions(out, &answer),
-        })?;
-        answer.warnings.iter().for_each(|warning| output::warning(warning));
-        answer.faults.iter().for_each(|fault| output::warning(&render::fault(fault)));
-    }
-    if let Some(scorer) = answer.unplaced.iter().find_map(|unplaced| unplaced.failed_by.as_ref()) {
-        let unsaved = out.map(|(path, _)| format!("; {} was not written", path.display()));
-        output::error(&format!(
-            "scorer {scorer:?} faulted, and its on_fault is fail{}",
-            unsaved.unwrap_or_default()
+    args.detail.print(&answer, Some(&inputs.fleet), shared, summed_up)
+}
+
+fn ask_server(args: &Args, shared: &Shared) -> anyhow::Result<Status> {
+    if args.out.is_some() {
+        return Err(bad_input(
+            "with --server nothing changes, so there is no --out; see billet export",
         ));
     }
-    Ok(status)
+    let explain = args.detail.explain.map(|explain| explain.to_string());
+    let body = json!({"workloads": args.inputs.for_server()?, "policy": args.inputs.policy, "explain": explain});
+    args.detail.show(&shared.client()?.post("/v1/placements").json(&body)?, None, shared)
 }
 
 fn status(answer: &Answer) -> Status {
     match &answer.unplaced {
         unplaced if unplaced.iter().any(|it| it.failed_by.is_some()) => Status::Failed,
-        unplaced if unplaced.is_empty() => Status::Done,
+        unplaced
+            if unplaced.is_empty()
+                && answer.workloads.iter().all(|it| it.status != Progress::Refused) =>
+        {
+            Status::Done
+        }
         _ => Status::Unplaced,
     }
 }

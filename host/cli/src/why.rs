@@ -1,11 +1,11 @@
 //! `billet why`.
 
-use billet_engine::Placer;
-use billet_engine::why::Standing;
+use billet_engine::why::{Standing, Why};
+use serde_json::json;
 
-use crate::exit::{BadInput, Status};
-use crate::inputs::{self, Inputs};
-use crate::{output, render};
+use crate::exit::{Status, bad_input};
+use crate::remote::Shared;
+use crate::{inputs, output, render};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,21 +18,30 @@ pub struct Args {
     /// The replica to ask about [default: one that the node gets, else the first to be placed]
     #[arg(long, value_name = "N")]
     replica: Option<u32>,
-    /// Print the answer as JSON
-    #[arg(long)]
-    json: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Status> {
-    let Inputs { mut fleet, policy, now, warnings } = args.inputs.load()?;
-    let why = Placer::new(&mut fleet, &policy, now).why(&args.workload, &args.node, args.replica);
-    let why = why.map_err(|error| BadInput(error.to_string()))?;
-    if args.json {
+pub fn run(
+    Args { workload, node, inputs, replica }: Args,
+    shared: &Shared,
+) -> anyhow::Result<Status> {
+    let why: Why = if shared.has_server() {
+        let body = json!({"workload": workload, "node": node, "replica": replica, "workloads": inputs.for_server()?, "policy": inputs.policy});
+        shared.client()?.post("/v1/why").json(&body)?
+    } else {
+        let mut inputs = inputs.load()?;
+        inputs.warnings.iter().for_each(|warning| output::warning(warning));
+        let all = inputs.fleet.clone();
+        let beside = all.workload_specs().map(|spec| spec.name.as_str());
+        inputs
+            .placer()
+            .why(beside, &workload, &node, replica)
+            .map_err(|error| bad_input(error.to_string()))?
+    };
+    if shared.json {
         output::json(&why)?;
     } else {
         output::text(|out| render::why(out, &why))?;
         why.faults.iter().for_each(|fault| output::warning(&render::fault(fault)));
     }
-    warnings.iter().for_each(|warning| output::warning(warning));
     Ok(if why.outcome == Standing::Failed { Status::Failed } else { Status::Done })
 }

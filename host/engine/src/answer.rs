@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fleet::NodeId;
 use crate::spec::Devices;
 use crate::{Fleet, limits};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
+    /// From a server: of the state that it answered from, or that it committed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
     pub policy: PolicyId,
     /// New allocations only, in the order decided.
     pub placements: Vec<Placement>,
@@ -20,14 +24,23 @@ pub struct Answer {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyId {
     pub name: String,
     pub digest: String,
+    /// For a policy that a server stores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Placement {
+    /// Of the decision, once a server has committed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// Where that is not the answer's policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<PolicyId>,
     pub workload: String,
     pub replica: u32,
     pub node: String,
@@ -47,7 +60,7 @@ pub struct Placement {
     pub verdicts: Vec<Verdict>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Candidate {
     pub node: String,
     /// The sum of the points, in order.
@@ -55,7 +68,7 @@ pub struct Candidate {
     pub scores: Vec<Score>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Score {
     pub scorer: String,
     /// `None` if the plugin could not tell.
@@ -69,7 +82,7 @@ pub struct Score {
 }
 
 /// The nodes that were refused for one reason.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Rejection {
     pub code: Code,
     pub reason: String,
@@ -78,7 +91,7 @@ pub struct Rejection {
     pub nodes: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     Down,
@@ -96,20 +109,20 @@ pub enum Code {
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     pub node: String,
     pub refusals: Vec<Refusal>,
 }
 
 /// One reason why one node was refused.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Refusal {
     pub code: Code,
     pub reason: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Unplaced {
     pub workload: String,
     pub replica: u32,
@@ -123,7 +136,7 @@ pub struct Unplaced {
     pub verdicts: Vec<Verdict>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Removal {
     pub workload: String,
     pub replica: u32,
@@ -131,7 +144,7 @@ pub struct Removal {
     pub reason: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WorkloadReport {
     pub name: String,
     pub status: Progress,
@@ -141,19 +154,62 @@ pub struct WorkloadReport {
     pub nodes: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
     Placed,
     Partial,
     Pending,
+    /// It could not be placed whole, and so was not declared.
+    Refused,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FaultReport {
     pub scorer: String,
     pub error: String,
     pub count: usize,
+}
+
+impl Answer {
+    /// Whether every workload has what it needs.
+    pub fn is_whole(&self) -> bool {
+        self.workloads.iter().all(|report| report.status == Progress::Placed)
+    }
+}
+
+impl Placement {
+    /// A copy whose size does not grow with the fleet, for keeping.
+    pub fn abridged(&self) -> Self {
+        let Self {
+            id,
+            policy,
+            workload,
+            replica,
+            node,
+            total,
+            devices,
+            feasible,
+            candidates,
+            rejected,
+            skipped,
+            verdicts: _,
+        } = self;
+        Self {
+            id: id.clone(),
+            policy: policy.clone(),
+            workload: workload.clone(),
+            replica: *replica,
+            node: node.clone(),
+            total: *total,
+            devices: devices.clone(),
+            feasible: *feasible,
+            candidates: candidates.iter().take(limits::CANDIDATES_KEPT).cloned().collect(),
+            rejected: rejected.clone(),
+            skipped: skipped.clone(),
+            verdicts: Vec::new(),
+        }
+    }
 }
 
 impl Rejection {

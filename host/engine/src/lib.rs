@@ -22,6 +22,7 @@ mod quantity;
 mod report;
 mod scalar;
 mod scene;
+mod schema;
 mod time;
 mod topology;
 mod warnings;

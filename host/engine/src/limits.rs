@@ -21,6 +21,8 @@ pub const WEIGHT: f64 = 1e6;
 pub const SCORE: f64 = 1e15;
 
 pub const NODES_PER_REJECTION: usize = 10;
+/// In a decision that is stored.
+pub const CANDIDATES_KEPT: usize = 10;
 /// Longer text from a plugin is cut.
 pub const PLUGIN_TEXT_BYTES: usize = 1024;
 /// Different faults kept in one answer, for each scorer.
@@ -29,7 +31,7 @@ pub const FAULTS_PER_SCORER: usize = 10;
 pub const EXHAUSTIONS: u32 = 3;
 
 /// Refuses `count` things if there may only be `limit`.
-pub(crate) fn at_most(count: usize, limit: usize, things: &str) -> Result<(), String> {
+pub fn at_most(count: usize, limit: usize, things: &str) -> Result<(), String> {
     if count > limit {
         return Err(format!("{count} {things} is over the limit of {limit}"));
     }

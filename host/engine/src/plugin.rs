@@ -6,6 +6,28 @@ pub trait Plugin: Send + Sync {
     fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault>;
     /// One sentence per row.
     fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault>;
+    /// Told how each call went, once its reply has been held to the contract.
+    fn judged(&self, _call: Call, _fault: Option<&Fault>) {}
+}
+
+impl<P: Plugin> Plugin for std::sync::Arc<P> {
+    fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault> {
+        P::score(self, batch)
+    }
+
+    fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault> {
+        P::explain(self, batch)
+    }
+
+    fn judged(&self, call: Call, fault: Option<&Fault>) {
+        P::judged(self, call, fault);
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Score,
+    Explain,
 }
 
 /// What a configured plugin reads, and what it may answer.
@@ -27,6 +49,9 @@ pub enum Fault {
     /// It trapped, returned an error or broke the contract.
     #[error("{0}")]
     Broken(String),
+    /// It was not called, because of its earlier faults.
+    #[error("{0}")]
+    Suspended(String),
 }
 
 /// One row per candidate node; one column per input.

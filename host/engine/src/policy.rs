@@ -1,10 +1,13 @@
 //! A policy: which scorers run, and how much each counts.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::answer::PolicyId;
 use crate::input::Input;
 use crate::plugin::{Plugin, Setup};
 use crate::scalar::{OneOr, one_or, parsed};
@@ -13,7 +16,7 @@ use crate::wording::clipped;
 use crate::{Span, limits};
 
 /// A policy as it is written.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PolicySpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -23,10 +26,13 @@ pub struct PolicySpec {
     pub scorers: Vec<ScorerSpec>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScorerSpec {
     pub plugin: String,
+    /// The policy is refused unless the component has this hash.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sha256: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     #[serde(default = "one")]
@@ -45,7 +51,7 @@ fn one() -> f64 {
 
 /// A plugin's settings, which only the plugin can judge. Readers that otherwise keep scalars as
 /// typed know this struct by its name, and give it numbers and booleans.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Config(pub serde_json::Map<String, serde_json::Value>);
 
 impl Config {
@@ -64,7 +70,7 @@ pub enum Unknown {
     Score(f64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnFault {
     Skip,
@@ -85,12 +91,12 @@ impl MetricAges {
     }
 }
 
-/// A policy that is ready to decide.
+/// A policy that is ready to decide. Its clones share its plugins.
+#[derive(Clone)]
 pub struct Policy {
-    pub name: String,
-    pub digest: String,
+    pub id: PolicyId,
     pub(crate) max_metric_age: MetricAges,
-    pub(crate) scorers: Vec<Scorer>,
+    pub(crate) scorers: Arc<[Scorer]>,
 }
 
 pub(crate) struct Scorer {
@@ -172,7 +178,11 @@ impl Policy {
             started.map_err(|cause| spec.blame(index, cause))
         });
         let scorers = scorers.collect::<Result<_, _>>()?;
-        Ok(Self { name, digest, max_metric_age: spec.max_metric_age.clone(), scorers })
+        Ok(Self {
+            id: PolicyId { name, digest, version: None },
+            max_metric_age: spec.max_metric_age.clone(),
+            scorers,
+        })
     }
 }
 

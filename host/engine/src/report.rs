@@ -6,17 +6,25 @@ use crate::spec::WorkloadSpec;
 use crate::wording::{counted, some_of};
 use crate::{Fleet, Quantity};
 
+impl Fleet {
+    /// Where a workload stands, without asking why.
+    pub fn report(&self, workload: &str) -> Option<WorkloadReport> {
+        self.workloads().get(workload).map(|workload| on(self, workload, None))
+    }
+}
+
 /// `shortfall` says why the workload is not whole.
 pub(crate) fn on(fleet: &Fleet, workload: &Workload, shortfall: Option<&str>) -> WorkloadReport {
     let placed = workload.replicas.len();
-    let status = match (shortfall, placed) {
-        (None, _) => Progress::Placed,
-        (Some(_), 0) => Progress::Pending,
-        (Some(_), _) => Progress::Partial,
+    let status = match placed {
+        _ if workload.is_whole() && shortfall.is_none() => Progress::Placed,
+        0 => Progress::Pending,
+        _ => Progress::Partial,
     };
-    let progress = match workload.spec.count() {
-        Some(count) => format!("{placed} of {count} placed"),
-        None => format!("on {placed} of {}", counted(fleet.node_count(), "node")),
+    let progress = match (workload.spec.count(), &workload.spec.source) {
+        (Some(count), _) => format!("{placed} of {count} placed"),
+        (None, Some(source)) => format!("{placed} placed by {source}"),
+        (None, None) => format!("on {placed} of {}", counted(fleet.node_count(), "node")),
     };
     WorkloadReport {
         name: workload.spec.name.clone(),

@@ -58,7 +58,13 @@ impl<'a> Scene<'a> {
     }
 
     pub fn set(&self, key: &str, node: NodeId) -> &'a [String] {
-        self.fleet.node(node).spec.sets.get(key).map_or(&[], Vec::as_slice)
+        self.fleet
+            .node(node)
+            .spec
+            .sets
+            .as_ref()
+            .and_then(|sets| sets.get(key))
+            .map_or(&[], Vec::as_slice)
     }
 
     pub fn passing(&self, condition: &Condition) -> Arc<NodeSet> {

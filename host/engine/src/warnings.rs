@@ -23,7 +23,7 @@ pub(crate) fn about<'a>(
 ) -> Vec<String> {
     // Each metric in use, and a scorer whose vetoes may rest on it.
     let mut metrics = BTreeMap::<&str, Option<&str>>::new();
-    for scorer in &policy.scorers {
+    for scorer in policy.scorers.iter() {
         for input in &scorer.inputs {
             if let Input::Node(input) = input
                 && let Some(metric) = input.metric()
@@ -168,13 +168,15 @@ pub(crate) fn about_system(workload: &Workload, last: &Unplaced) -> Option<Strin
     (count > 0).then(|| format!("system workload {name:?} does not fit on {nodes}"))
 }
 
-/// Nodes whose existing allocations take more than they have.
-pub(crate) fn about_capacity(fleet: &Fleet) -> Option<String> {
-    let overbooked = fleet.nodes_by_name().filter_map(|node| {
-        let account = node.ledger.accounts().iter().find(|account| account.is_overbooked())?;
-        Some(format!("{} ({})", node.spec.name, account.resource))
-    });
-    let overbooked: Vec<String> = overbooked.collect();
-    let nodes = some_of(overbooked.iter().take(5), overbooked.len());
-    (!overbooked.is_empty()).then(|| format!("existing allocations overbook {nodes}"))
+impl Fleet {
+    /// A warning about those of `nodes` whose allocations take more than they have.
+    pub fn overbooking<'a>(&self, nodes: impl IntoIterator<Item = &'a str>) -> Option<String> {
+        let overbooked = nodes.into_iter().filter_map(|name| {
+            let accounts = self.node(self.node_id(name)?).ledger.accounts();
+            Some(format!("{name} ({})", accounts.iter().find(|it| it.is_overbooked())?.resource))
+        });
+        let overbooked: Vec<String> = overbooked.collect();
+        let nodes = some_of(overbooked.iter().take(5), overbooked.len());
+        (!overbooked.is_empty()).then(|| format!("existing allocations overbook {nodes}"))
+    }
 }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::answer::{Candidate, FaultReport, PolicyId, Refusal};
+use crate::answer::{Candidate, FaultReport, PolicyId, Refusal, Removal};
 use crate::decision::{Decision, Panel};
 use crate::fleet::NodeId;
 use crate::spec::{Kind, WorkloadSpec};
-use crate::{Change, ChangeError, Explain, Placer, limits};
+use crate::{ChangeError, Explain, Placer, limits};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Why {
     pub policy: PolicyId,
     pub workload: String,
@@ -37,7 +38,7 @@ pub struct Why {
     pub faults: Vec<FaultReport>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Won,
@@ -47,14 +48,14 @@ pub enum Standing {
     Failed,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     pub scorer: String,
     /// The node's points less the rival's.
     pub points: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WeightChange {
     pub scorer: String,
     pub from: f64,
@@ -62,17 +63,24 @@ pub struct WeightChange {
 }
 
 impl Placer<'_> {
-    /// Runs the pass as far as `workload`, and looks at `node` in one of its decisions: that of
-    /// `replica`, else one that the node won, else the first.
-    pub fn why(self, workload: &str, node: &str, replica: Option<u32>) -> Result<Why, ChangeError> {
+    /// Runs a pass over `workload` and those `beside` it as far as `workload`, and looks at `node`
+    /// in one of its decisions: that of `replica`, else one that the node won, else the first.
+    pub fn why<'n>(
+        self,
+        beside: impl IntoIterator<Item = &'n str>,
+        workload: &'n str,
+        node: &str,
+        replica: Option<u32>,
+    ) -> Result<Why, ChangeError> {
         let spec = self.fleet.require_workload(workload)?.spec.clone();
         let node = self.fleet.require_node(node)?;
         let mut placer = self.explaining(Explain::Best(0));
-        let everything = placer.fleet.workloads().all().map(|it| it.spec.clone()).collect();
-        for earlier in placer.line_up(everything).iter().take_while(|it| it.name != workload) {
+        let workloads = placer.specs(beside.into_iter().chain([workload]));
+        for earlier in placer.line_up(workloads).iter().take_while(|it| it.name != workload) {
             placer.fill(earlier);
         }
-        placer.panel.faults.clear();
+        placer.turn_to(&spec);
+        placer.panel().faults.clear();
 
         let placed = placer.workload(&spec);
         let here = placed.replicas.iter().find(|&&(_, on)| on == node);
@@ -84,8 +92,14 @@ impl Placer<'_> {
         };
         let why = match existing.copied() {
             Some((replica, runs_on)) => {
-                placer.commit(Change::Release { workload: workload.to_owned(), replica });
-                let runs_on = Some(placer.fleet.name(runs_on).to_owned());
+                let runs_on = placer.fleet.name(runs_on).to_owned();
+                placer.remove(Removal {
+                    workload: workload.to_owned(),
+                    replica,
+                    node: runs_on.clone(),
+                    reason: String::new(),
+                });
+                let runs_on = Some(runs_on);
                 let request = placer.request(&spec);
                 Why {
                     runs_on,
@@ -95,7 +109,7 @@ impl Placer<'_> {
             }
             None => placer.why_new(&spec, node, replica)?,
         };
-        Ok(Why { faults: placer.panel.faults, ..why })
+        Ok(Why { faults: std::mem::take(&mut placer.panel().faults), ..why })
     }
 
     fn why_new(
@@ -129,11 +143,13 @@ impl Placer<'_> {
                 (winner, settled)
             });
             match winner {
-                Some(winner) if !settled => _ = self.allocate(&mut request, winner),
+                Some(winner) if !settled && self.tick() => _ = self.allocate(&mut request, winner),
                 _ => break,
             }
         }
-        Ok(found.expect("the first or the wanted replica was decided"))
+        found.ok_or_else(|| {
+            ChangeError::Conflict("the pass was stopped before it reached that replica".to_owned())
+        })
     }
 }
 
@@ -160,10 +176,7 @@ impl Why {
         let (candidate, rival) = (shown.next(), shown.next());
         let pair = candidate.as_ref().zip(rival.as_ref());
         Self {
-            policy: PolicyId {
-                name: panel.policy.name.clone(),
-                digest: panel.policy.digest.clone(),
-            },
+            policy: panel.policy.id.clone(),
             workload: decision.request.workload.name.clone(),
             replica,
             node: decision.scene.fleet.name(node).to_owned(),

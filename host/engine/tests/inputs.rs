@@ -162,8 +162,8 @@ fn the_largest_allocations_neither_wrap_nor_leave_a_trace() {
         "allocations": vec![json!({"workload": "huge", "node": "a"}); 3],
     }));
     assert_eq!(sent(&fleet, &["node.used.memory"]), [], "not even a byte fits");
-    for replica in 0..3 {
-        fleet.apply(Change::Release { workload: "huge".into(), replica }, now()).unwrap();
+    for allocation in fleet.allocations("huge").collect::<Vec<_>>() {
+        fleet.apply(Change::Release(allocation.removal("")), now()).unwrap();
     }
     assert_eq!(fleet.usage()["memory"], Usage { used: 0, capacity: 1000 << 53 });
     assert_eq!(sent(&fleet, &["node.used.memory"]), [Column::Numbers(vec![0.0])]);
@@ -199,7 +199,9 @@ fn random_change(rng: &mut fastrand::Rng) -> Change {
             json!({"put_workload": {"name": workload, "class": "web", "requests": {"cpu": rng.u32(..3), "gpu": rng.f64() * 1.5}}})
         }
         5 => json!({"remove_workload": workload}),
-        6 => json!({"release": {"workload": workload, "replica": rng.u32(..2)}}),
+        6 => {
+            json!({"release": {"workload": workload, "replica": rng.u32(..2), "node": node, "reason": ""}})
+        }
         _ => json!({"allocate": {"workload": workload, "node": node, "placed_at": now()}}),
     };
     from_value(change).unwrap()

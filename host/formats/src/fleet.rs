@@ -57,6 +57,12 @@ impl FleetReader {
         Ok(())
     }
 
+    /// The entries as written, for a server to judge; and what was guessed at in reading them.
+    pub fn into_spec(self) -> Result<(FleetSpec, Vec<String>), ReadError> {
+        self.spec.check_unique().map_err(|error| self.origins.locate(&error))?;
+        Ok((self.spec, self.warnings))
+    }
+
     /// The fleet, and what was guessed at in reading it.
     pub fn finish(self, now: Timestamp) -> Result<(Fleet, Vec<String>), ReadError> {
         let fleet = Fleet::load(self.spec, now).map_err(|error| self.origins.locate(&error))?;

@@ -5,6 +5,7 @@
 //! Every format becomes one [`tree`] of text with line numbers, and one deserialiser turns that into
 //! the engine's types. So every format gets the same checks and the same messages.
 
+mod document;
 mod error;
 mod fleet;
 mod policy;
@@ -13,6 +14,7 @@ mod table;
 mod tree;
 mod write;
 
+pub use document::Document;
 pub use error::ReadError;
 pub use fleet::FleetReader;
 pub use policy::PolicyFile;

@@ -2,8 +2,7 @@ use std::sync::Arc;
 
 use billet_engine::policy::{PolicyError, PolicySpec};
 
-use crate::error::Problem;
-use crate::{ReadError, Source, tree};
+use crate::{Document, ReadError, Source};
 
 /// A policy as written, and the line of each scorer.
 pub struct PolicyFile {
@@ -14,12 +13,8 @@ pub struct PolicyFile {
 
 impl PolicyFile {
     pub fn parse(source: &Source) -> Result<Self, ReadError> {
-        let read = || match tree::documents(&source.text)?.as_slice() {
-            [] => Err(Problem::new("the file is empty")),
-            [root] => Ok((root.read()?, root.lines_of("scorers").collect())),
-            [_, second, ..] => Err(Problem::at(second.line, "a policy file holds one document")),
-        };
-        let (spec, scorer_lines) = read().map_err(|problem| problem.in_file(&source.name))?;
+        let document = Document::parse(source)?;
+        let (spec, scorer_lines) = (document.read()?, document.root.lines_of("scorers").collect());
         let policy = Self { spec, file: source.name.clone(), scorer_lines };
         policy.spec.check().map_err(|error| policy.locate(&error))?;
         Ok(policy)

@@ -66,6 +66,10 @@ impl Instance {
         reply.map(Setup::from).map_err(|cause| Error::Config(bounded(&cause)))
     }
 
+    pub fn fuel_left(&self) -> u64 {
+        self.store.get_fuel().unwrap_or(0)
+    }
+
     pub fn score(&mut self, batch: &Batch) -> Result<Vec<f64>, Fault> {
         self.call::<_, f64>(self.score, (contract::Batch::from(batch),), batch.rows)
     }

@@ -15,18 +15,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use billet_engine::plugin::{Fault, Plugin, Setup};
+use billet_engine::plugin::{Fault, Setup};
 use sha2::{Digest, Sha256};
 use wasmtime::component::{InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
 pub use contract::Manifest;
 pub use limits::{COMPONENT_BYTES, Limits};
+pub use pool::Pool;
 
 use cache::Cache;
 use guard::Guard;
 use instance::Instance;
-use pool::Pool;
 
 /// Receives a scorer's name and one line of its log. The line is untrusted text.
 pub type Log = Arc<dyn Fn(&str, &str) + Send + Sync>;
@@ -146,8 +146,7 @@ impl Component {
         name: &str,
         config_json: &str,
         limits: Limits,
-    ) -> Result<(Setup, Box<dyn Plugin>), Error> {
-        let (setup, pool) = Pool::new(self.clone(), name, config_json, limits)?;
-        Ok((setup, Box::new(pool)))
+    ) -> Result<(Setup, Pool), Error> {
+        Pool::new(self.clone(), name, config_json, limits)
     }
 }

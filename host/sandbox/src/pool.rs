@@ -1,5 +1,6 @@
 //! A configured plugin: as many instances as there are callers at once.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use billet_engine::plugin::{Batch, Fault, Plugin, Setup};
@@ -14,10 +15,11 @@ pub struct Pool {
     limits: Limits,
     setup: Setup,
     idle: Mutex<Vec<Instance>>,
+    fuel_used: AtomicU64,
 }
 
 impl Pool {
-    pub fn new(
+    pub(crate) fn new(
         component: Component,
         name: &str,
         config_json: &str,
@@ -27,7 +29,23 @@ impl Pool {
         let setup = first.configure(config_json)?;
         let (name, config_json, idle) =
             (name.to_owned(), config_json.to_owned(), Mutex::new(vec![first]));
-        Ok((setup.clone(), Self { component, name, config_json, limits, setup, idle }))
+        Ok((
+            setup.clone(),
+            Self {
+                component,
+                name,
+                config_json,
+                limits,
+                setup,
+                idle,
+                fuel_used: AtomicU64::new(0),
+            },
+        ))
+    }
+
+    /// The fuel that calls have used since this was last asked.
+    pub fn take_fuel_used(&self) -> u64 {
+        self.fuel_used.swap(0, Ordering::Relaxed)
     }
 
     fn fresh(&self) -> Result<Instance, Fault> {
@@ -43,11 +61,20 @@ impl Pool {
         }
     }
 
-    fn with<T>(&self, call: impl FnOnce(&mut Instance) -> Result<T, Fault>) -> Result<T, Fault> {
+    fn with<T>(
+        &self,
+        rows: u32,
+        call: impl FnOnce(&mut Instance) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
         let mut instance = idle.map_or_else(|| self.fresh(), Ok)?;
+        let reply = call(&mut instance);
+        self.fuel_used.fetch_add(
+            self.limits.fuel(rows).saturating_sub(instance.fuel_left()),
+            Ordering::Relaxed,
+        );
         // After a fault the instance is dropped: a trap poisons it, and its memory goes back at once.
-        let reply = call(&mut instance)?;
+        let reply = reply?;
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(instance);
         Ok(reply)
     }
@@ -55,10 +82,10 @@ impl Pool {
 
 impl Plugin for Pool {
     fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault> {
-        self.with(|instance| instance.score(batch))
+        self.with(batch.rows, |instance| instance.score(batch))
     }
 
     fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault> {
-        self.with(|instance| instance.explain(batch))
+        self.with(batch.rows, |instance| instance.explain(batch))
     }
 }

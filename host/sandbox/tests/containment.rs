@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use billet_engine::plugin::{Batch, Plugin};
 use billet_fixtures::*;
-use billet_sandbox::{COMPONENT_BYTES, Limits, Sandbox};
+use billet_sandbox::{COMPONENT_BYTES, Limits, Pool, Sandbox};
 
 const THREE_ROWS: Batch = Batch { rows: 3, columns: Vec::new() };
 
@@ -21,7 +21,7 @@ fn limits() -> Limits {
     Limits { fuel_per_call: 2_000_000, ..Limits::default() }
 }
 
-fn configured(sandbox: &Sandbox, fixture: Fixture, limits: Limits) -> Box<dyn Plugin> {
+fn configured(sandbox: &Sandbox, fixture: Fixture, limits: Limits) -> Pool {
     sandbox.compile(&fixture.build()).unwrap().configure("probe", "{}", limits).unwrap().1
 }
 

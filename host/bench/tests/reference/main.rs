@@ -147,7 +147,8 @@ fn the_native_builds_answer_as_the_components_do() {
         let start =
             |at: usize| native::start(&spec.scorers[at].plugin, &spec.scorers[at].config.json());
         let natives =
-            Policy::new(components.name.clone(), components.digest.clone(), &spec, start).unwrap();
+            Policy::new(components.id.name.clone(), components.id.digest.clone(), &spec, start)
+                .unwrap();
         assert_eq!(
             place(&mut fleet(&world), &natives),
             place(&mut fleet(&world), &components),
@@ -167,7 +168,7 @@ fn the_weight_that_why_proposes_makes_the_node_win_and_no_smaller_change_does() 
         let policy = sandboxed(&world);
         for node in &world.nodes {
             let why = Placer::new(&mut fleet(&world), &policy, now())
-                .why("w0", &node.name, None)
+                .why([], "w0", &node.name, None)
                 .unwrap();
             let wins_with = |at: usize, weight: f64| {
                 let mut changed = world.clone();

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use billet_engine::answer::{Answer, Candidate, Placement, Rejection, Unplaced, Verdict};
+use billet_engine::answer::{Answer, Candidate, Placement, Progress, Rejection, Unplaced, Verdict};
 use billet_engine::wording::{counted, some_of};
 
 use super::table::{Align, Table};
@@ -23,10 +23,16 @@ pub fn decisions(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     for replicas in answer.unplaced.chunk_by(|a, b| a.workload == b.workload) {
         unplaced(out, replicas)?;
     }
+    for report in answer.workloads.iter().filter(|it| it.status == Progress::Refused) {
+        writeln!(out, "{} was not stored, since it does not fit whole.", plain(&report.name))?;
+    }
     summary::headline(out, answer)
 }
 
-fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
+pub fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
+    let mut notes = vec![counted(placement.feasible, "feasible node")];
+    notes.extend(placement.policy.iter().map(|policy| format!("policy {}", policy.name)));
+    notes.extend(placement.id.iter().map(|id| format!("decision {id}")));
     let devices = placement
         .devices
         .iter()
@@ -38,10 +44,10 @@ fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
         placement.replica,
         plain(&placement.node),
         plain(&devices.collect::<String>()),
-        counted(placement.feasible, "feasible node"),
+        plain(&notes.join(", ")),
     )?;
     if let Some(winner) = placement.candidates.first() {
-        scores(out, winner, &placement.candidates)?;
+        scores(out, winner, &placement.candidates, 2)?;
         let mut reasons = Table::new(&[Align::Left]);
         for (index, score) in winner.scores.iter().enumerate() {
             let label = if index == 0 { "because" } else { "" };
@@ -56,7 +62,46 @@ fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
     writeln!(out)
 }
 
-fn scores(out: &mut dyn Write, winner: &Candidate, candidates: &[Candidate]) -> io::Result<()> {
+/// Where two policies send one replica, or why not; and how each rates both choices.
+pub fn disagreement(
+    out: &mut dyn Write,
+    replica: &str,
+    names: &[String; 2],
+    sides: &[Result<Placement, String>; 2],
+) -> io::Result<()> {
+    let nodes = sides.each_ref().map(|side| side.as_ref().map_or("unplaced", |it| &it.node));
+    writeln!(out, "{BOLD}{}{BOLD:#}: {} → {}", plain(replica), plain(nodes[0]), plain(nodes[1]))?;
+    for (name, side) in names.iter().zip(sides) {
+        match side {
+            Err(reason) => writeln!(out, "  {}: {}", plain(name), plain(reason))?,
+            Ok(placement) => {
+                writeln!(out, "  {}:", plain(name))?;
+                let both: Vec<_> = placement
+                    .candidates
+                    .iter()
+                    .filter(|it| nodes.contains(&it.node.as_str()))
+                    .cloned()
+                    .collect();
+                both.first().map_or(Ok(()), |winner| scores(out, winner, &both, 4))?;
+                for group in placement
+                    .rejected
+                    .iter()
+                    .filter(|group| group.nodes.iter().any(|it| nodes.contains(&it.as_str())))
+                {
+                    writeln!(out, "    refused: {}", plain(&group.reason))?;
+                }
+            }
+        }
+    }
+    writeln!(out)
+}
+
+fn scores(
+    out: &mut dyn Write,
+    winner: &Candidate,
+    candidates: &[Candidate],
+    indent: usize,
+) -> io::Result<()> {
     let digits = decimals(candidates.iter().take(5).map(|candidate| candidate.total));
     let mut table = Table::new(&[Align::Left, Align::Right]);
     table.row(
@@ -71,7 +116,7 @@ fn scores(out: &mut dyn Write, winner: &Candidate, candidates: &[Candidate]) -> 
             start.into_iter().chain(candidate.scores.iter().map(|score| points(score, digits))),
         );
     }
-    table.write(out, 2)
+    table.write(out, indent)
 }
 
 fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {

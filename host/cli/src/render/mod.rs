@@ -11,8 +11,9 @@ use anstyle::{AnsiColor, Style};
 use billet_engine::answer::{FaultReport, Score};
 use billet_engine::wording::counted;
 
-pub use decisions::decisions;
+pub use decisions::{decisions, disagreement, placed};
 pub use summary::summary;
+pub use table::list;
 pub use why::why;
 
 pub const BOLD: Style = Style::new().bold();

@@ -14,13 +14,13 @@ use super::{BAD, BOLD, DIM, plain};
 
 const ROWS: usize = 10;
 
-pub fn summary(out: &mut dyn Write, answer: &Answer, fleet: &Fleet) -> io::Result<()> {
+pub fn summary(out: &mut dyn Write, answer: &Answer, fleet: Option<&Fleet>) -> io::Result<()> {
     headline(out, answer)?;
     if answer.workloads.len() <= 2 * ROWS {
         writeln!(out)?;
         workloads(out, answer)?;
     }
-    usage(out, fleet)?;
+    fleet.map_or(Ok(()), |fleet| usage(out, fleet))?;
     if !answer.unplaced.is_empty() {
         writeln!(out)?;
         unplaced(out, &answer.unplaced)?;

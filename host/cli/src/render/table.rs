@@ -18,6 +18,17 @@ pub struct Table {
     rows: Vec<(Style, Vec<String>)>,
 }
 
+pub fn list<const N: usize>(
+    out: &mut dyn Write,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let mut table = Table::new(&[Align::Left]);
+    table.row(super::DIM, header.map(str::to_owned));
+    rows.for_each(|row| table.row(Style::new(), row));
+    table.write(out, 0)
+}
+
 impl Table {
     pub fn new(aligns: &'static [Align]) -> Self {
         Self { aligns, rows: Vec::new() }

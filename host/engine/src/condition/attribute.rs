@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::input::{Input, NodeInput, NodeText};
@@ -42,7 +43,7 @@ pub(super) fn resolve(attribute: &str) -> Result<NodeInput, String> {
 }
 
 /// An attribute that sorts nodes into groups: a label, or `node.name`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Grouping {
     written: String,

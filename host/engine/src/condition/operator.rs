@@ -53,6 +53,12 @@ const SPELLINGS: [(&str, Operator); 19] = [
     ("distinct_property", Operator::DistinctProperty),
 ];
 
+impl Operator {
+    pub(crate) fn spellings() -> [&'static str; SPELLINGS.len()] {
+        SPELLINGS.map(|(spelling, _)| spelling)
+    }
+}
+
 impl FromStr for Operator {
     type Err = String;
 
@@ -61,7 +67,7 @@ impl FromStr for Operator {
             Some(&(_, operator)) => Ok(operator),
             // YAML reads a bare > as the start of an empty block of text.
             None if text.trim().is_empty() => Err("the operator is empty; put it in quotes".into()),
-            None => Err(unknown("operator", text, &SPELLINGS.map(|(spelling, _)| spelling))),
+            None => Err(unknown("operator", text, &Self::spellings())),
         }
     }
 }

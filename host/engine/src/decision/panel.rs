@@ -5,7 +5,7 @@ use crate::answer::FaultReport;
 use crate::fleet::NodeId;
 use crate::input::{Input, Sources};
 use crate::limits;
-use crate::plugin::{Batch, Column, Fault};
+use crate::plugin::{Batch, Call, Column, Fault};
 use crate::policy::{Policy, Scorer};
 use crate::wording::{clipped, counted};
 
@@ -17,12 +17,6 @@ pub(crate) struct Panel<'policy> {
     exhaustions: Vec<[u32; 2]>,
     /// Emptied columns. Every scorer gathers into the same few, which so stay in the CPU's cache.
     spare: Vec<Vec<f64>>,
-}
-
-#[derive(Clone, Copy)]
-enum Call {
-    Score,
-    Explain,
 }
 
 impl<'policy> Panel<'policy> {
@@ -87,7 +81,7 @@ impl<'policy> Panel<'policy> {
         let scorer = &self.policy.scorers[seat];
         if self.exhaustions[seat][call as usize] >= limits::EXHAUSTIONS {
             let times = limits::EXHAUSTIONS;
-            let fault = Fault::Exhausted(format!(
+            let fault = Fault::Suspended(format!(
                 "not called again after running into a limit {times} times in a row"
             ));
             self.record(scorer, call, &fault);
@@ -101,6 +95,7 @@ impl<'policy> Panel<'policy> {
         let columns = inputs.map(|input| sources.gather(input, nodes, &mut self.spare)).collect();
         let batch = Batch { rows: nodes.len() as u32, columns };
         let result = run(&batch);
+        scorer.plugin.judged(call, result.as_ref().err());
         for column in batch.columns {
             if let Column::Numbers(mut buffer) = column {
                 buffer.clear();

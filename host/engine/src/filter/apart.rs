@@ -32,6 +32,10 @@ impl Distinct {
 }
 
 impl Filter for Distinct {
+    fn evicts(&self) -> bool {
+        true
+    }
+
     fn code(&self) -> Code {
         Code::Distinct
     }
@@ -114,6 +118,10 @@ pub(super) fn anti_affinities(scene: Scene, workload: &WorkloadSpec) -> Vec<Box<
 }
 
 impl Filter for Avoids {
+    fn evicts(&self) -> bool {
+        true
+    }
+
     fn code(&self) -> Code {
         Code::AntiAffinity
     }
@@ -182,6 +190,10 @@ impl Skew {
 }
 
 impl Filter for Skew {
+    fn evicts(&self) -> bool {
+        false
+    }
+
     fn code(&self) -> Code {
         Code::Skew
     }

@@ -23,6 +23,10 @@ pub(super) fn requests(workload: &WorkloadSpec) -> impl Iterator<Item = Box<dyn 
 }
 
 impl Filter for Fits {
+    fn evicts(&self) -> bool {
+        true
+    }
+
     fn code(&self) -> Code {
         Code::Insufficient
     }

@@ -21,6 +21,8 @@ pub(crate) trait Filter {
     fn detail(&self, scene: Scene, node: NodeId) -> String;
     /// A replica of the workload has been placed on `node`.
     fn placed(&mut self, _node: NodeId) {}
+    /// Whether it also disqualifies a replica that is already there.
+    fn evicts(&self) -> bool;
     /// Whether a replica on one node can close another.
     fn couples_nodes(&self) -> bool {
         false
@@ -100,6 +102,13 @@ impl Filters {
             }
         }
         refusals
+    }
+
+    /// Why a replica could not stay on `node`, if it could not.
+    pub fn eviction(&self, scene: Scene, node: NodeId) -> Option<String> {
+        let filter =
+            self.0.iter().find(|filter| filter.evicts() && filter.refused(scene).contains(node))?;
+        Some(filter.detail(scene, node))
     }
 
     pub fn placed(&mut self, node: NodeId) {

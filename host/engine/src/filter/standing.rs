@@ -7,6 +7,7 @@ use super::Filter;
 use crate::answer::Code;
 use crate::condition::Constraint;
 use crate::fleet::{NodeId, NodeSet};
+use crate::input::NodeInput;
 use crate::scene::Scene;
 use crate::spec::{Taint, WorkloadSpec};
 
@@ -18,6 +19,10 @@ struct Listed {
 }
 
 impl Filter for Listed {
+    fn evicts(&self) -> bool {
+        self.code == Code::Pinned
+    }
+
     fn code(&self) -> Code {
         self.code
     }
@@ -68,6 +73,10 @@ struct Tainted {
 }
 
 impl Filter for Tainted {
+    fn evicts(&self) -> bool {
+        false
+    }
+
     fn code(&self) -> Code {
         Code::Taint
     }
@@ -111,6 +120,14 @@ pub(super) fn taints(scene: Scene, workload: &WorkloadSpec) -> Vec<Box<dyn Filte
 pub(super) struct Meets(pub Constraint);
 
 impl Filter for Meets {
+    fn evicts(&self) -> bool {
+        // Numbers such as metrics come and go, and must not make replicas flap.
+        self.0
+            .conditions()
+            .iter()
+            .all(|it| matches!(it.input(), NodeInput::Text(_) | NodeInput::Set(_)))
+    }
+
     fn code(&self) -> Code {
         Code::Constraint
     }

@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::node::Resident;
 use super::{Fleet, Node, NodeId, Workload};
+use crate::answer::Removal;
 use crate::spec::{AllocationSpec, NodeSpec, ProfileSpec, WorkloadSpec};
 use crate::wording::{counted, suggestion};
 use crate::{Timestamp, limits};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     /// Adds a node, or declares it anew. Its replicas stay.
@@ -24,10 +26,7 @@ pub enum Change {
     PutProfile(ProfileSpec),
     /// Records a replica on a node, whether or not it fits: fitting is the filters' job.
     Allocate(AllocationSpec),
-    Release {
-        workload: String,
-        replica: u32,
-    },
+    Release(Removal),
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -56,8 +55,22 @@ impl Fleet {
             Change::RemoveWorkload(name) => self.remove_workload(&name),
             Change::PutProfile(profile) => self.put_profile(profile),
             Change::Allocate(allocation) => self.allocate(allocation),
-            Change::Release { workload, replica } => self.release(&workload, replica),
+            Change::Release(removal) => self.release(&removal.workload, removal.replica),
         }
+    }
+
+    /// Takes in one sample. Telemetry is no [`Change`], since it is not logged.
+    pub fn record(
+        &mut self,
+        node: &str,
+        metric: &str,
+        value: f64,
+        at: Timestamp,
+    ) -> Result<(), ChangeError> {
+        let unknown =
+            || ChangeError::Unknown { kind: "node", name: node.to_owned(), hint: String::new() };
+        let id = self.node_id(node).ok_or_else(unknown)?;
+        Ok(self.edit_node(id, |node| node.record(metric, value, at))?)
     }
 
     pub(crate) fn require_node(&self, name: &str) -> Result<NodeId, ChangeError> {

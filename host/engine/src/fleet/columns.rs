@@ -177,9 +177,9 @@ impl Fleet {
             };
             Arc::new(Roster {
                 rank,
-                down: set(|spec| spec.status == Status::Down),
-                draining: set(|spec| spec.status == Status::Draining),
-                ineligible: set(|spec| spec.eligible == Some(false)),
+                down: set(|spec| spec.status() == Status::Down),
+                draining: set(|spec| spec.status() == Status::Draining),
+                ineligible: set(|spec| !spec.is_eligible()),
                 taints,
             })
         })

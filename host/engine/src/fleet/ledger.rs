@@ -148,6 +148,20 @@ impl Ledger {
         })
     }
 
+    /// Whether a replica of `workload` would fit on exactly these devices.
+    pub fn has_room_on(&self, workload: &WorkloadSpec, devices: &Devices) -> bool {
+        let fits = |(resource, request): (&str, Quantity)| {
+            let Some(account) = self.account(resource).filter(|it| it.has_devices()) else {
+                return true;
+            };
+            let has_room = |&index: &u32| {
+                account.devices[index as usize] + request.milli().min(MILLI) <= MILLI
+            };
+            devices.get(resource).is_some_and(|held| held.iter().all(has_room))
+        };
+        self.check_devices(workload, devices).is_ok() && workload.demands().all(fits)
+    }
+
     pub fn take(&mut self, workload: &WorkloadSpec, devices: &Devices) {
         self.post(workload, devices, |used, amount| used + amount);
     }

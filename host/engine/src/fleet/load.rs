@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::{Change, Fleet};
+use super::{Change, ChangeError, Fleet};
 use crate::Timestamp;
-use crate::spec::{AllocationSpec, FleetSpec};
+use crate::spec::{
+    AllocationSpec, FleetSpec, NodeSpec, Status, Toleration, TolerationOperator, WorkloadSpec,
+};
 use crate::wording::clipped;
 
 /// An entry of a [`FleetSpec`], by its index, so that a reader can say which line it came from.
@@ -71,6 +73,30 @@ impl FleetSpec {
 }
 
 impl Fleet {
+    /// Adds a workload that any open node takes, and a node if none is open, so that placing it
+    /// has every scorer run. Returns the name of both.
+    pub fn add_probe(&mut self, now: Timestamp) -> Result<&'static str, ChangeError> {
+        const NAME: &str = "billet-probe";
+        if !self.nodes().any(|node| node.spec.status() == Status::Ready && node.spec.is_eligible())
+        {
+            self.apply(
+                Change::PutNode(Box::new(NodeSpec {
+                    name: NAME.to_owned(),
+                    ..NodeSpec::default()
+                })),
+                now,
+            )?;
+        }
+        if self.workload_spec(NAME).is_some() {
+            self.apply(Change::RemoveWorkload(NAME.to_owned()), now)?;
+        }
+        let tolerations =
+            vec![Toleration { operator: TolerationOperator::Exists, ..Toleration::default() }];
+        let workload =
+            WorkloadSpec { name: NAME.to_owned(), tolerations, ..WorkloadSpec::default() };
+        self.apply(Change::PutWorkload(Arc::new(workload)), now).map(|()| NAME)
+    }
+
     /// The result does not depend on the order of the entries. Metrics without a time date from `now`.
     pub fn load(spec: FleetSpec, now: Timestamp) -> Result<Self, SpecError> {
         spec.check_unique()?;
@@ -104,7 +130,7 @@ impl Fleet {
 
 /// Numbers the allocations that have no number, then puts first those that name their devices,
 /// so that the others are given what is left.
-fn in_settling_order(allocations: Vec<AllocationSpec>) -> Vec<(usize, AllocationSpec)> {
+pub fn in_settling_order(allocations: Vec<AllocationSpec>) -> Vec<(usize, AllocationSpec)> {
     let mut entries: Vec<_> = allocations.into_iter().enumerate().collect();
     entries.sort_by(|(_, a), (_, b)| {
         let key = |it: &AllocationSpec| (it.replica.is_none(), it.replica);

@@ -21,13 +21,14 @@ use imbl::{OrdMap, Vector};
 pub use change::{Change, ChangeError};
 pub(crate) use columns::Figure;
 pub(crate) use ledger::charge;
-pub use load::{Item, SpecError};
+pub use load::{Item, SpecError, in_settling_order};
 pub(crate) use node::Node;
 pub(crate) use node_set::NodeSet;
 pub(crate) use text_column::TextColumn;
 pub(crate) use workloads::Workload;
 
-use crate::spec::{AllocationSpec, FleetSpec, NodeSpec, ProfileSpec, Status, WorkloadSpec};
+use crate::Timestamp;
+use crate::spec::{AllocationSpec, FleetSpec, Labels, NodeSpec, ProfileSpec, Status, WorkloadSpec};
 use columns::Columns;
 use workloads::Workloads;
 
@@ -60,6 +61,16 @@ pub struct Fleet {
 pub struct Usage {
     pub used: u128,
     pub capacity: u128,
+}
+
+fn usage_of<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> BTreeMap<&'a str, Usage> {
+    let mut totals = BTreeMap::<&str, Usage>::new();
+    for account in nodes.into_iter().flat_map(|node| node.ledger.accounts()) {
+        let total = totals.entry(&account.resource).or_default();
+        total.used += account.used;
+        total.capacity += u128::from(account.capacity.milli());
+    }
+    totals
 }
 
 impl Fleet {
@@ -98,17 +109,46 @@ impl Fleet {
         })
     }
 
+    /// In order of workload and replica.
+    pub fn allocations_on(&self, node: &str) -> impl Iterator<Item = AllocationSpec> {
+        let node = self.node_id(node).map(|id| self.node(id));
+        node.into_iter().flat_map(|node| {
+            node.residents().iter().filter_map(|it| node.allocation(&it.workload.name, it.replica))
+        })
+    }
+
+    /// Replicas that a workload lacks. A system workload is never said to lack any.
+    pub fn missing(&self, workload: &str) -> usize {
+        self.workloads.get(workload).and_then(Workload::missing).unwrap_or(0)
+    }
+
+    /// Whether there is nothing to wait for: the workload is whole, or gone.
+    pub fn is_settled(&self, workload: &str) -> bool {
+        self.workloads.get(workload).is_none_or(Workload::is_whole)
+    }
+
+    /// Whether there is such a node, and it has all of `labels`.
+    pub fn has_labels(&self, node: &str, labels: &Labels) -> bool {
+        let has = |id| {
+            labels.iter().all(|(key, value)| self.node(id).spec.labels.get(key) == Some(value))
+        };
+        self.node_id(node).is_some_and(has)
+    }
+
+    /// Each node's metrics: the node, the metric, its value and when it was sampled.
+    pub fn readings(&self) -> impl Iterator<Item = (&str, &str, f64, Timestamp)> {
+        self.nodes().flat_map(|node| {
+            node.samples().iter().map(|it| (node.spec.name.as_str(), &*it.metric, it.value, it.at))
+        })
+    }
+
     /// Summed over the nodes that are not down, by resource.
     pub fn usage(&self) -> BTreeMap<&str, Usage> {
-        let mut totals = BTreeMap::<&str, Usage>::new();
-        for node in self.nodes.iter().filter(|node| node.spec.status != Status::Down) {
-            for account in node.ledger.accounts() {
-                let total = totals.entry(&account.resource).or_default();
-                total.used += account.used;
-                total.capacity += u128::from(account.capacity.milli());
-            }
-        }
-        totals
+        usage_of(self.nodes().filter(|node| node.spec.status() != Status::Down))
+    }
+
+    pub fn node_usage(&self, node: &str) -> BTreeMap<&str, Usage> {
+        usage_of(self.node_id(node).map(|id| self.node(id)))
     }
 
     /// Everything in the fleet, in an order that depends on names alone.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ledger::Ledger;
-use crate::Timestamp;
 use crate::spec::{AllocationSpec, Devices, NodeSpec, SampledAt, WorkloadSpec};
+use crate::{Timestamp, limits};
 
 #[derive(Clone)]
 pub(crate) struct Node {
@@ -83,6 +83,25 @@ impl Node {
     pub fn sample(&self, metric: &str) -> Option<&Sample> {
         let at = self.samples.binary_search_by(|sample| (*sample.metric).cmp(metric)).ok()?;
         Some(&self.samples[at])
+    }
+
+    pub fn samples(&self) -> &[Sample] {
+        &self.samples
+    }
+
+    /// The last value wins, by the time that it was sampled.
+    pub(super) fn record(&mut self, metric: &str, value: f64, at: Timestamp) -> Result<(), String> {
+        let cpu_since = self.residents.iter().map(|resident| resident.cpu_since(at)).sum();
+        let sample = |metric| Sample { metric, value, at, written_at: Some(at), cpu_since };
+        match self.samples.binary_search_by(|sample| (*sample.metric).cmp(metric)) {
+            Ok(index) if self.samples[index].at > at => {}
+            Ok(index) => self.samples[index] = sample(self.samples[index].metric.clone()),
+            Err(index) => {
+                limits::at_most(self.samples.len() + 1, limits::KEYS, "metrics on one node")?;
+                self.samples.insert(index, sample(metric.into()));
+            }
+        }
+        Ok(())
     }
 
     pub fn residents(&self) -> &[Resident] {

@@ -29,7 +29,13 @@ impl Workload {
 
     /// How many replicas it lacks. A system workload has no such number.
     pub fn missing(&self) -> Option<usize> {
-        self.spec.count().map(|count| (count as usize).saturating_sub(self.replicas.len()))
+        let lacking = |count: u32| (count as usize).saturating_sub(self.replicas.len());
+        self.spec.count().map(lacking).or(self.spec.source.as_ref().map(|_| 0))
+    }
+
+    /// Whether it has all its replicas; or, for a system workload, any.
+    pub fn is_whole(&self) -> bool {
+        self.missing().map_or(!self.replicas.is_empty(), |missing| missing == 0)
     }
 
     /// What it adds to the fleet's limit on replicas.

@@ -6,12 +6,15 @@ mod workload;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
 pub use rules::{Affinity, AntiAffinity, Spread, TaintPolicy, Toleration, TolerationOperator};
 pub use workload::{Kind, WorkloadSpec};
 
+use crate::answer::Removal;
+pub use crate::fleet::in_settling_order;
 use crate::{Quantity, Timestamp, limits};
 
 pub type Labels = BTreeMap<String, String>;
@@ -20,7 +23,7 @@ pub type Sets = BTreeMap<String, Vec<String>>;
 /// The indices of the devices that a replica holds, by resource.
 pub type Devices = BTreeMap<String, Vec<u32>>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct FleetSpec {
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -34,7 +37,7 @@ pub struct FleetSpec {
 }
 
 /// A replica that is already on a node.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AllocationSpec {
     pub workload: String,
@@ -49,8 +52,15 @@ pub struct AllocationSpec {
     pub placed_at: Option<Timestamp>,
 }
 
+impl AllocationSpec {
+    pub fn removal(self, reason: &str) -> Removal {
+        let Self { workload, replica, node, .. } = self;
+        Removal { workload, replica: replica.unwrap_or_default(), node, reason: reason.to_owned() }
+    }
+}
+
 /// How a class of workloads behaves, on one node or anywhere.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProfileSpec {
     /// The class.
@@ -78,7 +88,7 @@ impl ProfileSpec {
     }
 }
 
-pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
+pub fn check_name(what: &str, name: &str) -> Result<(), String> {
     if name.trim().is_empty() {
         return Err(format!("{what} is empty"));
     }
@@ -89,6 +99,14 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<(), String> {
         return Err(format!("{what} {name:?} holds a control character"));
     }
     Ok(())
+}
+
+pub fn check_metrics(metrics: &BTreeMap<String, f64>) -> Result<(), String> {
+    check_keys("a metric name", metrics)?;
+    match metrics.iter().find(|(_, value)| !value.is_finite()) {
+        Some((metric, _)) => Err(format!("metric {metric:?} is not a finite number; leave it out")),
+        None => Ok(()),
+    }
 }
 
 fn check_keys<T>(what: &str, map: &BTreeMap<String, T>) -> Result<(), String> {

@@ -1,15 +1,16 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Labels, Resources, Sets, check_keys, check_name, is_default};
+use super::{Labels, Resources, Sets, check_keys, check_metrics, check_name};
 use crate::quantity::MILLI;
 use crate::scalar::{OneOr, one_or};
 use crate::{Quantity, Timestamp, limits};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NodeSpec {
     pub name: String,
@@ -26,14 +27,15 @@ pub struct NodeSpec {
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub sets: Sets,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sets: Option<Sets>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub metrics: BTreeMap<String, f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metrics_at: Option<SampledAt>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub status: Status,
+    /// Ready if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status_since: Option<Timestamp>,
     /// Eligible if left out.
@@ -41,7 +43,7 @@ pub struct NodeSpec {
     pub eligible: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     #[default]
@@ -50,7 +52,7 @@ pub enum Status {
     Down,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Taint {
     pub key: String,
@@ -60,7 +62,9 @@ pub struct Taint {
     pub effect: Effect,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub enum Effect {
     #[default]
     NoSchedule,
@@ -77,6 +81,14 @@ pub enum SampledAt {
 }
 
 impl NodeSpec {
+    pub fn status(&self) -> Status {
+        self.status.unwrap_or_default()
+    }
+
+    pub fn is_eligible(&self) -> bool {
+        self.eligible.unwrap_or(true)
+    }
+
     /// What workloads may use of a pooled resource: (declared − reserved) × overcommit.
     pub(crate) fn allocatable(&self, resource: &str) -> Result<Quantity, String> {
         let declared = self.capacity.get(resource).copied().unwrap_or_default();
@@ -91,20 +103,20 @@ impl NodeSpec {
             })
     }
 
-    pub(crate) fn sampled_at(&self, metric: &str) -> Option<Timestamp> {
+    pub fn sampled_at(&self, metric: &str) -> Option<Timestamp> {
         match self.metrics_at.as_ref()? {
             SampledAt::All(time) => Some(*time),
             SampledAt::Each(times) => times.get(metric).copied(),
         }
     }
 
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), String> {
         check_name("the name", &self.name)?;
         check_keys("a resource name", &self.capacity)?;
         check_keys("a device name", &self.devices)?;
         check_keys("a label name", &self.labels)?;
-        check_keys("a set name", &self.sets)?;
-        check_keys("a metric name", &self.metrics)?;
+        self.sets.iter().try_for_each(|sets| check_keys("a set name", sets))?;
+        check_metrics(&self.metrics)?;
         limits::at_most(self.taints.len(), limits::RULES, "taints")?;
         self.taints.iter().try_for_each(|taint| check_name("a taint's key", &taint.key))?;
 
@@ -121,9 +133,6 @@ impl NodeSpec {
         }
         if let Some((resource, _)) = self.overcommit.iter().find(|(_, factor)| factor.is_zero()) {
             return Err(format!("the overcommit of {resource} is 0; use 1 for none"));
-        }
-        if let Some((metric, _)) = self.metrics.iter().find(|(_, value)| !value.is_finite()) {
-            return Err(format!("metric {metric:?} is not a finite number; leave it out"));
         }
         if let Some(SampledAt::Each(times)) = &self.metrics_at
             && let Some(metric) = times.keys().find(|key| !self.metrics.contains_key(*key))

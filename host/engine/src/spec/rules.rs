@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Effect, Labels, Taint, check_range, is_default};
@@ -9,15 +10,16 @@ use crate::condition::{Condition, Grouping, Operand, Operator};
 use crate::limits;
 
 /// Points for the nodes that meet a condition.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "WrittenAffinity", into = "WrittenAffinity")]
 pub struct Affinity {
     pub condition: Condition,
     pub weight: f64,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(inline)]
 struct WrittenAffinity {
     attribute: String,
     #[serde(default)]
@@ -49,7 +51,7 @@ impl From<Affinity> for WrittenAffinity {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Toleration {
     /// Empty, with `Exists`, for every key.
@@ -64,7 +66,7 @@ pub struct Toleration {
     pub effect: Option<Effect>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum TolerationOperator {
     #[default]
     Equal,
@@ -92,7 +94,7 @@ impl Toleration {
 }
 
 /// Replicas apart, or in given shares, across the values of an attribute.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Spread {
     pub attribute: Grouping,
@@ -109,7 +111,7 @@ pub struct Spread {
 }
 
 /// Whether `max_skew` leaves out the nodes that a taint or their status closes to the workload.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TaintPolicy {
     #[default]
@@ -135,7 +137,7 @@ impl Spread {
 }
 
 /// Never beside the selected workloads' replicas, in either direction.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct AntiAffinity {
     /// The workload's own class if left out.

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
 use crate::condition::Constraint;
 use crate::{Quantity, Span, limits};
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WorkloadSpec {
     pub name: String,
@@ -46,9 +47,18 @@ pub struct WorkloadSpec {
     pub spread: Vec<Spread>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub anti_affinity: Vec<AntiAffinity>,
+    /// The policy that places it, in place of the request's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// A server deletes it this long after it was last declared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Span>,
+    /// The system that places it. Its allocations count, and Billet neither adds nor removes any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     #[default]
@@ -73,9 +83,9 @@ impl WorkloadSpec {
         self.class.as_deref().unwrap_or(&self.name)
     }
 
-    /// How many replicas it wants; `None` for a system workload, which follows the fleet.
+    /// How many replicas it wants; `None` for a system or mirrored workload, which follows something else.
     pub fn count(&self) -> Option<u32> {
-        (self.kind != Kind::System).then(|| self.count.unwrap_or(1))
+        (self.kind != Kind::System && self.source.is_none()).then(|| self.count.unwrap_or(1))
     }
 
     pub fn priority(&self) -> i32 {
@@ -108,10 +118,15 @@ impl WorkloadSpec {
         taint.effect != Effect::PreferNoSchedule && !self.tolerates(taint)
     }
 
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), String> {
         check_name("the name", &self.name)?;
         check_name("the class", self.class())?;
         self.job.iter().try_for_each(|job| check_name("the job", job))?;
+        self.policy.iter().try_for_each(|policy| check_name("the policy", policy))?;
+        self.source.iter().try_for_each(|source| check_name("the source", source))?;
+        if self.ttl.is_some_and(|ttl| ttl.ms() == 0) {
+            return Err("ttl must be more than 0".into());
+        }
         self.tasks.iter().try_for_each(|task| check_name("a task", task))?;
         check_keys("a resource name", &self.requests)?;
         check_keys("a label name", &self.labels)?;

@@ -1,0 +1,83 @@
+//! `billet export`, `backup` and `restore`.
+
+use std::io::{self, Read, Seek};
+use std::path::PathBuf;
+
+use billet_engine::spec::FleetSpec;
+use billet_formats::Format;
+use serde_json::{Value, json};
+
+use super::Shared;
+use crate::exit::{Status, bad_input};
+use crate::output;
+
+/// A whole backup ends so.
+const END: &[u8] = b"{\"end\":{}}\n";
+
+#[derive(clap::Args)]
+pub struct Export {
+    /// Write it here, as JSON if the name ends in .json [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// It is replaced only once the new backup is whole
+    file: PathBuf,
+}
+
+#[derive(clap::Args)]
+pub struct Restore {
+    file: PathBuf,
+    /// Go ahead even if the server is not empty
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn export(Export { out }: Export, shared: &Shared) -> anyhow::Result<Status> {
+    let target = out
+        .as_deref()
+        .map(|path| anyhow::Ok((path, crate::place::out_format(path)?)))
+        .transpose()?;
+    let fleet: FleetSpec = shared.client()?.get("/v1/fleet").send()?;
+    match target {
+        Some((path, format)) => billet_formats::save(path, |file| format.write(&fleet, file))?,
+        None => output::data(|out| {
+            if shared.json { Format::Json } else { Format::Yaml }.write(&fleet, out)
+        })?,
+    }
+    Ok(Status::Done)
+}
+
+pub fn backup(Backup { file }: Backup, shared: &Shared) -> anyhow::Result<Status> {
+    let (mut reply, mut bytes) =
+        (shared.client()?.get("/v1/backup").open("application/json", &[])?, 0);
+    billet_formats::save(&file, |file| {
+        bytes = io::copy(&mut reply, file)?;
+        // A pipe cannot be read back, and `restore` checks again in any case.
+        let mut end = [0; END.len()];
+        match file
+            .seek(io::SeekFrom::End(-(END.len() as i64)))
+            .and_then(|_| file.read_exact(&mut end))
+        {
+            Ok(()) if end != END => Err(io::Error::other("the server's reply was cut short")),
+            _ => Ok(()),
+        }
+    })?;
+    shared.say(
+        &json!({"file": file, "bytes": bytes}),
+        &format!("Saved {} ({} KiB).", file.display(), bytes.div_ceil(1024)),
+    )
+}
+
+pub fn restore(Restore { file, force }: Restore, shared: &Shared) -> anyhow::Result<Status> {
+    let bytes = std::fs::read(&file)
+        .map_err(|error| bad_input(format!("cannot read {}: {error}", file.display())))?;
+    let reply: Value = shared
+        .client()?
+        .post("/v1/restore")
+        .flag("force", force)
+        .bytes("application/jsonl", &bytes)?;
+    shared.say(&reply, &format!("Restored {} at revision {}.", file.display(), reply["revision"]))
+}

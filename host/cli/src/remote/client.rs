@@ -1,0 +1,192 @@
+//! A blocking client of the REST API.
+
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::{Method, Request};
+use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+
+use crate::exit::bad_input;
+
+/// A request that is refused as overload changed nothing, so it is sent again this many times.
+const RETRIES: u32 = 3;
+
+pub struct Client {
+    agent: ureq::Agent,
+    base: String,
+    token: Option<String>,
+}
+
+/// A request that is being put together.
+pub struct Call<'a> {
+    client: &'a Client,
+    method: Method,
+    target: String,
+    if_match: Option<String>,
+}
+
+fn read(path: &Path) -> anyhow::Result<String> {
+    std::fs::read_to_string(path)
+        .map_err(|error| bad_input(format!("cannot read {}: {error}", path.display())))
+}
+
+fn roots(ca_cert: Option<&Path>) -> anyhow::Result<RootCerts> {
+    let Some(path) = ca_cert else { return Ok(RootCerts::PlatformVerifier) };
+    let pem = read(path)?;
+    let certificates = parse_pem(pem.as_bytes()).flatten().filter_map(|item| match item {
+        PemItem::Certificate(certificate) => Some(certificate),
+        _ => None,
+    });
+    match certificates.collect::<Vec<_>>() {
+        none if none.is_empty() => {
+            Err(bad_input(format!("{} holds no PEM certificate", path.display())))
+        }
+        certificates => Ok(RootCerts::new_with_certs(&certificates)),
+    }
+}
+
+impl Client {
+    pub fn new(
+        url: &str,
+        token_file: Option<&Path>,
+        ca_cert: Option<&Path>,
+    ) -> anyhow::Result<Self> {
+        if !(url.starts_with("http://") || url.starts_with("https://")) || url.contains('@') {
+            return Err(bad_input(
+                "the server is a URL such as http://127.0.0.1:7373, with no password in it",
+            ));
+        }
+        let token =
+            token_file.map(read).transpose()?.or_else(|| std::env::var("BILLET_TOKEN").ok());
+        let tls = TlsConfig::builder()
+            .root_certs(roots(ca_cert)?)
+            .unversioned_rustls_crypto_provider(billet_server::crypto_provider())
+            .build();
+        let config = ureq::Agent::config_builder()
+            .tls_config(tls)
+            .http_status_as_error(false)
+            // The token goes to the server that was named, and to no proxy or redirect.
+            .proxy(None)
+            .max_redirects(0)
+            .timeout_connect(Some(Duration::from_secs(10)))
+            .timeout_recv_response(Some(Duration::from_secs(900)));
+        let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());
+        Ok(Self { agent: config.build().into(), base: url.trim_end_matches('/').to_owned(), token })
+    }
+
+    pub fn call(&self, method: Method, path: &str) -> Call<'_> {
+        Call { client: self, method, target: format!("{}{path}", self.base), if_match: None }
+    }
+
+    pub fn get(&self, path: &str) -> Call<'_> {
+        self.call(Method::GET, path)
+    }
+
+    pub fn post(&self, path: &str) -> Call<'_> {
+        self.call(Method::POST, path)
+    }
+
+    /// Every page of a collection, as one reply whose list is under `field`.
+    pub fn list(&self, path: &str, field: &str) -> anyhow::Result<Value> {
+        let mut all: Value = self.get(path).send()?;
+        while let Some(Value::String(next)) =
+            all.as_object_mut().and_then(|reply| reply.remove("next"))
+        {
+            let mut page: Value = self.get(path).query("after", Some(next)).send()?;
+            let lists = all[field].as_array_mut().zip(page[field].as_array_mut());
+            lists.into_iter().for_each(|(all, page)| all.append(page));
+            all["next"] = page["next"].take();
+        }
+        Ok(all)
+    }
+}
+
+impl Call<'_> {
+    /// Adds a name to the path.
+    pub fn item(mut self, name: &str) -> Self {
+        self.target += &format!("/{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
+        self
+    }
+
+    pub fn query(mut self, name: &str, value: Option<impl ToString>) -> Self {
+        if let Some(value) = value {
+            let joint = if self.target.contains('?') { '&' } else { '?' };
+            self.target += &format!(
+                "{joint}{name}={}",
+                utf8_percent_encode(&value.to_string(), NON_ALPHANUMERIC)
+            );
+        }
+        self
+    }
+
+    pub fn flag(self, name: &str, on: bool) -> Self {
+        self.query(name, on.then_some(true))
+    }
+
+    pub fn if_match(self, tag: Option<u32>) -> Self {
+        Self { if_match: tag.map(|tag| format!("\"{tag}\"")), ..self }
+    }
+
+    pub fn send<T: DeserializeOwned>(self) -> anyhow::Result<T> {
+        self.bytes("application/json", &[])
+    }
+
+    pub fn json<T: DeserializeOwned>(self, body: &impl serde::Serialize) -> anyhow::Result<T> {
+        self.bytes("application/json", &serde_json::to_vec(body)?)
+    }
+
+    pub fn bytes<T: DeserializeOwned>(self, media_type: &str, body: &[u8]) -> anyhow::Result<T> {
+        let reply = std::io::BufReader::new(self.open(media_type, body)?);
+        serde_json::from_reader(reply).context("cannot read the server's reply")
+    }
+
+    /// The reply's body, if the server did as asked.
+    pub fn open(self, media_type: &str, body: &[u8]) -> anyhow::Result<impl Read + use<>> {
+        let Client { agent, base, token } = self.client;
+        let mut request = Request::builder()
+            .method(self.method)
+            .uri(&self.target)
+            .header("content-type", media_type);
+        for (name, value) in [
+            ("authorization", token.as_ref().map(|token| format!("Bearer {token}"))),
+            ("if-match", self.if_match),
+        ] {
+            request = value.into_iter().fold(request, |request, value| request.header(name, value));
+        }
+        // A server that refuses a large body unread would otherwise look like a broken connection.
+        if body.len() > 1 << 20 {
+            request = request.header("expect", "100-continue");
+        }
+        let request = request.body(body).map_err(|_| {
+            bad_input("the server's URL or the token holds a character that HTTP does not allow")
+        })?;
+        let mut retries = 0..RETRIES;
+        loop {
+            let response = agent
+                .run(request.clone())
+                .map_err(|error| anyhow!("cannot reach {base}: {error}"))?;
+            let (status, reader) = (response.status(), response.into_body().into_reader());
+            if status.is_success() {
+                return Ok(reader);
+            }
+            if status == 429 && retries.next().is_some() {
+                std::thread::sleep(Duration::from_secs(1));
+                continue;
+            }
+            let problem: Value = serde_json::from_reader(reader.take(1 << 20)).unwrap_or_default();
+            let detail = problem["detail"]
+                .as_str()
+                .map_or_else(|| format!("{base} answered {status}"), str::to_owned);
+            return Err(if [400, 404, 413, 422].contains(&status.as_u16()) {
+                bad_input(detail)
+            } else {
+                anyhow!(detail)
+            });
+        }
+    }
+}

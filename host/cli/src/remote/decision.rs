@@ -1,0 +1,83 @@
+//! `billet decision`.
+
+use billet_engine::Timestamp;
+use billet_engine::answer::Placement;
+use serde_json::Value;
+
+use super::{Shared, items, short, text};
+use crate::exit::Status;
+use crate::render;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A decision's id, such as 12-0. Without one, the latest are listed
+    #[arg(conflicts_with_all = ["workload", "node", "policy", "version", "since", "limit"])]
+    id: Option<String>,
+    /// Only those about this workload
+    #[arg(long, value_name = "NAME")]
+    workload: Option<String>,
+    /// Only those that this node won
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+    /// Only those that this policy made
+    #[arg(long, value_name = "NAME")]
+    policy: Option<String>,
+    /// Only those of this version of a policy
+    #[arg(long, value_name = "N")]
+    version: Option<u32>,
+    /// Only those from this time on
+    #[arg(long, value_name = "TIME")]
+    since: Option<Timestamp>,
+    /// How many to list [default: 20]
+    #[arg(long, value_name = "N")]
+    limit: Option<u32>,
+}
+
+/// Such as `default v3`.
+pub(super) fn policy_name(policy: &Value) -> String {
+    text(&policy["name"])
+        + &policy["version"].as_u64().map(|version| format!(" v{version}")).unwrap_or_default()
+}
+
+pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
+    let client = shared.client()?;
+    if let Some(id) = &args.id {
+        let reply: Value = client.get("/v1/decisions").item(id).send()?;
+        let (placement, policy) =
+            (serde_json::from_value::<Placement>(reply.clone())?, &reply["policy"]);
+        let (at, by) = (text(&reply["at"]), text(&reply["by"]));
+        let heading = format!(
+            "Decided at {at} for {by}, by policy {} ({})",
+            policy_name(policy),
+            short(&policy["digest"])
+        );
+        return shared.show(&reply, |out| {
+            writeln!(out, "{}\n", render::plain(&heading))
+                .and_then(|()| render::placed(out, &placement))
+        });
+    }
+    let call = client
+        .get("/v1/decisions")
+        .query("workload", args.workload)
+        .query("node", args.node)
+        .query("policy", args.policy);
+    let reply: Value = call
+        .query("version", args.version)
+        .query("since", args.since)
+        .query("limit", args.limit.or(Some(20)))
+        .send()?;
+    let rows = items(&reply["decisions"]).map(|it| {
+        let replica = format!("{}/{}", text(&it["workload"]), it["replica"]);
+        [
+            text(&it["id"]),
+            text(&it["at"]),
+            replica,
+            text(&it["node"]),
+            policy_name(&it["policy"]),
+            text(&it["by"]),
+        ]
+    });
+    shared.show(&reply, |out| {
+        render::list(out, ["id", "at", "replica", "node", "policy", "by"], rows)
+    })
+}

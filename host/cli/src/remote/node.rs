@@ -1,0 +1,99 @@
+//! `billet node`.
+
+use std::path::PathBuf;
+
+use billet_engine::wording::counted;
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use super::{Shared, items, text};
+use crate::exit::{Status, bad_input};
+use crate::{inputs, output, render};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the nodes, with what is free on each
+    List,
+    /// Print one node as JSON
+    Get { name: String },
+    /// Add or update the nodes in fleet files. Cordons and statuses are kept unless the files set them
+    Add {
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Keep new replicas off a node
+    Cordon { name: String },
+    /// Let a node take new replicas again
+    Uncordon { name: String },
+    /// Remove a node
+    Remove {
+        name: String,
+        /// Remove it even if it holds replicas, which are then placed elsewhere
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
+    let client = shared.client()?;
+    let set_eligible = |name: &str, eligible: bool, state: &str| {
+        let reply = client
+            .call(Method::PATCH, "/v1/nodes")
+            .item(name)
+            .json(&json!({"eligible": eligible}))?;
+        shared.say(&reply, &format!("{name} is {state}."))
+    };
+    match command {
+        Command::List => {
+            let reply = client.list("/v1/nodes", "nodes")?;
+            let rows = items(&reply["nodes"]).map(|node| {
+                let status = text(&node["status"])
+                    + if node["eligible"] == false { ", cordoned" } else { "" };
+                [
+                    text(&node["name"]),
+                    status,
+                    text(&node["replicas"]),
+                    text(&node["free"]),
+                    text(&node["metrics"]),
+                ]
+            });
+            shared.show(&reply, |out| {
+                render::list(out, ["node", "status", "replicas", "free", "metrics"], rows)
+            })
+        }
+        Command::Get { name } => {
+            output::json(&client.get("/v1/nodes").item(&name).send::<Value>()?)
+                .map(|()| Status::Done)
+        }
+        Command::Add { files } => {
+            let spec = inputs::entries(&files)?;
+            if spec.nodes.is_empty() {
+                return Err(bad_input("the files hold no nodes"));
+            }
+            if spec.workloads.len() + spec.allocations.len() + spec.profiles.len() > 0 {
+                output::warning("only the files' nodes are sent");
+            }
+            let reply: Value = client.post("/v1/nodes").json(&json!({"nodes": spec.nodes}))?;
+            shared.say(
+                &reply,
+                &format!(
+                    "{} added, {} changed, {} unchanged.",
+                    reply["added"], reply["changed"], reply["unchanged"]
+                ),
+            )
+        }
+        Command::Cordon { name } => set_eligible(&name, false, "cordoned; its replicas stay"),
+        Command::Uncordon { name } => set_eligible(&name, true, "uncordoned"),
+        Command::Remove { name, force } => {
+            let reply: Value =
+                client.call(Method::DELETE, "/v1/nodes").item(&name).flag("force", force).send()?;
+            shared.say(
+                &reply,
+                &format!(
+                    "Removed {name}, which held {}.",
+                    counted(items(&reply["removed"]).count(), "replica")
+                ),
+            )
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! `billet workload`.
+
+use std::path::PathBuf;
+
+use billet_engine::Span;
+use billet_engine::wording::{counted, some_of};
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use super::client::Call;
+use super::{Shared, items, text};
+use crate::exit::{Status, bad_input};
+use crate::place::Detail;
+use crate::{inputs, output, render};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the workloads, and where they run
+    List,
+    /// Print one workload as JSON, with why it is pending
+    Get { name: String },
+    /// Place and commit the workloads in fleet files
+    Declare {
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        /// The server's policy for the workloads that name none
+        #[arg(long, value_name = "NAME")]
+        policy: Option<String>,
+        #[command(flatten)]
+        placing: Placing,
+    },
+    /// Change how many replicas a workload has
+    Scale {
+        name: String,
+        count: u32,
+        #[command(flatten)]
+        placing: Placing,
+    },
+    /// Delete a workload, and free its room
+    Delete { name: String },
+}
+
+#[derive(clap::Args)]
+pub struct Placing {
+    /// Wait this long for room, such as 30s
+    #[arg(long, value_name = "DURATION")]
+    wait: Option<Span>,
+    /// Store only what can be placed whole
+    #[arg(long)]
+    no_pending: bool,
+    #[command(flatten)]
+    detail: Detail,
+}
+
+impl Placing {
+    fn send(&self, call: Call, body: &Value, shared: &Shared) -> anyhow::Result<Status> {
+        let call = call.query("wait", self.wait).query("pending", self.no_pending.then_some(false));
+        self.detail.show(&call.query("explain", self.detail.explain).json(body)?, None, shared)
+    }
+}
+
+pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
+    let client = shared.client()?;
+    match command {
+        Command::List => {
+            let reply = client.list("/v1/workloads", "workloads")?;
+            let rows = items(&reply["workloads"]).map(|it| {
+                let nodes =
+                    some_of(items(&it["nodes"]).take(5).map(text), items(&it["nodes"]).count());
+                [
+                    text(&it["name"]),
+                    text(&it["status"]),
+                    text(&it["summary"]),
+                    text(&it["requests"]),
+                    nodes,
+                ]
+            });
+            shared.show(&reply, |out| {
+                render::list(out, ["workload", "status", "replicas", "requests", "nodes"], rows)
+            })
+        }
+        Command::Get { name } => {
+            output::json(&client.get("/v1/workloads").item(&name).send::<Value>()?)
+                .map(|()| Status::Done)
+        }
+        Command::Declare { files, policy, placing } => {
+            let spec = inputs::entries(&files)?;
+            if spec.workloads.is_empty() {
+                return Err(bad_input("the files hold no workloads"));
+            }
+            if spec.nodes.len() + spec.allocations.len() + spec.profiles.len() > 0 {
+                output::warning("only the files' workloads are sent");
+            }
+            placing.send(
+                client.post("/v1/workloads"),
+                &json!({"workloads": spec.workloads, "policy": policy}),
+                shared,
+            )
+        }
+        Command::Scale { name, count, placing } => placing.send(
+            client.call(Method::PATCH, "/v1/workloads").item(&name),
+            &json!({"count": count}),
+            shared,
+        ),
+        Command::Delete { name } => {
+            let reply: Value = client.call(Method::DELETE, "/v1/workloads").item(&name).send()?;
+            shared.say(
+                &reply,
+                &format!(
+                    "Deleted {name} and its {}.",
+                    counted(items(&reply["removed"]).count(), "replica")
+                ),
+            )
+        }
+    }
+}

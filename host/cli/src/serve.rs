@@ -1,0 +1,118 @@
+//! `billet serve`.
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use billet_server::{Config, Server, StartError};
+use clap::builder::BoolishValueParser;
+use clap::value_parser;
+
+use crate::exit::{Status, bad_input};
+use crate::{inputs, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Fleet files for a new store to start with
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The address to listen on. Any but loopback needs --tokens
+    #[arg(long, env = "BILLET_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7373", value_parser = address)]
+    listen: SocketAddr,
+    /// The folder that the state is kept in
+    #[arg(long, env = "BILLET_STORE", value_name = "DIR", default_value = "billet-data")]
+    store: PathBuf,
+    /// A preset or file for the default policy, or a folder of named policies. Each is applied when it has changed
+    #[arg(long, env = "BILLET_POLICY", value_name = "NAME|FILE|DIR")]
+    policy: Option<String>,
+    /// Keep applying --policy as its files change
+    #[arg(long, env = "BILLET_WATCH", value_parser = BoolishValueParser::new())]
+    watch: bool,
+    /// A file of bearer tokens and their roles, reloaded when it changes
+    #[arg(long, env = "BILLET_TOKENS", value_name = "FILE")]
+    tokens: Option<PathBuf>,
+    /// Serve HTTPS with this PEM certificate chain
+    #[arg(long, env = "BILLET_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM private key of --tls-cert
+    #[arg(long, env = "BILLET_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// Queries, and writes, that may be waiting or running before further ones get 429
+    #[arg(long, env = "BILLET_QUEUE", value_name = "N", default_value_t = 512, value_parser = value_parser!(u32).range(1..=100_000))]
+    queue: u32,
+    /// Revisions that an agent can catch up on
+    #[arg(long, env = "BILLET_KEEP_EVENTS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
+    keep_events: u32,
+    /// Decisions whose explanations are kept
+    #[arg(long, env = "BILLET_KEEP_DECISIONS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
+    keep_decisions: u32,
+    /// error, warn, info or debug; debug logs every request and plugins' own lines
+    #[arg(long, env = "BILLET_LOG", value_name = "LEVEL", default_value = "info")]
+    log: tracing::Level,
+    /// [default: text on a terminal, else json]
+    #[arg(long, env = "BILLET_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+/// No name is looked up, so that what is checked for being loopback is what is bound.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let text =
+        text.strip_prefix("localhost:").map_or(text.to_owned(), |port| format!("127.0.0.1:{port}"));
+    text.parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:7373".to_owned())
+}
+
+pub fn run(args: Args) -> anyhow::Result<Status> {
+    if args.watch && args.policy.is_none() {
+        return Err(bad_input("--watch needs --policy FILE or DIR"));
+    }
+    if args.store.to_string_lossy().contains("://") {
+        return Err(bad_input("--store takes a folder"));
+    }
+    let logs = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(args.log)
+        .with_target(false);
+    match args.log_format.unwrap_or(if std::io::stderr().is_terminal() {
+        LogFormat::Text
+    } else {
+        LogFormat::Json
+    }) {
+        LogFormat::Text => logs.init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+
+    let seed = (!args.files.is_empty()).then(|| inputs::read(&args.files)).transpose()?;
+    let seed = seed.map(|reader| reader.finish(billet_server::now())).transpose()?.map(
+        |(fleet, warnings)| {
+            warnings.iter().for_each(|warning| tracing::warn!(warning, "in the fleet files"));
+            fleet.to_spec()
+        },
+    );
+    let config = Config {
+        listen: args.listen,
+        store: args.store,
+        seed,
+        policy: args.policy,
+        watch: args.watch,
+        tokens: args.tokens,
+        tls: args.tls_cert.zip(args.tls_key),
+        queue: args.queue as usize,
+        keep_events: args.keep_events.into(),
+        keep_decisions: args.keep_decisions.into(),
+    };
+    let catalog =
+        inputs::catalog(Arc::new(|scorer, line| tracing::debug!(scorer, line, "a plugin logged")))?;
+    let announce = |url: &str| _ = output::line(&format!("Billet is listening on {url}"));
+    match Server::start(config, catalog).and_then(|server| server.run(announce)) {
+        Ok(()) => Ok(Status::Done),
+        Err(StartError::Config(cause)) => Err(bad_input(cause)),
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,65 @@
+use std::sync::Arc;
+
+use super::Explain;
+use crate::answer::{Placement, Rejection, Unplaced};
+use crate::decision::{Decision, Panel};
+use crate::fleet::NodeId;
+use crate::spec::Kind;
+
+/// What came of one decision.
+pub(super) enum Outcome {
+    /// The nodes that each get a replica. Their placements lack only a number and devices.
+    Won(Vec<(NodeId, Placement)>),
+    Lost(Unplaced),
+}
+
+impl Outcome {
+    pub fn of(decision: &Decision, panel: &mut Panel, explain: Explain) -> Self {
+        let workload = &decision.request.workload;
+        let rejected: Arc<[Rejection]> = decision.rejected.as_slice().into();
+        let mut verdicts =
+            if explain == Explain::All { decision.verdicts(panel) } else { Vec::new() };
+        let feasible = decision.feasible().count();
+        if feasible == 0 {
+            return Self::Lost(Unplaced {
+                workload: workload.name.clone(),
+                replica: 0,
+                reason: decision.why_unplaced().into(),
+                rejected,
+                failed_by: decision.failure.as_ref().map(|(scorer, _)| scorer.name.clone()),
+                verdicts,
+            });
+        }
+        let mut placement = |row: usize, candidates| {
+            let placement = Placement {
+                id: None,
+                policy: None,
+                workload: workload.name.clone(),
+                replica: 0,
+                node: decision.name(row).to_owned(),
+                total: decision.totals[row],
+                devices: Default::default(),
+                feasible,
+                candidates,
+                rejected: rejected.clone(),
+                skipped: decision.skipped_names(),
+                verdicts: std::mem::take(&mut verdicts),
+            };
+            (decision.candidates[row], placement)
+        };
+
+        // Where no node's replica bears on another node, one decision places a whole system workload.
+        if workload.kind == Kind::System && !decision.request.filters.couple_nodes() {
+            let mut rows: Vec<usize> = decision.feasible().collect();
+            rows.sort_by_cached_key(|&row| decision.name(row));
+            let shown = if explain.count() == 0 { &[] } else { rows.as_slice() };
+            let mut own = decision.explain(shown, panel).into_iter();
+            return Self::Won(
+                rows.iter().map(|&row| placement(row, own.next().into_iter().collect())).collect(),
+            );
+        }
+        let best = decision.best(explain.count().max(1));
+        let shown = &best[..best.len().min(explain.count())];
+        Self::Won(vec![placement(best[0], decision.explain(shown, panel))])
+    }
+}

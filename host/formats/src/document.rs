@@ -1,0 +1,95 @@
+//! One YAML or JSON value, such as a request's body, with the edits that REST calls for.
+
+use std::sync::Arc;
+
+use crate::error::Problem;
+use crate::tree::{self, Entry, Node, Value};
+use crate::{ReadError, Source};
+
+pub struct Document<'a> {
+    file: Arc<str>,
+    pub(crate) root: Node<'a>,
+}
+
+fn only(text: &str) -> Result<Node<'_>, Problem> {
+    let mut documents = tree::documents(text)?.into_iter();
+    match (documents.next(), documents.next()) {
+        (None, _) => Err(Problem::new("it is empty")),
+        (Some(root), None) => Ok(root),
+        (_, Some(second)) => {
+            Err(Problem::at(second.line, "expected one document, and this is a second"))
+        }
+    }
+}
+
+fn entries<'a>(node: &Node<'a>) -> Option<Vec<Entry<'a>>> {
+    match &node.value {
+        Value::Map(entries) => Some(entries.to_vec()),
+        _ => None,
+    }
+}
+
+/// RFC 7386: mappings merge, null removes, and anything else replaces.
+fn merged<'a>(base: Option<&Node<'a>>, patch: &Node<'a>) -> Node<'a> {
+    let Some(changes) = entries(patch) else { return patch.clone() };
+    let mut old: std::collections::BTreeMap<_, _> =
+        base.and_then(entries).into_iter().flatten().map(|it| (it.key.clone(), it)).collect();
+    let mut kept = Vec::new();
+    for change in changes {
+        let was = old.remove(&change.key).map(|entry| entry.node);
+        if !change.node.is_null() {
+            kept.push(Entry { node: merged(was.as_ref(), &change.node), ..change });
+        }
+    }
+    Node {
+        line: patch.line,
+        value: Value::Map(kept.into_iter().chain(old.into_values()).collect()),
+    }
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(source: &'a Source) -> Result<Self, ReadError> {
+        let root = only(&source.text).map_err(|problem| problem.in_file(&source.name))?;
+        Ok(Self { file: source.name.clone(), root })
+    }
+
+    pub fn read<T: serde::de::DeserializeOwned>(&self) -> Result<T, ReadError> {
+        self.root.read().map_err(|problem| problem.in_file(&self.file))
+    }
+
+    fn edit(mut self, edit: impl FnOnce(&mut Vec<Entry<'a>>)) -> Self {
+        if let Some(mut entries) = entries(&self.root) {
+            edit(&mut entries);
+            self.root.value = Value::Map(entries.into());
+        }
+        self
+    }
+
+    pub fn without(self, fields: &[&str]) -> Self {
+        self.edit(|entries| entries.retain(|entry| !fields.contains(&&*entry.key)))
+    }
+
+    /// Gives it `name`. It may already have that name, but no other.
+    pub fn named(self, name: &str) -> Result<Self, ReadError> {
+        if let Some(own) =
+            self.root.get("name").filter(|own| !own.read::<String>().is_ok_and(|own| own == name))
+        {
+            return Err(Problem::at(
+                own.line,
+                format!("the name differs from {name:?} in the path"),
+            )
+            .in_file(&self.file));
+        }
+        let line = self.root.line;
+        let node = Node { line, value: Value::Quoted(name.to_owned().into()) };
+        Ok(self
+            .without(&["name"])
+            .edit(|entries| entries.push(Entry { line, key: "name".into(), node })))
+    }
+
+    /// Takes it as a merge patch of the JSON in `base`.
+    pub fn merged_over(self, base: &'a str) -> Result<Self, ReadError> {
+        let base = only(base).map_err(|problem| problem.in_file(&self.file))?;
+        Ok(Self { root: merged(Some(&base), &self.root), ..self })
+    }
+}

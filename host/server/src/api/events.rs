@@ -1,0 +1,103 @@
+//! The log as server-sent events. A follower reads from the store, so a slow one costs no memory.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::sse::{Event, KeepAlive, Sse};
+use billet_store::{Entry, Revision};
+use futures_util::{StreamExt, stream};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::app::App;
+use crate::http::{Call, Flag, Lane, Lanes, Opaque, Reply};
+use crate::problem::Problem;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct From {
+    /// The last revision seen. `Last-Event-ID` overrides it; with neither, only new changes are sent.
+    #[serde(alias = "since")]
+    after: Option<Revision>,
+    /// `false` ends the stream once it has caught up.
+    follow: Option<Flag>,
+}
+
+/// Entries are sent only once they are published, so that a reader of one can see its effect.
+async fn read(app: &Arc<App>, after: Revision) -> Result<Vec<Entry>, Problem> {
+    Lane::Read
+        .run(app, move |app| {
+            let published = app.published.current().revision;
+            Ok(app
+                .store
+                .entries(after)?
+                .into_iter()
+                .take_while(|entry| entry.revision <= published)
+                .collect())
+        })
+        .await
+}
+
+pub async fn follow(app: Arc<App>, call: Call<From>) -> Result<Reply<Opaque>, Problem> {
+    let resumed =
+        call.headers.get("last-event-id").map(|id| id.to_str().ok().and_then(|id| id.parse().ok()));
+    let resumed = resumed
+        .map(|id| id.ok_or_else(|| Problem::bad_request("Last-Event-ID must be a revision")))
+        .transpose()?;
+    let (current, follow) =
+        (app.published.current().revision, call.query.follow.is_none_or(|Flag(follow)| follow));
+    let after = resumed.or(call.query.after).unwrap_or(current);
+    if after > current {
+        return Err(Problem::conflict(format!(
+            "the server is at revision {current}, so {after} is from some other store"
+        )));
+    }
+    let place = Arc::new(Lanes::place(&app.lanes.streams, "event streams")?);
+    // Read once first, so that a revision that is too old gets a status and not an event.
+    read(&app, after).await?;
+
+    let pages = stream::unfold(Some(after), move |after| {
+        let (app, _place) = (app.clone(), place.clone());
+        async move { next_page(&app, after?, follow).await }
+    });
+    // The comment sends the headers on their way through proxies that wait for a first byte.
+    let events = stream::iter([Event::default().comment(format!("after revision {after}"))])
+        .chain(pages.flat_map(stream::iter));
+    Ok(Reply::opaque(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())))
+}
+
+/// The next events, and the revision to go on from if the stream does.
+async fn next_page(
+    app: &Arc<App>,
+    after: Revision,
+    follow: bool,
+) -> Option<(Vec<Event>, Option<Revision>)> {
+    let mut revision = app.published.revision.subscribe();
+    if app.is_stopping() || (!follow && *revision.borrow() <= after) {
+        return None;
+    }
+    tokio::select! {
+        _ = revision.wait_for(|&revision| revision > after) => {}
+        () = app.stopped() => return None,
+    }
+    match read(app, after).await {
+        Ok(entries) => {
+            let last = entries.last().map_or(after, |entry| entry.revision);
+            Some((
+                entries
+                    .into_iter()
+                    .map(|it| Event::default().id(it.revision.to_string()).data(it.body))
+                    .collect(),
+                Some(last),
+            ))
+        }
+        Err(problem) if problem.is_overload() => {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            Some((Vec::new(), Some(after)))
+        }
+        Err(problem) => {
+            Some((Event::default().event("error").json_data(problem).into_iter().collect(), None))
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Every route.
+
+mod allocations;
+mod backup;
+mod decisions;
+mod declare;
+mod events;
+mod nodes;
+mod paging;
+mod placements;
+mod plugins;
+mod policies;
+mod probes;
+mod shadows;
+mod sources;
+mod telemetry;
+mod workloads;
+
+use billet_engine::answer::Removal;
+use billet_engine::policy::PolicySpec;
+use billet_engine::spec::{NodeSpec, WorkloadSpec};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use backup::import;
+pub use decisions::Decided;
+
+use crate::http::{Lane, Role, Routes};
+use crate::limits;
+use crate::problem::Problem;
+
+/// A JSON merge patch (RFC 7386): it replaces the fields that it has, and `null` removes one.
+type Patch = serde_json::Map<String, serde_json::Value>;
+
+#[rustfmt::skip]
+pub fn routes() -> Routes {
+    use Role::{Admin, Read, Report, Submit};
+    let mut api = Routes::default();
+
+    api.add("POST /v1/placements", Read, Lane::Query, "Ask where workloads would go; changes nothing", placements::query)
+        .takes::<placements::Request>();
+    api.add("POST /v1/why", Read, Lane::Query, "Ask why a node wins, loses or is refused", placements::why)
+        .takes::<placements::Question>();
+
+    api.add("GET /v1/workloads", Read, Lane::Read, "List workloads", workloads::list);
+    api.add_async("POST /v1/workloads", Some(Submit), "Declare, place and commit workloads", declare::many)
+        .takes::<placements::Request>();
+    api.add("GET /v1/workloads/{name}", Read, Lane::Query, "Read a workload, and why it is pending", workloads::get);
+    api.add_async("PUT /v1/workloads/{name}", Some(Submit), "Declare, place and commit a workload", declare::one)
+        .takes_named::<WorkloadSpec>();
+    api.add_async("PATCH /v1/workloads/{name}", Some(Submit), "Change some fields of a workload", declare::patch)
+        .takes::<Patch>();
+    api.add("DELETE /v1/workloads/{name}", Submit, Lane::Write, "Delete a workload, and free its room", workloads::delete);
+
+    api.add("GET /v1/nodes", Read, Lane::Read, "List nodes", nodes::list);
+    api.add("POST /v1/nodes", Admin, Lane::Write, "Declare nodes", nodes::put_many).takes::<nodes::Inventory>();
+    api.add("GET /v1/nodes/{name}", Read, Lane::Read, "Read a node", nodes::get);
+    api.add("PUT /v1/nodes/{name}", Admin, Lane::Write, "Declare a node", nodes::put).takes_named::<NodeSpec>();
+    api.add("PATCH /v1/nodes/{name}", Admin, Lane::Write, "Change some fields of a node", nodes::patch).takes::<Patch>();
+    api.add("DELETE /v1/nodes/{name}", Admin, Lane::Write, "Remove a node", nodes::delete);
+    api.add("POST /v1/metrics", Report, Lane::Telemetry, "Report metrics; makes no revision", telemetry::report)
+        .takes::<telemetry::Samples>();
+
+    api.add("GET /v1/allocations", Read, Lane::Read, "List what runs where", allocations::list);
+    api.add("GET /v1/sources", Read, Lane::Read, "List the systems whose allocations are mirrored", sources::list);
+    api.add("GET /v1/sources/{name}/allocations", Read, Lane::Read, "Read what another system has placed", sources::get);
+    api.add("PUT /v1/sources/{name}/allocations", Submit, Lane::Write, "Replace what another system has placed", sources::put)
+        .takes::<sources::Mirror>();
+    api.add("DELETE /v1/sources/{name}/allocations", Submit, Lane::Write, "Forget what another system has placed", sources::delete);
+
+    api.add("GET /v1/decisions", Read, Lane::Read, "List past decisions, newest first", decisions::list);
+    api.add("GET /v1/decisions/{id}", Read, Lane::Read, "Read a past decision", decisions::get);
+    api.add_async("GET /v1/events", Some(Read), "Follow changes; each event's data is a Commit", events::follow)
+        .gives("text/event-stream");
+
+    api.add("GET /v1/plugins", Read, Lane::Read, "List plugins", plugins::list);
+    api.add("GET /v1/plugins/{name}", Read, Lane::Admin, "Read a plugin's manifest", plugins::get);
+    api.add("PUT /v1/plugins/{name}", Admin, Lane::Admin, "Upload a component", plugins::put)
+        .takes_bytes("application/wasm", billet_sandbox::COMPONENT_BYTES);
+    api.add("DELETE /v1/plugins/{name}", Admin, Lane::Write, "Remove an upload; policies keep running it", plugins::delete);
+
+    api.add("GET /v1/policies", Read, Lane::Read, "List policies", policies::list);
+    api.add("GET /v1/policies/{name}", Read, Lane::Read, "Read a policy, and its scorers' health", policies::get);
+    api.add("PUT /v1/policies/{name}", Admin, Lane::Admin, "Check, try and activate a new version", policies::put)
+        .takes::<PolicySpec>();
+    api.add("DELETE /v1/policies/{name}", Admin, Lane::Write, "Delete a policy and its history", policies::delete);
+    api.add("GET /v1/policies/{name}/versions", Read, Lane::Read, "List a policy's versions, newest first", policies::versions);
+    api.add("POST /v1/policies/{name}/rollback", Admin, Lane::Rescue, "Bring back an earlier version", policies::rollback);
+    api.add("POST /v1/policies/{name}/diff", Admin, Lane::Admin, "Answer its recent requests under two policies", shadows::diff)
+        .takes::<shadows::Sides>();
+    api.add("GET /v1/policies/{name}/shadow", Read, Lane::Read, "Read the shadow's report", shadows::report);
+    api.add("PUT /v1/policies/{name}/shadow", Admin, Lane::Admin, "Score live requests under a second policy", shadows::put)
+        .takes::<PolicySpec>();
+    api.add("DELETE /v1/policies/{name}/shadow", Admin, Lane::Rescue, "Stop the shadow", shadows::delete);
+    api.add("POST /v1/policies/{name}/promote", Admin, Lane::Admin, "Make the shadow live", shadows::promote);
+
+    api.add("GET /v1/fleet", Read, Lane::Read, "Export the fleet as a fleet file", backup::export);
+    api.add_async("GET /v1/backup", Some(Admin), "Back up everything", backup::take).gives(backup::MEDIA_TYPE);
+    api.add("POST /v1/restore", Admin, Lane::Admin, "Replace everything with a backup", backup::restore)
+        .takes_bytes(backup::MEDIA_TYPE, limits::BACKUP_BYTES);
+
+    api.add("GET /metrics", Read, Lane::Read, "Prometheus metrics", probes::metrics).gives("application/openmetrics-text");
+    api.add_async("GET /healthz", None, "Whether the process is up", probes::health);
+    api.add_async("GET /readyz", None, "Whether it can place", probes::ready);
+    api.add_async("GET /openapi.json", None, "This document", probes::openapi);
+    api.add_async("GET /", None, "What this is, and where to look next", probes::index);
+    api
+}
+
+/// The answer to a change that places nothing itself.
+#[derive(Serialize, JsonSchema)]
+struct Changed {
+    revision: Revision,
+    /// The replicas that it took off their nodes.
+    removed: Vec<Removal>,
+}
+
+/// Names of plugins, policies and sources stand in files, flags and metric labels, so they are kept plain.
+pub fn check_name(kind: &str, name: &str) -> Result<(), Problem> {
+    let plain = name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c));
+    if plain && (1..=64).contains(&name.len()) && !name.starts_with('.') && !name.ends_with(".wasm")
+    {
+        return Ok(());
+    }
+    Err(Problem::bad_request(format!(
+        "the name of a {kind} is up to 64 letters, digits, dots, dashes and underscores"
+    )))
+}

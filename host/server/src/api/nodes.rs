@@ -1,0 +1,253 @@
+//! The inventory.
+
+use std::collections::{BTreeMap, HashSet};
+
+use billet_engine::spec::{NodeSpec, SampledAt, Status};
+use billet_engine::wording::counted;
+use billet_engine::{Change, Quantity};
+use billet_formats::Document;
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Changed;
+use super::paging::{Paging, after, page};
+use crate::app::App;
+use crate::http::{Call, Flag, NoQuery, Reply};
+use crate::problem::Problem;
+use crate::state::State;
+use crate::writer::{Txn, Urgency};
+
+const READ_ONLY: &[&str] = &["revision", "used", "free", "replicas"];
+
+/// A node as declared, and what is on it.
+#[derive(Serialize, JsonSchema)]
+pub struct Node {
+    #[serde(flatten)]
+    spec: NodeSpec,
+    /// When it was last declared.
+    revision: Revision,
+    used: BTreeMap<String, Quantity>,
+    free: BTreeMap<String, Quantity>,
+    replicas: usize,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Nodes {
+    revision: Revision,
+    nodes: Vec<Node>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Inventory {
+    nodes: Vec<NodeSpec>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Synced {
+    revision: Revision,
+    added: usize,
+    changed: usize,
+    unchanged: usize,
+    warnings: Vec<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Removing {
+    /// Removes it even if it holds replicas, which then go elsewhere or wait.
+    force: Option<Flag>,
+}
+
+fn view(state: &State, name: &str) -> Option<Node> {
+    let (spec, usage) = (state.fleet.node_spec(name)?, state.fleet.node_usage(name));
+    let amounts = |amount: fn(&billet_engine::Usage) -> u128| {
+        usage
+            .iter()
+            .map(|(&resource, it)| {
+                (resource.to_owned(), Quantity::from_milli(amount(it)).unwrap_or(Quantity::MAX))
+            })
+            .collect()
+    };
+    Some(Node {
+        spec: NodeSpec { status: Some(spec.status()), eligible: Some(spec.is_eligible()), ..spec },
+        revision: *state.nodes.get(name)?,
+        used: amounts(|it| it.used),
+        free: amounts(|it| it.capacity.saturating_sub(it.used)),
+        replicas: state.fleet.allocations_on(name).count(),
+    })
+}
+
+fn reply(state: &State, name: &str) -> Result<Reply<Node>, Problem> {
+    let node = view(state, name).ok_or_else(|| Problem::no_such("node", name))?;
+    Reply::tagged(&node, Some(node.revision))
+}
+
+pub fn list(app: &App, call: Call<Paging>) -> Result<Reply<Nodes>, Problem> {
+    let state = app.published.current();
+    let all = state
+        .nodes
+        .range::<_, str>(after(call.query.after.as_deref()))
+        .filter_map(|(name, _)| view(&state, name));
+    let (nodes, next) = page(all, call.query.limit, |it| it.spec.name.clone())?;
+    Reply::tagged(&Nodes { revision: state.revision, nodes, next }, Some(state.revision))
+}
+
+pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
+    reply(&app.published.current(), &call.name)
+}
+
+/// Status, eligibility, sets and metrics are kept where `spec` leaves them out, so that an inventory
+/// sync never undoes a cordon. Returns whether anything but telemetry changed.
+pub(super) fn declare(txn: &mut Txn, spec: &NodeSpec) -> Result<bool, Problem> {
+    let about = |problem: Problem| problem.about("node", &spec.name);
+    spec.check().map_err(|cause| about(Problem::bad_request(cause)))?;
+    let old = txn.state.fleet.node_spec(&spec.name);
+    let mut new = NodeSpec { metrics: BTreeMap::new(), metrics_at: None, ..spec.clone() };
+    if let Some(old) = &old {
+        new.status = new.status.or(old.status);
+        new.eligible = new.eligible.or(old.eligible);
+        new.sets = new.sets.or_else(|| old.sets.clone());
+        new.status_since = new.status_since.or(if new.status() == old.status() {
+            old.status_since
+        } else {
+            Some(txn.now)
+        });
+        (new.metrics, new.metrics_at) = (old.metrics.clone(), old.metrics_at.clone());
+    }
+    // One spelling for each meaning, so that a repeat is seen to change nothing.
+    new.status.take_if(|status| *status == Status::Ready);
+    new.eligible.take_if(|eligible| *eligible);
+    new.sets.take_if(|sets| sets.is_empty());
+    let changed = old.as_ref() != Some(&new);
+
+    let now = txn.now;
+    let readings = spec.metrics.iter().map(|(metric, &value)| {
+        (metric, value, spec.sampled_at(metric).map_or(now, |at| at.min(now)))
+    });
+    if changed {
+        // Here the metrics ride along in the log, so that they are as durable as the node.
+        let mut times: BTreeMap<_, _> = new
+            .metrics
+            .keys()
+            .map(|metric| (metric.clone(), new.sampled_at(metric).unwrap_or(now)))
+            .collect();
+        for (metric, value, at) in readings {
+            if times.get(metric).is_none_or(|&known| at >= known) {
+                times.insert(metric.clone(), at);
+                new.metrics.insert(metric.clone(), value);
+            }
+        }
+        new.metrics_at = (!times.is_empty()).then_some(SampledAt::Each(times));
+        txn.change(Change::PutNode(Box::new(new))).map_err(|error| about(error.into()))?;
+    } else {
+        for (metric, value, at) in readings {
+            txn.state
+                .fleet
+                .record(&spec.name, metric, value, at)
+                .map_err(|error| about(error.into()))?;
+        }
+    }
+    txn.declared_nodes.push(spec.name.clone());
+    Ok(changed)
+}
+
+fn write_one(
+    app: &App,
+    call: &Call<NoQuery>,
+    spec: impl Fn(&State) -> Result<NodeSpec, Problem> + Send + 'static,
+) -> Result<Reply<Node>, Problem> {
+    let (if_match, name) = (call.if_match(), call.name.clone());
+    let written = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        let spec = spec(&txn.state)?;
+        if_match.check(txn.state.nodes.get(name.as_str()).copied())?;
+        declare(txn, &spec)?;
+        reply(&txn.state, &name)
+    });
+    written.map(|(reply, _)| reply)
+}
+
+pub fn put(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
+    let spec: NodeSpec = call.named_body(READ_ONLY)?;
+    write_one(app, &call, move |_| Ok(spec.clone()))
+}
+
+pub fn patch(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
+    let (name, source) = (call.name.clone(), call.source()?);
+    write_one(app, &call, move |state| {
+        let current =
+            state.fleet.node_spec(&name).ok_or_else(|| Problem::no_such("node", &name))?;
+        let current = serde_json::to_string(&NodeSpec {
+            metrics: BTreeMap::new(),
+            metrics_at: None,
+            status_since: None,
+            ..current
+        })?;
+        let spec: NodeSpec = Document::parse(&source)?
+            .without(READ_ONLY)
+            .merged_over(&current)?
+            .named(&name)?
+            .read()?;
+        // Here a missing field was removed by the patch, and is not to be kept.
+        Ok(NodeSpec {
+            status: Some(spec.status()),
+            eligible: Some(spec.is_eligible()),
+            sets: Some(spec.sets.clone().unwrap_or_default()),
+            ..spec
+        })
+    })
+}
+
+pub fn put_many(app: &App, call: Call<NoQuery>) -> Result<Reply<Synced>, Problem> {
+    let (Inventory { nodes }, if_match) = (call.body()?, call.if_match());
+    let mut names = HashSet::new();
+    if let Some(repeat) = nodes.iter().find(|node| !names.insert(&node.name)) {
+        return Err(Problem::bad_request("duplicate name").about("node", &repeat.name));
+    }
+    let (synced, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        if_match.check(Some(txn.state.revision))?;
+        let (before, mut written) = (txn.state.fleet.node_count(), 0);
+        for node in &nodes {
+            written += usize::from(declare(txn, node)?);
+        }
+        let added = txn.state.fleet.node_count() - before;
+        let warnings = txn
+            .state
+            .fleet
+            .overbooking(nodes.iter().map(|node| node.name.as_str()))
+            .into_iter()
+            .collect();
+        Ok(Synced {
+            revision: 0,
+            added,
+            changed: written - added,
+            unchanged: nodes.len() - written,
+            warnings,
+        })
+    })?;
+    Reply::json(&Synced { revision, ..synced })
+}
+
+pub fn delete(app: &App, call: Call<Removing>) -> Result<Reply<Changed>, Problem> {
+    let (if_match, name, Flag(force)) =
+        (call.if_match(), call.name, call.query.force.unwrap_or_default());
+    let (removed, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        let declared =
+            txn.state.nodes.get(name.as_str()).ok_or_else(|| Problem::no_such("node", &name))?;
+        if_match.check(Some(*declared))?;
+        let held: Vec<_> = txn.state.fleet.allocations_on(&name).collect();
+        if !held.is_empty() && !force {
+            return Err(Problem::conflict(format!(
+                "node {name:?} holds {}; force it to remove them too",
+                counted(held.len(), "replica")
+            )));
+        }
+        let removed = txn.release(held, "its node was removed")?;
+        txn.change(Change::RemoveNode(name.clone()))?;
+        Ok(removed)
+    })?;
+    Reply::json(&Changed { revision, removed })
+}

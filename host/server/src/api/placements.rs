@@ -1,0 +1,125 @@
+//! Questions that change nothing.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use billet_engine::answer::Answer;
+use billet_engine::spec::WorkloadSpec;
+use billet_engine::why::Why;
+use billet_engine::{Change, ChangeError, Explain, Fleet};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::app::App;
+use crate::http::{Call, NoQuery, Reply};
+use crate::limits;
+use crate::policies::too_slow;
+use crate::problem::Problem;
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "PlacementRequest")]
+pub struct Request {
+    pub workloads: Vec<Arc<WorkloadSpec>>,
+    /// For the workloads that name none of their own.
+    pub policy: Option<String>,
+    pub explain: Option<Explain>,
+}
+
+impl Request {
+    /// Refuses at once what is malformed, or more than one request may ask of `fleet`.
+    pub fn check(&self, fleet: &Fleet) -> Result<(), Problem> {
+        Problem::at_most(
+            self.workloads.len(),
+            limits::WORKLOADS_PER_REQUEST,
+            "workloads in one request",
+        )?;
+        let (mut names, mut replicas, mut explained) = (HashSet::new(), 0_usize, 0_usize);
+        let shown = self.explain.unwrap_or_default().count().min(fleet.node_count());
+        for workload in &self.workloads {
+            let wrong =
+                |cause: String| Problem::bad_request(cause).about("workload", &workload.name);
+            workload.check().map_err(wrong)?;
+            if !names.insert(&workload.name) {
+                return Err(wrong("duplicate name".to_owned()));
+            }
+            if workload.source.is_some() {
+                return Err(wrong("source is set by mirroring, under /v1/sources".to_owned()));
+            }
+            if let Some(source) =
+                fleet.workload_spec(&workload.name).and_then(|it| it.source.as_ref())
+            {
+                return Err(Problem::conflict(format!("it is mirrored from {source:?}"))
+                    .about("workload", &workload.name));
+            }
+            let count = workload.count().map(|count| count as usize);
+            replicas += count.unwrap_or(0);
+            explained += count.map_or(fleet.node_count(), |count| count * shown);
+        }
+        Problem::at_most(replicas, limits::REPLICAS_PER_REQUEST, "replicas in one request")?;
+        Problem::at_most(
+            explained,
+            limits::EXPLAINED_PER_REQUEST,
+            "explained candidates (lower explain, or ask for less at once)",
+        )
+    }
+}
+
+pub fn query(app: &App, call: Call<NoQuery>) -> Result<Reply<Answer>, Problem> {
+    let (request, state, now): (Request, _, _) =
+        (call.body()?, app.published.current(), crate::now());
+    request.check(&state.fleet)?;
+    let serving =
+        app.serving(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?;
+
+    let (mut fleet, started) = (state.fleet.clone(), Instant::now());
+    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let placer = serving.placer(&mut fleet, now).explaining(request.explain.unwrap_or_default());
+    let answer = placer.watched(&mut go_on).declare(request.workloads.clone(), false)?;
+    if !go_on() {
+        return Err(too_slow());
+    }
+    let answer = Arc::new(Answer { revision: Some(state.revision), ..answer });
+    app.observe(&state, &serving, &request.workloads, &answer, now, started.elapsed());
+    Reply::json(&*answer)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    workload: String,
+    node: String,
+    replica: Option<u32>,
+    /// Taken as declared, for this question only.
+    #[serde(default)]
+    workloads: Vec<Arc<WorkloadSpec>>,
+    policy: Option<String>,
+}
+
+pub fn why(app: &App, call: Call<NoQuery>) -> Result<Reply<Why>, Problem> {
+    let Question { workload, node, replica, workloads, policy } = call.body()?;
+    let (request, state, now) = (
+        Request { workloads, policy, explain: Some(Explain::Best(0)) },
+        app.published.current(),
+        crate::now(),
+    );
+    request.check(&state.fleet)?;
+    let mut fleet = state.fleet.clone();
+    for spec in &request.workloads {
+        fleet.apply(Change::PutWorkload(spec.clone()), now)?;
+    }
+    let specs = request.workloads.iter().map(|it| &**it).chain(fleet.workload_spec(&workload));
+    let serving = app.serving(&state, request.policy.as_deref(), specs)?;
+
+    let started = Instant::now();
+    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let beside = request.workloads.iter().map(|it| it.name.as_str());
+    let why =
+        serving.placer(&mut fleet, now).watched(&mut go_on).why(beside, &workload, &node, replica);
+    match why {
+        _ if !go_on() => Err(too_slow()),
+        Err(error @ ChangeError::Unknown { .. }) => Err(Problem::not_found(error.to_string())),
+        why => Reply::json(&why?),
+    }
+}

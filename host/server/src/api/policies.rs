@@ -1,0 +1,208 @@
+//! Named policies and their versions. A policy's ETag is its version.
+
+use std::sync::Arc;
+
+use billet_engine::policy::PolicySpec;
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Changed, check_name};
+use crate::app::App;
+use crate::http::{Call, Flag, NoQuery, Reply};
+use crate::lock;
+use crate::policies::{Activation, DEFAULT, FileStatus, Health, Prepared};
+use crate::problem::Problem;
+use crate::state::{Event, How, State, Version};
+use crate::writer::Urgency;
+
+/// A policy's active version.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Policy")]
+pub struct Active {
+    name: String,
+    #[serde(flatten)]
+    version: Arc<Version>,
+    health: Vec<Health>,
+    shadow_digest: Option<String>,
+    /// If `--policy` covers it.
+    file: Option<FileStatus>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Policies {
+    policies: Vec<Active>,
+    /// Files in a watched folder that have never been activated, by name.
+    refused_files: std::collections::BTreeMap<String, FileStatus>,
+    presets: Vec<&'static str>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Versions {
+    versions: Vec<Arc<Version>>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Activated {
+    name: String,
+    /// The version that now serves; absent after a dry run.
+    version: Option<u32>,
+    digest: String,
+    revision: Revision,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Applying {
+    /// Activates it even if it leaves markedly more of the recent requests unplaced.
+    pub force: Option<Flag>,
+    /// Checks and tries it, and stops there.
+    pub dry_run: Option<Flag>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Returning {
+    /// By default, the one that the active version replaced.
+    version: Option<u32>,
+}
+
+fn view(app: &App, state: &State, name: &str) -> Option<Active> {
+    let monitors = state.live.get(name).into_iter().flat_map(|running| &running.monitors);
+    Some(Active {
+        name: name.to_owned(),
+        version: state.active(name)?.clone(),
+        health: monitors.map(|monitor| monitor.health()).collect(),
+        shadow_digest: state.policies.get(name)?.shadow.as_ref().map(|it| it.digest.clone()),
+        file: lock(&app.policies.files).get(name).cloned(),
+    })
+}
+
+pub fn list(app: &App, _: Call<NoQuery>) -> Result<Reply<Policies>, Problem> {
+    let state = app.published.current();
+    let mut refused_files = lock(&app.policies.files).clone();
+    refused_files.retain(|name, _| !state.policies.contains_key(name));
+    let policies = state.policies.keys().filter_map(|name| view(app, &state, name)).collect();
+    Reply::json(&Policies {
+        policies,
+        refused_files,
+        presets: billet_catalog::PRESETS.iter().map(|&(name, _)| name).collect(),
+    })
+}
+
+pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Active>, Problem> {
+    let active = view(app, &app.published.current(), &call.name)
+        .ok_or_else(|| Problem::no_such("policy", &call.name))?;
+    Reply::tagged(&active, Some(active.version.version.into()))
+}
+
+pub fn versions(app: &App, call: Call<NoQuery>) -> Result<Reply<Versions>, Problem> {
+    let state = app.published.current();
+    let history =
+        state.policies.get(&call.name).ok_or_else(|| Problem::no_such("policy", &call.name))?;
+    Reply::json(&Versions { versions: history.versions.iter().rev().cloned().collect() })
+}
+
+fn commit(
+    app: &App,
+    activation: Activation,
+    prepared: Prepared,
+) -> Result<Reply<Activated>, Problem> {
+    let name = activation.name.clone();
+    let (active, revision) = activation.commit(app, prepared)?;
+    let activated = Activated {
+        name,
+        version: Some(active.version),
+        digest: active.pinned.digest.clone(),
+        revision,
+    };
+    Reply::tagged(&activated, Some(active.version.into()))
+}
+
+/// Tries a policy on the fleet, and then switches to it.
+pub(super) fn try_out(
+    app: &App,
+    state: &State,
+    call: &Call<Applying>,
+    prepared: Prepared,
+    how: How,
+) -> Result<Reply<Activated>, Problem> {
+    let (active, if_match) = (state.active(&call.name), call.if_match());
+    if_match.check(active.map(|it| it.version.into()))?;
+    // Sending the active version again is no change, however the fleet has changed under it.
+    if active.is_none_or(|it| it.pinned.digest != prepared.digest) {
+        app.trial(state, &call.name, &prepared, call.query.force.unwrap_or_default().0)?;
+    }
+    if call.query.dry_run.unwrap_or_default().0 {
+        return Reply::json(&Activated {
+            name: call.name.clone(),
+            version: None,
+            digest: prepared.digest,
+            revision: state.revision,
+        });
+    }
+    commit(app, Activation { if_match, ..Activation::new(&call.name, &call.by, how) }, prepared)
+}
+
+pub fn put(app: &App, call: Call<Applying>) -> Result<Reply<Activated>, Problem> {
+    check_name("policy", &call.name)?;
+    let state = app.published.current();
+    try_out(
+        app,
+        &state,
+        &call,
+        app.prepare(&state, PolicySpec { name: None, ..call.body()? })?,
+        How::Applied,
+    )
+}
+
+/// It has no trial run: the way back must stay open whatever state the fleet is in.
+pub fn rollback(app: &App, call: Call<Returning>) -> Result<Reply<Activated>, Problem> {
+    let state = app.published.current();
+    let active = state.active(&call.name).ok_or_else(|| Problem::no_such("policy", &call.name))?;
+    call.if_match().check(Some(active.version.into()))?;
+    let in_body = || call.body::<Returning>().map(|body| body.version);
+    let asked = if call.bytes().trim_ascii().is_empty() {
+        call.query.version
+    } else {
+        in_body()?.or(call.query.version)
+    };
+    let wanted = asked
+        .or(active.previous)
+        .ok_or_else(|| Problem::conflict("there is no earlier version to go back to"))?;
+    let target = state
+        .version(&call.name, wanted)
+        .ok_or_else(|| Problem::not_found(format!("version {wanted} is not in the history")))?;
+
+    let prepared = Prepared::of(app, &target.pinned, &|digest| app.blob(digest))?;
+    let restores = Some((target.clone(), active.version));
+    commit(
+        app,
+        Activation { restores, ..Activation::new(&call.name, &call.by, How::RolledBack) },
+        prepared,
+    )
+}
+
+pub fn delete(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
+    let (if_match, name) = (call.if_match(), call.name.clone());
+    let ((), revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        let active = txn.state.active(&name).ok_or_else(|| Problem::no_such("policy", &name))?;
+        if_match.check(Some(active.version.into()))?;
+        if name == DEFAULT {
+            return Err(Problem::conflict("the default policy can be replaced, but not deleted"));
+        }
+        if let Some(user) =
+            txn.state.fleet.workload_specs().find(|it| it.policy.as_ref() == Some(&name))
+        {
+            return Err(Problem::conflict(format!(
+                "workload {:?} is placed by policy {name:?}",
+                user.name
+            )));
+        }
+        Ok(txn.emit(Event::RemovePolicy(name.clone()))?)
+    })?;
+    app.policies.forget(&call.name);
+    lock(&app.policies.files).remove(&call.name);
+    tracing::info!(policy = call.name, by = call.by, "deleted a policy");
+    Reply::json(&Changed { revision, removed: Vec::new() })
+}

@@ -1,0 +1,104 @@
+//! Reading and deleting workloads.
+
+use billet_engine::answer::{Progress, WorkloadReport};
+use billet_engine::spec::WorkloadSpec;
+use billet_engine::{Explain, Timestamp};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::Changed;
+use super::paging::{Paging, after, page};
+use crate::app::App;
+use crate::http::{Call, NoQuery, Reply};
+use crate::problem::Problem;
+use crate::state::State;
+use crate::writer::Urgency;
+
+pub(super) const READ_ONLY: &[&str] = &["revision", "expires_at", "status", "summary", "nodes"];
+
+/// A workload as declared, and where it stands.
+#[derive(Serialize, JsonSchema)]
+pub struct Workload {
+    #[serde(flatten)]
+    spec: WorkloadSpec,
+    /// When it was last declared.
+    revision: Revision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Timestamp>,
+    status: Progress,
+    summary: String,
+    /// The node of each placed replica.
+    nodes: Vec<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Workloads {
+    revision: Revision,
+    workloads: Vec<Workload>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+fn view(state: &State, name: &str) -> Option<Workload> {
+    let (spec, declared) = (state.fleet.workload_spec(name)?, state.workloads.get(name)?);
+    let WorkloadReport { status, summary, nodes, .. } = state.fleet.report(name)?;
+    let spec = WorkloadSpec { count: spec.count(), ..spec.clone() };
+    Some(Workload {
+        spec,
+        revision: declared.revision,
+        expires_at: declared.expires_at,
+        status,
+        summary,
+        nodes,
+    })
+}
+
+pub fn list(app: &App, call: Call<Paging>) -> Result<Reply<Workloads>, Problem> {
+    let state = app.published.current();
+    let all = state
+        .workloads
+        .range::<_, str>(after(call.query.after.as_deref()))
+        .filter_map(|(name, _)| view(&state, name));
+    let (workloads, next) = page(all, call.query.limit, |it| it.spec.name.clone())?;
+    Reply::tagged(&Workloads { revision: state.revision, workloads, next }, Some(state.revision))
+}
+
+pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Workload>, Problem> {
+    let state = app.published.current();
+    let mut workload =
+        view(&state, &call.name).ok_or_else(|| Problem::no_such("workload", &call.name))?;
+    // The reason is worked out afresh, so that it is never out of date.
+    if workload.status != Progress::Placed
+        && let Ok(serving) = app.serving(&state, None, [&workload.spec].into_iter())
+    {
+        let (mut fleet, mut only_one) = (state.fleet.clone(), || false);
+        let placer = serving.placer(&mut fleet, crate::now()).explaining(Explain::Best(0));
+        let answer = placer.watched(&mut only_one).place([call.name.as_str()]);
+        if let Some(report) =
+            answer.workloads.into_iter().next().filter(|_| answer.placements.is_empty())
+        {
+            workload.summary = report.summary;
+        }
+    }
+    Reply::tagged(&workload, Some(workload.revision))
+}
+
+pub fn delete(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
+    let (if_match, name) = (call.if_match(), call.name);
+    let (removed, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        let spec = txn
+            .state
+            .fleet
+            .workload_spec(&name)
+            .ok_or_else(|| Problem::no_such("workload", &name))?;
+        if let Some(source) = &spec.source {
+            return Err(Problem::conflict(format!(
+                "workload {name:?} is mirrored from {source:?}; change it there"
+            )));
+        }
+        if_match.check(txn.state.workloads.get(name.as_str()).map(|it| it.revision))?;
+        Ok(txn.remove_workload(&name, "its workload was deleted")?)
+    })?;
+    Reply::json(&Changed { revision, removed })
+}

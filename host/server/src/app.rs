@@ -1,0 +1,31 @@
+use billet_store::Store;
+use tokio::sync::watch;
+
+use crate::http::{Access, Lanes};
+use crate::metrics::Metrics;
+use crate::policies::Policies;
+use crate::published::Published;
+use crate::writer::Writer;
+
+/// What every request and background thread shares.
+pub struct App {
+    pub published: Published,
+    pub writer: Writer,
+    pub store: Box<dyn Store>,
+    pub policies: Policies,
+    pub access: Access,
+    pub lanes: Lanes,
+    pub metrics: Metrics,
+    /// Turns true when shutdown begins, which ends streams and waits.
+    pub stopping: watch::Sender<bool>,
+}
+
+impl App {
+    pub fn is_stopping(&self) -> bool {
+        *self.stopping.borrow()
+    }
+
+    pub async fn stopped(&self) {
+        _ = self.stopping.subscribe().wait_for(|&stopping| stopping).await;
+    }
+}

@@ -1,0 +1,145 @@
+//! Accepts connections, with TLS if asked, and drops the clients that hold one without using it.
+
+use std::io;
+use std::path::Path;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{Sleep, sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::app::App;
+use crate::limits;
+
+/// The one cryptography provider, for the server and its clients.
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds in seconds with any C compiler"
+)]
+pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+pub fn tls_acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, String> {
+    let certificates =
+        CertificateDer::pem_file_iter(chain).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let certificates = certificates
+        .map_err(|error| format!("cannot read certificates from {}: {error}", chain.display()))?;
+    // The parser's message could quote a line of the key.
+    let key = PrivateKeyDer::from_pem_file(key)
+        .map_err(|_| format!("cannot read a PEM private key from {}", key.display()))?;
+    let builder = rustls::ServerConfig::builder_with_provider(crypto_provider());
+    let config = builder
+        .with_safe_default_protocol_versions()
+        .and_then(|it| it.with_no_client_auth().with_single_cert(certificates, key));
+    Ok(Arc::new(
+        config.map_err(|error| format!("cannot use the certificate with its key: {error}"))?,
+    )
+    .into())
+}
+
+/// Serves until the app stops, then lets the requests in flight finish.
+pub async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+    let (room, graceful) = (Arc::new(Semaphore::new(limits::CONNECTIONS)), GracefulShutdown::new());
+    loop {
+        // At the limit, further connections wait in the kernel's own bounded queue.
+        let next = async { (room.clone().acquire_owned().await, listener.accept().await) };
+        let (place, accepted) = tokio::select! {
+            next = next => next,
+            () = app.stopped() => break,
+        };
+        let stream = match accepted {
+            Ok((stream, _)) => stream,
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(Duration::from_millis(100)).await;
+                continue;
+            }
+        };
+        _ = stream.set_nodelay(true);
+        let (stream, tls, router, watcher) =
+            (Impatient { stream, stalled: None }, tls.clone(), router.clone(), graceful.watcher());
+        tokio::spawn(async move {
+            match tls {
+                None => converse(stream, router, watcher).await,
+                Some(tls) => {
+                    if let Ok(Ok(stream)) = timeout(limits::HEADER_TIME, tls.accept(stream)).await {
+                        converse(stream, router, watcher).await;
+                    }
+                }
+            }
+            drop(place);
+        });
+    }
+    drop(listener);
+    if timeout(limits::SHUTDOWN_TIME, graceful.shutdown()).await.is_err() {
+        tracing::warn!("stopping with requests still open");
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    router: Router,
+    watcher: Watcher,
+) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(limits::HEADER_TIME).max_buf_size(128 << 10);
+    if let Err(error) = watcher
+        .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)))
+        .await
+    {
+        tracing::debug!(%error, "a connection ended early");
+    }
+}
+
+/// Fails a write that has made no progress for too long, which hyper would wait on for ever.
+struct Impatient {
+    stream: TcpStream,
+    stalled: Option<Pin<Box<Sleep>>>,
+}
+
+impl AsyncRead for Impatient {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Impatient {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(context, bytes);
+        if written.is_ready() {
+            self.stalled = None;
+            return written;
+        }
+        let stalled = self.stalled.get_or_insert_with(|| Box::pin(sleep(limits::STALL_TIME)));
+        stalled.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,39 @@
+//! Every bound that the server adds to the engine's. `docs/limits.md` lists them for users.
+
+use std::time::Duration;
+
+pub const BODY_BYTES: usize = 32 << 20;
+pub const BACKUP_BYTES: usize = 2 << 30;
+/// For all the bodies being read or worked on. The first `SMALL_BODY_BYTES` of each are exempt, so
+/// that bulk uploads cannot shut out a rollback or a heartbeat.
+pub const BUFFERED_BYTES: usize = 256 << 20;
+pub const SMALL_BODY_BYTES: usize = 16 << 10;
+
+pub const CONNECTIONS: usize = 4096;
+pub const WAITERS: usize = 1024;
+pub const EVENT_STREAMS: usize = 1024;
+/// For a TLS handshake, for a request's headers, and between requests.
+pub const HEADER_TIME: Duration = Duration::from_secs(15);
+/// A body gets this long, and a second more for each `BODY_BYTES_PER_SECOND` that has arrived.
+pub const BODY_TIME: Duration = Duration::from_secs(10);
+pub const BODY_BYTES_PER_SECOND: f64 = 100_000.0;
+/// For a client that has stopped reading.
+pub const STALL_TIME: Duration = Duration::from_secs(30);
+pub const SHUTDOWN_TIME: Duration = Duration::from_secs(20);
+
+/// Of scoring, for one request.
+pub const PASS_TIME: Duration = Duration::from_secs(30);
+pub const WAIT: Duration = Duration::from_secs(600);
+pub const WORKLOADS_PER_REQUEST: usize = 10_000;
+pub const REPLICAS_PER_REQUEST: usize = 100_000;
+/// Replicas times candidates shown.
+pub const EXPLAINED_PER_REQUEST: usize = 250_000;
+pub const PAGE: usize = 10_000;
+pub const DEFAULT_PAGE: usize = 1000;
+pub const SELECTORS: usize = 1000;
+
+pub const PLUGINS: usize = 256;
+pub const POLICIES: usize = 256;
+pub const POLICY_BYTES: usize = 256 << 10;
+pub const VERSIONS: usize = 100;
+pub const EVENT_BYTES: u64 = 256 << 20;

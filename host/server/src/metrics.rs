@@ -1,0 +1,183 @@
+//! What `/metrics` shows.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::app::App;
+use crate::lock;
+
+type Timings<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
+
+/// From 10 µs to 10 s.
+fn seconds() -> Histogram {
+    Histogram::new(exponential_buckets(1e-5, 4.0, 11))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct ScorerLabels {
+    pub policy: String,
+    pub scorer: String,
+    /// `live` or `shadow`.
+    pub role: &'static str,
+}
+
+/// One scorer's series. They carry on across the versions of its policy.
+pub struct ScorerSeries {
+    pub seconds: Histogram,
+    pub rows: Counter,
+    pub fuel: Counter,
+    pub faults: Counter,
+    pub vetoes: Counter,
+    pub unknowns: Counter,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct RouteLabels {
+    method: String,
+    route: String,
+    status: u16,
+}
+
+const SCORER_COUNTERS: [(&str, &str); 5] = [
+    ("scorer_rows", "Nodes that a scorer has scored"),
+    ("scorer_fuel", "Fuel that a scorer has used"),
+    ("scorer_faults", "Calls in which a scorer faulted"),
+    ("scorer_vetoes", "Nodes that a scorer has vetoed"),
+    ("scorer_unknowns", "Nodes that a scorer could not judge"),
+];
+const GAUGES: [(&str, &str); 4] = [
+    ("revision", "The last revision committed"),
+    ("nodes", "Nodes in the fleet"),
+    ("workloads", "Workloads declared or mirrored"),
+    ("pending_replicas", "Replicas that wait for room"),
+];
+
+pub struct Metrics {
+    registry: Registry,
+    requests: Timings<RouteLabels>,
+    commits: Histogram,
+    gauges: [Gauge; 4],
+    policy_versions: Family<[(&'static str, String); 1], Gauge>,
+    suspended: Family<ScorerLabels, Gauge>,
+    scorer_seconds: Timings<ScorerLabels>,
+    scorer_counters: [Family<ScorerLabels, Counter>; 5],
+    /// The scorers that have series. Also keeps two scrapes from interleaving.
+    scorers: Mutex<HashMap<ScorerLabels, Arc<ScorerSeries>>>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn register<M: prometheus_client::registry::Metric + Clone>(
+            registry: &mut Registry,
+            (name, help): (&str, &str),
+            metric: M,
+        ) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("billet");
+        let to = &mut registry;
+        Self {
+            requests: register(
+                to,
+                ("request_seconds", "Time to answer a request"),
+                Family::new_with_constructor(seconds as _),
+            ),
+            commits: register(
+                to,
+                ("commit_seconds", "Time to make a batch of commits durable"),
+                seconds(),
+            ),
+            gauges: GAUGES.map(|about| register(to, about, Gauge::default())),
+            policy_versions: register(
+                to,
+                ("policy_version", "The version that a policy serves"),
+                Family::default(),
+            ),
+            suspended: register(
+                to,
+                ("scorer_suspended", "1 while a scorer is suspended for faulting"),
+                Family::default(),
+            ),
+            scorer_seconds: register(
+                to,
+                ("scorer_seconds", "Time of one call to score"),
+                Family::new_with_constructor(seconds as _),
+            ),
+            scorer_counters: SCORER_COUNTERS.map(|about| register(to, about, Family::default())),
+            scorers: Mutex::default(),
+            registry,
+        }
+    }
+
+    pub fn answered(&self, method: &str, route: &str, status: u16, time: Duration) {
+        let labels = RouteLabels { method: method.to_owned(), route: route.to_owned(), status };
+        self.requests.get_or_create(&labels).observe(time.as_secs_f64());
+    }
+
+    pub fn committed(&self, time: Duration) {
+        self.commits.observe(time.as_secs_f64());
+    }
+
+    pub fn series(&self, labels: &ScorerLabels) -> Arc<ScorerSeries> {
+        let mut scorers = lock(&self.scorers);
+        let series = scorers.entry(labels.clone()).or_insert_with(|| {
+            let [rows, fuel, faults, vetoes, unknowns] =
+                self.scorer_counters.each_ref().map(|it| it.get_or_create_owned(labels));
+            Arc::new(ScorerSeries {
+                seconds: self.scorer_seconds.get_or_create_owned(labels),
+                rows,
+                fuel,
+                faults,
+                vetoes,
+                unknowns,
+            })
+        });
+        series.clone()
+    }
+
+    /// Drops the series that no scorer counts into any more, so that swaps do not pile them up.
+    pub fn forget_retired(&self) {
+        for (labels, _) in
+            lock(&self.scorers).extract_if(|_, series| Arc::strong_count(series) == 1)
+        {
+            self.scorer_seconds.remove(&labels);
+            self.scorer_counters.iter().for_each(|family| _ = family.remove(&labels));
+        }
+    }
+
+    pub fn scrape(&self, app: &App) -> Result<String, std::fmt::Error> {
+        let (state, _one_at_a_time) = (app.published.current(), lock(&self.scorers));
+        let pending = state.wanting.iter().map(|name| state.fleet.missing(name)).sum();
+        let values = [
+            state.revision as usize,
+            state.fleet.node_count(),
+            state.fleet.workload_count(),
+            pending,
+        ];
+        self.gauges.iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
+        self.policy_versions.clear();
+        self.suspended.clear();
+        for (name, running) in &state.live {
+            self.policy_versions
+                .get_or_create(&[("policy", name.clone())])
+                .set(running.policy.id.version.unwrap_or(0).into());
+            for monitor in &running.monitors {
+                self.suspended
+                    .get_or_create(&monitor.labels)
+                    .set(monitor.health().suspended.into());
+            }
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+}

@@ -1,0 +1,208 @@
+//! Policies at run time: which one serves a request, and how a new one gets there.
+
+mod activate;
+mod compare;
+mod files;
+mod monitor;
+mod prepare;
+mod shadow;
+mod trial;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use billet_catalog::Catalog;
+use billet_engine::policy::Policy;
+use billet_engine::spec::WorkloadSpec;
+use billet_engine::{Fleet, Placer, Timestamp};
+
+pub use activate::Activation;
+pub use compare::Comparison;
+pub use files::{FileStatus, PolicyFiles};
+pub use monitor::{Health, Monitor};
+pub use prepare::Prepared;
+pub use shadow::{Shadow, ShadowQueue, ShadowReport};
+
+use crate::app::App;
+use crate::problem::Problem;
+use crate::state::State;
+use crate::{limits, lock};
+
+pub const DEFAULT: &str = "default";
+/// Workloads remembered for each policy, to try its next version on.
+const RECENT: usize = 100;
+
+/// A policy that is serving, with its scorers under watch.
+#[derive(Clone)]
+pub struct Running {
+    pub policy: Policy,
+    /// The digest of each scorer's component.
+    pub plugins: BTreeMap<String, String>,
+    pub monitors: Vec<Arc<Monitor>>,
+}
+
+pub struct Policies {
+    pub catalog: Catalog,
+    pub shadow_queue: ShadowQueue,
+    pub files: Mutex<BTreeMap<String, FileStatus>>,
+    /// Started on first use.
+    presets: Mutex<BTreeMap<String, Arc<Running>>>,
+    recent: Mutex<BTreeMap<String, VecDeque<Arc<WorkloadSpec>>>>,
+}
+
+/// The policies of one request, all taken from one state.
+pub struct Serving {
+    main: Arc<Running>,
+    /// By the name that a workload gave.
+    named: BTreeMap<String, Arc<Running>>,
+}
+
+impl Serving {
+    pub fn placer<'a>(&'a self, fleet: &'a mut Fleet, now: Timestamp) -> Placer<'a> {
+        let placer = Placer::new(fleet, &self.main.policy, now);
+        self.named
+            .iter()
+            .fold(placer, |placer, (name, running)| placer.knowing(name, &running.policy))
+    }
+
+    /// By the name that an answer gives.
+    pub fn running(&self, name: &str) -> &Running {
+        self.named.values().find(|it| it.policy.id.name == name).unwrap_or(&self.main)
+    }
+
+    /// The name of the policy that places `workload`.
+    fn name_for(&self, workload: &WorkloadSpec) -> &str {
+        &workload
+            .policy
+            .as_ref()
+            .and_then(|name| self.named.get(name))
+            .unwrap_or(&self.main)
+            .policy
+            .id
+            .name
+    }
+}
+
+pub fn too_slow() -> Problem {
+    Problem::unavailable(format!(
+        "scoring took over {:?}, and nothing was changed; ask for fewer replicas at once",
+        limits::PASS_TIME
+    ))
+}
+
+impl Policies {
+    pub fn new(catalog: Catalog) -> Self {
+        let (files, presets, recent) = Default::default();
+        Self { catalog, shadow_queue: ShadowQueue::new(), files, presets, recent }
+    }
+
+    /// Notes the workloads of a real request. The latest of each name is kept.
+    pub fn remember(&self, serving: &Serving, workloads: &[Arc<WorkloadSpec>]) {
+        let mut recent = lock(&self.recent);
+        for workload in workloads.iter().rev().take(RECENT).rev().filter(|it| it.count() != Some(0))
+        {
+            let ring = recent.entry(serving.name_for(workload).to_owned()).or_default();
+            ring.retain(|old| old.name != workload.name);
+            ring.push_front(workload.clone());
+            ring.truncate(RECENT);
+        }
+    }
+
+    pub fn forget(&self, policy: &str) {
+        lock(&self.recent).remove(policy);
+    }
+
+    /// A policy's recent requests. After a restart, its declared workloads stand in for them.
+    fn recent(&self, state: &State, policy: &str) -> Vec<Arc<WorkloadSpec>> {
+        if let Some(ring) = lock(&self.recent).get(policy) {
+            return ring.iter().cloned().collect();
+        }
+        let own = |it: &&WorkloadSpec| {
+            it.source.is_none() && it.policy.as_deref().unwrap_or(DEFAULT) == policy
+        };
+        state
+            .fleet
+            .workload_specs()
+            .filter(own)
+            .take(RECENT)
+            .map(|it| Arc::new(it.clone()))
+            .collect()
+    }
+}
+
+impl App {
+    /// A stored policy, or else a preset. `preset:NAME` is always a preset.
+    pub fn running(&self, state: &State, name: Option<&str>) -> Result<Arc<Running>, Problem> {
+        let name = name.unwrap_or(DEFAULT);
+        if state.policies.contains_key(name) {
+            let broken = || {
+                Problem::unavailable(format!(
+                    "policy {name:?} could not be started; see the log, and apply it again"
+                ))
+            };
+            return state.live.get(name).cloned().ok_or_else(broken);
+        }
+        let preset = name.strip_prefix("preset:").unwrap_or(name);
+        if let Some(running) = lock(&self.policies.presets).get(preset) {
+            return Ok(running.clone());
+        }
+        let unknown = |_| Problem::bad_request(Problem::no_such("policy or preset", name).detail);
+        let spec = billet_catalog::preset(preset).map_err(unknown)?.spec;
+        let running = Arc::new(self.prepare(state, spec)?.start(
+            self,
+            &format!("preset:{preset}"),
+            "live",
+        )?);
+        Ok(lock(&self.policies.presets).entry(preset.to_owned()).or_insert(running).clone())
+    }
+
+    /// `policy` serves the workloads that do not name their own.
+    pub fn serving<'a>(
+        &self,
+        state: &State,
+        policy: Option<&str>,
+        workloads: impl Iterator<Item = &'a WorkloadSpec>,
+    ) -> Result<Serving, Problem> {
+        let mut named = BTreeMap::new();
+        for name in workloads.filter_map(|workload| workload.policy.as_ref()) {
+            if !named.contains_key(name) {
+                named.insert(name.clone(), self.running(state, Some(name))?);
+            }
+        }
+        Ok(Serving { main: self.running(state, policy)?, named })
+    }
+
+    /// Starts every stored policy and shadow. `blob` finds a component by its digest.
+    pub fn start_policies(
+        &self,
+        state: &mut State,
+        blob: &dyn Fn(&str) -> Result<Arc<[u8]>, Problem>,
+    ) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for (name, history) in state.policies.clone() {
+            let mut start = |pinned, role| {
+                let started =
+                    Prepared::of(self, pinned, blob).and_then(|it| it.start(self, &name, role));
+                started.map_err(|problem| problems.push(problem.about("policy", &name))).ok()
+            };
+            if let Some(active) = history.versions.last()
+                && let Some(running) = start(&active.pinned, "live")
+            {
+                state.live.insert(name.clone(), Arc::new(running.numbered(active.version)));
+            }
+            if let Some(running) =
+                history.shadow.as_ref().and_then(|pinned| start(pinned, "shadow"))
+            {
+                state.shadows.insert(name.clone(), Arc::new(Shadow::new(running)));
+            }
+        }
+        problems
+    }
+}
+
+impl Running {
+    fn numbered(mut self, version: u32) -> Self {
+        self.policy.id.version = Some(version);
+        self
+    }
+}

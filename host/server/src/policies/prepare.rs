@@ -1,0 +1,147 @@
+//! Finds and compiles a policy's components.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use billet_engine::Timestamp;
+use billet_engine::policy::{Policy, PolicySpec, ScorerSpec};
+use billet_engine::wording::suggestion;
+use billet_sandbox::Component;
+
+use super::{Monitor, Running};
+use crate::app::App;
+use crate::limits;
+use crate::metrics::ScorerLabels;
+use crate::problem::Problem;
+use crate::state::{Pinned, State};
+
+/// A policy whose components are in hand.
+pub struct Prepared {
+    pub spec: PolicySpec,
+    pub digest: String,
+    /// One of each for each scorer.
+    components: Vec<Component>,
+    bytes: Vec<Arc<[u8]>>,
+}
+
+impl App {
+    pub fn blob(&self, digest: &str) -> Result<Arc<[u8]>, Problem> {
+        let bytes = self.store.blob(digest)?;
+        bytes
+            .map(Arc::from)
+            .ok_or_else(|| Problem::refused(format!("the store has no component {digest}")))
+    }
+
+    /// The bytes of a built-in or uploaded plugin. A path is never opened.
+    pub fn plugin(&self, state: &State, name: &str) -> Result<Arc<[u8]>, Problem> {
+        if let Some(bytes) = billet_catalog::plugin(name) {
+            return Ok(bytes.into());
+        }
+        if let Some((_, upload)) = state.plugins.get(name) {
+            return self.blob(&upload.digest);
+        }
+        if billet_catalog::is_path(name) {
+            return Err(Problem::refused(
+                "a policy sent over the API cannot name a file; upload the plugin, or use billet policy apply",
+            ));
+        }
+        let known = billet_catalog::PLUGINS
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(state.plugins.keys().map(String::as_str));
+        Err(Problem::refused(Problem::no_such("plugin", name).detail + &suggestion(name, known)))
+    }
+
+    /// For a policy that came over the API.
+    pub fn prepare(&self, state: &State, spec: PolicySpec) -> Result<Prepared, Problem> {
+        Prepared::new(self, spec, &|scorer| self.plugin(state, &scorer.plugin))
+    }
+}
+
+impl Prepared {
+    pub fn new(
+        app: &App,
+        spec: PolicySpec,
+        find: &dyn Fn(&ScorerSpec) -> Result<Arc<[u8]>, Problem>,
+    ) -> Result<Self, Problem> {
+        spec.check().map_err(|error| Problem::refused(error.to_string()))?;
+        Problem::at_most(
+            serde_json::to_string(&spec)?.len(),
+            limits::POLICY_BYTES,
+            "bytes of policy",
+        )?;
+        let compile = |scorer: &ScorerSpec| {
+            let bytes = find(scorer)?;
+            Ok((app.policies.catalog.compile(&bytes).map_err(Problem::refused)?, bytes))
+        };
+        let compiled = spec
+            .scorers
+            .iter()
+            .map(|it| compile(it).map_err(|problem: Problem| problem.about("scorer", it.name())));
+        let (components, bytes): (Vec<_>, Vec<_>) = compiled.collect::<Result<_, _>>()?;
+        let digest = billet_catalog::digest(&spec, components.iter().map(Component::digest));
+        Ok(Self { spec, digest, components, bytes })
+    }
+
+    /// With the very components that it was pinned to.
+    pub fn of(
+        app: &App,
+        pinned: &Pinned,
+        blob: &dyn Fn(&str) -> Result<Arc<[u8]>, Problem>,
+    ) -> Result<Self, Problem> {
+        Self::new(app, pinned.policy.clone(), &|scorer| {
+            blob(pinned.plugins.get(scorer.name()).map_or("", String::as_str))
+        })
+    }
+
+    fn plugins(&self) -> BTreeMap<String, String> {
+        let pairs = self.spec.scorers.iter().zip(&self.components);
+        pairs
+            .map(|(scorer, component)| (scorer.name().to_owned(), component.digest().to_owned()))
+            .collect()
+    }
+
+    pub fn pinned(&self, at: Timestamp, by: &str) -> Pinned {
+        Pinned {
+            digest: self.digest.clone(),
+            policy: self.spec.clone(),
+            plugins: self.plugins(),
+            at,
+            by: by.to_owned(),
+        }
+    }
+
+    pub fn blobs(&self) -> Vec<(String, Arc<[u8]>)> {
+        self.components
+            .iter()
+            .map(|it| it.digest().to_owned())
+            .zip(self.bytes.iter().cloned())
+            .collect()
+    }
+
+    /// Instances of its own, which no metric or suspension knows of.
+    pub fn rehearsal(&self, name: &str) -> Result<Policy, Problem> {
+        billet_catalog::assemble(name, &self.spec, &self.components, |_, plugin| Box::new(plugin))
+            .map_err(|error| Problem::refused(error.to_string()))
+    }
+
+    pub fn start(&self, app: &App, name: &str, role: &'static str) -> Result<Running, Problem> {
+        let mut monitors = Vec::new();
+        let policy =
+            billet_catalog::assemble(name, &self.spec, &self.components, |scorer, plugin| {
+                let labels = ScorerLabels {
+                    policy: name.to_owned(),
+                    scorer: scorer.name().to_owned(),
+                    role,
+                };
+                let monitor = Arc::new(Monitor::new(plugin, app.metrics.series(&labels), labels));
+                monitors.push(monitor.clone());
+                Box::new(monitor)
+            });
+        Ok(Running {
+            policy: policy.map_err(|error| Problem::refused(error.to_string()))?,
+            plugins: self.plugins(),
+            monitors,
+        })
+    }
+}

@@ -1,0 +1,77 @@
+//! Tries a policy on today's fleet before it may serve.
+
+use std::time::Instant;
+
+use billet_engine::Placer;
+use billet_engine::answer::Answer;
+
+use super::Prepared;
+use super::compare::replay;
+use crate::app::App;
+use crate::limits;
+use crate::problem::Problem;
+use crate::state::State;
+
+/// A policy is refused if it leaves over this share of the recent requests newly unplaced.
+const TOLERATED_LOSS: f64 = 0.1;
+
+fn faultless(answer: Answer) -> Result<Answer, Problem> {
+    match answer.faults.first() {
+        Some(fault) => Err(Problem::refused(format!(
+            "scorer {:?} faulted in its trial run: {}",
+            fault.scorer, fault.error
+        ))),
+        None => Ok(answer),
+    }
+}
+
+impl App {
+    /// Refuses a policy that faults; or, unless forced, one that places markedly less than the active one.
+    pub fn trial(
+        &self,
+        state: &State,
+        name: &str,
+        prepared: &Prepared,
+        force: bool,
+    ) -> Result<(), Problem> {
+        let (now, deadline) = (crate::now(), Instant::now() + limits::PASS_TIME);
+        let candidate = prepared.rehearsal(name)?;
+        // Every scorer runs, even before the first real request.
+        let mut fleet = state.fleet.clone();
+        let probe = fleet.add_probe(now)?;
+        faultless(Placer::new(&mut fleet, &candidate, now).place([probe]))?;
+
+        let recent = self.policies.recent(state, name);
+        let mut unplaced = Vec::new();
+        for workload in &recent {
+            let answer = faultless(replay(&state.fleet, &candidate, workload, now, deadline)?)?;
+            if !answer.is_whole() {
+                unplaced.push((workload, answer));
+            }
+        }
+        // An active policy that cannot even start sets no standard.
+        let active = state.active(name).filter(|_| !force && !unplaced.is_empty());
+        let active = active.and_then(|it| {
+            Prepared::of(self, &it.pinned, &|digest| self.blob(digest)).ok()?.rehearsal(name).ok()
+        });
+        let Some(active) = active else { return Ok(()) };
+        unplaced.retain(|(workload, answer)| {
+            replay(&state.fleet, &active, workload, now, deadline)
+                .is_ok_and(|it| it.placements.len() > answer.placements.len())
+        });
+        match unplaced.first() {
+            Some((workload, answer))
+                if unplaced.len() as f64 > TOLERATED_LOSS * recent.len() as f64 =>
+            {
+                Err(Problem::refused(format!(
+                    "it leaves {} of {} recent requests unplaced that the active version places, such as {:?}: {}. Force it if that is intended",
+                    unplaced.len(),
+                    recent.len(),
+                    workload.name,
+                    answer.workloads.first().map_or("", |it| &it.summary),
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}

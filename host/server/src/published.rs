@@ -1,0 +1,200 @@
+//! The state that requests read, and the telemetry that flows into it beside the log.
+//!
+//! A sample is visible as soon as it is accepted, whatever the writer is busy with. The writer's next
+//! state is given the samples that arrived meanwhile.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use arc_swap::ArcSwap;
+use billet_engine::spec::{Labels, check_metrics};
+use billet_engine::{Fleet, Timestamp};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+
+use crate::problem::Problem;
+use crate::state::State;
+use crate::{limits, lock};
+
+/// Metrics of one node, or of every node that has some labels.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Sample {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+    /// Also covers nodes that join later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<Labels>,
+    pub metrics: BTreeMap<String, f64>,
+    /// Now, if left out or in the future.
+    #[serde(default)]
+    pub at: Option<Timestamp>,
+}
+
+type Readings<K> = BTreeMap<(K, String), (f64, Timestamp)>;
+
+#[derive(Default)]
+struct Telemetry {
+    /// By node and metric, since the writer last took its copy of the state.
+    unseen: Readings<String>,
+    selected: Readings<Labels>,
+    unsaved: bool,
+}
+
+pub struct Published {
+    state: ArcSwap<State>,
+    /// Also orders every change to `state`.
+    telemetry: Mutex<Telemetry>,
+    pub revision: watch::Sender<Revision>,
+}
+
+fn keep_newer<K: Ord>(readings: &mut Readings<K>, key: (K, String), reading: (f64, Timestamp)) {
+    let kept = readings.entry(key).or_insert(reading);
+    if reading.1 >= kept.1 {
+        *kept = reading;
+    }
+}
+
+impl Sample {
+    fn check(&self) -> Result<(), String> {
+        if self.node.is_some() == self.selector.is_some() {
+            return Err("a sample needs either a node or a selector".to_owned());
+        }
+        let pairs = self.selector.iter().flatten().map(|(key, value)| key.len() + value.len());
+        billet_engine::limits::at_most(pairs.sum(), 4096, "bytes of selector")?;
+        check_metrics(&self.metrics)
+    }
+}
+
+impl Published {
+    pub fn new(state: State) -> Self {
+        let revision = watch::Sender::new(state.revision);
+        Self { state: ArcSwap::from_pointee(state), telemetry: Mutex::default(), revision }
+    }
+
+    pub fn current(&self) -> Arc<State> {
+        self.state.load_full()
+    }
+
+    /// The writer's copy to build on.
+    pub fn begin(&self) -> State {
+        let mut telemetry = lock(&self.telemetry);
+        telemetry.unseen.clear();
+        State::clone(&self.current())
+    }
+
+    /// `declared` names the nodes that joined or changed, which selectors may now cover.
+    pub fn publish(&self, mut state: State, declared: &[String]) {
+        let mut telemetry = lock(&self.telemetry);
+        // A node may have gone since its sample was accepted.
+        for ((node, metric), &(value, at)) in &telemetry.unseen {
+            _ = state.fleet.record(node, metric, value, at);
+        }
+        for ((selector, metric), &(value, at)) in &telemetry.selected {
+            for node in declared {
+                if state.fleet.has_labels(node, selector) {
+                    _ = state.fleet.record(node, metric, value, at);
+                }
+            }
+        }
+        telemetry.unsaved |= !declared.is_empty();
+        let revision = state.revision;
+        self.state.store(Arc::new(state));
+        self.revision.send_if_modified(|last| std::mem::replace(last, revision) != revision);
+    }
+
+    /// Takes in all of the samples or none. Returns the names that are not nodes.
+    pub fn record(&self, samples: &[Sample]) -> Result<Vec<String>, Problem> {
+        samples.iter().try_for_each(Sample::check).map_err(Problem::bad_request)?;
+        let selecting =
+            samples.iter().filter(|it| it.selector.is_some()).map(|it| it.metrics.len());
+        Problem::at_most(selecting.sum(), limits::SELECTORS, "metrics under selectors")?;
+
+        let mut telemetry = lock(&self.telemetry);
+        let (mut state, now) = (State::clone(&self.current()), crate::now());
+        let (mut recorded, mut selected, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+        for sample in samples {
+            let at = sample.at.map_or(now, |at| at.min(now));
+            let nodes = targets(&state.fleet, sample);
+            unknown.extend(sample.node.clone().filter(|_| nodes.is_empty()));
+            for (metric, &value) in &sample.metrics {
+                for node in &nodes {
+                    state.fleet.record(node, metric, value, at)?;
+                    recorded.push(((node.clone(), metric.clone()), (value, at)));
+                }
+                selected.extend(
+                    sample
+                        .selector
+                        .clone()
+                        .map(|selector| ((selector, metric.clone()), (value, at))),
+                );
+            }
+        }
+        recorded
+            .into_iter()
+            .for_each(|(key, reading)| keep_newer(&mut telemetry.unseen, key, reading));
+        selected
+            .into_iter()
+            .for_each(|(key, reading)| keep_newer(&mut telemetry.selected, key, reading));
+        telemetry.forget_oldest_selectors();
+        telemetry.unsaved = true;
+        self.state.store(Arc::new(state));
+        Ok(unknown)
+    }
+
+    /// After a restore, the samples that came with the old fleet must not reach the new one.
+    pub fn forget_selectors(&self) {
+        lock(&self.telemetry).selected.clear();
+    }
+
+    /// Samples that would rebuild all telemetry.
+    pub fn samples(&self) -> Vec<Sample> {
+        let sample = |node, selector, metric: &str, value, at| Sample {
+            node,
+            selector,
+            metrics: [(metric.to_owned(), value)].into(),
+            at: Some(at),
+        };
+        let (selected, state) = (lock(&self.telemetry).selected.clone(), self.current());
+        let selected = selected
+            .into_iter()
+            .map(|((labels, metric), (value, at))| sample(None, Some(labels), &metric, value, at));
+        let readings = state.fleet.readings().map(|(node, metric, value, at)| {
+            sample(Some(node.to_owned()), None, metric, value, at)
+        });
+        selected.chain(readings).collect()
+    }
+
+    /// Whether telemetry has changed since this was last asked.
+    pub fn take_unsaved(&self) -> bool {
+        std::mem::take(&mut lock(&self.telemetry).unsaved)
+    }
+}
+
+impl Telemetry {
+    fn forget_oldest_selectors(&mut self) {
+        while self.selected.len() > limits::SELECTORS {
+            let oldest =
+                self.selected.iter().min_by_key(|(_, (_, at))| *at).map(|(key, _)| key.clone());
+            oldest.iter().for_each(|key| _ = self.selected.remove(key));
+        }
+    }
+}
+
+fn targets(fleet: &Fleet, sample: &Sample) -> Vec<String> {
+    match &sample.selector {
+        Some(selector) => fleet
+            .node_names()
+            .filter(|node| fleet.has_labels(node, selector))
+            .map(str::to_owned)
+            .collect(),
+        None => sample
+            .node
+            .iter()
+            .filter(|node| fleet.has_labels(node, &Labels::new()))
+            .cloned()
+            .collect(),
+    }
+}

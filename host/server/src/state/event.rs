@@ -1,0 +1,90 @@
+//! What the log holds. These shapes are both the stored format and `/v1/events`.
+
+use std::collections::BTreeMap;
+
+use billet_engine::policy::PolicySpec;
+use billet_engine::{Change, Timestamp};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Everything that one revision changed.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Commit {
+    pub revision: Revision,
+    pub at: Timestamp,
+    pub by: String,
+    pub changes: Vec<Event>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// When a workload's `ttl` runs out, if it has one.
+    SetExpiry {
+        workload: String,
+        at: Option<Timestamp>,
+    },
+    PutPlugin(Upload),
+    RemovePlugin(String),
+    ActivatePolicy {
+        name: String,
+        version: Box<Version>,
+    },
+    SetShadow {
+        name: String,
+        shadow: Option<Box<Pinned>>,
+    },
+    /// The policy's file has been acted on as it now is.
+    NotePolicyFile {
+        name: String,
+        fingerprint: String,
+    },
+    RemovePolicy(String),
+    #[serde(untagged)]
+    Fleet(Change),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Upload {
+    pub name: String,
+    pub digest: String,
+    pub bytes: usize,
+    /// As the plugin describes itself.
+    pub version: String,
+    pub description: String,
+    pub config_schema: String,
+    pub at: Timestamp,
+    pub by: String,
+}
+
+/// A policy together with the exact components that it runs.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Pinned {
+    pub digest: String,
+    pub policy: PolicySpec,
+    /// The digest of each scorer's component.
+    pub plugins: BTreeMap<String, String>,
+    pub at: Timestamp,
+    pub by: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Version {
+    pub version: u32,
+    pub how: How,
+    /// The version that a rollback from this one returns to.
+    pub previous: Option<u32>,
+    #[serde(flatten)]
+    pub pinned: Pinned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum How {
+    Applied,
+    Promoted,
+    RolledBack,
+    /// By `--policy`.
+    Configured,
+}

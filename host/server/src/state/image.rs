@@ -1,0 +1,97 @@
+//! A whole state as one value, and the way back from a store to a state.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use billet_engine::Fleet;
+use billet_engine::spec::FleetSpec;
+use billet_store::{Entry, Error, Revision, Store};
+use serde::{Deserialize, Serialize};
+
+use super::{Commit, Declared, History, State, Upload};
+
+/// The format of snapshots and backups.
+#[derive(Serialize, Deserialize)]
+pub struct Image {
+    pub revision: Revision,
+    has_had_a_fleet: bool,
+    fleet: FleetSpec,
+    nodes: BTreeMap<Arc<str>, Revision>,
+    workloads: BTreeMap<Arc<str>, Declared>,
+    plugins: Vec<(Revision, Arc<Upload>)>,
+    policies: BTreeMap<String, Arc<History>>,
+}
+
+impl State {
+    pub fn image(&self) -> Image {
+        Image {
+            revision: self.revision,
+            has_had_a_fleet: self.has_had_a_fleet,
+            fleet: self.fleet.to_spec(),
+            nodes: self.nodes.clone().into_iter().collect(),
+            workloads: self.workloads.clone().into_iter().collect(),
+            plugins: self.plugins.values().cloned().collect(),
+            policies: self.policies.clone().into_iter().collect(),
+        }
+    }
+
+    pub fn snapshot(&self) -> serde_json::Result<Entry> {
+        Ok(Entry { revision: self.revision, body: serde_json::to_string(&self.image())? })
+    }
+
+    /// No policy is running yet.
+    pub fn from_image(image: Image) -> Result<Self, String> {
+        let fleet = Fleet::load(image.fleet, crate::now()).map_err(|error| error.to_string())?;
+        let node = |name: &str| {
+            (Arc::<str>::from(name), image.nodes.get(name).copied().unwrap_or_default())
+        };
+        let mut state = Self {
+            revision: image.revision,
+            has_had_a_fleet: image.has_had_a_fleet,
+            nodes: fleet.node_names().map(node).collect(),
+            plugins: image.plugins.into_iter().map(|it| (it.1.name.clone(), it)).collect(),
+            policies: image.policies.into_iter().collect(),
+            fleet: fleet.clone(),
+            ..Self::default()
+        };
+        for name in fleet.workload_specs().map(|spec| spec.name.as_str()) {
+            let Declared { revision, expires_at } =
+                image.workloads.get(name).copied().unwrap_or_default();
+            state.workloads.insert(name.into(), Declared { revision, expires_at: None });
+            state.set_expiry(name, expires_at);
+            state.review(name);
+        }
+        Ok(state)
+    }
+
+    /// The snapshot, with the log replayed on top; and the snapshot's revision.
+    pub fn load(store: &dyn Store) -> Result<(Self, Revision), Error> {
+        let damaged = |revision: Revision, cause: String| {
+            Error::Damaged(format!("revision {revision}: {cause}"))
+        };
+        let mut state = match store.snapshot()? {
+            None => Self::default(),
+            Some(Entry { revision, body }) => {
+                let image = serde_json::from_str(&body).map_err(|error| error.to_string());
+                image.and_then(Self::from_image).map_err(|cause| damaged(revision, cause))?
+            }
+        };
+        let snapshot = state.revision;
+        loop {
+            let page = store.entries(state.revision)?;
+            if page.is_empty() {
+                return Ok((state, snapshot));
+            }
+            for Entry { revision, body } in page {
+                let commit: Commit = serde_json::from_str(&body)
+                    .map_err(|error| damaged(revision, error.to_string()))?;
+                for event in &commit.changes {
+                    state
+                        .apply(event, revision, commit.at)
+                        .map_err(|error| damaged(revision, error.to_string()))?;
+                }
+                state.revision = revision;
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! Everything that the server knows at one revision. A clone is cheap, and never changes under its reader.
+
+mod event;
+mod image;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use billet_engine::spec::Kind;
+use billet_engine::{Change, ChangeError, Fleet, Timestamp};
+use billet_store::Revision;
+use imbl::{OrdMap, OrdSet};
+use serde::{Deserialize, Serialize};
+
+pub use event::{Commit, Event, How, Pinned, Upload, Version};
+pub use image::Image;
+
+use crate::limits;
+use crate::policies::{Running, Shadow};
+
+#[derive(Clone, Default)]
+pub struct State {
+    pub revision: Revision,
+    pub fleet: Fleet,
+    /// The revision at which each was last declared, which is its ETag.
+    pub nodes: OrdMap<Arc<str>, Revision>,
+    pub workloads: OrdMap<Arc<str>, Declared>,
+    pub plugins: OrdMap<String, (Revision, Arc<Upload>)>,
+    pub policies: OrdMap<String, Arc<History>>,
+    /// Stays true when the last node and workload are deleted.
+    pub has_had_a_fleet: bool,
+
+    // The rest follows from the above, and is not stored.
+    /// Workloads that may lack a replica: the pending ones, and every system workload.
+    pub wanting: OrdSet<Arc<str>>,
+    pub expiries: OrdSet<(Timestamp, Arc<str>)>,
+    /// Each policy's last version, ready to run.
+    pub live: OrdMap<String, Arc<Running>>,
+    pub shadows: OrdMap<String, Arc<Shadow>>,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Declared {
+    pub revision: Revision,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+}
+
+/// A named policy.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct History {
+    /// Oldest first. The last is the active one.
+    pub versions: Vec<Arc<Version>>,
+    pub shadow: Option<Arc<Pinned>>,
+    /// Of its file, when that was last acted on. A rollback holds until the file differs from this.
+    pub fingerprint: Option<String>,
+}
+
+impl State {
+    pub fn active(&self, policy: &str) -> Option<&Arc<Version>> {
+        self.policies.get(policy)?.versions.last()
+    }
+
+    pub fn version(&self, policy: &str, number: u32) -> Option<&Arc<Version>> {
+        self.policies.get(policy)?.versions.iter().find(|it| it.version == number)
+    }
+
+    /// Applies one event of the commit that will be `revision`.
+    pub fn apply(
+        &mut self,
+        event: &Event,
+        revision: Revision,
+        at: Timestamp,
+    ) -> Result<(), ChangeError> {
+        match event {
+            Event::Fleet(change) => {
+                self.fleet.apply(change.clone(), at)?;
+                self.follow(change, revision);
+            }
+            Event::SetExpiry { workload, at } => self.set_expiry(workload, *at),
+            Event::PutPlugin(upload) => {
+                _ = self.plugins.insert(upload.name.clone(), (revision, Arc::new(upload.clone())))
+            }
+            Event::RemovePlugin(name) => _ = self.plugins.remove(name),
+            Event::ActivatePolicy { name, version } => {
+                let versions = &mut self.history(name).versions;
+                versions.push(Arc::new((**version).clone()));
+                versions.drain(..versions.len().saturating_sub(limits::VERSIONS));
+            }
+            Event::SetShadow { name, shadow } => {
+                self.history(name).shadow = shadow.clone().map(Arc::from);
+                self.shadows.remove(name);
+            }
+            Event::NotePolicyFile { name, fingerprint } => {
+                self.history(name).fingerprint = Some(fingerprint.clone())
+            }
+            Event::RemovePolicy(name) => {
+                self.policies.remove(name);
+                self.live.remove(name);
+                self.shadows.remove(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the indexes up to date with a change that the fleet already has.
+    pub fn follow(&mut self, change: &Change, revision: Revision) {
+        self.has_had_a_fleet = true;
+        let workload = match change {
+            Change::PutNode(node) => {
+                self.nodes.insert(node.name.as_str().into(), revision);
+                return;
+            }
+            Change::RemoveNode(name) => {
+                self.nodes.remove(name.as_str());
+                return;
+            }
+            Change::PutProfile(_) => return,
+            Change::PutWorkload(spec) => {
+                self.workloads.entry(spec.name.as_str().into()).or_default().revision = revision;
+                &spec.name
+            }
+            Change::RemoveWorkload(name) => {
+                self.set_expiry(name, None);
+                self.workloads.remove(name.as_str());
+                name
+            }
+            Change::Allocate(allocation) => &allocation.workload,
+            Change::Release(removal) => &removal.workload,
+        };
+        self.review(workload);
+    }
+
+    fn review(&mut self, workload: &str) {
+        let system = self
+            .fleet
+            .workload_spec(workload)
+            .is_some_and(|it| it.kind == Kind::System && it.source.is_none());
+        match (system || self.fleet.missing(workload) > 0, self.wanting.contains(workload)) {
+            (true, false) => _ = self.wanting.insert(workload.into()),
+            (false, true) => _ = self.wanting.remove(workload),
+            _ => {}
+        }
+    }
+
+    fn set_expiry(&mut self, workload: &str, at: Option<Timestamp>) {
+        let Some(declared) = self.workloads.get_mut(workload) else { return };
+        if let Some(old) = std::mem::replace(&mut declared.expires_at, at) {
+            self.expiries.remove(&(old, workload.into()));
+        }
+        self.expiries.extend(at.map(|at| (at, Arc::from(workload))));
+    }
+
+    fn history(&mut self, name: &str) -> &mut History {
+        Arc::make_mut(self.policies.entry(name.to_owned()).or_default())
+    }
+
+    /// The digest of every component that is uploaded, or that some version or shadow runs.
+    pub fn blobs(&self) -> BTreeSet<String> {
+        let versions =
+            self.policies.values().flat_map(|it| it.versions.iter().map(|version| &version.pinned));
+        let pinned = versions.chain(self.policies.values().filter_map(|it| it.shadow.as_deref()));
+        let uploads = self.plugins.values().map(|(_, upload)| &upload.digest);
+        pinned.flat_map(|it| it.plugins.values()).chain(uploads).cloned().collect()
+    }
+}

@@ -1,0 +1,184 @@
+//! One job's changes, on its own copy of the state.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use billet_engine::answer::{Answer, Removal};
+use billet_engine::spec::AllocationSpec;
+use billet_engine::{Change, ChangeError, Explain, Placer, Timestamp};
+use billet_store::{Decision, DecisionId, Entry, Revision};
+
+use super::Round;
+use crate::api::Decided;
+use crate::app::App;
+use crate::limits;
+use crate::policies::Serving;
+use crate::problem::Problem;
+use crate::state::{Commit, Event, State};
+
+/// A job that has run this long gives way to a rescue.
+const GRACE: Duration = Duration::from_millis(100);
+
+pub struct Txn<'a> {
+    pub app: &'a App,
+    /// Change it through [`Txn::emit`], but for what the log does not hold.
+    pub state: State,
+    pub now: Timestamp,
+    pub by: &'a str,
+    pub blobs: Vec<(String, Arc<[u8]>)>,
+    /// Nodes that were declared, even if only their metrics changed.
+    pub declared_nodes: Vec<String>,
+    events: Vec<Event>,
+    decisions: Vec<Decision>,
+    made_room: bool,
+    restored: bool,
+    pub(super) gave_way: bool,
+}
+
+impl<'a> Txn<'a> {
+    pub(super) fn new(app: &'a App, state: State, by: &'a str) -> Self {
+        Self {
+            app,
+            state,
+            now: crate::now(),
+            by,
+            blobs: Vec::new(),
+            declared_nodes: Vec::new(),
+            events: Vec::new(),
+            decisions: Vec::new(),
+            made_room: false,
+            restored: false,
+            gave_way: false,
+        }
+    }
+
+    /// The revision that its changes will have.
+    pub fn revision(&self) -> Revision {
+        self.state.revision + 1
+    }
+
+    pub fn emit(&mut self, event: Event) -> Result<(), ChangeError> {
+        self.state.apply(&event, self.revision(), self.now)?;
+        self.made_room |= matches!(
+            event,
+            Event::ActivatePolicy { .. }
+                | Event::Fleet(Change::PutNode(_) | Change::Release(_) | Change::PutWorkload(_))
+        );
+        self.events.push(event);
+        Ok(())
+    }
+
+    pub fn change(&mut self, change: Change) -> Result<(), ChangeError> {
+        self.emit(Event::Fleet(change))
+    }
+
+    /// Takes replicas off their nodes, saying why.
+    pub fn release(
+        &mut self,
+        allocations: Vec<AllocationSpec>,
+        reason: &str,
+    ) -> Result<Vec<Removal>, ChangeError> {
+        let removals = allocations.into_iter().rev().map(|it| it.removal(reason));
+        removals
+            .map(|removal| self.change(Change::Release(removal.clone())).map(|()| removal))
+            .collect()
+    }
+
+    /// Removes a workload, with an event for each replica so that agents see where it ran.
+    pub fn remove_workload(
+        &mut self,
+        name: &str,
+        reason: &str,
+    ) -> Result<Vec<Removal>, ChangeError> {
+        let removed = self.release(self.state.fleet.allocations(name).collect(), reason)?;
+        self.change(Change::RemoveWorkload(name.to_owned()))?;
+        Ok(removed)
+    }
+
+    /// Runs a pass, and keeps its changes and its decisions.
+    ///
+    /// If it is cut short, `partial` keeps what was decided; otherwise the job fails.
+    pub fn pass(
+        &mut self,
+        serving: &Serving,
+        explain: Explain,
+        partial: bool,
+        run: impl FnOnce(Placer) -> Result<Answer, ChangeError>,
+    ) -> Result<Answer, Problem> {
+        let (started, rescues, mut changes) =
+            (Instant::now(), &self.app.writer.rescues, Vec::new());
+        let (mut late, mut gave_way) = (false, false);
+        let mut go_on = || {
+            let elapsed = started.elapsed();
+            (late, gave_way) = (
+                elapsed > limits::PASS_TIME,
+                elapsed > GRACE && rescues.load(Ordering::Relaxed) > 0,
+            );
+            !late && !gave_way
+        };
+        // A stored decision always has the winner's points, whatever the client asked to see.
+        let kept = if explain == Explain::Best(0) { Explain::Best(1) } else { explain };
+        let (before, revision) = (self.state.fleet.clone(), self.revision());
+        let placer = serving.placer(&mut self.state.fleet, self.now).explaining(kept);
+        let mut answer = run(placer.watched(&mut go_on).recording(&mut changes))?;
+        if (late || gave_way) && !partial {
+            self.gave_way = gave_way;
+            return Err(crate::policies::too_slow());
+        }
+
+        for change in changes {
+            self.state.follow(&change, revision);
+            self.made_room |= match &change {
+                Change::PutWorkload(spec) => before
+                    .workload_spec(&spec.name)
+                    .is_some_and(|old| old.requests != spec.requests),
+                change => matches!(change, Change::Release(_)),
+            };
+            self.events.push(Event::Fleet(change));
+        }
+        self.keep_decisions(serving, &mut answer)?;
+        if explain != kept {
+            answer.placements.iter_mut().for_each(|placement| placement.candidates.clear());
+        }
+        Ok(answer)
+    }
+
+    fn keep_decisions(&mut self, serving: &Serving, answer: &mut Answer) -> Result<(), Problem> {
+        for placement in &mut answer.placements {
+            placement.id =
+                Some(DecisionId(self.revision(), self.decisions.len() as u32).to_string());
+            let policy = placement.policy.clone().unwrap_or_else(|| answer.policy.clone());
+            let plugins = serving.running(&policy.name).plugins.clone();
+            self.decisions.push(
+                Decided::new(placement, policy, plugins, self.revision(), self.now, self.by)
+                    .stored()?,
+            );
+        }
+        Ok(())
+    }
+
+    /// Puts a backup in place of everything. The job must be [`Alone`](super::Urgency::Alone).
+    pub fn restore(&mut self, state: State, decisions: Vec<Decision>) {
+        // Revisions never go back, so an agent that follows the events is told to start over.
+        self.state = State { revision: self.state.revision.max(state.revision) + 1, ..state };
+        (self.decisions, self.restored, self.made_room) = (decisions, true, true);
+    }
+
+    pub(super) fn finish(mut self, round: &mut Round) -> Result<Revision, Problem> {
+        if !self.events.is_empty() {
+            let revision = self.revision();
+            let commit =
+                Commit { revision, at: self.now, by: self.by.to_owned(), changes: self.events };
+            round.batch.entries.push(Entry { revision, body: serde_json::to_string(&commit)? });
+            self.state.revision = revision;
+        }
+        round.batch.decisions.append(&mut self.decisions);
+        round.batch.blobs.append(&mut self.blobs);
+        round.declared_nodes.append(&mut self.declared_nodes);
+        round.made_room |= self.made_room;
+        round.restored |= self.restored;
+        round.state = self.state;
+        Ok(round.state.revision)
+    }
+}

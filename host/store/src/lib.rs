@@ -1,0 +1,129 @@
+//! The durable log, with its snapshot, and the plugins and decisions that go with it.
+//!
+//! **Internal to Billet:** this Rust API may change in any release.
+//!
+//! A store does not look inside what it keeps. It orders it, and has it on disk before it returns.
+
+mod sqlite;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+pub use sqlite::Sqlite;
+
+/// Covers the tables and what the server writes in them. A newer one is refused.
+pub const FORMAT: u32 = 1;
+
+/// Counts commits, from 1. An empty store is at 0.
+pub type Revision = u64;
+
+/// A commit, or a snapshot of everything up to one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub revision: Revision,
+    pub body: String,
+}
+
+/// Names a decision: the revision that committed it, and its place in that commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DecisionId(pub Revision, pub u32);
+
+/// An explanation, with the fields that it can be found by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Decision {
+    pub id: DecisionId,
+    pub at_ms: i64,
+    pub workload: String,
+    pub node: String,
+    pub policy: String,
+    pub version: Option<u32>,
+    pub body: String,
+}
+
+/// Every field that is set must match.
+#[derive(Clone, Debug, Default)]
+pub struct DecisionFilter {
+    pub id: Option<DecisionId>,
+    pub before: Option<DecisionId>,
+    pub workload: Option<String>,
+    pub node: Option<String>,
+    pub policy: Option<String>,
+    pub version: Option<u32>,
+    pub since_ms: Option<i64>,
+    pub until_ms: Option<i64>,
+    pub after_revision: Option<Revision>,
+}
+
+/// What becomes durable together, or not at all.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    /// Consecutive, and starting right after the store's last.
+    pub entries: Vec<Entry>,
+    pub decisions: Vec<Decision>,
+    /// Components by digest. Writing one again protects it from a compaction that is under way.
+    pub blobs: Vec<(String, Arc<[u8]>)>,
+}
+
+/// How much history is kept.
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    /// Entries are dropped past either bound, once a snapshot covers them.
+    pub entries: u64,
+    pub entry_bytes: u64,
+    pub decisions: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("another process is using this store")]
+    InUse,
+    #[error("the store has format {0}, and this version reads up to {FORMAT}; upgrade Billet")]
+    NewerFormat(u32),
+    #[error("the store is damaged: {0}")]
+    Damaged(String),
+    #[error("the log reaches back only to revision {oldest}")]
+    Compacted { oldest: Revision },
+    #[error("the store is at revision {head}, so {offered} cannot come next")]
+    OutOfOrder { head: Revision, offered: Revision },
+    #[error("{0}")]
+    Io(String),
+}
+
+pub trait Store: Send + Sync {
+    fn snapshot(&self) -> Result<Option<Entry>, Error>;
+
+    /// The next few entries after a revision, in order and without gaps; none if it is the last.
+    fn entries(&self, after: Revision) -> Result<Vec<Entry>, Error>;
+
+    fn append(&self, batch: &Batch) -> Result<(), Error>;
+
+    /// Saves a snapshot. Then drops the entries that retention allows, and the blobs that are neither
+    /// among `blobs` nor written since. A snapshot older than the one saved is ignored.
+    fn compact(&self, snapshot: &Entry, blobs: &BTreeSet<String>) -> Result<(), Error>;
+
+    /// Replaces everything with a snapshot at a later revision, and a batch's decisions and blobs.
+    fn replace(&self, snapshot: &Entry, batch: &Batch) -> Result<(), Error>;
+
+    fn blob(&self, digest: &str) -> Result<Option<Vec<u8>>, Error>;
+
+    /// Newest first.
+    fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error>;
+
+    /// The last telemetry saved. It is outside the log, and the last write wins.
+    fn telemetry(&self) -> Result<Option<String>, Error>;
+
+    fn save_telemetry(&self, body: &str) -> Result<(), Error>;
+}
+
+impl std::fmt::Display for DecisionId {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}-{}", self.0, self.1)
+    }
+}
+
+impl DecisionId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (revision, place) = text.split_once('-')?;
+        Some(Self(revision.parse::<i64>().ok()?.try_into().ok()?, place.parse().ok()?))
+    }
+}

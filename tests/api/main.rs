@@ -1,0 +1,14 @@
+//! Black-box tests of `billet serve`, over HTTP on loopback.
+
+mod access;
+mod commands;
+mod commits;
+#[path = "../support/desk.rs"]
+mod desk;
+mod durability;
+mod history;
+mod inventory;
+mod operation;
+mod policies;
+mod server;
+mod watching;
