@@ -54,7 +54,11 @@ fn the_runbook_goes_shadow_diff_promote_roll_back() {
     });
     server.run("policy diff").exits(0).says("asked/0: idle → cold");
     server.run("policy diff cool ops/next.yaml").exits(0).says("cool and next disagree on 1 of 1");
-    server.run("policy promote --if-version 7").exits(1).says("If-Match");
+    assert!(
+        !server.run("plugin list").stdout.contains("uploaded"),
+        "trying a policy leaves no upload behind"
+    );
+    server.run("policy promote --if-version 7").exits(1).says("the version is now");
     server.run("policy promote --if-version 1").exits(0).says("default v2 is live");
     assert_eq!(server.winner(), "cold");
     server.run("policy rollback").exits(0).says("default v3 is live");
@@ -70,7 +74,9 @@ fn the_runbook_goes_shadow_diff_promote_roll_back() {
         )
         .json();
     assert_eq!(nodes(&answer), ["cold"]);
-    server.run("plugin list").says("load-local");
+    server.run("plugin delete load-local").exits(0);
+    server.desk.write("named.yaml", "{name: batch, scorers: []}");
+    server.run("policy apply named.yaml").exits(2).says("--name batch or --name default");
     server.run("policy delete batch").exits(0);
     assert!(!server.run("policy list").says("default").stdout.contains("batch"));
 }

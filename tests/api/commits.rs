@@ -143,6 +143,12 @@ fn a_growing_device_request_never_overbooks_a_device() {
         .map(|it| it["devices"]["gpu"].clone())
         .collect();
     assert_eq!(held, [json!([0]), json!([1])]);
+    assert_eq!(
+        server.ok("PUT /v1/workloads/w", "count: 2")["removed"],
+        json!([]),
+        "giving up a device moves nothing"
+    );
+    assert_eq!(server.get("/v1/nodes/g")["used"]["gpu"], 0);
 }
 
 #[test]
@@ -312,4 +318,17 @@ fn mirrored_allocations_count_past_capacity_and_are_left_alone() {
 
     server.ok("PUT /v1/sources/nomad/allocations", "allocations: []");
     eventually("ours takes the room", || running(&server) == ["ours/0@cold", "ours/1@idle"]);
+}
+
+#[test]
+fn a_waiter_does_not_place_a_workload_under_the_policy_that_it_had_before() {
+    let server = Server::start("");
+    server.ok("PUT /v1/policies/strict", "scorers: [{plugin: thermal, config: {limit: 0}}]");
+    let answer = std::thread::scope(|scope| {
+        let waiter = scope.spawn(|| server.ok("PUT /v1/workloads/w?wait=3s", "requests: {cpu: 9}"));
+        eventually("it is waiting", || server.send("GET /v1/workloads/w", "").status == 200);
+        server.ok("PUT /v1/workloads/w", "policy: strict");
+        waiter.join().unwrap()
+    });
+    assert_eq!((nodes(&answer).len(), running(&server).len()), (0, 0));
 }

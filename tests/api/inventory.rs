@@ -138,3 +138,51 @@ fn pages_add_up_to_the_whole_list() {
         assert!(whole.len() == total || (total == 0 && whole.len() > 2), "{path}");
     }
 }
+
+#[test]
+fn a_node_that_loses_a_device_renumbers_no_replica() {
+    let server = Server::start("");
+    server.ok("PUT /v1/nodes/g", "devices: {gpu: 3}");
+    server.ok("PUT /v1/workloads/w", "{count: 3, requests: {gpu: 1}}");
+    let before = server.revision();
+    server
+        .send("PATCH /v1/nodes/g", "devices: {gpu: 2}")
+        .is(200, "lost 1 replica with its devices");
+    let events = server.send(&format!("GET /v1/events?after={before}&follow=false"), "");
+    events.is(
+        200,
+        r#"{"release":{"workload":"w","replica":2,"node":"g","reason":"its device is gone"}}"#,
+    );
+    assert_eq!(server.get("/v1/workloads/w")["nodes"], json!(["g", "g"]));
+}
+
+#[test]
+fn a_change_that_drops_a_taint_or_overbooks_says_so() {
+    let server = Server::start("");
+    server.ok("PUT /v1/workloads/w", "requests: {cpu: 3}");
+    server.ok("PATCH /v1/nodes/idle", "taints: [{key: maint}]");
+    let warnings = [
+        "node \"idle\" no longer has the taint maint:NoSchedule",
+        "existing allocations overbook idle (cpu)",
+    ];
+    assert_eq!(
+        server.ok("POST /v1/nodes", "nodes: [{name: idle, capacity: {cpu: 1}}]")["warnings"],
+        json!(warnings)
+    );
+}
+
+#[test]
+fn a_report_that_would_take_too_long_to_spread_is_refused() {
+    let server = Server::start("");
+    let empty = json!({"samples": vec![json!({"selector": {}, "metrics": {}}); 1001]});
+    server.send("POST /v1/metrics", empty.to_string()).is(400, "metrics under selectors");
+    let nodes: Vec<_> = (0..1000).map(|index| json!({"name": format!("n{index}")})).collect();
+    server.ok("POST /v1/nodes", json!({"nodes": nodes}).to_string());
+    let metrics: serde_json::Value = (0..1000).map(|index| (format!("m{index}"), 1)).collect();
+    server
+        .send(
+            "POST /v1/metrics",
+            json!({"samples": [{"selector": {}, "metrics": metrics}]}).to_string(),
+        )
+        .is(400, "readings");
+}

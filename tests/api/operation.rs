@@ -129,6 +129,25 @@ fn metrics_count_each_scorers_work() {
 }
 
 #[test]
+fn a_rollback_does_not_wait_for_the_long_commit_that_is_next_in_line() {
+    let server = Server::start("");
+    server.ok("PUT /v1/plugins/slow", Fixture { score: DAWDLE, ..Fixture::default() }.build());
+    server.ok("PUT /v1/policies/slow", "scorers: [{plugin: slow}]");
+    server.ok("PUT /v1/policies/default", BY_HEAT);
+    let calls = || server.get("/v1/policies/slow")["health"][0]["calls"].as_u64().unwrap();
+    let api = server.api.clone();
+    // It stays slow after the rollback, and is still running when the test ends.
+    let hog = std::thread::spawn(move || {
+        api.attempt("PUT /v1/workloads/w?explain=0", "{count: 90000, policy: slow}").is_ok()
+    });
+    eventually("the writer is busy", || calls() > 5);
+    server.ok("POST /v1/policies/default/rollback", "");
+    let (winner, at_rollback) = (server.winner(), calls());
+    eventually("the commit has started over", || calls() > at_rollback + 5);
+    assert_eq!((winner.as_str(), hog.is_finished()), ("idle", false));
+}
+
+#[test]
 fn shutdown_answers_the_waiting_and_ends_the_streams() {
     let mut server = Server::start("");
     server.ok("PUT /v1/policies/default", BY_HEAT);

@@ -20,7 +20,7 @@ fn two_hundred_swaps_under_load_lose_no_request_and_mix_no_versions() {
     // Every scorer of a version has the version for its weight, and the winner alternates.
     let swap = |version: u64| {
         let (first, second) =
-            (if version % 2 == 0 { "load" } else { "thermal" }, format!("s{version}"));
+            (if version.is_multiple_of(2) { "load" } else { "thermal" }, format!("s{version}"));
         let policy = json!({"scorers": [{"plugin": first, "weight": version}, {"plugin": "headroom", "name": second, "weight": version}]});
         assert_eq!(server.ok("PUT /v1/policies/default", policy.to_string())["version"], version);
     };
@@ -45,7 +45,10 @@ fn two_hundred_swaps_under_load_lose_no_request_and_mix_no_versions() {
             let answer =
                 server.ok("POST /v1/placements", "workloads: [{name: a, count: 2}, {name: b}]");
             let version = answer["policy"]["version"].as_u64().unwrap();
-            assert_eq!(nodes(&answer), [if version % 2 == 0 { "idle" } else { "cold" }; 3]);
+            assert_eq!(
+                nodes(&answer),
+                [if version.is_multiple_of(2) { "idle" } else { "cold" }; 3]
+            );
             let candidates = answer["placements"]
                 .as_array()
                 .unwrap()

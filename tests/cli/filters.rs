@@ -239,6 +239,8 @@ fn likely_slips_draw_a_warning() {
             "constraints: [{attribute: zoen, value: a}]",
             "no node has the label \"zoen\", which workload \"w\" uses; did you mean \"zone\"?",
         ),
+        ("constraints: [{attribute: zoen, operator: not_in, value: a}]", "did you mean \"zone\"?"),
+        ("anti_affinity: [{attribute: rack}]", "no node has the label \"rack\""),
         ("requests: {memroy: 1Gi}", "did you mean \"memory\"?"),
         ("requests: {memory: 512m}", "requests 0.512 bytes of memory"),
         ("requests: {gpu: 1.5}", "takes 2 whole devices"),

@@ -100,6 +100,7 @@ fn nodes_workloads_and_allocations_join_up() {
 fn a_guess_comes_with_a_warning() {
     for (content, warning) in [
         ("name,cpu\nn,2\n", "a.csv:1: reading the rows as nodes"),
+        ("node,memory\nn,64\n", "a.csv:2: memory without a unit is bytes"),
         ("workload,cpu\nw,\n", "a.csv:2: an empty cpu or memory cell counts as 0"),
         (
             "node,memroy\nn,2\n",

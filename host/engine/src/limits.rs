@@ -21,6 +21,10 @@ pub const WEIGHT: f64 = 1e6;
 pub const SCORE: f64 = 1e15;
 
 pub const NODES_PER_REJECTION: usize = 10;
+/// Reasons are repeated for every replica, so they are cut.
+pub const REASON_BYTES: usize = 512;
+/// Of one workload's unplaced replicas, this many repeat the same `rejected`.
+pub const UNPLACED_IN_FULL: usize = 100;
 /// In a decision that is stored.
 pub const CANDIDATES_KEPT: usize = 10;
 /// Longer text from a plugin is cut.

@@ -37,6 +37,8 @@ pub(crate) fn about<'a>(
     let unplaced: BTreeSet<&str> = answer.unplaced.iter().map(|it| it.workload.as_str()).collect();
     let (mut labels, mut resources, mut others) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
     for workload in workloads {
+        let mut uses =
+            |label, needed| labels.entry(label).or_insert((&workload.name, false)).1 |= needed;
         let constraints =
             workload.constraints.iter().flat_map(|constraint| constraint.conditions());
         for condition in constraints.chain(workload.affinities.iter().map(|it| &it.condition)) {
@@ -45,16 +47,11 @@ pub(crate) fn about<'a>(
                 .metric()
                 .into_iter()
                 .for_each(|metric| _ = metrics.entry(metric).or_default());
-            if let NodeInput::Text(label) = condition.input()
-                && !condition.predicate().passes_text(None)
-            {
-                labels.entry(label).or_insert(&workload.name);
+            if let NodeInput::Text(label) = condition.input() {
+                uses(label, !condition.predicate().passes_text(None));
             }
         }
-        workload
-            .spread
-            .iter()
-            .for_each(|rule| _ = labels.entry(rule.attribute.text()).or_insert(&workload.name));
+        workload.groupings().for_each(|grouping| uses(grouping.text(), true));
         if unplaced.contains(workload.name.as_str()) {
             workload
                 .demands()
@@ -65,8 +62,9 @@ pub(crate) fn about<'a>(
 
     let metrics =
         metrics.into_iter().flat_map(|(metric, guard)| about_metric(scene, metric, guard));
-    let labels =
-        labels.into_iter().filter_map(|(label, user)| about_label(scene.fleet, label, user));
+    let labels = labels
+        .into_iter()
+        .filter_map(|(label, (user, needed))| about_label(scene.fleet, label, user, needed));
     let resources = resources
         .into_iter()
         .filter_map(|(resource, user)| about_resource(scene.fleet, resource, user));
@@ -107,16 +105,15 @@ fn about_metric(scene: Scene, metric: &str, guard: Option<&str>) -> Vec<String> 
     warnings
 }
 
-fn about_label(fleet: &Fleet, label: &NodeText, user: &str) -> Option<String> {
+/// A rule that passes without the label, and so does not need it, is worth a warning only if it looks like a typo.
+fn about_label(fleet: &Fleet, label: &NodeText, user: &str, needed: bool) -> Option<String> {
     let NodeText::Label(key) = label else { return None };
-    (fleet.node_count() > 0 && fleet.texts(label).values().is_empty()).then(|| {
-        let known: BTreeSet<&str> =
-            fleet.nodes().flat_map(|node| node.spec.labels.keys()).map(String::as_str).collect();
-        format!(
-            "no node has the label {key:?}, which workload {user:?} uses{}",
-            suggestion(key, known)
-        )
-    })
+    if fleet.node_count() == 0 || !fleet.texts(label).values().is_empty() {
+        return None;
+    }
+    let hint = suggestion(key, fleet.roster().label_keys.iter().map(String::as_str));
+    (needed || !hint.is_empty())
+        .then(|| format!("no node has the label {key:?}, which workload {user:?} uses{hint}"))
 }
 
 fn about_resource(fleet: &Fleet, resource: &str, user: &str) -> Option<String> {

@@ -35,7 +35,7 @@ impl Housekeeping {
         while !app.is_stopping() {
             app.access.reload();
             app.metrics.forget_retired();
-            if self.snapshot(app).and_then(|()| self.telemetry(app)).is_err() {
+            if self.snapshot(app).and(self.telemetry(app)).is_err() {
                 // The failure is in the log, and a full disk will not have cleared a moment later.
                 std::thread::park_timeout(TELEMETRY_EVERY);
             }
@@ -74,8 +74,9 @@ impl Housekeeping {
 }
 
 pub fn save_telemetry(app: &App) -> Result<(), Problem> {
-    if app.published.take_unsaved() {
-        app.store.save_telemetry(&serde_json::to_string(&app.published.samples())?)?;
+    if app.published.set_unsaved(false) {
+        let saved = app.store.save_telemetry(&serde_json::to_string(&app.published.samples())?);
+        saved.inspect_err(|_| _ = app.published.set_unsaved(true))?;
     }
     Ok(())
 }

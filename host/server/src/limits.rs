@@ -28,9 +28,11 @@ pub const WORKLOADS_PER_REQUEST: usize = 10_000;
 pub const REPLICAS_PER_REQUEST: usize = 100_000;
 /// Replicas times candidates shown.
 pub const EXPLAINED_PER_REQUEST: usize = 250_000;
+pub const MIRRORED_PER_SOURCE: usize = 200_000;
 pub const PAGE: usize = 10_000;
 pub const DEFAULT_PAGE: usize = 1000;
 pub const SELECTORS: usize = 1000;
+pub const READINGS_PER_REQUEST: usize = 1_000_000;
 
 pub const PLUGINS: usize = 256;
 pub const POLICIES: usize = 256;

@@ -108,10 +108,6 @@ impl Published {
     /// Takes in all of the samples or none. Returns the names that are not nodes.
     pub fn record(&self, samples: &[Sample]) -> Result<Vec<String>, Problem> {
         samples.iter().try_for_each(Sample::check).map_err(Problem::bad_request)?;
-        let selecting =
-            samples.iter().filter(|it| it.selector.is_some()).map(|it| it.metrics.len());
-        Problem::at_most(selecting.sum(), limits::SELECTORS, "metrics under selectors")?;
-
         let mut telemetry = lock(&self.telemetry);
         let (mut state, now) = (State::clone(&self.current()), crate::now());
         let (mut recorded, mut selected, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
@@ -167,9 +163,9 @@ impl Published {
         selected.chain(readings).collect()
     }
 
-    /// Whether telemetry has changed since this was last asked.
-    pub fn take_unsaved(&self) -> bool {
-        std::mem::take(&mut lock(&self.telemetry).unsaved)
+    /// Sets whether telemetry has changed since it was saved, and returns whether it had.
+    pub fn set_unsaved(&self, unsaved: bool) -> bool {
+        std::mem::replace(&mut lock(&self.telemetry).unsaved, unsaved)
     }
 }
 

@@ -54,6 +54,11 @@ pub fn backup(Backup { file }: Backup, shared: &Shared) -> anyhow::Result<Status
     let (mut reply, mut bytes) =
         (shared.client()?.get("/v1/backup").open("application/json", &[])?, 0);
     billet_formats::save(&file, |file| {
+        // Only an admin may take one, so only its owner may read it.
+        #[cfg(unix)]
+        if file.metadata()?.is_file() {
+            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        }
         bytes = io::copy(&mut reply, file)?;
         // A pipe cannot be read back, and `restore` checks again in any case.
         let mut end = [0; END.len()];
@@ -78,6 +83,6 @@ pub fn restore(Restore { file, force }: Restore, shared: &Shared) -> anyhow::Res
         .client()?
         .post("/v1/restore")
         .flag("force", force)
-        .bytes("application/jsonl", &bytes)?;
+        .bytes("application/octet-stream", &bytes)?;
     shared.say(&reply, &format!("Restored {} at revision {}.", file.display(), reply["revision"]))
 }

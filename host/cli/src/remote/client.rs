@@ -182,6 +182,17 @@ impl Call<'_> {
             let detail = problem["detail"]
                 .as_str()
                 .map_or_else(|| format!("{base} answered {status}"), str::to_owned);
+            let detail = match status.as_u16() {
+                401 => {
+                    format!("{base} needs a valid token; set BILLET_TOKEN, or give --token-file")
+                }
+                412 => detail.replace(
+                    "If-Match does not match: the ETag",
+                    "--if-version does not match: the version",
+                ),
+                409 | 422 => detail.replace("with force", "with --force"),
+                _ => detail,
+            };
             return Err(if [400, 404, 413, 422].contains(&status.as_u16()) {
                 bad_input(detail)
             } else {

@@ -22,7 +22,7 @@ pub struct Args {
     /// Only those that this policy made
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
-    /// Only those of this version of a policy
+    /// Only those of this version of that policy, or of default
     #[arg(long, value_name = "N")]
     version: Option<u32>,
     /// Only those from this time on
@@ -60,7 +60,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         .get("/v1/decisions")
         .query("workload", args.workload)
         .query("node", args.node)
-        .query("policy", args.policy);
+        .query("policy", args.policy.or(args.version.map(|_| "default".to_owned())));
     let reply: Value = call
         .query("version", args.version)
         .query("since", args.since)

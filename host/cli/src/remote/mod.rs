@@ -6,6 +6,8 @@ pub mod decision;
 pub mod node;
 pub mod plugin;
 pub mod policy;
+mod policy_reports;
+mod uploads;
 pub mod workload;
 
 use std::io::{self, Write};

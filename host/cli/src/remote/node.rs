@@ -47,8 +47,14 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         Command::List => {
             let reply = client.list("/v1/nodes", "nodes")?;
             let rows = items(&reply["nodes"]).map(|node| {
-                let status = text(&node["status"])
-                    + if node["eligible"] == false { ", cordoned" } else { "" };
+                let notes = [
+                    (node["eligible"] == false, ", cordoned"),
+                    (node["warnings"].is_array(), ", overbooked"),
+                ];
+                let status = notes
+                    .iter()
+                    .filter(|(applies, _)| *applies)
+                    .fold(text(&node["status"]), |status, (_, note)| status + note);
                 [
                     text(&node["name"]),
                     status,
@@ -74,6 +80,13 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 output::warning("only the files' nodes are sent");
             }
             let reply: Value = client.post("/v1/nodes").json(&json!({"nodes": spec.nodes}))?;
+            let undated =
+                spec.nodes.iter().any(|node| !node.metrics.is_empty() && node.metrics_at.is_none());
+            if undated && reply["added"] != spec.nodes.len() {
+                output::warning(
+                    "the files' metrics have no metrics_at, so they replace the server's readings as current",
+                );
+            }
             shared.say(
                 &reply,
                 &format!(

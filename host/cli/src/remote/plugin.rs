@@ -20,12 +20,18 @@ pub enum Command {
         #[arg(long)]
         name: Option<String>,
     },
+    /// Remove an upload. Policies that run it keep doing so
+    Delete { name: String },
 }
 
 /// Returns the server's record of the upload.
 pub(super) fn push(client: &Client, file: &Path, name: &str) -> anyhow::Result<Value> {
     let bytes = billet_catalog::read_component(file).map_err(bad_input)?;
-    client.call(Method::PUT, "/v1/plugins").item(name).bytes("application/wasm", &bytes)
+    client.call(Method::PUT, "/v1/plugins").item(name).bytes("application/octet-stream", &bytes)
+}
+
+pub(super) fn delete(client: &Client, name: &str) -> anyhow::Result<Value> {
+    client.call(Method::DELETE, "/v1/plugins").item(name).send()
 }
 
 pub(super) fn name_of(file: &Path) -> String {
@@ -42,6 +48,9 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             let rows = items(&reply["plugins"])
                 .map(|it| [text(&it["name"]), short(&it["digest"]), origin(it)]);
             shared.show(&reply, |out| render::list(out, ["plugin", "digest", "origin"], rows))
+        }
+        Command::Delete { name } => {
+            shared.say(&delete(&client, &name)?, &format!("Deleted plugin {name}."))
         }
         Command::Push { file, name } => {
             let reply = push(&client, &file, &name.unwrap_or_else(|| name_of(&file)))?;

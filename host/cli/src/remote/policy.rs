@@ -1,11 +1,9 @@
 //! `billet policy`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use billet_catalog::Choice;
-use billet_engine::answer::Placement;
 use billet_engine::policy::PolicySpec;
 use billet_engine::wording::counted;
 use billet_engine::{Change, Placer};
@@ -14,7 +12,9 @@ use ureq::http::Method;
 
 use super::client::Call;
 use super::decision::policy_name;
-use super::{Client, Shared, items, plugin, short, text};
+use super::policy_reports::{comparison, list, report, scorers};
+use super::uploads::Uploads;
+use super::{Client, Shared, items, short, text};
 use crate::exit::{Status, bad_input};
 use crate::{inputs, output, render};
 
@@ -76,7 +76,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// The server's policy to act on [default: the name in the policy file, else default]
+    /// The server's policy to act on [default: default]
     #[arg(long)]
     name: Option<String>,
 }
@@ -94,29 +94,21 @@ pub struct Switch {
 }
 
 impl Which {
-    fn call<'a>(&self, client: &'a Client, method: Method, spec: Option<&PolicySpec>) -> Call<'a> {
-        let name = self.name.as_deref().or(spec.and_then(|spec| spec.name.as_deref()));
-        client.call(method, "/v1/policies").item(name.unwrap_or("default"))
+    fn call<'a>(&self, client: &'a Client, method: Method) -> Call<'a> {
+        client.call(method, "/v1/policies").item(self.name.as_deref().unwrap_or("default"))
     }
-}
 
-/// Reads a policy, and uploads its local components. Each is pinned, so that no other upload can slip in.
-fn sendable(client: &Client, choice: &Choice) -> anyhow::Result<PolicySpec> {
-    let mut spec = choice.read()?.spec;
-    let mut sent = std::collections::BTreeMap::new();
-    for scorer in &mut spec.scorers {
-        let Some(file) = choice.component(&scorer.plugin) else { continue };
-        let mut name = plugin::name_of(&file);
-        while billet_catalog::plugin(&name).is_some()
-            || *sent.entry(name.clone()).or_insert(file.clone()) != file
-        {
-            name += "-local";
+    /// A file that names itself may be meant for that policy or for the default, and a wrong guess is costly.
+    fn read(&self, policy: &str, uploads: &mut Uploads) -> anyhow::Result<PolicySpec> {
+        let choice = Choice::of(policy);
+        let spec = choice.read()?.spec;
+        match spec.name.as_ref().filter(|name| self.name.is_none() && *name != "default") {
+            Some(name) => Err(bad_input(format!(
+                "the file is named {name:?}; say which policy it is for, with --name {name} or --name default"
+            ))),
+            None => uploads.pin(&choice, spec),
         }
-        let upload = plugin::push(client, &file, &name)?;
-        scorer.sha256 = scorer.sha256.take().or(Some(text(&upload["digest"])));
-        (scorer.name, scorer.plugin) = (Some(scorer.name().to_owned()), name);
     }
-    Ok(spec)
 }
 
 pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
@@ -126,19 +118,27 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         return check_locally(&Choice::of(policy), files, shared);
     }
     let client = shared.client()?;
-    let load = |policy: &str| sendable(&client, &Choice::of(policy));
+    let uploads = &mut Uploads::new(&client, matches!(command, Command::Apply { .. }));
     let serves = |reply: Value| {
+        let restored = reply["restored"]
+            .as_u64()
+            .map(|version| format!(", with the settings of v{version}"))
+            .unwrap_or_default();
         shared.say(
             &reply,
-            &format!("Policy {} is live ({}).", policy_name(&reply), short(&reply["digest"])),
+            &format!(
+                "Policy {} is live ({}){restored}.",
+                policy_name(&reply),
+                short(&reply["digest"])
+            ),
         )
     };
     match command {
         Command::List => list(&client.get("/v1/policies").send()?, shared),
         Command::Check { policy, which, .. } => {
-            let spec = load(&policy)?;
+            let spec = which.read(&policy, uploads)?;
             let reply: Value =
-                which.call(&client, Method::PUT, Some(&spec)).flag("dry_run", true).json(&spec)?;
+                which.call(&client, Method::PUT).flag("dry_run", true).json(&spec)?;
             shared.say(
                 &reply,
                 &format!(
@@ -148,46 +148,46 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 ),
             )
         }
-        Command::Diff { sides, which } => diff(&client, &sides, &which, shared),
+        Command::Diff { sides, which } => diff(&client, uploads, &sides, &which, shared),
         Command::Apply { policy, switch } => {
-            let spec = load(&policy)?;
+            let spec = switch.which.read(&policy, uploads)?;
             serves(
                 switch
                     .which
-                    .call(&client, Method::PUT, Some(&spec))
+                    .call(&client, Method::PUT)
                     .flag("force", switch.force)
                     .if_match(switch.if_version)
                     .json(&spec)?,
             )
         }
         Command::Shadow { policy: Some(policy), which, .. } => {
-            let spec = load(&policy)?;
-            let reply = which.call(&client, Method::PUT, Some(&spec)).item("shadow").json(&spec)?;
+            let spec = which.read(&policy, uploads)?;
+            let reply = which.call(&client, Method::PUT).item("shadow").json(&spec)?;
             shared.say(
                 &reply,
                 "It now shadows live requests. Run billet policy shadow for its report.",
             )
         }
         Command::Shadow { stop: true, which, .. } => shared.say(
-            &which.call(&client, Method::DELETE, None).item("shadow").send()?,
+            &which.call(&client, Method::DELETE).item("shadow").send()?,
             "Stopped the shadow.",
         ),
         Command::Shadow { which, .. } => {
-            report(&which.call(&client, Method::GET, None).item("shadow").send()?, shared)
+            report(&which.call(&client, Method::GET).item("shadow").send()?, shared)
         }
         Command::Promote(Switch { which, force, if_version }) => serves(
             which
-                .call(&client, Method::POST, None)
+                .call(&client, Method::POST)
                 .item("promote")
                 .flag("force", force)
                 .if_match(if_version)
                 .send()?,
         ),
-        Command::Rollback { to, which } => serves(
-            which.call(&client, Method::POST, None).item("rollback").query("version", to).send()?,
-        ),
+        Command::Rollback { to, which } => {
+            serves(which.call(&client, Method::POST).item("rollback").query("version", to).send()?)
+        }
         Command::History(which) => {
-            let reply: Value = which.call(&client, Method::GET, None).item("versions").send()?;
+            let reply: Value = which.call(&client, Method::GET).item("versions").send()?;
             let rows = items(&reply["versions"]).map(|it| {
                 [
                     text(&it["version"]),
@@ -237,53 +237,9 @@ fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow:
     )
 }
 
-fn scorers(version: &Value) -> String {
-    let scorer = |it: &Value| {
-        let weight = it["weight"]
-            .as_f64()
-            .filter(|&weight| weight != 1.0)
-            .map(|weight| format!("×{weight}"));
-        text(it.get("name").unwrap_or(&it["plugin"])) + &weight.unwrap_or_default()
-    };
-    items(&version["policy"]["scorers"]).map(scorer).collect::<Vec<_>>().join(" ")
-}
-
-fn list(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
-    let rows = items(&reply["policies"]).map(|it| {
-        let suspended = items(&it["health"])
-            .filter(|it| it["suspended"] == true)
-            .map(|it| format!("{} is suspended", text(&it["scorer"])));
-        let shadow = it["shadow_digest"].is_string().then(|| "has a shadow".to_owned());
-        let file = match (&it["file"]["last_error"], &it["file"]["wanted_digest"]) {
-            (Value::String(error), _) => Some(format!("its file was refused: {error}")),
-            (_, wanted) => (wanted.is_string() && *wanted != it["digest"])
-                .then(|| format!("its file has {}", short(wanted))),
-        };
-        let notes: Vec<String> = suspended.chain(shadow).chain(file).collect();
-        [
-            text(&it["name"]),
-            text(&it["version"]),
-            short(&it["digest"]),
-            scorers(it),
-            notes.join("; "),
-        ]
-    });
-    let refused = reply["refused_files"].as_object().into_iter().flatten().map(|(name, file)| {
-        [
-            name.clone(),
-            "-".into(),
-            "-".into(),
-            "-".into(),
-            format!("its file was refused: {}", text(&file["last_error"])),
-        ]
-    });
-    shared.show(reply, |out| {
-        render::list(out, ["policy", "version", "digest", "scorers", "notes"], rows.chain(refused))
-    })
-}
-
 fn diff(
     client: &Client,
+    uploads: &mut Uploads,
     sides: &[String],
     which: &Which,
     shared: &Shared,
@@ -292,73 +248,18 @@ fn diff(
     for (side, field) in sides.iter().rev().zip(["to", "from"]) {
         match Choice::of(side) {
             choice @ Choice::File(_) if choice.path().is_some_and(|path| path.is_file()) => {
-                let spec = sendable(client, &choice)?;
+                let spec = uploads.pin(&choice, choice.read()?.spec)?;
                 body[format!("{field}_policy")] =
                     json!(PolicySpec { name: spec.name.clone().or(Some(choice.name())), ..spec });
             }
             _ => body[field] = json!(side),
         }
     }
-    let reply: Value = which.call(client, Method::POST, None).item("diff").json(&body)?;
+    let reply: Value = which.call(client, Method::POST).item("diff").json(&body)?;
     let names = [&reply["from"], &reply["to"]].map(policy_name);
     shared.show(&reply, |out| {
         comparison(out, &reply, &names)?;
         items(&reply["faults"])
             .try_for_each(|fault| writeln!(out, "{}", render::plain(&text(fault))))
     })
-}
-
-fn report(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
-    shared.show(reply, |out| {
-        comparison(out, reply, &["live".to_owned(), "shadow".to_owned()])?;
-        let [live, shadow] = ["live", "shadow"]
-            .map(|side| reply[format!("{side}_mean_microseconds")].as_f64().unwrap_or(0.0));
-        writeln!(
-            out,
-            "A request took {live} µs live and {shadow} µs in the shadow, which dropped {}.\n",
-            reply["dropped"]
-        )?;
-        let rows = items(&reply["scorers"]).map(|it| {
-            let mean = |field: &str| format!("{:.0}", it[field].as_f64().unwrap_or(0.0));
-            [
-                text(&it["scorer"]),
-                text(&it["calls"]),
-                mean("mean_microseconds"),
-                mean("mean_fuel"),
-                text(&it["faults"]),
-                text(&it["last_fault"]),
-            ]
-        });
-        render::list(out, ["scorer", "calls", "µs", "fuel", "faults", "last fault"], rows)
-    })
-}
-
-fn comparison(out: &mut dyn Write, reply: &Value, names: &[String; 2]) -> io::Result<()> {
-    let count = |field: &str| reply[field].as_u64().unwrap_or(0) as usize;
-    if count("requests") == 0 {
-        return writeln!(out, "There have been no requests to compare on yet.");
-    }
-    for example in items(&reply["examples"]).take(5) {
-        let side = |field: &str| {
-            serde_json::from_value::<Placement>(example[field]["placement"].clone())
-                .map_err(|_| text(&example[field]["reason"]))
-        };
-        render::disagreement(
-            out,
-            &format!("{}/{}", text(&example["workload"]), example["replica"]),
-            names,
-            &[side("from"), side("to")],
-        )?;
-    }
-    let [from, to] = names.each_ref().map(|name| render::plain(name));
-    writeln!(
-        out,
-        "{from} and {to} disagree on {} of {} ({:.0}%), in {}. {to} leaves {} newly unplaced, and places {} more.",
-        count("disagreements"),
-        counted(count("decisions"), "decision"),
-        100.0 * reply["disagreement_rate"].as_f64().unwrap_or(0.0),
-        counted(count("requests"), "request"),
-        count("newly_unplaced"),
-        count("newly_placed"),
-    )
 }

@@ -24,7 +24,11 @@ pub fn decisions(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         unplaced(out, replicas)?;
     }
     for report in answer.workloads.iter().filter(|it| it.status == Progress::Refused) {
-        writeln!(out, "{} was not stored, since it does not fit whole.", plain(&report.name))?;
+        writeln!(
+            out,
+            "{} was not stored, since it does not fit whole. Any earlier declaration stands.",
+            plain(&report.name)
+        )?;
     }
     summary::headline(out, answer)
 }

@@ -27,7 +27,7 @@ pub fn summary(out: &mut dyn Write, answer: &Answer, fleet: Option<&Fleet>) -> i
     }
     writeln!(
         out,
-        "\n{DIM}Add --explain 5 for every decision, or ask: billet why WORKLOAD NODE FILE…{DIM:#}"
+        "\n{DIM}Add --explain 5 for every decision, or ask: billet why WORKLOAD NODE …{DIM:#}"
     )
 }
 
@@ -100,13 +100,14 @@ fn usage(out: &mut dyn Write, fleet: &Fleet) -> io::Result<()> {
 /// Replicas that were refused for the same reasons count as one row, however many nodes gave each.
 fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {
     let mut groups = BTreeMap::<String, Vec<&Unplaced>>::new();
-    for replica in replicas {
-        let reasons: Vec<&str> = replica.rejected.iter().map(|it| it.reason.as_str()).collect();
-        let whole = reasons.is_empty() || replica.failed_by.is_some();
+    for workload in replicas.chunk_by(|a, b| a.workload == b.workload) {
+        let first = &workload[0];
+        let reasons: Vec<&str> = first.rejected.iter().map(|it| it.reason.as_str()).collect();
+        let whole = reasons.is_empty() || first.failed_by.is_some();
         groups
-            .entry(if whole { replica.reason.to_string() } else { reasons.join("; ") })
+            .entry(if whole { first.reason.to_string() } else { reasons.join("; ") })
             .or_default()
-            .push(replica);
+            .extend(workload);
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, members)| Reverse(members.len()));

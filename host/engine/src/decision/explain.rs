@@ -3,7 +3,8 @@
 use super::{Ballot, Decision, Panel};
 use crate::answer::{Candidate, Code, Refusal, Rejection, Score, Verdict};
 use crate::fleet::NodeId;
-use crate::wording::counted;
+use crate::limits;
+use crate::wording::{clipped, counted};
 
 impl Decision<'_> {
     /// One scorer's reasons for `rows`, in the order given.
@@ -114,7 +115,10 @@ impl Decision<'_> {
         }
         let groups =
             self.rejected.iter().map(|it| format!("{} ({})", it.reason, counted(it.count, "node")));
-        format!("no node fits: {}", groups.collect::<Vec<_>>().join("; "))
+        clipped(
+            &format!("no node fits: {}", groups.collect::<Vec<_>>().join("; ")),
+            limits::REASON_BYTES,
+        )
     }
 
     pub fn skipped_names(&self) -> Vec<String> {

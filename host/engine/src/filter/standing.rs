@@ -8,8 +8,10 @@ use crate::answer::Code;
 use crate::condition::Constraint;
 use crate::fleet::{NodeId, NodeSet};
 use crate::input::NodeInput;
+use crate::limits;
 use crate::scene::Scene;
 use crate::spec::{Taint, WorkloadSpec};
+use crate::wording::clipped;
 
 /// Refuses nodes that are known in advance, all for one reason.
 struct Listed {
@@ -133,7 +135,7 @@ impl Filter for Meets {
     }
 
     fn reason(&self) -> String {
-        format!("needs {}", self.0)
+        clipped(&format!("needs {}", self.0), limits::REASON_BYTES)
     }
 
     fn refused(&self, scene: Scene) -> Arc<NodeSet> {

@@ -1,7 +1,7 @@
 //! The fleet by column: built from the node records on first use, then patched row by row.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
@@ -94,6 +94,7 @@ pub(crate) struct Roster {
     pub draining: Arc<NodeSet>,
     pub ineligible: Arc<NodeSet>,
     pub taints: BTreeMap<Taint, Vec<NodeId>>,
+    pub label_keys: BTreeSet<String>,
 }
 
 #[derive(Clone, Default)]
@@ -126,7 +127,9 @@ impl Columns {
 
     pub fn redeclared(&mut self, old: &NodeSpec, new: &NodeSpec) {
         self.texts.entries().retain(|text, _| text.of(old) == text.of(new));
-        if (old.status, old.eligible, &old.taints) != (new.status, new.eligible, &new.taints) {
+        if (old.status, old.eligible, &old.taints) != (new.status, new.eligible, &new.taints)
+            || !old.labels.keys().eq(new.labels.keys())
+        {
             self.roster.take();
         }
     }
@@ -181,6 +184,13 @@ impl Fleet {
                 draining: set(|spec| spec.status() == Status::Draining),
                 ineligible: set(|spec| !spec.is_eligible()),
                 taints,
+                label_keys: specs
+                    .iter()
+                    .flat_map(|spec| spec.labels.keys())
+                    .collect::<BTreeSet<_>>()
+                    .into_iter()
+                    .cloned()
+                    .collect(),
             })
         })
     }

@@ -140,7 +140,11 @@ impl Node {
 
     /// Takes replicas back in after they or the node changed. They keep their devices where they can.
     pub(super) fn readmit(&mut self, residents: impl IntoIterator<Item = Resident>) {
-        let (keeping, losing): (Vec<_>, Vec<_>) = residents.into_iter().partition(|resident| {
+        let residents = residents.into_iter().map(|mut resident| {
+            resident.devices.retain(|resource, _| !resident.workload.request(resource).is_zero());
+            resident
+        });
+        let (keeping, losing): (Vec<_>, Vec<_>) = residents.partition(|resident| {
             !resident.devices.is_empty()
                 && self.ledger.check_devices(&resident.workload, &resident.devices).is_ok()
         });

@@ -29,6 +29,9 @@ impl Placer<'_> {
             return Ok(self.run(workloads));
         }
         for spec in workloads {
+            if self.stopped {
+                break;
+            }
             let (fleet, changes) =
                 (self.fleet.clone(), self.changes.as_ref().map_or(0, |it| it.len()));
             let marks = (
@@ -56,8 +59,10 @@ impl Placer<'_> {
     ) {
         let answer = &mut self.answer;
         let fitted = answer.placements.len() - placed;
-        let reason: Arc<str> =
-            format!("it was not stored, since it does not fit whole: {}", lost.reason).into();
+        let (cause, reason) = (
+            lost.reason.clone(),
+            format!("refused, since its workload does not fit whole ({})", lost.reason).into(),
+        );
         let template = Unplaced { reason, verdicts: Vec::new(), ..lost };
         let undone = answer
             .placements
@@ -67,7 +72,9 @@ impl Placer<'_> {
         answer.removed.truncate(removed);
         if let Some(report) = answer.workloads.last_mut() {
             report.status = Progress::Refused;
-            report.summary = format!("{fitted} more would fit, but {}", template.reason);
+            report.summary = format!(
+                "not stored, and any earlier declaration stands; room for {fitted} more, then {cause}"
+            );
             report.nodes = self.fleet.allocations(&spec.name).map(|it| it.node).collect();
         }
     }
@@ -103,10 +110,11 @@ impl Placer<'_> {
             copy.apply(Change::Release(allocation.clone().removal("")), self.now)?;
         }
         let mut request = Request::new(self.scene(&copy), copy.require_workload(&spec.name)?);
-        for allocation in held {
-            if copy.require_workload(&spec.name)?.missing() == Some(0) {
+        for mut allocation in held {
+            if copy.require_workload(&spec.name)?.missing() == Some(0) || !self.tick() {
                 break;
             }
+            allocation.devices.retain(|resource, _| !spec.request(resource).is_zero());
             let node = copy.require_node(&allocation.node)?;
             let devices = || {
                 (!copy.node(node).ledger.has_room_on(spec, &allocation.devices))

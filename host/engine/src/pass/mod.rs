@@ -16,7 +16,7 @@ use crate::fleet::{NodeId, Workload};
 use crate::policy::Policy;
 use crate::scene::Scene;
 use crate::spec::{AllocationSpec, WorkloadSpec};
-use crate::{Change, Fleet, Timestamp, report, warnings};
+use crate::{Change, Fleet, Timestamp, limits, report, warnings};
 use outcome::Outcome;
 
 /// Places replicas on a fleet at one moment, and writes up the answer.
@@ -267,11 +267,17 @@ impl<'a> Placer<'a> {
                 let (warning, whole) =
                     (warnings::about_system(workload, last), workload.is_whole());
                 self.answer.warnings.extend(warning);
+                self.tick();
                 return !whole;
             }
         };
         let mut unplaced = last.clone();
-        for replica in workload.free_numbers().take(missing).collect::<Vec<_>>() {
+        for (index, replica) in
+            workload.free_numbers().take(missing).collect::<Vec<_>>().into_iter().enumerate()
+        {
+            if index == limits::UNPLACED_IN_FULL {
+                unplaced.rejected = Arc::default();
+            }
             let verdicts = std::mem::take(&mut unplaced.verdicts);
             self.answer.unplaced.push(Unplaced { replica, verdicts, ..unplaced.clone() });
             self.tick();

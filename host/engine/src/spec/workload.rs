@@ -7,7 +7,7 @@ use super::{
     Affinity, AntiAffinity, Effect, Labels, Resources, Sets, Spread, Taint, Toleration, check_keys,
     check_name, is_default,
 };
-use crate::condition::Constraint;
+use crate::condition::{Constraint, Grouping};
 use crate::{Quantity, Span, limits};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,6 +108,16 @@ impl WorkloadSpec {
             None => self.class() == other.class(),
             Some(labels) => labels.iter().all(|(key, value)| other.labels.get(key) == Some(value)),
         }
+    }
+
+    /// The attributes that its rules group nodes by.
+    pub(crate) fn groupings(&self) -> impl Iterator<Item = &Grouping> {
+        let distinct = self.constraints.iter().filter_map(|constraint| match constraint {
+            Constraint::DistinctProperty { attribute, .. } => Some(attribute),
+            _ => None,
+        });
+        let apart = self.anti_affinity.iter().map(|rule| &rule.attribute);
+        self.spread.iter().map(|rule| &rule.attribute).chain(apart).chain(distinct)
     }
 
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {

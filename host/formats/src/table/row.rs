@@ -87,7 +87,19 @@ impl Draft {
             Meaning::Keyed { field, key, suffix } => {
                 let (value, guessed) = self.keyed(field, key, suffix, text, by_semicolons)?;
                 self.mappings.entry(field).or_default().push((key.clone(), value));
-                return Ok(guessed.then_some("reading GB and MB of memory as GiB and MiB; write GiB, or G for powers of 1000"));
+                let few_bytes = key == "memory"
+                    && *field != "overcommit"
+                    && suffix.is_empty()
+                    && text.parse::<f64>().is_ok_and(|it| it > 0.0 && it < 1e6);
+                return Ok(match (guessed, few_bytes) {
+                    (true, _) => Some(
+                        "reading GB and MB of memory as GiB and MiB; write GiB, or G for powers of 1000",
+                    ),
+                    (_, true) => Some(
+                        "memory without a unit is bytes; write 64Gi, or call the column memory_gib or memory_mib",
+                    ),
+                    _ => None,
+                });
             }
             Meaning::Labels => {
                 for pair in items(text, LIST) {

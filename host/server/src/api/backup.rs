@@ -57,7 +57,7 @@ pub fn export(app: &App, _: Call<NoQuery>) -> Result<Reply<FleetSpec>, Problem> 
 /// Declares a whole fleet. What it leaves unplaced is placed like anything else that is pending.
 pub fn import(txn: &mut Txn, fleet: &FleetSpec) -> Result<(), Problem> {
     for node in &fleet.nodes {
-        nodes::declare(txn, node)?;
+        nodes::declare(txn, node, &mut Vec::new())?;
     }
     for profile in &fleet.profiles {
         txn.change(Change::PutProfile(profile.clone()))?;
@@ -203,7 +203,7 @@ pub fn restore(app: &App, call: Call<Restoring>) -> Result<Reply<Changed>, Probl
         if_match.check(Some(txn.state.revision))?;
         let own = txn.state.fleet.node_count() + txn.state.fleet.workload_count() + txn.state.plugins.len();
         if own > 0 && !force {
-            return Err(Problem::conflict("this server is not empty, and a restore replaces everything; force it if that is intended"));
+            return Err(Problem::conflict("this server is not empty, and a restore replaces everything; it goes ahead only with force"));
         }
         txn.restore(state.clone(), std::mem::take(&mut decisions));
         txn.blobs = components.clone().into_iter().collect();

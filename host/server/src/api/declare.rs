@@ -176,11 +176,17 @@ impl Declaration {
         let (done, revision) = app.writer.write(Urgency::InTurn, &self.by, move |txn| {
             let (state, started) = (txn.state.clone(), std::time::Instant::now());
             let request = this.request(&state, before.as_deref())?;
-            let serving = txn.app.serving(
-                &state,
-                request.policy.as_deref(),
-                request.workloads.iter().map(|it| &**it),
-            )?;
+            // While it waited, a stored workload may have been declared anew, under another policy.
+            let serving = match before {
+                Some(_) if !this.whole_only => txn
+                    .app
+                    .serving_stored(&state, request.workloads.iter().map(|it| it.name.as_str()))?,
+                _ => txn.app.serving(
+                    &state,
+                    request.policy.as_deref(),
+                    request.workloads.iter().map(|it| &**it),
+                )?,
+            };
             let answer = txn.pass(
                 &serving,
                 request.explain.unwrap_or_default(),

@@ -77,7 +77,7 @@ pub fn routes() -> Routes {
     api.add("GET /v1/plugins", Read, Lane::Read, "List plugins", plugins::list);
     api.add("GET /v1/plugins/{name}", Read, Lane::Admin, "Read a plugin's manifest", plugins::get);
     api.add("PUT /v1/plugins/{name}", Admin, Lane::Admin, "Upload a component", plugins::put)
-        .takes_bytes("application/wasm", billet_sandbox::COMPONENT_BYTES);
+        .takes_bytes(billet_sandbox::COMPONENT_BYTES);
     api.add("DELETE /v1/plugins/{name}", Admin, Lane::Write, "Remove an upload; policies keep running it", plugins::delete);
 
     api.add("GET /v1/policies", Read, Lane::Read, "List policies", policies::list);
@@ -98,7 +98,7 @@ pub fn routes() -> Routes {
     api.add("GET /v1/fleet", Read, Lane::Read, "Export the fleet as a fleet file", backup::export);
     api.add_async("GET /v1/backup", Some(Admin), "Back up everything", backup::take).gives(backup::MEDIA_TYPE);
     api.add("POST /v1/restore", Admin, Lane::Admin, "Replace everything with a backup", backup::restore)
-        .takes_bytes(backup::MEDIA_TYPE, limits::BACKUP_BYTES);
+        .takes_bytes(limits::BACKUP_BYTES);
 
     api.add("GET /metrics", Read, Lane::Read, "Prometheus metrics", probes::metrics).gives("application/openmetrics-text");
     api.add_async("GET /healthz", None, "Whether the process is up", probes::health);

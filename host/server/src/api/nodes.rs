@@ -18,7 +18,9 @@ use crate::problem::Problem;
 use crate::state::State;
 use crate::writer::{Txn, Urgency};
 
-const READ_ONLY: &[&str] = &["revision", "used", "free", "replicas"];
+const READ_ONLY: &[&str] = &["revision", "used", "free", "replicas", "warnings"];
+
+const MOST_WARNINGS: usize = 100;
 
 /// A node as declared, and what is on it.
 #[derive(Serialize, JsonSchema)]
@@ -30,6 +32,9 @@ pub struct Node {
     used: BTreeMap<String, Quantity>,
     free: BTreeMap<String, Quantity>,
     replicas: usize,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -78,11 +83,13 @@ fn view(state: &State, name: &str) -> Option<Node> {
         used: amounts(|it| it.used),
         free: amounts(|it| it.capacity.saturating_sub(it.used)),
         replicas: state.fleet.allocations_on(name).count(),
+        warnings: state.fleet.overbooking([name]).into_iter().collect(),
     })
 }
 
-fn reply(state: &State, name: &str) -> Result<Reply<Node>, Problem> {
-    let node = view(state, name).ok_or_else(|| Problem::no_such("node", name))?;
+fn reply(state: &State, name: &str, warnings: Vec<String>) -> Result<Reply<Node>, Problem> {
+    let mut node = view(state, name).ok_or_else(|| Problem::no_such("node", name))?;
+    node.warnings.extend(warnings);
     Reply::tagged(&node, Some(node.revision))
 }
 
@@ -97,12 +104,16 @@ pub fn list(app: &App, call: Call<Paging>) -> Result<Reply<Nodes>, Problem> {
 }
 
 pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
-    reply(&app.published.current(), &call.name)
+    reply(&app.published.current(), &call.name, Vec::new())
 }
 
 /// Status, eligibility, sets and metrics are kept where `spec` leaves them out, so that an inventory
 /// sync never undoes a cordon. Returns whether anything but telemetry changed.
-pub(super) fn declare(txn: &mut Txn, spec: &NodeSpec) -> Result<bool, Problem> {
+pub(super) fn declare(
+    txn: &mut Txn,
+    spec: &NodeSpec,
+    warnings: &mut Vec<String>,
+) -> Result<bool, Problem> {
     let about = |problem: Problem| problem.about("node", &spec.name);
     spec.check().map_err(|cause| about(Problem::bad_request(cause)))?;
     let old = txn.state.fleet.node_spec(&spec.name);
@@ -142,6 +153,21 @@ pub(super) fn declare(txn: &mut Txn, spec: &NodeSpec) -> Result<bool, Problem> {
             }
         }
         new.metrics_at = (!times.is_empty()).then_some(SampledAt::Each(times));
+        // A running replica cannot be handed another device, so one whose device is gone starts over.
+        let lost = txn.state.fleet.allocations_on(&spec.name).filter(|it| {
+            it.devices.iter().any(|(kind, held)| {
+                held.iter().any(|index| new.devices.get(kind).is_none_or(|count| index >= count))
+            })
+        });
+        let lost = txn.release(lost.collect(), "its device is gone")?.len();
+        let dropped =
+            old.iter().flat_map(|old| &old.taints).filter(|taint| !new.taints.contains(taint));
+        warnings.extend(
+            dropped.map(|taint| format!("node {:?} no longer has the taint {taint}", spec.name)),
+        );
+        warnings.extend((lost > 0).then(|| {
+            format!("node {:?} lost {} with its devices", spec.name, counted(lost, "replica"))
+        }));
         txn.change(Change::PutNode(Box::new(new))).map_err(|error| about(error.into()))?;
     } else {
         for (metric, value, at) in readings {
@@ -151,7 +177,7 @@ pub(super) fn declare(txn: &mut Txn, spec: &NodeSpec) -> Result<bool, Problem> {
                 .map_err(|error| about(error.into()))?;
         }
     }
-    txn.declared_nodes.push(spec.name.clone());
+    txn.declared_nodes.extend((changed || !spec.metrics.is_empty()).then(|| spec.name.clone()));
     Ok(changed)
 }
 
@@ -164,8 +190,9 @@ fn write_one(
     let written = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
         let spec = spec(&txn.state)?;
         if_match.check(txn.state.nodes.get(name.as_str()).copied())?;
-        declare(txn, &spec)?;
-        reply(&txn.state, &name)
+        let mut warnings = Vec::new();
+        declare(txn, &spec, &mut warnings)?;
+        reply(&txn.state, &name, warnings)
     });
     written.map(|(reply, _)| reply)
 }
@@ -209,17 +236,13 @@ pub fn put_many(app: &App, call: Call<NoQuery>) -> Result<Reply<Synced>, Problem
     }
     let (synced, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
         if_match.check(Some(txn.state.revision))?;
-        let (before, mut written) = (txn.state.fleet.node_count(), 0);
+        let (before, mut written, mut warnings) = (txn.state.fleet.node_count(), 0, Vec::new());
         for node in &nodes {
-            written += usize::from(declare(txn, node)?);
+            written += usize::from(declare(txn, node, &mut warnings)?);
         }
         let added = txn.state.fleet.node_count() - before;
-        let warnings = txn
-            .state
-            .fleet
-            .overbooking(nodes.iter().map(|node| node.name.as_str()))
-            .into_iter()
-            .collect();
+        warnings.truncate(MOST_WARNINGS);
+        warnings.extend(txn.state.fleet.overbooking(nodes.iter().map(|node| node.name.as_str())));
         Ok(Synced {
             revision: 0,
             added,
@@ -241,7 +264,7 @@ pub fn delete(app: &App, call: Call<Removing>) -> Result<Reply<Changed>, Problem
         let held: Vec<_> = txn.state.fleet.allocations_on(&name).collect();
         if !held.is_empty() && !force {
             return Err(Problem::conflict(format!(
-                "node {name:?} holds {}; force it to remove them too",
+                "node {name:?} holds {}; with force, they are placed elsewhere or wait",
                 counted(held.len(), "replica")
             )));
         }

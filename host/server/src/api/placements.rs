@@ -44,14 +44,14 @@ impl Request {
             if !names.insert(&workload.name) {
                 return Err(wrong("duplicate name".to_owned()));
             }
-            if workload.source.is_some() {
-                return Err(wrong("source is set by mirroring, under /v1/sources".to_owned()));
-            }
             if let Some(source) =
                 fleet.workload_spec(&workload.name).and_then(|it| it.source.as_ref())
             {
                 return Err(Problem::conflict(format!("it is mirrored from {source:?}"))
                     .about("workload", &workload.name));
+            }
+            if workload.source.is_some() {
+                return Err(wrong("source is set by mirroring, under /v1/sources".to_owned()));
             }
             let count = workload.count().map(|count| count as usize);
             replicas += count.unwrap_or(0);

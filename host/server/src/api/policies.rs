@@ -48,6 +48,9 @@ pub struct Activated {
     /// The version that now serves; absent after a dry run.
     version: Option<u32>,
     digest: String,
+    /// After a rollback, the version whose settings these are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restored: Option<u32>,
     revision: Revision,
 }
 
@@ -108,12 +111,14 @@ fn commit(
     activation: Activation,
     prepared: Prepared,
 ) -> Result<Reply<Activated>, Problem> {
-    let name = activation.name.clone();
+    let (name, restored) =
+        (activation.name.clone(), activation.restores.as_ref().map(|(it, _)| it.version));
     let (active, revision) = activation.commit(app, prepared)?;
     let activated = Activated {
         name,
         version: Some(active.version),
         digest: active.pinned.digest.clone(),
+        restored,
         revision,
     };
     Reply::tagged(&activated, Some(active.version.into()))
@@ -138,6 +143,7 @@ pub(super) fn try_out(
             name: call.name.clone(),
             version: None,
             digest: prepared.digest,
+            restored: None,
             revision: state.revision,
         });
     }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::check_name;
 use crate::app::App;
 use crate::http::{Call, NoQuery, Reply};
+use crate::limits;
 use crate::problem::Problem;
 use crate::writer::{Txn, Urgency};
 
@@ -138,6 +139,11 @@ impl Mirror {
             }
             spec.allocations.push(AllocationSpec { workload, replica, node, devices, placed_at });
         }
+        Problem::at_most(
+            spec.allocations.len(),
+            limits::MIRRORED_PER_SOURCE,
+            "allocations of one source",
+        )?;
         spec.check_unique().map_err(|error| Problem::bad_request(error.to_string()))?;
         let marked = |it: WorkloadSpec| WorkloadSpec {
             source: Some(source.to_owned()),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::app::App;
 use crate::http::{Call, NoQuery, Reply};
+use crate::limits;
 use crate::problem::Problem;
 use crate::published::Sample;
 
@@ -22,6 +23,21 @@ pub struct Accepted {
 /// One retired node in a collector's batch does not cost the others their samples.
 pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Accepted>, Problem> {
     let Samples { samples } = call.body()?;
+    // Samples go in under a lock that commits need too, so the work of one request is bounded.
+    let readings = |selecting: bool| {
+        samples
+            .iter()
+            .filter(|it| it.selector.is_some() == selecting)
+            .map(|it| it.metrics.len().max(1))
+            .sum::<usize>()
+    };
+    Problem::at_most(readings(true), limits::SELECTORS, "metrics under selectors")?;
+    let nodes = app.published.current().fleet.node_count();
+    Problem::at_most(
+        readings(false) + readings(true) * nodes,
+        limits::READINGS_PER_REQUEST,
+        "readings (a selector's count once for every node)",
+    )?;
     let unknown = app.published.record(&samples)?;
     let warning = format!(
         "there is no node named {}",

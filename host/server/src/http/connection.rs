@@ -69,14 +69,16 @@ pub async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>, r
             }
         };
         _ = stream.set_nodelay(true);
+        // The last few places turn over with every request, so busy clients cannot hold them all.
+        let keep_alive = room.available_permits() > limits::CONNECTIONS / 16;
         let (stream, tls, router, watcher) =
             (Impatient { stream, stalled: None }, tls.clone(), router.clone(), graceful.watcher());
         tokio::spawn(async move {
             match tls {
-                None => converse(stream, router, watcher).await,
+                None => converse(stream, router, watcher, keep_alive).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(limits::HEADER_TIME, tls.accept(stream)).await {
-                        converse(stream, router, watcher).await;
+                        converse(stream, router, watcher, keep_alive).await;
                     }
                 }
             }
@@ -93,9 +95,13 @@ async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     router: Router,
     watcher: Watcher,
+    keep_alive: bool,
 ) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(limits::HEADER_TIME).max_buf_size(128 << 10);
+    http.keep_alive(keep_alive)
+        .timer(TokioTimer::new())
+        .header_read_timeout(limits::HEADER_TIME)
+        .max_buf_size(128 << 10);
     if let Err(error) = watcher
         .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)))
         .await

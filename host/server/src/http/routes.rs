@@ -43,6 +43,12 @@ pub struct Routes(Vec<Route>);
 
 const JSON: &str = "application/json";
 
+fn bad_query(rejection: axum::extract::rejection::QueryRejection) -> Problem {
+    Problem::bad_request(
+        rejection.body_text().replace("Failed to deserialize query string", "in the query"),
+    )
+}
+
 impl Route {
     pub fn takes<T: JsonSchema>(&mut self) -> &mut Self {
         self.accepts(JSON, SchemaGenerator::subschema_for::<T>, limits::BODY_BYTES)
@@ -53,8 +59,8 @@ impl Route {
         self.accepts(JSON, spec::with_optional_name::<T>, limits::BODY_BYTES)
     }
 
-    pub fn takes_bytes(&mut self, media_type: &'static str, most: usize) -> &mut Self {
-        self.accepts(media_type, spec::bytes, most)
+    pub fn takes_bytes(&mut self, most: usize) -> &mut Self {
+        self.accepts("application/octet-stream", spec::bytes, most)
     }
 
     fn accepts(&mut self, media_type: &'static str, shape: Describe, most: usize) -> &mut Self {
@@ -119,9 +125,7 @@ impl Routes {
         let handler: Handler = Arc::new(move |app, Call { name, query, headers, by, body }| {
             let started = Query::try_from_uri(&query)
                 .map(|Query(query)| handler(app, Call { name, query, headers, by, body }));
-            Box::pin(async {
-                Ok(started.map_err(|it| Problem::bad_request(it.body_text()))?.await?.0)
-            })
+            Box::pin(async { Ok(started.map_err(bad_query)?.await?.0) })
         });
         self.0.push_mut(Route {
             method: method.parse().expect("a route's method is valid"),

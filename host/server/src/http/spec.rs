@@ -86,7 +86,7 @@ fn parameters(route: &Route, generator: &mut SchemaGenerator) -> Vec<Value> {
     {
         let description =
             "Acts only if this is the ETag of the item, or for a collection the current revision";
-        parameters.push(json!({"name": "If-Match", "in": "header", "description": description, "schema": {"type": "string"}}));
+        parameters.push(json!({"name": "If-Match", "in": "header", "description": description, "schema": {"type": "string", "pattern": r#"^(\*|"[0-9]+")$"#}}));
     }
     parameters
 }

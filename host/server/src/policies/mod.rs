@@ -172,12 +172,20 @@ impl App {
         Ok(Serving { main: self.running(state, policy)?, named })
     }
 
-    /// Starts every stored policy and shadow. `blob` finds a component by its digest.
-    pub fn start_policies(
+    /// For workloads that are already declared. `default` is needed only if one of them uses it.
+    pub fn serving_stored<'a>(
         &self,
-        state: &mut State,
-        blob: &dyn Fn(&str) -> Result<Arc<[u8]>, Problem>,
-    ) -> Vec<Problem> {
+        state: &State,
+        names: impl Iterator<Item = &'a str>,
+    ) -> Result<Serving, Problem> {
+        let specs: Vec<_> = names.filter_map(|name| state.fleet.workload_spec(name)).collect();
+        let all_named = specs.iter().all(|spec| spec.policy.is_some());
+        let main = specs.first().filter(|_| all_named).and_then(|spec| spec.policy.as_deref());
+        self.serving(state, main, specs.iter().copied())
+    }
+
+    /// Starts every stored policy and shadow. `blob` finds a component by its digest.
+    pub fn start_policies(&self, state: &mut State, blob: prepare::Find<str>) -> Vec<Problem> {
         let mut problems = Vec::new();
         for (name, history) in state.policies.clone() {
             let mut start = |pinned, role| {

@@ -15,6 +15,9 @@ use crate::metrics::ScorerLabels;
 use crate::problem::Problem;
 use crate::state::{Pinned, State};
 
+/// Finds the bytes of a component, by its scorer or by its digest.
+pub type Find<'a, Key> = &'a dyn Fn(&Key) -> Result<Arc<[u8]>, Problem>;
+
 /// A policy whose components are in hand.
 pub struct Prepared {
     pub spec: PolicySpec,
@@ -59,11 +62,7 @@ impl App {
 }
 
 impl Prepared {
-    pub fn new(
-        app: &App,
-        spec: PolicySpec,
-        find: &dyn Fn(&ScorerSpec) -> Result<Arc<[u8]>, Problem>,
-    ) -> Result<Self, Problem> {
+    pub fn new(app: &App, spec: PolicySpec, find: Find<ScorerSpec>) -> Result<Self, Problem> {
         spec.check().map_err(|error| Problem::refused(error.to_string()))?;
         Problem::at_most(
             serde_json::to_string(&spec)?.len(),
@@ -84,11 +83,7 @@ impl Prepared {
     }
 
     /// With the very components that it was pinned to.
-    pub fn of(
-        app: &App,
-        pinned: &Pinned,
-        blob: &dyn Fn(&str) -> Result<Arc<[u8]>, Problem>,
-    ) -> Result<Self, Problem> {
+    pub fn of(app: &App, pinned: &Pinned, blob: Find<str>) -> Result<Self, Problem> {
         Self::new(app, pinned.policy.clone(), &|scorer| {
             blob(pinned.plugins.get(scorer.name()).map_or("", String::as_str))
         })

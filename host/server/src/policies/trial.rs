@@ -64,7 +64,7 @@ impl App {
                 if unplaced.len() as f64 > TOLERATED_LOSS * recent.len() as f64 =>
             {
                 Err(Problem::refused(format!(
-                    "it leaves {} of {} recent requests unplaced that the active version places, such as {:?}: {}. Force it if that is intended",
+                    "it leaves {} of {} recent requests unplaced that the active version places, such as {:?}: {}. It goes ahead only with force",
                     unplaced.len(),
                     recent.len(),
                     workload.name,

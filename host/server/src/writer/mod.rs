@@ -135,18 +135,18 @@ pub fn run(app: &App) {
     let mut upkeep = Upkeep::new();
     while app.writer.wait(upkeep.patience(&app.published.current())) {
         let mut round = Round::new(app);
-        let (mut answers, started, mut alone) = (Vec::new(), Instant::now(), false);
-        while !alone && (answers.is_empty() || started.elapsed() < BATCH_TIME) {
+        let (mut answers, started, mut urgent) = (Vec::new(), Instant::now(), false);
+        while !urgent && (answers.is_empty() || started.elapsed() < BATCH_TIME) {
             let Some(mut job) = app.writer.take(answers.is_empty()) else { break };
-            alone = job.urgency == Urgency::Alone;
+            // Whatever is urgent is committed at once, since the next job may be a long one.
+            urgent = job.urgency != Urgency::InTurn;
             match round.attempt(app, &job.by, &mut job.work) {
                 Some(result) => answers.push((job.done, result)),
                 None => app.writer.enqueue(job, true),
             }
         }
-        // A rollback's answer does not wait for chores.
         upkeep.owed |= round.made_room;
-        if !alone && round.state.live.ptr_eq(&app.published.current().live) {
+        if !urgent {
             upkeep.run(app, &mut round);
         }
         let committed = round.commit(app);

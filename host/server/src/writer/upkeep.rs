@@ -90,9 +90,10 @@ fn place_pending(txn: &mut Txn) -> Result<(), Problem> {
     // One policy that cannot run must not hold up the workloads of the others.
     let specs: Vec<_> =
         specs.filter(|spec| txn.app.running(&state, spec.policy.as_deref()).is_ok()).collect();
-    let serving = txn.app.serving(&state, None, specs.iter().copied())?;
-    txn.pass(&serving, Explain::default(), true, |placer| {
-        Ok(placer.place(specs.iter().map(|spec| spec.name.as_str())))
-    })?;
+    if !specs.is_empty() {
+        let names = specs.iter().map(|spec| spec.name.as_str());
+        let serving = txn.app.serving_stored(&state, names.clone())?;
+        txn.pass(&serving, Explain::default(), true, |placer| Ok(placer.place(names)))?;
+    }
     Ok(())
 }

@@ -1,0 +1,58 @@
+//! Gets a policy file's local components to a server.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use billet_catalog::Choice;
+use billet_engine::policy::PolicySpec;
+
+use super::{Client, plugin, text};
+
+/// Unless they are `lasting`, uploads go under names of their own and are removed again, so that
+/// trying a build does not replace the plugin of that name. A shadow keeps what it runs regardless.
+pub struct Uploads<'a> {
+    client: &'a Client,
+    lasting: bool,
+    /// The file and digest behind each name.
+    sent: BTreeMap<String, (PathBuf, String)>,
+}
+
+impl<'a> Uploads<'a> {
+    pub fn new(client: &'a Client, lasting: bool) -> Self {
+        Self { client, lasting, sent: BTreeMap::new() }
+    }
+
+    /// Uploads the components that `spec` names by path, and pins each, so that no other upload can slip in.
+    pub fn pin(&mut self, choice: &Choice, mut spec: PolicySpec) -> anyhow::Result<PolicySpec> {
+        for scorer in &mut spec.scorers {
+            let Some(file) = choice.component(&scorer.plugin) else { continue };
+            let suffix =
+                if self.lasting { String::new() } else { format!("-try{}", std::process::id()) };
+            let mut name = plugin::name_of(&file) + &suffix;
+            while billet_catalog::plugin(&name).is_some()
+                || self.sent.get(&name).is_some_and(|(other, _)| *other != file)
+            {
+                name += "-local";
+            }
+            if !self.sent.contains_key(&name) {
+                let digest = text(&plugin::push(self.client, &file, &name)?["digest"]);
+                self.sent.insert(name.clone(), (file, digest));
+            }
+            scorer.sha256.get_or_insert_with(|| self.sent[&name].1.clone());
+            (scorer.name, scorer.plugin) = (Some(scorer.name().to_owned()), name);
+        }
+        Ok(spec)
+    }
+}
+
+impl Drop for Uploads<'_> {
+    fn drop(&mut self) {
+        for name in self.sent.keys().filter(|_| !self.lasting) {
+            if let Err(error) = plugin::delete(self.client, name) {
+                crate::output::warning(&format!(
+                    "the upload {name} is left on the server: {error}"
+                ));
+            }
+        }
+    }
+}
