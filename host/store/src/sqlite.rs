@@ -60,15 +60,26 @@ fn create(folder: &Path) -> Result<(), Error> {
     Ok(())
 }
 
+/// Waits a moment, since a process that has just been killed holds its lock until it is gone.
+fn lock(folder: &Path) -> Result<File, Error> {
+    let file = File::options().create(true).append(true).open(folder.join("lock"))?;
+    for _ in 0..40 {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => {
+                std::thread::sleep(std::time::Duration::from_millis(50))
+            }
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+        }
+    }
+    Err(Error::InUse)
+}
+
 impl Sqlite {
     /// Opens the store in `folder`, creating both if need be.
     pub fn open(folder: &Path, retention: Retention) -> Result<Self, Error> {
         fs::create_dir_all(folder)?;
-        let lock = File::options().create(true).append(true).open(folder.join("lock"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::InUse,
-            TryLockError::Error(error) => error.into(),
-        })?;
+        let lock = lock(folder)?;
         let path = folder.join(FILE);
         if !path.exists() {
             create(folder)?;

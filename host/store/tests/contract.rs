@@ -133,6 +133,15 @@ fn replacing_starts_a_new_history_at_a_later_revision() {
 }
 
 #[test]
+fn a_restart_waits_for_the_old_process_to_let_go() {
+    let (folder, old) = store();
+    let new = std::thread::spawn(move || Sqlite::open(folder.path(), KEEP).map(drop));
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    drop(old);
+    new.join().unwrap().unwrap();
+}
+
+#[test]
 fn a_store_in_use_too_new_or_damaged_is_refused() {
     let (folder, store) = store();
     let (open, file) = (|| Sqlite::open(folder.path(), KEEP), folder.path().join("billet.db"));

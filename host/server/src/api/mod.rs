@@ -72,7 +72,7 @@ pub fn routes() -> Routes {
     api.add("GET /v1/decisions", Read, Lane::Read, "List past decisions, newest first", decisions::list);
     api.add("GET /v1/decisions/{id}", Read, Lane::Read, "Read a past decision", decisions::get);
     api.add_async("GET /v1/events", Some(Read), "Follow changes; each event's data is a Commit", events::follow)
-        .gives("text/event-stream");
+        .gives_events();
 
     api.add("GET /v1/plugins", Read, Lane::Read, "List plugins", plugins::list);
     api.add("GET /v1/plugins/{name}", Read, Lane::Admin, "Read a plugin's manifest", plugins::get);

@@ -73,6 +73,11 @@ impl Route {
         self
     }
 
+    pub fn gives_events(&mut self) -> &mut Self {
+        self.gives = ("text/event-stream", spec::event);
+        self
+    }
+
     async fn answer(&self, app: Arc<App>, request: Request) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
         let by = app.access.admit(&head.headers, self.role)?;

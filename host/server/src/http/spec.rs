@@ -19,12 +19,23 @@ pub(super) fn bytes(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "format": "binary"})
 }
 
+/// One server-sent event.
+pub(super) fn event(generator: &mut SchemaGenerator) -> Schema {
+    let content = json!({"anyOf": [generator.subschema_for::<Commit>(), generator.subschema_for::<Problem>()]});
+    json_schema!({
+        "type": "object",
+        "properties": {
+            "id": {"type": "string", "description": "The revision"},
+            "event": {"enum": ["message", "error"]},
+            "data": {"type": "string", "contentMediaType": "application/json", "contentSchema": content},
+        },
+    })
+}
+
 pub(super) fn document(routes: &[Route]) -> Value {
     let mut generator = SchemaSettings::draft2020_12()
         .with(|it| it.definitions_path = "/components/schemas".into())
         .into_generator();
-    // What each server-sent event holds.
-    generator.subschema_for::<Commit>();
     let mut paths = json!({});
     for route in routes {
         paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut generator);
