@@ -9,6 +9,7 @@ mod durability;
 mod history;
 mod inventory;
 mod operation;
+mod plugins;
 mod policies;
 mod server;
 mod watching;

@@ -2,8 +2,10 @@
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 
+mod audit;
 mod builtin;
 mod choice;
+mod limits;
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -15,19 +17,28 @@ use billet_engine::plugin::Plugin;
 use billet_engine::policy::{Policy, PolicyError, PolicySpec, ScorerSpec};
 use billet_engine::wording::unknown;
 use billet_formats::{PolicyFile, ReadError, Source};
-use billet_sandbox::{COMPONENT_BYTES, Component, Limits, Pool, Sandbox};
+use billet_sandbox::{COMPONENT_BYTES, Compiler, Component, Limits, Pool, Sandbox};
 
 pub use builtin::{PLUGINS, PRESETS};
 pub use choice::Choice;
+pub use limits::{CEILINGS, check_ceilings};
 
 /// Compiled components that are kept in memory for reuse, besides those that policies hold.
 const COMPILED: usize = 24;
 
 pub struct Catalog {
     sandbox: Sandbox,
+    /// For every component that is not built in.
+    compiler: Option<Compiler>,
+    pub ceilings: Limits,
     /// The most recently used first.
     compiled: Mutex<VecDeque<Component>>,
 }
+
+/// How a configured plugin is run: [`PLAIN`], or [`AUDITED`] while its policy is being tried.
+pub type Wrap = fn(Pool) -> Box<dyn Plugin>;
+pub const PLAIN: Wrap = |plugin| Box::new(plugin);
+pub const AUDITED: Wrap = |plugin| Box::new(audit::Audited::new(plugin));
 
 /// The policy file of a preset.
 pub fn preset(name: &str) -> Result<PolicyFile, ReadError> {
@@ -62,16 +73,22 @@ pub fn plugin(name: &str) -> Option<&'static [u8]> {
 
 impl Catalog {
     pub fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, compiled: Mutex::default() }
+        Self { sandbox, compiler: None, ceilings: CEILINGS, compiled: Mutex::default() }
+    }
+
+    pub fn guarded(self, compiler: Compiler, ceilings: Limits) -> Self {
+        Self { compiler: Some(compiler), ceilings, ..self }
     }
 
     pub fn compile(&self, bytes: &[u8]) -> Result<Component, String> {
         let digest = billet_sandbox::digest(bytes);
         let compiled = || self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
         let known = compiled().iter().find(|it| it.digest() == digest).cloned();
+        let compiler =
+            self.compiler.as_ref().filter(|_| PLUGINS.iter().all(|&(_, own)| own != bytes));
         // The lock is not held meanwhile, so that a rollback does not wait on an upload.
         let component = known
-            .map_or_else(|| self.sandbox.compile(bytes), Ok)
+            .map_or_else(|| self.sandbox.compile_by(compiler, bytes), Ok)
             .map_err(|error| error.to_string())?;
         let mut compiled = compiled();
         compiled.retain(|it| it.digest() != digest);
@@ -85,8 +102,9 @@ impl Catalog {
     }
 
     /// Loads a preset, or a policy file and the components that it names.
-    pub fn load(&self, choice: &Choice) -> Result<Policy, ReadError> {
+    pub fn load(&self, choice: &Choice, wrap: Wrap) -> Result<Policy, ReadError> {
         let file = choice.read()?;
+        check_ceilings(&file.spec, self.ceilings).map_err(|error| file.locate(&error))?;
         let find = |plugin: &str| match choice.component(plugin) {
             Some(path) => {
                 self.compile(&read_component(&path)?).map_err(|cause| format!("{plugin}: {cause}"))
@@ -94,7 +112,7 @@ impl Catalog {
             None => self.builtin(plugin),
         };
         let name = file.spec.name.clone().unwrap_or_else(|| choice.name());
-        build(&name, &file.spec, find).map_err(|error| file.locate(&error))
+        build(&name, &file.spec, find, wrap).map_err(|error| file.locate(&error))
     }
 }
 
@@ -103,6 +121,7 @@ pub fn build(
     name: &str,
     spec: &PolicySpec,
     find: impl Fn(&str) -> Result<Component, String>,
+    wrap: Wrap,
 ) -> Result<Policy, PolicyError> {
     spec.check()?;
     let found = spec
@@ -110,7 +129,7 @@ pub fn build(
         .iter()
         .enumerate()
         .map(|(index, it)| find(&it.plugin).map_err(|cause| spec.blame(index, cause)));
-    assemble(name, spec, &found.collect::<Result<Vec<_>, _>>()?, |_, plugin| Box::new(plugin))
+    assemble(name, spec, &found.collect::<Result<Vec<_>, _>>()?, |_, plugin| wrap(plugin))
 }
 
 /// `components` has one for each scorer. `wrap` may put something around each configured plugin.
@@ -135,7 +154,7 @@ pub fn assemble(
                 return Err(format!("it is pinned to sha256 {pin}, but the component has {hash}"));
             }
             let configured =
-                component.configure(scorer.name(), &scorer.config.json(), Limits::default());
+                component.configure(scorer.name(), &scorer.config.json(), limits::of(scorer));
             configured
                 .map(|(setup, plugin)| (setup, wrap(scorer, plugin)))
                 .map_err(|error| error.to_string())

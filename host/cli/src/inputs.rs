@@ -2,15 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use billet_catalog::{Catalog, Choice};
+use billet_catalog::{Choice, PLAIN};
 use billet_engine::policy::Policy;
 use billet_engine::spec::{FleetSpec, WorkloadSpec};
 use billet_engine::{Fleet, Placer, Timestamp};
 use billet_formats::{FleetReader, Source};
-use billet_sandbox::{Log, Sandbox};
-use etcetera::BaseStrategy;
 
 use crate::exit::bad_input;
 use crate::output;
@@ -56,17 +53,18 @@ impl Args {
         let now = self.now.unwrap_or_else(billet_server::now);
         let (fleet, warnings) = read(&self.files)?.finish(now)?;
 
-        let (catalog, mut named) = (catalog(Arc::new(output::plugin_log))?, BTreeMap::new());
+        let (catalog, mut named) = (crate::sandbox::local_catalog()?, BTreeMap::new());
         for name in fleet.workload_specs().filter_map(|workload| workload.policy.as_ref()) {
             // Never a file: a fleet must not be able to make Billet run a component.
             let preset = name.strip_prefix("preset:").unwrap_or(name);
             if !named.contains_key(name)
                 && billet_catalog::PRESETS.iter().any(|(known, _)| *known == preset)
             {
-                named.insert(name.clone(), catalog.load(&Choice::Preset(preset.to_owned()))?);
+                named
+                    .insert(name.clone(), catalog.load(&Choice::Preset(preset.to_owned()), PLAIN)?);
             }
         }
-        Ok(Inputs { fleet, warnings, policy: catalog.load(&choice)?, named, now })
+        Ok(Inputs { fleet, warnings, policy: catalog.load(&choice, PLAIN)?, named, now })
     }
 
     /// The workloads to ask a server about.
@@ -110,16 +108,4 @@ pub fn entries(files: &[PathBuf]) -> anyhow::Result<FleetSpec> {
     let (spec, warnings) = read(files)?.into_spec()?;
     warnings.iter().for_each(|warning| output::warning(warning));
     Ok(spec)
-}
-
-pub fn catalog(log: Log) -> anyhow::Result<Catalog> {
-    Ok(Catalog::new(Sandbox::new(cache_folder(), log)?))
-}
-
-/// An empty `BILLET_CACHE` turns the cache off.
-fn cache_folder() -> Option<PathBuf> {
-    match std::env::var_os("BILLET_CACHE") {
-        Some(folder) => (!folder.is_empty()).then(|| folder.into()),
-        None => Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("billet/compiled")),
-    }
 }

@@ -6,6 +6,7 @@ mod output;
 mod place;
 mod remote;
 mod render;
+mod sandbox;
 mod serve;
 mod why;
 
@@ -54,6 +55,8 @@ enum Command {
     Backup(backup::Backup),
     /// Replace everything that a server holds with a backup
     Restore(backup::Restore),
+    #[command(name = sandbox::COMPILE, hide = true)]
+    Compile { memory_bytes: u64, seconds: u64 },
 }
 
 fn main() -> ExitCode {
@@ -70,5 +73,10 @@ fn main() -> ExitCode {
         Command::Export(args) => backup::export(args, &shared),
         Command::Backup(args) => backup::backup(args, &shared),
         Command::Restore(args) => backup::restore(args, &shared),
+        Command::Compile { memory_bytes, seconds } => {
+            billet_sandbox::Compiler::child(memory_bytes, seconds)
+                .map(|()| exit::Status::Done)
+                .map_err(Into::into)
+        }
     })
 }

@@ -53,6 +53,8 @@ pub struct Args {
     /// [default: text on a terminal, else json]
     #[arg(long, env = "BILLET_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
+    #[command(flatten)]
+    ceilings: crate::sandbox::Ceilings,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -107,8 +109,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         keep_events: args.keep_events.into(),
         keep_decisions: args.keep_decisions.into(),
     };
-    let catalog =
-        inputs::catalog(Arc::new(|scorer, line| tracing::debug!(scorer, line, "a plugin logged")))?;
+    let catalog = args
+        .ceilings
+        .catalog(Arc::new(|scorer, line| tracing::debug!(scorer, line, "a plugin logged")))?;
     let announce = |url: &str| _ = output::line(&format!("Billet is listening on {url}"));
     match Server::start(config, catalog).and_then(|server| server.run(announce)) {
         Ok(()) => Ok(Status::Done),

@@ -61,6 +61,24 @@ pub struct Batch {
     pub columns: Vec<Column>,
 }
 
+impl Batch {
+    /// A batch of the given rows, in the given order.
+    pub fn select(&self, rows: &[usize]) -> Self {
+        let columns = self.columns.iter().map(|column| match column {
+            Column::Numbers(values) => {
+                Column::Numbers(rows.iter().map(|&row| values[row]).collect())
+            }
+            Column::Texts { values, codes } => {
+                crate::input::occurring(values, rows.iter().map(|&row| codes[row]))
+            }
+            Column::NumberLists(lists) => Column::NumberLists(lists.select(rows)),
+            Column::TextLists(lists) => Column::TextLists(lists.select(rows)),
+            same_for_all => same_for_all.clone(),
+        });
+        Self { rows: rows.len() as u32, columns: columns.collect() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Column {
     Number(f64),
@@ -82,6 +100,18 @@ pub enum Column {
 pub struct Lists<T> {
     pub values: Vec<T>,
     pub offsets: Vec<u32>,
+}
+
+impl<T: Clone> Lists<T> {
+    fn select(&self, rows: &[usize]) -> Self {
+        rows.iter()
+            .map(|&row| {
+                self.values[self.offsets[row] as usize..self.offsets[row + 1] as usize]
+                    .iter()
+                    .cloned()
+            })
+            .collect()
+    }
 }
 
 impl<T, Row: IntoIterator<Item = T>> FromIterator<Row> for Lists<T> {

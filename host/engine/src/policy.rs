@@ -13,7 +13,7 @@ use crate::plugin::{Plugin, Setup};
 use crate::scalar::{OneOr, one_or, parsed};
 use crate::spec::{check_name, check_range};
 use crate::wording::clipped;
-use crate::{Span, limits};
+use crate::{Quantity, Span, limits};
 
 /// A policy as it is written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +43,18 @@ pub struct ScorerSpec {
     pub unknown: Unknown,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_fault: Option<OnFault>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<LimitsSpec>,
+}
+
+/// A scorer's own sandbox limits, in place of the defaults.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct LimitsSpec {
+    pub fuel_per_call: Option<u64>,
+    pub fuel_per_row: Option<u64>,
+    pub deadline: Option<Span>,
+    pub memory: Option<Quantity>,
 }
 
 fn one() -> f64 {

@@ -5,6 +5,7 @@
 //! This is the only crate that knows wasmtime.
 
 mod cache;
+mod compiler;
 mod contract;
 mod guard;
 mod instance;
@@ -20,6 +21,7 @@ use sha2::{Digest, Sha256};
 use wasmtime::component::{InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
+pub use compiler::Compiler;
 pub use contract::Manifest;
 pub use limits::{COMPONENT_BYTES, Limits};
 pub use pool::Pool;
@@ -71,21 +73,29 @@ fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
+fn engine() -> wasmtime::Result<Engine> {
+    let mut config = Config::new();
+    config
+        .consume_fuel(true)
+        .epoch_interruption(true)
+        .max_wasm_stack(limits::STACK_BYTES)
+        // The same inputs must give the same scores on any processor.
+        .cranelift_nan_canonicalization(true)
+        .relaxed_simd_deterministic(true)
+        .wasm_memory64(false)
+        .wasm_backtrace_max_frames(None);
+    Engine::new(&config)
+}
+
+fn invalid(cause: &dyn std::fmt::Display) -> Error {
+    Error::NotAPlugin(format!("the component is damaged or invalid: {cause}"))
+}
+
 impl Sandbox {
     /// Compiled code is kept in `cache`, if one is given and only this user can write to it.
     pub fn new(cache: Option<PathBuf>, log: Log) -> Result<Self, Error> {
         let runtime = |error: wasmtime::Error| Error::Runtime(format!("{error:#}"));
-        let mut config = Config::new();
-        config
-            .consume_fuel(true)
-            .epoch_interruption(true)
-            .max_wasm_stack(limits::STACK_BYTES)
-            // The same inputs must give the same scores on any processor.
-            .cranelift_nan_canonicalization(true)
-            .relaxed_simd_deterministic(true)
-            .wasm_memory64(false)
-            .wasm_backtrace_max_frames(None);
-        let engine = Engine::new(&config).map_err(runtime)?;
+        let engine = engine().map_err(runtime)?;
 
         let weak = engine.weak();
         let ticker = move || {
@@ -102,20 +112,28 @@ impl Sandbox {
         Ok(Self { engine, linker, cache, log })
     }
 
+    /// Compiles in this process, with no limit on time or memory. It is for components that are trusted.
     pub fn compile(&self, bytes: &[u8]) -> Result<Component, Error> {
+        self.compile_by(None, bytes)
+    }
+
+    /// With a `compiler`, in a child process under its limits.
+    pub fn compile_by(
+        &self,
+        compiler: Option<&Compiler>,
+        bytes: &[u8],
+    ) -> Result<Component, Error> {
         contract::check_bytes(bytes).map_err(Error::NotAPlugin)?;
         let digest = digest(bytes);
         let compiled = match self.cache.as_ref().and_then(|cache| cache.load(&self.engine, &digest))
         {
             Some(compiled) => compiled,
             None => {
-                let compiled =
-                    wasmtime::component::Component::new(&self.engine, bytes).map_err(|error| {
-                        Error::NotAPlugin(format!(
-                            "the component is damaged or invalid: {}",
-                            error.root_cause()
-                        ))
-                    })?;
+                let compiled = match compiler {
+                    Some(compiler) => compiler.compile(&self.engine, bytes)?,
+                    None => wasmtime::component::Component::new(&self.engine, bytes)
+                        .map_err(|error| invalid(&error.root_cause()))?,
+                };
                 self.cache.iter().for_each(|cache| cache.store(&digest, &compiled));
                 compiled
             }

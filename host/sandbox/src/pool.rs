@@ -48,6 +48,11 @@ impl Pool {
         self.fuel_used.swap(0, Ordering::Relaxed)
     }
 
+    /// Scores on a new instance that has seen nothing, and then drops it.
+    pub fn score_afresh(&self, batch: &Batch) -> Result<Vec<f64>, Fault> {
+        self.fresh()?.score(batch)
+    }
+
     fn fresh(&self) -> Result<Instance, Fault> {
         let started = Instance::start(&self.component, &self.name, self.limits)
             .and_then(|mut instance| Ok((instance.configure(&self.config_json)?, instance)));

@@ -46,10 +46,9 @@ fn view(column: &wit::Column) -> Column<'_> {
     }
 }
 
-fn call<S: Scorer, T>(
-    batch: &wit::Batch,
-    method: fn(&Configured<S>, usize, &[Column]) -> Result<T, String>,
-) -> Result<T, String> {
+type Method<S, T> = fn(&Configured<S>, usize, &[Column]) -> Result<T, String>;
+
+fn call<S: Scorer, T>(batch: &wit::Batch, method: Method<S, T>) -> Result<T, String> {
     let columns: Vec<Column> = batch.columns.iter().map(view).collect();
     CONFIGURED.with_borrow(|configured| {
         let configured = configured.as_ref().and_then(|any| any.downcast_ref());

@@ -31,7 +31,13 @@ fn spec(world: &World) -> PolicySpec {
 }
 
 fn sandboxed(world: &World) -> Policy {
-    billet_catalog::build("test", &spec(world), |plugin| CATALOG.builtin(plugin)).unwrap()
+    billet_catalog::build(
+        "test",
+        &spec(world),
+        |plugin| CATALOG.builtin(plugin),
+        billet_catalog::AUDITED,
+    )
+    .unwrap()
 }
 
 fn fleet(world: &World) -> Fleet {

@@ -1,7 +1,6 @@
 //! `billet policy`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use billet_catalog::Choice;
 use billet_engine::policy::PolicySpec;
@@ -16,7 +15,8 @@ use super::policy_reports::{comparison, list, report, scorers};
 use super::uploads::Uploads;
 use super::{Client, Shared, items, short, text};
 use crate::exit::{Status, bad_input};
-use crate::{inputs, output, render};
+use crate::sandbox::local_catalog;
+use crate::{inputs, render};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -211,7 +211,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
 
 fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow::Result<Status> {
     let (policy, now) =
-        (inputs::catalog(Arc::new(output::plugin_log))?.load(choice)?, billet_server::now());
+        (local_catalog()?.load(choice, billet_catalog::AUDITED)?, billet_server::now());
     let (mut fleet, _) = inputs::read(files)?.finish(now)?;
     let probe = fleet.add_probe(now)?;
     let tried = Placer::new(&mut fleet.clone(), &policy, now).place([probe]);

@@ -230,7 +230,7 @@ fn texts(column: &TextColumn, rows: &[NodeId]) -> Column {
 }
 
 /// Renumbers `codes`, so that only the values that occur cross into the sandbox.
-fn occurring(all: &[String], codes: impl Iterator<Item = u32>) -> Column {
+pub(crate) fn occurring(all: &[String], codes: impl Iterator<Item = u32>) -> Column {
     let mut values = Vec::new();
     let mut renumbered = vec![None; all.len()];
     let codes = codes.map(|code| match renumbered.get_mut(code as usize) {

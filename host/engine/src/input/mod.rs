@@ -5,7 +5,7 @@ mod table;
 
 use std::str::FromStr;
 
-pub(crate) use gather::Sources;
+pub(crate) use gather::{Sources, occurring};
 pub use table::{INPUTS, InputKind, Shape};
 
 use crate::condition::Condition;

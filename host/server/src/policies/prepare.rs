@@ -63,6 +63,12 @@ impl App {
 
 impl Prepared {
     pub fn new(app: &App, spec: PolicySpec, find: Find<ScorerSpec>) -> Result<Self, Problem> {
+        let within = billet_catalog::check_ceilings(&spec, app.policies.catalog.ceilings);
+        within.map_err(|error| Problem::refused(error.to_string()))?;
+        Self::compile(app, spec, find)
+    }
+
+    fn compile(app: &App, spec: PolicySpec, find: Find<ScorerSpec>) -> Result<Self, Problem> {
         spec.check().map_err(|error| Problem::refused(error.to_string()))?;
         Problem::at_most(
             serde_json::to_string(&spec)?.len(),
@@ -82,9 +88,9 @@ impl Prepared {
         Ok(Self { spec, digest, components, bytes })
     }
 
-    /// With the very components that it was pinned to.
+    /// With the very components that it was pinned to. A ceiling that was lowered since does not stop it.
     pub fn of(app: &App, pinned: &Pinned, blob: Find<str>) -> Result<Self, Problem> {
-        Self::new(app, pinned.policy.clone(), &|scorer| {
+        Self::compile(app, pinned.policy.clone(), &|scorer| {
             blob(pinned.plugins.get(scorer.name()).map_or("", String::as_str))
         })
     }
@@ -114,10 +120,12 @@ impl Prepared {
             .collect()
     }
 
-    /// Instances of its own, which no metric or suspension knows of.
+    /// Instances of its own, which no metric or suspension knows of, and which are checked for hidden state.
     pub fn rehearsal(&self, name: &str) -> Result<Policy, Problem> {
-        billet_catalog::assemble(name, &self.spec, &self.components, |_, plugin| Box::new(plugin))
-            .map_err(|error| Problem::refused(error.to_string()))
+        billet_catalog::assemble(name, &self.spec, &self.components, |_, plugin| {
+            billet_catalog::AUDITED(plugin)
+        })
+        .map_err(|error| Problem::refused(error.to_string()))
     }
 
     pub fn start(&self, app: &App, name: &str, role: &'static str) -> Result<Running, Problem> {
