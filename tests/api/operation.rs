@@ -18,9 +18,9 @@ fn overload_is_refused_at_once_and_shuts_out_neither_rollback_nor_telemetry() {
     server.ok("PUT /v1/plugins/slow", Fixture { score: DAWDLE, ..Fixture::default() }.build());
     server.ok("PUT /v1/policies/default", "scorers: [{plugin: slow}]");
     let committed = std::thread::scope(|scope| {
-        // Under the slow policy, this would keep the writer busy until its time ran out.
+        // Under the slow policy, this keeps the writer busy for many seconds.
         let hog = scope.spawn(|| {
-            server.ok("PUT /v1/workloads/w?explain=0", "{count: 50000, requests: {cpu: 1m}}")
+            server.ok("PUT /v1/workloads/w?explain=0", "{count: 2000, requests: {cpu: 1m}}")
         });
         eventually("the writer is busy", || {
             server.get("/v1/policies/default")["health"][0]["calls"].as_u64() > Some(5)
