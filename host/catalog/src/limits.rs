@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use billet_engine::Span;
 use billet_engine::policy::{PolicyError, PolicySpec, ScorerSpec};
 use billet_sandbox::Limits;
 
@@ -18,7 +19,7 @@ pub(crate) fn of(scorer: &ScorerSpec) -> Limits {
     Limits {
         fuel_per_call: asked.fuel_per_call.unwrap_or(usual.fuel_per_call),
         fuel_per_row: asked.fuel_per_row.unwrap_or(usual.fuel_per_row),
-        deadline: asked.deadline.map_or(usual.deadline, |it| Duration::from_millis(it.ms() as u64)),
+        deadline: asked.deadline.map_or(usual.deadline, Span::duration),
         memory_bytes: asked.memory.map_or(usual.memory_bytes, |it| it.units() as usize),
     }
 }

@@ -78,7 +78,7 @@ impl Args {
     }
 }
 
-pub fn workloads_only(spec: FleetSpec) -> anyhow::Result<Vec<WorkloadSpec>> {
+fn workloads_only(spec: FleetSpec) -> anyhow::Result<Vec<WorkloadSpec>> {
     if !(spec.nodes.is_empty() && spec.allocations.is_empty() && spec.profiles.is_empty()) {
         return Err(bad_input(
             "a server uses its own fleet, so the files may hold only workloads; to work from files alone, leave out --server and BILLET_SERVER",

@@ -38,16 +38,11 @@ impl Detail {
         replicas > LONG_RUN && self.explain.is_none() && !shared.json
     }
 
-    /// Prints an answer, and gives the exit status that it calls for. `fleet` is the resulting one, if at hand.
-    pub fn show(
-        &self,
-        answer: &Answer,
-        fleet: Option<&Fleet>,
-        shared: &Shared,
-    ) -> anyhow::Result<Status> {
+    /// Prints a server's answer, and gives the exit status that it calls for.
+    pub fn show(&self, answer: &Answer, shared: &Shared) -> anyhow::Result<Status> {
         self.print(
             answer,
-            fleet,
+            None,
             shared,
             self.sums_up(answer.placements.len() + answer.unplaced.len(), shared),
         )
@@ -127,7 +122,7 @@ fn ask_server(args: &Args, shared: &Shared) -> anyhow::Result<Status> {
     }
     let explain = args.detail.explain.map(|explain| explain.to_string());
     let body = json!({"workloads": args.inputs.for_server()?, "policy": args.inputs.policy, "explain": explain});
-    args.detail.show(&shared.client()?.post("/v1/placements").json(&body)?, None, shared)
+    args.detail.show(&shared.client()?.post("/v1/placements").json(&body)?, shared)
 }
 
 fn status(answer: &Answer) -> Status {

@@ -39,7 +39,6 @@ pub struct Ceilings {
 
 impl Ceilings {
     pub fn catalog(&self, log: Log) -> anyhow::Result<Catalog> {
-        let duration = |span: Span| Duration::from_millis(span.ms() as u64);
         let compiler = Compiler {
             // This path still names the running program after an upgrade has replaced its file.
             command: (
@@ -50,13 +49,13 @@ impl Ceilings {
                 },
                 COMPILE,
             ),
-            time: self.compile_time.map_or(COMPILE_TIME, duration),
+            time: self.compile_time.map_or(COMPILE_TIME, Span::duration),
             memory_bytes: self.compile_memory.map_or(COMPILE_BYTES, |it| it.units() as u64),
         };
         let ceilings = Limits {
             fuel_per_call: self.max_fuel_per_call.unwrap_or(CEILINGS.fuel_per_call),
             fuel_per_row: self.max_fuel_per_row.unwrap_or(CEILINGS.fuel_per_row),
-            deadline: self.max_deadline.map_or(CEILINGS.deadline, duration),
+            deadline: self.max_deadline.map_or(CEILINGS.deadline, Span::duration),
             memory_bytes: self.max_memory.map_or(CEILINGS.memory_bytes, |it| it.units() as usize),
         };
         Ok(Catalog::new(Sandbox::new(cache_folder(), log)?).guarded(compiler, ceilings))

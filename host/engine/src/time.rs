@@ -61,6 +61,10 @@ impl Span {
         self.ms
     }
 
+    pub fn duration(self) -> Duration {
+        Duration::from_millis(self.ms as u64)
+    }
+
     pub fn seconds(self) -> f64 {
         self.ms as f64 / 1000.0
     }

@@ -3,6 +3,7 @@
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use billet_engine::ChangeError;
+use billet_engine::policy::PolicyError;
 use billet_engine::wording::clipped;
 use billet_formats::ReadError;
 use schemars::JsonSchema;
@@ -75,6 +76,12 @@ impl From<ChangeError> for Problem {
             ChangeError::Conflict(cause) => Self::conflict(cause),
             error => Self::bad_request(error.to_string()),
         }
+    }
+}
+
+impl From<PolicyError> for Problem {
+    fn from(error: PolicyError) -> Self {
+        Self::refused(error.to_string())
     }
 }
 

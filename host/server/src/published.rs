@@ -58,6 +58,15 @@ fn keep_newer<K: Ord>(readings: &mut Readings<K>, key: (K, String), reading: (f6
 }
 
 impl Sample {
+    fn reading(metric: &str, value: f64, at: Timestamp) -> Self {
+        Self {
+            node: None,
+            selector: None,
+            metrics: [(metric.to_owned(), value)].into(),
+            at: Some(at),
+        }
+    }
+
     fn check(&self) -> Result<(), String> {
         if self.node.is_some() == self.selector.is_some() {
             return Err("a sample needs either a node or a selector".to_owned());
@@ -145,22 +154,24 @@ impl Published {
         lock(&self.telemetry).selected.clear();
     }
 
+    /// The samples by selector, which no node's record holds.
+    pub fn selector_samples(&self) -> Vec<Sample> {
+        let telemetry = lock(&self.telemetry);
+        let sample = |((labels, metric), &(value, at)): (&(Labels, String), _)| Sample {
+            selector: Some(labels.clone()),
+            ..Sample::reading(metric, value, at)
+        };
+        telemetry.selected.iter().map(sample).collect()
+    }
+
     /// Samples that would rebuild all telemetry.
     pub fn samples(&self) -> Vec<Sample> {
-        let sample = |node, selector, metric: &str, value, at| Sample {
-            node,
-            selector,
-            metrics: [(metric.to_owned(), value)].into(),
-            at: Some(at),
-        };
-        let (selected, state) = (lock(&self.telemetry).selected.clone(), self.current());
-        let selected = selected
-            .into_iter()
-            .map(|((labels, metric), (value, at))| sample(None, Some(labels), &metric, value, at));
-        let readings = state.fleet.readings().map(|(node, metric, value, at)| {
-            sample(Some(node.to_owned()), None, metric, value, at)
-        });
-        selected.chain(readings).collect()
+        let (mut samples, state) = (self.selector_samples(), self.current());
+        samples.extend(state.fleet.readings().map(|(node, metric, value, at)| Sample {
+            node: Some(node.to_owned()),
+            ..Sample::reading(metric, value, at)
+        }));
+        samples
     }
 
     /// Sets whether telemetry has changed since it was saved, and returns whether it had.

@@ -55,7 +55,7 @@ pub struct Placing {
 impl Placing {
     fn send(&self, call: Call, body: &Value, shared: &Shared) -> anyhow::Result<Status> {
         let call = call.query("wait", self.wait).query("pending", self.no_pending.then_some(false));
-        self.detail.show(&call.query("explain", self.detail.explain).json(body)?, None, shared)
+        self.detail.show(&call.query("explain", self.detail.explain).json(body)?, shared)
     }
 }
 

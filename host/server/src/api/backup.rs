@@ -87,12 +87,7 @@ fn written(lines: impl IntoIterator<Item = Line>) -> Result<Vec<u8>, Problem> {
 pub async fn take(app: Arc<App>, _: Call<NoQuery>) -> Result<Reply<Opaque>, Problem> {
     let head = Lane::Admin.run(&app, |app| {
         let state = app.published.current();
-        let selectors = app
-            .published
-            .samples()
-            .into_iter()
-            .filter(|sample| sample.selector.is_some())
-            .collect();
+        let selectors = app.published.selector_samples();
         let mut lines = vec![
             Line::BilletBackup { format: FORMAT },
             Line::State(Box::new(state.image())),

@@ -95,7 +95,7 @@ async fn declare(
     call: Call<Options>,
     read: fn(&Call<Options>) -> Result<Intent, Problem>,
 ) -> Result<Reply<Answer>, Problem> {
-    let wait = Duration::from_millis(call.query.wait.map_or(0, Span::ms) as u64);
+    let wait = call.query.wait.map_or(Duration::ZERO, Span::duration);
     if wait > limits::WAIT {
         return Err(Problem::bad_request(format!("wait is over the limit of {:?}", limits::WAIT)));
     }
@@ -176,30 +176,21 @@ impl Declaration {
         let (done, revision) = app.writer.write(Urgency::InTurn, &self.by, move |txn| {
             let (state, started) = (txn.state.clone(), std::time::Instant::now());
             let request = this.request(&state, before.as_deref())?;
-            // While it waited, a stored workload may have been declared anew, under another policy.
-            let serving = match before {
-                Some(_) if !this.whole_only => txn
-                    .app
-                    .serving_stored(&state, request.workloads.iter().map(|it| it.name.as_str()))?,
-                _ => txn.app.serving(
-                    &state,
-                    request.policy.as_deref(),
-                    request.workloads.iter().map(|it| &**it),
-                )?,
+            // While it waited, a stored workload may have been deleted, or declared anew under
+            // another policy. So it is placed as it now is, and not declared again.
+            let stored = before.is_some() && !this.whole_only;
+            let specs = request.workloads.iter().map(|it| &**it);
+            let names = specs.clone().map(|it| it.name.as_str());
+            let serving = match stored {
+                true => txn.app.serving_stored(&state, names.clone())?,
+                false => txn.app.serving(&state, request.policy.as_deref(), specs)?,
             };
-            let answer = txn.pass(
-                &serving,
-                request.explain.unwrap_or_default(),
-                false,
-                |placer| match before {
-                    // Declaring again would bring back a workload that was deleted meanwhile.
-                    Some(_) if !this.whole_only => {
-                        Ok(placer.place(request.workloads.iter().map(|it| it.name.as_str())))
-                    }
-                    _ => placer.declare(request.workloads.clone(), this.whole_only),
-                },
-            )?;
-            if before.is_none() || this.whole_only {
+            let explain = request.explain.unwrap_or_default();
+            let answer = txn.pass(&serving, explain, false, |placer| match stored {
+                true => Ok(placer.place(names)),
+                false => placer.declare(request.workloads.clone(), this.whole_only),
+            })?;
+            if !stored {
                 renew(txn, &answer)?;
             }
             Ok((state, serving, request, answer, txn.now, started.elapsed()))

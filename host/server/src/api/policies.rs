@@ -180,7 +180,7 @@ pub fn rollback(app: &App, call: Call<Returning>) -> Result<Reply<Activated>, Pr
         .version(&call.name, wanted)
         .ok_or_else(|| Problem::not_found(format!("version {wanted} is not in the history")))?;
 
-    let prepared = Prepared::of(app, &target.pinned, &|digest| app.blob(digest))?;
+    let prepared = app.prepare_stored(&target.pinned)?;
     let restores = Some((target.clone(), active.version));
     commit(
         app,

@@ -11,7 +11,7 @@ use super::Changed;
 use super::policies::{Activated, Applying, try_out};
 use crate::app::App;
 use crate::http::{Call, IfMatch, NoQuery, Reply};
-use crate::policies::{Comparison, Prepared, Shadow, ShadowReport};
+use crate::policies::{Comparison, Shadow, ShadowReport};
 use crate::problem::Problem;
 use crate::state::{Event, How, Pinned, State};
 use crate::writer::Urgency;
@@ -79,8 +79,7 @@ pub fn delete(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem>
 
 pub fn promote(app: &App, call: Call<Applying>) -> Result<Reply<Activated>, Problem> {
     let state = app.published.current();
-    let prepared =
-        Prepared::of(app, pinned_shadow(&state, &call.name)?, &|digest| app.blob(digest))?;
+    let prepared = app.prepare_stored(pinned_shadow(&state, &call.name)?)?;
     try_out(app, &state, &call, prepared, How::Promoted)
 }
 
@@ -113,8 +112,7 @@ fn side(app: &App, state: &State, name: &str, spec: Option<PolicySpec>) -> Resul
     }
     let version = match name.split_once('@') {
         Some((policy, "shadow")) => {
-            return Prepared::of(app, pinned_shadow(state, policy)?, &|it| app.blob(it))?
-                .rehearsal(name);
+            return app.prepare_stored(pinned_shadow(state, policy)?)?.rehearsal(name);
         }
         Some((policy, number)) => {
             number.parse().ok().and_then(|number| state.version(policy, number))
@@ -130,8 +128,8 @@ fn side(app: &App, state: &State, name: &str, spec: Option<PolicySpec>) -> Resul
             )?
             .rehearsal(name);
     };
-    let mut policy = Prepared::of(app, &version.pinned, &|it| app.blob(it))?
-        .rehearsal(name.split('@').next().unwrap_or(name))?;
+    let mut policy =
+        app.prepare_stored(&version.pinned)?.rehearsal(name.split('@').next().unwrap_or(name))?;
     policy.id.version = Some(version.version);
     Ok(policy)
 }

@@ -162,12 +162,12 @@ fn apply(
     status.wanted_digest = Some(prepared.digest.clone());
 
     // Built-ins and uploads count by name, so that an upgrade is not mistaken for an edit.
-    let pinned = prepared.pinned(crate::now(), "");
+    let plugins = prepared.plugins();
     let own = prepared
         .spec
         .scorers
         .iter()
-        .map(|it| if path(it).is_some() { &pinned.plugins[it.name()] } else { &it.plugin });
+        .map(|it| if path(it).is_some() { &plugins[it.name()] } else { &it.plugin });
     let fingerprint = billet_catalog::digest(&prepared.spec, own.map(String::as_str));
     if state
         .policies

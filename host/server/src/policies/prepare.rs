@@ -55,6 +55,11 @@ impl App {
         Err(Problem::refused(Problem::no_such("plugin", name).detail + &suggestion(name, known)))
     }
 
+    /// For a version or a shadow, whose components are in the store.
+    pub fn prepare_stored(&self, pinned: &Pinned) -> Result<Prepared, Problem> {
+        Prepared::of(self, pinned, &|digest| self.blob(digest))
+    }
+
     /// For a policy that came over the API.
     pub fn prepare(&self, state: &State, spec: PolicySpec) -> Result<Prepared, Problem> {
         Prepared::new(self, spec, &|scorer| self.plugin(state, &scorer.plugin))
@@ -63,13 +68,12 @@ impl App {
 
 impl Prepared {
     pub fn new(app: &App, spec: PolicySpec, find: Find<ScorerSpec>) -> Result<Self, Problem> {
-        let within = billet_catalog::check_ceilings(&spec, app.policies.catalog.ceilings);
-        within.map_err(|error| Problem::refused(error.to_string()))?;
+        billet_catalog::check_ceilings(&spec, app.policies.catalog.ceilings)?;
         Self::compile(app, spec, find)
     }
 
     fn compile(app: &App, spec: PolicySpec, find: Find<ScorerSpec>) -> Result<Self, Problem> {
-        spec.check().map_err(|error| Problem::refused(error.to_string()))?;
+        spec.check()?;
         Problem::at_most(
             serde_json::to_string(&spec)?.len(),
             limits::POLICY_BYTES,
@@ -89,13 +93,13 @@ impl Prepared {
     }
 
     /// With the very components that it was pinned to. A ceiling that was lowered since does not stop it.
-    pub fn of(app: &App, pinned: &Pinned, blob: Find<str>) -> Result<Self, Problem> {
+    pub(super) fn of(app: &App, pinned: &Pinned, blob: Find<str>) -> Result<Self, Problem> {
         Self::compile(app, pinned.policy.clone(), &|scorer| {
             blob(pinned.plugins.get(scorer.name()).map_or("", String::as_str))
         })
     }
 
-    fn plugins(&self) -> BTreeMap<String, String> {
+    pub(super) fn plugins(&self) -> BTreeMap<String, String> {
         let pairs = self.spec.scorers.iter().zip(&self.components);
         pairs
             .map(|(scorer, component)| (scorer.name().to_owned(), component.digest().to_owned()))
@@ -125,7 +129,7 @@ impl Prepared {
         billet_catalog::assemble(name, &self.spec, &self.components, |_, plugin| {
             billet_catalog::AUDITED(plugin)
         })
-        .map_err(|error| Problem::refused(error.to_string()))
+        .map_err(Problem::from)
     }
 
     pub fn start(&self, app: &App, name: &str, role: &'static str) -> Result<Running, Problem> {
@@ -141,10 +145,6 @@ impl Prepared {
                 monitors.push(monitor.clone());
                 Box::new(monitor)
             });
-        Ok(Running {
-            policy: policy.map_err(|error| Problem::refused(error.to_string()))?,
-            plugins: self.plugins(),
-            monitors,
-        })
+        Ok(Running { policy: policy?, plugins: self.plugins(), monitors })
     }
 }

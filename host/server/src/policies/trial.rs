@@ -51,9 +51,8 @@ impl App {
         }
         // An active policy that cannot even start sets no standard.
         let active = state.active(name).filter(|_| !force && !unplaced.is_empty());
-        let active = active.and_then(|it| {
-            Prepared::of(self, &it.pinned, &|digest| self.blob(digest)).ok()?.rehearsal(name).ok()
-        });
+        let active =
+            active.and_then(|it| self.prepare_stored(&it.pinned).ok()?.rehearsal(name).ok());
         let Some(active) = active else { return Ok(()) };
         unplaced.retain(|(workload, answer)| {
             replay(&state.fleet, &active, workload, now, deadline)
