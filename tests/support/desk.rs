@@ -14,6 +14,9 @@ pub fn billet(folder: &Path) -> Command {
     own.for_each(|key| _ = command.env_remove(key));
     command
         .current_dir(folder)
+        // On for everyone, since it changes how a process that is out of memory ends.
+        .env("RUST_BACKTRACE", "1")
+        .env("RUST_LIB_BACKTRACE", "0")
         .env("BILLET_CACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"));
     command
 }

@@ -79,6 +79,8 @@ impl Compiler {
         command
             .arg(argument)
             .args(limits)
+            // Printing a backtrace takes memory, and with none left it deadlocks in place of dying.
+            .env("RUST_BACKTRACE", "0")
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());

@@ -253,6 +253,7 @@ impl Declaration {
         explain: Explain,
     ) -> Result<Answer, Problem> {
         let mut placements = earlier.placements.clone();
+        placements.iter_mut().for_each(|it| _ = it.policy.get_or_insert(earlier.policy.clone()));
         if self.whole_only {
             placements.append(&mut later.placements);
         } else {
@@ -269,10 +270,11 @@ impl Declaration {
             for decision in made.iter().filter(|it| Some(it.id.0) <= later.revision) {
                 let mut placement = serde_json::from_str::<Decided>(&decision.body)?.placement;
                 placement.candidates.truncate(explain.count());
-                placement.policy.take_if(|policy| *policy == earlier.policy);
                 placements.push(placement);
             }
         }
+        // The policy may have been swapped meanwhile, and the answer names the later one.
+        placements.iter_mut().for_each(|it| _ = it.policy.take_if(|own| *own == later.policy));
         let whole = earlier.workloads.iter().filter(|it| it.status == Progress::Placed).cloned();
         let removed = earlier.removed.iter().cloned().chain(later.removed).collect();
         Ok(Answer {

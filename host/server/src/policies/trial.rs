@@ -54,17 +54,21 @@ impl App {
         let active =
             active.and_then(|it| self.prepare_stored(&it.pinned).ok()?.rehearsal(name).ok());
         let Some(active) = active else { return Ok(()) };
-        unplaced.retain(|(workload, answer)| {
-            replay(&state.fleet, &active, workload, now, deadline)
-                .is_ok_and(|it| it.placements.len() > answer.placements.len())
-        });
-        match unplaced.first() {
+        let mut lost = Vec::new();
+        for (workload, answer) in unplaced {
+            // A replay that runs out of time proves nothing, so it fails the trial.
+            let before = replay(&state.fleet, &active, workload, now, deadline)?;
+            if before.placements.len() > answer.placements.len() {
+                lost.push((workload, answer));
+            }
+        }
+        match lost.first() {
             Some((workload, answer))
-                if unplaced.len() as f64 > TOLERATED_LOSS * recent.len() as f64 =>
+                if lost.len() as f64 > TOLERATED_LOSS * recent.len() as f64 =>
             {
                 Err(Problem::refused(format!(
                     "it leaves {} of {} recent requests unplaced that the active version places, such as {:?}: {}. It goes ahead only with force",
-                    unplaced.len(),
+lost.len(),
                     recent.len(),
                     workload.name,
                     answer.workloads.first().map_or("", |it| &it.summary),
