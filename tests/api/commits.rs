@@ -211,6 +211,26 @@ fn wait_answers_with_the_placements_once_there_is_room() {
 }
 
 #[test]
+fn a_swap_during_a_wait_leaves_each_placement_its_own_policy() {
+    let server = Server::start("");
+    server.ok("PUT /v1/policies/default", BY_LOAD);
+    server.ok("PUT /v1/workloads/hog", "{at: [cold], requests: {cpu: 4}}");
+    let answer = std::thread::scope(|scope| {
+        let waiter = scope
+            .spawn(|| server.ok("PUT /v1/workloads/w?wait=100s", "{count: 2, requests: {cpu: 4}}"));
+        crate::server::eventually("w is declared", || {
+            server.send("GET /v1/workloads/w", "").status == 200
+        });
+        server.ok("PUT /v1/policies/default", BY_HEAT);
+        server.ok("DELETE /v1/workloads/hog", "");
+        waiter.join().unwrap()
+    });
+    let version = answer["policy"]["version"].as_u64().unwrap();
+    assert_eq!(answer["placements"][0]["policy"]["version"], version - 1);
+    assert_eq!(answer["placements"][1].get("policy"), None);
+}
+
+#[test]
 fn a_policy_is_chosen_per_request_or_per_workload() {
     let server = Server::start("");
     server.ok("PUT /v1/policies/heat", BY_HEAT);

@@ -8,6 +8,7 @@ mod desk;
 mod durability;
 mod history;
 mod inventory;
+mod languages;
 mod operation;
 mod plugins;
 mod policies;

@@ -78,3 +78,78 @@ fn a_score_that_depends_on_more_than_its_row_is_caught_at_activation() {
             .says(when);
     }
 }
+
+#[test]
+fn a_stored_decision_becomes_a_case_that_outlasts_later_changes() {
+    let server = Server::start("");
+    server.desk.write("plugin.yaml", "{name: mine, lang: rust}");
+    server.desk.write("mine.wasm", billet_catalog::plugin("policy").unwrap());
+    server.desk.write("heat/plugin.yaml", "{name: heat, lang: rust}");
+    server.desk.write("heat/heat.wasm", billet_catalog::plugin("thermal").unwrap());
+    server.run("plugin push heat").exits(0).says("Uploaded heat");
+    server.ok(
+        "PUT /v1/policies/default",
+        "scorers: [{plugin: load}, {plugin: heat, name: warmth, config: {limit: 75}}]",
+    );
+    let answer = server.ok("PUT /v1/workloads/w", "{count: 2, requests: {cpu: 3}}");
+    let id = answer["placements"][0]["id"].as_str().unwrap();
+    server.ok("POST /v1/metrics", "samples: [{node: cold, metrics: {temp: 90}}]");
+
+    server.run(&format!("plugin case {id} heat")).exits(0);
+    let case = server.desk.read(&format!("heat/cases/decision-{id}.yaml"));
+    assert!(
+        case.contains("limit: 75") && case.contains("cold: -40") && case.contains("idle: -70"),
+        "{case}"
+    );
+    server.desk.run("plugin test heat").exits(0).says(&format!("ok    decision {id}: w on idle"));
+    server.run(&format!("plugin case {id} heat")).exits(2).says("exists already");
+
+    // A plugin that had no say is asked for the same winner.
+    server.run(&format!("plugin case {id}")).exits(0);
+    server.desk.run("plugin test").exits(1).says("expected idle to win, but cold got 0");
+    server.ok("DELETE /v1/workloads/w", "");
+    server
+        .run(&format!("plugin case {} heat", answer["placements"][1]["id"].as_str().unwrap()))
+        .exits(1)
+        .says("no longer on the server");
+}
+
+#[test]
+fn a_hostile_scorer_is_named_while_other_policies_go_on() {
+    use billet_fixtures::{FLOOD_LOG, GROW_MEMORY, GROW_TABLE, LOOP, RECURSE, TRAP};
+    let server = Server::start("");
+    let policy = "scorers: [{plugin: mine, name: villain, limits: {fuel_per_call: 1000000}}]";
+    std::thread::scope(|scope| {
+        let attacks = scope.spawn(|| {
+            let healthy = Fixture::default();
+            let mut fixtures = vec![
+                Fixture { length: "(i32.const 1)", ..healthy },
+                Fixture { length: "(i32.const 3000000)", ..healthy },
+                Fixture { each: "(f64.const 300)", ..healthy },
+            ];
+            for code in [LOOP, FLOOD_LOG, TRAP, RECURSE, GROW_MEMORY, GROW_TABLE] {
+                for fixture in
+                    [Fixture { start: code, ..healthy }, Fixture { describe: code, ..healthy }]
+                {
+                    server.send("PUT /v1/plugins/mine", fixture.build()).is(422, "plugin \"mine\"");
+                }
+                fixtures.extend([
+                    Fixture { configure: code, ..healthy },
+                    Fixture { score: code, ..healthy },
+                    Fixture { explain: code, ..healthy },
+                ]);
+            }
+            for fixture in fixtures {
+                server.ok("PUT /v1/plugins/mine", fixture.build());
+                server.send("PUT /v1/policies/other", policy).is(422, "scorer \"villain\"");
+            }
+        });
+        while !attacks.is_finished() {
+            assert_eq!(
+                (server.winner().as_str(), &server.ask()["faults"]),
+                ("idle", &serde_json::json!([]))
+            );
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+    });
+}

@@ -1,15 +1,8 @@
-use std::path::{Path, PathBuf};
-
 use serde_json::Value;
 
 pub use crate::desk::*;
 
 pub const NOW: &str = "2026-01-05T10:00:00Z";
-
-pub fn checkout() -> PathBuf {
-    // Read at run time: a shared build cache may hold this test from another checkout.
-    Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("../..")
-}
 
 /// The answer for a fleet, under a preset or the text of a policy.
 #[track_caller]

@@ -6,6 +6,7 @@ mod desk;
 mod faults;
 mod filters;
 mod harness;
+mod kit;
 mod manual;
 mod openb;
 mod out;

@@ -47,3 +47,13 @@ fn a_long_run_is_summed_up_unless_each_decision_is_asked_for() {
     run.says("100.0%").says("not enough cpu");
     assert_eq!(desk.run("place f.yaml --explain 1").stdout.matches(" → n").count(), 40);
 }
+
+#[test]
+fn the_table_of_inputs_is_the_generated_one() {
+    let page = std::fs::read_to_string(checkout().join("docs/inputs.md")).unwrap();
+    let table = Desk::new().run("plugin inputs --markdown").exits(0).stdout;
+    assert!(
+        table.contains("`node.free.RESOURCE`") && page.ends_with(&format!("\n\n{table}")),
+        "docs/inputs.md should end with the output of `billet plugin inputs --markdown`"
+    );
+}

@@ -6,6 +6,13 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
+pub const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled");
+
+pub fn checkout() -> PathBuf {
+    // Read at run time: a shared build cache may hold this test from another checkout.
+    Path::new(&std::env::var("CARGO_MANIFEST_DIR").unwrap()).join("../..")
+}
+
 pub fn billet(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_billet"));
     let own = std::env::vars()
@@ -17,7 +24,7 @@ pub fn billet(folder: &Path) -> Command {
         // On for everyone, since it changes how a process that is out of memory ends.
         .env("RUST_BACKTRACE", "1")
         .env("RUST_LIB_BACKTRACE", "0")
-        .env("BILLET_CACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"));
+        .env("BILLET_CACHE", CACHE);
     command
 }
 

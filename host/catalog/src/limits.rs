@@ -9,7 +9,7 @@ use billet_sandbox::Limits;
 /// The ceilings, unless an operator sets others.
 pub const CEILINGS: Limits = Limits {
     fuel_per_call: 2_000_000_000,
-    fuel_per_row: 1_000_000,
+    fuel_per_row: 2_000_000,
     deadline: Duration::from_secs(20),
     memory_bytes: 1 << 30,
 };

@@ -36,7 +36,11 @@ impl std::error::Error for BadInput {}
 pub fn report(result: anyhow::Result<Status>) -> ExitCode {
     let status = result.unwrap_or_else(|error| {
         output::error(&format!("{error:#}"));
-        if error.is::<ReadError>() || error.is::<BadInput>() {
+        let misused = matches!(
+            error.downcast_ref(),
+            Some(billet_kit::Error::Read(_) | billet_kit::Error::Usage(_))
+        );
+        if misused || error.is::<ReadError>() || error.is::<BadInput>() {
             Status::BadInput
         } else {
             Status::Failed

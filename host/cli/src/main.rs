@@ -4,6 +4,7 @@ mod exit;
 mod inputs;
 mod output;
 mod place;
+mod plugin;
 mod remote;
 mod render;
 mod sandbox;
@@ -14,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use remote::{backup, decision, node, plugin, policy, workload};
+use remote::{backup, decision, node, policy, workload};
 
 /// Places workloads on nodes through sandboxed scorers, and explains every decision
 #[derive(Parser)]
@@ -46,7 +47,7 @@ enum Command {
     /// Check, compare, shadow, apply and roll back policies
     #[command(subcommand)]
     Policy(policy::Command),
-    /// List and upload plugins
+    /// Write, test and upload scorers
     #[command(subcommand)]
     Plugin(plugin::Command),
     /// Write a server's fleet as a fleet file

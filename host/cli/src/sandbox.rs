@@ -20,7 +20,7 @@ pub struct Ceilings {
     /// The most that a policy may raise a scorer's fuel for one call to [default: 2000000000]
     #[arg(long, env = "BILLET_MAX_FUEL_PER_CALL", value_name = "N")]
     max_fuel_per_call: Option<u64>,
-    /// The same, for its fuel for each node [default: 1000000]
+    /// The same, for its fuel for each node [default: 2000000]
     #[arg(long, env = "BILLET_MAX_FUEL_PER_ROW", value_name = "N")]
     max_fuel_per_row: Option<u64>,
     /// The same, for its time for one call [default: 20s]

@@ -11,9 +11,10 @@ use crate::answer::PolicyId;
 use crate::input::Input;
 use crate::plugin::{Plugin, Setup};
 use crate::scalar::{OneOr, one_or, parsed};
+use crate::scene::Scene;
 use crate::spec::{check_name, check_range};
 use crate::wording::clipped;
-use crate::{Quantity, Span, limits};
+use crate::{Fleet, Quantity, Span, Timestamp, limits};
 
 /// A policy as it is written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -195,6 +196,28 @@ impl Policy {
             max_metric_age: spec.max_metric_age.clone(),
             scorers,
         })
+    }
+}
+
+impl Policy {
+    /// The metrics that its scorers read, as they would see them on `node`.
+    pub fn readings(
+        &self,
+        fleet: &Fleet,
+        node: &str,
+        now: Timestamp,
+    ) -> BTreeMap<String, Option<f64>> {
+        let scene = Scene { fleet, now, max_metric_age: &self.max_metric_age };
+        let inputs = self.scorers.iter().flat_map(|it| it.inputs.iter().chain(&it.reason_inputs));
+        let metrics = inputs.filter_map(|input| match input {
+            Input::Node(input) => input.metric(),
+            _ => None,
+        });
+        let reading = |metric: &str| {
+            let sample = fleet.node(fleet.node_id(node)?).sample(metric)?;
+            (sample.at.unix_ms() as f64 >= scene.fresh_from_ms(metric)).then_some(sample.value)
+        };
+        metrics.map(|metric| (metric.to_owned(), reading(metric))).collect()
     }
 }
 

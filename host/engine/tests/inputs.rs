@@ -143,18 +143,6 @@ fn every_input_holds_what_the_reference_says() {
 }
 
 #[test]
-fn the_docs_list_every_input_as_the_table_does() {
-    let rows: String = INPUTS
-        .iter()
-        .map(|it| format!("| `{}` | {} | {} |\n", it.name, it.shape.name(), it.holds))
-        .collect();
-    assert!(
-        include_str!("../../../docs/scorers.md").contains(&rows),
-        "docs/scorers.md should hold:\n{rows}"
-    );
-}
-
-#[test]
 fn the_largest_allocations_neither_wrap_nor_leave_a_trace() {
     let mut fleet = load(json!({
         "nodes": [{"name": "a", "capacity": {"memory": "8Pi"}}],

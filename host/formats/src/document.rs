@@ -8,7 +8,7 @@ use crate::{ReadError, Source};
 
 pub struct Document<'a> {
     file: Arc<str>,
-    pub(crate) root: Node<'a>,
+    root: Node<'a>,
 }
 
 fn only(text: &str) -> Result<Node<'_>, Problem> {
@@ -55,6 +55,11 @@ impl<'a> Document<'a> {
 
     pub fn read<T: serde::de::DeserializeOwned>(&self) -> Result<T, ReadError> {
         self.root.read().map_err(|problem| problem.in_file(&self.file))
+    }
+
+    /// The line of each item of a list at the top.
+    pub fn lines_of(&self, field: &str) -> Vec<u32> {
+        self.root.lines_of(field).collect()
     }
 
     fn edit(mut self, edit: impl FnOnce(&mut Vec<Entry<'a>>)) -> Self {

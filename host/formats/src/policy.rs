@@ -14,7 +14,7 @@ pub struct PolicyFile {
 impl PolicyFile {
     pub fn parse(source: &Source) -> Result<Self, ReadError> {
         let document = Document::parse(source)?;
-        let (spec, scorer_lines) = (document.read()?, document.root.lines_of("scorers").collect());
+        let (spec, scorer_lines) = (document.read()?, document.lines_of("scorers"));
         let policy = Self { spec, file: source.name.clone(), scorer_lines };
         policy.spec.check().map_err(|error| policy.locate(&error))?;
         Ok(policy)

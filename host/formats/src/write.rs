@@ -1,10 +1,8 @@
-//! Writes a fleet to a file, whole or not at all.
+//! Writes a file, whole or not at all.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-
-use billet_engine::spec::FleetSpec;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -29,14 +27,14 @@ impl Format {
         }
     }
 
-    pub fn write(self, fleet: &FleetSpec, out: impl Write) -> io::Result<()> {
+    pub fn write(self, value: &impl serde::Serialize, out: impl Write) -> io::Result<()> {
         let mut out = BufWriter::new(out);
         match self {
-            Self::Json => serde_json::to_writer_pretty(&mut out, fleet)
+            Self::Json => serde_json::to_writer_pretty(&mut out, value)
                 .map_err(io::Error::from)
                 .and_then(|()| writeln!(out))?,
             Self::Yaml => {
-                out.write_all(serde_saphyr::to_string(fleet).map_err(io::Error::other)?.as_bytes())?
+                out.write_all(serde_saphyr::to_string(value).map_err(io::Error::other)?.as_bytes())?
             }
         }
         out.flush()

@@ -7,7 +7,7 @@ use billet_engine::plugin as engine;
 use wasmtime::Engine;
 use wasmtime::component::{Component, ComponentType, Lift, Lower};
 
-use crate::COMPONENT_BYTES;
+use crate::{COMPONENT_BYTES, wasi};
 
 pub const SCORER: &str = "billet:plugin/scorer@1.0.0";
 pub const HOST: &str = "billet:plugin/host@1.0.0";
@@ -139,7 +139,9 @@ pub fn check_world(engine: &Engine, component: &Component) -> Result<(), String>
             }
         });
     }
-    match shape.imports(engine).find(|(name, _)| !name.starts_with("billet:plugin/")) {
+    let allowed =
+        |name: &str| name.starts_with("billet:plugin/") || wasi::interface(name).is_some();
+    match shape.imports(engine).find(|(name, _)| !allowed(name)) {
         Some((name, _)) => Err(format!("the component imports {name}, which plugins may not use")),
         None => Ok(()),
     }

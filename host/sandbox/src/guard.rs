@@ -5,14 +5,17 @@ use billet_engine::wording::clipped;
 use wasmtime::component::{Linker, WasmStr};
 use wasmtime::{ResourceLimiter, StoreContextMut};
 
-use crate::limits::{self, LOG_LINE_BYTES, LOG_LINES_PER_CALL};
+use crate::limits::{self, HOST_CALL_FUEL, LOG_LINE_BYTES, LOG_LINES_PER_CALL};
 use crate::{Log, contract};
 
 pub struct Guard {
     scorer: String,
     log: Log,
     memory_limit: usize,
-    memory_used: usize,
+    pub memory_used: usize,
+    pub handles: usize,
+    /// Standard output and standard error, since the last line break.
+    printed: Vec<u8>,
     lines_this_call: usize,
     /// The SDKs log a panic just before they trap.
     pub last_line: Option<String>,
@@ -25,6 +28,8 @@ impl Guard {
             log,
             memory_limit,
             memory_used: 0,
+            handles: 0,
+            printed: Vec::new(),
             lines_this_call: 0,
             last_line: None,
         }
@@ -35,6 +40,19 @@ impl Guard {
         self.last_line = None;
     }
 
+    pub fn end_call(&mut self) {
+        self.print(b'\n');
+    }
+
+    pub fn print(&mut self, byte: u8) {
+        if byte != b'\n' {
+            self.printed.extend((self.printed.len() <= LOG_LINE_BYTES).then_some(byte));
+        } else if !self.printed.is_empty() {
+            let line = std::mem::take(&mut self.printed);
+            self.write(clipped(&String::from_utf8_lossy(&line), LOG_LINE_BYTES));
+        }
+    }
+
     fn write(&mut self, line: String) {
         self.lines_this_call += 1;
         if self.lines_this_call <= LOG_LINES_PER_CALL {
@@ -42,8 +60,16 @@ impl Guard {
         } else if self.lines_this_call == LOG_LINES_PER_CALL + 1 {
             (self.log)(&self.scorer, "further lines from this call are dropped");
         }
-        self.last_line = Some(line);
+        // Rust's own report of a panic ends with this advice, which would hide the message.
+        if !line.starts_with("note: run with `RUST_BACKTRACE") {
+            self.last_line = Some(line);
+        }
     }
+}
+
+/// The host's work is paid for in fuel, or a flood of calls would run until the deadline.
+pub fn charge(store: &mut StoreContextMut<Guard>, extra: usize) -> wasmtime::Result<()> {
+    store.set_fuel(store.get_fuel()?.saturating_sub(HOST_CALL_FUEL + extra as u64))
 }
 
 pub fn link(linker: &mut Linker<Guard>) -> wasmtime::Result<()> {
@@ -51,9 +77,8 @@ pub fn link(linker: &mut Linker<Guard>) -> wasmtime::Result<()> {
         "log",
         |mut store: StoreContextMut<Guard>, (line,): (WasmStr,)| {
             let line = line.to_str(&store)?;
-            // The host's work is paid for in fuel, or a flood would run until the deadline.
-            let (cost, line) = (1000 + line.len() as u64, clipped(&line, LOG_LINE_BYTES));
-            store.set_fuel(store.get_fuel()?.saturating_sub(cost))?;
+            let (bytes, line) = (line.len(), clipped(&line, LOG_LINE_BYTES));
+            charge(&mut store, bytes)?;
             store.data_mut().write(line);
             Ok(())
         },

@@ -70,6 +70,10 @@ impl Instance {
         self.store.get_fuel().unwrap_or(0)
     }
 
+    pub fn memory_used(&self) -> usize {
+        self.store.data().memory_used
+    }
+
     pub fn score(&mut self, batch: &Batch) -> Result<Vec<f64>, Fault> {
         self.call::<_, f64>(self.score, (contract::Batch::from(batch),), batch.rows)
     }
@@ -106,6 +110,7 @@ fn limited<T>(
     store.set_epoch_deadline(limits.deadline.div_duration_f64(TICK).ceil() as u64 + 1);
     store.set_hostcall_fuel(Limits::reply_bytes(rows));
     let result = store.set_fuel(limits.fuel(rows)).and_then(|()| run(store));
+    store.data_mut().end_call();
     result.map_err(|error| match (error.downcast_ref::<Fault>(), error.downcast_ref::<Trap>()) {
         (Some(fault), _) => fault.clone(),
         (_, Some(Trap::OutOfFuel)) => Fault::Exhausted("out of fuel".to_owned()),

@@ -11,6 +11,7 @@ mod guard;
 mod instance;
 mod limits;
 mod pool;
+mod wasi;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use std::time::Duration;
 
 use billet_engine::plugin::{Fault, Setup};
 use sha2::{Digest, Sha256};
+use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{InstancePre, Linker};
 use wasmtime::{Config, Engine};
 
@@ -139,18 +141,36 @@ impl Sandbox {
             }
         };
         contract::check_world(&self.engine, &compiled).map_err(Error::NotAPlugin)?;
-        let pre = self.linker.instantiate_pre(&compiled).map_err(|error| {
+        let pre = self.link(&compiled).map_err(|error| {
             Error::NotAPlugin(format!(
                 "the component's imports do not match the contract: {error:#}"
             ))
         })?;
         Ok(Component { digest, pre, log: self.log.clone() })
     }
+
+    fn link(
+        &self,
+        compiled: &wasmtime::component::Component,
+    ) -> wasmtime::Result<InstancePre<Guard>> {
+        let mut linker = self.linker.clone();
+        for (name, import) in compiled.component_type().imports(&self.engine) {
+            if let ComponentItem::ComponentInstance(expected) = import.ty {
+                wasi::link(&mut linker, &self.engine, name, &expected)?;
+            }
+        }
+        linker.instantiate_pre(compiled)
+    }
 }
 
 impl Component {
     pub fn digest(&self) -> &str {
         &self.digest
+    }
+
+    pub fn imports(&self) -> Vec<String> {
+        let shape = self.pre.component().component_type();
+        shape.imports(self.pre.engine()).map(|(name, _)| name.to_owned()).collect()
     }
 
     /// `name` labels its log lines.

@@ -9,6 +9,11 @@ pub(crate) const TABLE_ELEMENTS: usize = 100_000;
 pub(crate) const MEMORIES: usize = 2;
 pub(crate) const TABLES: usize = 16;
 pub(crate) const CORE_INSTANCES: usize = 128;
+/// WASI streams that are open at once.
+pub(crate) const HANDLES: usize = 64;
+/// Of one request for random bytes.
+pub(crate) const WASI_BYTES: u64 = 16 << 10;
+pub(crate) const HOST_CALL_FUEL: u64 = 5000;
 pub(crate) const LOG_LINES_PER_CALL: usize = 20;
 pub(crate) const LOG_LINE_BYTES: usize = 1024;
 
@@ -28,7 +33,8 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             fuel_per_call: 100_000_000,
-            fuel_per_row: 50_000,
+            // An ordinary scorer in Python or JavaScript takes a tenth to a third of this.
+            fuel_per_row: 200_000,
             deadline: Duration::from_secs(5),
             memory_bytes: 256 << 20,
         }

@@ -43,9 +43,19 @@ impl Pool {
         ))
     }
 
+    pub fn limits(&self) -> Limits {
+        self.limits
+    }
+
     /// The fuel that calls have used since this was last asked.
     pub fn take_fuel_used(&self) -> u64 {
         self.fuel_used.swap(0, Ordering::Relaxed)
+    }
+
+    /// The most memory that an idle instance holds. A guest's memory never shrinks, so it is a peak.
+    pub fn memory_used(&self) -> usize {
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        idle.iter().map(Instance::memory_used).max().unwrap_or(0)
     }
 
     /// Scores on a new instance that has seen nothing, and then drops it.

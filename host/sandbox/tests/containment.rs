@@ -216,3 +216,34 @@ fn a_cache_that_others_can_write_to_is_not_used() {
     sandbox.compile(&Fixture::default().build()).unwrap();
     assert_eq!(std::fs::read_dir(&folder).unwrap().count(), 0);
 }
+
+#[test]
+fn wasi_loads_with_nothing_behind_it() {
+    let (sandbox, lines) = sandbox();
+    let wasi = Fixture { wasi: true, text: "printed", ..Fixture::default() };
+    // Each leaves its answer at 4096, over a value that it must overwrite.
+    for (call, answer) in [
+        ("(call $environment (i32.const 4092))", "(f64.convert_i32_u (i32.load (i32.const 4096)))"),
+        ("(call $now (i32.const 4096))", "(f64.convert_i64_u (i64.load (i32.const 4096)))"),
+        ("", "(f64.convert_i64_u (call $random))"),
+    ] {
+        let score = format!("(i64.store (i32.const 4096) (i64.const 7)) {call}");
+        let plugin =
+            configured(&sandbox, Fixture { score: &score, each: answer, ..wasi }, limits());
+        assert_eq!(plugin.score(&THREE_ROWS).unwrap(), [0.0; 3], "{call}");
+    }
+    let print = "(call $write (call $stderr) (i32.const 8192) (i32.const 7) (i32.const 4096))";
+    assert_eq!(first_error(&sandbox, Fixture { score: print, ..wasi }), None);
+    assert_eq!(*lines.lock().unwrap(), ["probe: printed"]);
+
+    for (score, cause) in [
+        ("(drop (call $network))", "called instance-network of wasi:sockets/instance-network"),
+        ("(loop (drop (call $stderr)) (br 0))", "holds over 64 WASI handles"),
+        ("(call $random_bytes (i64.const -1) (i32.const 4096))", "asked for over"),
+        ("(loop (call $now (i32.const 4096)) (br 0))", "out of fuel"),
+        (&format!("{print} {TRAP}"), "trapped after logging: printed"),
+    ] {
+        let error = first_error(&sandbox, Fixture { score, ..wasi }).unwrap();
+        assert!(error.starts_with(cause), "{error}");
+    }
+}

@@ -55,8 +55,8 @@ impl Shared {
         )
     }
 
-    /// Prints a server's reply: as it came with `--json`, and else through `render`.
-    fn show(
+    /// Prints a reply: as it is with `--json`, and else through `render`.
+    pub fn show(
         &self,
         reply: &Value,
         render: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -70,8 +70,8 @@ impl Shared {
         Ok(Status::Done)
     }
 
-    /// Prints a server's reply as one sentence.
-    fn say(&self, reply: &Value, sentence: &str) -> anyhow::Result<Status> {
+    /// Prints a reply as one sentence.
+    pub fn say(&self, reply: &Value, sentence: &str) -> anyhow::Result<Status> {
         self.show(reply, |out| writeln!(out, "{}", crate::render::plain(sentence)))
     }
 }

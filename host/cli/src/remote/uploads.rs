@@ -35,7 +35,9 @@ impl<'a> Uploads<'a> {
                 name += "-local";
             }
             if !self.sent.contains_key(&name) {
-                let digest = text(&plugin::push(self.client, &file, &name)?["digest"]);
+                let bytes =
+                    billet_catalog::read_component(&file).map_err(crate::exit::bad_input)?;
+                let digest = text(&plugin::upload(self.client, &name, &bytes)?["digest"]);
                 self.sent.insert(name.clone(), (file, digest));
             }
             scorer.sha256.get_or_insert_with(|| self.sent[&name].1.clone());

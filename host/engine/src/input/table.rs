@@ -1,4 +1,4 @@
-//! Every input: its name, its shape and what it holds. The docs' reference is checked against this.
+//! Every input: its name, its shape and what it holds. The manual's table is made from this.
 
 use super::{
     FleetInput as F, Input, NodeInput as N, NodeNumber, NodeText, PairInput as P,

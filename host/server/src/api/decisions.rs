@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use billet_engine::Timestamp;
-use billet_engine::answer::{Placement, PolicyId};
+use billet_engine::answer::Placement;
 use billet_store::{Decision, DecisionFilter, DecisionId, Revision};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::paging::page;
 use crate::app::App;
 use crate::http::{Call, NoQuery, Reply};
+use crate::policies::Running;
 use crate::problem::Problem;
+use crate::writer::Txn;
 
 const PAGE: usize = 1000;
 const DEFAULT_PAGE: usize = 100;
@@ -25,25 +27,26 @@ pub struct Decided {
     by: String,
     /// The digest of each scorer's component.
     plugins: BTreeMap<String, String>,
+    /// For each candidate, the metrics that the scorers read; `null` if missing or stale.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    metrics: BTreeMap<String, BTreeMap<String, Option<f64>>>,
     #[serde(flatten)]
     pub placement: Placement,
 }
 
 impl Decided {
-    pub fn new(
-        placement: &Placement,
-        policy: PolicyId,
-        plugins: BTreeMap<String, String>,
-        revision: Revision,
-        at: Timestamp,
-        by: &str,
-    ) -> Self {
+    pub fn new(placement: &Placement, running: &Running, txn: &Txn) -> Self {
+        let placement =
+            Placement { policy: Some(running.policy.id.clone()), ..placement.abridged() };
+        let readings = |node: &String| running.policy.readings(&txn.state.fleet, node, txn.now);
+        let metrics = placement.candidates.iter().map(|it| (it.node.clone(), readings(&it.node)));
         Self {
-            revision,
-            at,
-            by: by.to_owned(),
-            plugins,
-            placement: Placement { policy: Some(policy), ..placement.abridged() },
+            revision: txn.revision(),
+            at: txn.now,
+            by: txn.by.to_owned(),
+            plugins: running.plugins.clone(),
+            metrics: metrics.filter(|(_, readings)| !readings.is_empty()).collect(),
+            placement,
         }
     }
 

@@ -68,7 +68,7 @@ impl App {
             {
                 Err(Problem::refused(format!(
                     "it leaves {} of {} recent requests unplaced that the active version places, such as {:?}: {}. It goes ahead only with force",
-lost.len(),
+                    lost.len(),
                     recent.len(),
                     workload.name,
                     answer.workloads.first().map_or("", |it| &it.summary),

@@ -148,12 +148,9 @@ impl<'a> Txn<'a> {
         for placement in &mut answer.placements {
             placement.id =
                 Some(DecisionId(self.revision(), self.decisions.len() as u32).to_string());
-            let policy = placement.policy.clone().unwrap_or_else(|| answer.policy.clone());
-            let plugins = serving.running(&policy.name).plugins.clone();
-            self.decisions.push(
-                Decided::new(placement, policy, plugins, self.revision(), self.now, self.by)
-                    .stored()?,
-            );
+            let policy = placement.policy.as_ref().unwrap_or(&answer.policy);
+            self.decisions
+                .push(Decided::new(placement, serving.running(&policy.name), self).stored()?);
         }
         Ok(())
     }

@@ -1,0 +1,2 @@
+name: carbon
+lang: python

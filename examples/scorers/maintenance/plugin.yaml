@@ -1,0 +1,2 @@
+name: maintenance
+lang: rust

@@ -1,0 +1,2 @@
+name: warm-images
+lang: js

@@ -1,0 +1,58 @@
+//! The plugin that a command is about: a folder, a component's file or a built-in.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use billet_kit::Project;
+use billet_sandbox::Component;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::exit::bad_input;
+use crate::remote::plugin::name_of;
+
+#[derive(clap::Args)]
+pub struct Subject {
+    /// A plugin's folder, which is built if its sources changed; a .wasm file; or a built-in's name
+    #[arg(value_name = "DIR|FILE", default_value = ".")]
+    pub path: PathBuf,
+}
+
+pub fn build(project: &Project) -> anyhow::Result<()> {
+    // No spinner, since the language's tools write to the same terminal.
+    if std::io::stderr().is_terminal() {
+        eprintln!("Building {}…", project.name);
+    }
+    Ok(project.build()?)
+}
+
+impl Subject {
+    pub fn project(&self) -> anyhow::Result<Option<Project>> {
+        Ok(self.path.is_dir().then(|| Project::open(&self.path)).transpose()?)
+    }
+
+    /// Its name and its component.
+    pub fn read(&self) -> anyhow::Result<(String, Vec<u8>)> {
+        let (project, name) = (self.project()?, self.path.to_string_lossy());
+        if let Some(builtin) = billet_catalog::plugin(&name).filter(|_| !self.path.exists()) {
+            return Ok((name.into_owned(), builtin.to_vec()));
+        }
+        project.iter().filter(|it| it.is_stale()).try_for_each(build)?;
+        let file = project.map_or_else(|| self.path.clone(), |it| it.component());
+        Ok((name_of(&file), billet_catalog::read_component(&file).map_err(bad_input)?))
+    }
+
+    pub fn compile(&self) -> anyhow::Result<(String, Component)> {
+        let (name, bytes) = self.read()?;
+        let style =
+            ProgressStyle::with_template("{spinner} compiling it to native code ({elapsed})")?;
+        let spinner = ProgressBar::new_spinner().with_style(style);
+        spinner.enable_steady_tick(Duration::from_millis(200));
+        let component = crate::sandbox::local_catalog()?.compile(&bytes);
+        spinner.finish_and_clear();
+        Ok((
+            name.clone(),
+            component.map_err(|cause| bad_input(format!("plugin {name:?}: {cause}")))?,
+        ))
+    }
+}

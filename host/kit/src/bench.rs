@@ -1,0 +1,107 @@
+//! Measures what a scorer costs, against its limits.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use billet_engine::Explain;
+use billet_engine::plugin::{Batch, Call, Fault, Plugin};
+use billet_sandbox::{Component, Pool};
+use serde::Serialize;
+
+use crate::check::decide;
+use crate::{Case, Error};
+
+const LEAST_ROUNDS: usize = 5;
+const TIME: Duration = Duration::from_secs(1);
+
+#[derive(Serialize)]
+pub struct Measured {
+    pub case: String,
+    pub score: Cost,
+    pub explain: Cost,
+    pub memory_bytes: usize,
+    pub memory_limit_bytes: usize,
+}
+
+/// Of one call, copying included.
+#[derive(Clone, Copy, Serialize)]
+pub struct Cost {
+    pub rows: u32,
+    /// The median.
+    pub seconds: f64,
+    pub deadline_seconds: f64,
+    /// The most.
+    pub fuel: u64,
+    pub fuel_limit: u64,
+}
+
+struct Meter {
+    pool: Pool,
+    calls: Mutex<Vec<(Call, Cost)>>,
+}
+
+impl Meter {
+    fn measure<T>(&self, call: Call, batch: &Batch, run: fn(&Pool, &Batch) -> T) -> T {
+        let (started, limits) = (Instant::now(), self.pool.limits());
+        let reply = run(&self.pool, batch);
+        let cost = Cost {
+            rows: batch.rows,
+            seconds: started.elapsed().as_secs_f64(),
+            deadline_seconds: limits.deadline.as_secs_f64(),
+            fuel: self.pool.take_fuel_used(),
+            fuel_limit: limits.fuel(batch.rows),
+        };
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner).push((call, cost));
+        reply
+    }
+
+    /// Of the largest calls of one kind.
+    fn cost(&self, call: Call) -> Option<Cost> {
+        let calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut costs: Vec<Cost> = calls.iter().filter(|it| it.0 == call).map(|it| it.1).collect();
+        let rows = costs.iter().map(|it| it.rows).max()?;
+        costs.retain(|it| it.rows == rows);
+        costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        Some(Cost { fuel: costs.iter().map(|it| it.fuel).max()?, ..costs[costs.len() / 2] })
+    }
+}
+
+impl Plugin for Meter {
+    fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault> {
+        self.measure(Call::Score, batch, Pool::score)
+    }
+
+    fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault> {
+        self.measure(Call::Explain, batch, Pool::explain)
+    }
+}
+
+/// Decides `case` over and over, with its nodes copied until there are `nodes`.
+pub fn bench(
+    name: &str,
+    component: &Component,
+    case: &Case,
+    nodes: usize,
+) -> Result<Measured, Error> {
+    let (mut meter, mut rounds, mut started) = (None, 0, None);
+    let mut again = || {
+        rounds += 1;
+        rounds < LEAST_ROUNDS || started.get_or_insert_with(Instant::now).elapsed() < TIME
+    };
+    let wrap = |pool| -> Box<dyn Plugin> {
+        Box::new(meter.insert(Arc::new(Meter { pool, calls: Mutex::default() })).clone())
+    };
+    decide((name, component), &case.grown(nodes), (Explain::default(), &mut again), wrap)
+        .map_err(|cause| Error::Failed(format!("scorer {name:?}: {cause}")))?;
+    let measured = meter.and_then(|meter| {
+        Some(Measured {
+            case: case.name.clone(),
+            score: meter.cost(Call::Score)?,
+            explain: meter.cost(Call::Explain)?,
+            memory_bytes: meter.pool.memory_used(),
+            memory_limit_bytes: meter.pool.limits().memory_bytes,
+        })
+    });
+    measured
+        .ok_or_else(|| Error::Usage(format!("no node of case {:?} reaches the scorer", case.name)))
+}

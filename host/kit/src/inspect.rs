@@ -1,0 +1,59 @@
+//! What a component says of itself, and what it needs.
+
+use billet_engine::limits::PLUGIN_TEXT_BYTES;
+use billet_engine::policy::Config;
+use billet_engine::wording::clipped;
+use billet_sandbox::{Component, Limits};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::Error;
+
+#[derive(Serialize)]
+pub struct Inspection {
+    pub name: String,
+    pub version: String,
+    pub description: String,
+    pub digest: String,
+    pub imports: Vec<String>,
+    /// As text if it is not JSON.
+    pub config_schema: Value,
+    /// Inputs may depend on the config, so they are known only if that is accepted.
+    #[serde(flatten)]
+    pub setup: Option<Setup>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_error: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Setup {
+    pub inputs: Vec<String>,
+    pub reason_inputs: Vec<String>,
+    pub lowest: f64,
+    pub highest: f64,
+    pub may_veto: bool,
+}
+
+pub fn inspect(name: &str, component: &Component, config: &Config) -> Result<Inspection, Error> {
+    let failed = |error| Error::Failed(format!("plugin {name:?}: {error}"));
+    let manifest = component.describe(name, Limits::default()).map_err(failed)?;
+    let (setup, config_error) = match component.configure(name, &config.json(), Limits::default()) {
+        Ok((
+            billet_engine::plugin::Setup { inputs, reason_inputs, lowest, highest, may_veto },
+            _,
+        )) => (Some(Setup { inputs, reason_inputs, lowest, highest, may_veto }), None),
+        Err(billet_sandbox::Error::Config(cause)) => (None, Some(cause)),
+        Err(error) => return Err(failed(error)),
+    };
+    let schema = manifest.config_schema;
+    Ok(Inspection {
+        name: clipped(&manifest.name, PLUGIN_TEXT_BYTES),
+        version: clipped(&manifest.version, PLUGIN_TEXT_BYTES),
+        description: clipped(&manifest.description, PLUGIN_TEXT_BYTES),
+        digest: component.digest().to_owned(),
+        imports: component.imports(),
+        config_schema: serde_json::from_str(&schema).unwrap_or(Value::String(schema)),
+        setup,
+        config_error,
+    })
+}

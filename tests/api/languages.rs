@@ -1,0 +1,135 @@
+//! Writing a scorer in each language, from an empty folder to a changed placement.
+//!
+//! `BILLET_TOOLS` goes in front of `PATH`, for a Rust with the wasm target and for componentize-py.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::desk::{Desk, Run, billet, checkout};
+use crate::server::{BY_LOAD, Server};
+
+fn with_tools(command: &mut Command) -> &mut Command {
+    let own = Path::new(env!("CARGO_BIN_EXE_billet")).parent().unwrap().display();
+    let (tools, path) =
+        (std::env::var("BILLET_TOOLS").unwrap_or_default(), std::env::var("PATH").unwrap());
+    command.env("PATH", format!("{own}:{tools}:{path}"));
+    command.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/scorers"))
+}
+
+fn run(desk: &Desk, line: &str) -> Run {
+    Run::of(with_tools(billet(&desk.path("")).args(line.split_whitespace())), "")
+}
+
+fn copy(from: &str, to: &Path) {
+    let status = Command::new("cp").arg("-R").arg(checkout().join(from)).arg(to).status();
+    assert!(status.unwrap().success());
+}
+
+/// The workspace's lints do not reach a scorer's own crate.
+fn lint(folder: &Path) {
+    if folder.join("Cargo.toml").exists() {
+        let mut cargo = Command::new("cargo");
+        cargo.current_dir(folder).args([
+            "clippy",
+            "--target",
+            "wasm32-unknown-unknown",
+            "--",
+            "--deny",
+            "warnings",
+        ]);
+        Run::of(with_tools(&mut cargo), "").exits(0);
+    }
+}
+
+fn from_scaffold_to_placement(lang: &str, source: &str, example: &str) {
+    let server = Server::start("");
+    let desk = &server.desk;
+    server.ok("PUT /v1/policies/default", BY_LOAD);
+    assert_eq!(server.winner(), "idle");
+
+    run(desk, &format!("plugin new chill --lang {lang}")).exits(0);
+    run(desk, "plugin build chill").exits(0).says("chill/chill.wasm");
+    run(desk, "plugin test chill").exits(0).says("4 passed, 0 failed");
+    lint(&desk.path("chill"));
+    server.run("plugin push chill").exits(0);
+    server.ok("PUT /v1/policies/default", "scorers: [{plugin: chill, config: {limit: 65}}]");
+    let placement = &server.ask()["placements"][0];
+    assert_eq!(
+        (&placement["node"], &placement["rejected"][0]["reason"]),
+        (&"cold".into(), &"vetoed by chill: 70 °C".into())
+    );
+
+    // Saving a source is enough for `test` to build again.
+    let read = |file: &str| std::fs::read(checkout().join("tests/sdk").join(file)).unwrap();
+    desk.write(&format!("chill/{source}"), read(source.trim_start_matches("src/")));
+    desk.write("chill/cases/basic.yaml", read("cases.yaml"));
+    run(desk, "plugin test chill")
+        .exits(0)
+        .says("10 passed, 0 failed")
+        .says("[chill]: hello from score");
+    lint(&desk.path("chill"));
+
+    desk.write(&format!("chill/{source}"), "this is ) not a program");
+    run(desk, "plugin test chill").exits(1).says("the build failed").says("not a program");
+
+    copy(&format!("examples/scorers/{example}"), &desk.path(""));
+    run(desk, &format!("plugin test {example}")).exits(0).says("3 passed, 0 failed");
+    lint(&desk.path(example));
+}
+
+#[test]
+#[ignore = "needs Rust's wasm32-unknown-unknown target"]
+fn a_scorer_in_rust() {
+    from_scaffold_to_placement("rust", "src/lib.rs", "maintenance");
+}
+
+#[test]
+#[ignore = "needs componentize-py"]
+fn a_scorer_in_python() {
+    from_scaffold_to_placement("python", "scorer.py", "carbon");
+}
+
+#[test]
+#[ignore = "needs Node.js and npm"]
+fn a_scorer_in_javascript() {
+    from_scaffold_to_placement("js", "scorer.js", "warm-images");
+}
+
+/// Runs each `sh` block, writes each block that starts with its file's name, and looks for each
+/// `text` block in the output before it. The block that starts a server is run as a [`Server`].
+#[test]
+#[ignore = "needs Python"]
+fn the_tutorial_does_what_it_says() {
+    let page = std::fs::read_to_string(checkout().join("docs/tutorial.md")).unwrap();
+    let (desk, mut server, mut output, mut checked) =
+        (Desk::new(), None::<Server>, String::new(), 0);
+    for block in page.split("```").skip(1).step_by(2) {
+        let (kind, body) = block.split_once('\n').unwrap();
+        match (kind, body.strip_prefix("billet serve ")) {
+            ("sh", Some(file)) => {
+                server = Some(Server::on(Desk::new(), desk.path(file.trim()).to_str().unwrap()))
+            }
+            ("sh", None) => {
+                let url = server.as_ref().map_or("", |it| &it.url);
+                let mut shell = Command::new("sh");
+                shell
+                    .current_dir(desk.path(""))
+                    .args(["-ec", &body.replace("http://127.0.0.1:7373", url)]);
+                shell
+                    .env("BILLET_CACHE", crate::desk::CACHE)
+                    .env("BILLET_SERVER", url)
+                    .env("no_proxy", "127.0.0.1");
+                output = Run::of(with_tools(&mut shell), "").exits(0).stdout;
+            }
+            ("text", _) => {
+                assert!(
+                    body.split("…\n").all(|part| output.contains(part)),
+                    "expected:\n{body}\ngot:\n{output}"
+                );
+                checked += 1;
+            }
+            _ => desk.write(body.lines().next().unwrap().strip_prefix("# ").unwrap(), body),
+        }
+    }
+    assert!(checked >= 4 && server.is_some(), "only {checked} outputs were found");
+}
