@@ -77,7 +77,7 @@ fn a_request_fits_exactly_or_not_at_all() {
 fn a_workload_that_requests_nothing_fits_wherever_its_constraints_hold() {
     let answer = place(
         "nodes: [{name: bare}, {name: over, capacity: {cpu: 1}}, {name: win, labels: {os: windows}}]
-workloads: [{name: hog, requests: {cpu: 2}}, {name: w, constraints: [{attribute: os, operator: is_not_set}]}]
+workloads: [{name: hog, source: nomad, requests: {cpu: 2}}, {name: w, constraints: [{attribute: os, operator: is_not_set}]}]
 allocations: [{workload: hog, node: over}]",
         "default",
     );

@@ -20,3 +20,31 @@ pub fn place(fleet: &str, policy: &str) -> Value {
 pub fn counts<const N: usize>(answer: &Value, prefixes: [&str; N]) -> [usize; N] {
     prefixes.map(|prefix| nodes(answer).iter().filter(|node| node.starts_with(prefix)).count())
 }
+
+/// Each entry of a list in an answer, as `workload/replica@node`.
+#[track_caller]
+pub fn replicas(list: &Value) -> Vec<String> {
+    let text = |it: &Value| it.as_str().unwrap_or("-").to_owned();
+    list.as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{}/{}@{}", text(&it["workload"]), it["replica"], text(&it["node"])))
+        .collect()
+}
+
+/// As [`place`], after checking that a second pass over the result changes nothing.
+#[track_caller]
+pub fn settle(fleet: &str, policy: &str) -> Value {
+    let desk = Desk::new().with("0.yaml", fleet).with("policy.yaml", policy);
+    let policy = if policy.contains(':') { "policy.yaml" } else { policy };
+    let [first, second] = [0, 1].map(|pass| {
+        desk.run(&format!(
+            "place {pass}.yaml --out {}.yaml --json --now {NOW} --policy {policy}",
+            pass + 1
+        ))
+        .json()
+    });
+    assert_eq!((replicas(&second["placements"]), replicas(&second["removed"])), (vec![], vec![]));
+    assert_eq!(desk.read("1.yaml"), desk.read("2.yaml"));
+    first
+}

@@ -10,6 +10,7 @@ pub fn start(plugin: &str, config_json: &str) -> Result<Started, String> {
         "binpack" => Native::<billet_plugin_binpack::Binpack>::start(config_json),
         "feedback" => Native::<billet_plugin_feedback::Feedback>::start(config_json),
         "headroom" => Native::<billet_plugin_headroom::Headroom>::start(config_json),
+        "latency" => Native::<billet_plugin_latency::Latency>::start(config_json),
         "load" => Native::<billet_plugin_load::Load>::start(config_json),
         "policy" => Native::<billet_plugin_policy::Policy>::start(config_json),
         "spread" => Native::<billet_plugin_spread::Spread>::start(config_json),

@@ -3,6 +3,7 @@ scorers:
   - {plugin: load}
   - {plugin: thermal}
   - {plugin: policy}
-  - {plugin: feedback, config: {instability: 2}}
+  - {plugin: feedback, config: {instability: 2, performance: 50}}
   - {plugin: headroom}
   - {plugin: spread, weight: 2}
+  - {plugin: latency, kinds: [lockstep]}

@@ -79,7 +79,7 @@ impl Args {
 }
 
 fn workloads_only(spec: FleetSpec) -> anyhow::Result<Vec<WorkloadSpec>> {
-    if !(spec.nodes.is_empty() && spec.allocations.is_empty() && spec.profiles.is_empty()) {
+    if spec.entries() > spec.workloads.len() {
         return Err(bad_input(
             "a server uses its own fleet, so the files may hold only workloads; to work from files alone, leave out --server and BILLET_SERVER",
         ));

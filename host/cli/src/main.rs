@@ -15,7 +15,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use remote::{backup, decision, node, policy, workload};
+use remote::{backup, decision, migration, node, policy, profile, workload};
 
 /// Places workloads on nodes through sandboxed scorers, and explains every decision
 #[derive(Parser)]
@@ -35,13 +35,23 @@ enum Command {
     /// Say why one node won, lost or was refused for a workload
     Why(why::Args),
     /// Run the placement service
-    Serve(serve::Args),
-    /// List, add, cordon and remove a server's nodes
+    Serve(Box<serve::Args>),
+    /// List, add, cordon, drain and remove a server's nodes
     #[command(subcommand)]
     Node(node::Command),
     /// Declare, scale and delete a server's workloads
     #[command(subcommand)]
     Workload(workload::Command),
+    /// List the replicas that are moving, and report on them
+    #[command(subcommand)]
+    Migration(migration::Command),
+    /// Stop a server's automatic moves and evictions, until resume
+    Pause,
+    /// Start them again
+    Resume,
+    /// Read and reset what a server has learned from outcomes
+    #[command(subcommand)]
+    Profile(profile::Command),
     /// Read one of a server's past decisions, or list them
     Decision(decision::Args),
     /// Check, compare, shadow, apply and roll back policies
@@ -65,9 +75,13 @@ fn main() -> ExitCode {
     exit::report(match command {
         Command::Place(args) => place::run(args, &shared),
         Command::Why(args) => why::run(args, &shared),
-        Command::Serve(args) => serve::run(args),
+        Command::Serve(args) => serve::run(*args),
         Command::Node(command) => node::run(command, &shared),
         Command::Workload(command) => workload::run(command, &shared),
+        Command::Migration(command) => migration::run(command, &shared),
+        Command::Pause => migration::pause(&shared),
+        Command::Resume => migration::resume(&shared),
+        Command::Profile(command) => profile::run(command, &shared),
         Command::Decision(args) => decision::run(args, &shared),
         Command::Policy(command) => policy::run(command, &shared),
         Command::Plugin(command) => plugin::run(command, &shared),

@@ -5,7 +5,8 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use billet_server::{Config, Server, StartError};
+use billet_engine::{Patience, Span};
+use billet_server::{Config, Server, StartError, Timers};
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 
@@ -47,6 +48,21 @@ pub struct Args {
     /// Decisions whose explanations are kept
     #[arg(long, env = "BILLET_KEEP_DECISIONS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
     keep_decisions: u32,
+    /// Mark a node down when it has sent no heartbeat for this long [default: never]
+    #[arg(long, env = "BILLET_HEARTBEAT_TIMEOUT", value_name = "DURATION")]
+    heartbeat_timeout: Option<Span>,
+    /// With more of the nodes silent than this, leave their replicas where they are
+    #[arg(long, env = "BILLET_MAX_SILENT", value_name = "PERCENT", default_value_t = 30, value_parser = value_parser!(u8).range(..=100))]
+    max_silent: u8,
+    /// Take a move that nobody has reported on as done after this long, or never
+    #[arg(long, env = "BILLET_MIGRATION_TIMEOUT", value_name = "DURATION", default_value = "5m")]
+    migration_timeout: Patience,
+    /// Delete a batch workload this long after its last replica has finished
+    #[arg(long, env = "BILLET_KEEP_FINISHED", value_name = "DURATION", default_value = "1h")]
+    keep_finished: Span,
+    /// How long after a placement a node's temperature shows its thermal impact
+    #[arg(long, env = "BILLET_WARM_UP", value_name = "DURATION", default_value = "2m")]
+    warm_up: Span,
     /// error, warn, info or debug; debug logs every request and plugins' own lines
     #[arg(long, env = "BILLET_LOG", value_name = "LEVEL", default_value = "info")]
     log: tracing::Level,
@@ -73,6 +89,11 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 pub fn run(args: Args) -> anyhow::Result<Status> {
     if args.watch && args.policy.is_none() {
         return Err(bad_input("--watch needs --policy FILE or DIR"));
+    }
+    if args.heartbeat_timeout.is_some_and(|it| it.ms() == 0) {
+        return Err(bad_input(
+            "--heartbeat-timeout must be more than 0; leave it out to watch no node",
+        ));
     }
     if args.store.to_string_lossy().contains("://") {
         return Err(bad_input("--store takes a folder"));
@@ -108,6 +129,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         queue: args.queue as usize,
         keep_events: args.keep_events.into(),
         keep_decisions: args.keep_decisions.into(),
+        heartbeat_timeout: args.heartbeat_timeout,
+        max_silent_percent: args.max_silent,
+        timers: Timers {
+            migration: args.migration_timeout,
+            keep_finished: args.keep_finished,
+            warm_up: args.warm_up,
+        },
     };
     let catalog = args
         .ceilings

@@ -20,6 +20,9 @@ pub struct Answer {
     pub unplaced: Vec<Unplaced>,
     pub removed: Vec<Removal>,
     pub workloads: Vec<WorkloadReport>,
+    /// The jobs that those workloads belong to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobReport>,
     pub faults: Vec<FaultReport>,
     pub warnings: Vec<String>,
 }
@@ -33,7 +36,7 @@ pub struct PolicyId {
     pub version: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Placement {
     /// Of the decision, once a server has committed it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -44,6 +47,15 @@ pub struct Placement {
     pub workload: String,
     pub replica: u32,
     pub node: String,
+    /// Why it needed a node.
+    #[serde(default)]
+    pub reason: String,
+    /// The node that it leaves, once it has started on this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from: Option<String>,
+    /// The replicas that were evicted to make room for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preempted: Vec<Removal>,
     pub total: f64,
     #[serde(default, skip_serializing_if = "Devices::is_empty")]
     pub devices: Devices,
@@ -100,7 +112,11 @@ pub enum Code {
     Pinned,
     Taint,
     Constraint,
+    /// Its anchor is not there, or what is colocated with it would not fit there.
+    Colocation,
     Insufficient,
+    /// The room is kept for a replica that has waited longer.
+    Reserved,
     Distinct,
     AntiAffinity,
     Skew,
@@ -150,8 +166,34 @@ pub struct WorkloadReport {
     pub status: Progress,
     pub needs: String,
     pub summary: String,
-    /// The node of each placed replica, in order of replica.
+    /// The node of each placed replica, in order of replica; for a lockstep workload, of name.
     pub nodes: Vec<String>,
+    /// For a lockstep workload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Group {
+    /// The sum of the members' scores.
+    pub score: f64,
+    /// In name order.
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Member {
+    pub node: String,
+    /// Its total beside the other members; 0 if it cannot run the workload.
+    pub score: f64,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct JobReport {
+    pub name: String,
+    pub status: Progress,
+    pub summary: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -160,6 +202,8 @@ pub enum Progress {
     Placed,
     Partial,
     Pending,
+    /// Every replica of a batch workload has had its final outcome.
+    Finished,
     /// It could not be placed whole, and so was not declared.
     Refused,
 }
@@ -174,40 +218,37 @@ pub struct FaultReport {
 impl Answer {
     /// Whether every workload has what it needs.
     pub fn is_whole(&self) -> bool {
-        self.workloads.iter().all(|report| report.status == Progress::Placed)
+        self.workloads.iter().all(|report| report.status.is_whole())
+    }
+}
+
+impl Progress {
+    /// Whether there is nothing left to wait for.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Placed | Self::Finished)
     }
 }
 
 impl Placement {
+    /// The reason of a replica that replaces none.
+    pub const NEW: &str = "new replica";
+
     /// A copy whose size does not grow with the fleet, for keeping.
     pub fn abridged(&self) -> Self {
-        let Self {
-            id,
-            policy,
-            workload,
-            replica,
-            node,
-            total,
-            devices,
-            feasible,
-            candidates,
-            rejected,
-            skipped,
-            verdicts: _,
-        } = self;
         Self {
-            id: id.clone(),
-            policy: policy.clone(),
-            workload: workload.clone(),
-            replica: *replica,
-            node: node.clone(),
-            total: *total,
-            devices: devices.clone(),
-            feasible: *feasible,
-            candidates: candidates.iter().take(limits::CANDIDATES_KEPT).cloned().collect(),
-            rejected: rejected.clone(),
-            skipped: skipped.clone(),
+            id: self.id.clone(),
+            policy: self.policy.clone(),
+            workload: self.workload.clone(),
+            node: self.node.clone(),
+            reason: self.reason.clone(),
+            migrating_from: self.migrating_from.clone(),
+            preempted: self.preempted.clone(),
+            devices: self.devices.clone(),
+            candidates: self.candidates.iter().take(limits::CANDIDATES_KEPT).cloned().collect(),
+            rejected: self.rejected.clone(),
+            skipped: self.skipped.clone(),
             verdicts: Vec::new(),
+            ..*self
         }
     }
 }

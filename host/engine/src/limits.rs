@@ -14,6 +14,16 @@ pub const ANY_OF_DEPTH: usize = 4;
 pub const PATTERN_BYTES: usize = 1024;
 pub const AFFINITY_WEIGHT: f64 = 1000.0;
 
+pub const LINKS: usize = 1_000_000;
+/// Anchors above one workload.
+pub const COLOCATION_DEPTH: usize = 16;
+/// Pairs of a class and a node that are remembered. Past it, the one heard of longest ago goes.
+pub const LEARNED_PAIRS: usize = 200_000;
+/// A workload or gang reserves no room while this many ahead of it do.
+pub const RESERVATIONS: usize = 8;
+/// Sets of victims that are tried on one node, in search of a smaller one than the greedy choice.
+pub const VICTIM_SETS: usize = 2000;
+
 pub const SCORERS: usize = 64;
 pub const INPUTS_PER_SCORER: usize = 128;
 /// With [`SCORE`] and [`SCORERS`], this keeps every total finite.

@@ -12,9 +12,9 @@ use crate::input::Input;
 use crate::plugin::{Plugin, Setup};
 use crate::scalar::{OneOr, one_or, parsed};
 use crate::scene::Scene;
-use crate::spec::{check_name, check_range};
+use crate::spec::{Kind, WorkloadSpec, check_name, check_range};
 use crate::wording::clipped;
-use crate::{Fleet, Quantity, Span, Timestamp, limits};
+use crate::{Fleet, Patience, Quantity, Span, Timestamp, limits};
 
 /// A policy as it is written.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +24,12 @@ pub struct PolicySpec {
     pub name: Option<String>,
     #[serde(default)]
     pub max_metric_age: MetricAges,
+    /// Whether a replica that fits nowhere may evict replicas of lower priority.
+    #[serde(default, alias = "preempt", skip_serializing_if = "std::ops::Not::not")]
+    pub preemption: bool,
+    /// How long a replica waits before room is kept for it; 5m if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserve_after: Option<Patience>,
     pub scorers: Vec<ScorerSpec>,
 }
 
@@ -46,6 +52,9 @@ pub struct ScorerSpec {
     pub on_fault: Option<OnFault>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limits: Option<LimitsSpec>,
+    /// The kinds of workload that it scores; all if left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<Kind>,
 }
 
 /// A scorer's own sandbox limits, in place of the defaults.
@@ -109,12 +118,15 @@ impl MetricAges {
 pub struct Policy {
     pub id: PolicyId,
     pub(crate) max_metric_age: MetricAges,
+    pub(crate) preemption: bool,
+    pub(crate) reserve_after: Patience,
     pub(crate) scorers: Arc<[Scorer]>,
 }
 
 pub(crate) struct Scorer {
     pub name: String,
     pub weight: f64,
+    kinds: Vec<Kind>,
     /// What an unknown score counts as; `None` refuses the node.
     pub unknown: Option<f64>,
     pub on_fault: OnFault,
@@ -194,6 +206,8 @@ impl Policy {
         Ok(Self {
             id: PolicyId { name, digest, version: None },
             max_metric_age: spec.max_metric_age.clone(),
+            preemption: spec.preemption,
+            reserve_after: spec.reserve_after.unwrap_or(Patience::After(Span::from_seconds(300))),
             scorers,
         })
     }
@@ -239,6 +253,7 @@ impl Scorer {
         Ok(Self {
             name: spec.name().to_owned(),
             weight: spec.weight,
+            kinds: spec.kinds.clone(),
             unknown,
             on_fault: spec.on_fault.unwrap_or(if guards { OnFault::Fail } else { OnFault::Skip }),
             lowest: setup.lowest,
@@ -248,6 +263,13 @@ impl Scorer {
             reason_inputs: parse(&setup.reason_inputs)?,
             plugin,
         })
+    }
+
+    /// The probe is there to have every scorer run.
+    pub fn applies_to(&self, workload: &WorkloadSpec) -> bool {
+        self.kinds.is_empty()
+            || self.kinds.contains(&workload.kind)
+            || workload.name == crate::fleet::PROBE
     }
 
     /// The number that a raw score adds to a total, before its weight.

@@ -103,6 +103,30 @@ impl<'a> Scene<'a> {
         nodes
     }
 
+    /// [`Scene::meeting`], for one node.
+    pub fn meets(&self, constraint: &Constraint, node: NodeId) -> bool {
+        let condition = match constraint {
+            Constraint::Holds(condition) => condition,
+            Constraint::AnyOf(alternatives) => {
+                return alternatives.iter().any(|all| all.iter().all(|it| self.meets(it, node)));
+            }
+            Constraint::DistinctHosts(_) | Constraint::DistinctProperty { .. } => return true,
+        };
+        let predicate = condition.predicate();
+        match condition.input() {
+            NodeInput::Text(text) => predicate.passes_text(text.of(&self.fleet.node(node).spec)),
+            NodeInput::Number(number) => {
+                let mut value = Vec::new();
+                self.numbers(number, &[node], &mut value);
+                predicate.passes_numbers(&value)
+            }
+            NodeInput::DeviceFree(resource) => {
+                predicate.passes_numbers(&self.device_free(resource, node))
+            }
+            NodeInput::Set(key) => predicate.passes_set(self.set(key, node)),
+        }
+    }
+
     /// What a node has for a condition's attribute, such as `os is "windows"`.
     pub fn describe(&self, condition: &Condition, node: NodeId) -> String {
         let value = match condition.input() {

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use crate::condition::{Operand, Operator};
 use crate::policy::{MetricAges, Unknown};
 use crate::spec::SampledAt;
-use crate::{Explain, Quantity, Span, Timestamp};
+use crate::{Explain, Patience, Quantity, Span, Timestamp};
 
 macro_rules! schemas {
     ($($type:ident($generator:pat_param) => $schema:tt)*) => {$(
@@ -38,6 +38,7 @@ schemas! {
     }
     Timestamp(_) => {"type": "string", "format": "date-time"}
     Span(_) => {"description": "Such as 90s, 5m or 1h30m; a number is seconds", "type": ["string", "number"], "minimum": 0}
+    Patience(_) => {"description": "A duration, or never", "type": ["string", "number"], "minimum": 0}
     Explain(_) => {
         "description": "How many candidates to show for each replica; 5 by default",
         "anyOf": [{"type": "integer", "minimum": 0}, {"const": "all"}],

@@ -23,6 +23,16 @@ impl Timestamp {
     pub fn unix_ms(self) -> i64 {
         self.unix_ms
     }
+
+    /// 0 if `earlier` is in fact later.
+    pub fn since(self, earlier: Self) -> Span {
+        Span { ms: (self.unix_ms - earlier.unix_ms).max(0) }
+    }
+
+    /// Time reaches scores in steps, so that equal requests get equal inputs for a while.
+    pub(crate) fn minute(self) -> i64 {
+        self.unix_ms.div_euclid(60_000)
+    }
 }
 
 impl FromStr for Timestamp {
@@ -108,6 +118,51 @@ impl fmt::Display for Span {
     }
 }
 
+/// How long to wait before acting, if ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    After(Span),
+    Never,
+}
+
+impl Patience {
+    /// When a wait that began at `since` is over.
+    pub fn ends(self, since: Timestamp) -> Option<Timestamp> {
+        match self {
+            Self::After(span) => Some(since + span),
+            Self::Never => None,
+        }
+    }
+}
+
+impl FromStr for Patience {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text {
+            "never" => Ok(Self::Never),
+            _ => text.parse().map(Self::After).map_err(|cause| format!("{cause}, or never")),
+        }
+    }
+}
+
+impl fmt::Display for Patience {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::After(span) => span.fmt(f),
+            Self::Never => f.write_str("never"),
+        }
+    }
+}
+
+impl std::ops::Add<Span> for Timestamp {
+    type Output = Self;
+
+    fn add(self, span: Span) -> Self {
+        Self::from_unix_ms(self.unix_ms + span.ms)
+    }
+}
+
 macro_rules! written_as_text {
     ($($type:ty),*) => {$(
         impl Serialize for $type {
@@ -124,7 +179,7 @@ macro_rules! written_as_text {
     )*};
 }
 
-written_as_text!(Timestamp, Span);
+written_as_text!(Timestamp, Span, Patience);
 
 #[cfg(test)]
 mod tests {

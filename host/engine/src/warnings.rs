@@ -155,14 +155,14 @@ fn about_workload(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<String> {
 
 /// Nodes that a system workload belongs on, but that had no room for it.
 pub(crate) fn about_system(workload: &Workload, last: &Unplaced) -> Option<String> {
-    let name = &workload.spec.name;
+    let (name, kind) = (&workload.spec.name, workload.spec.kind.name());
     if workload.replicas.is_empty() {
-        return Some(format!("system workload {name:?} runs nowhere: {}", last.reason));
+        return Some(format!("{kind} workload {name:?} runs nowhere: {}", last.reason));
     }
     let full = last.rejected.iter().filter(|it| it.code == Code::Insufficient);
     let count: usize = full.clone().map(|it| it.count).sum();
     let nodes = some_of(full.flat_map(|it| &it.nodes).take(5), count);
-    (count > 0).then(|| format!("system workload {name:?} does not fit on {nodes}"))
+    (count > 0).then(|| format!("{kind} workload {name:?} does not fit on {nodes}"))
 }
 
 impl Fleet {

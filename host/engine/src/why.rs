@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::answer::{Candidate, FaultReport, PolicyId, Refusal, Removal};
 use crate::decision::{Decision, Panel};
 use crate::fleet::NodeId;
-use crate::spec::{Kind, WorkloadSpec};
+use crate::spec::WorkloadSpec;
 use crate::{ChangeError, Explain, Placer, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,10 +75,7 @@ impl Placer<'_> {
         let spec = self.fleet.require_workload(workload)?.spec.clone();
         let node = self.fleet.require_node(node)?;
         let mut placer = self.explaining(Explain::Best(0));
-        let workloads = placer.specs(beside.into_iter().chain([workload]));
-        for earlier in placer.line_up(workloads).iter().take_while(|it| it.name != workload) {
-            placer.fill(earlier);
-        }
+        placer.run_up_to(beside, workload);
         placer.turn_to(&spec);
         placer.panel().faults.clear();
 
@@ -87,7 +84,7 @@ impl Placer<'_> {
         let existing = match replica {
             Some(replica) => placed.position(replica).ok().map(|at| &placed.replicas[at]),
             None if placed.missing() == Some(0) => here.or(placed.replicas.first()),
-            None if spec.kind == Kind::System => here,
+            None if spec.follows_nodes() => here,
             None => None,
         };
         let why = match existing.copied() {
@@ -135,7 +132,7 @@ impl Placer<'_> {
                 // With no winner the fleet stays as it is, so this is every later replica's decision too.
                 let settled = match wanted {
                     Some(wanted) => wanted == replica || winner.is_none(),
-                    None => winner == Some(node) || takes_every_node(decision),
+                    None => winner == Some(node) || decision.request.takes_every_node(),
                 };
                 if settled || (found.is_none() && wanted.is_none()) {
                     found = Some(Why::of(decision, panel, node, wanted.unwrap_or(replica)));
@@ -153,16 +150,12 @@ impl Placer<'_> {
     }
 }
 
-fn takes_every_node(decision: &Decision) -> bool {
-    decision.request.workload.kind == Kind::System && !decision.request.filters.couple_nodes()
-}
-
 impl Why {
     fn of(decision: &Decision, panel: &mut Panel, node: NodeId, replica: u32) -> Self {
         let ranking = decision.best(usize::MAX);
         let place = ranking.iter().position(|&row| decision.candidates[row] == node);
         let refusals = decision.refusals(&[node], panel).concat();
-        let alone = takes_every_node(decision);
+        let alone = decision.request.takes_every_node();
         let outcome = match place {
             Some(place) if place == 0 || alone => Standing::Won,
             Some(_) => Standing::Lost,

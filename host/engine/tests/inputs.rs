@@ -55,10 +55,12 @@ fn two_nodes() -> Fleet {
              "taints": [{"key": "slow", "effect": "PreferNoSchedule"}]},
             {"name": "gone", "status": "down", "metrics": {"temp": 99}},
         ],
+        "links": [{"between": ["zone=z1", "b"], "rtt_ms": 2.5}],
         "profiles": [{"workload": "web", "thermal": 5}, {"workload": "web", "node": "b", "instability": 7, "performance": 2}],
         "workloads": [
-            {"name": "web", "requests": {"cpu": "1500m", "gpu": 0.25}},
+            {"name": "web", "gang": "g", "requests": {"cpu": "750m", "gpu": 0.25}, "shared": {"name": "m", "requests": {"cpu": "750m"}}},
             {"name": "new", "class": "web", "job": "shop", "kind": "batch", "priority": 7, "duration": "2h",
+             "gang": "g", "shared": {"name": "m", "requests": {"cpu": 1}},
              "requests": {"cpu": 1, "gpu": 0.5}, "labels": {"team": "red"}, "wants": {"images": ["web", "cache"]},
              "affinities": [{"attribute": "zone", "value": "z1", "weight": 20}], "spread": [{"attribute": "zone"}]},
         ],
@@ -88,7 +90,7 @@ fn every_input_holds_what_the_reference_says() {
         ("node.matches.node.device_free.gpu < 1", numbers(1.0, 0.0)),
         ("node.metric.temp", numbers(60.0, 40.0)),
         ("node.metric.old", numbers(nan, nan)),
-        ("node.cpu_since.temp", numbers(1.5, 0.0)),
+        ("node.cpu_since.temp", numbers(0.75, 0.0)),
         ("node.physical.cpu", numbers(10.0, 4.0)),
         ("node.capacity.cpu", numbers(16.0, 4.0)),
         ("node.used.cpu", numbers(1.5, 0.0)),
@@ -116,6 +118,12 @@ fn every_input_holds_what_the_reference_says() {
         ("pair.profile.instability", numbers(0.0, 7.0)),
         ("pair.profile.performance", numbers(1.0, 2.0)),
         ("pair.profile.scope", texts(&["class", "pair"], [0, 1])),
+        ("pair.profile.samples", numbers(0.0, 0.0)),
+        ("pair.shared.cpu", numbers(0.25, 1.0)),
+        ("pair.peers", numbers(1.0, 1.0)),
+        ("pair.peers_unlinked", numbers(0.0, 0.0)),
+        ("pair.rtt_mean_ms", numbers(0.0, 2.5)),
+        ("pair.rtt_max_ms", numbers(0.0, 2.5)),
         ("pair.cached.images", numbers(0.5, 0.0)),
         ("pair.device_free_after.gpu", number_lists(&[1.0, 0.25], &[0.5])),
         ("fleet.now", number(1_767_607_200.0)),
@@ -169,7 +177,7 @@ fn jobs_that_came_and_went_between_samples_leave_no_phantom_load() {
             AllocationSpec { workload, node, placed_at: Some(now()), ..AllocationSpec::default() };
         fleet.apply(Change::Allocate(allocation), now()).unwrap();
     }
-    assert_eq!(sent(&fleet, &["node.cpu_since.temp"]), [Column::Numbers(vec![1.5, 1.0])]);
+    assert_eq!(sent(&fleet, &["node.cpu_since.temp"]), [Column::Numbers(vec![0.75, 1.0])]);
     (0..100)
         .for_each(|job| fleet.apply(Change::RemoveWorkload(format!("job-{job}")), now()).unwrap());
     assert_eq!(sent(&fleet, &["node.cpu_since.temp", "node.used.cpu"]), before);

@@ -57,6 +57,10 @@ impl<'a> Document<'a> {
         self.root.read().map_err(|problem| problem.in_file(&self.file))
     }
 
+    pub fn has(&self, field: &str) -> bool {
+        entries(&self.root).is_some_and(|entries| entries.iter().any(|entry| entry.key == field))
+    }
+
     /// The line of each item of a list at the top.
     pub fn lines_of(&self, field: &str) -> Vec<u32> {
         self.root.lines_of(field).collect()

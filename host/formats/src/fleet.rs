@@ -1,9 +1,10 @@
 //! Merges fleet files of any format.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use billet_engine::spec::FleetSpec;
-use billet_engine::{Fleet, Item, SpecError, Timestamp};
+use billet_engine::{Fleet, Item, Section, SpecError, Timestamp};
 
 use crate::error::Problem;
 use crate::table::{self, Sheet};
@@ -13,22 +14,15 @@ use crate::{ReadError, Source, tree};
 #[derive(Default)]
 pub(crate) struct Part {
     pub spec: FleetSpec,
-    pub node_lines: Vec<u32>,
-    pub profile_lines: Vec<u32>,
-    pub workload_lines: Vec<u32>,
-    pub allocation_lines: Vec<u32>,
+    /// In the order of each section's entries.
+    pub lines: Vec<(Section, u32)>,
     pub warnings: Vec<Problem>,
 }
 
 type Origin = (Arc<str>, u32);
 
 #[derive(Default)]
-struct Origins {
-    nodes: Vec<Origin>,
-    profiles: Vec<Origin>,
-    workloads: Vec<Origin>,
-    allocations: Vec<Origin>,
-}
+struct Origins(BTreeMap<Section, Vec<Origin>>);
 
 /// Collects files, and remembers where each entry came from.
 #[derive(Default)]
@@ -42,15 +36,10 @@ impl FleetReader {
     pub fn add(&mut self, source: &Source) -> Result<(), ReadError> {
         let file = &source.name;
         for part in parts(source).map_err(|problem| problem.in_file(file))? {
-            let origins = |lines: Vec<u32>| lines.into_iter().map(|line| (file.clone(), line));
-            self.spec.nodes.extend(part.spec.nodes);
-            self.origins.nodes.extend(origins(part.node_lines));
-            self.spec.profiles.extend(part.spec.profiles);
-            self.origins.profiles.extend(origins(part.profile_lines));
-            self.spec.workloads.extend(part.spec.workloads);
-            self.origins.workloads.extend(origins(part.workload_lines));
-            self.spec.allocations.extend(part.spec.allocations);
-            self.origins.allocations.extend(origins(part.allocation_lines));
+            self.spec.extend(part.spec);
+            for (section, line) in part.lines {
+                self.origins.0.entry(section).or_default().push((file.clone(), line));
+            }
             self.warnings
                 .extend(part.warnings.into_iter().map(|warning| warning.in_file(file).to_string()));
         }
@@ -65,19 +54,15 @@ impl FleetReader {
 
     /// The fleet, and what was guessed at in reading it.
     pub fn finish(self, now: Timestamp) -> Result<(Fleet, Vec<String>), ReadError> {
-        let fleet = Fleet::load(self.spec, now).map_err(|error| self.origins.locate(&error))?;
+        let fleet =
+            Fleet::load_checked(self.spec, now).map_err(|error| self.origins.locate(&error))?;
         Ok((fleet, self.warnings))
     }
 }
 
 impl Origins {
-    fn of(&self, item: Item) -> &Origin {
-        match item {
-            Item::Node(index) => &self.nodes[index],
-            Item::Profile(index) => &self.profiles[index],
-            Item::Workload(index) => &self.workloads[index],
-            Item::Allocation(index) => &self.allocations[index],
-        }
+    fn of(&self, Item(section, index): Item) -> &Origin {
+        &self.0[&section][index]
     }
 
     fn locate(&self, error: &SpecError) -> ReadError {
@@ -126,12 +111,8 @@ fn document(root: &tree::Node) -> Result<Part, Problem> {
             "this is a policy, not a fleet; pass it with --policy",
         ));
     }
-    Ok(Part {
-        spec: root.read()?,
-        node_lines: root.lines_of("nodes").collect(),
-        profile_lines: root.lines_of("profiles").collect(),
-        workload_lines: root.lines_of("workloads").collect(),
-        allocation_lines: root.lines_of("allocations").collect(),
-        warnings: Vec::new(),
-    })
+    let lines = Section::ALL
+        .into_iter()
+        .flat_map(|(section, key, _)| root.lines_of(key).map(move |line| (section, line)));
+    Ok(Part { spec: root.read()?, lines: lines.collect(), warnings: Vec::new() })
 }

@@ -129,11 +129,15 @@ impl Case {
             (self.workload.clone().unwrap_or_else(unnamed), self.fleet.clone());
         let placed =
             spec.allocations.iter().filter(|it| it.workload == workload.name).count() as u32;
-        if workload.kind != Kind::System {
+        // A group would be taken back when the pass stops after its first member.
+        if workload.kind == Kind::Lockstep && placed == 0 {
+            workload.count = Some(1);
+        }
+        if !workload.follows_nodes() {
             workload.count = workload.count.max(Some(placed + 1));
         }
         let name = workload.name.clone();
-        spec.workloads.push(WorkloadSpec { policy: None, source: None, ..workload });
+        spec.workloads.push(WorkloadSpec { policy: None, source: None, gang: None, ..workload });
         Fleet::load(spec, self.now()).map(|fleet| (fleet, name)).map_err(|error| error.to_string())
     }
 
@@ -160,6 +164,7 @@ impl Case {
             unknown: Unknown::Worst,
             on_fault: Some(OnFault::Fail),
             limits: self.limits.clone(),
+            kinds: Vec::new(),
         };
         PolicySpec { scorers: vec![scorer], ..PolicySpec::default() }
     }

@@ -75,7 +75,7 @@ impl Replay {
                 scores,
                 ..Expect::default()
             },
-            workload: Some(workload),
+            workload: Some(workload.without_history()),
             fleet: self.fleet,
         })
     }
@@ -113,6 +113,14 @@ impl Replay {
                 it.workload == workload.name && it.replica < Some(placement.replica);
             shown(&it.node)
                 && (it.placed_at < Some(*at) || (it.placed_at == Some(*at) && earlier_replica))
+        });
+        fleet
+            .allocations
+            .iter_mut()
+            .for_each(|it| (it.migrating_from, it.migrating_from_devices) = Default::default());
+        fleet.links.retain(|it| it.between.iter().all(|end| end.contains('=') || shown(end)));
+        fleet.experience.retain(|it| {
+            shown(&it.node) && it.workload.as_deref().is_none_or(|it| it == workload.class())
         });
         let resident: BTreeSet<&String> = fleet.allocations.iter().map(|it| &it.workload).collect();
         fleet.workloads.retain(|it| resident.contains(&it.name));

@@ -1,6 +1,8 @@
 use billet_store::Store;
 use tokio::sync::watch;
 
+use crate::Timers;
+use crate::heartbeats::Heartbeats;
 use crate::http::{Access, Lanes};
 use crate::metrics::Metrics;
 use crate::policies::Policies;
@@ -16,6 +18,8 @@ pub struct App {
     pub access: Access,
     pub lanes: Lanes,
     pub metrics: Metrics,
+    pub heartbeats: Heartbeats,
+    pub timers: Timers,
     /// Turns true when shutdown begins, which ends streams and waits.
     pub stopping: watch::Sender<bool>,
 }

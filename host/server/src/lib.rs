@@ -7,6 +7,7 @@
 
 mod api;
 mod app;
+mod heartbeats;
 mod housekeeping;
 mod http;
 mod limits;
@@ -20,6 +21,8 @@ mod writer;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+
+use billet_engine::{Patience, Span};
 
 pub use http::crypto_provider;
 pub use start::{Server, StartError};
@@ -40,6 +43,21 @@ pub struct Config {
     pub queue: usize,
     pub keep_events: u64,
     pub keep_decisions: u64,
+    /// A node that sends no heartbeat for this long is marked down.
+    pub heartbeat_timeout: Option<Span>,
+    /// With more of the nodes silent than this, their replicas are left where they are.
+    pub max_silent_percent: u8,
+    pub timers: Timers,
+}
+
+#[derive(Clone, Copy)]
+pub struct Timers {
+    /// Until a migration that nobody has reported on is ended.
+    pub migration: Patience,
+    /// Until a batch workload that has finished is deleted.
+    pub keep_finished: Span,
+    /// From a placement to the temperature that shows its impact.
+    pub warm_up: Span,
 }
 
 /// A panic in one request must not take the lock, and so the server, with it.

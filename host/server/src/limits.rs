@@ -28,6 +28,7 @@ pub const WORKLOADS_PER_REQUEST: usize = 10_000;
 pub const REPLICAS_PER_REQUEST: usize = 100_000;
 /// Replicas times candidates shown.
 pub const EXPLAINED_PER_REQUEST: usize = 250_000;
+pub const OUTCOMES_PER_REQUEST: usize = 1000;
 pub const MIRRORED_PER_SOURCE: usize = 200_000;
 pub const PAGE: usize = 10_000;
 pub const DEFAULT_PAGE: usize = 1000;

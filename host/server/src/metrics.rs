@@ -53,18 +53,22 @@ const SCORER_COUNTERS: [(&str, &str); 5] = [
     ("scorer_vetoes", "Nodes that a scorer has vetoed"),
     ("scorer_unknowns", "Nodes that a scorer could not judge"),
 ];
-const GAUGES: [(&str, &str); 4] = [
+const GAUGES: [(&str, &str); 8] = [
     ("revision", "The last revision committed"),
     ("nodes", "Nodes in the fleet"),
     ("workloads", "Workloads declared or mirrored"),
     ("pending_replicas", "Replicas that wait for room"),
+    ("migrating_replicas", "Replicas that are moving"),
+    ("silent_nodes", "Nodes that are down for missing heartbeats"),
+    ("holding_off", "1 while the replicas on silent nodes are left alone"),
+    ("paused", "1 while automatic moves and evictions are paused"),
 ];
 
 pub struct Metrics {
     registry: Registry,
     requests: Timings<RouteLabels>,
     commits: Histogram,
-    gauges: [Gauge; 4],
+    gauges: [Gauge; 8],
     policy_versions: Family<[(&'static str, String); 1], Gauge>,
     suspended: Family<ScorerLabels, Gauge>,
     scorer_seconds: Timings<ScorerLabels>,
@@ -156,12 +160,15 @@ impl Metrics {
 
     pub fn scrape(&self, app: &App) -> Result<String, std::fmt::Error> {
         let (state, _one_at_a_time) = (app.published.current(), lock(&self.scorers));
-        let pending = state.wanting.iter().map(|name| state.fleet.missing(name)).sum();
         let values = [
             state.revision as usize,
             state.fleet.node_count(),
             state.fleet.workload_count(),
-            pending,
+            state.fleet.pending_replicas(),
+            state.fleet.migrations().count(),
+            state.silenced.len(),
+            app.heartbeats.is_holding_off().into(),
+            state.paused.into(),
         ];
         self.gauges.iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
         self.policy_versions.clear();

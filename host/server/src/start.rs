@@ -10,6 +10,7 @@ use billet_store::{Retention, Sqlite};
 use tokio_rustls::TlsAcceptor;
 
 use crate::app::App;
+use crate::heartbeats::Heartbeats;
 use crate::housekeeping::{Housekeeping, save_telemetry};
 use crate::http::{self, Access, Lanes};
 use crate::metrics::Metrics;
@@ -107,6 +108,11 @@ impl Server {
             access,
             lanes: Lanes::new(config.queue),
             metrics: Metrics::new(),
+            heartbeats: Heartbeats::new(
+                config.heartbeat_timeout.map(|it| it.duration()),
+                config.max_silent_percent,
+            ),
+            timers: config.timers,
             stopping: tokio::sync::watch::Sender::new(false),
         });
         resume(&app)?;
@@ -216,5 +222,9 @@ fn seed(app: &App, fleet: FleetSpec) -> Result<(), Problem> {
         );
         return Ok(());
     }
-    app.writer.write(Urgency::InTurn, "billet", move |txn| api::import(txn, &fleet)).map(drop)
+    app.writer
+        .write(Urgency::InTurn, "billet", move |txn| {
+            api::import(txn, &fleet).and_then(|()| writer::tend(txn, true))
+        })
+        .map(drop)
 }

@@ -1,4 +1,4 @@
-//! Scores the record of this class of workload on the node, else of the class, else 0.
+//! Scores the record of this class of workload on the node, as far as there is one.
 
 use billet_sdk::{Node, Number, Scorer, Setup, Text, rounded};
 
@@ -31,6 +31,7 @@ pub struct Feedback {
     instability: Number,
     performance: Number,
     scope: Text,
+    samples: Number,
 }
 
 impl Config {
@@ -57,6 +58,7 @@ impl Scorer for Feedback {
             instability: setup.number("pair.profile.instability"),
             performance: setup.number("pair.profile.performance"),
             scope: setup.for_reasons(|setup| setup.text("pair.profile.scope")),
+            samples: setup.for_reasons(|setup| setup.number("pair.profile.samples")),
         })
     }
 
@@ -71,11 +73,19 @@ impl Scorer for Feedback {
         let scope = match node.text(self.scope) {
             None => return "no profile yet".to_owned(),
             Some("pair") => "on this node",
+            Some("node") => "of this node",
             Some(_) => "as a class",
         };
         let (thermal, instability) = (rounded(node[self.thermal]), rounded(node[self.instability]));
         let performance = (node[self.performance] * 100.0).round() / 100.0;
-        format!("{scope}: thermal {thermal}, instability {instability}, performance {performance}")
+        let source = match rounded(node[self.samples]) {
+            0.0 => "no samples".to_owned(),
+            1.0 => "1 sample".to_owned(),
+            samples => format!("{samples} samples"),
+        };
+        format!(
+            "{scope}: thermal {thermal}, instability {instability}, performance {performance} ({source})"
+        )
     }
 }
 

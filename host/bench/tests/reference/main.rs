@@ -54,6 +54,7 @@ fn winners_totals_and_rankings_are_the_references() {
     for seed in 0..500 {
         let mut world = World::new(seed);
         let answer = place(&mut fleet(&world), &sandboxed(&world));
+        world.lose(&answer.removed);
         let (expected, unplaced) = plain::place(&mut world);
         assert_eq!(answer.faults, [], "seed {seed}");
         for (got, want) in answer.placements.iter().zip(&expected) {
@@ -92,6 +93,7 @@ fn nothing_is_overbooked_and_every_explanation_adds_up() {
     for seed in 1000..1300 {
         let mut world = World::new(seed);
         let answer = place(&mut fleet(&world), &sandboxed(&world));
+        world.lose(&answer.removed);
         for placement in &answer.placements {
             for candidate in &placement.candidates {
                 assert_eq!(

@@ -11,6 +11,17 @@ pub struct Decided {
 
 /// Returns what was placed and how many replicas were not. The world gains the allocations.
 pub fn place(world: &mut World) -> (Vec<Decided>, usize) {
+    let mut all = Vec::new();
+    // One workload's replicas can lift what refused another's.
+    loop {
+        match round(world) {
+            (decided, unplaced) if decided.is_empty() => return (all, unplaced),
+            (decided, _) => all.extend(decided),
+        }
+    }
+}
+
+fn round(world: &mut World) -> (Vec<Decided>, usize) {
     let mut order = world.workloads.clone();
     order.sort_by_key(|workload| (-workload.priority, workload.name.clone()));
     let (mut decided, mut unplaced) = (Vec::new(), 0);

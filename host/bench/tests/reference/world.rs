@@ -182,6 +182,9 @@ impl World {
             for replica in (0..existing as u32).map(|index| index * 2) {
                 let (node, age_s) =
                     (nodes[rng.usize(..size)].name.clone(), pick(rng, &[30, 60, 1000]));
+                if nodes.iter().any(|it| it.name == node && it.status == "draining") {
+                    continue;
+                }
                 allocations.push(Allocation {
                     workload: workload.name.clone(),
                     replica,
@@ -216,6 +219,13 @@ impl World {
         let (heat_limit, degrees_per_percent) =
             (rarely(rng, 2, &[61.3, 70.0]), pick(rng, &[0.0, 0.25]));
         Self { nodes, workloads, allocations, profiles, scorers, heat_limit, degrees_per_percent }
+    }
+
+    /// The reference covers placing. What may be removed is for the test of upkeep to judge.
+    pub fn lose(&mut self, removed: &[billet_engine::answer::Removal]) {
+        self.allocations.retain(|it| {
+            !removed.iter().any(|gone| (&gone.workload, gone.replica) == (&it.workload, it.replica))
+        });
     }
 
     pub fn shuffled(&self, seed: u64) -> Self {

@@ -93,11 +93,25 @@ impl Client {
 
     /// Every page of a collection, as one reply whose list is under `field`.
     pub fn list(&self, path: &str, field: &str) -> anyhow::Result<Value> {
-        let mut all: Value = self.get(path).send()?;
+        self.list_where(path, field, &[])
+    }
+
+    pub fn list_where(
+        &self,
+        path: &str,
+        field: &str,
+        filters: &[(&str, Option<String>)],
+    ) -> anyhow::Result<Value> {
+        let get = || {
+            filters
+                .iter()
+                .fold(self.get(path), |call, (name, value)| call.query(name, value.as_ref()))
+        };
+        let mut all: Value = get().send()?;
         while let Some(Value::String(next)) =
             all.as_object_mut().and_then(|reply| reply.remove("next"))
         {
-            let mut page: Value = self.get(path).query("after", Some(next)).send()?;
+            let mut page: Value = get().query("after", Some(next)).send()?;
             let lists = all[field].as_array_mut().zip(page[field].as_array_mut());
             lists.into_iter().for_each(|(all, page)| all.append(page));
             all["next"] = page["next"].take();

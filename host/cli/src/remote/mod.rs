@@ -3,10 +3,12 @@
 pub mod backup;
 mod client;
 pub mod decision;
+pub mod migration;
 pub mod node;
 pub mod plugin;
 pub mod policy;
 mod policy_reports;
+pub mod profile;
 mod uploads;
 pub mod workload;
 

@@ -16,7 +16,7 @@ pub enum Command {
     List,
     /// Print one node as JSON
     Get { name: String },
-    /// Add or update the nodes in fleet files. Cordons and statuses are kept unless the files set them
+    /// Add or update the nodes and links in fleet files. Cordons and statuses are kept unless the files set them
     Add {
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
@@ -25,6 +25,12 @@ pub enum Command {
     Cordon { name: String },
     /// Let a node take new replicas again
     Uncordon { name: String },
+    /// Move a node's replicas elsewhere, each starting before the old one stops
+    Drain { name: String },
+    /// Mark a node as down. Its replicas are replaced after their replace_after
+    Down { name: String },
+    /// Mark a node as ready, which ends a drain
+    Ready { name: String },
     /// Remove a node
     Remove {
         name: String,
@@ -36,11 +42,8 @@ pub enum Command {
 
 pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     let client = shared.client()?;
-    let set_eligible = |name: &str, eligible: bool, state: &str| {
-        let reply = client
-            .call(Method::PATCH, "/v1/nodes")
-            .item(name)
-            .json(&json!({"eligible": eligible}))?;
+    let patch = |name: &str, patch: Value, state: &str| {
+        let reply = client.call(Method::PATCH, "/v1/nodes").item(name).json(&patch)?;
         shared.say(&reply, &format!("{name} is {state}."))
     };
     match command {
@@ -76,10 +79,13 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             if spec.nodes.is_empty() {
                 return Err(bad_input("the files hold no nodes"));
             }
-            if spec.workloads.len() + spec.allocations.len() + spec.profiles.len() > 0 {
-                output::warning("only the files' nodes are sent");
+            if spec.entries() > spec.nodes.len() + spec.links.len() {
+                output::warning("only the files' nodes and links are sent");
             }
             let reply: Value = client.post("/v1/nodes").json(&json!({"nodes": spec.nodes}))?;
+            if !spec.links.is_empty() {
+                client.post("/v1/links").json::<Value>(&json!({"links": spec.links}))?;
+            }
             let undated =
                 spec.nodes.iter().any(|node| !node.metrics.is_empty() && node.metrics_at.is_none());
             if undated && reply["added"] != spec.nodes.len() {
@@ -95,8 +101,15 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 ),
             )
         }
-        Command::Cordon { name } => set_eligible(&name, false, "cordoned; its replicas stay"),
-        Command::Uncordon { name } => set_eligible(&name, true, "uncordoned"),
+        Command::Cordon { name } => {
+            patch(&name, json!({"eligible": false}), "cordoned; its replicas stay")
+        }
+        Command::Uncordon { name } => patch(&name, json!({"eligible": true}), "uncordoned"),
+        Command::Drain { name } => {
+            patch(&name, json!({"status": "draining"}), "draining; see billet migration list")
+        }
+        Command::Down { name } => patch(&name, json!({"status": "down"}), "down"),
+        Command::Ready { name } => patch(&name, json!({"status": "ready"}), "ready"),
         Command::Remove { name, force } => {
             let reply: Value =
                 client.call(Method::DELETE, "/v1/nodes").item(&name).flag("force", force).send()?;

@@ -88,7 +88,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             if spec.workloads.is_empty() {
                 return Err(bad_input("the files hold no workloads"));
             }
-            if spec.nodes.len() + spec.allocations.len() + spec.profiles.len() > 0 {
+            if spec.entries() > spec.workloads.len() {
                 output::warning("only the files' workloads are sent");
             }
             placing.send(

@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use billet_engine::answer::{Answer, Candidate, Placement, Progress, Rejection, Unplaced, Verdict};
+use billet_engine::answer::{
+    Answer, Candidate, Group, Placement, Progress, Rejection, Unplaced, Verdict,
+};
 use billet_engine::wording::{counted, some_of};
 
 use super::table::{Align, Table};
@@ -23,6 +25,9 @@ pub fn decisions(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     for replicas in answer.unplaced.chunk_by(|a, b| a.workload == b.workload) {
         unplaced(out, replicas)?;
     }
+    for report in &answer.workloads {
+        report.group.iter().try_for_each(|it| group(out, &report.name, it))?;
+    }
     for report in answer.workloads.iter().filter(|it| it.status == Progress::Refused) {
         writeln!(
             out,
@@ -31,6 +36,27 @@ pub fn decisions(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         )?;
     }
     summary::headline(out, answer)
+}
+
+fn group(out: &mut dyn Write, name: &str, group: &Group) -> io::Result<()> {
+    if group.members.is_empty() {
+        return Ok(());
+    }
+    let members = counted(group.members.len(), "member");
+    writeln!(
+        out,
+        "{BOLD}{}{BOLD:#} has {members}, and scores {}",
+        plain(name),
+        fixed(group.score, 1)
+    )?;
+    let mut table = Table::new(&[Align::Left, Align::Right, Align::Left]);
+    for member in &group.members {
+        table.row(
+            Style::new(),
+            [member.node.clone(), fixed(member.score, 1), member.reason.clone()],
+        );
+    }
+    table.write(out, 2).and_then(|()| writeln!(out))
 }
 
 pub fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
@@ -50,6 +76,14 @@ pub fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
         plain(&devices.collect::<String>()),
         plain(&notes.join(", ")),
     )?;
+    if placement.reason != Placement::NEW && !placement.reason.is_empty() {
+        writeln!(out, "  {}", plain(&placement.reason))?;
+    }
+    if !placement.preempted.is_empty() {
+        let victims =
+            placement.preempted.iter().take(10).map(|it| format!("{}/{}", it.workload, it.replica));
+        writeln!(out, "  preempts {}", plain(&some_of(victims, placement.preempted.len())))?;
+    }
     if let Some(winner) = placement.candidates.first() {
         scores(out, winner, &placement.candidates, 2)?;
         let mut reasons = Table::new(&[Align::Left]);
@@ -126,7 +160,7 @@ fn scores(
 fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {
     let first = &replicas[0];
     let numbers = some_of(replicas.iter().take(5).map(|it| it.replica), replicas.len());
-    let cause = if first.rejected.is_empty() || first.failed_by.is_some() {
+    let cause = if first.rejected.is_empty() || !first.reason.starts_with("no node fits") {
         &first.reason
     } else {
         "no node fits"

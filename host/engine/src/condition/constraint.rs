@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Grouping, Operand, Operator};
+use crate::fleet::Figure;
+use crate::input::{NodeInput, NodeNumber};
 use crate::limits;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +33,21 @@ impl Constraint {
             Self::AnyOf(alternatives) => alternatives.iter().flatten().map(Self::size).sum(),
             _ => 1,
         }
+    }
+
+    /// Whether it rests on what a node is declared to be. Metrics and free room come and go, and
+    /// must not make replicas flap.
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.conditions().iter().all(|it| {
+            matches!(
+                it.input(),
+                NodeInput::Text(_)
+                    | NodeInput::Set(_)
+                    | NodeInput::Number(NodeNumber::Figure(
+                        Figure::Physical(_) | Figure::Capacity(_)
+                    ))
+            )
+        })
     }
 
     fn depth(&self) -> usize {

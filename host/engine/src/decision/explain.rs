@@ -75,6 +75,12 @@ impl Decision<'_> {
     /// For each of `nodes`, everything that stands against it; nothing if it is feasible.
     pub fn refusals(&self, nodes: &[NodeId], panel: &mut Panel) -> Vec<Vec<Refusal>> {
         let mut refusals = self.request.filters.refusals(self.scene, nodes);
+        // A filter that gave way still lists the nodes that it would have refused.
+        let passed = nodes
+            .iter()
+            .zip(&mut refusals)
+            .filter(|(node, _)| self.candidates.binary_search(node).is_ok());
+        passed.for_each(|(_, list)| list.clear());
         for ballot in &self.ballots {
             let barred = nodes.iter().enumerate().filter_map(|(at, node)| {
                 let row = self.candidates.binary_search(node).ok()?;

@@ -78,7 +78,8 @@ impl<'a> Decision<'a> {
     }
 
     fn score<'policy: 'a>(&mut self, panel: &mut Panel<'policy>) {
-        for (seat, scorer) in panel.policy.scorers.iter().enumerate() {
+        let (scorers, workload) = (panel.policy.scorers.iter().enumerate(), &self.request.workload);
+        for (seat, scorer) in scorers.filter(|(_, scorer)| scorer.applies_to(workload)) {
             match panel.score(seat, self.sources(), &self.candidates) {
                 Ok(ballot) => self.ballots.push(ballot),
                 Err(_) if scorer.on_fault == OnFault::Skip => self.skipped.push(scorer),

@@ -1,9 +1,13 @@
+use std::cell::OnceCell;
 use std::sync::Arc;
 
+use crate::Fleet;
 use crate::filter::Filters;
 use crate::fleet::{NodeId, Workload};
+use crate::learning::Profiles;
+use crate::rtt::Distances;
 use crate::scene::Scene;
-use crate::spec::{ProfileSpec, WorkloadSpec};
+use crate::spec::WorkloadSpec;
 use crate::topology::{Spreading, nodes_of};
 
 /// What the decisions about one workload's replicas share. It holds while only they change the fleet.
@@ -13,8 +17,13 @@ pub(crate) struct Request {
     /// Replicas of its class, by node.
     pub replicas: Vec<u32>,
     pub spreads: Vec<Spreading>,
-    pub class_profile: Option<ProfileSpec>,
-    pub pair_profiles: Vec<(NodeId, ProfileSpec)>,
+    pub profiles: Arc<Profiles>,
+    /// Worked out only if a scorer asks.
+    distances: OnceCell<Distances>,
+}
+
+fn peers(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<NodeId> {
+    nodes_of(fleet.workloads().unit(workload)).collect()
 }
 
 impl Request {
@@ -22,25 +31,35 @@ impl Request {
         let (fleet, spec) = (scene.fleet, &workload.spec);
         let mut replicas = vec![0; scene.size()];
         nodes_of(fleet.workloads().selected(spec, None)).for_each(|node| replicas[node.row()] += 1);
-        let on_node =
-            |profile: &ProfileSpec| Some((fleet.node_id(profile.node.as_ref()?)?, profile.clone()));
         Self {
             workload: spec.clone(),
             filters: Filters::new(scene, workload),
             replicas,
             spreads: spec.spread.iter().map(|rule| Spreading::new(fleet, workload, rule)).collect(),
-            class_profile: fleet
-                .profiles_of(spec.class())
-                .next()
-                .filter(|it| it.node.is_none())
-                .cloned(),
-            pair_profiles: fleet.profiles_of(spec.class()).filter_map(on_node).collect(),
+            profiles: fleet.profiles_of(spec.class(), scene.now),
+            distances: OnceCell::new(),
         }
     }
 
-    pub fn placed(&mut self, node: NodeId) {
+    /// Weighs the nodes that the workload has in `fleet`, each beside the others.
+    pub fn among_members(self, fleet: &Fleet) -> Self {
+        let distances = Distances::to(fleet, &peers(fleet, &self.workload), true).into();
+        Self { distances, ..self }
+    }
+
+    /// Where no node's replica bears on another node, one decision places a whole system workload.
+    pub fn takes_every_node(&self) -> bool {
+        self.workload.follows_nodes() && !self.filters.couple_nodes()
+    }
+
+    pub fn distances(&self, fleet: &Fleet) -> &Distances {
+        self.distances.get_or_init(|| Distances::to(fleet, &peers(fleet, &self.workload), false))
+    }
+
+    pub fn placed(&mut self, fleet: &Fleet, node: NodeId) {
         self.filters.placed(node);
         self.replicas[node.row()] += 1;
         self.spreads.iter_mut().for_each(|spread| spread.placed(node));
+        self.distances.get_mut().into_iter().for_each(|it| it.add_peer(fleet, node));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Filter;
 use crate::Quantity;
 use crate::answer::Code;
-use crate::fleet::{NodeId, NodeSet, charge};
+use crate::fleet::{NodeId, NodeSet, ON_DEVICES, charge};
 use crate::quantity::MILLI;
 use crate::scene::Scene;
 use crate::spec::WorkloadSpec;
@@ -14,12 +14,22 @@ use crate::wording::counted;
 struct Fits {
     resource: String,
     request: Quantity,
+    /// A name and an amount, of which a node is charged only what it does not hold yet.
+    shared: Option<(String, Quantity)>,
 }
 
 pub(super) fn requests(workload: &WorkloadSpec) -> impl Iterator<Item = Box<dyn Filter>> {
-    workload
-        .demands()
-        .map(|(resource, request)| Box::new(Fits { resource: resource.to_owned(), request }) as _)
+    workload.resources().map(|resource| {
+        let shared = workload
+            .shared_demands()
+            .find(|it| it.1 == resource)
+            .map(|(name, _, amount)| (name.to_owned(), amount));
+        Box::new(Fits {
+            resource: resource.to_owned(),
+            request: workload.request(resource),
+            shared,
+        }) as _
+    })
 }
 
 impl Filter for Fits {
@@ -36,23 +46,39 @@ impl Filter for Fits {
     }
 
     fn refused(&self, scene: Scene) -> Arc<NodeSet> {
-        let request = self.request.milli();
-        Arc::new(NodeSet::matching(&scene.fleet.rooms(&self.resource), |&room| room < request))
+        let (request, rooms) = (self.request.milli(), scene.fleet.rooms(&self.resource));
+        let Some((name, amount)) = &self.shared else {
+            return Arc::new(NodeSet::matching(&rooms, |&room| room < request));
+        };
+        let held = scene.fleet.shares(name, &self.resource);
+        let lacks = |&row: &usize| {
+            held[row] == ON_DEVICES
+                || rooms[row] < request.saturating_add(amount.milli().saturating_sub(held[row]))
+        };
+        Arc::new(NodeSet::of(rooms.len(), (0..rooms.len()).filter(lacks).map(NodeId::at)))
     }
 
     fn detail(&self, scene: Scene, node: NodeId) -> String {
-        let Self { resource, request } = self;
+        let resource = &self.resource;
+        let account = scene.fleet.node(node).ledger.account(resource);
+        if self.shared.is_some() && account.is_some_and(|it| it.has_devices()) {
+            return format!("{resource} is a device there, which a shared request cannot take");
+        }
+        let extra = self.shared.as_ref().map_or(0, |(name, amount)| {
+            amount.milli().saturating_sub(account.map_or(0, |it| it.shared(name)))
+        });
+        let request = &Quantity::from_milli(u128::from(self.request.milli()) + u128::from(extra))
+            .unwrap_or(Quantity::MAX);
         let shown = |milli: u64| Quantity::readable(milli.into());
         let asked = shown(request.milli());
-        let account = scene.fleet.node(node).ledger.account(resource);
         let Some(account) = account.filter(|account| !account.physical.is_zero()) else {
             return format!("needs {asked} more {resource} (the node has none)");
         };
         let room = account.room();
         if !account.has_devices() {
             // An overbooked node must first make up what it owes.
-            let short =
-                account.used + u128::from(request.milli()) - u128::from(account.capacity.milli());
+            let short = (account.used + u128::from(request.milli()))
+                .saturating_sub(account.capacity.milli().into());
             let (short, free, capacity) =
                 (Quantity::readable(short), shown(room), shown(account.capacity.milli()));
             format!(

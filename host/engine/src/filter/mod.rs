@@ -2,15 +2,19 @@
 
 mod apart;
 mod fit;
+mod reserved;
 mod standing;
+mod together;
 
 use std::sync::Arc;
+
+pub(crate) use reserved::{Claims, need};
+pub(crate) use standing::misfit;
 
 use crate::answer::{Code, Refusal, Rejection};
 use crate::condition::Constraint;
 use crate::fleet::{NodeId, NodeSet, Workload};
 use crate::scene::Scene;
-use crate::spec::Kind;
 
 pub(crate) trait Filter {
     fn code(&self) -> Code;
@@ -23,6 +27,10 @@ pub(crate) trait Filter {
     fn placed(&mut self, _node: NodeId) {}
     /// Whether it also disqualifies a replica that is already there.
     fn evicts(&self) -> bool;
+    /// Whether it is dropped when it would leave no node.
+    fn gives_way(&self) -> bool {
+        false
+    }
     /// Whether a replica on one node can close another.
     fn couples_nodes(&self) -> bool {
         false
@@ -38,7 +46,7 @@ impl Filters {
     pub fn new(scene: Scene, workload: &Workload) -> Self {
         let spec = &workload.spec;
         let mut filters: Vec<Box<dyn Filter>> = Vec::new();
-        if spec.kind == Kind::System {
+        if spec.is_one_per_node() {
             filters.push(Box::new(apart::Distinct::hosts(scene, workload)));
         }
         filters.extend(standing::closed(scene));
@@ -61,10 +69,13 @@ impl Filters {
                 }
             }
         }
+        filters.extend(together::beside_anchor(scene, spec));
         filters.extend(fit::requests(spec));
+        filters.extend(reserved::filter(scene, spec));
         filters.extend(counting);
         filters.extend(apart::anti_affinities(scene, spec));
         filters.extend(apart::skews(scene, spec));
+        filters.extend(together::with_dependants(scene, workload));
         Self(filters)
     }
 
@@ -75,7 +86,7 @@ impl Filters {
         for filter in &self.0 {
             let mut refused = Arc::unwrap_or_clone(filter.refused(scene));
             refused.keep(&open);
-            if !refused.is_empty() {
+            if !(refused.is_empty() || (filter.gives_way() && refused.count() == open.count())) {
                 open.remove(&refused);
                 rejections.push(Rejection::new(
                     scene.fleet,
@@ -88,6 +99,34 @@ impl Filters {
         let mut candidates = Vec::with_capacity(open.count());
         candidates.extend(open.iter());
         (candidates, rejections)
+    }
+
+    /// The nodes that would pass if they had the room, leaving aside filters with the code `but`.
+    pub fn suited(&self, scene: Scene, but: Option<Code>) -> NodeSet {
+        let mut open = NodeSet::all(scene.size());
+        let of_room =
+            |code| matches!(code, Code::Insufficient | Code::Reserved) || Some(code) == but;
+        for filter in self.0.iter().filter(|it| !of_room(it.code()) && !it.gives_way()) {
+            open.remove(&filter.refused(scene));
+        }
+        open
+    }
+
+    /// Returns whether there was such a filter.
+    pub fn drop_preferences(&mut self) -> bool {
+        self.0.pop_if(|filter| filter.gives_way()).is_some()
+    }
+
+    /// Keeps the filters that a running replica must also pass.
+    pub fn keep_evicting(&mut self) {
+        self.0.retain(|filter| filter.evicts() || filter.code() == Code::Down);
+    }
+
+    pub fn confine(&mut self, nodes: NodeSet) {
+        self.0.insert(
+            0,
+            standing::listed(Code::Pinned, "not under consideration".to_owned(), nodes.inverted()),
+        );
     }
 
     /// For each of `nodes`, every filter that refuses it.

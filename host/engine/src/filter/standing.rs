@@ -1,5 +1,6 @@
 //! Filters on what a node is: its status, its taints and its attributes.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,22 +8,21 @@ use super::Filter;
 use crate::answer::Code;
 use crate::condition::Constraint;
 use crate::fleet::{NodeId, NodeSet};
-use crate::input::NodeInput;
 use crate::limits;
 use crate::scene::Scene;
-use crate::spec::{Taint, WorkloadSpec};
+use crate::spec::{Effect, Taint, WorkloadSpec};
 use crate::wording::clipped;
 
 /// Refuses nodes that are known in advance, all for one reason.
 struct Listed {
     code: Code,
-    reason: &'static str,
+    reason: Cow<'static, str>,
     nodes: Arc<NodeSet>,
 }
 
 impl Filter for Listed {
     fn evicts(&self) -> bool {
-        self.code == Code::Pinned
+        matches!(self.code, Code::Pinned | Code::Colocation)
     }
 
     fn code(&self) -> Code {
@@ -30,7 +30,7 @@ impl Filter for Listed {
     }
 
     fn reason(&self) -> String {
-        self.reason.to_owned()
+        self.reason.to_string()
     }
 
     fn refused(&self, _: Scene) -> Arc<NodeSet> {
@@ -53,7 +53,9 @@ pub(super) fn closed(scene: Scene) -> impl Iterator<Item = Box<dyn Filter>> {
         (Code::Ineligible, "not eligible", &roster.ineligible),
     ]
     .into_iter()
-    .map(|(code, reason, nodes)| Box::new(Listed { code, reason, nodes: nodes.clone() }) as _)
+    .map(|(code, reason, nodes)| {
+        Box::new(Listed { code, reason: reason.into(), nodes: nodes.clone() }) as _
+    })
 }
 
 /// The nodes that the workload's `at` allows.
@@ -63,8 +65,28 @@ pub(super) fn allowed(scene: Scene, workload: &WorkloadSpec) -> Option<NodeSet> 
 }
 
 pub(super) fn pinned(scene: Scene, workload: &WorkloadSpec) -> Option<Box<dyn Filter>> {
-    let nodes = Arc::new(allowed(scene, workload)?.inverted());
-    Some(Box::new(Listed { code: Code::Pinned, reason: "not listed in at", nodes }))
+    Some(listed(Code::Pinned, NOT_LISTED.to_owned(), allowed(scene, workload)?.inverted()))
+}
+
+const NOT_LISTED: &str = "not listed in at";
+
+pub(super) fn listed(code: Code, reason: String, refused: NodeSet) -> Box<dyn Filter> {
+    Box::new(Listed { code, reason: reason.into(), nodes: Arc::new(refused) })
+}
+
+/// Why a replica cannot stay on its node, as far as that node's own record tells. Unlike the
+/// filters, it takes no time for the other nodes.
+pub(crate) fn misfit(scene: Scene, workload: &WorkloadSpec, node: NodeId) -> Option<String> {
+    let spec = &scene.fleet.node(node).spec;
+    if let Some(at) = &workload.at {
+        return (!at.contains(&spec.name)).then(|| NOT_LISTED.to_owned());
+    }
+    let expels = |taint: &&Taint| taint.effect == Effect::NoExecute && !workload.tolerates(taint);
+    if let Some(taint) = spec.taints.iter().find(expels) {
+        return Some(format!("taint {taint} is not tolerated"));
+    }
+    let broken = workload.constraints.iter().find(|it| !scene.meets(it, node) && it.is_lasting());
+    broken.map(|constraint| Meets(constraint.clone()).detail(scene, node))
 }
 
 /// The taints of one key that the workload does not tolerate. Values such as timestamps differ
@@ -76,7 +98,7 @@ struct Tainted {
 
 impl Filter for Tainted {
     fn evicts(&self) -> bool {
-        false
+        self.taints[0].effect == Effect::NoExecute
     }
 
     fn code(&self) -> Code {
@@ -104,12 +126,13 @@ impl Filter for Tainted {
 }
 
 pub(super) fn taints(scene: Scene, workload: &WorkloadSpec) -> Vec<Box<dyn Filter>> {
-    let mut by_key = BTreeMap::<&str, (Vec<Taint>, NodeSet)>::new();
+    let mut by_key = BTreeMap::<(&str, Effect), (Vec<Taint>, NodeSet)>::new();
     for (taint, nodes) in
         scene.fleet.roster().taints.iter().filter(|(it, _)| workload.is_barred_by(it))
     {
-        let group =
-            by_key.entry(&taint.key).or_insert_with(|| (Vec::new(), NodeSet::none(scene.size())));
+        let group = by_key
+            .entry((&taint.key, taint.effect))
+            .or_insert_with(|| (Vec::new(), NodeSet::none(scene.size())));
         group.0.push(taint.clone());
         nodes.iter().for_each(|&node| group.1.insert(node));
     }
@@ -123,11 +146,7 @@ pub(super) struct Meets(pub Constraint);
 
 impl Filter for Meets {
     fn evicts(&self) -> bool {
-        // Numbers such as metrics come and go, and must not make replicas flap.
-        self.0
-            .conditions()
-            .iter()
-            .all(|it| matches!(it.input(), NodeInput::Text(_) | NodeInput::Set(_)))
+        self.0.is_lasting()
     }
 
     fn code(&self) -> Code {

@@ -6,9 +6,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::node::Resident;
-use super::{Fleet, Node, NodeId, Workload};
+use super::{Fleet, Move, MoveEnd, Node, NodeId, Workload, mark};
 use crate::answer::Removal;
-use crate::spec::{AllocationSpec, NodeSpec, ProfileSpec, WorkloadSpec};
+use crate::spec::{
+    AllocationSpec, ExperienceSpec, Finished, Kind, LinkSpec, NodeSpec, ProfileSpec, Run, Status,
+    WorkloadSpec,
+};
 use crate::wording::{counted, suggestion};
 use crate::{Timestamp, limits};
 
@@ -23,10 +26,33 @@ pub enum Change {
     PutWorkload(Arc<WorkloadSpec>),
     /// Its replicas go with it.
     RemoveWorkload(String),
+    PutLink(LinkSpec),
+    RemoveLink([String; 2]),
     PutProfile(ProfileSpec),
+    PutExperience(Box<ExperienceSpec>),
+    Learn(Run),
+    /// Drops the given and the learned profiles of a class, of a node, of the pair, or all.
+    Forget {
+        workload: Option<String>,
+        node: Option<String>,
+    },
     /// Records a replica on a node, whether or not it fits: fitting is the filters' job.
     Allocate(AllocationSpec),
+    /// A migrating replica leaves both its nodes.
     Release(Removal),
+    Move(Move),
+    EndMove(MoveEnd),
+    /// A batch replica that has been released is not to be placed again.
+    Finish {
+        workload: String,
+        replica: u32,
+        success: bool,
+    },
+    /// Replaces the room that is kept for a waiting workload: one node for each replica.
+    Reserve {
+        workload: String,
+        nodes: Vec<String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -48,15 +74,42 @@ impl From<String> for ChangeError {
 impl Fleet {
     /// Applies a change whole, or refuses it and changes nothing.
     pub fn apply(&mut self, change: Change, now: Timestamp) -> Result<(), ChangeError> {
-        match change {
-            Change::PutNode(spec) => self.put_node(*spec, now),
-            Change::RemoveNode(name) => self.remove_node(&name),
-            Change::PutWorkload(spec) => self.put_workload(spec),
-            Change::RemoveWorkload(name) => self.remove_workload(&name),
-            Change::PutProfile(profile) => self.put_profile(profile),
-            Change::Allocate(allocation) => self.allocate(allocation),
-            Change::Release(removal) => self.release(&removal.workload, removal.replica),
+        use Change as C;
+        if matches!(
+            change,
+            C::PutNode(_)
+                | C::RemoveNode(_)
+                | C::PutProfile(_)
+                | C::PutExperience(_)
+                | C::Learn(_)
+                | C::Forget { .. }
+        ) {
+            self.estimates = Arc::default();
         }
+        match change {
+            C::PutNode(spec) => self.put_node(*spec, now)?,
+            C::RemoveNode(name) => self.remove_node(&name, now)?,
+            C::PutWorkload(spec) => self.put_workload(spec, now)?,
+            C::RemoveWorkload(name) => self.remove_workload(&name, now)?,
+            C::PutLink(link) => self.put_link(&link)?,
+            C::RemoveLink([a, b]) => self.remove_link(&a, &b),
+            C::PutProfile(profile) => self.put_profile(profile)?,
+            C::PutExperience(spec) => self.put_experience(*spec)?,
+            C::Learn(run) => self.learn(&run, now)?,
+            C::Forget { workload, node } => self.forget(workload.as_deref(), node.as_deref(), now),
+            C::Allocate(allocation) => self.allocate(allocation, now)?,
+            C::Release(removal) => self.release(&removal.workload, removal.replica, now)?,
+            C::Move(start) => self.start_move(start, now)?,
+            C::EndMove(end) => self.end_move(end)?,
+            C::Finish { workload, replica, success } => {
+                self.finish(&workload, Finished { replica, success }, now)?
+            }
+            C::Reserve { workload, nodes } => {
+                self.require_workload(&workload)?;
+                self.reserve(&workload, nodes);
+            }
+        }
+        Ok(())
     }
 
     /// Takes in one sample. Telemetry is no [`Change`], since it is not logged.
@@ -89,7 +142,7 @@ impl Fleet {
         })
     }
 
-    fn edit_node<T>(&mut self, id: NodeId, edit: impl FnOnce(&mut Node) -> T) -> T {
+    pub(crate) fn edit_node<T>(&mut self, id: NodeId, edit: impl FnOnce(&mut Node) -> T) -> T {
         let node = Arc::make_mut(&mut self.nodes[id.row()]);
         let result = edit(node);
         Arc::make_mut(&mut self.columns).sync(id, node);
@@ -98,15 +151,20 @@ impl Fleet {
 
     fn put_node(&mut self, spec: NodeSpec, now: Timestamp) -> Result<(), ChangeError> {
         let mut node = Node::new(spec, now)?;
-        if let Some(id) = self.node_id(&node.spec.name) {
+        let known = self.node_id(&node.spec.name);
+        limits::at_most(self.nodes.len() + usize::from(known.is_none()), limits::NODES, "nodes")?;
+        mark(&mut self.agenda.closed, &node.spec.name, node.spec.status() != Status::Ready);
+        self.agenda.reopened = true;
+        if let Some(id) = known {
+            mark(&mut self.agenda.suspect, &node.spec.name, true);
             let old = &self.nodes[id.row()];
+            node.record = old.record.clone();
             node.readmit(old.residents().iter().cloned());
             Arc::make_mut(&mut self.columns).redeclared(&old.spec, &node.spec);
             self.edit_node(id, |old| *old = node);
             return Ok(());
         }
         let id = NodeId::at(self.nodes.len());
-        limits::at_most(id.row() + 1, limits::NODES, "nodes")?;
         let columns = Arc::make_mut(&mut self.columns);
         columns.sync(id, &node);
         columns.resized(id.row() + 1);
@@ -115,7 +173,7 @@ impl Fleet {
         Ok(())
     }
 
-    fn remove_node(&mut self, name: &str) -> Result<(), ChangeError> {
+    fn remove_node(&mut self, name: &str, now: Timestamp) -> Result<(), ChangeError> {
         let id = self.require_node(name)?;
         let held = self.node(id).residents().len();
         if held > 0 {
@@ -124,14 +182,14 @@ impl Fleet {
                 counted(held, "replica")
             )));
         }
+        self.forget(None, Some(name), now);
+        self.unlink(name);
         self.node_ids.remove(name);
-        let profiles = self.profiles.keys().filter(|(_, node)| node.as_deref() == Some(name));
-        for key in profiles.cloned().collect::<Vec<_>>() {
-            self.profiles.remove(&key);
-        }
+        mark(&mut self.agenda.closed, name, false);
+        self.agenda.reopened = true;
         // The last node moves into the gap, so that columns have no holes.
         if let Some(last) = self.nodes.pop_back().filter(|last| last.spec.name != name) {
-            for resident in last.residents() {
+            for resident in last.residents().iter().filter(|it| !it.is_leaving()) {
                 if let Some(workload) = self.workloads.get_mut(&resident.workload.name)
                     && let Ok(at) = workload.position(resident.replica)
                 {
@@ -145,7 +203,8 @@ impl Fleet {
         Ok(())
     }
 
-    fn put_workload(&mut self, spec: Arc<WorkloadSpec>) -> Result<(), ChangeError> {
+    /// History that `spec` leaves out is kept.
+    fn put_workload(&mut self, spec: Arc<WorkloadSpec>, now: Timestamp) -> Result<(), ChangeError> {
         spec.check()?;
         let old = self.workloads.get(&spec.name);
         let count = |spec: &WorkloadSpec| spec.count().unwrap_or(0) as usize;
@@ -157,22 +216,56 @@ impl Fleet {
             "workloads",
         )?;
 
+        let mut spec = Arc::unwrap_or_clone(spec);
+        let (mut history, spec) = (spec.take_history(), Arc::new(spec));
+        let (name, reservation) = (&spec.name, std::mem::take(&mut history.reservation));
         let replicas = old.map(|old| old.replicas.clone()).unwrap_or_default();
-        for &(replica, id) in &replicas {
-            self.edit_node(id, |node| {
-                let resident = node.release(&spec.name, replica);
-                node.readmit(resident.map(|it| Resident { workload: spec.clone(), ..it }));
-            });
+        match old.map(|old| &old.history) {
+            None => history.waiting_since = history.waiting_since.or(history.submitted_at),
+            Some(old) => {
+                history.submitted_at = history.submitted_at.or(old.submitted_at);
+                history.waiting_since = old.waiting_since;
+                history.finished =
+                    if spec.kind == Kind::Batch { old.finished.clone() } else { Vec::new() };
+            }
         }
-        self.workloads.insert(Workload { spec, replicas });
+        // Its rank, its gang or its rules may have held others back.
+        self.agenda.reopened |= old.is_some_and(|old| {
+            WorkloadSpec { count: spec.count, ..WorkloadSpec::clone(&old.spec) } != *spec
+                || spec.gang.is_some()
+        });
+        for &(replica, _) in &replicas {
+            let (node, source) = self.whereabouts(name, replica)?;
+            for id in [node].into_iter().chain(source) {
+                self.edit_node(id, |node| {
+                    let resident = node.release(name, replica);
+                    node.readmit(resident.map(|it| Resident { workload: spec.clone(), ..it }));
+                });
+                mark(&mut self.agenda.suspect, &self.nodes[id.row()].spec.name, true);
+            }
+        }
+        self.reserve(name, Vec::new());
+        self.workloads.insert(Workload { spec: spec.clone(), replicas, history });
+        self.reserve(name, reservation);
+        // Anchors take their rank from what depends on them.
+        self.agenda.reopened |=
+            spec.anchor().is_some() || (spec.gang().is_some() && self.workloads.has_colocation());
+        self.note_progress(name, now);
+        mark(&mut self.agenda.due, name, spec.source.is_none());
         Ok(())
     }
 
-    fn remove_workload(&mut self, name: &str) -> Result<(), ChangeError> {
-        for (replica, id) in self.require_workload(name)?.replicas.clone().into_iter().rev() {
-            self.edit_node(id, |node| node.release(name, replica));
-        }
+    fn remove_workload(&mut self, name: &str, now: Timestamp) -> Result<(), ChangeError> {
+        let workload = self.require_workload(name)?;
+        // The rest of its gang may fit without it, and ranks may change.
+        let (replicas, is_tied) =
+            (workload.replicas.clone(), workload.spec.gang().or(workload.spec.anchor()).is_some());
+        self.agenda.reopened |= is_tied;
+        replicas.into_iter().rev().try_for_each(|(replica, _)| self.release(name, replica, now))?;
+        self.reserve(name, Vec::new());
         self.workloads.remove(name);
+        self.note_progress(name, now);
+        mark(&mut self.agenda.due, name, false);
         Ok(())
     }
 
@@ -180,33 +273,6 @@ impl Fleet {
         profile.check()?;
         profile.node.as_deref().map(|node| self.require_node(node)).transpose()?;
         self.profiles.insert((profile.workload.clone(), profile.node.clone()), profile);
-        Ok(())
-    }
-
-    fn allocate(&mut self, allocation: AllocationSpec) -> Result<(), ChangeError> {
-        let AllocationSpec { workload: name, replica, node, devices, placed_at } = allocation;
-        let (workload, id) = (self.require_workload(&name)?, self.require_node(&node)?);
-        let replica = replica.or_else(|| workload.free_numbers().next()).unwrap_or_default();
-        let Err(at) = workload.position(replica) else {
-            return Err(ChangeError::Conflict(format!("replica {replica} is already placed")));
-        };
-        self.node(id).ledger.check_devices(&workload.spec, &devices)?;
-
-        let resident = Resident { workload: workload.spec.clone(), replica, devices, placed_at };
-        self.edit_node(id, |node| node.admit(resident));
-        if let Some(workload) = self.workloads.get_mut(&name) {
-            workload.replicas.insert(at, (replica, id));
-        }
-        Ok(())
-    }
-
-    fn release(&mut self, name: &str, replica: u32) -> Result<(), ChangeError> {
-        let at = self.require_workload(name)?.position(replica).map_err(|_| {
-            ChangeError::Conflict(format!("replica {replica} of {name:?} is not placed"))
-        })?;
-        if let Some((_, id)) = self.workloads.get_mut(name).map(|it| it.replicas.remove(at)) {
-            self.edit_node(id, |node| node.release(name, replica));
-        }
         Ok(())
     }
 }

@@ -5,17 +5,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
+use super::ledger::Account;
 use super::{Fleet, Node, NodeId, NodeSet, TextColumn};
 use crate::input::NodeText;
 use crate::quantity::units;
 use crate::spec::{NodeSpec, Status, Taint};
 
 /// Values that are worked out on first use. Requests choose the keys, so there is a bound.
-pub(super) struct Memo<K, V>(RwLock<HashMap<K, Arc<V>>>);
+pub(crate) struct Memo<K, V, const ENTRIES: usize = 256>(RwLock<HashMap<K, Arc<V>>>);
 
-const MEMO_ENTRIES: usize = 256;
-
-impl<K: Hash + Eq, V> Memo<K, V> {
+impl<K: Hash + Eq, V, const ENTRIES: usize> Memo<K, V, ENTRIES> {
     pub fn get<Q>(&self, key: &Q, build: impl FnOnce() -> V) -> Arc<V>
     where
         K: Borrow<Q>,
@@ -26,7 +25,7 @@ impl<K: Hash + Eq, V> Memo<K, V> {
         }
         let built = Arc::new(build());
         let mut entries = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        if entries.len() >= MEMO_ENTRIES {
+        if entries.len() >= ENTRIES {
             entries.clear();
         }
         entries.insert(key.to_owned(), built.clone());
@@ -38,13 +37,13 @@ impl<K: Hash + Eq, V> Memo<K, V> {
     }
 }
 
-impl<K, V> Default for Memo<K, V> {
+impl<K, V, const ENTRIES: usize> Default for Memo<K, V, ENTRIES> {
     fn default() -> Self {
         Self(RwLock::default())
     }
 }
 
-impl<K: Clone, V> Clone for Memo<K, V> {
+impl<K: Clone, V, const ENTRIES: usize> Clone for Memo<K, V, ENTRIES> {
     fn clone(&self) -> Self {
         Self(RwLock::new(self.0.read().unwrap_or_else(PoisonError::into_inner).clone()))
     }
@@ -86,6 +85,14 @@ fn room(node: &Node, resource: &str) -> u64 {
     node.ledger.account(resource).map_or(0, |account| account.room())
 }
 
+/// Thousandths that are charged under a shared name; or [`ON_DEVICES`].
+fn shared(node: &Node, (name, resource): &(String, String)) -> u64 {
+    let held = |it: &Account| if it.has_devices() { ON_DEVICES } else { it.shared(name) };
+    node.ledger.account(resource).map_or(0, held)
+}
+
+pub(crate) const ON_DEVICES: u64 = u64::MAX;
+
 /// Which nodes there are, and which of them are closed.
 pub(crate) struct Roster {
     /// Each node's place in name order, which breaks ties.
@@ -101,6 +108,7 @@ pub(crate) struct Roster {
 pub(super) struct Columns {
     figures: Memo<Figure, Vec<f64>>,
     rooms: Memo<String, Vec<u64>>,
+    shares: Memo<(String, String), Vec<u64>, 32>,
     texts: Memo<NodeText, TextColumn>,
     roster: OnceLock<Arc<Roster>>,
 }
@@ -123,6 +131,9 @@ impl Columns {
         for (resource, column) in self.rooms.entries() {
             patch(column, id.row(), room(node, resource), u64::from);
         }
+        for (key, column) in self.shares.entries() {
+            patch(column, id.row(), shared(node, key), u64::from);
+        }
     }
 
     pub fn redeclared(&mut self, old: &NodeSpec, new: &NodeSpec) {
@@ -141,6 +152,7 @@ impl Columns {
             .values_mut()
             .for_each(|column| Arc::make_mut(column).truncate(nodes));
         self.rooms.entries().values_mut().for_each(|column| Arc::make_mut(column).truncate(nodes));
+        self.shares.entries().clear();
         self.texts.entries().clear();
         self.roster.take();
     }
@@ -154,6 +166,11 @@ impl Fleet {
     /// The largest request for `resource` that each node has room for, in thousandths.
     pub(crate) fn rooms(&self, resource: &str) -> Arc<Vec<u64>> {
         self.columns.rooms.get(resource, || self.nodes().map(|node| room(node, resource)).collect())
+    }
+
+    pub(crate) fn shares(&self, name: &str, resource: &str) -> Arc<Vec<u64>> {
+        let key = (name.to_owned(), resource.to_owned());
+        self.columns.shares.get(&key, || self.nodes().map(|node| shared(node, &key)).collect())
     }
 
     pub(crate) fn texts(&self, text: &NodeText) -> Arc<TextColumn> {

@@ -16,6 +16,8 @@ pub(crate) struct Account {
     pub used: u128,
     /// Thousandths taken of each device; empty for a pooled resource.
     pub devices: Vec<u64>,
+    /// Each replica's shared request, by name and then amount. Only the largest of a name is in `used`.
+    shared: Vec<(String, u64)>,
 }
 
 /// The thousandths that a request takes: on devices, 1 or more is rounded up to whole ones.
@@ -38,6 +40,23 @@ impl Account {
 
     pub fn is_overbooked(&self) -> bool {
         self.used > self.capacity.milli().into() || self.devices.iter().any(|&used| used > MILLI)
+    }
+
+    /// The thousandths that are charged under a shared name.
+    pub fn shared(&self, name: &str) -> u64 {
+        let end = self.shared.partition_point(|(held, _)| held.as_str() <= name);
+        self.shared[..end].last().filter(|(held, _)| held == name).map_or(0, |&(_, amount)| amount)
+    }
+
+    fn share(&mut self, name: &str, amount: u64, taking: bool) {
+        self.used -= u128::from(self.shared(name));
+        let at =
+            self.shared.partition_point(|(held, size)| (held.as_str(), *size) < (name, amount));
+        match taking {
+            true => self.shared.insert(at, (name.to_owned(), amount)),
+            false => _ = self.shared.remove(at),
+        }
+        self.used += u128::from(self.shared(name));
     }
 
     pub fn device_free(&self) -> impl Iterator<Item = u64> {
@@ -111,8 +130,8 @@ impl Ledger {
                 resource: resource.as_str().into(),
                 physical: total,
                 capacity: total,
-                used: 0,
                 devices: vec![0; count as usize],
+                ..Account::default()
             });
         }
         accounts.sort_by(|a, b| a.resource.cmp(&b.resource));
@@ -162,22 +181,67 @@ impl Ledger {
         self.check_devices(workload, devices).is_ok() && workload.demands().all(fits)
     }
 
+    /// The thousandths of `resource` that one more replica of `workload` would ask of this node.
+    pub fn need(&self, workload: &WorkloadSpec, resource: &str) -> u64 {
+        let held = |name| self.account(resource).map_or(0, |account| account.shared(name));
+        let shared = workload.shared_demands().filter(|it| it.1 == resource);
+        let extra: u64 =
+            shared.map(|(name, _, amount)| amount.milli().saturating_sub(held(name))).sum();
+        workload.request(resource).milli().saturating_add(extra)
+    }
+
+    /// Whether one more replica of `workload` would fit.
+    pub fn fits(&self, workload: &WorkloadSpec) -> bool {
+        let room = |resource| self.account(resource).map_or(0, Account::room);
+        let pooled = |resource| !self.account(resource).is_some_and(Account::has_devices);
+        workload.demands().all(|(resource, _)| self.need(workload, resource) <= room(resource))
+            && workload.shared_demands().all(|(_, resource, _)| {
+                pooled(resource) && self.need(workload, resource) <= room(resource)
+            })
+    }
+
+    /// A resource that a replica here takes a part of, and that there is too little of.
+    pub fn shortage<'a>(&self, workload: &'a WorkloadSpec, devices: &Devices) -> Option<&'a str> {
+        let resources =
+            workload.demands().map(|it| it.0).chain(workload.shared_demands().map(|it| it.1));
+        resources.into_iter().find(|&resource| {
+            self.account(resource).is_some_and(|account| match devices.get(resource) {
+                Some(held) => {
+                    held.iter().any(|&index| account.devices[index as usize] > MILLI)
+                        || charge(workload.request(resource), true) > account.capacity.milli()
+                }
+                None => account.used > account.capacity.milli().into(),
+            })
+        })
+    }
+
     pub fn take(&mut self, workload: &WorkloadSpec, devices: &Devices) {
         self.post(workload, devices, |used, amount| used + amount);
+        for (name, resource, amount) in workload.shared_demands() {
+            self.open(resource).share(name, amount.milli(), true);
+        }
     }
 
     pub fn give_back(&mut self, workload: &WorkloadSpec, devices: &Devices) {
         self.post(workload, devices, |used, amount| used - amount);
+        for (name, resource, amount) in workload.shared_demands() {
+            self.open(resource).share(name, amount.milli(), false);
+        }
         self.0.retain(|account| account.used > 0 || !account.physical.is_zero());
+    }
+
+    /// A resource that the node lacks gets an account for as long as something is charged to it.
+    fn open(&mut self, resource: &str) -> &mut Account {
+        let at = self.position(resource).unwrap_or_else(|at| {
+            self.0.insert(at, Account { resource: resource.into(), ..Account::default() });
+            at
+        });
+        &mut self.0[at]
     }
 
     fn post(&mut self, workload: &WorkloadSpec, devices: &Devices, apply: fn(u128, u128) -> u128) {
         for (resource, request) in workload.demands() {
-            let at = self.position(resource).unwrap_or_else(|at| {
-                self.0.insert(at, Account { resource: resource.into(), ..Account::default() });
-                at
-            });
-            let account = &mut self.0[at];
+            let account = self.open(resource);
             account.used = apply(account.used, charge(request, account.has_devices()).into());
             for &index in devices.get(resource).into_iter().flatten() {
                 let used = &mut account.devices[index as usize];

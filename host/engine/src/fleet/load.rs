@@ -1,6 +1,6 @@
 //! Builds a fleet from a whole declaration.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -11,13 +11,32 @@ use crate::spec::{
 };
 use crate::wording::clipped;
 
-/// An entry of a [`FleetSpec`], by its index, so that a reader can say which line it came from.
+pub(crate) const PROBE: &str = "billet-probe";
+
+/// An entry of a [`FleetSpec`], by its section and index, so that a reader can say which line it came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Item {
-    Node(usize),
-    Profile(usize),
-    Workload(usize),
-    Allocation(usize),
+pub struct Item(pub Section, pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Section {
+    Nodes,
+    Links,
+    Profiles,
+    Experience,
+    Workloads,
+    Allocations,
+}
+
+impl Section {
+    /// Each with its key in a file, and what messages call an entry.
+    pub const ALL: [(Self, &str, &str); 6] = [
+        (Self::Nodes, "nodes", "node"),
+        (Self::Links, "links", "link"),
+        (Self::Profiles, "profiles", "profile of"),
+        (Self::Experience, "experience", "experience of"),
+        (Self::Workloads, "workloads", "workload"),
+        (Self::Allocations, "allocations", "allocation of"),
+    ];
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -32,27 +51,22 @@ pub struct SpecError {
 
 impl SpecError {
     fn new(item: Item, name: &str, cause: String) -> Self {
-        let kind = match item {
-            Item::Node(_) => "node",
-            Item::Profile(_) => "profile of",
-            Item::Workload(_) => "workload",
-            Item::Allocation(_) => "allocation of",
-        };
+        let (_, _, kind) = Section::ALL[item.0 as usize];
         Self { item, first: None, subject: format!("{kind} {:?}", clipped(name, 80)), cause }
     }
 }
 
 /// `keys` has each entry's name and whatever else tells it apart, or nothing if it cannot clash.
 fn refuse_repeats<'a, K: Hash + Eq>(
-    keys: impl Iterator<Item = (&'a String, Option<K>)>,
-    item: fn(usize) -> Item,
+    keys: impl Iterator<Item = (&'a str, Option<K>)>,
+    section: Section,
     cause: &str,
 ) -> Result<(), SpecError> {
     let mut seen = HashMap::new();
     for (index, (name, rest)) in keys.enumerate() {
         if let Some(first) = rest.and_then(|rest| seen.insert((name, rest), index)) {
-            let error = SpecError::new(item(index), name, cause.to_owned());
-            return Err(SpecError { first: Some(item(first)), ..error });
+            let error = SpecError::new(Item(section, index), name, cause.to_owned());
+            return Err(SpecError { first: Some(Item(section, first)), ..error });
         }
     }
     Ok(())
@@ -61,14 +75,58 @@ fn refuse_repeats<'a, K: Hash + Eq>(
 impl FleetSpec {
     /// Refuses two entries for the same thing.
     pub fn check_unique(&self) -> Result<(), SpecError> {
-        let nodes = self.nodes.iter().map(|it| (&it.name, Some(())));
-        refuse_repeats(nodes, Item::Node, "duplicate name")?;
-        let workloads = self.workloads.iter().map(|it| (&it.name, Some(())));
-        refuse_repeats(workloads, Item::Workload, "duplicate name")?;
-        let profiles = self.profiles.iter().map(|it| (&it.workload, Some(&it.node)));
-        refuse_repeats(profiles, Item::Profile, "duplicate profile")?;
-        let allocations = self.allocations.iter().map(|it| (&it.workload, it.replica));
-        refuse_repeats(allocations, Item::Allocation, "duplicate replica number")
+        let nodes = self.nodes.iter().map(|it| (&*it.name, Some(())));
+        refuse_repeats(nodes, Section::Nodes, "duplicate name")?;
+        let links = self.links.iter().map(|it| it.ends().map_or(("", None), |[a, b]| (a, Some(b))));
+        refuse_repeats(links, Section::Links, "duplicate link")?;
+        let workloads = self.workloads.iter().map(|it| (&*it.name, Some(())));
+        refuse_repeats(workloads, Section::Workloads, "duplicate name")?;
+        let profiles = self.profiles.iter().map(|it| (&*it.workload, Some(&it.node)));
+        refuse_repeats(profiles, Section::Profiles, "duplicate profile")?;
+        let experience = self.experience.iter().map(|it| (&*it.node, Some(&it.workload)));
+        refuse_repeats(experience, Section::Experience, "duplicate entry")?;
+        let allocations = self.allocations.iter().map(|it| (&*it.workload, it.replica));
+        refuse_repeats(allocations, Section::Allocations, "duplicate replica number")
+    }
+
+    /// The changes that build it, in order, each with its entry and that entry's name.
+    pub fn into_changes(self) -> impl Iterator<Item = (Item, String, Change)> {
+        fn section<T>(
+            section: Section,
+            entries: impl IntoIterator<Item = (usize, T)>,
+            change: fn(T) -> (String, Change),
+        ) -> impl Iterator<Item = (Item, String, Change)> {
+            entries.into_iter().map(move |(index, entry)| {
+                let (name, change) = change(entry);
+                (Item(section, index), name, change)
+            })
+        }
+        let mut finished = HashMap::new();
+        for workload in self.workloads.iter().filter(|it| !it.finished.is_empty()) {
+            finished.insert(
+                workload.name.clone(),
+                workload.finished.iter().map(|it| it.replica).collect(),
+            );
+        }
+        let allocations = numbered(self.allocations, &finished);
+        section(Section::Nodes, self.nodes.into_iter().enumerate(), |it| {
+            (it.name.clone(), Change::PutNode(Box::new(it)))
+        })
+        .chain(section(Section::Links, self.links.into_iter().enumerate(), |it| {
+            (it.between.join(" – "), Change::PutLink(it))
+        }))
+        .chain(section(Section::Profiles, self.profiles.into_iter().enumerate(), |it| {
+            (it.workload.clone(), Change::PutProfile(it))
+        }))
+        .chain(section(Section::Experience, self.experience.into_iter().enumerate(), |it| {
+            (it.node.clone(), Change::PutExperience(Box::new(it)))
+        }))
+        .chain(section(Section::Workloads, self.workloads.into_iter().enumerate(), |it| {
+            (it.name.clone(), Change::PutWorkload(Arc::new(it)))
+        }))
+        .chain(section(Section::Allocations, allocations, |it| {
+            (it.workload.clone(), Change::Allocate(it))
+        }))
     }
 }
 
@@ -76,53 +134,49 @@ impl Fleet {
     /// Adds a workload that any open node takes, and a node if none is open, so that placing it
     /// has every scorer run. Returns the name of both.
     pub fn add_probe(&mut self, now: Timestamp) -> Result<&'static str, ChangeError> {
-        const NAME: &str = "billet-probe";
         if !self.nodes().any(|node| node.spec.status() == Status::Ready && node.spec.is_eligible())
         {
             self.apply(
                 Change::PutNode(Box::new(NodeSpec {
-                    name: NAME.to_owned(),
+                    name: PROBE.to_owned(),
                     ..NodeSpec::default()
                 })),
                 now,
             )?;
         }
-        if self.workload_spec(NAME).is_some() {
-            self.apply(Change::RemoveWorkload(NAME.to_owned()), now)?;
+        if self.workload_spec(PROBE).is_some() {
+            self.apply(Change::RemoveWorkload(PROBE.to_owned()), now)?;
         }
         let tolerations =
             vec![Toleration { operator: TolerationOperator::Exists, ..Toleration::default() }];
         let workload =
-            WorkloadSpec { name: NAME.to_owned(), tolerations, ..WorkloadSpec::default() };
-        self.apply(Change::PutWorkload(Arc::new(workload)), now).map(|()| NAME)
+            WorkloadSpec { name: PROBE.to_owned(), tolerations, ..WorkloadSpec::default() };
+        self.apply(Change::PutWorkload(Arc::new(workload)), now).map(|()| PROBE)
     }
 
     /// The result does not depend on the order of the entries. Metrics without a time date from `now`.
     pub fn load(spec: FleetSpec, now: Timestamp) -> Result<Self, SpecError> {
         spec.check_unique()?;
         let mut fleet = Self::default();
-        let mut apply = |item: Item, name: String, change: Change| {
-            fleet.apply(change, now).map_err(|error| SpecError::new(item, &name, error.to_string()))
-        };
-        for (index, node) in spec.nodes.into_iter().enumerate() {
-            apply(Item::Node(index), node.name.clone(), Change::PutNode(Box::new(node)))?;
+        for (item, name, change) in spec.into_changes() {
+            fleet
+                .apply(change, now)
+                .map_err(|error| SpecError::new(item, &name, error.to_string()))?;
         }
-        for (index, profile) in spec.profiles.into_iter().enumerate() {
-            apply(Item::Profile(index), profile.workload.clone(), Change::PutProfile(profile))?;
-        }
-        for (index, workload) in spec.workloads.into_iter().enumerate() {
-            apply(
-                Item::Workload(index),
-                workload.name.clone(),
-                Change::PutWorkload(Arc::new(workload)),
-            )?;
-        }
-        for (index, allocation) in in_settling_order(spec.allocations) {
-            apply(
-                Item::Allocation(index),
-                allocation.workload.clone(),
-                Change::Allocate(allocation),
-            )?;
+        Ok(fleet)
+    }
+
+    /// As [`Fleet::load`], for what a user wrote. A server's own state may lack an anchor, since a
+    /// mirrored or expiring one can go at any time.
+    pub fn load_checked(spec: FleetSpec, now: Timestamp) -> Result<Self, SpecError> {
+        let dependants = spec.workloads.iter().enumerate().filter(|(_, it)| it.anchor().is_some());
+        let dependants: Vec<_> = dependants.map(|(index, it)| (index, it.name.clone())).collect();
+        let fleet = Self::load(spec, now)?;
+        for (index, name) in dependants {
+            let checked =
+                fleet.workload_spec(&name).map_or(Ok(()), |spec| fleet.check_anchor(spec));
+            checked
+                .map_err(|cause| SpecError::new(Item(Section::Workloads, index), &name, cause))?;
         }
         Ok(fleet)
     }
@@ -131,6 +185,14 @@ impl Fleet {
 /// Numbers the allocations that have no number, then puts first those that name their devices,
 /// so that the others are given what is left.
 pub fn in_settling_order(allocations: Vec<AllocationSpec>) -> Vec<(usize, AllocationSpec)> {
+    numbered(allocations, &HashMap::new())
+}
+
+/// `finished` has the numbers that are not to be given out, by workload.
+fn numbered(
+    allocations: Vec<AllocationSpec>,
+    finished: &HashMap<String, HashSet<u32>>,
+) -> Vec<(usize, AllocationSpec)> {
     let mut entries: Vec<_> = allocations.into_iter().enumerate().collect();
     entries.sort_by(|(_, a), (_, b)| {
         let key = |it: &AllocationSpec| (it.replica.is_none(), it.replica);
@@ -139,7 +201,10 @@ pub fn in_settling_order(allocations: Vec<AllocationSpec>) -> Vec<(usize, Alloca
     });
     for group in entries.chunk_by_mut(|(_, a), (_, b)| a.workload == b.workload) {
         let taken: Vec<u32> = group.iter().filter_map(|(_, it)| it.replica).collect();
-        let free = (0..).filter(|number| taken.binary_search(number).is_err());
+        let finished = finished.get(&group[0].1.workload);
+        let free = (0..).filter(|number| {
+            taken.binary_search(number).is_err() && !finished.is_some_and(|it| it.contains(number))
+        });
         for ((_, unnumbered), number) in group[taken.len()..].iter_mut().zip(free) {
             unnumbered.replica = Some(number);
         }

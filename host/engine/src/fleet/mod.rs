@@ -4,12 +4,15 @@
 //! records on first use and patched as they change. A clone shares everything until it is changed,
 //! so it serves as a snapshot or as a scratch copy.
 
+mod agenda;
 mod change;
 mod columns;
 mod ledger;
+mod links;
 mod load;
 mod node;
 mod node_set;
+mod replicas;
 mod text_column;
 mod workloads;
 
@@ -18,22 +21,28 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 
+pub(crate) use agenda::mark;
 pub use change::{Change, ChangeError};
-pub(crate) use columns::Figure;
-pub(crate) use ledger::charge;
-pub use load::{Item, SpecError, in_settling_order};
-pub(crate) use node::Node;
+pub(crate) use columns::{Figure, ON_DEVICES};
+pub(crate) use ledger::{Ledger, charge};
+pub(crate) use load::PROBE;
+pub use load::{Item, Section, SpecError, in_settling_order};
+pub(crate) use node::{Node, Resident};
 pub(crate) use node_set::NodeSet;
+pub use replicas::{Move, MoveEnd};
 pub(crate) use text_column::TextColumn;
 pub(crate) use workloads::Workload;
 
 use crate::Timestamp;
+use crate::learning::{Experience, Profiles};
 use crate::spec::{AllocationSpec, FleetSpec, Labels, NodeSpec, ProfileSpec, Status, WorkloadSpec};
-use columns::Columns;
+use agenda::Agenda;
+use columns::{Columns, Memo};
+use links::Links;
 use workloads::Workloads;
 
 /// A node's row in every column. It holds only until a node is removed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct NodeId(u32);
 
 impl NodeId {
@@ -52,8 +61,13 @@ pub struct Fleet {
     node_ids: OrdMap<Arc<str>, NodeId>,
     workloads: Workloads,
     /// By class and node. The class's own profile has no node, and so comes first.
-    profiles: OrdMap<(String, Option<String>), ProfileSpec>,
+    pub(crate) profiles: OrdMap<(String, Option<String>), ProfileSpec>,
+    pub(crate) experience: Experience,
+    /// By class and minute.
+    pub(crate) estimates: Arc<Memo<(String, i64), Profiles, 16>>,
+    links: Links,
     columns: Arc<Columns>,
+    pub(crate) agenda: Agenda,
 }
 
 /// How much of one resource is taken, in thousandths.
@@ -100,21 +114,39 @@ impl Fleet {
         self.workloads.get(name).map(|workload| &*workload.spec)
     }
 
-    /// A workload's replicas, in order.
-    pub fn allocations(&self, workload: &str) -> impl Iterator<Item = AllocationSpec> {
-        self.workloads.get(workload).into_iter().flat_map(|workload| {
-            let name = &workload.spec.name;
-            let replicas = workload.replicas.iter();
-            replicas.filter_map(|&(replica, node)| self.node(node).allocation(name, replica))
-        })
+    /// With its history.
+    pub fn workload_record(&self, name: &str) -> Option<WorkloadSpec> {
+        self.workloads.get(name).map(Workload::to_spec)
     }
 
-    /// In order of workload and replica.
+    /// The names of the policies that workloads ask for.
+    pub fn policies_named(&self) -> impl Iterator<Item = &str> {
+        self.workloads.policies()
+    }
+
+    /// A workload's replicas, in order.
+    pub fn allocations(&self, workload: &str) -> impl Iterator<Item = AllocationSpec> {
+        let replicas = self.workloads.get(workload).into_iter().flat_map(|it| &it.replicas);
+        replicas.filter_map(move |&(replica, _)| self.allocation(workload, replica))
+    }
+
+    /// In order of workload and replica. It includes those that are still leaving the node.
     pub fn allocations_on(&self, node: &str) -> impl Iterator<Item = AllocationSpec> {
-        let node = self.node_id(node).map(|id| self.node(id));
-        node.into_iter().flat_map(|node| {
-            node.residents().iter().filter_map(|it| node.allocation(&it.workload.name, it.replica))
-        })
+        let residents = self.node_id(node).into_iter().flat_map(|id| self.node(id).residents());
+        residents.filter_map(|it| self.allocation(&it.workload.name, it.replica))
+    }
+
+    pub fn node_status(&self, name: &str) -> Option<Status> {
+        self.node_id(name).map(|id| self.node(id).spec.status())
+    }
+
+    pub fn has_finished(&self, workload: &str, replica: u32) -> bool {
+        self.workloads.get(workload).is_some_and(|it| it.finished_position(replica).is_ok())
+    }
+
+    /// Whether every replica of a batch workload has.
+    pub fn is_finished(&self, workload: &str) -> bool {
+        self.workloads.get(workload).is_some_and(Workload::is_finished)
     }
 
     /// Replicas that a workload lacks. A system workload is never said to lack any.
@@ -156,7 +188,9 @@ impl Fleet {
         FleetSpec {
             nodes: self.nodes_by_name().map(Node::to_spec).collect(),
             profiles: self.profiles.values().cloned().collect(),
-            workloads: self.workload_specs().cloned().collect(),
+            links: self.links().collect(),
+            experience: self.experience_specs(),
+            workloads: self.workloads.all().map(Workload::to_spec).collect(),
             allocations: self
                 .workload_specs()
                 .flat_map(|spec| self.allocations(&spec.name))
@@ -187,11 +221,5 @@ impl Fleet {
 
     pub(crate) fn workloads(&self) -> &Workloads {
         &self.workloads
-    }
-
-    /// The class's own profile, if any, then its profiles on single nodes.
-    pub(crate) fn profiles_of(&self, class: &str) -> impl Iterator<Item = &ProfileSpec> {
-        let from = self.profiles.range((class.to_owned(), None)..);
-        from.map(|(_, profile)| profile).take_while(move |profile| profile.workload == class)
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ledger::Ledger;
-use crate::spec::{AllocationSpec, Devices, NodeSpec, SampledAt, WorkloadSpec};
+use crate::learning::Record;
+use crate::spec::{Devices, NodeSpec, SampledAt, WorkloadSpec};
 use crate::{Timestamp, limits};
 
 #[derive(Clone)]
@@ -12,6 +13,8 @@ pub(crate) struct Node {
     /// As declared, less its metrics, which are in `samples`.
     pub spec: Arc<NodeSpec>,
     pub ledger: Ledger,
+    /// What has been learned of the node itself.
+    pub record: Option<Box<Record>>,
     /// In order of name.
     samples: Vec<Sample>,
     /// In order of workload and replica.
@@ -37,9 +40,26 @@ pub(crate) struct Resident {
     pub replica: u32,
     pub devices: Devices,
     pub placed_at: Option<Timestamp>,
+    /// A migrating replica is a resident of both its nodes.
+    pub transit: Option<Transit>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Transit {
+    ArrivingFrom(Arc<str>),
+    Leaving,
 }
 
 impl Resident {
+    /// Whether a pass may evict or move it.
+    pub fn is_movable(&self) -> bool {
+        self.transit.is_none() && self.workload.is_movable()
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        matches!(self.transit, Some(Transit::Leaving))
+    }
+
     fn cpu_since(&self, sampled: Timestamp) -> u128 {
         match self.placed_at {
             Some(placed) if placed >= sampled => self.workload.request("cpu").milli().into(),
@@ -59,7 +79,7 @@ impl Node {
         });
         let samples = samples.collect();
         spec.metrics_at = None;
-        Ok(Self { spec: Arc::new(spec), ledger, samples, residents: Vec::new() })
+        Ok(Self { spec: Arc::new(spec), ledger, record: None, samples, residents: Vec::new() })
     }
 
     pub fn to_spec(&self) -> NodeSpec {
@@ -108,20 +128,24 @@ impl Node {
         &self.residents
     }
 
-    fn position(&self, workload: &str, replica: u32) -> Result<usize, usize> {
+    pub fn position(&self, workload: &str, replica: u32) -> Result<usize, usize> {
         let key = (workload, replica);
         self.residents.binary_search_by(|it| (it.workload.name.as_str(), it.replica).cmp(&key))
     }
 
-    pub fn allocation(&self, workload: &str, replica: u32) -> Option<AllocationSpec> {
-        let resident = &self.residents[self.position(workload, replica).ok()?];
-        Some(AllocationSpec {
-            workload: workload.to_owned(),
-            replica: Some(replica),
-            node: self.spec.name.clone(),
-            devices: resident.devices.clone(),
-            placed_at: resident.placed_at,
-        })
+    pub fn resident(&self, workload: &str, replica: u32) -> Option<&Resident> {
+        self.residents.get(self.position(workload, replica).ok()?)
+    }
+
+    pub fn hosts(&self, workload: &str) -> bool {
+        let (Ok(at) | Err(at)) = self.position(workload, 0);
+        self.residents.get(at).is_some_and(|it| it.workload.name == workload)
+    }
+
+    pub(super) fn set_transit(&mut self, workload: &str, replica: u32, transit: Option<Transit>) {
+        if let Ok(at) = self.position(workload, replica) {
+            self.residents[at].transit = transit;
+        }
     }
 
     /// Takes a replica in, whether or not it fits. It is given any devices that it does not name.

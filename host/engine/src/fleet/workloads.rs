@@ -1,41 +1,105 @@
-//! The declared workloads, indexed by what other workloads' rules select them by.
+//! The declared workloads, indexed by all that others find them by.
 
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
 use super::NodeId;
-use crate::spec::{Labels, WorkloadSpec};
+use crate::Timestamp;
+use crate::spec::{Finished, Labels, WorkloadSpec};
 
 #[derive(Clone)]
 pub(crate) struct Workload {
+    /// As declared, less its history.
     pub spec: Arc<WorkloadSpec>,
     /// Each placed replica's number and node, in order of number.
     pub replicas: Vec<(u32, NodeId)>,
+    pub history: History,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct History {
+    pub submitted_at: Option<Timestamp>,
+    /// Kept only where the time of submission is known.
+    pub waiting_since: Option<Timestamp>,
+    pub reservation: Vec<String>,
+    /// In order of replica.
+    pub finished: Vec<Finished>,
+}
+
+impl WorkloadSpec {
+    pub fn without_history(mut self) -> Self {
+        self.take_history();
+        self
+    }
+
+    pub(crate) fn take_history(&mut self) -> History {
+        let mut finished = std::mem::take(&mut self.finished);
+        finished.sort_by_key(|it| it.replica);
+        finished.dedup_by_key(|it| it.replica);
+        History {
+            submitted_at: self.submitted_at.take(),
+            waiting_since: self.waiting_since.take(),
+            reservation: std::mem::take(&mut self.reservation),
+            finished,
+        }
+    }
 }
 
 impl Workload {
+    /// With its history.
+    pub fn to_spec(&self) -> WorkloadSpec {
+        let History { submitted_at, waiting_since, reservation, finished } = self.history.clone();
+        WorkloadSpec {
+            submitted_at,
+            waiting_since,
+            reservation,
+            finished,
+            ..WorkloadSpec::clone(&self.spec)
+        }
+    }
+
     pub fn position(&self, replica: u32) -> Result<usize, usize> {
         self.replicas.binary_search_by_key(&replica, |&(number, _)| number)
     }
 
-    /// The replica numbers that are not in use, lowest first.
+    pub fn finished_position(&self, replica: u32) -> Result<usize, usize> {
+        self.history.finished.binary_search_by_key(&replica, |it| it.replica)
+    }
+
+    /// The replica numbers that are neither in use nor finished, lowest first.
     pub fn free_numbers(&self) -> impl Iterator<Item = u32> {
-        let dense =
-            self.replicas.last().is_some_and(|&(last, _)| last as usize + 1 == self.replicas.len());
-        let first = if dense { self.replicas.len() as u32 } else { 0 };
-        (first..).filter(|&number| self.position(number).is_err())
+        let used = self.replicas.len() + self.history.finished.len();
+        let last = self
+            .replicas
+            .last()
+            .map(|it| it.0)
+            .max(self.history.finished.last().map(|it| it.replica));
+        let first =
+            if last.is_some_and(|last| last as usize + 1 == used) { used as u32 } else { 0 };
+        (first..).filter(|&number| {
+            self.position(number).is_err() && self.finished_position(number).is_err()
+        })
     }
 
-    /// How many replicas it lacks. A system workload has no such number.
+    /// How many replicas should be on nodes.
+    pub fn wanted(&self) -> Option<usize> {
+        self.spec.count().map(|count| (count as usize).saturating_sub(self.history.finished.len()))
+    }
+
+    /// How many replicas it lacks. One that follows the nodes has no such number.
     pub fn missing(&self) -> Option<usize> {
-        let lacking = |count: u32| (count as usize).saturating_sub(self.replicas.len());
-        self.spec.count().map(lacking).or(self.spec.source.as_ref().map(|_| 0))
+        let lacking = |wanted: usize| wanted.saturating_sub(self.replicas.len());
+        self.wanted().map(lacking).or(self.spec.source.as_ref().map(|_| 0))
     }
 
-    /// Whether it has all its replicas; or, for a system workload, any.
+    /// Whether it has all its replicas; or, if it follows the nodes, any.
     pub fn is_whole(&self) -> bool {
         self.missing().map_or(!self.replicas.is_empty(), |missing| missing == 0)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        !self.history.finished.is_empty() && self.wanted() == Some(0) && self.replicas.is_empty()
     }
 
     /// What it adds to the fleet's limit on replicas.
@@ -50,13 +114,23 @@ enum Tag {
     Class(String),
     Label(String, String),
     HasAntiAffinity,
+    Gang(String),
+    ColocatedWith(String),
+    Job(String),
+    Policy(String),
 }
 
 fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
-    let class = (spec.class() != spec.name).then(|| Tag::Class(spec.class().to_owned()));
+    let own = [
+        (spec.class() != spec.name).then(|| Tag::Class(spec.class().to_owned())),
+        (!spec.anti_affinity.is_empty()).then_some(Tag::HasAntiAffinity),
+        spec.gang().map(|gang| Tag::Gang(gang.to_owned())),
+        spec.anchor().map(|anchor| Tag::ColocatedWith(anchor.to_owned())),
+        spec.job.clone().map(Tag::Job),
+        spec.policy.clone().map(Tag::Policy),
+    ];
     let labels = spec.labels.iter().map(|(key, value)| Tag::Label(key.clone(), value.clone()));
-    let repels = (!spec.anti_affinity.is_empty()).then_some(Tag::HasAntiAffinity);
-    class.into_iter().chain(labels).chain(repels)
+    own.into_iter().flatten().chain(labels)
 }
 
 #[derive(Clone, Default)]
@@ -106,13 +180,69 @@ impl Workloads {
         Some(workload)
     }
 
-    fn with(&self, tag: Tag) -> impl Iterator<Item = &Workload> {
+    /// In name order.
+    fn with(&self, tag: Tag) -> impl Iterator<Item = &Workload> + use<'_> {
         let from = self.tagged.range((tag.clone(), Arc::<str>::from(""))..);
         from.take_while(move |(found, _)| *found == tag).filter_map(|(_, name)| self.get(name))
     }
 
+    /// The values that one kind of tag has, in order, from just past `after`.
+    fn values(
+        &self,
+        tag: fn(String) -> Tag,
+        after: Option<&str>,
+    ) -> impl Iterator<Item = &str> + use<'_> {
+        // No name holds a control character, so this sorts between a value and the next.
+        let next = move |after: Option<&str>| {
+            let from = tag(after.map_or(String::new(), |value| format!("{value}\0")));
+            let (found, _) = self.tagged.range((from, Arc::<str>::from(""))..).next()?;
+            let (Tag::Job(value) | Tag::Policy(value)) = found else { return None };
+            (*found == tag(value.clone())).then_some(value.as_str())
+        };
+        std::iter::successors(next(after), move |last| next(Some(last)))
+    }
+
+    pub fn jobs(&self, after: Option<&str>) -> impl Iterator<Item = &str> + use<'_> {
+        self.values(Tag::Job, after)
+    }
+
+    pub fn policies(&self) -> impl Iterator<Item = &str> {
+        self.values(Tag::Policy, None)
+    }
+
     pub fn with_anti_affinity(&self) -> impl Iterator<Item = &Workload> {
         self.with(Tag::HasAntiAffinity)
+    }
+
+    pub fn of_job(&self, job: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        self.with(Tag::Job(job.to_owned()))
+    }
+
+    /// The whole of its gang, or else itself alone.
+    pub fn unit(&self, spec: &WorkloadSpec) -> Vec<&Workload> {
+        match spec.gang() {
+            Some(gang) => self.with(Tag::Gang(gang.to_owned())).collect(),
+            None => self.get(&spec.name).into_iter().collect(),
+        }
+    }
+
+    /// Names its [`Workloads::unit`], without listing it.
+    pub fn first_of_unit<'a>(&'a self, spec: &'a WorkloadSpec) -> Option<&'a str> {
+        let first = |gang: &str| {
+            self.with(Tag::Gang(gang.to_owned())).next().map(|it| it.spec.name.as_str())
+        };
+        spec.gang().map_or(Some(&spec.name), first)
+    }
+
+    pub fn has_colocation(&self) -> bool {
+        let first =
+            self.tagged.range((Tag::ColocatedWith(String::new()), Arc::<str>::from(""))..).next();
+        matches!(first, Some((Tag::ColocatedWith(_), _)))
+    }
+
+    /// Those that are colocated with `anchor`.
+    pub fn dependants(&self, anchor: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        self.with(Tag::ColocatedWith(anchor.to_owned()))
     }
 
     /// The workloads that a rule of `owner` selects.

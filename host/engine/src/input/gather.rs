@@ -3,13 +3,12 @@
 use super::{FleetInput, Input, NodeInput, NodeNumber, PairInput, WorkloadInput};
 use crate::decision::Request;
 use crate::fleet::{NodeId, TextColumn};
+use crate::learning::{Estimate, Scope};
 use crate::plugin::Column;
 use crate::quantity::{MILLI, units};
+use crate::rtt::Distances;
 use crate::scene::Scene;
-use crate::spec::{Effect, ProfileSpec};
-
-/// Time reaches plugins in steps, so that equal requests get equal inputs for a while.
-const TIME_STEP_MS: i64 = 60_000;
+use crate::spec::Effect;
 
 /// Where the inputs of one decision come from.
 #[derive(Clone, Copy)]
@@ -133,13 +132,32 @@ impl Sources<'_> {
             PairInput::ProfileThermal => self.profile(buffer(), rows, |it| it.thermal),
             PairInput::ProfileInstability => self.profile(buffer(), rows, |it| it.instability),
             PairInput::ProfilePerformance => self.profile(buffer(), rows, |it| it.performance),
+            PairInput::ProfileSamples => self.profile(buffer(), rows, |it| it.samples),
             PairInput::ProfileScope => {
-                let values = vec!["class".to_owned(), "pair".to_owned()];
+                let values = ["class", "node", "pair"].map(str::to_owned);
                 let mut codes =
-                    vec![if request.class_profile.is_some() { 0 } else { u32::MAX }; rows.len()];
-                self.pair_profiles(rows).for_each(|(row, _)| codes[row] = 1);
+                    vec![
+                        request.profiles.class.map_or(u32::MAX, |_| Scope::Class as u32);
+                        rows.len()
+                    ];
+                self.pair_profiles(rows).for_each(|(row, it)| codes[row] = it.scope as u32);
                 occurring(&values, codes.into_iter())
             }
+            PairInput::Shared(resource) => {
+                let own = workload.request(resource).milli();
+                let extra = |node| scene.fleet.node(node).ledger.need(workload, resource) - own;
+                numbers(buffer(), each.map(|node| units(extra(node).into())))
+            }
+            PairInput::Peers => {
+                self.distance(buffer(), rows, |it, row| it.linked[row] + it.unlinked[row])
+            }
+            PairInput::PeersUnlinked => self.distance(buffer(), rows, |it, row| it.unlinked[row]),
+            PairInput::RttMean => {
+                self.distance(buffer(), rows, |it, row| it.sum_ms[row] / it.linked[row])
+            }
+            PairInput::RttMax => self.distance(buffer(), rows, |it, row| {
+                if it.linked[row] > 0.0 { it.max_ms[row] } else { f64::NAN }
+            }),
             PairInput::Cached(key) => {
                 let wanted = workload.wants.get(key).map_or(&[][..], Vec::as_slice);
                 let held =
@@ -152,13 +170,22 @@ impl Sources<'_> {
         }
     }
 
-    fn pair_profiles(&self, rows: &[NodeId]) -> impl Iterator<Item = (usize, &ProfileSpec)> {
-        let profiles = self.request.pair_profiles.iter();
-        profiles.filter_map(|(node, profile)| Some((rows.binary_search(node).ok()?, profile)))
+    fn distance(&self, out: Vec<f64>, rows: &[NodeId], of: fn(&Distances, usize) -> f64) -> Column {
+        let distances = self.request.distances(self.scene.fleet);
+        numbers(out, rows.iter().map(|node| of(distances, node.row())))
     }
 
-    fn profile(&self, out: Vec<f64>, rows: &[NodeId], field: fn(&ProfileSpec) -> f64) -> Column {
-        filled(out, rows, self.request.class_profile.as_ref().map_or(f64::NAN, field), |out| {
+    fn pair_profiles(&self, rows: &[NodeId]) -> impl Iterator<Item = (usize, &Estimate)> {
+        // Both lists ascend, so one walk pairs them up.
+        let mut row = 0;
+        self.request.profiles.nodes.iter().filter_map(move |(node, estimate)| {
+            row += rows[row..].iter().take_while(|&other| other < node).count();
+            (rows.get(row) == Some(node)).then_some((row, estimate))
+        })
+    }
+
+    fn profile(&self, out: Vec<f64>, rows: &[NodeId], field: fn(&Estimate) -> f64) -> Column {
+        filled(out, rows, self.request.profiles.class.as_ref().map_or(f64::NAN, field), |out| {
             self.pair_profiles(rows).for_each(|(row, profile)| out[row] = field(profile));
         })
     }
@@ -179,9 +206,7 @@ impl Sources<'_> {
     fn fleet(&self, input: &FleetInput) -> f64 {
         let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
         match input {
-            FleetInput::Now => {
-                (self.scene.now.unix_ms().div_euclid(TIME_STEP_MS) * TIME_STEP_MS / 1000) as f64
-            }
+            FleetInput::Now => (self.scene.now.minute() * 60) as f64,
             FleetInput::Nodes => {
                 (self.scene.size() - self.scene.fleet.roster().down.count()) as f64
             }

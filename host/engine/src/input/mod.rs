@@ -70,6 +70,12 @@ pub(crate) enum PairInput {
     ProfileInstability,
     ProfilePerformance,
     ProfileScope,
+    ProfileSamples,
+    Shared(String),
+    Peers,
+    PeersUnlinked,
+    RttMean,
+    RttMax,
     Cached(String),
     DeviceFreeAfter(String),
 }

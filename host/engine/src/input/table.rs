@@ -97,7 +97,7 @@ inputs! {
         |_| Input::Workload(W::Kind);
     "workload.priority": Number, "Its priority",
         |_| Input::Workload(W::Priority);
-    "workload.count": Number, "Replicas wanted; unknown for a system workload",
+    "workload.count": Number, "Replicas wanted; unknown for a workload that runs on every node",
         |_| Input::Workload(W::Count);
     "workload.duration": Number, "Expected seconds of running; unknown if not given",
         |_| Input::Workload(W::Duration);
@@ -122,14 +122,26 @@ inputs! {
         |_| Input::Pair(P::Affinities);
     "pair.soft_taints": Number, "`PreferNoSchedule` taints that the workload does not tolerate",
         |_| Input::Pair(P::SoftTaints);
-    "pair.profile.thermal": Number, "Thermal impact, 0 to 100, of this class on the node, else of the class; unknown with no profile",
+    "pair.profile.thermal": Number, "Thermal impact, 0 to 100, of this class on the node; unknown with no profile",
         |_| Input::Pair(P::ProfileThermal);
     "pair.profile.instability": Number, "Instability, 0 to 100, from the same profile",
         |_| Input::Pair(P::ProfileInstability);
     "pair.profile.performance": Number, "Relative performance, where 1 is par, from the same profile",
         |_| Input::Pair(P::ProfilePerformance);
-    "pair.profile.scope": Text, "Which profile that is: `pair` or `class`; not set with none",
+    "pair.profile.scope": Text, "Whose record that rests on most: `pair`, `node` or `class`; not set with none",
         |_| Input::Pair(P::ProfileScope);
+    "pair.profile.samples": Number, "Runs in that record, each counting less as it ages; 0 for a given profile",
+        |_| Input::Pair(P::ProfileSamples);
+    "pair.shared.RESOURCE": Number, "What the workload's `shared` request would add to the node; 0 where it is charged already",
+        |key| Input::Pair(P::Shared(key));
+    "pair.peers": Number, "The workload's other replicas, and those of its gang",
+        |_| Input::Pair(P::Peers);
+    "pair.peers_unlinked": Number, "Those of them that no link from the node covers",
+        |_| Input::Pair(P::PeersUnlinked);
+    "pair.rtt_mean_ms": Number, "The mean round-trip time to the rest; unknown if there are none",
+        |_| Input::Pair(P::RttMean);
+    "pair.rtt_max_ms": Number, "The longest of those times",
+        |_| Input::Pair(P::RttMax);
     "pair.cached.KEY": Number, "The share, 0 to 1, of what the workload wants of a set that the node holds; 0 if it wants nothing",
         |key| Input::Pair(P::Cached(key));
     "pair.device_free_after.RESOURCE": NumberList, "The free share of each device once this replica is placed",

@@ -1,21 +1,41 @@
 //! Declares workloads, new or changed, and places them.
 
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::{Placer, in_order};
-use crate::answer::{Answer, Progress, Unplaced};
+use super::Placer;
+use crate::answer::{Answer, Progress, Unplaced, WorkloadReport};
 use crate::decision::Request;
 use crate::spec::{AllocationSpec, WorkloadSpec};
-use crate::{Change, ChangeError};
+use crate::{Change, ChangeError, Fleet, Timestamp, report};
 
 /// Whether a replica that suited `old` may not suit `new`.
 fn moves_the_goalposts(old: &WorkloadSpec, new: &WorkloadSpec) -> bool {
-    (&old.requests, &old.constraints, &old.at, &old.anti_affinity, old.kind)
-        != (&new.requests, &new.constraints, &new.at, &new.anti_affinity, new.kind)
+    (&old.requests, &old.shared, old.kind) != (&new.requests, &new.shared, new.kind)
+        || (&old.constraints, &old.at, &old.tolerations, &old.colocate_with)
+            != (&new.constraints, &new.at, &new.tolerations, &new.colocate_with)
+        || (&old.anti_affinity, &old.labels, old.class())
+            != (&new.anti_affinity, &new.labels, new.class())
+}
+
+impl Fleet {
+    /// The change that declares `spec`, unless it is declared so already. Its history is not the
+    /// declarer's to give, so that nobody can jump the queue.
+    pub fn declaration(&self, spec: &WorkloadSpec, now: Timestamp) -> Option<Change> {
+        let (spec, old) = (spec.clone().without_history(), self.workload_spec(&spec.name));
+        // A count of 1 means the same written or not.
+        let plain = |it: &WorkloadSpec| {
+            (it.follows_nodes(), WorkloadSpec { count: it.count(), ..it.clone() })
+        };
+        let submitted_at = old.is_none().then_some(now);
+        old.is_none_or(|old| plain(old) != plain(&spec))
+            .then(|| Change::PutWorkload(Arc::new(WorkloadSpec { submitted_at, ..spec })))
+    }
 }
 
 impl Placer<'_> {
-    /// With `whole_only`, a workload that cannot be placed whole is left as it was, or undeclared.
+    /// With `whole_only`, a workload or gang that cannot be placed whole is left as it was, or undeclared.
     ///
     /// After an error, the fleet may hold some of the changes.
     pub fn declare(
@@ -23,83 +43,93 @@ impl Placer<'_> {
         workloads: Vec<Arc<WorkloadSpec>>,
         whole_only: bool,
     ) -> Result<Answer, ChangeError> {
-        let workloads = in_order(workloads);
-        if !whole_only {
-            self.put(&workloads)?;
-            return Ok(self.run(workloads));
+        let (start, names) =
+            (whole_only.then(|| self.checkpoint()), workloads.iter().map(|it| it.name.as_str()));
+        self.put(&workloads)?;
+        for spec in &workloads {
+            self.fleet
+                .check_anchor(spec)
+                .map_err(|cause| format!("workload {:?}: {cause}", spec.name))?;
         }
-        for spec in workloads {
+        let Some(start) = start else { return Ok(self.place(names)) };
+
+        // Ranks depend on all of them, which is why they were put in first.
+        let units = self.line_up(names);
+        self.roll_back(&start);
+        let by_name: HashMap<_, _> = workloads.iter().map(|it| (&it.name, it)).collect();
+        for unit in units {
             if self.stopped {
                 break;
             }
-            let (fleet, changes) =
-                (self.fleet.clone(), self.changes.as_ref().map_or(0, |it| it.len()));
-            let marks = (
-                self.answer.placements.len(),
-                self.answer.unplaced.len(),
-                self.answer.removed.len(),
-            );
-            self.put(std::slice::from_ref(&spec))?;
-            self.line_up(vec![spec.clone()]);
-            if let Some(lost) = self.fill(&spec) {
-                *self.fleet = fleet;
-                self.changes.iter_mut().for_each(|it| it.truncate(changes));
-                self.take_back(&spec, lost, marks);
+            let declared: Vec<_> =
+                unit.iter().filter_map(|it| by_name.get(&it.name).copied().cloned()).collect();
+            let before = self.checkpoint();
+            self.put(&declared)?;
+            self.line_up(declared.iter().map(|it| it.name.as_str()))
+                .iter()
+                .for_each(|unit| self.serve(unit));
+            if unit.iter().any(|it| self.turns.shortfall(self.workload(it)).is_some()) {
+                let refusals: Vec<_> =
+                    declared.iter().map(|spec| self.refusal(spec, before.placements)).collect();
+                self.roll_back(&before);
+                unit.iter().for_each(|it| self.turns.pardon(&it.name));
+                for (mut report, unplaced) in refusals {
+                    report.nodes = self.fleet.allocations(&report.name).map(|it| it.node).collect();
+                    self.turns.refuse(report, unplaced);
+                }
             }
         }
         Ok(self.finish())
     }
 
-    /// Rewrites the answer from the given lengths of its lists on, for a workload that was undone.
-    fn take_back(
-        &mut self,
-        spec: &WorkloadSpec,
-        lost: Unplaced,
-        (placed, unplaced, removed): (usize, usize, usize),
-    ) {
-        let answer = &mut self.answer;
-        let fitted = answer.placements.len() - placed;
-        let (cause, reason) = (
-            lost.reason.clone(),
-            format!("refused, since its workload does not fit whole ({})", lost.reason).into(),
-        );
-        let template = Unplaced { reason, verdicts: Vec::new(), ..lost };
-        let undone = answer
-            .placements
-            .drain(placed..)
-            .map(|it| Unplaced { replica: it.replica, ..template.clone() });
-        answer.unplaced.splice(unplaced..unplaced, undone);
-        answer.removed.truncate(removed);
-        if let Some(report) = answer.workloads.last_mut() {
-            report.status = Progress::Refused;
-            report.summary = format!(
-                "not stored, and any earlier declaration stands; room for {fitted} more, then {cause}"
-            );
-            report.nodes = self.fleet.allocations(&spec.name).map(|it| it.node).collect();
+    /// What to answer about a workload that is about to be undone, along with the placements from `first` on.
+    fn refusal(&self, spec: &WorkloadSpec, first: usize) -> (WorkloadReport, Vec<Unplaced>) {
+        let (workload, lost) = (self.workload(spec), self.turns.shortfall(self.workload(spec)));
+        let cause = lost.map_or("the rest of its gang does not fit", |it| &it.reason);
+        let reason: Arc<str> =
+            format!("refused, since its workload does not fit whole ({cause})").into();
+        let mut unplaced = Vec::new();
+        if let Some(lost) = lost {
+            let fitted =
+                self.answer.placements[first..].iter().filter(|it| it.workload == spec.name);
+            unplaced.extend(fitted.map(|it| Unplaced {
+                replica: it.replica,
+                reason: reason.clone(),
+                verdicts: Vec::new(),
+                ..lost.clone()
+            }));
         }
+        let summary = format!(
+            "not stored, and any earlier declaration stands; room for {} more, then {cause}",
+            unplaced.len()
+        );
+        unplaced
+            .extend(lost.into_iter().flat_map(|lost| super::turns::each_missing(workload, lost)));
+        let report = report::on(self.fleet, workload, None);
+        (WorkloadReport { status: Progress::Refused, summary, ..report }, unplaced)
     }
 
     /// Stores the workloads, and takes off their nodes the replicas that no longer belong there.
     fn put(&mut self, workloads: &[Arc<WorkloadSpec>]) -> Result<(), ChangeError> {
         let mut doubtful = Vec::new();
         for spec in workloads {
-            let old = self.fleet.workload_spec(&spec.name);
-            // A count of 1 means the same written or not.
-            let plain = |it: &WorkloadSpec| WorkloadSpec { count: it.count(), ..it.clone() };
-            if old.is_some_and(|old| plain(old) == plain(spec)) {
-                continue;
-            }
-            if old.is_some_and(|old| moves_the_goalposts(old, spec)) {
+            let Some(change) = self.fleet.declaration(spec, self.now) else { continue };
+            if self
+                .fleet
+                .workload_spec(&spec.name)
+                .is_some_and(|old| moves_the_goalposts(old, spec))
+            {
                 doubtful.push((spec, self.fleet.allocations(&spec.name).collect()));
             }
-            self.commit(Change::PutWorkload(spec.clone()))?;
+            self.commit(change)?;
         }
         // Where several have outgrown a node, the lowest priority leaves.
-        doubtful.into_iter().rev().try_for_each(|(spec, held)| self.review(spec, held))
+        doubtful.sort_by_key(|(spec, _)| (spec.priority(), Reverse(&spec.name)));
+        doubtful.into_iter().try_for_each(|(spec, held)| self.reseat(spec, held))
     }
 
     /// Seats the replicas again one by one, on a copy, and removes those that their node would refuse.
-    fn review(
+    fn reseat(
         &mut self,
         spec: &WorkloadSpec,
         held: Vec<AllocationSpec>,
@@ -115,6 +145,7 @@ impl Placer<'_> {
                 break;
             }
             allocation.devices.retain(|resource, _| !spec.request(resource).is_zero());
+            allocation.migrating_from_devices.clear();
             let node = copy.require_node(&allocation.node)?;
             let devices = || {
                 (!copy.node(node).ledger.has_room_on(spec, &allocation.devices))
@@ -126,7 +157,7 @@ impl Placer<'_> {
                 }
                 None => {
                     copy.apply(Change::Allocate(allocation), self.now)?;
-                    request.placed(node);
+                    request.placed(&copy, node);
                 }
             }
         }

@@ -1,43 +1,70 @@
-//! A placement pass: gives each workload, in order, the replicas that it lacks.
+//! A placement pass: takes off their nodes the replicas that cannot stay, then gives each workload,
+//! in order, the replicas that it lacks. `settle.rs` has the outline.
 
 mod declare;
+mod drain;
 mod explain;
+mod fill;
+mod lockstep;
 mod outcome;
+mod preempt;
+mod reserve;
+mod review;
+mod settle;
+mod turns;
+mod victims;
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use explain::Explain;
 
-use crate::answer::{Answer, Placement, Removal, Unplaced};
+use crate::answer::{Answer, Removal};
 use crate::decision::{Decision, Panel, Request};
-use crate::fleet::{NodeId, Workload};
+use crate::fleet::{NodeId, Workload, mark};
 use crate::policy::Policy;
 use crate::scene::Scene;
 use crate::spec::{AllocationSpec, WorkloadSpec};
-use crate::{Change, Fleet, Timestamp, limits, report, warnings};
-use outcome::Outcome;
+use crate::{Change, ChangeError, Fleet, Timestamp};
+use turns::Turns;
 
 /// Places replicas on a fleet at one moment, and writes up the answer.
 pub struct Placer<'a> {
     pub(crate) fleet: &'a mut Fleet,
     now: Timestamp,
     /// The pass's own policy, then those that workloads may name; and which is in use.
-    seats: Vec<Seat<'a>>,
+    panels: Vec<Panel<'a>>,
     named: BTreeMap<&'a str, usize>,
     seat: usize,
     explain: Explain,
+    restraint: Restraint,
     go_on: Option<&'a mut dyn FnMut() -> bool>,
     stopped: bool,
     changes: Option<&'a mut Vec<Change>>,
     answer: Answer,
+    /// For each removal in the answer, how many placements came before it.
+    removed_after: Vec<usize>,
+    turns: Turns,
 }
 
-/// A policy, and the workloads that it has served.
-struct Seat<'a> {
-    panel: Panel<'a>,
-    served: Vec<Arc<WorkloadSpec>>,
+/// What a server holds a pass back from.
+#[derive(Clone, Default)]
+pub struct Restraint {
+    /// Nothing is moved or evicted unless it was asked for.
+    pub paused: bool,
+    /// Every move stays a migration until it is ended. Otherwise only one under a disruption limit does.
+    pub tracks_moves: bool,
+    /// Nodes that are down, but whose replicas are to stay for now.
+    pub spared: BTreeSet<String>,
+    /// Policies, as workloads name them, that cannot run. Those workloads get no turn.
+    pub unrunnable: Vec<Option<String>>,
+}
+
+/// A moment in a pass that it can go back to.
+struct Checkpoint {
+    fleet: Fleet,
+    changes: usize,
+    placements: usize,
+    removed: usize,
 }
 
 impl<'a> Placer<'a> {
@@ -45,14 +72,17 @@ impl<'a> Placer<'a> {
         Self {
             fleet,
             now,
-            seats: vec![Seat { panel: Panel::new(policy), served: Vec::new() }],
+            panels: vec![Panel::new(policy)],
             named: BTreeMap::new(),
             seat: 0,
             explain: Explain::default(),
+            restraint: Restraint::default(),
             go_on: None,
             stopped: false,
             changes: None,
             answer: Answer { policy: policy.id.clone(), ..Answer::default() },
+            removed_after: Vec::new(),
+            turns: Turns::default(),
         }
     }
 
@@ -60,13 +90,15 @@ impl<'a> Placer<'a> {
         Self { explain, ..self }
     }
 
+    pub fn restrained(self, restraint: Restraint) -> Self {
+        Self { restraint, ..self }
+    }
+
     /// `policy` places the workloads whose `policy` is `name`.
     pub fn knowing(mut self, name: &'a str, policy: &'a Policy) -> Self {
-        let known = self.seats.iter().position(|seat| seat.panel.policy.id == policy.id);
-        self.named.insert(name, known.unwrap_or(self.seats.len()));
-        self.seats.extend(
-            known.is_none().then(|| Seat { panel: Panel::new(policy), served: Vec::new() }),
-        );
+        let known = self.panels.iter().position(|panel| panel.policy.id == policy.id);
+        self.named.insert(name, known.unwrap_or(self.panels.len()));
+        self.panels.extend(known.is_none().then(|| Panel::new(policy)));
         self
     }
 
@@ -81,84 +113,22 @@ impl<'a> Placer<'a> {
         Self { changes: Some(changes), ..self }
     }
 
-    /// The whole pass, over every workload.
-    pub fn place_all(self) -> Answer {
-        let overbooked = self.fleet.overbooking(self.fleet.node_names());
-        let workloads = self.fleet.workloads().all().map(|it| it.spec.clone()).collect();
-        let mut answer = self.run(workloads);
-        answer.warnings.extend(overbooked);
-        answer
-    }
-
-    /// A pass over the named workloads alone.
-    pub fn place<'n>(self, names: impl IntoIterator<Item = &'n str>) -> Answer {
-        let workloads = self.specs(names);
-        self.run(workloads)
-    }
-
-    /// Names that the fleet lacks are passed over.
-    pub(crate) fn specs<'n>(
-        &self,
-        names: impl IntoIterator<Item = &'n str>,
-    ) -> Vec<Arc<WorkloadSpec>> {
-        names
-            .into_iter()
-            .filter_map(|name| self.fleet.workloads().get(name))
-            .map(|it| it.spec.clone())
-            .collect()
-    }
-
-    fn run(mut self, workloads: Vec<Arc<WorkloadSpec>>) -> Answer {
-        for workload in self.line_up(workloads) {
-            self.fill(&workload);
-        }
-        self.finish()
-    }
-
-    fn finish(self) -> Answer {
-        let Self { fleet, now, seats, mut answer, .. } = self;
-        let (mut warnings, mut faults) = (Vec::new(), Vec::new());
-        for Seat { panel, served } in seats.into_iter().filter(|seat| !seat.served.is_empty()) {
-            let scene = Scene { fleet, now, max_metric_age: &panel.policy.max_metric_age };
-            let own =
-                warnings::about(scene, panel.policy, served.iter().map(|spec| &**spec), &answer);
-            warnings.retain(|warning| !own.contains(warning));
-            warnings.extend(own);
-            faults.extend(panel.faults);
-        }
-        warnings.append(&mut answer.warnings);
-        Answer { warnings, faults, ..answer }
-    }
-
-    /// Orders the workloads, and frees the room of their surplus replicas before anything is placed.
-    pub(crate) fn line_up(&mut self, workloads: Vec<Arc<WorkloadSpec>>) -> Vec<Arc<WorkloadSpec>> {
-        let workloads = in_order(workloads);
-        for spec in &workloads {
-            let Some(count) = spec.count() else { continue };
-            let surplus =
-                self.workload(spec).replicas.get(count as usize..).unwrap_or_default().to_vec();
-            for (replica, node) in surplus.into_iter().rev() {
-                let (workload, node) = (spec.name.clone(), self.fleet.name(node).to_owned());
-                self.remove(Removal {
-                    workload,
-                    replica,
-                    node,
-                    reason: format!("the count is {count}"),
-                });
-            }
-        }
-        workloads
-    }
-
     pub(crate) fn workload(&self, spec: &WorkloadSpec) -> &Workload {
         self.fleet.workloads().get(&spec.name).expect("a pass removes no workload")
     }
 
+    fn seat_of(&self, spec: &WorkloadSpec) -> Option<usize> {
+        spec.policy.as_deref().map_or(Some(0), |name| self.named.get(name).copied())
+    }
+
+    fn policy_of(&self, spec: &WorkloadSpec) -> &'a Policy {
+        self.panels[self.seat_of(spec).unwrap_or(0)].policy
+    }
+
     /// Takes up the policy that places `spec`.
     pub(crate) fn turn_to(&mut self, spec: &WorkloadSpec) {
-        let named = spec.policy.as_deref().map(|name| self.named.get(name).copied().ok_or(name));
-        self.seat = named.and_then(Result::ok).unwrap_or(0);
-        if let Some(Err(name)) = named {
+        self.seat = self.seat_of(spec).unwrap_or(0);
+        if let (None, Some(name)) = (self.seat_of(spec), &spec.policy) {
             let warning = format!(
                 "there is no policy {name:?} here, so {:?} places the workloads that name it",
                 self.answer.policy.name
@@ -169,14 +139,14 @@ impl<'a> Placer<'a> {
     }
 
     pub(crate) fn panel(&mut self) -> &mut Panel<'a> {
-        &mut self.seats[self.seat].panel
+        &mut self.panels[self.seat]
     }
 
     fn scene<'s>(&'s self, fleet: &'s Fleet) -> Scene<'s> {
         Scene {
             fleet,
             now: self.now,
-            max_metric_age: &self.seats[self.seat].panel.policy.max_metric_age,
+            max_metric_age: &self.panels[self.seat].policy.max_metric_age,
         }
     }
 
@@ -190,7 +160,7 @@ impl<'a> Placer<'a> {
         request: &Request,
         read: impl FnOnce(&Decision, &mut Panel) -> T,
     ) -> T {
-        let panel = &mut self.seats[self.seat].panel;
+        let panel = &mut self.panels[self.seat];
         let scene = Scene {
             fleet: self.fleet,
             now: self.now,
@@ -199,40 +169,35 @@ impl<'a> Placer<'a> {
         read(&Decision::make(scene, request, panel), panel)
     }
 
-    /// Gives one workload its turn. Returns the decision that left it short, if one did.
-    pub(crate) fn fill(&mut self, spec: &Arc<WorkloadSpec>) -> Option<Unplaced> {
-        if self.stopped {
-            return None;
-        }
-        self.turn_to(spec);
-        let lost =
-            (self.workload(spec).missing() != Some(0)).then(|| self.place_missing(spec)).flatten();
-        let lost = lost.filter(|unplaced| self.give_up(spec, unplaced));
-        let report =
-            report::on(self.fleet, self.workload(spec), lost.as_ref().map(|it| &*it.reason));
-        self.answer.workloads.push(report);
-        self.seats[self.seat].served.push(spec.clone());
-        lost
+    /// Runs `look` on a copy of the fleet that lacks some replicas.
+    fn without<T>(
+        &mut self,
+        replicas: impl IntoIterator<Item = Removal>,
+        look: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let real = self.fleet.clone();
+        // A replica that is listed twice is gone the second time.
+        replicas.into_iter().for_each(|it| _ = self.fleet.apply(Change::Release(it), self.now));
+        let seen = look(self);
+        *self.fleet = real;
+        seen
     }
 
-    fn place_missing(&mut self, spec: &WorkloadSpec) -> Option<Unplaced> {
-        let (mut request, explain) = (self.request(spec), self.explain);
-        let policy = (self.seat != 0).then(|| self.panel().policy.id.clone());
-        while !self.stopped && self.workload(spec).missing() != Some(0) {
-            let winners = match self
-                .decide(&request, |decision, panel| Outcome::of(decision, panel, explain))
-            {
-                Outcome::Won(winners) => winners,
-                Outcome::Lost(unplaced) => return Some(unplaced),
-            };
-            for (node, placement) in winners {
-                let AllocationSpec { replica, devices, .. } = self.allocate(&mut request, node);
-                let (replica, policy) = (replica.unwrap_or_default(), policy.clone());
-                self.answer.placements.push(Placement { replica, devices, policy, ..placement });
-                self.tick();
-            }
+    fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            fleet: self.fleet.clone(),
+            changes: self.changes.as_ref().map_or(0, |it| it.len()),
+            placements: self.answer.placements.len(),
+            removed: self.answer.removed.len(),
         }
-        None
+    }
+
+    fn roll_back(&mut self, to: &Checkpoint) {
+        *self.fleet = to.fleet.clone();
+        self.changes.iter_mut().for_each(|it| it.truncate(to.changes));
+        self.answer.placements.truncate(to.placements);
+        self.answer.removed.truncate(to.removed);
+        self.removed_after.truncate(to.removed);
     }
 
     /// Puts the request's next replica on `node`.
@@ -243,49 +208,40 @@ impl<'a> Placer<'a> {
             node: self.fleet.name(node).to_owned(),
             devices: self.fleet.node(node).ledger.pick_devices(&request.workload),
             placed_at: Some(self.now),
+            ..AllocationSpec::default()
         };
-        self.commit(Change::Allocate(allocation.clone()))
-            .expect("the node and the number are free");
-        request.placed(node);
+        self.commit_filtered(Change::Allocate(allocation.clone()), &allocation.node);
+        request.placed(self.fleet, node);
         allocation
+    }
+
+    /// A replica that passed the filters leaves its node no more in need of review than it was.
+    fn commit_filtered(&mut self, change: Change, node: &str) {
+        let suspect = self.fleet.agenda.suspect.contains(node);
+        self.commit(change).expect("the filters passed the node");
+        mark(&mut self.fleet.agenda.suspect, node, suspect);
+    }
+
+    fn removal(&self, workload: &str, (replica, node): (u32, NodeId), reason: &str) -> Removal {
+        Removal {
+            workload: workload.to_owned(),
+            replica,
+            node: self.fleet.name(node).to_owned(),
+            reason: reason.to_owned(),
+        }
     }
 
     pub(crate) fn remove(&mut self, removal: Removal) {
         self.commit(Change::Release(removal.clone())).expect("the replica is placed");
+        self.report_removal(removal);
+    }
+
+    fn report_removal(&mut self, removal: Removal) {
         self.answer.removed.push(removal);
+        self.removed_after.push(self.answer.placements.len());
     }
 
-    /// Reports every replica that is still missing, since the same decision awaits them all.
-    /// Returns whether the workload is left short.
-    fn give_up(&mut self, spec: &WorkloadSpec, last: &Unplaced) -> bool {
-        let workload = self.workload(spec);
-        let missing = match workload.missing() {
-            Some(missing) => missing,
-            None if last.failed_by.is_some() => 1,
-            // A system workload ends by running out of nodes.
-            None => {
-                let (warning, whole) =
-                    (warnings::about_system(workload, last), workload.is_whole());
-                self.answer.warnings.extend(warning);
-                self.tick();
-                return !whole;
-            }
-        };
-        let mut unplaced = last.clone();
-        for (index, replica) in
-            workload.free_numbers().take(missing).collect::<Vec<_>>().into_iter().enumerate()
-        {
-            if index == limits::UNPLACED_IN_FULL {
-                unplaced.rejected = Arc::default();
-            }
-            let verdicts = std::mem::take(&mut unplaced.verdicts);
-            self.answer.unplaced.push(Unplaced { replica, verdicts, ..unplaced.clone() });
-            self.tick();
-        }
-        true
-    }
-
-    fn commit(&mut self, change: Change) -> Result<(), crate::ChangeError> {
+    fn commit(&mut self, change: Change) -> Result<(), ChangeError> {
         let copy = self.changes.is_some().then(|| change.clone());
         self.fleet.apply(change, self.now)?;
         self.changes.iter_mut().zip(copy).for_each(|(changes, change)| changes.push(change));
@@ -297,13 +253,6 @@ impl<'a> Placer<'a> {
         self.stopped = self.stopped || self.go_on.as_mut().is_some_and(|go_on| !go_on());
         !self.stopped
     }
-}
-
-fn in_order(mut workloads: Vec<Arc<WorkloadSpec>>) -> Vec<Arc<WorkloadSpec>> {
-    workloads
-        .sort_by(|a, b| (Reverse(a.priority()), &a.name).cmp(&(Reverse(b.priority()), &b.name)));
-    workloads.dedup_by(|a, b| a.name == b.name);
-    workloads
 }
 
 impl Fleet {

@@ -4,7 +4,6 @@ use super::Explain;
 use crate::answer::{Placement, Rejection, Unplaced};
 use crate::decision::{Decision, Panel};
 use crate::fleet::NodeId;
-use crate::spec::Kind;
 
 /// What came of one decision.
 pub(super) enum Outcome {
@@ -32,24 +31,22 @@ impl Outcome {
         }
         let mut placement = |row: usize, candidates| {
             let placement = Placement {
-                id: None,
-                policy: None,
                 workload: workload.name.clone(),
-                replica: 0,
+                reason: Placement::NEW.to_owned(),
                 node: decision.name(row).to_owned(),
                 total: decision.totals[row],
-                devices: Default::default(),
+
                 feasible,
                 candidates,
                 rejected: rejected.clone(),
                 skipped: decision.skipped_names(),
                 verdicts: std::mem::take(&mut verdicts),
+                ..Placement::default()
             };
             (decision.candidates[row], placement)
         };
 
-        // Where no node's replica bears on another node, one decision places a whole system workload.
-        if workload.kind == Kind::System && !decision.request.filters.couple_nodes() {
+        if decision.request.takes_every_node() {
             let mut rows: Vec<usize> = decision.feasible().collect();
             rows.sort_by_cached_key(|&row| decision.name(row));
             let shown = if explain.count() == 0 { &[] } else { rows.as_slice() };

@@ -1,6 +1,8 @@
 //! A fleet as users declare it. These types are the file format, field for field.
 
+mod link;
 mod node;
+mod profile;
 mod rules;
 mod workload;
 
@@ -9,9 +11,11 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use link::LinkSpec;
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
+pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 pub use rules::{Affinity, AntiAffinity, Spread, TaintPolicy, Toleration, TolerationOperator};
-pub use workload::{Kind, WorkloadSpec};
+pub use workload::{Finished, Kind, Shared, WorkloadSpec};
 
 use crate::answer::Removal;
 pub use crate::fleet::in_settling_order;
@@ -29,7 +33,11 @@ pub struct FleetSpec {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nodes: Vec<NodeSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub profiles: Vec<ProfileSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub experience: Vec<ExperienceSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workloads: Vec<WorkloadSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -50,41 +58,43 @@ pub struct AllocationSpec {
     /// If left out, the replica is taken to be older than every metric.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placed_at: Option<Timestamp>,
+    /// The node that it is still leaving, and also takes room on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from: Option<String>,
+    /// What it holds on that node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub migrating_from_devices: Devices,
+}
+
+impl FleetSpec {
+    /// How many entries it has, in all sections.
+    pub fn entries(&self) -> usize {
+        let Self { nodes, links, profiles, experience, workloads, allocations } = self;
+        nodes.len()
+            + links.len()
+            + profiles.len()
+            + experience.len()
+            + workloads.len()
+            + allocations.len()
+    }
+
+    pub fn extend(
+        &mut self,
+        Self { nodes, links, profiles, experience, workloads, allocations }: Self,
+    ) {
+        self.nodes.extend(nodes);
+        self.links.extend(links);
+        self.profiles.extend(profiles);
+        self.experience.extend(experience);
+        self.workloads.extend(workloads);
+        self.allocations.extend(allocations);
+    }
 }
 
 impl AllocationSpec {
     pub fn removal(self, reason: &str) -> Removal {
         let Self { workload, replica, node, .. } = self;
         Removal { workload, replica: replica.unwrap_or_default(), node, reason: reason.to_owned() }
-    }
-}
-
-/// How a class of workloads behaves, on one node or anywhere.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ProfileSpec {
-    /// The class.
-    pub workload: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<String>,
-    #[serde(default)]
-    pub thermal: f64,
-    #[serde(default)]
-    pub instability: f64,
-    #[serde(default = "par")]
-    pub performance: f64,
-}
-
-fn par() -> f64 {
-    1.0
-}
-
-impl ProfileSpec {
-    pub(crate) fn check(&self) -> Result<(), String> {
-        check_name("workload", &self.workload)?;
-        check_range("thermal", self.thermal, 0.0, 100.0)?;
-        check_range("instability", self.instability, 0.0, 100.0)?;
-        check_range("performance", self.performance, 0.0, 1000.0)
     }
 }
 

@@ -8,7 +8,7 @@ use super::{
     check_name, is_default,
 };
 use crate::condition::{Constraint, Grouping};
-use crate::{Quantity, Span, limits};
+use crate::{Patience, Quantity, Span, Timestamp, limits};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +29,8 @@ pub struct WorkloadSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requests: Resources,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Shared>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration: Option<Span>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: Labels,
@@ -47,6 +49,18 @@ pub struct WorkloadSpec {
     pub spread: Vec<Spread>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub anti_affinity: Vec<AntiAffinity>,
+    /// Its anchor: it runs only on the nodes of that workload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub colocate_with: Option<String>,
+    /// The workloads of one gang are placed whole or not at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gang: Option<String>,
+    /// How long a replica stays on a node that is down; 60s if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replace_after: Option<Patience>,
+    /// The most replicas that may be migrating at once; no limit if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disruption_limit: Option<u32>,
     /// The policy that places it, in place of the request's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
@@ -56,6 +70,34 @@ pub struct WorkloadSpec {
     /// The system that places it. Its allocations count, and Billet neither adds nor removes any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+
+    // The rest is its history, which a server keeps and a fleet file may give.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submitted_at: Option<Timestamp>,
+    /// Since when it has lacked a replica.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Timestamp>,
+    /// The node where room is kept for each waiting replica.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reservation: Vec<String>,
+    /// Replicas that are done, and are not placed again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finished: Vec<Finished>,
+}
+
+/// Resources that are charged once per node, however many replicas there ask for them by this name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Shared {
+    pub name: String,
+    pub requests: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Finished {
+    pub replica: u32,
+    pub success: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +108,8 @@ pub enum Kind {
     Batch,
     /// One replica on every node that passes the filters.
     System,
+    /// One member on each of `count` nodes, or on every node that passes the filters.
+    Lockstep,
 }
 
 impl Kind {
@@ -74,6 +118,7 @@ impl Kind {
             Self::Service => "service",
             Self::Batch => "batch",
             Self::System => "system",
+            Self::Lockstep => "lockstep",
         }
     }
 }
@@ -83,9 +128,52 @@ impl WorkloadSpec {
         self.class.as_deref().unwrap_or(&self.name)
     }
 
-    /// How many replicas it wants; `None` for a system or mirrored workload, which follows something else.
+    /// How many replicas it wants; `None` for one that follows the nodes, or another system.
     pub fn count(&self) -> Option<u32> {
-        (self.kind != Kind::System && self.source.is_none()).then(|| self.count.unwrap_or(1))
+        (!self.follows_nodes() && self.source.is_none()).then(|| self.count.unwrap_or(1))
+    }
+
+    /// Whether it wants a replica on every node that will have it.
+    pub fn follows_nodes(&self) -> bool {
+        self.source.is_none()
+            && (self.kind == Kind::System || (self.kind == Kind::Lockstep && self.count.is_none()))
+    }
+
+    pub(crate) fn is_one_per_node(&self) -> bool {
+        matches!(self.kind, Kind::System | Kind::Lockstep)
+    }
+
+    /// Whether Billet may take a replica off its node without being asked to.
+    pub fn is_movable(&self) -> bool {
+        self.source.is_none() && self.at.is_none()
+    }
+
+    /// A mirrored workload's groups are its own system's business.
+    pub fn gang(&self) -> Option<&str> {
+        self.gang.as_deref().filter(|_| self.source.is_none())
+    }
+
+    pub fn anchor(&self) -> Option<&str> {
+        self.colocate_with.as_deref().filter(|_| self.source.is_none())
+    }
+
+    /// The name, resource and amount of each shared request that takes anything.
+    pub(crate) fn shared_demands(&self) -> impl Iterator<Item = (&str, &str, Quantity)> {
+        let all = self.shared.iter().flat_map(|it| {
+            it.requests
+                .iter()
+                .map(|(resource, &amount)| (it.name.as_str(), resource.as_str(), amount))
+        });
+        all.filter(|(_, _, amount)| !amount.is_zero())
+    }
+
+    /// Each resource that it takes any of, for itself or shared, in order of name.
+    pub(crate) fn resources(&self) -> impl Iterator<Item = &str> {
+        let mut all: Vec<&str> =
+            self.demands().map(|it| it.0).chain(self.shared_demands().map(|it| it.1)).collect();
+        all.sort_unstable();
+        all.dedup();
+        all.into_iter()
     }
 
     pub fn priority(&self) -> i32 {
@@ -134,6 +222,17 @@ impl WorkloadSpec {
         self.job.iter().try_for_each(|job| check_name("the job", job))?;
         self.policy.iter().try_for_each(|policy| check_name("the policy", policy))?;
         self.source.iter().try_for_each(|source| check_name("the source", source))?;
+        self.gang.iter().try_for_each(|gang| check_name("the gang", gang))?;
+        self.colocate_with.iter().try_for_each(|anchor| check_name("colocate_with", anchor))?;
+        if let Some(shared) = &self.shared {
+            check_name("the shared name", &shared.name)?;
+            check_keys("a resource name", &shared.requests)?;
+        }
+        if !self.finished.is_empty() && self.kind != Kind::Batch {
+            return Err("only a batch workload has finished replicas".into());
+        }
+        let history = self.finished.len().max(self.reservation.len());
+        limits::at_most(history, limits::REPLICAS_PER_WORKLOAD as usize, "replicas")?;
         if self.ttl.is_some_and(|ttl| ttl.ms() == 0) {
             return Err("ttl must be more than 0".into());
         }

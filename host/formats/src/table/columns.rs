@@ -47,7 +47,18 @@ pub(super) struct Columns {
 pub(super) const NAME_HEADERS: [&str; 8] =
     ["workload", "name", "node", "node_name", "workload_name", "hostname", "host", "sn"];
 const NODE_FIELDS: [&str; 4] = ["status", "status_since", "eligible", "metrics_at"];
-const WORKLOAD_FIELDS: [&str; 6] = ["count", "priority", "kind", "class", "job", "duration"];
+const WORKLOAD_FIELDS: [&str; 10] = [
+    "count",
+    "priority",
+    "kind",
+    "class",
+    "job",
+    "duration",
+    "gang",
+    "colocate_with",
+    "replace_after",
+    "disruption_limit",
+];
 const ALLOCATION_FIELDS: [&str; 4] = ["workload", "replica", "node", "placed_at"];
 const RESOURCES: [(&str, &str); 12] = [
     ("cpu", "cpu"),

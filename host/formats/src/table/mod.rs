@@ -7,6 +7,8 @@ mod sheet;
 
 pub(crate) use sheet::{Sheet, no_header};
 
+use billet_engine::Section;
+
 use crate::error::Problem;
 use crate::fleet::Part;
 use columns::{Columns, Subject};
@@ -22,15 +24,15 @@ pub(crate) fn read(sheet: &Sheet, file: &str) -> Result<Part, Problem> {
             match columns.subject {
                 Subject::Nodes => {
                     part.spec.nodes.push(draft.into_node()?);
-                    part.node_lines.push(row.line);
+                    part.lines.push((Section::Nodes, row.line));
                 }
                 Subject::Workloads => {
                     part.spec.workloads.push(draft.into_workload()?);
-                    part.workload_lines.push(row.line);
+                    part.lines.push((Section::Workloads, row.line));
                 }
                 Subject::Allocations => {
                     part.spec.allocations.push(draft.read()?);
-                    part.allocation_lines.push(row.line);
+                    part.lines.push((Section::Allocations, row.line));
                 }
             }
             Ok(())

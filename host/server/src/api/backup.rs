@@ -9,8 +9,7 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::http::header;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use billet_engine::Change;
-use billet_engine::spec::{FleetSpec, in_settling_order};
+use billet_engine::spec::FleetSpec;
 use billet_store::{Decision, DecisionFilter, DecisionId, FORMAT};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
@@ -59,18 +58,16 @@ pub fn import(txn: &mut Txn, fleet: &FleetSpec) -> Result<(), Problem> {
     for node in &fleet.nodes {
         nodes::declare(txn, node, &mut Vec::new())?;
     }
-    for profile in &fleet.profiles {
-        txn.change(Change::PutProfile(profile.clone()))?;
+    // From here on they wait as if they had just been declared.
+    let mut rest = FleetSpec { nodes: Vec::new(), ..fleet.clone() };
+    rest.workloads.iter_mut().for_each(|it| _ = it.submitted_at.get_or_insert(txn.now));
+    for (_, _, change) in rest.into_changes() {
+        txn.change(change)?;
     }
     for workload in &fleet.workloads {
-        txn.app
-            .running(&txn.state, workload.policy.as_deref())
-            .map_err(|problem| problem.about("workload", &workload.name))?;
-        txn.change(Change::PutWorkload(Arc::new(workload.clone())))?;
+        let policy = txn.app.running(&txn.state, workload.policy.as_deref());
+        policy.map_err(|problem| problem.about("workload", &workload.name))?;
         declare::set_expiry(txn, &workload.name)?;
-    }
-    for (_, allocation) in in_settling_order(fleet.allocations.clone()) {
-        txn.change(Change::Allocate(allocation))?;
     }
     Ok(())
 }

@@ -1,11 +1,12 @@
 //! Declaring workloads: place, commit, and wait for room if asked.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use billet_engine::answer::{Answer, Progress};
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Explain, Span, Timestamp};
+use billet_engine::{Explain, Span};
 use billet_formats::Document;
 use billet_store::DecisionFilter;
 use schemars::JsonSchema;
@@ -191,7 +192,7 @@ impl Declaration {
                 false => placer.declare(request.workloads.clone(), this.whole_only),
             })?;
             if !stored {
-                renew(txn, &answer)?;
+                renew(txn, &request, &answer)?;
             }
             Ok((state, serving, request, answer, txn.now, started.elapsed()))
         })?;
@@ -214,10 +215,10 @@ impl Declaration {
         request.explain = request.explain.or(self.explain);
         request.policy = request.policy.or_else(|| self.policy.clone());
         if let Some(earlier) = earlier {
-            let open: std::collections::HashSet<_> = earlier
+            let open: HashSet<_> = earlier
                 .workloads
                 .iter()
-                .filter(|it| it.status != Progress::Placed)
+                .filter(|it| !it.status.is_whole())
                 .map(|it| &it.name)
                 .collect();
             request.workloads.retain(|it| open.contains(&it.name));
@@ -275,7 +276,7 @@ impl Declaration {
         }
         // The policy may have been swapped meanwhile, and the answer names the later one.
         placements.iter_mut().for_each(|it| _ = it.policy.take_if(|own| *own == later.policy));
-        let whole = earlier.workloads.iter().filter(|it| it.status == Progress::Placed).cloned();
+        let whole = earlier.workloads.iter().filter(|it| it.status.is_whole()).cloned();
         let removed = earlier.removed.iter().cloned().chain(later.removed).collect();
         Ok(Answer {
             placements,
@@ -287,16 +288,17 @@ impl Declaration {
 }
 
 /// Starts the `ttl` of each workload that was stored, or starts it again.
-fn renew(txn: &mut Txn, answer: &Answer) -> Result<(), Problem> {
-    for report in answer.workloads.iter().filter(|it| it.status != Progress::Refused) {
-        set_expiry(txn, &report.name)?;
-    }
-    Ok(())
+fn renew(txn: &mut Txn, request: &Request, answer: &Answer) -> Result<(), Problem> {
+    let refused = answer.workloads.iter().filter(|it| it.status == Progress::Refused);
+    let refused: HashSet<_> = refused.map(|it| &it.name).collect();
+    let mut stored = request.workloads.iter().filter(|it| !refused.contains(&it.name));
+    stored.try_for_each(|it| set_expiry(txn, &it.name))
 }
 
 pub(super) fn set_expiry(txn: &mut Txn, workload: &str) -> Result<(), Problem> {
     let ttl = txn.state.fleet.workload_spec(workload).and_then(|it| it.ttl);
-    let at = ttl.map(|ttl| Timestamp::from_unix_ms(txn.now.unix_ms() + ttl.ms()));
+    let kept = txn.state.fleet.is_finished(workload).then_some(txn.app.timers.keep_finished);
+    let at = ttl.into_iter().chain(kept).min().map(|span| txn.now + span);
     if txn.state.workloads.get(workload).is_some_and(|it| it.expires_at != at) {
         txn.emit(Event::SetExpiry { workload: workload.to_owned(), at })?;
     }

@@ -1,16 +1,22 @@
 //! Every route.
 
 mod allocations;
+mod automation;
 mod backup;
 mod decisions;
 mod declare;
 mod events;
+mod jobs;
+mod links;
+mod migrations;
 mod nodes;
+mod outcomes;
 mod paging;
 mod placements;
 mod plugins;
 mod policies;
 mod probes;
+mod profiles;
 mod shadows;
 mod sources;
 mod telemetry;
@@ -52,6 +58,12 @@ pub fn routes() -> Routes {
     api.add_async("PATCH /v1/workloads/{name}", Some(Submit), "Change some fields of a workload", declare::patch)
         .takes::<Patch>();
     api.add("DELETE /v1/workloads/{name}", Submit, Lane::Write, "Delete a workload, and free its room", workloads::delete);
+    api.add("GET /v1/jobs", Read, Lane::Read, "List jobs", jobs::list);
+    api.add("GET /v1/jobs/{name}", Read, Lane::Read, "Read how far a job's workloads are placed", jobs::get);
+    api.add("POST /v1/outcomes", Report, Lane::Write, "Report how runs went", outcomes::report).takes::<outcomes::Report>();
+    api.add("GET /v1/profiles", Read, Lane::Read, "List profiles, learned and given", profiles::list);
+    api.add("POST /v1/profiles", Admin, Lane::Write, "Give profiles", profiles::give).takes::<profiles::Given>();
+    api.add("DELETE /v1/profiles", Admin, Lane::Write, "Reset profiles", profiles::reset);
 
     api.add("GET /v1/nodes", Read, Lane::Read, "List nodes", nodes::list);
     api.add("POST /v1/nodes", Admin, Lane::Write, "Declare nodes", nodes::put_many).takes::<nodes::Inventory>();
@@ -61,6 +73,19 @@ pub fn routes() -> Routes {
     api.add("DELETE /v1/nodes/{name}", Admin, Lane::Write, "Remove a node", nodes::delete);
     api.add("POST /v1/metrics", Report, Lane::Telemetry, "Report metrics; makes no revision", telemetry::report)
         .takes::<telemetry::Samples>();
+    api.add("POST /v1/heartbeats", Report, Lane::Telemetry, "Report that nodes are alive; makes no revision", telemetry::heartbeats)
+        .takes::<telemetry::Alive>();
+    api.add("POST /v1/nodes/{name}/heartbeat", Report, Lane::Telemetry, "The same, for one node", telemetry::heartbeat);
+    api.add("GET /v1/links", Read, Lane::Read, "List round-trip times", links::list);
+    api.add("POST /v1/links", Admin, Lane::Write, "Add or change round-trip times", links::merge).takes::<links::Links>();
+    api.add("PUT /v1/links", Admin, Lane::Write, "Replace all round-trip times", links::replace).takes::<links::Links>();
+
+    api.add("GET /v1/migrations", Read, Lane::Read, "List the replicas that are moving", migrations::list);
+    api.add("POST /v1/migrations", Report, Lane::Write, "Report a move as done or failed", migrations::report)
+        .takes::<migrations::Report>();
+    api.add("GET /v1/pause", Read, Lane::Read, "Read whether the server is paused or holding off", automation::get);
+    api.add("POST /v1/pause", Admin, Lane::Rescue, "Stop all automatic moves and evictions", automation::pause);
+    api.add("POST /v1/resume", Admin, Lane::Rescue, "Start them again", automation::resume);
 
     api.add("GET /v1/allocations", Read, Lane::Read, "List what runs where", allocations::list);
     api.add("GET /v1/sources", Read, Lane::Read, "List the systems whose allocations are mirrored", sources::list);

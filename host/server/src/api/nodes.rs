@@ -15,7 +15,7 @@ use super::paging::{Paging, after, page};
 use crate::app::App;
 use crate::http::{Call, Flag, NoQuery, Reply};
 use crate::problem::Problem;
-use crate::state::State;
+use crate::state::{Event, State};
 use crate::writer::{Txn, Urgency};
 
 const READ_ONLY: &[&str] = &["revision", "used", "free", "replicas", "warnings"];
@@ -116,6 +116,9 @@ pub(super) fn declare(
 ) -> Result<bool, Problem> {
     let about = |problem: Problem| problem.about("node", &spec.name);
     spec.check().map_err(|cause| about(Problem::bad_request(cause)))?;
+    if spec.status == Some(Status::Down) && txn.state.silenced.contains_key(spec.name.as_str()) {
+        txn.emit(Event::SetSilent { node: spec.name.clone(), was: None })?;
+    }
     let old = txn.state.fleet.node_spec(&spec.name);
     let mut new = NodeSpec { metrics: BTreeMap::new(), metrics_at: None, ..spec.clone() };
     if let Some(old) = &old {
@@ -155,9 +158,11 @@ pub(super) fn declare(
         new.metrics_at = (!times.is_empty()).then_some(SampledAt::Each(times));
         // A running replica cannot be handed another device, so one whose device is gone starts over.
         let lost = txn.state.fleet.allocations_on(&spec.name).filter(|it| {
-            it.devices.iter().any(|(kind, held)| {
-                held.iter().any(|index| new.devices.get(kind).is_none_or(|count| index >= count))
-            })
+            it.node == spec.name
+                && it.devices.iter().any(|(kind, held)| {
+                    held.iter()
+                        .any(|index| new.devices.get(kind).is_none_or(|count| index >= count))
+                })
         });
         let lost = txn.release(lost.collect(), "its device is gone")?.len();
         let dropped =
@@ -213,14 +218,13 @@ pub fn patch(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
             status_since: None,
             ..current
         })?;
-        let spec: NodeSpec = Document::parse(&source)?
-            .without(READ_ONLY)
-            .merged_over(&current)?
-            .named(&name)?
-            .read()?;
+        let patch = Document::parse(&source)?;
+        let sets_status = patch.has("status");
+        let spec: NodeSpec =
+            patch.without(READ_ONLY).merged_over(&current)?.named(&name)?.read()?;
         // Here a missing field was removed by the patch, and is not to be kept.
         Ok(NodeSpec {
-            status: Some(spec.status()),
+            status: sets_status.then(|| spec.status()),
             eligible: Some(spec.is_eligible()),
             sets: Some(spec.sets.clone().unwrap_or_default()),
             ..spec
@@ -268,7 +272,13 @@ pub fn delete(app: &App, call: Call<Removing>) -> Result<Reply<Changed>, Problem
                 counted(held.len(), "replica")
             )));
         }
-        let removed = txn.release(held, "its node was removed")?;
+        let (moving, held): (Vec<_>, Vec<_>) =
+            held.into_iter().partition(|it| it.migrating_from.is_some());
+        let mut removed = txn.release(held, "its node was removed")?;
+        for migration in moving {
+            let arrives = migration.node != name;
+            removed.push(txn.end_move(migration, arrives, "its node was removed")?);
+        }
         txn.change(Change::RemoveNode(name.clone()))?;
         Ok(removed)
     })?;

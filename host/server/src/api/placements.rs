@@ -7,7 +7,7 @@ use std::time::Instant;
 use billet_engine::answer::Answer;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::why::Why;
-use billet_engine::{Change, ChangeError, Explain, Fleet};
+use billet_engine::{ChangeError, Explain, Fleet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -107,7 +107,7 @@ pub fn why(app: &App, call: Call<NoQuery>) -> Result<Reply<Why>, Problem> {
     request.check(&state.fleet)?;
     let mut fleet = state.fleet.clone();
     for spec in &request.workloads {
-        fleet.apply(Change::PutWorkload(spec.clone()), now)?;
+        fleet.declaration(spec, now).into_iter().try_for_each(|change| fleet.apply(change, now))?;
     }
     let specs = request.workloads.iter().map(|it| &**it).chain(fleet.workload_spec(&workload));
     let serving = app.serving(&state, request.policy.as_deref(), specs)?;

@@ -137,7 +137,14 @@ impl Mirror {
                     });
                 }
             }
-            spec.allocations.push(AllocationSpec { workload, replica, node, devices, placed_at });
+            spec.allocations.push(AllocationSpec {
+                workload,
+                replica,
+                node,
+                devices,
+                placed_at,
+                ..AllocationSpec::default()
+            });
         }
         Problem::at_most(
             spec.allocations.len(),
@@ -150,7 +157,7 @@ impl Mirror {
             count: None,
             ttl: None,
             policy: None,
-            ..it
+            ..it.without_history()
         };
         let workloads =
             spec.workloads.into_iter().map(|it| (it.name.clone(), Arc::new(marked(it)))).collect();

@@ -1,3 +1,5 @@
+//! Metrics and heartbeats, which make no revision.
+
 use billet_engine::wording::some_of;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,14 +40,44 @@ pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Accepted>, Problem
         limits::READINGS_PER_REQUEST,
         "readings (a selector's count once for every node)",
     )?;
-    let unknown = app.published.record(&samples)?;
+    accept(samples.len(), &app.published.record(&samples)?, None)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Alive {
+    nodes: Vec<String>,
+}
+
+pub fn heartbeats(app: &App, call: Call<NoQuery>) -> Result<Reply<Accepted>, Problem> {
+    hear(app, call.body::<Alive>()?.nodes)
+}
+
+pub fn heartbeat(app: &App, call: Call<NoQuery>) -> Result<Reply<Accepted>, Problem> {
+    hear(app, vec![call.name])
+}
+
+fn hear(app: &App, nodes: Vec<String>) -> Result<Reply<Accepted>, Problem> {
+    let (state, sent) = (app.published.current(), nodes.len());
+    let (known, unknown): (Vec<_>, Vec<_>) =
+        nodes.into_iter().partition(|it| state.nodes.contains_key(it.as_str()));
+    app.heartbeats.heard(known.into_iter());
+    let unwatched = "the server has no --heartbeat-timeout, so it marks no node down";
+    accept(sent, &unknown, app.heartbeats.timeout.is_none().then(|| unwatched.to_owned()))
+}
+
+fn accept(
+    sent: usize,
+    unknown: &[String],
+    note: Option<String>,
+) -> Result<Reply<Accepted>, Problem> {
     let warning = format!(
         "there is no node named {}",
         some_of(unknown.iter().take(10).map(|name| format!("{name:?}")), unknown.len())
     );
-    match samples.len() - unknown.len() {
-        accepted if unknown.is_empty() => Reply::json(&Accepted { accepted, warnings: Vec::new() }),
-        0 => Err(Problem::not_found(warning)),
-        accepted => Reply::json(&Accepted { accepted, warnings: vec![warning] }),
+    if sent > 0 && sent == unknown.len() {
+        return Err(Problem::not_found(warning));
     }
+    let warnings = (!unknown.is_empty()).then_some(warning).into_iter().chain(note).collect();
+    Reply::json(&Accepted { accepted: sent - unknown.len(), warnings })
 }

@@ -1,7 +1,9 @@
 //! Reading and deleting workloads.
 
-use billet_engine::answer::{Progress, WorkloadReport};
-use billet_engine::spec::WorkloadSpec;
+use std::time::{Duration, Instant};
+
+use billet_engine::answer::{Group, Progress, WorkloadReport};
+use billet_engine::spec::{Kind, WorkloadSpec};
 use billet_engine::{Explain, Timestamp};
 use billet_store::Revision;
 use schemars::JsonSchema;
@@ -15,7 +17,11 @@ use crate::problem::Problem;
 use crate::state::State;
 use crate::writer::Urgency;
 
-pub(super) const READ_ONLY: &[&str] = &["revision", "expires_at", "status", "summary", "nodes"];
+/// For finding out why a workload waits. A gang may place many replicas before it fails.
+const REASON_TIME: Duration = Duration::from_secs(2);
+
+pub(super) const READ_ONLY: &[&str] =
+    &["revision", "expires_at", "status", "summary", "nodes", "group"];
 
 /// A workload as declared, and where it stands.
 #[derive(Serialize, JsonSchema)]
@@ -30,6 +36,9 @@ pub struct Workload {
     summary: String,
     /// The node of each placed replica.
     nodes: Vec<String>,
+    /// For a lockstep workload that is read by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<Group>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -41,9 +50,9 @@ pub struct Workloads {
 }
 
 fn view(state: &State, name: &str) -> Option<Workload> {
-    let (spec, declared) = (state.fleet.workload_spec(name)?, state.workloads.get(name)?);
+    let (spec, declared) = (state.fleet.workload_record(name)?, state.workloads.get(name)?);
     let WorkloadReport { status, summary, nodes, .. } = state.fleet.report(name)?;
-    let spec = WorkloadSpec { count: spec.count(), ..spec.clone() };
+    let spec = WorkloadSpec { count: spec.count(), ..spec };
     Some(Workload {
         spec,
         revision: declared.revision,
@@ -51,6 +60,7 @@ fn view(state: &State, name: &str) -> Option<Workload> {
         status,
         summary,
         nodes,
+        group: None,
     })
 }
 
@@ -69,16 +79,18 @@ pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Workload>, Problem> {
     let mut workload =
         view(&state, &call.name).ok_or_else(|| Problem::no_such("workload", &call.name))?;
     // The reason is worked out afresh, so that it is never out of date.
-    if workload.status != Progress::Placed
-        && let Ok(serving) = app.serving(&state, None, [&workload.spec].into_iter())
+    if (!workload.status.is_whole() || workload.spec.kind == Kind::Lockstep)
+        && let Ok(serving) = app.serving_stored(&state, [call.name.as_str()].into_iter())
     {
-        let (mut fleet, mut only_one) = (state.fleet.clone(), || false);
-        let placer = serving.placer(&mut fleet, crate::now()).explaining(Explain::Best(0));
-        let answer = placer.watched(&mut only_one).place([call.name.as_str()]);
+        let (mut fleet, started) = (state.fleet.clone(), Instant::now());
+        let mut go_on = || started.elapsed() < REASON_TIME;
+        let placer = serving.placer(&mut fleet, crate::now()).explaining(Explain::Best(1));
+        let answer = placer.watched(&mut go_on).place([call.name.as_str()]);
+        let unchanged = answer.placements.is_empty() && answer.removed.is_empty();
         if let Some(report) =
-            answer.workloads.into_iter().next().filter(|_| answer.placements.is_empty())
+            answer.workloads.into_iter().find(|it| unchanged && it.name == call.name)
         {
-            workload.summary = report.summary;
+            (workload.summary, workload.group) = (report.summary, report.group);
         }
     }
     Reply::tagged(&workload, Some(workload.revision))
@@ -95,6 +107,11 @@ pub fn delete(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem>
         if let Some(source) = &spec.source {
             return Err(Problem::conflict(format!(
                 "workload {name:?} is mirrored from {source:?}; change it there"
+            )));
+        }
+        if let Some(dependant) = txn.state.fleet.dependants(&name).next() {
+            return Err(Problem::conflict(format!(
+                "workload {dependant:?} is colocated with {name:?}; delete or change that first"
             )));
         }
         if_match.check(txn.state.workloads.get(name.as_str()).map(|it| it.revision))?;

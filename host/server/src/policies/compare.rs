@@ -170,7 +170,17 @@ pub fn replay(
         fleet.apply(Change::RemoveWorkload(workload.name.clone()), now)?;
     }
     let count = workload.count.map(|count| count.min(REPLAYED_REPLICAS));
-    ask(fleet, policy, vec![WorkloadSpec { count, ..workload.clone() }], now, deadline)
+    // Its anchor may have gone since, and its gang is not asked about.
+    let colocate_with =
+        workload.colocate_with.clone().filter(|it| fleet.workload_spec(it).is_some());
+    let colocate_with = colocate_with.filter(|_| fleet.dependants(&workload.name).next().is_none());
+    ask(
+        fleet,
+        policy,
+        vec![WorkloadSpec { count, colocate_with, gang: None, ..workload.clone() }],
+        now,
+        deadline,
+    )
 }
 
 impl App {

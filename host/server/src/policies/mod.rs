@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 use billet_catalog::Catalog;
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Fleet, Placer, Timestamp};
+use billet_engine::{Fleet, Placer, Restraint, Timestamp};
 
 pub use activate::Activation;
 pub use compare::Comparison;
@@ -55,11 +55,18 @@ pub struct Serving {
     main: Arc<Running>,
     /// By the name that a workload gave.
     named: BTreeMap<String, Arc<Running>>,
+    restraint: Restraint,
 }
 
 impl Serving {
+    fn new(state: &State, main: Arc<Running>) -> Self {
+        let restraint =
+            Restraint { paused: state.paused, tracks_moves: true, ..Restraint::default() };
+        Self { main, named: BTreeMap::new(), restraint }
+    }
+
     pub fn placer<'a>(&'a self, fleet: &'a mut Fleet, now: Timestamp) -> Placer<'a> {
-        let placer = Placer::new(fleet, &self.main.policy, now);
+        let placer = Placer::new(fleet, &self.main.policy, now).restrained(self.restraint.clone());
         self.named
             .iter()
             .fold(placer, |placer, (name, running)| placer.knowing(name, &running.policy))
@@ -163,13 +170,44 @@ impl App {
         policy: Option<&str>,
         workloads: impl Iterator<Item = &'a WorkloadSpec>,
     ) -> Result<Serving, Problem> {
-        let mut named = BTreeMap::new();
-        for name in workloads.filter_map(|workload| workload.policy.as_ref()) {
-            if !named.contains_key(name) {
-                named.insert(name.clone(), self.running(state, Some(name))?);
+        let mut serving = Serving::new(state, self.running(state, policy)?);
+        let mut has_gang = false;
+        for workload in workloads {
+            has_gang |= workload.gang.is_some();
+            if let Some(name) =
+                workload.policy.as_ref().filter(|name| !serving.named.contains_key(*name))
+            {
+                serving.named.insert(name.clone(), self.running(state, Some(name))?);
             }
         }
-        Ok(Serving { main: self.running(state, policy)?, named })
+        // The rest of a gang is placed along with it, by policies of its own.
+        if has_gang {
+            self.add_named(state, &mut serving);
+        }
+        Ok(serving)
+    }
+
+    /// For every workload there is. One policy that cannot run must not hold up those of the others.
+    pub fn serving_all(&self, state: &State) -> Result<Serving, Problem> {
+        let default = self.running(state, None);
+        let unrunnable = default.is_err().then_some(None);
+        let mut serving =
+            Serving::new(state, default.or_else(|_| self.running(state, Some("preset:default")))?);
+        serving.restraint.unrunnable.extend(unrunnable);
+        if self.heartbeats.is_holding_off() {
+            serving.restraint.spared = state.silenced.keys().map(|node| node.to_string()).collect();
+        }
+        self.add_named(state, &mut serving);
+        Ok(serving)
+    }
+
+    fn add_named(&self, state: &State, serving: &mut Serving) {
+        for name in state.fleet.policies_named() {
+            match self.running(state, Some(name)) {
+                Ok(running) => _ = serving.named.insert(name.to_owned(), running),
+                Err(_) => serving.restraint.unrunnable.push(Some(name.to_owned())),
+            }
+        }
     }
 
     /// For workloads that are already declared. `default` is needed only if one of them uses it.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use billet_engine::policy::PolicySpec;
+use billet_engine::spec::Status;
 use billet_engine::{Change, Timestamp};
 use billet_store::Revision;
 use schemars::JsonSchema;
@@ -24,6 +25,14 @@ pub enum Event {
     SetExpiry {
         workload: String,
         at: Option<Timestamp>,
+    },
+    /// Automatic moves and evictions stop, or go on.
+    SetPaused(bool),
+    /// A node is down for missing its heartbeats, and returns to `was` with the next. With no `was`,
+    /// an operator has confirmed that it is down.
+    SetSilent {
+        node: String,
+        was: Option<Status>,
     },
     PutPlugin(Upload),
     RemovePlugin(String),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use billet_engine::Fleet;
-use billet_engine::spec::FleetSpec;
+use billet_engine::spec::{FleetSpec, Status};
 use billet_store::{Entry, Error, Revision, Store};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +15,10 @@ use super::{Commit, Declared, History, State, Upload};
 pub struct Image {
     pub revision: Revision,
     has_had_a_fleet: bool,
+    #[serde(default)]
+    paused: bool,
+    #[serde(default)]
+    silenced: BTreeMap<Arc<str>, Status>,
     fleet: FleetSpec,
     nodes: BTreeMap<Arc<str>, Revision>,
     workloads: BTreeMap<Arc<str>, Declared>,
@@ -27,6 +31,8 @@ impl State {
         Image {
             revision: self.revision,
             has_had_a_fleet: self.has_had_a_fleet,
+            paused: self.paused,
+            silenced: self.silenced.clone().into_iter().collect(),
             fleet: self.fleet.to_spec(),
             nodes: self.nodes.clone().into_iter().collect(),
             workloads: self.workloads.clone().into_iter().collect(),
@@ -48,6 +54,8 @@ impl State {
         let mut state = Self {
             revision: image.revision,
             has_had_a_fleet: image.has_had_a_fleet,
+            paused: image.paused,
+            silenced: image.silenced.into_iter().collect(),
             nodes: fleet.node_names().map(node).collect(),
             plugins: image.plugins.into_iter().map(|it| (it.1.name.clone(), it)).collect(),
             policies: image.policies.into_iter().collect(),
@@ -59,7 +67,6 @@ impl State {
                 image.workloads.get(name).copied().unwrap_or_default();
             state.workloads.insert(name.into(), Declared { revision, expires_at: None });
             state.set_expiry(name, expires_at);
-            state.review(name);
         }
         Ok(state)
     }

@@ -6,7 +6,7 @@ mod image;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use billet_engine::spec::Kind;
+use billet_engine::spec::Status;
 use billet_engine::{Change, ChangeError, Fleet, Timestamp};
 use billet_store::Revision;
 use imbl::{OrdMap, OrdSet};
@@ -29,10 +29,11 @@ pub struct State {
     pub policies: OrdMap<String, Arc<History>>,
     /// Stays true when the last node and workload are deleted.
     pub has_had_a_fleet: bool,
+    pub paused: bool,
+    /// The nodes that are down for missing heartbeats, and the status that each had.
+    pub silenced: OrdMap<Arc<str>, Status>,
 
     // The rest follows from the above, and is not stored.
-    /// Workloads that may lack a replica: the pending ones, and every system workload.
-    pub wanting: OrdSet<Arc<str>>,
     pub expiries: OrdSet<(Timestamp, Arc<str>)>,
     /// Each policy's last version, ready to run.
     pub live: OrdMap<String, Arc<Running>>,
@@ -78,11 +79,20 @@ impl State {
                 self.follow(change, revision);
             }
             Event::SetExpiry { workload, at } => self.set_expiry(workload, *at),
+            Event::SetPaused(paused) => {
+                self.paused = *paused;
+                self.fleet.reconsider();
+            }
+            Event::SetSilent { node, was: Some(was) } => {
+                _ = self.silenced.insert(node.as_str().into(), *was)
+            }
+            Event::SetSilent { node, was: None } => _ = self.silenced.remove(node.as_str()),
             Event::PutPlugin(upload) => {
                 _ = self.plugins.insert(upload.name.clone(), (revision, Arc::new(upload.clone())))
             }
             Event::RemovePlugin(name) => _ = self.plugins.remove(name),
             Event::ActivatePolicy { name, version } => {
+                self.fleet.reconsider();
                 let versions = &mut self.history(name).versions;
                 versions.push(Arc::new((**version).clone()));
                 versions.drain(..versions.len().saturating_sub(limits::VERSIONS));
@@ -95,6 +105,7 @@ impl State {
                 self.history(name).fingerprint = Some(fingerprint.clone())
             }
             Event::RemovePolicy(name) => {
+                self.fleet.reconsider();
                 self.policies.remove(name);
                 self.live.remove(name);
                 self.shadows.remove(name);
@@ -106,39 +117,24 @@ impl State {
     /// Brings the indexes up to date with a change that the fleet already has.
     pub fn follow(&mut self, change: &Change, revision: Revision) {
         self.has_had_a_fleet = true;
-        let workload = match change {
+        match change {
             Change::PutNode(node) => {
                 self.nodes.insert(node.name.as_str().into(), revision);
-                return;
+                if node.status() != Status::Down {
+                    self.silenced.remove(node.name.as_str());
+                }
             }
             Change::RemoveNode(name) => {
                 self.nodes.remove(name.as_str());
-                return;
+                self.silenced.remove(name.as_str());
             }
-            Change::PutProfile(_) => return,
             Change::PutWorkload(spec) => {
-                self.workloads.entry(spec.name.as_str().into()).or_default().revision = revision;
-                &spec.name
+                self.workloads.entry(spec.name.as_str().into()).or_default().revision = revision
             }
             Change::RemoveWorkload(name) => {
                 self.set_expiry(name, None);
                 self.workloads.remove(name.as_str());
-                name
             }
-            Change::Allocate(allocation) => &allocation.workload,
-            Change::Release(removal) => &removal.workload,
-        };
-        self.review(workload);
-    }
-
-    fn review(&mut self, workload: &str) {
-        let system = self
-            .fleet
-            .workload_spec(workload)
-            .is_some_and(|it| it.kind == Kind::System && it.source.is_none());
-        match (system || self.fleet.missing(workload) > 0, self.wanting.contains(workload)) {
-            (true, false) => _ = self.wanting.insert(workload.into()),
-            (false, true) => _ = self.wanting.remove(workload),
             _ => {}
         }
     }

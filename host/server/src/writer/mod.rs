@@ -4,17 +4,20 @@
 //! overbooked or half done. The jobs that are waiting share one fsync. Nobody is answered, and
 //! nothing is published, before it.
 
+mod chores;
 mod txn;
 mod upkeep;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
+use billet_engine::Timestamp;
 use billet_store::{Batch, Revision};
 
+pub use chores::tend;
 pub use txn::Txn;
 
 use crate::app::App;
@@ -69,6 +72,8 @@ struct Round {
     state: State,
     batch: Batch,
     declared_nodes: Vec<String>,
+    /// The nodes that were given replicas, and when.
+    placed: BTreeSet<(String, Timestamp)>,
     made_room: bool,
     restored: bool,
 }
@@ -132,7 +137,7 @@ impl Writer {
 }
 
 pub fn run(app: &App) {
-    let mut upkeep = Upkeep::new();
+    let mut upkeep = Upkeep::new(app);
     while app.writer.wait(upkeep.patience(&app.published.current())) {
         let mut round = Round::new(app);
         let (mut answers, started, mut urgent) = (Vec::new(), Instant::now(), false);
@@ -145,12 +150,11 @@ pub fn run(app: &App) {
                 None => app.writer.enqueue(job, true),
             }
         }
-        upkeep.owed |= round.made_room;
         if !urgent {
             upkeep.run(app, &mut round);
         }
-        let committed = round.commit(app);
-        upkeep.committed(committed.is_ok());
+        upkeep.watch_heat(&mut round);
+        let committed = round.commit(app).inspect_err(|_| upkeep.failed());
         for (done, result) in answers {
             _ = done.send(committed.clone().and(result));
         }
@@ -163,6 +167,7 @@ impl Round {
             state: app.published.begin(),
             batch: Batch::default(),
             declared_nodes: Vec::new(),
+            placed: BTreeSet::new(),
             made_room: false,
             restored: false,
         }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::answer::{Answer, Removal};
 use billet_engine::spec::AllocationSpec;
-use billet_engine::{Change, ChangeError, Explain, Placer, Timestamp};
+use billet_engine::{Change, ChangeError, Explain, MoveEnd, Placer, Timestamp};
 use billet_store::{Decision, DecisionId, Entry, Revision};
 
 use super::Round;
@@ -63,7 +63,13 @@ impl<'a> Txn<'a> {
         self.made_room |= matches!(
             event,
             Event::ActivatePolicy { .. }
-                | Event::Fleet(Change::PutNode(_) | Change::Release(_) | Change::PutWorkload(_))
+                | Event::Fleet(
+                    Change::PutNode(_)
+                        | Change::Release(_)
+                        | Change::EndMove(_)
+                        | Change::PutWorkload(_)
+                        | Change::RemoveWorkload(_)
+                )
         );
         self.events.push(event);
         Ok(())
@@ -83,6 +89,21 @@ impl<'a> Txn<'a> {
         removals
             .map(|removal| self.change(Change::Release(removal.clone())).map(|()| removal))
             .collect()
+    }
+
+    /// A migration that succeeds leaves its old node, and one that fails its new one.
+    pub fn end_move(
+        &mut self,
+        migration: AllocationSpec,
+        success: bool,
+        reason: &str,
+    ) -> Result<Removal, ChangeError> {
+        let node =
+            migration.migrating_from.clone().filter(|_| success).unwrap_or(migration.node.clone());
+        let removal = Removal { node, ..migration.removal(reason) };
+        let Removal { workload, replica, node: leaves, reason } = removal.clone();
+        self.change(Change::EndMove(MoveEnd { workload, replica, leaves, reason }))
+            .map(|()| removal)
     }
 
     /// Removes a workload, with an event for each replica so that agents see where it ran.
@@ -133,7 +154,7 @@ impl<'a> Txn<'a> {
                 Change::PutWorkload(spec) => before
                     .workload_spec(&spec.name)
                     .is_some_and(|old| old.requests != spec.requests),
-                change => matches!(change, Change::Release(_)),
+                change => matches!(change, Change::Release(_) | Change::Reserve { .. }),
             };
             self.events.push(Event::Fleet(change));
         }
@@ -163,6 +184,13 @@ impl<'a> Txn<'a> {
     }
 
     pub(super) fn finish(mut self, round: &mut Round) -> Result<Revision, Problem> {
+        round.placed.extend(self.events.iter().filter_map(|event| match event {
+            Event::Fleet(Change::Allocate(it)) if it.placed_at == Some(self.now) => {
+                Some((it.node.clone(), self.now))
+            }
+            Event::Fleet(Change::Move(it)) => Some((it.to.clone(), self.now)),
+            _ => None,
+        }));
         if !self.events.is_empty() {
             let revision = self.revision();
             let commit =

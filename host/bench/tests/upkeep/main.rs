@@ -1,0 +1,29 @@
+//! Fleets over time, with the built-in plugins compiled natively. A seed replays a failure.
+
+mod audit;
+mod feedback;
+mod history;
+mod lockstep;
+
+use billet_engine::policy::{Policy, PolicySpec};
+use billet_engine::{Fleet, Timestamp};
+use serde_json::Value;
+
+fn at(seconds: i64) -> Timestamp {
+    Timestamp::from_unix_ms((1_800_000_000 + seconds) * 1000)
+}
+
+fn default_spec() -> PolicySpec {
+    billet_catalog::preset("default").unwrap().spec
+}
+
+fn policy(spec: &PolicySpec) -> Policy {
+    let start = |at: usize| {
+        billet_bench::native::start(&spec.scorers[at].plugin, &spec.scorers[at].config.json())
+    };
+    Policy::new("test".into(), String::new(), spec, start).unwrap()
+}
+
+fn load(fleet: Value) -> Fleet {
+    Fleet::load(serde_json::from_value(fleet).unwrap(), at(0)).unwrap()
+}

@@ -1,0 +1,50 @@
+//! `billet migration`, `billet pause` and `billet resume`.
+
+use serde_json::{Value, json};
+
+use super::{Shared, items, text};
+use crate::exit::Status;
+use crate::render;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the replicas that are moving
+    List,
+    /// Report that a replica runs on its new node, which frees the old one
+    Done { workload: String, replica: u32 },
+    /// Report that a replica did not start on its new node, and stays on the old one
+    Failed { workload: String, replica: u32 },
+}
+
+pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
+    let client = shared.client()?;
+    let (workload, replica, success) = match command {
+        Command::List => {
+            let reply: Value = client.get("/v1/migrations").send()?;
+            let fields = ["workload", "replica", "migrating_from", "node", "placed_at"];
+            let rows = items(&reply["migrations"]).map(|it| fields.map(|field| text(&it[field])));
+            return shared.show(&reply, |out| {
+                render::list(out, ["workload", "replica", "from", "to", "since"], rows)
+            });
+        }
+        Command::Done { workload, replica } => (workload, replica, true),
+        Command::Failed { workload, replica } => (workload, replica, false),
+    };
+    let reply: Value = client
+        .post("/v1/migrations")
+        .json(&json!({"workload": workload, "replica": replica, "success": success}))?;
+    let sentence = match items(&reply["removed"]).next() {
+        Some(removal) => format!("{workload}/{replica} has left {}.", text(&removal["node"])),
+        None => format!("{workload}/{replica} is not migrating."),
+    };
+    shared.say(&reply, &sentence)
+}
+
+pub fn pause(shared: &Shared) -> anyhow::Result<Status> {
+    let sentence = "Paused. Nothing is moved or evicted until `billet resume`; missing replicas are still placed.";
+    shared.say(&shared.client()?.post("/v1/pause").send()?, sentence)
+}
+
+pub fn resume(shared: &Shared) -> anyhow::Result<Status> {
+    shared.say(&shared.client()?.post("/v1/resume").send()?, "Resumed.")
+}

@@ -1,0 +1,54 @@
+//! `billet profile`.
+
+use ureq::http::Method;
+
+use super::{Shared, items, text};
+use crate::exit::Status;
+use crate::render;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List what a server has learned or been given
+    List(Which),
+    /// Forget it, as after a repair
+    Reset {
+        #[command(flatten)]
+        which: Which,
+        /// Forget everything
+        #[arg(long, conflicts_with = "Which", required_unless_present = "Which")]
+        all: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// Only this class of workloads
+    #[arg(long, value_name = "CLASS")]
+    workload: Option<String>,
+    /// Only this node
+    #[arg(long, value_name = "NAME")]
+    node: Option<String>,
+}
+
+pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
+    let client = shared.client()?;
+    match command {
+        Command::List(Which { workload, node }) => {
+            let reply = client.list_where(
+                "/v1/profiles",
+                "profiles",
+                &[("workload", workload), ("node", node)],
+            )?;
+            let fields = ["workload", "node", "thermal", "instability", "performance", "samples"];
+            let rows = items(&reply["profiles"]).map(|it| fields.map(|field| text(&it[field])));
+            shared.show(&reply, |out| render::list(out, fields, rows))
+        }
+        Command::Reset { which: Which { workload, node }, all } => {
+            let call = client.call(Method::DELETE, "/v1/profiles").query("workload", workload);
+            shared.say(
+                &call.query("node", node).flag("all", all).send()?,
+                "Those profiles are reset.",
+            )
+        }
+    }
+}

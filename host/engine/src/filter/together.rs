@@ -1,0 +1,100 @@
+//! Filters that keep workloads beside their anchors.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Filter, standing};
+use crate::answer::Code;
+use crate::fleet::{NodeId, NodeSet, Workload};
+use crate::limits;
+use crate::scene::Scene;
+use crate::spec::WorkloadSpec;
+use crate::topology::nodes_of;
+use crate::wording::some_of;
+
+pub(super) fn beside_anchor(scene: Scene, workload: &WorkloadSpec) -> Option<Box<dyn Filter>> {
+    let name = workload.anchor()?;
+    let anchor = scene.fleet.workloads().get(name);
+    let reason = match anchor {
+        None => format!("its anchor {name} is gone"),
+        Some(it) if it.replicas.is_empty() => format!("its anchor {name} is not placed"),
+        Some(_) => format!("its anchor {name} is not there"),
+    };
+    Some(standing::listed(
+        Code::Colocation,
+        reason,
+        NodeSet::of(scene.size(), nodes_of(anchor)).inverted(),
+    ))
+}
+
+/// Keeps an anchor off the nodes that what must follow it could not use. It gives way if it must.
+struct Company {
+    names: String,
+    closed: NodeSet,
+    /// Thousandths of each resource, for the anchor and its share of their replicas.
+    needs: BTreeMap<String, u64>,
+}
+
+pub(super) fn with_dependants(scene: Scene, anchor: &Workload) -> Option<Box<dyn Filter>> {
+    let workloads = scene.fleet.workloads();
+    let hosts = anchor.wanted()?.max(1);
+    let is_seeking = |it: &&Workload| {
+        !it.is_whole()
+            || nodes_of([*it]).any(|node| !scene.fleet.node(node).hosts(&anchor.spec.name))
+    };
+    let mut ring: Vec<&Workload> =
+        workloads.dependants(&anchor.spec.name).filter(is_seeking).collect();
+    let mut seeking = Vec::new();
+    for _ in 0..limits::COLOCATION_DEPTH {
+        let next = ring.iter().flat_map(|it| workloads.dependants(&it.spec.name)).collect();
+        seeking.append(&mut std::mem::replace(&mut ring, next));
+    }
+    seeking.first()?;
+
+    let (mut open, mut needs) = (NodeSet::all(scene.size()), BTreeMap::<String, u64>::new());
+    for workload in seeking.iter().chain([&anchor]) {
+        let (spec, copies) =
+            (&workload.spec, workload.wanted().unwrap_or(1).div_ceil(hosts) as u64);
+        open.keep(&scene.meeting(&spec.constraints));
+        for filter in standing::pinned(scene, spec).into_iter().chain(standing::taints(scene, spec))
+        {
+            open.remove(&filter.refused(scene));
+        }
+        for (resource, amount) in spec.demands() {
+            let need = needs.entry(resource.to_owned()).or_default();
+            *need = need.saturating_add(amount.milli().saturating_mul(copies));
+        }
+    }
+    let names = some_of(seeking.iter().take(3).map(|it| &it.spec.name), seeking.len());
+    Some(Box::new(Company { names, closed: open.inverted(), needs }))
+}
+
+impl Filter for Company {
+    fn evicts(&self) -> bool {
+        false
+    }
+
+    fn gives_way(&self) -> bool {
+        true
+    }
+
+    fn code(&self) -> Code {
+        Code::Colocation
+    }
+
+    fn reason(&self) -> String {
+        format!("could not also take {}, which must follow it", self.names)
+    }
+
+    fn refused(&self, scene: Scene) -> Arc<NodeSet> {
+        let mut refused = self.closed.clone();
+        for (resource, &need) in &self.needs {
+            refused.add(&NodeSet::matching(&scene.fleet.rooms(resource), |&room| room < need));
+        }
+        Arc::new(refused)
+    }
+
+    fn detail(&self, _: Scene, _: NodeId) -> String {
+        self.reason()
+    }
+}

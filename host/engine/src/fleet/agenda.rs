@@ -1,0 +1,96 @@
+//! What the next pass has to look at. Every change notes what it may have upset, so that the cost of
+//! a pass follows the changes rather than the fleet. None of this is stored: loading notes everything.
+
+use std::sync::Arc;
+
+use imbl::OrdSet;
+
+use super::Fleet;
+use crate::Timestamp;
+
+pub(crate) type Names = OrdSet<Arc<str>>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Agenda {
+    /// Nodes whose replicas may no longer belong there.
+    pub suspect: Names,
+    /// Nodes that may take what they refused before.
+    pub opened: Names,
+    /// Nodes that are down or draining.
+    pub closed: Names,
+    /// Workloads to give a turn.
+    pub due: Names,
+    /// Workloads that lack a replica, or follow the nodes.
+    pub short: Names,
+    /// Workloads that were last refused for something that can pass with no room being made.
+    pub restless: Names,
+    pub reserving: Names,
+    pub migrating: OrdSet<(Arc<str>, u32)>,
+    /// Whether all that wait deserve another turn.
+    pub reopened: bool,
+    /// When timers were last looked at.
+    pub tended_at: Option<Timestamp>,
+}
+
+/// Leaves a shared set alone unless it really changes.
+pub(crate) fn mark(names: &mut Names, name: &str, marked: bool) {
+    match (marked, names.contains(name)) {
+        (true, false) => _ = names.insert(name.into()),
+        (false, true) => _ = names.remove(name),
+        _ => {}
+    }
+}
+
+impl Fleet {
+    /// Gives all that wait another turn in the next pass, as when a policy has changed.
+    pub fn reconsider(&mut self) {
+        self.agenda.reopened = true;
+    }
+
+    /// Whether a change has left work for a pass. Timers are not counted.
+    pub fn needs_tending(&self, paused: bool) -> bool {
+        let Agenda { suspect, opened, due, reopened, .. } = &self.agenda;
+        *reopened || !opened.is_empty() || !due.is_empty() || !(paused || suspect.is_empty())
+    }
+
+    /// Replicas that wait for a node.
+    pub fn pending_replicas(&self) -> usize {
+        self.agenda.short.iter().map(|name| self.missing(name)).sum()
+    }
+
+    /// Brings a workload's wait up to date, after any change to it or its replicas.
+    pub(super) fn note_progress(&mut self, name: &str, now: Timestamp) {
+        let missing = self.workloads.get(name).map_or(Some(0), |it| it.missing());
+        mark(&mut self.agenda.short, name, missing != Some(0));
+        let Some(history) = self.workloads.get(name).map(|it| &it.history) else {
+            mark(&mut self.agenda.restless, name, false);
+            return;
+        };
+        let waits = missing.is_some_and(|missing| missing > 0);
+        let since = history.waiting_since.or(history.submitted_at.and(Some(now))).filter(|_| waits);
+        if since != history.waiting_since
+            && let Some(workload) = self.workloads.get_mut(name)
+        {
+            workload.history.waiting_since = since;
+        }
+        if !waits {
+            self.reserve(name, Vec::new());
+        }
+    }
+
+    pub(super) fn reserve(&mut self, name: &str, nodes: Vec<String>) {
+        if nodes.is_empty() && !self.agenda.reserving.contains(name) {
+            return;
+        }
+        mark(&mut self.agenda.reserving, name, !nodes.is_empty());
+        // Those behind it may have counted on the same room.
+        if !nodes.is_empty() {
+            let others = self.agenda.reserving.iter().filter(|it| ***it != *name);
+            self.agenda.due.extend(others.cloned());
+        }
+        let Some(workload) = self.workloads.get_mut(name) else { return };
+        // Room that was kept is free again, and another may now reserve.
+        self.agenda.reopened |=
+            !std::mem::replace(&mut workload.history.reservation, nodes).is_empty();
+    }
+}

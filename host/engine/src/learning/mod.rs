@@ -1,0 +1,286 @@
+//! Learns from runs: a fading record for each class on each node, and for each node itself.
+//!
+//! Only arithmetic is used, since `exp` and `ln` differ between machines in their last digits.
+
+mod estimate;
+mod heat;
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+
+pub use estimate::Profile;
+pub(crate) use estimate::{Estimate, Profiles, Scope};
+pub use heat::HeatWatch;
+
+use crate::fleet::{Node, NodeId};
+use crate::spec::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
+use crate::{ChangeError, Fleet, Timestamp, limits};
+
+/// What is left of a sample after a minute: half after six hours.
+const LEFT_AFTER_A_MINUTE: f64 = 0.998_076_443_575_628_7;
+/// By then a thousandth is left.
+const FORGOTTEN_AFTER_MINUTES: i64 = 60 * 60;
+/// A pair's older samples make way past this many, so that a long record cannot hide a change.
+const MOST_SAMPLES: f64 = 20.0;
+
+/// Indices into [`Tallies::each`].
+const FAILURES: usize = 0;
+const HEAT: usize = 1;
+const THROUGHPUT: usize = 2;
+const SECONDS: usize = 3;
+
+type Four = [Tally; 4];
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Record {
+    minute: i64,
+    seen: Four,
+    excess: Four,
+}
+
+type Pair = (Arc<str>, Arc<str>);
+
+#[derive(Clone, Default)]
+pub(crate) struct Experience {
+    /// By class and node.
+    pairs: OrdMap<Pair, Record>,
+    by_age: OrdSet<(i64, Pair)>,
+    /// Whether any node may have a record of its own.
+    of_nodes: bool,
+}
+
+impl Tally {
+    fn times(self, factor: f64) -> Self {
+        Self { samples: self.samples * factor, sum: self.sum * factor }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { samples: (self.samples + other.samples).max(0.0), sum: self.sum + other.sum }
+    }
+
+    /// What is left of sums that cancelled is no sample.
+    fn mean(self) -> Option<f64> {
+        (self.samples > 1e-4).then(|| self.sum / self.samples)
+    }
+}
+
+fn sum(a: Four, b: Four, sign: f64) -> Four {
+    std::array::from_fn(|at| a[at].plus(b[at].times(sign)))
+}
+
+/// A measure against its usual value: more failures or degrees, or a share more speed.
+fn above(measure: usize, own: f64, usual: f64) -> f64 {
+    let gain = |ratio: f64| if ratio.is_nan() { 0.0 } else { ratio.min(10.0) - 1.0 };
+    match measure {
+        THROUGHPUT => gain(own / usual),
+        SECONDS => gain(usual / own),
+        _ => own - usual,
+    }
+}
+
+impl Record {
+    fn at(self, minute: i64) -> Self {
+        let (mut left, mut step, mut minutes) = (1.0, LEFT_AFTER_A_MINUTE, minute - self.minute);
+        while minutes > 0 {
+            left *= if minutes % 2 == 1 { step } else { 1.0 };
+            (step, minutes) = (step * step, minutes / 2);
+        }
+        let faded = |tallies: Four| tallies.map(|it| it.times(left));
+        Self { minute: minute.max(self.minute), seen: faded(self.seen), excess: faded(self.excess) }
+    }
+
+    fn note(&mut self, run: &Run) {
+        // A run that failed says nothing of speed.
+        let speed = |value: Option<f64>| value.filter(|&it| it > 0.0 && run.success != Some(false));
+        let failed = run.success.map(|success| f64::from(u8::from(!success)));
+        let values = [
+            failed,
+            run.temp_rise,
+            speed(run.throughput),
+            speed(run.duration.map(|it| it.seconds())),
+        ];
+        for (tally, value) in self.seen.iter_mut().zip(values) {
+            if let Some(sum) = value {
+                *tally = tally.plus(Tally { samples: 1.0, sum });
+                *tally = tally.times((MOST_SAMPLES / tally.samples).min(1.0));
+            }
+        }
+    }
+
+    /// `all` is what its class has seen on every node, this one included.
+    fn excess_over(&self, all: Four) -> Four {
+        let elsewhere = sum(all, self.seen, -1.0);
+        std::array::from_fn(|measure| {
+            // A class that has run nowhere else is taken to work there.
+            let usual = elsewhere[measure].mean().or((measure == FAILURES).then_some(0.0));
+            let samples = self.seen[measure].samples;
+            let both = self.seen[measure].mean().zip(usual);
+            both.map_or(Tally::default(), |(own, usual)| Tally {
+                samples,
+                sum: samples * above(measure, own, usual),
+            })
+        })
+    }
+
+    fn to_spec(self, class: Option<&str>, node: &str) -> ExperienceSpec {
+        ExperienceSpec {
+            workload: class.map(str::to_owned),
+            node: node.to_owned(),
+            at: Timestamp::from_unix_ms(self.minute * 60_000),
+            seen: Tallies::of(self.seen),
+            excess: Tallies::of(self.excess),
+        }
+    }
+}
+
+impl Experience {
+    fn of_class<'a>(&'a self, class: &'a str) -> impl Iterator<Item = (&'a Arc<str>, &'a Record)> {
+        let from = self.pairs.range((Arc::from(class), Arc::from(""))..);
+        from.take_while(move |((own, _), _)| &**own == class)
+            .map(|((_, node), record)| (node, record))
+    }
+
+    fn put(&mut self, pair: Pair, record: Record) {
+        self.remove(&pair);
+        self.by_age.insert((record.minute, pair.clone()));
+        self.pairs.insert(pair, record);
+    }
+
+    fn remove(&mut self, pair: &Pair) -> Option<Record> {
+        let record = self.pairs.remove(pair)?;
+        self.by_age.remove(&(record.minute, pair.clone()));
+        Some(record)
+    }
+
+    /// What a pair taught of its node stays in the node's record.
+    fn prune(&mut self, minute: i64) {
+        while let Some((oldest, pair)) = self.by_age.get_min().cloned()
+            && (self.pairs.len() > limits::LEARNED_PAIRS
+                || minute - oldest > FORGOTTEN_AFTER_MINUTES)
+        {
+            self.remove(&pair);
+        }
+    }
+}
+
+fn matches((class, node): (Option<&str>, Option<&str>), own: &str, on: Option<&str>) -> bool {
+    class.is_none_or(|it| it == own) && node.is_none_or(|it| Some(it) == on)
+}
+
+impl Fleet {
+    pub(crate) fn learn(&mut self, run: &Run, now: Timestamp) -> Result<(), ChangeError> {
+        run.check()?;
+        self.require_node(&run.node)?;
+        let (minute, class) = (now.minute(), Arc::<str>::from(run.class.as_str()));
+        let pair = (class.clone(), Arc::from(run.node.as_str()));
+        let mut own = self.experience.pairs.get(&pair).copied().unwrap_or_default().at(minute);
+        own.note(run);
+        self.experience.put(pair, own);
+
+        // This run shifts what is usual for the class, and so what each of its nodes is to blame for.
+        let records: Vec<_> = self
+            .experience
+            .of_class(&class)
+            .map(|(node, it)| (node.clone(), it.at(minute)))
+            .collect();
+        let all = records.iter().fold(Four::default(), |all, (_, it)| sum(all, it.seen, 1.0));
+        for (node, record) in records {
+            let excess = record.excess_over(all);
+            let shift = |at: usize| {
+                (excess[at].sum - record.excess[at].sum)
+                    .abs()
+                    .max((excess[at].samples - record.excess[at].samples).abs())
+            };
+            // Tiny shifts are left for later, or every run would rewrite every node.
+            if *node == *run.node || (0..4).any(|at| shift(at) > 0.05) {
+                self.amend(&node, minute, record.excess, excess);
+                self.experience.put((class.clone(), node), Record { excess, ..record });
+            }
+        }
+        self.experience.prune(minute);
+        Ok(())
+    }
+
+    /// Replaces one class's part of a node's own record.
+    fn amend(&mut self, node: &str, minute: i64, old: Four, new: Four) {
+        let Some(id) = self.node_id(node) else { return };
+        let record = self.node(id).record.as_deref().copied().unwrap_or_default().at(minute);
+        self.set_record(
+            id,
+            Some(Record { excess: sum(sum(record.excess, new, 1.0), old, -1.0), ..record }),
+        );
+    }
+
+    fn set_record(&mut self, node: NodeId, record: Option<Record>) {
+        self.experience.of_nodes |= record.is_some();
+        self.edit_node(node, |node| node.record = record.map(Box::new));
+    }
+
+    pub fn has_profile(&self, profile: &ProfileSpec) -> bool {
+        self.profiles.get(&(profile.workload.clone(), profile.node.clone())) == Some(profile)
+    }
+
+    /// Whether there is anything to forget.
+    pub fn knows_of(&self, class: Option<&str>, node: Option<&str>) -> bool {
+        let of_node =
+            |it: &Node| it.record.is_some() && node.is_none_or(|name| name == it.spec.name);
+        self.profiles.keys().any(|(own, on)| matches((class, node), own, on.as_deref()))
+            || self.experience.pairs.keys().any(|(own, on)| matches((class, node), own, Some(on)))
+            || (class.is_none() && self.nodes().any(of_node))
+    }
+
+    /// Drops the given and the learned profiles that match.
+    pub(crate) fn forget(&mut self, class: Option<&str>, node: Option<&str>, now: Timestamp) {
+        let matches = |own: &str, on: Option<&str>| matches((class, node), own, on);
+        let given: Vec<_> =
+            self.profiles.keys().filter(|(own, on)| matches(own, on.as_deref())).cloned().collect();
+        given.iter().for_each(|key| _ = self.profiles.remove(key));
+        let learned: Vec<_> = self
+            .experience
+            .pairs
+            .keys()
+            .filter(|(own, on)| matches(own, Some(on)))
+            .cloned()
+            .collect();
+        for pair in learned {
+            if let Some(record) = self.experience.remove(&pair) {
+                self.amend(&pair.1, now.minute(), record.at(now.minute()).excess, Four::default());
+            }
+        }
+        let nodes: Vec<NodeId> = match (class, node) {
+            (Some(_), _) => Vec::new(),
+            (None, Some(node)) => self.node_id(node).into_iter().collect(),
+            (None, None) => (0..self.node_count()).map(NodeId::at).collect(),
+        };
+        nodes.into_iter().for_each(|node| self.set_record(node, None));
+    }
+
+    pub(crate) fn put_experience(&mut self, spec: ExperienceSpec) -> Result<(), ChangeError> {
+        spec.check()?;
+        let node = self.require_node(&spec.node)?;
+        let record =
+            Record { minute: spec.at.minute(), seen: spec.seen.each(), excess: spec.excess.each() };
+        match spec.workload {
+            Some(class) => {
+                limits::at_most(
+                    self.experience.pairs.len() + 1,
+                    limits::LEARNED_PAIRS,
+                    "learned pairs",
+                )?;
+                self.experience.put((class.into(), spec.node.into()), record);
+            }
+            None => self.set_record(node, Some(record)),
+        }
+        Ok(())
+    }
+
+    pub(crate) fn experience_specs(&self) -> Vec<ExperienceSpec> {
+        let nodes = self
+            .nodes_by_name()
+            .filter_map(|it| Some(it.record.as_deref()?.to_spec(None, &it.spec.name)));
+        let pairs =
+            self.experience.pairs.iter().map(|((class, node), it)| it.to_spec(Some(class), node));
+        nodes.chain(pairs).collect()
+    }
+}

@@ -1,0 +1,57 @@
+//! Round-trip times between nodes.
+
+use std::collections::BTreeMap;
+
+use billet_engine::Change;
+use billet_engine::spec::{FleetSpec, LinkSpec};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Changed;
+use crate::app::App;
+use crate::http::{Call, NoQuery, Reply};
+use crate::problem::Problem;
+use crate::writer::Urgency;
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Links {
+    links: Vec<LinkSpec>,
+}
+
+pub fn list(app: &App, _: Call<NoQuery>) -> Result<Reply<Links>, Problem> {
+    let state = app.published.current();
+    Reply::tagged(&Links { links: state.fleet.links().collect() }, Some(state.revision))
+}
+
+pub fn merge(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
+    write(app, &call, false)
+}
+
+pub fn replace(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
+    write(app, &call, true)
+}
+
+fn write(app: &App, call: &Call<NoQuery>, replacing: bool) -> Result<Reply<Changed>, Problem> {
+    let (Links { links }, if_match) = (call.body()?, call.if_match());
+    let spec = FleetSpec { links, ..FleetSpec::default() };
+    spec.check_unique().map_err(|error| Problem::bad_request(error.to_string()))?;
+    let ((), revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        if_match.check(Some(txn.state.revision))?;
+        let ends = |link: &LinkSpec| {
+            link.ends().map(|ends| ends.map(str::to_owned)).map_err(Problem::bad_request)
+        };
+        let known = txn.state.fleet.links().map(|link| Ok((ends(&link)?, link.rtt_ms)));
+        let mut others = known.collect::<Result<BTreeMap<_, _>, Problem>>()?;
+        for link in &spec.links {
+            if others.remove(&ends(link)?) != Some(link.rtt_ms) {
+                txn.change(Change::PutLink(link.clone()))?;
+            }
+        }
+        Ok(others
+            .into_keys()
+            .filter(|_| replacing)
+            .try_for_each(|ends| txn.change(Change::RemoveLink(ends)))?)
+    })?;
+    Reply::json(&Changed { revision, removed: Vec::new() })
+}

@@ -1,0 +1,76 @@
+//! Replicas on their way from one node to another.
+
+use billet_engine::Change;
+use billet_engine::spec::{AllocationSpec, Run};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Changed;
+use crate::app::App;
+use crate::http::{Call, NoQuery, Reply};
+use crate::problem::Problem;
+use crate::writer::Urgency;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Migrations {
+    revision: Revision,
+    migrations: Vec<AllocationSpec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "MigrationReport")]
+pub struct Report {
+    workload: String,
+    replica: u32,
+    /// The node that it was moving to. If given, a late report cannot end a later move.
+    node: Option<String>,
+    /// Whether it runs on the new node. If not, it stays on the old one.
+    success: bool,
+}
+
+pub fn list(app: &App, _: Call<NoQuery>) -> Result<Reply<Migrations>, Problem> {
+    let state = app.published.current();
+    Reply::json(&Migrations {
+        revision: state.revision,
+        migrations: state.fleet.migrations().collect(),
+    })
+}
+
+pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
+    let (Report { workload, replica, node, success }, if_match) = (call.body()?, call.if_match());
+    let (removed, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        if_match.check(Some(txn.state.revision))?;
+        let spec = txn
+            .state
+            .fleet
+            .workload_spec(&workload)
+            .ok_or_else(|| Problem::no_such("workload", &workload))?;
+        let (class, placed) =
+            (spec.class().to_owned(), txn.state.fleet.allocation(&workload, replica));
+        match placed.filter(|it| node.as_ref().is_none_or(|node| *node == it.node)) {
+            Some(migration) if migration.migrating_from.is_some() => {
+                if !success {
+                    // Or the next try would pick the same node.
+                    txn.change(Change::Learn(Run {
+                        class,
+                        node: migration.node.clone(),
+                        success: Some(false),
+                        ..Run::default()
+                    }))?;
+                }
+                Ok(vec![txn.end_move(
+                    migration,
+                    success,
+                    if success { "its move is done" } else { "its move failed" },
+                )?])
+            }
+            Some(_) if success => Ok(Vec::new()),
+            _ => Err(Problem::conflict(format!(
+                "replica {replica} of {workload:?} is not making that move"
+            ))),
+        }
+    })?;
+    Reply::json(&Changed { revision, removed })
+}

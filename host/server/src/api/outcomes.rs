@@ -1,0 +1,165 @@
+//! How replicas' runs went.
+
+use billet_engine::answer::Removal;
+use billet_engine::spec::{Kind, Run};
+use billet_engine::{Change, Span};
+use billet_formats::Document;
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::declare::set_expiry;
+use crate::app::App;
+use crate::http::{Call, NoQuery, Reply};
+use crate::limits;
+use crate::problem::Problem;
+use crate::writer::{Txn, Urgency};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Outcome {
+    /// With a `node`, it need not be declared any more, and is then taken as the class.
+    workload: String,
+    /// May be left out where only one is meant.
+    replica: Option<u32>,
+    /// Where it ran; by default, where it is placed.
+    node: Option<String>,
+    success: bool,
+    duration: Option<Span>,
+    /// In any unit, so long as a class keeps to one. More is better.
+    throughput: Option<f64>,
+    /// In °C.
+    temp_rise: Option<f64>,
+    /// Finishes a batch replica, as its outcomes do by default.
+    #[serde(rename = "final")]
+    is_final: Option<bool>,
+    /// Takes the replica off its node, to be placed anew.
+    #[serde(default)]
+    retry: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Outcomes {
+    outcomes: Vec<Outcome>,
+}
+
+/// For the spec; the handler tells the two apart by their keys.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+pub enum Report {
+    One(Outcome),
+    Many(Outcomes),
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+pub struct Recorded {
+    revision: Revision,
+    /// Repeats of a final outcome are not counted.
+    recorded: usize,
+    removed: Vec<Removal>,
+    warnings: Vec<String>,
+}
+
+pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Recorded>, Problem> {
+    let (source, if_match) = (call.source()?, call.if_match());
+    let document = Document::parse(&source)?;
+    let report = if document.has("outcomes") {
+        Report::Many(document.read()?)
+    } else {
+        Report::One(document.read()?)
+    };
+    let outcomes = match report {
+        Report::One(outcome) => vec![outcome],
+        Report::Many(Outcomes { outcomes }) => outcomes,
+    };
+    Problem::at_most(outcomes.len(), limits::OUTCOMES_PER_REQUEST, "outcomes in one request")?;
+    let (recorded, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        if_match.check(Some(txn.state.revision))?;
+        let mut recorded = Recorded::default();
+        for outcome in &outcomes {
+            outcome
+                .record(txn, &mut recorded)
+                .map_err(|problem| problem.about("outcome of", &outcome.workload))?;
+        }
+        Ok(recorded)
+    })?;
+    Reply::json(&Recorded { revision, ..recorded })
+}
+
+impl Outcome {
+    fn record(&self, txn: &mut Txn, reply: &mut Recorded) -> Result<(), Problem> {
+        let (fleet, name) = (txn.state.fleet.clone(), self.workload.as_str());
+        let spec = fleet.workload_spec(name);
+        if fleet.is_finished(name)
+            || self.replica.is_some_and(|replica| fleet.has_finished(name, replica))
+        {
+            return Ok(());
+        }
+        let is_own = spec.is_some_and(|it| it.source.is_none());
+        let finishes = is_own
+            && spec.is_some_and(|it| it.kind == Kind::Batch)
+            && self.is_final.unwrap_or(!self.retry);
+        if self.retry && self.is_final == Some(true) {
+            return Err(Problem::bad_request("it cannot be both final and retried"));
+        }
+        let mut meant: Vec<_> = match self.replica {
+            Some(replica) => fleet.allocation(name, replica).into_iter().collect(),
+            None => fleet.allocations(name).collect(),
+        };
+        meant.retain(|it| self.node.as_ref().is_none_or(|node| *node == it.node));
+        let leaves = finishes || (self.retry && is_own);
+        let node = match (meant.as_slice(), &self.node) {
+            ([only], _) => only.node.clone(),
+            ([], None) if spec.is_none() => return Err(Problem::no_such("workload", name)),
+            ([], None) => {
+                return Err(Problem::conflict(
+                    "no such replica is placed; give the node that it ran on",
+                ));
+            }
+            (several, Some(node)) if several.is_empty() || !leaves => node.clone(),
+            _ => {
+                return Err(Problem::bad_request(
+                    "several replicas could be meant; give the replica",
+                ));
+            }
+        };
+        let class = spec.map_or(name, |it| it.class()).to_owned();
+        let Self { duration, throughput, temp_rise, .. } = *self;
+        txn.change(Change::Learn(Run {
+            class,
+            node: node.clone(),
+            success: Some(self.success),
+            duration,
+            throughput,
+            temp_rise,
+        }))?;
+        reply.recorded += 1;
+
+        match meant.pop().filter(|_| leaves) {
+            Some(allocation) => {
+                let replica = allocation.replica.unwrap_or_default();
+                let how = if self.success { "it succeeded" } else { "it failed" };
+                reply.removed.extend(txn.release(
+                    vec![allocation],
+                    &format!("{how}{}", if finishes { "" } else { ", and is retried" }),
+                )?);
+                if finishes {
+                    txn.change(Change::Finish {
+                        workload: name.to_owned(),
+                        replica,
+                        success: self.success,
+                    })?;
+                }
+            }
+            None if leaves => reply.warnings.push(format!(
+                "{name:?} has no such replica on {node:?}, so only its profile changed"
+            )),
+            None => {}
+        }
+        if txn.state.fleet.is_finished(name) {
+            set_expiry(txn, name)?;
+        }
+        Ok(())
+    }
+}
