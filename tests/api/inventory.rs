@@ -44,7 +44,7 @@ fn an_occupied_node_is_removed_only_by_force_and_its_replicas_move() {
     server.send("DELETE /v1/nodes/idle", "").is(409, "holds 2 replicas");
     assert_eq!(
         each(&server.ok("DELETE /v1/nodes/idle?force=true", "")["removed"], "workload"),
-        ["zagent", "web"]
+        ["web", "zagent"]
     );
     eventually("web moves", || server.get("/v1/workloads/web")["nodes"] == json!(["cold"]));
     server.ok("PUT /v1/nodes/new", "{}");

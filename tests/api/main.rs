@@ -13,6 +13,7 @@ mod operation;
 mod outcomes;
 mod plugins;
 mod policies;
+mod rebalancing;
 mod server;
 mod upkeep;
 mod watching;

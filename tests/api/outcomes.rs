@@ -24,7 +24,7 @@ fn a_final_outcome_frees_the_room_for_good_and_the_workload_expires() {
         (nodes(&again).len(), &again["workloads"][0]["summary"]),
         (0, &json!("1 of 2 placed, 1 succeeded"))
     );
-    server.ok("POST /v1/outcomes", "{workload: b, success: false}");
+    server.ok("POST /v1/outcomes", "{workload: b, replica: 1, success: false}");
     eventually("it has expired", || match server.send("GET /v1/jobs/night", "") {
         reply if reply.status == 404 => true,
         reply => reply.is(200, "\"finished\"").status == 404,

@@ -184,3 +184,39 @@ fn links_are_merged_or_replaced_and_go_with_their_nodes() {
     send("PUT", json!([]));
     assert_eq!(server.get("/v1/links")["links"], json!([]));
 }
+
+#[test]
+fn a_replica_that_ends_in_mid_move_is_stopped_on_both_nodes() {
+    let server = Server::start("");
+    server.ok("PUT /v1/workloads/w", "kind: batch");
+    server.ok("PATCH /v1/nodes/idle", "status: draining");
+    eventually("a move began", || nodes_of(&server, "w") == json!(["cold"]));
+    let reply = server.ok("POST /v1/outcomes", "{workload: w, node: idle, success: true}");
+    assert_eq!(
+        (each(&reply["removed"], "node"), &server.get("/v1/workloads/w")["status"]),
+        (vec!["cold", "idle"], &json!("finished"))
+    );
+}
+
+#[test]
+fn room_that_a_request_frees_goes_first_to_a_higher_priority_that_waits() {
+    let server = Server::start("");
+    server.ok("PUT /v1/workloads/hog", "{count: 2, requests: {cpu: 4}}");
+    server.ok("PUT /v1/workloads/high", "{priority: 90, requests: {cpu: 4}}");
+    let answer = server.ok("POST /v1/workloads", "workloads: [{name: hog, count: 1, requests: {cpu: 4}}, {name: low, priority: 1, requests: {cpu: 4}}]");
+    assert_eq!(
+        (each(&answer["placements"], "workload"), each(&answer["unplaced"], "workload")),
+        (vec!["high"], vec!["low"])
+    );
+}
+
+#[test]
+fn an_anchor_outlives_its_ttl_while_something_is_colocated_with_it() {
+    let server = Server::start("");
+    server.ok(
+        "POST /v1/workloads",
+        "workloads: [{name: db, ttl: 100ms}, {name: app, colocate_with: db}]",
+    );
+    after_a_pass(&server);
+    assert_eq!(nodes_of(&server, "db"), nodes_of(&server, "app"));
+}

@@ -117,7 +117,7 @@ fn a_bad_file_is_named() {
     );
     refused(&desk, "place missing.yaml", "missing.yaml: ", "cannot read it");
     refused(&desk, "place - -", "", "only once");
-    refused(&desk, "place a.yaml --out b.csv", "", "YAML or JSON");
+    refused(&desk, "place a.yaml --out b.csv", "", "YAML, JSON or Ganeti");
     std::fs::File::create(desk.path("huge.yaml")).unwrap().set_len(513 << 20).unwrap();
     refused(&desk, "place huge.yaml", "huge.yaml: ", "over the limit of 512 MiB");
 }

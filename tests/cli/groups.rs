@@ -160,3 +160,32 @@ fn a_bad_link_is_an_error_at_its_line() {
             .says(cause);
     }
 }
+
+#[test]
+fn an_anchor_stays_on_a_draining_node_until_its_dependants_can_follow() {
+    let answer = settle(
+        "nodes: [{name: a, capacity: {cpu: 4}, status: draining}, {name: b, capacity: {cpu: 2}}]
+workloads: [{name: db, requests: {cpu: 2}}, {name: side, colocate_with: db, requests: {cpu: 1}}]
+allocations: [{workload: db, node: a}, {workload: side, node: a}]",
+        "default",
+    );
+    assert!(
+        nodes(&answer).is_empty()
+            && answer["warnings"].to_string().contains("could not also take side"),
+        "{answer}"
+    );
+}
+
+#[test]
+fn why_says_what_a_gang_or_a_preemption_makes_of_a_decision() {
+    let desk = Desk::new().with("p.yaml", "{preemption: true, scorers: []}").with(
+        "f.yaml",
+        "nodes: [{name: n, capacity: {cpu: 2}}]
+workloads: [{name: low, priority: 1, requests: {cpu: 2}}, {name: high, requests: {cpu: 1}}, {name: x, gang: g}, {name: y, gang: g, requests: {cpu: 9}}]
+allocations: [{workload: low, node: n}]",
+    );
+    desk.run("why high n f.yaml --policy p.yaml")
+        .exits(0)
+        .says("high/0 takes n by preempting low/0");
+    desk.run("why x n f.yaml").exits(0).says("It is not placed, since gang g does not fit whole");
+}

@@ -7,6 +7,7 @@ pub type Started = (Setup, Box<dyn Plugin>);
 
 pub fn start(plugin: &str, config_json: &str) -> Result<Started, String> {
     match plugin {
+        "balance" => Native::<billet_plugin_balance::Balance>::start(config_json),
         "binpack" => Native::<billet_plugin_binpack::Binpack>::start(config_json),
         "feedback" => Native::<billet_plugin_feedback::Feedback>::start(config_json),
         "headroom" => Native::<billet_plugin_headroom::Headroom>::start(config_json),

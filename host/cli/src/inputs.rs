@@ -7,18 +7,21 @@ use billet_catalog::{Choice, PLAIN};
 use billet_engine::policy::Policy;
 use billet_engine::spec::{FleetSpec, WorkloadSpec};
 use billet_engine::{Fleet, Placer, Timestamp};
-use billet_formats::{FleetReader, Source};
+use billet_formats::{FleetReader, Ganeti, Source};
 
 use crate::exit::bad_input;
 use crate::output;
 
+pub const SERVER_OR_FILES: &str =
+    "a server uses its own fleet; leave out --server and BILLET_SERVER, or else the files";
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Fleet files in YAML, JSON or CSV, merged in any order; - is standard input. With --server, workloads only
+    /// Fleet files in YAML, JSON, CSV or Ganeti's format, merged in any order; - is standard input. With --server, workloads only
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A preset (default, cool, binpack, headroom) or a policy file. With --server, a policy's name
+    /// A preset (default, cool, binpack, headroom, balance) or a policy file. With --server, a policy's name
     #[arg(long, value_name = "NAME|FILE")]
     pub policy: Option<String>,
     /// The time to decide at, such as 2026-01-05T10:00:00Z [default: now]
@@ -30,6 +33,7 @@ pub struct Inputs {
     pub fleet: Fleet,
     /// What was guessed at in reading the files.
     pub warnings: Vec<String>,
+    pub ganeti: Ganeti,
     policy: Policy,
     /// The presets that workloads name.
     named: BTreeMap<String, Policy>,
@@ -44,27 +48,36 @@ impl Inputs {
 }
 
 impl Args {
-    pub fn load(&self) -> anyhow::Result<Inputs> {
+    pub fn has_files(&self) -> bool {
+        !self.files.is_empty()
+    }
+
+    pub fn load_without_policy(&self) -> anyhow::Result<Inputs> {
         if self.files.is_empty() {
             return Err(bad_input("name at least one fleet file, or a --server"));
         }
+        let (now, mut reader) = (self.now.unwrap_or_else(billet_server::now), read(&self.files)?);
+        let ganeti = std::mem::take(&mut reader.ganeti);
+        let (fleet, warnings) = reader.finish(now)?;
+        Ok(Inputs { fleet, warnings, ganeti, policy: Policy::blank(), named: BTreeMap::new(), now })
+    }
+
+    pub fn load(&self) -> anyhow::Result<Inputs> {
         let choice = Choice::of(self.policy.as_deref().unwrap_or("default"));
         once_from_stdin(self.files.iter().map(PathBuf::as_path).chain(choice.path()))?;
-        let now = self.now.unwrap_or_else(billet_server::now);
-        let (fleet, warnings) = read(&self.files)?.finish(now)?;
-
+        let inputs = self.load_without_policy()?;
         let (catalog, mut named) = (crate::sandbox::local_catalog()?, BTreeMap::new());
-        for name in fleet.workload_specs().filter_map(|workload| workload.policy.as_ref()) {
+        for name in inputs.fleet.policies_named() {
             // Never a file: a fleet must not be able to make Billet run a component.
             let preset = name.strip_prefix("preset:").unwrap_or(name);
-            if !named.contains_key(name)
-                && billet_catalog::PRESETS.iter().any(|(known, _)| *known == preset)
-            {
-                named
-                    .insert(name.clone(), catalog.load(&Choice::Preset(preset.to_owned()), PLAIN)?);
+            if billet_catalog::PRESETS.iter().any(|(known, _)| *known == preset) {
+                named.insert(
+                    name.to_owned(),
+                    catalog.load(&Choice::Preset(preset.to_owned()), PLAIN)?,
+                );
             }
         }
-        Ok(Inputs { fleet, warnings, policy: catalog.load(&choice, PLAIN)?, named, now })
+        Ok(Inputs { policy: catalog.load(&choice, PLAIN)?, named, ..inputs })
     }
 
     /// The workloads to ask a server about.

@@ -2,13 +2,16 @@
 
 mod exit;
 mod inputs;
+mod out;
 mod output;
 mod place;
 mod plugin;
+mod rebalance;
 mod remote;
 mod render;
 mod sandbox;
 mod serve;
+mod status;
 mod why;
 
 use std::process::ExitCode;
@@ -34,6 +37,10 @@ enum Command {
     Place(place::Args),
     /// Say why one node won, lost or was refused for a workload
     Why(why::Args),
+    /// Show utilisation, the balance score and N+1
+    Status(status::Args),
+    /// Plan moves that even out the fleet, or that follow the policy
+    Rebalance(rebalance::Args),
     /// Run the placement service
     Serve(Box<serve::Args>),
     /// List, add, cordon, drain and remove a server's nodes
@@ -75,6 +82,8 @@ fn main() -> ExitCode {
     exit::report(match command {
         Command::Place(args) => place::run(args, &shared),
         Command::Why(args) => why::run(args, &shared),
+        Command::Status(args) => status::run(args, &shared),
+        Command::Rebalance(args) => rebalance::run(args, &shared),
         Command::Serve(args) => serve::run(*args),
         Command::Node(command) => node::run(command, &shared),
         Command::Workload(command) => workload::run(command, &shared),

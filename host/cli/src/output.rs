@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::render::{BAD, DIM, WARN, plain};
 
@@ -36,6 +37,14 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
             .map_err(io::Error::from)
             .and_then(|()| writeln!(out))
     })
+}
+
+/// Drawn on standard error, and only if that is a terminal.
+pub fn spinner(doing: &str) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template(&format!("{{spinner}} {doing} ({{elapsed}})"))?;
+    let spinner = ProgressBar::new_spinner().with_style(style);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(200));
+    Ok(spinner)
 }
 
 fn note(style: anstyle::Style, label: &str, message: &str) {

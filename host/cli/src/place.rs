@@ -1,14 +1,14 @@
 //! `billet place`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use billet_engine::answer::{Answer, Progress};
 use billet_engine::{Explain, Fleet};
-use billet_formats::Format;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use crate::exit::{Status, bad_input};
+use crate::out::Out;
 use crate::remote::Shared;
 use crate::{inputs, output, render};
 
@@ -21,7 +21,7 @@ pub struct Args {
     inputs: inputs::Args,
     #[command(flatten)]
     detail: Detail,
-    /// Write the resulting fleet here: JSON if the name ends in .json, else YAML
+    /// Write the resulting fleet here: .json, Ganeti's .data, else YAML
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
@@ -74,18 +74,11 @@ impl Detail {
     }
 }
 
-pub fn out_format(path: &Path) -> anyhow::Result<Format> {
-    let format = Format::of(path).filter(|_| path.as_os_str() != "-");
-    format.ok_or_else(|| {
-        bad_input(format!("--out writes a YAML or JSON file, which {} is not", path.display()))
-    })
-}
-
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     if shared.has_server() {
         return ask_server(&args, shared);
     }
-    let out = args.out.as_deref().map(|path| anyhow::Ok((path, out_format(path)?))).transpose()?;
+    let out = args.out.as_deref().map(Out::new).transpose()?;
     let mut inputs = args.inputs.load()?;
 
     let replicas = inputs.fleet.missing_replicas();
@@ -103,12 +96,10 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
 
     // Saved before anything is printed, so that a reader who stops early does not lose the file.
     match out {
-        Some((path, _)) if status(&answer) == Status::Failed => {
-            answer.warnings.push(format!("{} was not written", path.display()))
+        Some(out) if status(&answer) == Status::Failed => {
+            answer.warnings.push(format!("{} was not written", out.path.display()))
         }
-        Some((path, format)) => {
-            billet_formats::save(path, |file| format.write(&inputs.fleet.to_spec(), file))?
-        }
+        Some(out) => out.save(&inputs.fleet.to_spec(), &inputs.ganeti)?,
         None => {}
     }
     args.detail.print(&answer, Some(&inputs.fleet), shared, summed_up)

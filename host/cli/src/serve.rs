@@ -5,12 +5,14 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use billet_engine::plan::Goal;
 use billet_engine::{Patience, Span};
-use billet_server::{Config, Server, StartError, Timers};
+use billet_server::{Config, Continuous, Server, StartError, Timers};
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 
 use crate::exit::{Status, bad_input};
+use crate::rebalance::ObjectiveArg;
 use crate::{inputs, output};
 
 #[derive(clap::Args)]
@@ -63,6 +65,18 @@ pub struct Args {
     /// How long after a placement a node's temperature shows its thermal impact
     #[arg(long, env = "BILLET_WARM_UP", value_name = "DURATION", default_value = "2m")]
     warm_up: Span,
+    /// Keep rebalancing for this objective [default: only when asked]
+    #[arg(long, env = "BILLET_REBALANCE", value_name = "OBJECTIVE")]
+    rebalance: Option<ObjectiveArg>,
+    /// The least time between two rounds of it
+    #[arg(long, env = "BILLET_REBALANCE_EVERY", value_name = "DURATION", default_value = "5m")]
+    rebalance_every: Span,
+    /// The most moves in one round
+    #[arg(long, env = "BILLET_REBALANCE_MAX_MOVES", value_name = "N", default_value_t = 10)]
+    rebalance_max_moves: usize,
+    /// The least that a step must gain [default: as for billet rebalance]
+    #[arg(long, env = "BILLET_REBALANCE_MIN_GAIN", value_name = "GAIN")]
+    rebalance_min_gain: Option<f64>,
     /// error, warn, info or debug; debug logs every request and plugins' own lines
     #[arg(long, env = "BILLET_LOG", value_name = "LEVEL", default_value = "info")]
     log: tracing::Level,
@@ -98,6 +112,14 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     if args.store.to_string_lossy().contains("://") {
         return Err(bad_input("--store takes a folder"));
     }
+    let (max_moves, min_gain) = (Some(args.rebalance_max_moves), args.rebalance_min_gain);
+    let goal = args.rebalance.map(|it| Goal {
+        objective: it.into(),
+        max_moves,
+        min_gain,
+        ..Goal::default()
+    });
+    goal.iter().try_for_each(Goal::check).map_err(bad_input)?;
     let logs = tracing_subscriber::fmt()
         .with_writer(std::io::stderr)
         .with_max_level(args.log)
@@ -129,6 +151,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         queue: args.queue as usize,
         keep_events: args.keep_events.into(),
         keep_decisions: args.keep_decisions.into(),
+        rebalance: goal.map(|goal| Continuous { goal, every: args.rebalance_every.duration() }),
         heartbeat_timeout: args.heartbeat_timeout,
         max_silent_percent: args.max_silent,
         timers: Timers {

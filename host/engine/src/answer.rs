@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::NodeId;
 use crate::spec::Devices;
-use crate::{Fleet, limits};
+use crate::{Fleet, StandbyChange, limits};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
@@ -19,6 +19,9 @@ pub struct Answer {
     pub placements: Vec<Placement>,
     pub unplaced: Vec<Unplaced>,
     pub removed: Vec<Removal>,
+    /// Standbys that were found for, or taken from, replicas that stay where they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub standbys: Vec<StandbyChange>,
     pub workloads: Vec<WorkloadReport>,
     /// The jobs that those workloads belong to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -47,6 +50,8 @@ pub struct Placement {
     pub workload: String,
     pub replica: u32,
     pub node: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<String>,
     /// Why it needed a node.
     #[serde(default)]
     pub reason: String,
@@ -117,6 +122,8 @@ pub enum Code {
     Insufficient,
     /// The room is kept for a replica that has waited longer.
     Reserved,
+    /// It would leave too little free for a failover.
+    Failover,
     Distinct,
     AntiAffinity,
     Skew,
@@ -222,6 +229,13 @@ impl Answer {
     }
 }
 
+impl PolicyId {
+    /// Such as `default@3`, for a policy that a server stores.
+    pub fn versioned(&self) -> Option<String> {
+        self.version.map(|version| format!("{}@{version}", self.name))
+    }
+}
+
 impl Progress {
     /// Whether there is nothing left to wait for.
     pub fn is_whole(self) -> bool {
@@ -240,6 +254,7 @@ impl Placement {
             policy: self.policy.clone(),
             workload: self.workload.clone(),
             node: self.node.clone(),
+            standby: self.standby.clone(),
             reason: self.reason.clone(),
             migrating_from: self.migrating_from.clone(),
             preempted: self.preempted.clone(),

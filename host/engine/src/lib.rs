@@ -5,9 +5,11 @@
 //! The engine does no I/O, reads no clock and does not know how plugins run. Start at [`Placer`].
 
 pub mod answer;
+pub mod balance;
 pub mod condition;
 pub mod input;
 pub mod limits;
+pub mod plan;
 pub mod plugin;
 pub mod policy;
 pub mod spec;
@@ -30,7 +32,9 @@ mod time;
 mod topology;
 mod warnings;
 
-pub use fleet::{Change, ChangeError, Fleet, Item, Move, MoveEnd, Section, SpecError, Usage};
+pub use fleet::{
+    Change, ChangeError, Fleet, Item, Move, MoveEnd, Section, SpecError, StandbyChange, Usage,
+};
 pub use learning::{HeatWatch, Profile};
 pub use pass::{Explain, Placer, Restraint};
 pub use quantity::Quantity;

@@ -24,6 +24,11 @@ pub const RESERVATIONS: usize = 8;
 /// Sets of victims that are tried on one node, in search of a smaller one than the greedy choice.
 pub const VICTIM_SETS: usize = 2000;
 
+pub const MOVES_PER_PLAN: usize = 10_000;
+/// A replica is not moved back to the last nodes that the rebalancer took it from.
+pub const MOVES_REMEMBERED: usize = 8;
+pub const MOVES_REMEMBERED_FOR: crate::Span = crate::Span::from_seconds(7 * 86_400);
+
 pub const SCORERS: usize = 64;
 pub const INPUTS_PER_SCORER: usize = 128;
 /// With [`SCORE`] and [`SCORERS`], this keeps every total finite.

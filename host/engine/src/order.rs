@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::fleet::Workload;
 use crate::spec::WorkloadSpec;
+use crate::wording::suggestion;
 use crate::{Fleet, Timestamp, limits};
 
 /// Lower goes first. The workloads of a gang have one rank between them.
@@ -107,8 +108,26 @@ impl Fleet {
     /// Refuses a missing anchor, and a cycle of them.
     pub fn check_anchor(&self, spec: &WorkloadSpec) -> Result<(), String> {
         let Some(anchor) = spec.anchor() else { return Ok(()) };
-        self.require_workload(anchor).map_err(|error| format!("its anchor is missing: {error}"))?;
+        if self.workload_spec(anchor).is_none() {
+            let hint = suggestion(
+                anchor,
+                self.workload_specs().map(|it| it.name.as_str()).filter(|it| *it != spec.name),
+            );
+            return Err(format!(
+                "its anchor is missing: there is no workload named {anchor:?}{hint}"
+            ));
+        }
         let chain: Vec<&str> = self.anchors(spec).collect();
+        let is_mate = |name: &&&str| {
+            spec.gang().is_some()
+                && self.workload_spec(name).and_then(|it| it.gang()) == spec.gang()
+        };
+        let mut outside = chain.iter().skip_while(is_mate);
+        if let Some((between, mate)) = outside.next().zip(outside.find(is_mate)) {
+            return Err(format!(
+                "{between} lies between it and {mate} in a chain of anchors, and so must join their gang"
+            ));
+        }
         let repeats = |at: &usize| chain[*at] == spec.name || chain[..*at].contains(&chain[*at]);
         match (0..chain.len()).find(repeats) {
             Some(at) => Err(format!(

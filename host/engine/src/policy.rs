@@ -214,6 +214,17 @@ impl Policy {
 }
 
 impl Policy {
+    /// A policy with no scorers, for when only the filters have a say.
+    pub fn blank() -> Self {
+        Self::new(String::new(), String::new(), &PolicySpec::default(), |_| Err(String::new()))
+            .expect("it has no scorer to start")
+    }
+
+    /// Whether any of its scorers can refuse a node.
+    pub(crate) fn may_bar(&self) -> bool {
+        self.scorers.iter().any(|it| it.may_veto || it.unknown.is_none())
+    }
+
     /// The metrics that its scorers read, as they would see them on `node`.
     pub fn readings(
         &self,

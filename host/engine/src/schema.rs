@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
+use crate::balance::Weights;
 use crate::condition::{Operand, Operator};
 use crate::policy::{MetricAges, Unknown};
 use crate::spec::SampledAt;
@@ -39,6 +40,7 @@ schemas! {
     Timestamp(_) => {"type": "string", "format": "date-time"}
     Span(_) => {"description": "Such as 90s, 5m or 1h30m; a number is seconds", "type": ["string", "number"], "minimum": 0}
     Patience(_) => {"description": "A duration, or never", "type": ["string", "number"], "minimum": 0}
+    Weights(_) => {"description": "A set (default or hbal), changes such as n1_score=4, or both, split by commas", "type": "string"}
     Explain(_) => {
         "description": "How many candidates to show for each replica; 5 by default",
         "anyOf": [{"type": "integer", "minimum": 0}, {"const": "all"}],

@@ -134,6 +134,13 @@ fn about_workload(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<String> {
         warnings
             .push(format!("workload {name:?} lists {node:?} under at, but there is no such node"));
     }
+    let listed = workload.standby.iter().flat_map(|it| it.holds.iter().chain(&it.reserves));
+    for resource in listed.filter(|it| !workload.requests.contains_key(*it)).take(1) {
+        let hint = suggestion(resource, workload.requests.keys().map(String::as_str));
+        warnings.push(format!(
+            "workload {name:?} lists {resource:?} under standby, but requests none{hint}"
+        ));
+    }
     let memory = workload.request("memory");
     if !memory.is_zero() && memory.milli() < 100 * MILLI {
         warnings.push(format!("workload {name:?} requests {memory} bytes of memory; m means thousandths, so write Mi or Gi"));

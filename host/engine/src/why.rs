@@ -35,6 +35,9 @@ pub struct Why {
     pub refusals: Vec<Refusal>,
     /// The smallest change to a single weight that would make the node win this decision.
     pub weight_change: Option<WeightChange>,
+    /// What preemption, or the rest of its group, makes of this decision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
     pub faults: Vec<FaultReport>,
 }
 
@@ -75,7 +78,8 @@ impl Placer<'_> {
         let spec = self.fleet.require_workload(workload)?.spec.clone();
         let node = self.fleet.require_node(node)?;
         let mut placer = self.explaining(Explain::Best(0));
-        placer.run_up_to(beside, workload);
+        let name = placer.fleet.name(node).to_owned();
+        let note = placer.run_up_to(beside, workload, &name);
         placer.turn_to(&spec);
         placer.panel().faults.clear();
 
@@ -106,7 +110,7 @@ impl Placer<'_> {
             }
             None => placer.why_new(&spec, node, replica)?,
         };
-        Ok(Why { faults: std::mem::take(&mut placer.panel().faults), ..why })
+        Ok(Why { faults: std::mem::take(&mut placer.panel().faults), note, ..why })
     }
 
     fn why_new(
@@ -140,7 +144,9 @@ impl Placer<'_> {
                 (winner, settled)
             });
             match winner {
-                Some(winner) if !settled && self.tick() => _ = self.allocate(&mut request, winner),
+                Some(winner) if !settled && self.tick() => {
+                    _ = self.allocate(&mut request, winner, None)
+                }
                 _ => break,
             }
         }
@@ -187,6 +193,7 @@ impl Why {
             rival,
             refusals,
             faults: Vec::new(),
+            note: None,
         }
     }
 }

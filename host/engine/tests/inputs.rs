@@ -120,6 +120,7 @@ fn every_input_holds_what_the_reference_says() {
         ("pair.profile.scope", texts(&["class", "pair"], [0, 1])),
         ("pair.profile.samples", numbers(0.0, 0.0)),
         ("pair.shared.cpu", numbers(0.25, 1.0)),
+        ("pair.balance_change.vcpu_ratio_cv=0,hbal_cpu_load_cv=1", numbers(0.5, -0.5)),
         ("pair.peers", numbers(1.0, 1.0)),
         ("pair.peers_unlinked", numbers(0.0, 0.0)),
         ("pair.rtt_mean_ms", numbers(0.0, 2.5)),

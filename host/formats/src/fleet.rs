@@ -8,7 +8,7 @@ use billet_engine::{Fleet, Item, Section, SpecError, Timestamp};
 
 use crate::error::Problem;
 use crate::table::{self, Sheet};
-use crate::{ReadError, Source, tree};
+use crate::{Ganeti, ReadError, Source, ganeti, tree};
 
 /// Entries of a fleet, and the line of each.
 #[derive(Default)]
@@ -30,12 +30,21 @@ pub struct FleetReader {
     spec: FleetSpec,
     origins: Origins,
     warnings: Vec<String>,
+    /// Of the last file in that format.
+    pub ganeti: Ganeti,
 }
 
 impl FleetReader {
     pub fn add(&mut self, source: &Source) -> Result<(), ReadError> {
         let file = &source.name;
-        for part in parts(source).map_err(|problem| problem.in_file(file))? {
+        let parts = match ganeti::is_ganeti(&source.text) {
+            true => ganeti::read(&source.text).map(|(part, rows)| {
+                self.ganeti = rows;
+                vec![part]
+            }),
+            false => parts(source),
+        };
+        for part in parts.map_err(|problem| problem.in_file(file))? {
             self.spec.extend(part.spec);
             for (section, line) in part.lines {
                 self.origins.0.entry(section).or_default().push((file.clone(), line));
@@ -82,6 +91,13 @@ fn parts(source: &Source) -> Result<Vec<Part>, Problem> {
     }
     let name = source.name.to_lowercase();
     let named_table = name.ends_with(".csv") || name.ends_with(".tsv");
+    if name.ends_with(".data") && source.text.lines().next().is_some_and(|line| line.contains('|'))
+    {
+        return Err(Problem::at(
+            1,
+            "Ganeti's format begins with a group: NAME|UUID|preferred, last_resort or unallocable",
+        ));
+    }
     if named_table || !starts_like_yaml(&source.text) {
         match Sheet::find(&source.text) {
             Some(sheet) => return Ok(vec![table::read(&sheet?, &name)?]),

@@ -137,7 +137,13 @@ impl Case {
             workload.count = workload.count.max(Some(placed + 1));
         }
         let name = workload.name.clone();
-        spec.workloads.push(WorkloadSpec { policy: None, source: None, gang: None, ..workload });
+        spec.workloads.push(WorkloadSpec {
+            policy: None,
+            source: None,
+            gang: None,
+            standby: None,
+            ..workload
+        });
         Fleet::load(spec, self.now()).map(|fleet| (fleet, name)).map_err(|error| error.to_string())
     }
 

@@ -114,10 +114,10 @@ impl Replay {
             shown(&it.node)
                 && (it.placed_at < Some(*at) || (it.placed_at == Some(*at) && earlier_replica))
         });
-        fleet
-            .allocations
-            .iter_mut()
-            .for_each(|it| (it.migrating_from, it.migrating_from_devices) = Default::default());
+        fleet.allocations.iter_mut().for_each(|it| {
+            (it.migrating_from, it.migrating_from_devices) = Default::default();
+            (it.standby, it.migrating_from_standby) = (None, None);
+        });
         fleet.links.retain(|it| it.between.iter().all(|end| end.contains('=') || shown(end)));
         fleet.experience.retain(|it| {
             shown(&it.node) && it.workload.as_deref().is_none_or(|it| it == workload.class())

@@ -70,7 +70,7 @@ impl Heartbeats {
             return sweep;
         }
 
-        let mut troubled = 0;
+        let (mut troubled, mut watched) = (0, 0);
         for node in state.fleet.node_names() {
             let is_silenced = state.silenced.contains_key(node);
             let is_watched = is_silenced || state.fleet.node_status(node) != Some(Status::Down);
@@ -83,11 +83,10 @@ impl Heartbeats {
             // Nodes that stop together time out one after another, so the late ones count already.
             // One that was emptied long ago says nothing about today.
             let is_news = quiet < timeout * 10 || state.fleet.allocations_on(node).next().is_some();
+            watched += usize::from(is_news);
             troubled += usize::from(quiet > timeout / 2 && is_news);
         }
-        if troubled > 1
-            && troubled * 100 > state.fleet.node_count() * usize::from(self.max_silent_percent)
-        {
+        if troubled > 1 && troubled * 100 > watched * usize::from(self.max_silent_percent) {
             // They will not all come back at the same moment either.
             watch.hold_until = now + timeout;
         }

@@ -15,6 +15,7 @@ mod metrics;
 mod policies;
 mod problem;
 mod published;
+mod rebalancer;
 mod start;
 mod state;
 mod writer;
@@ -25,6 +26,7 @@ use std::path::PathBuf;
 use billet_engine::{Patience, Span};
 
 pub use http::crypto_provider;
+pub use rebalancer::Continuous;
 pub use start::{Server, StartError};
 
 /// How to run.
@@ -48,6 +50,7 @@ pub struct Config {
     /// With more of the nodes silent than this, their replicas are left where they are.
     pub max_silent_percent: u8,
     pub timers: Timers,
+    pub rebalance: Option<Continuous>,
 }
 
 #[derive(Clone, Copy)]

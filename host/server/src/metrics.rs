@@ -1,6 +1,7 @@
 //! What `/metrics` shows.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -70,6 +71,7 @@ pub struct Metrics {
     commits: Histogram,
     gauges: [Gauge; 8],
     policy_versions: Family<[(&'static str, String); 1], Gauge>,
+    balance: Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>,
     suspended: Family<ScorerLabels, Gauge>,
     scorer_seconds: Timings<ScorerLabels>,
     scorer_counters: [Family<ScorerLabels, Counter>; 5],
@@ -104,6 +106,11 @@ impl Metrics {
             policy_versions: register(
                 to,
                 ("policy_version", "The version that a policy serves"),
+                Family::default(),
+            ),
+            balance: register(
+                to,
+                ("balance", "Each part of the balance score, and their total; lower is better"),
                 Family::default(),
             ),
             suspended: register(
@@ -171,6 +178,11 @@ impl Metrics {
             state.paused.into(),
         ];
         self.gauges.iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
+        let balance = state.fleet.balance(&Default::default());
+        for (part, value) in balance.parts.into_iter().chain([("total".to_owned(), balance.total)])
+        {
+            self.balance.get_or_create(&[("part", part)]).set(value);
+        }
         self.policy_versions.clear();
         self.suspended.clear();
         for (name, running) in &state.live {

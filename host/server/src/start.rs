@@ -19,7 +19,7 @@ use crate::problem::Problem;
 use crate::published::Published;
 use crate::state::{How, State};
 use crate::writer::{self, Urgency, Writer};
-use crate::{Config, api, limits};
+use crate::{Config, Continuous, api, limits};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -54,6 +54,7 @@ pub struct Server {
     writer: JoinHandle<()>,
     housekeeping: Housekeeping,
     files: Option<PolicyFiles>,
+    rebalance: Option<Continuous>,
 }
 
 fn spawn(
@@ -122,12 +123,20 @@ impl Server {
         configure(&app, files.as_mut())?;
         config.seed.map(|fleet| seed(&app, fleet)).transpose()?;
         let housekeeping = Housekeeping::new(snapshot, config.keep_events);
-        Ok(Self { app, listener, tls, writer, housekeeping, files: files.filter(|_| config.watch) })
+        Ok(Self {
+            app,
+            listener,
+            tls,
+            writer,
+            housekeeping,
+            files: files.filter(|_| config.watch),
+            rebalance: config.rebalance,
+        })
     }
 
     /// Serves until SIGINT or SIGTERM. `ready` is given the address once those would be handled.
     pub fn run(self, ready: impl FnOnce(&str)) -> Result<(), StartError> {
-        let Self { app, listener, tls, writer, housekeeping, files } = self;
+        let Self { app, listener, tls, writer, housekeeping, files, rebalance } = self;
         let url = format!(
             "{}://{}",
             if tls.is_some() { "https" } else { "http" },
@@ -136,6 +145,8 @@ impl Server {
         let housekeeper = spawn(&app, "housekeeping", |app| housekeeping.run(app))?;
         spawn(&app, "shadow", |app| app.policies.shadow_queue.run(app))?;
         files.map(|files| spawn(&app, "watch", |app| files.watch(app))).transpose()?;
+
+        rebalance.map(|it| spawn(&app, "rebalance", move |app| it.run(app))).transpose()?;
 
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         runtime.block_on(async {

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use billet_engine::answer::Answer;
+use billet_engine::plan::{Objective, Plan};
 use billet_engine::spec::{
     AllocationSpec, Effect, FleetSpec, Kind, NodeSpec, Status, WorkloadSpec,
 };
@@ -58,6 +59,34 @@ impl<'a> View<'a> {
             .filter(move |it| it.node == node || it.migrating_from.as_deref() == Some(node))
     }
 
+    /// Each workload that `node` stands by for, and the node that it would take it over from.
+    fn standing_by(self, node: &str) -> impl Iterator<Item = (&'a WorkloadSpec, &'a String)> {
+        self.0.allocations.iter().filter_map(move |it| {
+            let from = it.migrating_from.as_ref().unwrap_or(&it.node);
+            let primary = [(&it.standby, &it.node), (&it.migrating_from_standby, from)]
+                .into_iter()
+                .find(|(standby, _)| standby.as_deref() == Some(node))?
+                .1;
+            (it.node != node && from != node).then_some((self.workload(&it.workload), primary))
+        })
+    }
+
+    fn fails_n1(self, node: &NodeSpec) -> bool {
+        let mut by_primary = BTreeMap::<_, u64>::new();
+        self.standing_by(&node.name).for_each(|(it, primary)| {
+            *by_primary.entry(primary).or_default() += it.request("memory").milli()
+        });
+        let here = || self.on(&node.name).map(|it| self.workload(&it.workload));
+        let shared = here()
+            .filter_map(|it| Some(it.shared.as_ref()?.requests["memory"].milli()))
+            .max()
+            .unwrap_or(0);
+        let used = shared + here().map(|it| it.request("memory").milli()).sum::<u64>();
+        by_primary
+            .into_values()
+            .any(|reserve| reserve > 0 && node.capacity["memory"].milli() <= used + reserve)
+    }
+
     /// Below 0 if it has too many.
     fn lacks(self, workload: &WorkloadSpec) -> i64 {
         let wanted =
@@ -94,8 +123,11 @@ impl<'a> View<'a> {
                 .map(|it| it.milli())
                 .sum::<u64>()
         };
-        let pooled = ["cpu", "memory"].into_iter().any(|resource| {
-            let own: u64 = here.iter().map(|it| it.request(resource).milli()).sum();
+        let pooled = ["cpu", "memory", "disk"].into_iter().any(|resource| {
+            let held =
+                self.standing_by(&node.name).filter(|_| resource == "disk").map(|(it, _)| it);
+            let own: u64 =
+                here.iter().copied().chain(held).map(|it| it.request(resource).milli()).sum();
             let once = here.iter().map(|it| shared(it, resource)).max().unwrap_or(0);
             workload.request(resource).milli() + shared(workload, resource) > 0
                 && own + once > node.capacity.get(resource).map_or(0, |it| it.milli())
@@ -135,6 +167,10 @@ impl<'a> View<'a> {
         let sibling_in =
             |attribute| others().any(|it| it.workload == workload.name && same(attribute, it));
         let anchor_there = |anchor: &String| match own {
+            // It follows off a draining node in its own time.
+            Some(_) if node.status == Some(Status::Draining) => {
+                self.0.workloads.iter().any(|it| it.name == *anchor)
+            }
             Some(_) => self.on(&node.name).any(|it| it.workload == *anchor),
             None => self.replicas(anchor).iter().any(|it| it.node == node.name),
         };
@@ -199,6 +235,7 @@ impl<'a> View<'a> {
         rest.allocations.retain(|it| Some(it) != own);
         let takes = |node: &&NodeSpec| {
             Self::is_open(node, workload)
+                && self.standing_by(&node.name).next().is_none()
                 && !reserved.contains(&node.name)
                 && !self.is_short(node, workload, 1)
                 && View(&rest).broken_rule(workload, node, None).is_none()
@@ -211,7 +248,74 @@ impl Audit<'_> {
     pub fn check(&self) -> Result<(), String> {
         self.check_removals()?;
         self.check_placements()?;
-        self.check_workloads()
+        self.check_workloads()?;
+        self.check_n1()
+    }
+
+    pub fn check_plan(&self, plan: &Plan) -> Result<(), String> {
+        let (before, after) = (View(self.before), View(self.after));
+        require!(
+            self.before.allocations.len() == self.after.allocations.len(),
+            "a replica was lost"
+        );
+        for it in &plan.moves {
+            let gains = it.score_before.is_none_or(|before| {
+                if plan.objective == Objective::Balance {
+                    it.score_after < before
+                } else {
+                    it.score_after > before
+                }
+            });
+            require!(gains, "step {} gains nothing", it.step);
+            require!(
+                it.from == it.to || View::is_open(after.node(&it.to), after.workload(&it.workload)),
+                "{} is closed",
+                it.to
+            );
+        }
+        for workload in &self.after.workloads {
+            let moved = |of: &WorkloadSpec| {
+                plan.moves
+                    .iter()
+                    .filter(|it| it.workload == of.name)
+                    .map(|it| it.replica)
+                    .collect::<BTreeSet<_>>()
+                    .len()
+            };
+            require!(
+                workload.disruption_limit.is_none_or(|limit| moved(workload) <= limit as usize),
+                "{} is over its disruption limit",
+                workload.name
+            );
+            let mut gang = self
+                .after
+                .workloads
+                .iter()
+                .filter(|it| it.gang.is_some() && it.gang == workload.gang);
+            require!(
+                moved(workload) == 0 || gang.all(|it| moved(it) == before.replicas(&it.name).len()),
+                "the gang of {} moves in part",
+                workload.name
+            );
+        }
+        self.check_placements()?;
+        self.check_n1()
+    }
+
+    /// A failover, or an eviction that calls a move back, may leave a node failing. Nothing else may.
+    fn check_n1(&self) -> Result<(), String> {
+        let (before, after) = (View(self.before), View(self.after));
+        let is_excused =
+            self.answer.placements.iter().any(|it| it.reason.starts_with("fails over"))
+                || self.before.allocations.iter().any(|it| it.is_migrating());
+        for node in self.after.nodes.iter().filter(|_| !is_excused) {
+            require!(
+                !after.fails_n1(node) || before.fails_n1(node),
+                "{} has come to fail N+1",
+                node.name
+            );
+        }
+        Ok(())
     }
 
     fn check_placements(&self) -> Result<(), String> {
@@ -222,8 +326,10 @@ impl Audit<'_> {
             let is_new = before
                 .find(it)
                 .is_none_or(|old| (&old.node, old.placed_at) != (&it.node, it.placed_at));
+            let took_over =
+                before.find(it).is_some_and(|old| old.standby.as_ref() == Some(&it.node));
             require!(
-                !is_new || View::is_open(node, workload),
+                !is_new || took_over || View::is_open(node, workload),
                 "{name} was put on {}, which is closed",
                 node.name
             );
@@ -248,9 +354,14 @@ impl Audit<'_> {
                 let (any_lacks, any_runs) = gangs.entry(gang).or_default();
                 (*any_lacks, *any_runs) =
                     (*any_lacks || lacks > 0, *any_runs || !replicas.is_empty());
-                require!(!(*any_lacks && *any_runs), "gang {gang} is placed in part");
+                let is_moving = self.after.allocations.iter().any(|it| {
+                    it.migrating_from.is_some()
+                        && after.workload(&it.workload).gang == workload.gang
+                });
+                require!(is_moving || !(*any_lacks && *any_runs), "gang {gang} is placed in part");
             }
             let alone = workload.gang.is_none()
+                && workload.standby.is_none()
                 && !(workload.kind == Kind::Lockstep && replicas.is_empty() && lacks > 1);
             let room = after
                 .node_with_room(workload, None)
@@ -267,6 +378,13 @@ impl Audit<'_> {
                     Kind::System => after
                         .on(&it.node)
                         .all(|other| after.workload(&other.workload).kind == Kind::System),
+                    // It may be waiting for a node that its dependants fit on too.
+                    _ if after.on(&it.node).any(|other| {
+                        after.workload(&other.workload).colocate_with.as_ref() == Some(name)
+                    }) =>
+                    {
+                        false
+                    }
                     _ => moving < limit && after.node_with_room(workload, Some(it)).is_some(),
                 };
                 require!(!can_go, "{name} stays on {}, which is draining", it.node);

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use billet_engine::answer::Answer;
-use billet_engine::policy::PolicySpec;
-use billet_engine::spec::{AllocationSpec, Kind, NodeSpec, Run, Status, WorkloadSpec};
-use billet_engine::{Change, Explain, Fleet, MoveEnd, Placer, Restraint, Timestamp};
+use billet_engine::plan::{Goal, Objective};
+use billet_engine::policy::{Policy, PolicySpec};
+use billet_engine::spec::{Kind, NodeSpec, Run, Status, WorkloadSpec};
+use billet_engine::{Change, Explain, Fleet, Placer, Restraint, Timestamp};
 use fastrand::Rng;
 use serde_json::{from_value, json};
 
@@ -21,7 +22,7 @@ fn node(rng: &mut Rng, name: String) -> NodeSpec {
     let taint = pick(rng, &["NoSchedule", "NoExecute"]).filter(|_| rng.u32(..8) == 0);
     from_value(json!({
         "name": name,
-        "capacity": {"cpu": pick(rng, &[2, 4, 8]), "memory": pick(rng, &[4, 8, 16])},
+        "capacity": {"cpu": pick(rng, &[2, 4, 8]), "memory": pick(rng, &[4, 8, 16]), "disk": pick(rng, &[4, 9])},
         "devices": {"gpu": pick(rng, &[0, 2])},
         "labels": {"zone": pick(rng, &["a", "b", "c"])},
         "taints": taint.iter().map(|effect| json!({"key": "t", "effect": effect})).collect::<Vec<_>>(),
@@ -39,7 +40,7 @@ fn workload(rng: &mut Rng, name: String, anchors: &[String]) -> WorkloadSpec {
         "kind": kind,
         "count": (kind != "system").then(|| rng.u32(1..4)),
         "priority": pick(rng, &[10, 50, 50, 90]),
-        "requests": {"cpu": pick(rng, &[0, 1, 1, 2, 4]), "memory": pick(rng, &[0, 1, 3]), "gpu": pick(rng, &[0.0, 0.0, 0.0, 0.5, 1.0])},
+        "requests": {"cpu": pick(rng, &[0, 1, 1, 2, 4]), "memory": pick(rng, &[0, 1, 3]), "disk": pick(rng, &[0, 2]), "gpu": pick(rng, &[0.0, 0.0, 0.0, 0.5, 1.0])},
         "labels": {"team": pick(rng, &["red", "blue"])},
     });
     for (odds, field, value) in [
@@ -54,6 +55,11 @@ fn workload(rng: &mut Rng, name: String, anchors: &[String]) -> WorkloadSpec {
         (5, "colocate_with", json!(pick(rng, anchors))),
         (4, "gang", json!(pick(rng, &["g", "h"]).filter(|_| kind != "system"))),
         (5, "replace_after", json!(pick(rng, &["0s", "never"]))),
+        (
+            4,
+            "standby",
+            json!((kind != "system").then(|| json!({"holds": ["disk"], "reserves": ["memory"]}))),
+        ),
         (3, "disruption_limit", json!(1)),
         (4, "tolerations", json!([{"operator": "Exists"}])),
     ] {
@@ -80,7 +86,13 @@ fn event(rng: &mut Rng, fleet: &Fleet, step: i64, now: Timestamp) -> Vec<Change>
         (4, Some(node), ..) => with_status(node, Status::Draining),
         (0..=2 | 5, Some(node), ..) => with_status(node, Status::Ready),
         (6, Some(old), ..) => put(NodeSpec { devices: old.devices, ..node(rng, old.name) }),
-        (7, Some(node), ..) if fleet.allocations_on(&node.name).next().is_none() => {
+        (7, Some(node), ..)
+            if fleet
+                .allocations_on(&node.name)
+                .chain(fleet.standbys_on(&node.name))
+                .next()
+                .is_none() =>
+        {
             vec![Change::RemoveNode(node.name)]
         }
         (8 | 9, _, Some(old), ..) if old.kind != Kind::System => fleet
@@ -88,15 +100,7 @@ fn event(rng: &mut Rng, fleet: &Fleet, step: i64, now: Timestamp) -> Vec<Change>
             .into_iter()
             .collect(),
         (10 | 11, _, Some(old), ..) => vec![Change::RemoveWorkload(old.name)],
-        (12 | 13, .., Some(AllocationSpec { workload, replica, node, migrating_from, .. })) => {
-            let leaves = if rng.u32(..4) == 0 { node } else { migrating_from.unwrap() };
-            vec![Change::EndMove(MoveEnd {
-                workload,
-                replica: replica.unwrap(),
-                leaves,
-                reason: String::new(),
-            })]
-        }
+        (12 | 13, .., Some(it)) => vec![Change::EndMove(it.move_end(rng.u32(..4) > 0, ""))],
         (14 | 15, _, _, Some(it), _) => {
             let (success, batch) =
                 (rng.bool(), fleet.workload_spec(&it.workload).unwrap().kind == Kind::Batch);
@@ -152,6 +156,43 @@ fn tally(seen: &mut BTreeMap<String, usize>, answer: &Answer, changes: &[Change]
     }
 }
 
+/// Makes a plan's moves, and holds the result to the audit's rules. Returns how many there were.
+fn rebalance(fleet: &mut Fleet, policy: &Policy, now: Timestamp, step: i64, place: &str) -> usize {
+    let objective = if step % 20 == 9 { Objective::Balance } else { Objective::Policy };
+    // So that what the audit finds afterwards is the plan's doing.
+    Placer::new(fleet, policy, now)
+        .restrained(Restraint { tracks_moves: true, ..Restraint::default() })
+        .tend(true);
+    let (start, before) = (fleet.clone(), fleet.to_spec());
+    let plan = Placer::new(fleet, policy, now).rebalance(&Goal { objective, ..Goal::default() });
+    let context = || format!("{place}\nbefore: {}\nchanges: {}", json!(before), json!(plan.moves));
+    if let Err(fault) = (Audit {
+        before: &before,
+        after: &fleet.to_spec(),
+        answer: &Answer::default(),
+        now,
+        preemption: false,
+    })
+    .check_plan(&plan)
+    {
+        panic!("{fault}: {}", context());
+    }
+    if let Err(fault) = Placer::new(&mut start.clone(), policy, now).recheck(objective, &plan.moves)
+    {
+        panic!("{fault}: {}", context());
+    }
+    let again = Placer::new(&mut fleet.clone(), policy, now)
+        .rebalance(&Goal { objective, ..Goal::default() });
+    let is_limited = before.workloads.iter().any(|it| it.disruption_limit.is_some());
+    assert!(
+        again.moves.is_empty() || is_limited,
+        "a second plan has {}: {}",
+        json!(again.moves),
+        context()
+    );
+    plan.moves.len()
+}
+
 #[test]
 fn every_invariant_holds_after_every_step() {
     let mut seen = BTreeMap::new();
@@ -163,6 +204,10 @@ fn every_invariant_holds_after_every_step() {
         let restraint = || Restraint { tracks_moves: true, ..Restraint::default() };
         for step in 0..100 {
             let (now, place) = (at(step * 25), format!("seed {seed}, step {step}"));
+            if step % 10 == 9 {
+                *seen.entry("rebalanced".to_owned()).or_default() +=
+                    rebalance(&mut fleet, &policy, now, step, &place);
+            }
             for change in event(rng, &fleet, step, now) {
                 fleet.apply(change, now).expect(&place);
             }
@@ -212,6 +257,8 @@ fn every_invariant_holds_after_every_step() {
         "gang",
         "preempted",
         "needs",
+        "fails",
+        "rebalanced",
         "taint",
         "reserve",
     ] {

@@ -4,6 +4,7 @@ mod audit;
 mod feedback;
 mod history;
 mod lockstep;
+mod restless;
 
 use billet_engine::policy::{Policy, PolicySpec};
 use billet_engine::{Fleet, Timestamp};

@@ -2,11 +2,9 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use billet_kit::Project;
 use billet_sandbox::Component;
-use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::exit::bad_input;
 use crate::remote::plugin::name_of;
@@ -44,10 +42,7 @@ impl Subject {
 
     pub fn compile(&self) -> anyhow::Result<(String, Component)> {
         let (name, bytes) = self.read()?;
-        let style =
-            ProgressStyle::with_template("{spinner} compiling it to native code ({elapsed})")?;
-        let spinner = ProgressBar::new_spinner().with_style(style);
-        spinner.enable_steady_tick(Duration::from_millis(200));
+        let spinner = crate::output::spinner("compiling it to native code")?;
         let component = crate::sandbox::local_catalog()?.compile(&bytes);
         spinner.finish_and_clear();
         Ok((

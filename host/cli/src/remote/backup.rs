@@ -4,11 +4,12 @@ use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 
 use billet_engine::spec::FleetSpec;
-use billet_formats::Format;
+use billet_formats::{Format, Ganeti};
 use serde_json::{Value, json};
 
 use super::Shared;
 use crate::exit::{Status, bad_input};
+use crate::out::Out;
 use crate::output;
 
 /// A whole backup ends so.
@@ -16,7 +17,7 @@ const END: &[u8] = b"{\"end\":{}}\n";
 
 #[derive(clap::Args)]
 pub struct Export {
-    /// Write it here, as JSON if the name ends in .json [default: standard output]
+    /// Write it here, as .json, Ganeti's .data, or else YAML [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
 }
@@ -36,13 +37,10 @@ pub struct Restore {
 }
 
 pub fn export(Export { out }: Export, shared: &Shared) -> anyhow::Result<Status> {
-    let target = out
-        .as_deref()
-        .map(|path| anyhow::Ok((path, crate::place::out_format(path)?)))
-        .transpose()?;
+    let target = out.as_deref().map(Out::new).transpose()?;
     let fleet: FleetSpec = shared.client()?.get("/v1/fleet").send()?;
     match target {
-        Some((path, format)) => billet_formats::save(path, |file| format.write(&fleet, file))?,
+        Some(out) => out.save(&fleet, &Ganeti::default())?,
         None => output::data(|out| {
             if shared.json { Format::Json } else { Format::Yaml }.write(&fleet, out)
         })?,

@@ -21,10 +21,21 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     let (workload, replica, success) = match command {
         Command::List => {
             let reply: Value = client.get("/v1/migrations").send()?;
-            let fields = ["workload", "replica", "migrating_from", "node", "placed_at"];
+            let fields = [
+                "workload",
+                "replica",
+                "migrating_from",
+                "node",
+                "migrating_from_standby",
+                "standby",
+            ];
             let rows = items(&reply["migrations"]).map(|it| fields.map(|field| text(&it[field])));
             return shared.show(&reply, |out| {
-                render::list(out, ["workload", "replica", "from", "to", "since"], rows)
+                render::list(
+                    out,
+                    ["workload", "replica", "from", "to", "standby from", "standby to"],
+                    rows,
+                )
             });
         }
         Command::Done { workload, replica } => (workload, replica, true),
@@ -35,7 +46,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         .json(&json!({"workload": workload, "replica": replica, "success": success}))?;
     let sentence = match items(&reply["removed"]).next() {
         Some(removal) => format!("{workload}/{replica} has left {}.", text(&removal["node"])),
-        None => format!("{workload}/{replica} is not migrating."),
+        None => format!("{workload}/{replica} is settled."),
     };
     shared.say(&reply, &sentence)
 }

@@ -51,6 +51,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             let reply = client.list("/v1/nodes", "nodes")?;
             let rows = items(&reply["nodes"]).map(|node| {
                 let notes = [
+                    (node["silent"] == true, ", silent"),
                     (node["eligible"] == false, ", cordoned"),
                     (node["warnings"].is_array(), ", overbooked"),
                 ];

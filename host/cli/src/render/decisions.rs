@@ -22,6 +22,15 @@ pub fn decisions(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     for placement in &answer.placements {
         placed(out, placement)?;
     }
+    for it in &answer.standbys {
+        let standby =
+            it.standby.as_ref().map_or("no standby".to_owned(), |node| format!("standby {node}"));
+        writeln!(
+            out,
+            "{}\n",
+            plain(&format!("{}/{} now has {standby}: {}", it.workload, it.replica, it.reason))
+        )?;
+    }
     for replicas in answer.unplaced.chunk_by(|a, b| a.workload == b.workload) {
         unplaced(out, replicas)?;
     }
@@ -61,6 +70,7 @@ fn group(out: &mut dyn Write, name: &str, group: &Group) -> io::Result<()> {
 
 pub fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
     let mut notes = vec![counted(placement.feasible, "feasible node")];
+    notes.extend(placement.standby.iter().map(|standby| format!("standby {standby}")));
     notes.extend(placement.policy.iter().map(|policy| format!("policy {}", policy.name)));
     notes.extend(placement.id.iter().map(|id| format!("decision {id}")));
     let devices = placement

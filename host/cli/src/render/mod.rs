@@ -1,5 +1,6 @@
 //! Answers as text for people.
 
+mod balance;
 mod decisions;
 mod summary;
 mod table;
@@ -11,6 +12,7 @@ use anstyle::{AnsiColor, Style};
 use billet_engine::answer::{FaultReport, Score};
 use billet_engine::wording::counted;
 
+pub use balance::{overview, plan};
 pub use decisions::{decisions, disagreement, placed};
 pub use summary::summary;
 pub use table::list;

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use anstyle::Style;
+use billet_engine::Fleet;
 use billet_engine::answer::{Answer, Unplaced};
 use billet_engine::wording::{counted, some_of};
-use billet_engine::{Fleet, Quantity};
 
 use super::table::{Align, Table};
 use super::{BAD, BOLD, DIM, plain};
@@ -20,7 +20,12 @@ pub fn summary(out: &mut dyn Write, answer: &Answer, fleet: Option<&Fleet>) -> i
         writeln!(out)?;
         workloads(out, answer)?;
     }
-    fleet.map_or(Ok(()), |fleet| usage(out, fleet))?;
+    if let Some(overview) =
+        fleet.map(|it| it.overview(&Default::default())).filter(|it| !it.utilisation.is_empty())
+    {
+        writeln!(out)?;
+        super::balance::utilisation(out, &overview)?;
+    }
     if !answer.unplaced.is_empty() {
         writeln!(out)?;
         unplaced(out, &answer.unplaced)?;
@@ -67,33 +72,6 @@ fn workloads(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
             [report.name.clone(), progress.to_owned(), some_of(nodes.iter().take(5), nodes.len())],
         );
     }
-    table.write(out, 2)
-}
-
-fn usage(out: &mut dyn Write, fleet: &Fleet) -> io::Result<()> {
-    let usage = fleet.usage();
-    if usage.is_empty() {
-        return Ok(());
-    }
-    let mut table = Table::new(&[Align::Left, Align::Right]);
-    table.row(DIM, ["resource", "used", "capacity", "share"].map(str::to_owned));
-    for (resource, it) in usage {
-        let share = if it.capacity > 0 {
-            format!("{:.1}%", 100.0 * it.used as f64 / it.capacity as f64)
-        } else {
-            "-".to_owned()
-        };
-        table.row(
-            Style::new(),
-            [
-                resource.to_owned(),
-                Quantity::readable(it.used),
-                Quantity::readable(it.capacity),
-                share,
-            ],
-        );
-    }
-    writeln!(out)?;
     table.write(out, 2)
 }
 

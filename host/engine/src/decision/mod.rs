@@ -141,7 +141,7 @@ impl Ballot<'_> {
         if code == Code::Veto { self.vetoes } else { self.scorer.unknown.is_none() }
     }
 
-    fn bars(&self, row: usize) -> Option<Code> {
+    pub fn bars(&self, row: usize) -> Option<Code> {
         match self.scores[row] {
             BARRED => Some(Code::Veto),
             score if score.is_nan() && self.scorer.unknown.is_none() => Some(Code::Unknown),

@@ -18,6 +18,8 @@ pub(crate) struct Request {
     pub replicas: Vec<u32>,
     pub spreads: Vec<Spreading>,
     pub profiles: Arc<Profiles>,
+    /// The node of the replica, when it is a standby that is asked for.
+    pub standby_for: Option<NodeId>,
     /// Worked out only if a scorer asks.
     distances: OnceCell<Distances>,
 }
@@ -37,7 +39,26 @@ impl Request {
             replicas,
             spreads: spec.spread.iter().map(|rule| Spreading::new(fleet, workload, rule)).collect(),
             profiles: fleet.profiles_of(spec.class(), scene.now),
+            standby_for: None,
             distances: OnceCell::new(),
+        }
+    }
+
+    /// Scorers see a request for just what a standby holds and reserves.
+    pub fn for_standby(scene: Scene, workload: &Workload, primary: NodeId) -> Self {
+        let requests = workload
+            .spec
+            .standby_demands()
+            .map(|(resource, amount, _)| (resource.to_owned(), amount));
+        Self {
+            workload: Arc::new(WorkloadSpec {
+                requests: requests.collect(),
+                shared: None,
+                ..WorkloadSpec::clone(&workload.spec)
+            }),
+            filters: Filters::for_standby(scene, &workload.spec, primary),
+            standby_for: Some(primary),
+            ..Self::new(scene, workload)
         }
     }
 

@@ -1,6 +1,7 @@
 //! The hard rules: which nodes may take a replica at all.
 
 mod apart;
+mod failover;
 mod fit;
 mod reserved;
 mod standing;
@@ -15,6 +16,7 @@ use crate::answer::{Code, Refusal, Rejection};
 use crate::condition::Constraint;
 use crate::fleet::{NodeId, NodeSet, Workload};
 use crate::scene::Scene;
+use crate::spec::WorkloadSpec;
 
 pub(crate) trait Filter {
     fn code(&self) -> Code;
@@ -31,6 +33,8 @@ pub(crate) trait Filter {
     fn gives_way(&self) -> bool {
         false
     }
+    /// From now on it does not give way.
+    fn insist(&mut self) {}
     /// Whether a replica on one node can close another.
     fn couples_nodes(&self) -> bool {
         false
@@ -38,7 +42,11 @@ pub(crate) trait Filter {
 }
 
 /// One workload's filters.
-pub(crate) struct Filters(Vec<Box<dyn Filter>>);
+pub(crate) struct Filters {
+    all: Vec<Box<dyn Filter>>,
+    /// Nodes that pass whatever the filters say.
+    exempt: Option<NodeSet>,
+}
 
 impl Filters {
     /// A node is counted under the first filter that refuses it, so the order runs from what an
@@ -72,20 +80,42 @@ impl Filters {
         filters.extend(together::beside_anchor(scene, spec));
         filters.extend(fit::requests(spec));
         filters.extend(reserved::filter(scene, spec));
+        filters.extend(failover::keeps_reserve(scene, spec));
         filters.extend(counting);
         filters.extend(apart::anti_affinities(scene, spec));
         filters.extend(apart::skews(scene, spec));
         filters.extend(together::with_dependants(scene, workload));
-        Self(filters)
+        Self { all: filters, exempt: None }
+    }
+
+    /// A standby must be a node that the replica could run on. The rules that count replicas are
+    /// left for the failover, since they may hold by then.
+    pub fn for_standby(scene: Scene, spec: &Arc<WorkloadSpec>, primary: NodeId) -> Self {
+        let mut all: Vec<_> = standing::closed(scene)
+            .chain(standing::pinned(scene, spec))
+            .chain(standing::taints(scene, spec))
+            .collect();
+        all.extend(spec.constraints.iter().map(|it| Box::new(standing::Meets(it.clone())) as _));
+        all.push(standing::listed(
+            Code::Distinct,
+            "runs the replica itself".to_owned(),
+            NodeSet::of(scene.size(), [primary]),
+        ));
+        all.push(Box::new(failover::CanStandBy {
+            workload: spec.clone(),
+            primary: scene.fleet.name(primary).to_owned(),
+        }));
+        Self { all, exempt: None }
     }
 
     /// The nodes that pass, in row order, and the rest grouped by reason.
     pub fn sift(&self, scene: Scene) -> (Vec<NodeId>, Vec<Rejection>) {
         let mut open = NodeSet::all(scene.size());
         let mut rejections = Vec::new();
-        for filter in &self.0 {
+        for filter in &self.all {
             let mut refused = Arc::unwrap_or_clone(filter.refused(scene));
             refused.keep(&open);
+            self.exempt.iter().for_each(|exempt| refused.remove(exempt));
             if !(refused.is_empty() || (filter.gives_way() && refused.count() == open.count())) {
                 open.remove(&refused);
                 rejections.push(Rejection::new(
@@ -104,9 +134,11 @@ impl Filters {
     /// The nodes that would pass if they had the room, leaving aside filters with the code `but`.
     pub fn suited(&self, scene: Scene, but: Option<Code>) -> NodeSet {
         let mut open = NodeSet::all(scene.size());
-        let of_room =
-            |code| matches!(code, Code::Insufficient | Code::Reserved) || Some(code) == but;
-        for filter in self.0.iter().filter(|it| !of_room(it.code()) && !it.gives_way()) {
+        let of_room = |code| {
+            matches!(code, Code::Insufficient | Code::Reserved | Code::Failover)
+                || Some(code) == but
+        };
+        for filter in self.all.iter().filter(|it| !of_room(it.code()) && !it.gives_way()) {
             open.remove(&filter.refused(scene));
         }
         open
@@ -114,16 +146,40 @@ impl Filters {
 
     /// Returns whether there was such a filter.
     pub fn drop_preferences(&mut self) -> bool {
-        self.0.pop_if(|filter| filter.gives_way()).is_some()
+        self.all.pop_if(|filter| filter.gives_way()).is_some()
+    }
+
+    pub fn insist(&mut self) {
+        self.all.iter_mut().for_each(|filter| filter.insist());
     }
 
     /// Keeps the filters that a running replica must also pass.
     pub fn keep_evicting(&mut self) {
-        self.0.retain(|filter| filter.evicts() || filter.code() == Code::Down);
+        self.all.retain(|filter| filter.evicts() || filter.code() == Code::Down);
+    }
+
+    pub fn drop(&mut self, code: Code) {
+        self.all.retain(|filter| filter.code() != code);
+    }
+
+    pub fn exempt(&mut self, nodes: NodeSet) {
+        self.exempt = Some(nodes);
+    }
+
+    /// Refuses a node that no standby can be found for.
+    pub fn pass_over(&mut self, nodes: usize, node: NodeId) {
+        self.all.insert(
+            0,
+            standing::listed(
+                Code::Failover,
+                "no node can stand by for it".to_owned(),
+                NodeSet::of(nodes, [node]),
+            ),
+        );
     }
 
     pub fn confine(&mut self, nodes: NodeSet) {
-        self.0.insert(
+        self.all.insert(
             0,
             standing::listed(Code::Pinned, "not under consideration".to_owned(), nodes.inverted()),
         );
@@ -132,7 +188,7 @@ impl Filters {
     /// For each of `nodes`, every filter that refuses it.
     pub fn refusals(&self, scene: Scene, nodes: &[NodeId]) -> Vec<Vec<Refusal>> {
         let mut refusals = vec![Vec::new(); nodes.len()];
-        for filter in &self.0 {
+        for filter in &self.all {
             let refused = filter.refused(scene);
             for (&node, list) in
                 nodes.iter().zip(&mut refusals).filter(|(node, _)| refused.contains(**node))
@@ -145,16 +201,18 @@ impl Filters {
 
     /// Why a replica could not stay on `node`, if it could not.
     pub fn eviction(&self, scene: Scene, node: NodeId) -> Option<String> {
-        let filter =
-            self.0.iter().find(|filter| filter.evicts() && filter.refused(scene).contains(node))?;
+        let filter = self
+            .all
+            .iter()
+            .find(|filter| filter.evicts() && filter.refused(scene).contains(node))?;
         Some(filter.detail(scene, node))
     }
 
     pub fn placed(&mut self, node: NodeId) {
-        self.0.iter_mut().for_each(|filter| filter.placed(node));
+        self.all.iter_mut().for_each(|filter| filter.placed(node));
     }
 
     pub fn couple_nodes(&self) -> bool {
-        self.0.iter().any(|filter| filter.couples_nodes())
+        self.all.iter().any(|filter| filter.couples_nodes())
     }
 }

@@ -30,6 +30,7 @@ pub(super) fn beside_anchor(scene: Scene, workload: &WorkloadSpec) -> Option<Box
 /// Keeps an anchor off the nodes that what must follow it could not use. It gives way if it must.
 struct Company {
     names: String,
+    gives_way: bool,
     closed: NodeSet,
     /// Thousandths of each resource, for the anchor and its share of their replicas.
     needs: BTreeMap<String, u64>,
@@ -66,7 +67,7 @@ pub(super) fn with_dependants(scene: Scene, anchor: &Workload) -> Option<Box<dyn
         }
     }
     let names = some_of(seeking.iter().take(3).map(|it| &it.spec.name), seeking.len());
-    Some(Box::new(Company { names, closed: open.inverted(), needs }))
+    Some(Box::new(Company { names, gives_way: true, closed: open.inverted(), needs }))
 }
 
 impl Filter for Company {
@@ -75,7 +76,11 @@ impl Filter for Company {
     }
 
     fn gives_way(&self) -> bool {
-        true
+        self.gives_way
+    }
+
+    fn insist(&mut self) {
+        self.gives_way = false;
     }
 
     fn code(&self) -> Code {

@@ -20,7 +20,7 @@ pub(crate) struct Agenda {
     pub closed: Names,
     /// Workloads to give a turn.
     pub due: Names,
-    /// Workloads that lack a replica, or follow the nodes.
+    /// Workloads that lack a replica or a standby, or follow the nodes.
     pub short: Names,
     /// Workloads that were last refused for something that can pass with no room being made.
     pub restless: Names,
@@ -53,6 +53,10 @@ impl Fleet {
         *reopened || !opened.is_empty() || !due.is_empty() || !(paused || suspect.is_empty())
     }
 
+    pub fn has_waiters(&self) -> bool {
+        !self.agenda.short.is_empty()
+    }
+
     /// Replicas that wait for a node.
     pub fn pending_replicas(&self) -> usize {
         self.agenda.short.iter().map(|name| self.missing(name)).sum()
@@ -61,7 +65,8 @@ impl Fleet {
     /// Brings a workload's wait up to date, after any change to it or its replicas.
     pub(super) fn note_progress(&mut self, name: &str, now: Timestamp) {
         let missing = self.workloads.get(name).map_or(Some(0), |it| it.missing());
-        mark(&mut self.agenda.short, name, missing != Some(0));
+        let is_exposed = self.workloads.get(name).is_some_and(|it| it.missing_standbys() > 0);
+        mark(&mut self.agenda.short, name, missing != Some(0) || is_exposed);
         let Some(history) = self.workloads.get(name).map(|it| &it.history) else {
             mark(&mut self.agenda.restless, name, false);
             return;

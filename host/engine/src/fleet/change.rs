@@ -5,8 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::node::Resident;
-use super::{Fleet, Move, MoveEnd, Node, NodeId, Workload, mark};
+use super::{Fleet, Move, MoveEnd, Node, NodeId, StandbyChange, Workload, mark};
 use crate::answer::Removal;
 use crate::spec::{
     AllocationSpec, ExperienceSpec, Finished, Kind, LinkSpec, NodeSpec, ProfileSpec, Run, Status,
@@ -42,6 +41,8 @@ pub enum Change {
     Release(Removal),
     Move(Move),
     EndMove(MoveEnd),
+    SetStandby(StandbyChange),
+    FailOver(StandbyChange),
     /// A batch replica that has been released is not to be placed again.
     Finish {
         workload: String,
@@ -100,7 +101,9 @@ impl Fleet {
             C::Allocate(allocation) => self.allocate(allocation, now)?,
             C::Release(removal) => self.release(&removal.workload, removal.replica, now)?,
             C::Move(start) => self.start_move(start, now)?,
-            C::EndMove(end) => self.end_move(end)?,
+            C::EndMove(end) => self.end_move(&end, now)?,
+            C::SetStandby(change) => self.set_standby(change, now)?,
+            C::FailOver(change) => self.fail_over(change, now)?,
             C::Finish { workload, replica, success } => {
                 self.finish(&workload, Finished { replica, success }, now)?
             }
@@ -124,6 +127,37 @@ impl Fleet {
             || ChangeError::Unknown { kind: "node", name: node.to_owned(), hint: String::new() };
         let id = self.node_id(node).ok_or_else(unknown)?;
         Ok(self.edit_node(id, |node| node.record(metric, value, at))?)
+    }
+
+    /// Takes a replica's request for CPU off a reading in percent, if the reading includes it.
+    pub(crate) fn discount(&mut self, replica: &AllocationSpec, metric: &str) {
+        let (Some(id), Some(spec)) =
+            (self.node_id(&replica.node), self.workload_spec(&replica.workload))
+        else {
+            return;
+        };
+        let (node, cores) = (self.node(id), spec.request("cpu").units());
+        let sample = node.sample(metric).filter(|it| replica.placed_at < Some(it.at));
+        let physical =
+            node.ledger.account("cpu").map(|it| it.physical.units()).filter(|&it| it > 0.0);
+        if let Some(value) = sample
+            .zip(physical)
+            .map(|(sample, physical)| (sample.value - 100.0 * cores / physical).max(0.0))
+        {
+            self.edit_node(id, |node| node.revise(metric, value));
+        }
+    }
+
+    /// Undoes [`Fleet::discount`].
+    pub(crate) fn restore_readings(&mut self, measured: &Self, metric: &str) {
+        for (row, node) in measured.nodes().enumerate() {
+            let value = |node: &Node| node.sample(metric).map(|it| it.value);
+            if let Some(old) =
+                value(node).filter(|&old| Some(old) != value(self.node(NodeId::at(row))))
+            {
+                self.edit_node(NodeId::at(row), |node| node.revise(metric, old));
+            }
+        }
     }
 
     pub(crate) fn require_node(&self, name: &str) -> Result<NodeId, ChangeError> {
@@ -154,12 +188,21 @@ impl Fleet {
         let known = self.node_id(&node.spec.name);
         limits::at_most(self.nodes.len() + usize::from(known.is_none()), limits::NODES, "nodes")?;
         mark(&mut self.agenda.closed, &node.spec.name, node.spec.status() != Status::Ready);
-        self.agenda.reopened = true;
+        mark(&mut self.agenda.opened, &node.spec.name, true);
         if let Some(id) = known {
             mark(&mut self.agenda.suspect, &node.spec.name, true);
             let old = &self.nodes[id.row()];
-            node.record = old.record.clone();
-            node.readmit(old.residents().iter().cloned());
+            node.inherit(old);
+            if node.spec.status() == Status::Draining {
+                let leaving = node
+                    .residents()
+                    .iter()
+                    .map(|it| &it.workload)
+                    .chain(node.standbys().iter().map(|it| &it.workload));
+                self.agenda.due.extend(
+                    leaving.filter(|it| it.is_movable()).map(|it| Arc::<str>::from(&*it.name)),
+                );
+            }
             Arc::make_mut(&mut self.columns).redeclared(&old.spec, &node.spec);
             self.edit_node(id, |old| *old = node);
             return Ok(());
@@ -175,7 +218,7 @@ impl Fleet {
 
     fn remove_node(&mut self, name: &str, now: Timestamp) -> Result<(), ChangeError> {
         let id = self.require_node(name)?;
-        let held = self.node(id).residents().len();
+        let held = self.node(id).residents().len() + self.node(id).standbys().len();
         if held > 0 {
             return Err(ChangeError::Conflict(format!(
                 "node {name:?} holds {}",
@@ -219,7 +262,6 @@ impl Fleet {
         let mut spec = Arc::unwrap_or_clone(spec);
         let (mut history, spec) = (spec.take_history(), Arc::new(spec));
         let (name, reservation) = (&spec.name, std::mem::take(&mut history.reservation));
-        let replicas = old.map(|old| old.replicas.clone()).unwrap_or_default();
         match old.map(|old| &old.history) {
             None => history.waiting_since = history.waiting_since.or(history.submitted_at),
             Some(old) => {
@@ -234,18 +276,35 @@ impl Fleet {
             WorkloadSpec { count: spec.count, ..WorkloadSpec::clone(&old.spec) } != *spec
                 || spec.gang.is_some()
         });
-        for &(replica, _) in &replicas {
-            let (node, source) = self.whereabouts(name, replica)?;
-            for id in [node].into_iter().chain(source) {
-                self.edit_node(id, |node| {
-                    let resident = node.release(name, replica);
-                    node.readmit(resident.map(|it| Resident { workload: spec.clone(), ..it }));
-                });
-                mark(&mut self.agenda.suspect, &self.nodes[id.row()].spec.name, true);
-            }
-        }
+        // From the last, so that the list of replicas is never shifted.
+        let held: Vec<_> = self.allocations(name).collect();
+        let was_opened = self.agenda.opened.clone();
+        held.iter().rev().for_each(|it| self.strike(it));
+        self.agenda.opened = was_opened;
         self.reserve(name, Vec::new());
-        self.workloads.insert(Workload { spec: spec.clone(), replicas, history });
+        self.workloads.insert(Workload {
+            spec: spec.clone(),
+            replicas: Vec::new(),
+            with_standby: 0,
+            history,
+        });
+        for mut it in held {
+            if spec.standby.is_none() {
+                (it.standby, it.migrating_from_standby) = (None, None);
+            }
+            for (node, devices) in [
+                (Some(&it.node), &mut it.devices),
+                (it.migrating_from.as_ref(), &mut it.migrating_from_devices),
+            ] {
+                devices.retain(|resource, _| !spec.request(resource).is_zero());
+                let ledger =
+                    node.and_then(|node| self.node_id(node)).map(|id| &self.node(id).ledger);
+                if ledger.is_some_and(|it| it.check_devices(&spec, devices).is_err()) {
+                    devices.clear();
+                }
+            }
+            self.enter(it);
+        }
         self.reserve(name, reservation);
         // Anchors take their rank from what depends on them.
         self.agenda.reopened |=

@@ -5,6 +5,7 @@
 //! so it serves as a snapshot or as a scratch copy.
 
 mod agenda;
+mod booking;
 mod change;
 mod columns;
 mod ledger;
@@ -27,9 +28,9 @@ pub(crate) use columns::{Figure, ON_DEVICES};
 pub(crate) use ledger::{Ledger, charge};
 pub(crate) use load::PROBE;
 pub use load::{Item, Section, SpecError, in_settling_order};
-pub(crate) use node::{Node, Resident};
+pub(crate) use node::{Node, Resident, Role};
 pub(crate) use node_set::NodeSet;
-pub use replicas::{Move, MoveEnd};
+pub use replicas::{Move, MoveEnd, StandbyChange};
 pub(crate) use text_column::TextColumn;
 pub(crate) use workloads::Workload;
 
@@ -66,6 +67,8 @@ pub struct Fleet {
     /// By class and minute.
     pub(crate) estimates: Arc<Memo<(String, i64), Profiles, 16>>,
     links: Links,
+    /// How many there are, on all nodes.
+    standbys: usize,
     columns: Arc<Columns>,
     pub(crate) agenda: Agenda,
 }
@@ -196,6 +199,10 @@ impl Fleet {
                 .flat_map(|spec| self.allocations(&spec.name))
                 .collect(),
         }
+    }
+
+    pub(crate) fn has_standbys(&self) -> bool {
+        self.standbys > 0
     }
 
     pub(crate) fn node(&self, id: NodeId) -> &Node {

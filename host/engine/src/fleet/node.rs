@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ledger::Ledger;
 use crate::learning::Record;
-use crate::spec::{Devices, NodeSpec, SampledAt, WorkloadSpec};
+use crate::spec::{Devices, Moved, NodeSpec, SampledAt, WorkloadSpec};
 use crate::{Timestamp, limits};
 
 #[derive(Clone)]
@@ -19,6 +19,8 @@ pub(crate) struct Node {
     samples: Vec<Sample>,
     /// In order of workload and replica.
     residents: Vec<Resident>,
+    /// In the same order.
+    standbys: Vec<Standby>,
 }
 
 #[derive(Clone)]
@@ -40,24 +42,45 @@ pub(crate) struct Resident {
     pub replica: u32,
     pub devices: Devices,
     pub placed_at: Option<Timestamp>,
-    /// A migrating replica is a resident of both its nodes.
-    pub transit: Option<Transit>,
+    pub placed_by: Option<Arc<str>>,
+    pub role: Role,
+    /// On the node that it is on, or going to.
+    pub ties: Option<Arc<Ties>>,
 }
 
-#[derive(Clone)]
-pub(crate) enum Transit {
-    ArrivingFrom(Arc<str>),
+/// A migrating replica is a resident of both its nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Settled,
+    Arriving,
     Leaving,
+}
+
+/// The parts of an allocation that most have none of.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Ties {
+    pub standby: Option<String>,
+    pub from: Option<String>,
+    pub from_standby: Option<String>,
+    pub moved: Option<Moved>,
+}
+
+/// A replica that this node would take over.
+#[derive(Clone)]
+pub(crate) struct Standby {
+    pub workload: Arc<WorkloadSpec>,
+    pub replica: u32,
+    pub primary: Arc<str>,
 }
 
 impl Resident {
     /// Whether a pass may evict or move it.
     pub fn is_movable(&self) -> bool {
-        self.transit.is_none() && self.workload.is_movable()
+        self.role == Role::Settled && self.workload.is_movable()
     }
 
     pub fn is_leaving(&self) -> bool {
-        matches!(self.transit, Some(Transit::Leaving))
+        self.role == Role::Leaving
     }
 
     fn cpu_since(&self, sampled: Timestamp) -> u128 {
@@ -79,7 +102,14 @@ impl Node {
         });
         let samples = samples.collect();
         spec.metrics_at = None;
-        Ok(Self { spec: Arc::new(spec), ledger, record: None, samples, residents: Vec::new() })
+        Ok(Self {
+            spec: Arc::new(spec),
+            ledger,
+            record: None,
+            samples,
+            residents: Vec::new(),
+            standbys: Vec::new(),
+        })
     }
 
     pub fn to_spec(&self) -> NodeSpec {
@@ -142,10 +172,32 @@ impl Node {
         self.residents.get(at).is_some_and(|it| it.workload.name == workload)
     }
 
-    pub(super) fn set_transit(&mut self, workload: &str, replica: u32, transit: Option<Transit>) {
-        if let Ok(at) = self.position(workload, replica) {
-            self.residents[at].transit = transit;
+    pub fn standbys(&self) -> &[Standby] {
+        &self.standbys
+    }
+
+    fn standby_position(&self, workload: &str, replica: u32) -> Result<usize, usize> {
+        self.standbys.binary_search_by(|it| {
+            (it.workload.name.as_str(), it.replica).cmp(&(workload, replica))
+        })
+    }
+
+    pub(super) fn stand_by(&mut self, standby: Standby) {
+        self.ledger.stand_by(&standby.workload, &standby.primary, true);
+        let (Ok(at) | Err(at)) = self.standby_position(&standby.workload.name, standby.replica);
+        self.standbys.insert(at, standby);
+    }
+
+    pub(super) fn stand_down(&mut self, workload: &str, replica: u32) {
+        if let Ok(at) = self.standby_position(workload, replica) {
+            let Standby { workload, primary, .. } = self.standbys.remove(at);
+            self.ledger.stand_by(&workload, &primary, false);
         }
+    }
+
+    /// Puts another value in place of a sample's, and leaves its time.
+    pub(super) fn revise(&mut self, metric: &str, value: f64) {
+        self.samples.iter_mut().filter(|it| *it.metric == *metric).for_each(|it| it.value = value);
     }
 
     /// Takes a replica in, whether or not it fits. It is given any devices that it does not name.
@@ -162,27 +214,24 @@ impl Node {
         self.residents.insert(at, resident);
     }
 
-    /// Takes replicas back in after they or the node changed. They keep their devices where they can.
-    pub(super) fn readmit(&mut self, residents: impl IntoIterator<Item = Resident>) {
-        let residents = residents.into_iter().map(|mut resident| {
-            resident.devices.retain(|resource, _| !resident.workload.request(resource).is_zero());
-            resident
-        });
-        let (keeping, losing): (Vec<_>, Vec<_>) = residents.partition(|resident| {
-            !resident.devices.is_empty()
-                && self.ledger.check_devices(&resident.workload, &resident.devices).is_ok()
+    /// Takes in the replicas and standbys of the node as it was. Replicas keep their devices where they can.
+    pub(super) fn inherit(&mut self, old: &Self) {
+        let (keeping, losing): (Vec<_>, Vec<_>) = old.residents.iter().cloned().partition(|it| {
+            !it.devices.is_empty() && self.ledger.check_devices(&it.workload, &it.devices).is_ok()
         });
         let losing =
             losing.into_iter().map(|resident| Resident { devices: Devices::new(), ..resident });
         keeping.into_iter().chain(losing).for_each(|resident| self.admit(resident));
+        old.standbys.iter().for_each(|standby| self.stand_by(standby.clone()));
+        self.record = old.record.clone();
     }
 
-    pub(super) fn release(&mut self, workload: &str, replica: u32) -> Option<Resident> {
-        let resident = self.residents.remove(self.position(workload, replica).ok()?);
+    pub(super) fn release(&mut self, workload: &str, replica: u32) {
+        let Ok(at) = self.position(workload, replica) else { return };
+        let resident = self.residents.remove(at);
         self.ledger.give_back(&resident.workload, &resident.devices);
         for sample in &mut self.samples {
             sample.cpu_since -= resident.cpu_since(sample.at);
         }
-        Some(resident)
     }
 }

@@ -1,24 +1,32 @@
-//! Putting replicas on nodes, moving them and taking them off.
+//! Putting replicas on nodes, moving them and taking them off. Each change strikes a replica's
+//! whole record from the books, and enters the new one.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::agenda::mark;
-use super::node::{Resident, Transit};
-use super::{ChangeError, Fleet, NodeId};
-use crate::Timestamp;
-use crate::spec::{AllocationSpec, Devices, Finished, Kind, WorkloadSpec};
+use super::{ChangeError, Fleet};
+use crate::spec::{AllocationSpec, Devices, Finished, Kind, Moved, WorkloadSpec};
+use crate::{Timestamp, limits};
 
-/// The start of a migration. The replica holds room on both nodes until its [`MoveEnd`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// The start of a migration. The replica holds room on its old nodes too, until its [`MoveEnd`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Move {
     pub workload: String,
     pub replica: u32,
     pub from: String,
+    /// The same as `from`, if only the standby changes.
     pub to: String,
     /// On the new node.
     #[serde(default, skip_serializing_if = "Devices::is_empty")]
     pub devices: Devices,
+    /// The standby that it is to have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<String>,
+    /// What the rebalancer moves it for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub objective: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_by: Option<String>,
     pub reason: String,
 }
 
@@ -26,29 +34,72 @@ pub struct Move {
 pub struct MoveEnd {
     pub workload: String,
     pub replica: u32,
-    /// The node that it no longer runs on: the old one, or the new one if the move failed.
-    pub leaves: String,
+    /// If not, it is back where it was.
+    pub success: bool,
+    /// The node that it no longer runs on, unless only its standby moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaves: Option<String>,
     pub reason: String,
 }
 
-impl Fleet {
-    pub fn allocation(&self, workload: &str, replica: u32) -> Option<AllocationSpec> {
-        let placed = self.workloads.get(workload)?;
-        let node = self.node(placed.replicas[placed.position(replica).ok()?].1);
-        let resident = node.resident(workload, replica)?;
-        let source = self.source_of(resident).map(|id| self.node(id));
-        let before = source.and_then(|source| source.resident(workload, replica));
-        Some(AllocationSpec {
-            workload: workload.to_owned(),
-            replica: Some(replica),
-            node: node.spec.name.clone(),
-            devices: resident.devices.clone(),
-            placed_at: resident.placed_at,
-            migrating_from: source.map(|it| it.spec.name.clone()),
-            migrating_from_devices: before.map(|it| it.devices.clone()).unwrap_or_default(),
-        })
+/// A replica's standby changes at once; or, in a failover, takes over and leaves it without one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct StandbyChange {
+    pub workload: String,
+    pub replica: u32,
+    pub standby: Option<String>,
+    pub reason: String,
+}
+
+impl AllocationSpec {
+    pub fn is_migrating(&self) -> bool {
+        self.migrating_from.is_some() || self.migrating_from_standby.is_some()
     }
 
+    /// When it was last placed or moved.
+    pub fn changed_at(&self) -> Option<Timestamp> {
+        self.placed_at.max(self.moved.as_ref().map(|it| it.at))
+    }
+
+    pub fn move_end(&self, success: bool, reason: &str) -> MoveEnd {
+        MoveEnd {
+            workload: self.workload.clone(),
+            replica: self.replica.unwrap_or_default(),
+            success,
+            leaves: self
+                .migrating_from
+                .as_ref()
+                .map(|from| if success { from } else { &self.node })
+                .cloned(),
+            reason: reason.to_owned(),
+        }
+    }
+
+    pub fn standby_change(&self, standby: Option<String>, reason: &str) -> StandbyChange {
+        StandbyChange {
+            workload: self.workload.clone(),
+            replica: self.replica.unwrap_or_default(),
+            standby,
+            reason: reason.to_owned(),
+        }
+    }
+}
+
+impl Moved {
+    /// The nodes that it must not be moved back to for `objective`.
+    pub(crate) fn shuns(&self, objective: &str, now: Timestamp) -> &[String] {
+        let holds =
+            self.objective == objective && now.since(self.at) < limits::MOVES_REMEMBERED_FOR;
+        if holds { &self.from } else { &[] }
+    }
+
+    fn leaving(&mut self, node: String) {
+        self.from.push(node);
+        self.from.drain(..self.from.len().saturating_sub(limits::MOVES_REMEMBERED));
+    }
+}
+
+impl Fleet {
     /// In order of workload and replica.
     pub fn migrations(&self) -> impl Iterator<Item = AllocationSpec> {
         self.agenda
@@ -66,70 +117,52 @@ impl Fleet {
         spec.disruption_limit.is_none_or(|limit| self.migrating_count(&spec.name) < limit as usize)
     }
 
-    fn source_of(&self, resident: &Resident) -> Option<NodeId> {
-        let Some(Transit::ArrivingFrom(name)) = &resident.transit else { return None };
-        self.node_id(name)
-    }
-
-    /// Its node, and the one that it is leaving if it is migrating.
-    pub(super) fn whereabouts(
+    pub(crate) fn require_allocation(
         &self,
         name: &str,
         replica: u32,
-    ) -> Result<(NodeId, Option<NodeId>), ChangeError> {
-        let workload = self.require_workload(name)?;
-        let at = workload.position(replica).map_err(|_| {
+    ) -> Result<AllocationSpec, ChangeError> {
+        self.require_workload(name)?;
+        self.allocation(name, replica).ok_or_else(|| {
             ChangeError::Conflict(format!("replica {replica} of {name:?} is not placed"))
-        })?;
-        let node = workload.replicas[at].1;
-        Ok((node, self.node(node).resident(name, replica).and_then(|it| self.source_of(it))))
+        })
     }
 
-    fn seat(&mut self, node: NodeId, resident: Resident) {
-        let (spec, replica, name) =
-            (resident.workload.clone(), resident.replica, self.name(node).to_owned());
-        self.edit_node(node, |node| node.admit(resident));
-        mark(&mut self.agenda.suspect, &name, true);
-        // What follows it, or shares with it, may now fit there.
-        if spec.shared.is_some() || self.workloads.dependants(&spec.name).next().is_some() {
-            mark(&mut self.agenda.opened, &name, true);
-        }
-        self.point(&spec.name, replica, node);
-    }
-
-    fn point(&mut self, name: &str, replica: u32, node: NodeId) {
-        let Some(workload) = self.workloads.get_mut(name) else { return };
-        match workload.position(replica) {
-            Ok(at) => workload.replicas[at].1 = node,
-            Err(at) => workload.replicas.insert(at, (replica, node)),
+    fn require_settled(&self, name: &str, replica: u32) -> Result<AllocationSpec, ChangeError> {
+        let allocation = self.require_allocation(name, replica)?;
+        match allocation.is_migrating() {
+            true => {
+                Err(ChangeError::Conflict(format!("replica {replica} of {name:?} is migrating")))
+            }
+            false => Ok(allocation),
         }
     }
 
-    fn unseat(&mut self, node: NodeId, workload: &str, replica: u32) {
-        self.edit_node(node, |node| node.release(workload, replica));
-        let name = self.name(node).to_owned();
-        mark(&mut self.agenda.opened, &name, true);
-        if self.workloads.dependants(workload).next().is_some() {
-            mark(&mut self.agenda.suspect, &name, true);
-        }
+    fn replace(
+        &mut self,
+        old: &AllocationSpec,
+        new: AllocationSpec,
+        now: Timestamp,
+    ) -> Result<(), ChangeError> {
+        self.check_allocation(&new)?;
+        self.strike(old);
+        self.enter(new);
+        self.note_progress(&old.workload, now);
+        // Its standby may need replacing, or the next of its replicas may now go.
+        self.agenda.due.insert(old.workload.as_str().into());
+        Ok(())
     }
 
     pub(super) fn allocate(
         &mut self,
-        allocation: AllocationSpec,
+        mut allocation: AllocationSpec,
         now: Timestamp,
     ) -> Result<(), ChangeError> {
-        let AllocationSpec {
-            workload: name,
-            replica,
-            node,
-            devices,
-            placed_at,
-            migrating_from,
-            migrating_from_devices,
-        } = allocation;
-        let (workload, id) = (self.require_workload(&name)?, self.require_node(&node)?);
-        let replica = replica.or_else(|| workload.free_numbers().next()).unwrap_or_default();
+        let (name, workload) =
+            (allocation.workload.clone(), self.require_workload(&allocation.workload)?);
+        let replica = *allocation
+            .replica
+            .get_or_insert_with(|| workload.free_numbers().next().unwrap_or_default());
         for (taken, state) in [
             (workload.position(replica), "already placed"),
             (workload.finished_position(replica), "finished"),
@@ -138,33 +171,8 @@ impl Fleet {
                 return Err(ChangeError::Conflict(format!("replica {replica} is {state}")));
             }
         }
-        self.node(id).ledger.check_devices(&workload.spec, &devices)?;
-        let mut resident = Resident {
-            workload: workload.spec.clone(),
-            replica,
-            devices,
-            placed_at,
-            transit: None,
-        };
-        match migrating_from {
-            Some(from) if from == node => {
-                return Err("migrating_from names the node that it is on".to_owned().into());
-            }
-            Some(from) => {
-                let source = self.require_node(&from)?;
-                self.node(source).ledger.check_devices(&workload.spec, &migrating_from_devices)?;
-                let (devices, transit) = (migrating_from_devices, Some(Transit::Leaving));
-                self.seat(
-                    source,
-                    Resident { devices, transit, placed_at: None, ..resident.clone() },
-                );
-                resident.transit = Some(Transit::ArrivingFrom(from.into()));
-                self.agenda.migrating.insert((name.as_str().into(), replica));
-            }
-            None if migrating_from_devices.is_empty() => {}
-            None => return Err("migrating_from_devices needs migrating_from".to_owned().into()),
-        }
-        self.seat(id, resident);
+        self.check_allocation(&allocation)?;
+        self.enter(allocation);
         self.note_progress(&name, now);
         Ok(())
     }
@@ -175,70 +183,101 @@ impl Fleet {
         replica: u32,
         now: Timestamp,
     ) -> Result<(), ChangeError> {
-        let (node, source) = self.whereabouts(name, replica)?;
-        [node].into_iter().chain(source).for_each(|node| self.unseat(node, name, replica));
-        if source.is_some() {
-            self.agenda.migrating.remove(&(name.into(), replica));
-        }
-        if let Some(workload) = self.workloads.get_mut(name)
-            && let Ok(at) = workload.position(replica)
-        {
-            workload.replicas.remove(at);
-        }
+        let old = self.require_allocation(name, replica)?;
+        self.strike(&old);
         self.note_progress(name, now);
-        if self.agenda.short.contains(name) || source.is_some() {
-            mark(&mut self.agenda.due, name, true);
+        if self.agenda.short.contains(name) || old.is_migrating() {
+            self.agenda.due.insert(name.into());
         }
         Ok(())
     }
 
-    pub(super) fn start_move(
-        &mut self,
-        Move { workload, replica, from, to, devices, .. }: Move,
-        now: Timestamp,
-    ) -> Result<(), ChangeError> {
-        let ((source, earlier), target) =
-            (self.whereabouts(&workload, replica)?, self.require_node(&to)?);
-        if earlier.is_some() || self.name(source) != from || source == target {
+    pub(super) fn start_move(&mut self, start: Move, now: Timestamp) -> Result<(), ChangeError> {
+        let Move { workload, replica, from, to, devices, standby, objective, placed_by, .. } =
+            start;
+        let old = self.require_settled(&workload, replica)?;
+        let migrating_from_standby = old.standby.clone().filter(|it| Some(it) != standby.as_ref());
+        let mut new = AllocationSpec {
+            standby,
+            migrating_from_standby,
+            placed_by: placed_by.or(old.placed_by.clone()),
+            ..old.clone()
+        };
+        if let Some(objective) = objective {
+            let from =
+                old.moved.as_ref().map(|it| it.shuns(&objective, now).to_vec()).unwrap_or_default();
+            new.moved = Some(Moved { at: now, from, objective });
+            new.moved
+                .iter_mut()
+                .filter(|_| to != old.node)
+                .for_each(|it| it.leaving(old.node.clone()));
+        }
+        if to != old.node {
+            (new.migrating_from, new.migrating_from_devices) =
+                (Some(old.node.clone()), old.devices.clone());
+            (new.node, new.devices, new.placed_at) = (to, devices, Some(now));
+        }
+        if old.node != from || !new.is_migrating() {
             return Err(ChangeError::Conflict(format!(
-                "replica {replica} of {workload:?} cannot move from {from} to {to}"
+                "replica {replica} of {workload:?} cannot make that move from {}",
+                old.node
             )));
         }
-        let spec = self.require_workload(&workload)?.spec.clone();
-        self.node(target).ledger.check_devices(&spec, &devices)?;
-        self.edit_node(source, |node| node.set_transit(&workload, replica, Some(Transit::Leaving)));
-        let transit = Some(Transit::ArrivingFrom(from.into()));
-        self.seat(
-            target,
-            Resident { workload: spec, replica, devices, placed_at: Some(now), transit },
-        );
-        self.agenda.migrating.insert((workload.into(), replica));
-        Ok(())
+        self.replace(&old, new, now)
     }
 
-    pub(super) fn end_move(
-        &mut self,
-        MoveEnd { workload, replica, leaves, .. }: MoveEnd,
-    ) -> Result<(), ChangeError> {
-        let left = self.require_node(&leaves)?;
-        let stays = match self.whereabouts(&workload, replica)? {
-            (node, Some(source)) if left == source => node,
-            (node, Some(source)) if left == node => source,
-            _ => {
-                return Err(ChangeError::Conflict(format!(
-                    "replica {replica} of {workload:?} is not migrating to or from {leaves}"
-                )));
+    pub(super) fn end_move(&mut self, end: &MoveEnd, now: Timestamp) -> Result<(), ChangeError> {
+        let old = self.require_allocation(&end.workload, end.replica)?;
+        if !old.is_migrating() {
+            return Err(ChangeError::Conflict(format!(
+                "replica {} of {:?} is not migrating",
+                end.replica, end.workload
+            )));
+        }
+        let mut new = old.clone();
+        let (from, standby) = (new.migrating_from.take(), new.migrating_from_standby.take());
+        let devices = std::mem::take(&mut new.migrating_from_devices);
+        if !end.success {
+            if let Some(from) = from {
+                // The rebalancer is not to try the same node again.
+                new.moved.iter_mut().for_each(|it| it.leaving(old.node.clone()));
+                (new.node, new.devices, new.placed_at) = (from, devices, None);
             }
-        };
-        self.unseat(left, &workload, replica);
-        self.edit_node(stays, |node| node.set_transit(&workload, replica, None));
-        self.point(&workload, replica, stays);
-        // It was left alone meanwhile, and the next of its workload may now go.
-        let name = self.name(stays).to_owned();
-        mark(&mut self.agenda.suspect, &name, true);
-        mark(&mut self.agenda.due, &workload, true);
-        self.agenda.migrating.remove(&(workload.into(), replica));
-        Ok(())
+            new.standby = standby.or(new.standby).filter(|it| *it != new.node);
+        }
+        self.replace(&old, new, now)
+    }
+
+    pub(super) fn set_standby(
+        &mut self,
+        change: StandbyChange,
+        now: Timestamp,
+    ) -> Result<(), ChangeError> {
+        let old = self.require_settled(&change.workload, change.replica)?;
+        self.replace(&old, AllocationSpec { standby: change.standby, ..old.clone() }, now)
+    }
+
+    pub(super) fn fail_over(
+        &mut self,
+        change: StandbyChange,
+        now: Timestamp,
+    ) -> Result<(), ChangeError> {
+        let old = self.require_settled(&change.workload, change.replica)?;
+        let node = change.standby.filter(|it| Some(it) == old.standby.as_ref());
+        let node = node.ok_or_else(|| {
+            ChangeError::Conflict(format!("that is not the standby of replica {}", change.replica))
+        })?;
+        self.replace(
+            &old,
+            AllocationSpec {
+                node,
+                standby: None,
+                devices: Devices::new(),
+                placed_at: Some(now),
+                ..old.clone()
+            },
+            now,
+        )
     }
 
     pub(super) fn finish(

@@ -14,6 +14,8 @@ pub(crate) struct Workload {
     pub spec: Arc<WorkloadSpec>,
     /// Each placed replica's number and node, in order of number.
     pub replicas: Vec<(u32, NodeId)>,
+    /// How many of them have a standby.
+    pub with_standby: usize,
     pub history: History,
 }
 
@@ -96,6 +98,14 @@ impl Workload {
     /// Whether it has all its replicas; or, if it follows the nodes, any.
     pub fn is_whole(&self) -> bool {
         self.missing().map_or(!self.replicas.is_empty(), |missing| missing == 0)
+    }
+
+    pub fn missing_standbys(&self) -> usize {
+        if self.spec.standby.is_some() && self.spec.source.is_none() {
+            self.replicas.len() - self.with_standby
+        } else {
+            0
+        }
     }
 
     pub fn is_finished(&self) -> bool {

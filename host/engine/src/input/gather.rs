@@ -148,6 +148,9 @@ impl Sources<'_> {
                 let extra = |node| scene.fleet.node(node).ledger.need(workload, resource) - own;
                 numbers(buffer(), each.map(|node| units(extra(node).into())))
             }
+            PairInput::BalanceChange(weights) => {
+                Column::Numbers(scene.fleet.balance_changes(request, weights, rows))
+            }
             PairInput::Peers => {
                 self.distance(buffer(), rows, |it, row| it.linked[row] + it.unlinked[row])
             }

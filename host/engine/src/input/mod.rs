@@ -8,6 +8,7 @@ use std::str::FromStr;
 pub(crate) use gather::{Sources, occurring};
 pub use table::{INPUTS, InputKind, Shape};
 
+use crate::balance::Weights;
 use crate::condition::Condition;
 use crate::fleet::Figure;
 use crate::spec::NodeSpec;
@@ -72,6 +73,7 @@ pub(crate) enum PairInput {
     ProfileScope,
     ProfileSamples,
     Shared(String),
+    BalanceChange(Weights),
     Peers,
     PeersUnlinked,
     RttMean,

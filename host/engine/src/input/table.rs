@@ -134,6 +134,8 @@ inputs! {
         |_| Input::Pair(P::ProfileSamples);
     "pair.shared.RESOURCE": Number, "What the workload's `shared` request would add to the node; 0 where it is charged already",
         |key| Input::Pair(P::Shared(key));
+    "pair.balance_change.WEIGHTS": Number, "What placing it on the node would add to the balance score, under weights such as `default`",
+        |key| Input::Pair(P::BalanceChange(key.parse()?));
     "pair.peers": Number, "The workload's other replicas, and those of its gang",
         |_| Input::Pair(P::Peers);
     "pair.peers_unlinked": Number, "Those of them that no link from the node covers",

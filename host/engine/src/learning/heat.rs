@@ -68,7 +68,8 @@ impl Watch {
     fn run(&self, node: &Node, degrees: f64) -> Option<Run> {
         let new: Vec<_> =
             node.residents().iter().filter(|it| it.placed_at >= Some(self.placed_at)).collect();
-        let class = new.first()?.workload.class();
+        // What runs on every node has no choice of node to learn for.
+        let class = new.first().filter(|it| !it.workload.follows_nodes())?.workload.class();
         let alone = new
             .iter()
             .all(|it| it.placed_at == Some(self.placed_at) && it.workload.class() == class);

@@ -24,6 +24,8 @@ const FORGOTTEN_AFTER_MINUTES: i64 = 60 * 60;
 /// A pair's older samples make way past this many, so that a long record cannot hide a change.
 const MOST_SAMPLES: f64 = 20.0;
 
+const REVISED_PER_RUN: usize = 64;
+
 /// Indices into [`Tallies::each`].
 const FAILURES: usize = 0;
 const HEAT: usize = 1;
@@ -45,6 +47,8 @@ type Pair = (Arc<str>, Arc<str>);
 pub(crate) struct Experience {
     /// By class and node.
     pairs: OrdMap<Pair, Record>,
+    /// The sum of what each class has seen on all its nodes.
+    classes: OrdMap<Arc<str>, Record>,
     by_age: OrdSet<(i64, Pair)>,
     /// Whether any node may have a record of its own.
     of_nodes: bool,
@@ -143,6 +147,7 @@ impl Experience {
 
     fn put(&mut self, pair: Pair, record: Record) {
         self.remove(&pair);
+        self.count(&pair.0, record, 1.0);
         self.by_age.insert((record.minute, pair.clone()));
         self.pairs.insert(pair, record);
     }
@@ -150,7 +155,20 @@ impl Experience {
     fn remove(&mut self, pair: &Pair) -> Option<Record> {
         let record = self.pairs.remove(pair)?;
         self.by_age.remove(&(record.minute, pair.clone()));
+        self.count(&pair.0, record, -1.0);
+        if self.of_class(&pair.0).next().is_none() {
+            self.classes.remove(&pair.0);
+        }
         Some(record)
+    }
+
+    fn count(&mut self, class: &Arc<str>, record: Record, sign: f64) {
+        let all = self
+            .classes
+            .entry(class.clone())
+            .or_insert(Record { minute: record.minute, ..Record::default() });
+        *all = all.at(record.minute);
+        all.seen = sum(all.seen, record.at(all.minute).seen, sign);
     }
 
     /// What a pair taught of its node stays in the node's record.
@@ -179,12 +197,17 @@ impl Fleet {
         self.experience.put(pair, own);
 
         // This run shifts what is usual for the class, and so what each of its nodes is to blame for.
-        let records: Vec<_> = self
-            .experience
-            .of_class(&class)
-            .map(|(node, it)| (node.clone(), it.at(minute)))
-            .collect();
-        let all = records.iter().fold(Four::default(), |all, (_, it)| sum(all, it.seen, 1.0));
+        // Those after this one in name order are looked at, so that the cost of a run has a bound.
+        let onward = self.experience.pairs.range((class.clone(), Arc::from(run.node.as_str()))..);
+        let onward = onward
+            .take_while(|((own, _), _)| *own == class)
+            .map(|((_, node), record)| (node, record));
+        let around = onward
+            .chain(self.experience.of_class(&class).take_while(|(node, _)| ***node < *run.node));
+        let records: Vec<_> =
+            around.take(REVISED_PER_RUN).map(|(node, it)| (node.clone(), it.at(minute))).collect();
+        let all =
+            self.experience.classes.get(&class).map_or(Four::default(), |it| it.at(minute).seen);
         for (node, record) in records {
             let excess = record.excess_over(all);
             let shift = |at: usize| {

@@ -51,7 +51,7 @@ impl Placer<'_> {
                 .check_anchor(spec)
                 .map_err(|cause| format!("workload {:?}: {cause}", spec.name))?;
         }
-        let Some(start) = start else { return Ok(self.place(names)) };
+        let Some(start) = start else { return Ok(self.place_in_turn(names)) };
 
         // Ranks depend on all of them, which is why they were put in first.
         let units = self.line_up(names);
@@ -65,6 +65,14 @@ impl Placer<'_> {
                 unit.iter().filter_map(|it| by_name.get(&it.name).copied().cloned()).collect();
             let before = self.checkpoint();
             self.put(&declared)?;
+            // A workload that was refused keeps its old anchor, which may close a cycle.
+            for spec in declared.iter().filter(|it| {
+                it.anchor().is_some_and(|anchor| self.fleet.workload_spec(anchor).is_some())
+            }) {
+                self.fleet
+                    .check_anchor(spec)
+                    .map_err(|cause| format!("workload {:?}: {cause}", spec.name))?;
+            }
             self.line_up(declared.iter().map(|it| it.name.as_str()))
                 .iter()
                 .for_each(|unit| self.serve(unit));

@@ -29,10 +29,39 @@ impl Placer<'_> {
                 break;
             }
             let removal = self.removal(&spec.name, replica, DRAINING);
+            let is_followed = self
+                .fleet
+                .node(replica.1)
+                .residents()
+                .iter()
+                .any(|it| it.is_movable() && it.workload.anchor() == Some(&spec.name));
+            let standby = self.fleet.allocation(&spec.name, replica.0).and_then(|it| it.standby);
             // The replica itself must not stand in the way of the rules that keep replicas apart.
             let (outcome, coupled) = self.without([removal.clone()], |placer| {
                 let mut request = placer.request(spec);
-                (placer.choose(&mut request), request.filters.couple_nodes())
+                if is_followed {
+                    request.filters.insist();
+                }
+                let mut outcome = placer.choose(&mut request);
+                if let (Outcome::Won(winners), Some(_)) = (&mut outcome, &spec.standby) {
+                    for (node, placement) in winners {
+                        // The standby that it has already holds its data.
+                        let suits = |name: &&String| {
+                            placer.fleet.node_id(name).is_some_and(|id| {
+                                id != *node
+                                    && placer
+                                        .fleet
+                                        .node(id)
+                                        .ledger
+                                        .lack_as_standby(spec, &placement.node)
+                                        .is_none()
+                            })
+                        };
+                        let kept = standby.as_ref().filter(suits).cloned();
+                        placement.standby = kept.or_else(|| placer.find_standby(spec, *node).ok());
+                    }
+                }
+                (outcome, request.filters.couple_nodes())
             });
             match outcome {
                 Outcome::Won(winners) => winners.into_iter().for_each(|(node, placement)| {
@@ -54,15 +83,19 @@ impl Placer<'_> {
     fn migrate(&mut self, spec: &WorkloadSpec, removal: Removal, placement: Placement) {
         let Removal { workload, replica, node: from, reason } = removal.clone();
         let (to, devices) = (placement.node.clone(), placement.devices.clone());
+        let (standby, placed_by) = (placement.standby.clone(), self.panel().policy.id.versioned());
         let start = Move {
             workload: workload.clone(),
             replica,
             from: from.clone(),
             to,
             devices,
+            standby,
+            objective: None,
+            placed_by,
             reason: reason.clone(),
         };
-        self.commit_filtered(Change::Move(start), &placement.node);
+        self.commit_filtered(Change::Move(start));
         self.report_placement(Placement {
             replica,
             reason: format!("moves off {from}: {reason}"),
@@ -70,8 +103,14 @@ impl Placer<'_> {
             ..placement
         });
         if !self.restraint.tracks_moves && spec.disruption_limit.is_none() {
-            self.commit(Change::EndMove(MoveEnd { workload, replica, leaves: from, reason }))
-                .expect("it is migrating");
+            self.commit(Change::EndMove(MoveEnd {
+                workload,
+                replica,
+                success: true,
+                leaves: Some(from),
+                reason,
+            }))
+            .expect("it is migrating");
             self.report_removal(removal);
         }
     }

@@ -34,10 +34,14 @@ impl Placer<'_> {
             true => self.fill_together(unit),
             false => self.fill(first, true).map(|lost| Setback { lost, undone: 0 }),
         };
-        let lost = setback.as_ref().map(|it| &it.lost);
+        let (lost, was_balked) =
+            (setback.as_ref().map(|it| &it.lost), std::mem::take(&mut self.was_balked));
         // Neither a scorer's fault nor running out of time shows that a gang does not fit.
         let is_final = lost.is_some_and(|it| it.failed_by.is_none());
-        if let Some(gang) = first.gang().filter(|_| is_final && !self.restraint.paused) {
+        let is_moving = unit.iter().any(|it| self.fleet.migrating_count(&it.name) > 0);
+        if let Some(gang) =
+            first.gang().filter(|_| is_final && !self.restraint.paused && !is_moving)
+        {
             self.disband(unit, &format!("gang {gang} cannot be placed whole"));
         }
         if !self.stopped {
@@ -46,10 +50,17 @@ impl Placer<'_> {
 
         for spec in unit {
             self.turn_to(spec);
-            let stuck = self.evacuate(spec);
+            let stuck = self.evacuate(spec).map(|it| Unplaced {
+                reason: format!("stays on its draining node, since {}", it.reason).into(),
+                ..it
+            });
+            let exposed = self
+                .mend_standbys(spec)
+                .map(|it| Unplaced { reason: format!("finds {}", it.reason).into(), ..it });
+            let stuck = stuck.or(exposed);
             let refusals = lost.into_iter().chain(&stuck);
             // Where a group's first replicas go decides whether the rest fit, and that follows the scores.
-            let restless = setback.as_ref().is_some_and(|it| it.undone > 0)
+            let restless = setback.as_ref().is_some_and(|it| it.undone > 0 || was_balked)
                 || refusals.into_iter().any(|it| self.may_pass(it));
             if !self.stopped {
                 // Any placement may spoil the node that it waits for.
@@ -62,7 +73,7 @@ impl Placer<'_> {
         }
     }
 
-    fn dismiss(&mut self, spec: &WorkloadSpec, restless: bool) {
+    pub(super) fn dismiss(&mut self, spec: &WorkloadSpec, restless: bool) {
         mark(&mut self.fleet.agenda.due, &spec.name, false);
         mark(&mut self.fleet.agenda.restless, &spec.name, restless);
     }
@@ -158,12 +169,14 @@ impl Placer<'_> {
         }
         self.turn_to(spec);
         let may_preempt = may_preempt && self.panel().policy.preemption && !self.restraint.paused;
-        let mut request = self.request(spec);
+        let (mut request, mut spares) = (self.request(spec), Vec::new());
         while !self.stopped && self.workload(spec).missing() != Some(0) {
-            match self.choose(&mut request) {
+            match self.choose_with_standby(&mut request) {
                 Outcome::Won(winners) => self.seat_winners(&mut request, winners, Vec::new()),
                 Outcome::Lost(lost)
-                    if may_preempt && lost.failed_by.is_none() && self.preempt(&request, &lost) =>
+                    if may_preempt
+                        && lost.failed_by.is_none()
+                        && self.preempt(&request, &lost, &mut spares) =>
                 {
                     request = self.request(spec)
                 }
@@ -192,7 +205,8 @@ impl Placer<'_> {
         mut preempted: Vec<Removal>,
     ) {
         for (node, placement) in winners {
-            let AllocationSpec { replica, devices, .. } = self.allocate(request, node);
+            let AllocationSpec { replica, devices, .. } =
+                self.allocate(request, node, placement.standby.clone());
             let (replica, preempted) =
                 (replica.unwrap_or_default(), std::mem::take(&mut preempted));
             self.report_placement(Placement { replica, devices, preempted, ..placement });

@@ -8,9 +8,11 @@ mod fill;
 mod lockstep;
 mod outcome;
 mod preempt;
+mod rebalance;
 mod reserve;
 mod review;
 mod settle;
+mod standby;
 mod turns;
 mod victims;
 
@@ -20,7 +22,7 @@ pub use explain::Explain;
 
 use crate::answer::{Answer, Removal};
 use crate::decision::{Decision, Panel, Request};
-use crate::fleet::{NodeId, Workload, mark};
+use crate::fleet::{NodeId, Workload};
 use crate::policy::Policy;
 use crate::scene::Scene;
 use crate::spec::{AllocationSpec, WorkloadSpec};
@@ -39,6 +41,8 @@ pub struct Placer<'a> {
     restraint: Restraint,
     go_on: Option<&'a mut dyn FnMut() -> bool>,
     stopped: bool,
+    /// In this turn, victims were found on nodes that then refused the replica anyway.
+    was_balked: bool,
     changes: Option<&'a mut Vec<Change>>,
     answer: Answer,
     /// For each removal in the answer, how many placements came before it.
@@ -65,6 +69,7 @@ struct Checkpoint {
     changes: usize,
     placements: usize,
     removed: usize,
+    standbys: usize,
 }
 
 impl<'a> Placer<'a> {
@@ -79,6 +84,7 @@ impl<'a> Placer<'a> {
             restraint: Restraint::default(),
             go_on: None,
             stopped: false,
+            was_balked: false,
             changes: None,
             answer: Answer { policy: policy.id.clone(), ..Answer::default() },
             removed_after: Vec::new(),
@@ -189,6 +195,7 @@ impl<'a> Placer<'a> {
             changes: self.changes.as_ref().map_or(0, |it| it.len()),
             placements: self.answer.placements.len(),
             removed: self.answer.removed.len(),
+            standbys: self.answer.standbys.len(),
         }
     }
 
@@ -197,29 +204,37 @@ impl<'a> Placer<'a> {
         self.changes.iter_mut().for_each(|it| it.truncate(to.changes));
         self.answer.placements.truncate(to.placements);
         self.answer.removed.truncate(to.removed);
+        self.answer.standbys.truncate(to.standbys);
         self.removed_after.truncate(to.removed);
     }
 
     /// Puts the request's next replica on `node`.
-    pub(crate) fn allocate(&mut self, request: &mut Request, node: NodeId) -> AllocationSpec {
+    pub(crate) fn allocate(
+        &mut self,
+        request: &mut Request,
+        node: NodeId,
+        standby: Option<String>,
+    ) -> AllocationSpec {
         let allocation = AllocationSpec {
             workload: request.workload.name.clone(),
             replica: self.workload(&request.workload).free_numbers().next(),
             node: self.fleet.name(node).to_owned(),
             devices: self.fleet.node(node).ledger.pick_devices(&request.workload),
+            standby,
             placed_at: Some(self.now),
+            placed_by: self.panels[self.seat].policy.id.versioned(),
             ..AllocationSpec::default()
         };
-        self.commit_filtered(Change::Allocate(allocation.clone()), &allocation.node);
+        self.commit_filtered(Change::Allocate(allocation.clone()));
         request.placed(self.fleet, node);
         allocation
     }
 
     /// A replica that passed the filters leaves its node no more in need of review than it was.
-    fn commit_filtered(&mut self, change: Change, node: &str) {
-        let suspect = self.fleet.agenda.suspect.contains(node);
+    fn commit_filtered(&mut self, change: Change) {
+        let suspect = self.fleet.agenda.suspect.clone();
         self.commit(change).expect("the filters passed the node");
-        mark(&mut self.fleet.agenda.suspect, node, suspect);
+        self.fleet.agenda.suspect = suspect;
     }
 
     fn removal(&self, workload: &str, (replica, node): (u32, NodeId), reason: &str) -> Removal {
@@ -231,7 +246,20 @@ impl<'a> Placer<'a> {
         }
     }
 
-    pub(crate) fn remove(&mut self, removal: Removal) {
+    pub(crate) fn remove(&mut self, mut removal: Removal) {
+        // A move is called back first, so that an agent is told of each node.
+        if let Some(moving) = self
+            .fleet
+            .allocation(&removal.workload, removal.replica)
+            .filter(AllocationSpec::is_migrating)
+        {
+            self.commit(Change::EndMove(moving.move_end(false, &removal.reason)))
+                .expect("it is migrating");
+            if let Some(from) = moving.migrating_from {
+                self.report_removal(removal.clone());
+                removal.node = from;
+            }
+        }
         self.commit(Change::Release(removal.clone())).expect("the replica is placed");
         self.report_removal(removal);
     }

@@ -14,6 +14,12 @@ use crate::spec::WorkloadSpec;
 /// Nodes whose victims are equally low and equally few, each with those victims.
 type Tier = BTreeMap<NodeId, Vec<Removal>>;
 
+/// A tier's nodes in the scorers' order, the best last.
+pub(super) type Spares = Vec<(NodeId, Vec<Removal>)>;
+
+/// With this many replicas to go, a tier is used up before the whole fleet is searched again.
+const BULK: usize = 16;
+
 /// The groups of a failed decision, less `node`, which lacked that resource or else held a rival.
 fn rejected_but(lost: &Unplaced, node: &str, lacking: Option<&str>) -> Arc<[Rejection]> {
     let mut groups = lost.rejected.to_vec();
@@ -30,7 +36,16 @@ fn rejected_but(lost: &Unplaced, node: &str, lacking: Option<&str>) -> Arc<[Reje
 
 impl Placer<'_> {
     /// Returns whether it placed the request's next replica. If not, nobody was evicted.
-    pub(super) fn preempt(&mut self, request: &Request, lost: &Unplaced) -> bool {
+    /// `spares` carries equally good nodes over to the next replica.
+    pub(super) fn preempt(
+        &mut self,
+        request: &Request,
+        lost: &Unplaced,
+        spares: &mut Spares,
+    ) -> bool {
+        if self.preempt_on(&request.workload, spares, lost) {
+            return true;
+        }
         let (fleet, spec) = (self.fleet.clone(), &*request.workload);
         let mut strike = Strike::new(&fleet, true);
         let (own, resources) =
@@ -64,6 +79,7 @@ impl Placer<'_> {
                 }
             }
         }
+        self.was_balked |= !by_priority.is_empty();
         let reason = format!("preempted by {} (priority {own})", spec.name);
         by_priority.into_values().any(|nodes| {
             let mut by_count = BTreeMap::<usize, Tier>::new();
@@ -75,7 +91,10 @@ impl Placer<'_> {
                         .insert(node, victims.removals(&fleet, &reason));
                 }
             }
-            by_count.into_values().any(|tier| self.preempt_in(spec, tier, lost))
+            by_count.into_values().any(|tier| {
+                *spares = self.rank(spec, tier);
+                self.preempt_on(spec, spares, lost)
+            })
         })
     }
 
@@ -91,41 +110,49 @@ impl Placer<'_> {
     }
 
     /// The scorers choose among the tier's nodes, each as it would be without its victims.
-    fn preempt_in(&mut self, spec: &WorkloadSpec, tier: Tier, lost: &Unplaced) -> bool {
+    fn rank(&mut self, spec: &WorkloadSpec, mut tier: Tier) -> Spares {
         let ranking: Vec<NodeId> = self.without(tier.values().flatten().cloned(), |placer| {
             let request = placer.confined_request(spec, tier.keys().copied());
             placer.decide(&request, |decision, _| {
                 decision.best(usize::MAX).into_iter().map(|row| decision.candidates[row]).collect()
             })
         });
-        ranking.into_iter().any(|node| {
-            // With only its own victims gone, a node may be refused after all.
+        ranking.into_iter().rev().filter_map(|node| Some((node, tier.remove(&node)?))).collect()
+    }
+
+    fn preempt_on(&mut self, spec: &WorkloadSpec, spares: &mut Spares, lost: &Unplaced) -> bool {
+        while let Some((node, victims)) = spares.pop() {
+            // A gang's victims may have gone with an earlier node's.
+            if !victims.iter().all(|it| {
+                self.fleet
+                    .allocation(&it.workload, it.replica)
+                    .is_some_and(|own| own.node == it.node)
+            }) {
+                continue;
+            }
             let (start, ledger) = (self.checkpoint(), &self.fleet.node(node).ledger);
             let lacking = spec
                 .resources()
                 .find(|it| ledger.need(spec, it) > ledger.account(it).map_or(0, |it| it.room()));
-            tier[&node].iter().for_each(|victim| self.remove(victim.clone()));
+            victims.iter().for_each(|victim| self.remove(victim.clone()));
             let mut request = self.confined_request(spec, [node]);
-            match self.choose(&mut request) {
-                Outcome::Won(mut winners) => {
-                    // What refused the other nodes is in the decision that failed, and not in this confined one.
-                    for (_, placement) in &mut winners {
-                        placement.rejected = rejected_but(lost, &placement.node, lacking);
-                        placement.verdicts = lost
-                            .verdicts
-                            .iter()
-                            .filter(|it| it.node != placement.node)
-                            .cloned()
-                            .collect();
-                    }
-                    self.seat_winners(&mut request, winners, tier[&node].clone());
-                    true
-                }
-                Outcome::Lost(_) => {
-                    self.roll_back(&start);
-                    false
-                }
+            // With only its own victims gone, a node may be refused after all.
+            let Outcome::Won(mut winners) = self.choose_with_standby(&mut request) else {
+                self.roll_back(&start);
+                continue;
+            };
+            // What refused the other nodes is in the decision that failed, and not in this confined one.
+            for (_, placement) in &mut winners {
+                placement.rejected = rejected_but(lost, &placement.node, lacking);
+                placement.verdicts =
+                    lost.verdicts.iter().filter(|it| it.node != placement.node).cloned().collect();
             }
-        })
+            self.seat_winners(&mut request, winners, victims);
+            if self.workload(spec).missing().is_some_and(|missing| missing < BULK) {
+                spares.clear();
+            }
+            return true;
+        }
+        false
     }
 }

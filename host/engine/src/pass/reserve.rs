@@ -29,15 +29,14 @@ impl Placer<'_> {
     /// `lost` is the decision at which the unit stopped, if it did.
     pub(super) fn reserve(&mut self, unit: &Unit, lost: Option<&Unplaced>) {
         let lacks_room = lost.is_some_and(|it| {
-            it.rejected.iter().any(|it| matches!(it.code, Code::Insufficient | Code::Reserved))
+            it.rejected
+                .iter()
+                .any(|it| matches!(it.code, Code::Insufficient | Code::Reserved | Code::Failover))
         });
         let starves = unit.iter().filter(|_| lacks_room).filter_map(|spec| {
-            let since = self.workload(spec).history.waiting_since?;
-            self.policy_of(spec)
-                .reserve_after
-                .ends(since)
+            self.starves_at(spec)
                 .filter(|&at| at <= self.now)
-                .and(Some(since))
+                .and(self.workload(spec).history.waiting_since)
         });
         let mut chosen =
             starves.min().and_then(|since| self.choose_room(unit, since)).into_iter().flatten();
@@ -146,6 +145,15 @@ impl Placer<'_> {
                 return None;
             }
             prospect.blocked |= need + held(&lasts) > capacity;
+            // As the filter has it, a share spoils a whole device for those ahead.
+            let is_behind = account.has_devices() && claims.on(id, resource) > 0;
+            let own = self::need(self.fleet, id, spec, resource);
+            let need = need
+                + u128::from(if is_behind {
+                    own.next_multiple_of(crate::quantity::MILLI) - own
+                } else {
+                    0
+                });
             let shortage =
                 (need.saturating_sub(account.room().into()) * 1_000_000).div_ceil(capacity.max(1));
             prospect.shortage = prospect.shortage.max(shortage as u64);

@@ -9,9 +9,9 @@ use super::victims::{Search, Strike};
 use crate::answer::Removal;
 use crate::condition::{Constraint, Grouping};
 use crate::filter::misfit;
-use crate::fleet::{Ledger, NodeId, Resident, Workload};
+use crate::fleet::{Ledger, NodeId, Resident, Role, Workload};
 use crate::order::Ranks;
-use crate::spec::{Status, WorkloadSpec};
+use crate::spec::{AntiAffinity, Status, WorkloadSpec};
 use crate::{Patience, Span};
 
 const REPLACE_AFTER: Patience = Patience::After(Span::from_seconds(60));
@@ -63,9 +63,13 @@ impl Placer<'_> {
     }
 
     fn expel_misfits(&mut self, node: NodeId) {
+        self.drop_standbys(node, |placer, spec| {
+            misfit(placer.scene(placer.fleet), spec, node).or_else(|| placer.lost_for(spec, node))
+        });
         loop {
             let residents = self.fleet.node(node).residents().iter();
-            let own = residents.filter(|it| it.transit.is_none() && it.workload.source.is_none());
+            let own =
+                residents.filter(|it| it.role == Role::Settled && it.workload.source.is_none());
             let removals: Vec<Removal> = own
                 .filter_map(|it| {
                     Some(self.removal(
@@ -79,7 +83,7 @@ impl Placer<'_> {
                 return;
             }
             // Their dependants go in the next turn of the loop.
-            removals.into_iter().for_each(|removal| self.remove(removal));
+            removals.into_iter().for_each(|removal| self.evict(removal));
         }
     }
 
@@ -88,19 +92,54 @@ impl Placer<'_> {
         if cause.is_some() || !workload.is_movable() {
             return cause;
         }
-        if node.spec.status() == Status::Down && !self.restraint.spared.contains(&node.spec.name) {
-            match (workload.replace_after.unwrap_or(REPLACE_AFTER), node.spec.status_since) {
-                (Patience::After(_), None) => return Some("down".to_owned()),
-                (Patience::After(wait), Some(since)) if since + wait <= self.now => {
-                    return Some(format!("down for {}s", self.now.since(since).ms() / 1000));
-                }
-                _ => {}
+        // Off a draining node it follows its anchor as a drain has it: starting first, and within its limit.
+        let can_follow = |anchor: &str| {
+            node.spec.status() == Status::Draining && self.fleet.workload_spec(anchor).is_some()
+        };
+        let unanchored = || {
+            workload
+                .anchor()
+                .filter(|anchor| !node.hosts(anchor) && !can_follow(anchor))
+                .map(|anchor| format!("its anchor {anchor} is not there"))
+        };
+        self.lost_for(workload, id).or_else(unanchored)
+    }
+
+    /// How long the node has been down, if that is long enough for the workload to give it up.
+    pub(super) fn lost_for(&self, workload: &WorkloadSpec, node: NodeId) -> Option<String> {
+        let node = &self.fleet.node(node).spec;
+        let is_lost = node.status() == Status::Down && !self.restraint.spared.contains(&node.name);
+        match (workload.replace_after.unwrap_or(REPLACE_AFTER), node.status_since) {
+            (Patience::After(_), None) if is_lost => Some("down".to_owned()),
+            (Patience::After(wait), Some(since)) if is_lost && since + wait <= self.now => {
+                Some(format!("down for {}s", self.now.since(since).ms() / 1000))
+            }
+            _ => None,
+        }
+    }
+
+    /// Takes from a node, the lowest priority first, each standby that there is a `cause` for.
+    fn drop_standbys(
+        &mut self,
+        node: NodeId,
+        cause: impl Fn(&Self, &WorkloadSpec) -> Option<String>,
+    ) {
+        let mut standbys = self.fleet.node(node).standbys().to_vec();
+        standbys.sort_by_key(|it| it.workload.priority());
+        for standby in standbys.into_iter().filter(|it| it.workload.is_movable()) {
+            let cause = cause(self, &standby.workload);
+            let allocation = cause
+                .as_ref()
+                .and_then(|_| self.fleet.allocation(&standby.workload.name, standby.replica));
+            if let Some((allocation, cause)) = allocation.filter(|it| !it.is_migrating()).zip(cause)
+            {
+                self.set_standby(
+                    &allocation,
+                    None,
+                    &format!("it lost its standby on {}: {cause}", self.fleet.name(node)),
+                );
             }
         }
-        workload
-            .anchor()
-            .filter(|anchor| !node.hosts(anchor))
-            .map(|anchor| format!("its anchor {anchor} is not there"))
     }
 
     /// Enforces the rules that keep replicas apart, for all that `nodes` hold.
@@ -108,25 +147,33 @@ impl Placer<'_> {
         let residents = nodes.iter().flat_map(|&node| self.fleet.node(node).residents());
         let suspects: BTreeMap<&str, &Arc<WorkloadSpec>> =
             residents.map(|it| (it.workload.name.as_str(), &it.workload)).collect();
-        let concerns = |owner: &&Workload| {
-            let selects = |other| {
-                owner
-                    .spec
-                    .anti_affinity
-                    .iter()
-                    .any(|rule| owner.spec.selects(rule.selector.as_ref(), other))
-            };
-            suspects.len() > FEW_WORKLOADS
-                || suspects.contains_key(owner.spec.name.as_str())
-                || suspects.values().any(|it| selects(it))
-        };
-        let owners = self
+        // Many workloads of one class tend to have the same rule, which is then enforced once for all.
+        let mut rules = BTreeMap::<_, (AntiAffinity, Vec<Arc<WorkloadSpec>>)>::new();
+        for owner in self
             .fleet
             .workloads()
             .with_anti_affinity()
             .filter(|_| !suspects.is_empty())
-            .filter(concerns);
-        let owners: Vec<_> = owners.map(|it| it.spec.clone()).collect();
+            .map(|it| &it.spec)
+        {
+            for rule in &owner.anti_affinity {
+                let key = (
+                    rule.attribute.text(),
+                    &rule.selector,
+                    rule.selector.is_none().then(|| owner.class()),
+                );
+                let (_, owners) = rules.entry(key).or_insert_with(|| (rule.clone(), Vec::new()));
+                owners.extend(
+                    owners.last().is_none_or(|last| last.name != owner.name).then(|| owner.clone()),
+                );
+            }
+        }
+        let concerns = |(rule, owners): &(AntiAffinity, Vec<Arc<WorkloadSpec>>)| {
+            suspects.len() > FEW_WORKLOADS
+                || owners.iter().any(|it| suspects.contains_key(it.name.as_str()))
+                || suspects.values().any(|it| owners[0].selects(rule.selector.as_ref(), it))
+        };
+        let rules: Vec<_> = rules.into_values().filter(concerns).collect();
         let suspects: Vec<_> = suspects.into_values().cloned().collect();
 
         let mut ranks = Ranks::default();
@@ -140,9 +187,7 @@ impl Placer<'_> {
                 }
             }
         }
-        for owner in owners {
-            (0..owner.anti_affinity.len()).for_each(|rule| self.separate(&owner, rule, &mut ranks));
-        }
+        rules.iter().for_each(|(rule, owners)| self.separate(rule, owners, &mut ranks));
     }
 
     fn parties<'s>(
@@ -174,29 +219,31 @@ impl Placer<'_> {
             };
             removals.push(self.removal(&spec.name, (resident.replica, node), &cause));
         }
-        removals.into_iter().for_each(|removal| self.remove(removal));
+        removals.into_iter().for_each(|removal| self.evict(removal));
     }
 
-    fn separate(&mut self, owner: &WorkloadSpec, rule: usize, ranks: &mut Ranks) {
-        let (fleet, rule) = (&*self.fleet, &owner.anti_affinity[rule]);
-        let (selector, mut groups) = (rule.selector.as_ref(), BTreeMap::<&str, Vec<Party>>::new());
+    /// `owners` are in name order.
+    fn separate(&mut self, rule: &AntiAffinity, owners: &[Arc<WorkloadSpec>], ranks: &mut Ranks) {
+        let (fleet, selector, mut groups) =
+            (&*self.fleet, rule.selector.as_ref(), BTreeMap::<&str, Vec<Party>>::new());
         let group_of = |node: NodeId| rule.attribute.text().of(&fleet.node(node).spec);
-        let is_selected = owner.selects(selector, owner);
-        for (resident, node) in self.parties(self.workload(owner)) {
-            group_of(node).into_iter().for_each(|group| {
-                groups.entry(group).or_default().push(Party {
-                    resident,
-                    node,
-                    owns: true,
-                    is_selected,
-                })
-            });
+        for owner in owners {
+            let is_selected = owner.selects(selector, owner);
+            for (resident, node) in self.parties(self.workload(owner)) {
+                group_of(node).into_iter().for_each(|group| {
+                    groups.entry(group).or_default().push(Party {
+                        resident,
+                        node,
+                        owns: true,
+                        is_selected,
+                    })
+                });
+            }
         }
-        let others = fleet
-            .workloads()
-            .selected(owner, selector)
-            .into_iter()
-            .filter(|it| it.spec.name != owner.name);
+        let others =
+            fleet.workloads().selected(&owners[0], selector).into_iter().filter(|it| {
+                owners.binary_search_by(|owner| owner.name.cmp(&it.spec.name)).is_err()
+            });
         for (resident, node) in others.flat_map(|it| self.parties(it)) {
             let group = group_of(node).and_then(|group| groups.get_mut(group));
             group.into_iter().for_each(|group| {
@@ -204,17 +251,21 @@ impl Placer<'_> {
             });
         }
 
-        let (cause, mut removals) =
-            (format!("anti-affinity of {} across {}", owner.name, rule.attribute), Vec::new());
+        let mut removals = Vec::new();
         for mut parties in groups.into_values().filter(|it| it.len() > 1) {
+            let cause = format!(
+                "anti-affinity of {} across {}",
+                parties[0].resident.workload.name, rule.attribute
+            );
             // At equal priority the larger side stays, and the owner gives way if neither is.
-            let owners = parties.iter().filter(|it| it.owns).count();
-            let owners_stay = !is_selected && 2 * owners > parties.len();
+            let owners_stay =
+                2 * parties.iter().filter(|it| !it.is_selected).count() > parties.len();
             parties.sort_by_cached_key(|it| {
                 (
                     it.resident.is_movable(),
                     Reverse(ranks.priority(fleet, &it.resident.workload)),
-                    it.owns != owners_stay,
+                    it.is_selected == owners_stay,
+                    it.owns,
                 )
             });
             let (mut has_owner, mut has_selected) = (false, false);
@@ -230,11 +281,20 @@ impl Placer<'_> {
                 }
             }
         }
-        removals.into_iter().for_each(|removal| self.remove(removal));
+        removals.into_iter().for_each(|removal| self.evict(removal));
     }
 
     /// Evicts from an overbooked node until all that could be evicted fits.
     fn relieve(&mut self, id: NodeId) {
+        // Giving up a standby stops nothing.
+        self.drop_standbys(id, |placer, spec| {
+            let is_short = |resource| {
+                placer.fleet.node(id).ledger.account(resource).is_some_and(|it| it.is_overbooked())
+            };
+            spec.standby_demands()
+                .find(|it| it.2 && is_short(it.0))
+                .map(|it| format!("the node no longer has enough {}", it.0))
+        });
         let node = self.fleet.node(id);
         let short = node.ledger.accounts().iter().filter(|it| it.is_overbooked());
         let short: Vec<&str> = short.map(|it| &*it.resource).collect();
@@ -253,6 +313,6 @@ impl Placer<'_> {
         };
         let cause = format!("the node no longer has enough {}", short.join(" and "));
         let victims = search.fewest(&all_fit).map(|it| it.removals(self.fleet, &cause));
-        victims.into_iter().flatten().for_each(|removal| self.remove(removal));
+        victims.into_iter().flatten().for_each(|removal| self.evict(removal));
     }
 }

@@ -1,6 +1,6 @@
 //! How each workload's last turn went, and the answer that is written from that.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Placer;
@@ -8,7 +8,7 @@ use crate::answer::{Answer, Placement, Unplaced, WorkloadReport};
 use crate::fleet::Workload;
 use crate::scene::Scene;
 use crate::spec::{Kind, WorkloadSpec};
-use crate::{limits, report, warnings};
+use crate::{StandbyChange, limits, report, warnings};
 
 /// In the order of their first turns.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(super) struct Turns {
 struct Turn {
     spec: Arc<WorkloadSpec>,
     seat: usize,
-    /// The decision that found no node for a missing replica, and for one on a draining node.
+    /// The decision that found no node for a missing replica, and for one that is draining or lacks a standby.
     lost: Option<Unplaced>,
     stuck: Option<Unplaced>,
     /// How many placements the pass had made by then.
@@ -106,6 +106,7 @@ pub(super) fn each_missing(workload: &Workload, lost: &Unplaced) -> Vec<Unplaced
 impl Placer<'_> {
     pub(super) fn finish(mut self) -> Answer {
         self.pair_up_changes();
+        self.pair_up_standbys();
         let turns = std::mem::take(&mut self.turns.all);
         let mut served = vec![Vec::new(); self.panels.len()];
         for turn in turns {
@@ -154,14 +155,34 @@ impl Placer<'_> {
         self.answer
             .warnings
             .extend(ran_out.and_then(|lost| warnings::about_system(workload, lost)));
-        self.answer.warnings.extend(turn.stuck.as_ref().map(|it| {
-            format!(
-                "{}/{} stays on its draining node, since {}",
-                it.workload, it.replica, it.reason
-            )
-        }));
+        self.answer.warnings.extend(
+            turn.stuck.as_ref().map(|it| format!("{}/{} {}", it.workload, it.replica, it.reason)),
+        );
         let report = report::on(self.fleet, workload, shortfall.map(|it| &*it.reason));
         self.answer.workloads.push(WorkloadReport { group, ..report });
+    }
+
+    /// Each replica's last change of standby is listed, or goes with its placement if it has one.
+    fn pair_up_standbys(&mut self) {
+        let Answer { placements, standbys, .. } = &mut self.answer;
+        let mut last = BTreeMap::<_, StandbyChange>::new();
+        for change in standbys.drain(..) {
+            let first =
+                last.entry((change.workload.clone(), change.replica)).or_insert(change.clone());
+            first.standby = change.standby;
+        }
+        for placement in placements.iter_mut().filter(|_| !last.is_empty()).collect::<Vec<_>>() {
+            if last.remove(&(placement.workload.clone(), placement.replica)).is_some() {
+                placement.standby = self
+                    .fleet
+                    .allocation(&placement.workload, placement.replica)
+                    .and_then(|it| it.standby);
+            }
+        }
+        standbys.extend(
+            last.into_values()
+                .filter(|it| self.fleet.allocation(&it.workload, it.replica).is_some()),
+        );
     }
 
     /// A placement that follows its replica's removal replaces it. One that was itself removed never happened.
@@ -171,8 +192,7 @@ impl Placer<'_> {
             return;
         }
         let mut by_replica = HashMap::<_, Vec<usize>>::new();
-        for (at, it) in placements.iter().enumerate().filter(|(_, it)| it.migrating_from.is_none())
-        {
+        for (at, it) in placements.iter().enumerate() {
             by_replica.entry((it.workload.clone(), it.replica)).or_default().push(at);
         }
         let (mut void_placements, mut void_removals) = (HashSet::new(), HashSet::new());

@@ -15,7 +15,7 @@ pub use link::LinkSpec;
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
 pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 pub use rules::{Affinity, AntiAffinity, Spread, TaintPolicy, Toleration, TolerationOperator};
-pub use workload::{Finished, Kind, Shared, WorkloadSpec};
+pub use workload::{Finished, Kind, Shared, StandbySpec, WorkloadSpec};
 
 use crate::answer::Removal;
 pub use crate::fleet::in_settling_order;
@@ -55,15 +55,42 @@ pub struct AllocationSpec {
     pub node: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub devices: Devices,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<String>,
     /// If left out, the replica is taken to be older than every metric.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placed_at: Option<Timestamp>,
+    /// The version of a server's policy that chose its node, such as `default@3`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_by: Option<String>,
     /// The node that it is still leaving, and also takes room on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub migrating_from: Option<String>,
     /// What it holds on that node.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub migrating_from_devices: Devices,
+    /// The standby that it is still leaving.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from_standby: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved: Option<Moved>,
+}
+
+/// What the rebalancer remembers of a replica, so that it does not move it back and forth.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Moved {
+    pub at: Timestamp,
+    /// The nodes that it has left, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub from: Vec<String>,
+    pub objective: String,
+}
+
+impl Moved {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        limits::at_most(self.from.len(), limits::MOVES_REMEMBERED, "nodes under moved")
+    }
 }
 
 impl FleetSpec {
@@ -126,6 +153,7 @@ fn check_keys<T>(what: &str, map: &BTreeMap<String, T>) -> Result<(), String> {
 
 pub(crate) fn check_range(what: &str, value: f64, low: f64, high: f64) -> Result<(), String> {
     if !(low..=high).contains(&value) {
+        let value = if value.abs() < 1e16 { value.to_string() } else { format!("{value:e}") };
         return Err(format!("{what} is {value}; it must be from {low} to {high}"));
     }
     Ok(())

@@ -55,6 +55,9 @@ pub struct WorkloadSpec {
     /// The workloads of one gang are placed whole or not at all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gang: Option<String>,
+    /// Gives each replica a second node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<StandbySpec>,
     /// How long a replica stays on a node that is down; 60s if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replace_after: Option<Patience>,
@@ -83,6 +86,17 @@ pub struct WorkloadSpec {
     /// Replicas that are done, and are not placed again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub finished: Vec<Finished>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct StandbySpec {
+    /// Resources that are taken on the standby too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<String>,
+    /// Resources that must stay free there, for a failover.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reserves: Vec<String>,
 }
 
 /// Resources that are charged once per node, however many replicas there ask for them by this name.
@@ -167,6 +181,16 @@ impl WorkloadSpec {
         all.filter(|(_, _, amount)| !amount.is_zero())
     }
 
+    /// What it asks of a standby: each resource and amount, and whether that is held or only reserved.
+    pub(crate) fn standby_demands(&self) -> impl Iterator<Item = (&str, Quantity, bool)> {
+        self.demands().filter_map(|(resource, amount)| {
+            let StandbySpec { holds, reserves } = self.standby.as_ref()?;
+            let [held, reserved] =
+                [holds, reserves].map(|list| list.iter().any(|it| it == resource));
+            (held || reserved).then_some((resource, amount, held))
+        })
+    }
+
     /// Each resource that it takes any of, for itself or shared, in order of name.
     pub(crate) fn resources(&self) -> impl Iterator<Item = &str> {
         let mut all: Vec<&str> =
@@ -227,6 +251,15 @@ impl WorkloadSpec {
         if let Some(shared) = &self.shared {
             check_name("the shared name", &shared.name)?;
             check_keys("a resource name", &shared.requests)?;
+        }
+        if let Some(StandbySpec { holds, reserves }) = &self.standby {
+            limits::at_most(holds.len() + reserves.len(), limits::KEYS, "resources under standby")?;
+            if let Some(both) = holds.iter().find(|it| reserves.contains(it)) {
+                return Err(format!("its standby both holds and reserves {both:?}; keep one"));
+            }
+            if self.follows_nodes() {
+                return Err("a workload that runs on every node has no use for a standby".into());
+            }
         }
         if !self.finished.is_empty() && self.kind != Kind::Batch {
             return Err("only a batch workload has finished replicas".into());

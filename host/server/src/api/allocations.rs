@@ -43,7 +43,12 @@ pub fn list(app: &App, call: Call<Which>) -> Result<Reply<Allocations>, Problem>
     });
     let cursor = cursor.transpose()?;
     let all: Box<dyn Iterator<Item = AllocationSpec>> = match (&node, &workload) {
-        (Some(node), _) => Box::new(state.fleet.allocations_on(node)),
+        (Some(node), _) => {
+            let mut all: Vec<_> =
+                state.fleet.allocations_on(node).chain(state.fleet.standbys_on(node)).collect();
+            all.sort_by(|a, b| (&a.workload, a.replica).cmp(&(&b.workload, b.replica)));
+            Box::new(all.into_iter())
+        }
         (None, Some(workload)) => Box::new(state.fleet.allocations(workload)),
         (None, None) => {
             let from = (

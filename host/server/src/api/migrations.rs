@@ -10,6 +10,7 @@ use super::Changed;
 use crate::app::App;
 use crate::http::{Call, NoQuery, Reply};
 use crate::problem::Problem;
+use crate::rebalancer;
 use crate::writer::Urgency;
 
 #[derive(Serialize, JsonSchema)]
@@ -50,8 +51,11 @@ pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem>
         let (class, placed) =
             (spec.class().to_owned(), txn.state.fleet.allocation(&workload, replica));
         match placed.filter(|it| node.as_ref().is_none_or(|node| *node == it.node)) {
-            Some(migration) if migration.migrating_from.is_some() => {
-                if !success {
+            Some(migration) if migration.is_migrating() => {
+                if !success && migration.moved.as_ref().map(|it| it.at) == migration.changed_at() {
+                    rebalancer::cancel(txn, &format!("the move of {workload}/{replica} failed"))?;
+                }
+                if !success && migration.migrating_from.is_some() {
                     // Or the next try would pick the same node.
                     txn.change(Change::Learn(Run {
                         class,
@@ -60,11 +64,11 @@ pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem>
                         ..Run::default()
                     }))?;
                 }
-                Ok(vec![txn.end_move(
-                    migration,
+                Ok(Vec::from_iter(txn.end_move(
+                    &migration,
                     success,
                     if success { "its move is done" } else { "its move failed" },
-                )?])
+                )?))
             }
             Some(_) if success => Ok(Vec::new()),
             _ => Err(Problem::conflict(format!(

@@ -17,6 +17,7 @@ mod plugins;
 mod policies;
 mod probes;
 mod profiles;
+mod rebalance;
 mod shadows;
 mod sources;
 mod telemetry;
@@ -80,6 +81,11 @@ pub fn routes() -> Routes {
     api.add("POST /v1/links", Admin, Lane::Write, "Add or change round-trip times", links::merge).takes::<links::Links>();
     api.add("PUT /v1/links", Admin, Lane::Write, "Replace all round-trip times", links::replace).takes::<links::Links>();
 
+    api.add("GET /v1/status", Read, Lane::Read, "Read utilisation and the balance score", rebalance::status);
+    api.add("POST /v1/rebalance", Admin, Lane::Admin, "Plan moves; makes them only with apply", rebalance::plan)
+        .takes::<rebalance::Request>();
+    api.add("GET /v1/rebalance", Read, Lane::Read, "Read the moves that wait their turn", rebalance::queued);
+    api.add("DELETE /v1/rebalance", Admin, Lane::Rescue, "Drop those moves", rebalance::cancel);
     api.add("GET /v1/migrations", Read, Lane::Read, "List the replicas that are moving", migrations::list);
     api.add("POST /v1/migrations", Report, Lane::Write, "Report a move as done or failed", migrations::report)
         .takes::<migrations::Report>();

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use billet_engine::spec::{NodeSpec, SampledAt, Status};
+use billet_engine::answer::Removal;
+use billet_engine::spec::{AllocationSpec, NodeSpec, SampledAt, Status};
 use billet_engine::wording::counted;
 use billet_engine::{Change, Quantity};
 use billet_formats::Document;
@@ -18,7 +19,8 @@ use crate::problem::Problem;
 use crate::state::{Event, State};
 use crate::writer::{Txn, Urgency};
 
-const READ_ONLY: &[&str] = &["revision", "used", "free", "replicas", "warnings"];
+const READ_ONLY: &[&str] =
+    &["revision", "used", "free", "replicas", "standbys", "silent", "warnings"];
 
 const MOST_WARNINGS: usize = 100;
 
@@ -32,6 +34,10 @@ pub struct Node {
     used: BTreeMap<String, Quantity>,
     free: BTreeMap<String, Quantity>,
     replicas: usize,
+    /// Replicas that it stands by for.
+    standbys: usize,
+    /// It is down for missing its heartbeats, and comes back with the next.
+    silent: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(default)]
     warnings: Vec<String>,
@@ -83,6 +89,8 @@ fn view(state: &State, name: &str) -> Option<Node> {
         used: amounts(|it| it.used),
         free: amounts(|it| it.capacity.saturating_sub(it.used)),
         replicas: state.fleet.allocations_on(name).count(),
+        standbys: state.fleet.standbys_on(name).count(),
+        silent: state.silenced.contains_key(name),
         warnings: state.fleet.overbooking([name]).into_iter().collect(),
     })
 }
@@ -116,7 +124,9 @@ pub(super) fn declare(
 ) -> Result<bool, Problem> {
     let about = |problem: Problem| problem.about("node", &spec.name);
     spec.check().map_err(|cause| about(Problem::bad_request(cause)))?;
-    if spec.status == Some(Status::Down) && txn.state.silenced.contains_key(spec.name.as_str()) {
+    // With its time, the status is one that was read and is only being put back.
+    let is_confirmed = spec.status == Some(Status::Down) && spec.status_since.is_none();
+    if is_confirmed && txn.state.silenced.contains_key(spec.name.as_str()) {
         txn.emit(Event::SetSilent { node: spec.name.clone(), was: None })?;
     }
     let old = txn.state.fleet.node_spec(&spec.name);
@@ -265,22 +275,46 @@ pub fn delete(app: &App, call: Call<Removing>) -> Result<Reply<Changed>, Problem
         let declared =
             txn.state.nodes.get(name.as_str()).ok_or_else(|| Problem::no_such("node", &name))?;
         if_match.check(Some(*declared))?;
-        let held: Vec<_> = txn.state.fleet.allocations_on(&name).collect();
-        if !held.is_empty() && !force {
+        let held = involving(txn, &name).len();
+        if held > 0 && !force {
             return Err(Problem::conflict(format!(
                 "node {name:?} holds {}; with force, they are placed elsewhere or wait",
-                counted(held.len(), "replica")
+                counted(held, "replica")
             )));
         }
-        let (moving, held): (Vec<_>, Vec<_>) =
-            held.into_iter().partition(|it| it.migrating_from.is_some());
-        let mut removed = txn.release(held, "its node was removed")?;
-        for migration in moving {
-            let arrives = migration.node != name;
-            removed.push(txn.end_move(migration, arrives, "its node was removed")?);
-        }
+        let removed = vacate(txn, &name)?;
         txn.change(Change::RemoveNode(name.clone()))?;
         Ok(removed)
     })?;
     Reply::json(&Changed { revision, removed })
+}
+
+fn involving(txn: &Txn, node: &str) -> Vec<AllocationSpec> {
+    txn.state.fleet.allocations_on(node).chain(txn.state.fleet.standbys_on(node)).collect()
+}
+
+/// Moves end on whichever side lacks the node, and standbys take over.
+fn vacate(txn: &mut Txn, node: &str) -> Result<Vec<Removal>, Problem> {
+    const REASON: &str = "its node was removed";
+    let mut removed = Vec::new();
+    for it in involving(txn, node).into_iter().filter(AllocationSpec::is_migrating) {
+        let arrives =
+            it.node != node && (it.standby.as_deref() != Some(node) || it.migrating_from.is_some());
+        removed.extend(txn.end_move(&it, arrives, REASON)?);
+    }
+    for it in involving(txn, node) {
+        let heir = it
+            .standby
+            .clone()
+            .filter(|standby| txn.state.fleet.node_status(standby) != Some(Status::Down));
+        if it.node != node {
+            txn.change(Change::SetStandby(it.standby_change(None, "its standby was removed")))?;
+        } else if heir.is_some() {
+            txn.change(Change::FailOver(it.standby_change(heir, REASON)))?;
+            removed.push(it.removal(REASON));
+        } else {
+            removed.extend(txn.release(vec![it], REASON)?);
+        }
+    }
+    Ok(removed)
 }

@@ -89,7 +89,7 @@ pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Recorded>, Problem
 
 impl Outcome {
     fn record(&self, txn: &mut Txn, reply: &mut Recorded) -> Result<(), Problem> {
-        let (fleet, name) = (txn.state.fleet.clone(), self.workload.as_str());
+        let (fleet, name) = (&txn.state.fleet, self.workload.as_str());
         let spec = fleet.workload_spec(name);
         if fleet.is_finished(name)
             || self.replica.is_some_and(|replica| fleet.has_finished(name, replica))
@@ -107,17 +107,28 @@ impl Outcome {
             Some(replica) => fleet.allocation(name, replica).into_iter().collect(),
             None => fleet.allocations(name).collect(),
         };
-        meant.retain(|it| self.node.as_ref().is_none_or(|node| *node == it.node));
+        meant.retain(|it| {
+            self.node
+                .as_ref()
+                .is_none_or(|node| *node == it.node || Some(node) == it.migrating_from.as_ref())
+        });
         let leaves = finishes || (self.retry && is_own);
+        let is_sole = spec.and_then(|it| it.count()) == Some(1);
         let node = match (meant.as_slice(), &self.node) {
-            ([only], _) => only.node.clone(),
+            // Or a repeat of it would take the next replica too.
+            _ if leaves && self.replica.is_none() && !is_sole => {
+                return Err(Problem::bad_request(
+                    "several replicas could be meant; give the replica",
+                ));
+            }
+            ([only], node) => node.as_ref().unwrap_or(&only.node).clone(),
             ([], None) if spec.is_none() => return Err(Problem::no_such("workload", name)),
             ([], None) => {
                 return Err(Problem::conflict(
                     "no such replica is placed; give the node that it ran on",
                 ));
             }
-            (several, Some(node)) if several.is_empty() || !leaves => node.clone(),
+            (_, Some(node)) => node.clone(),
             _ => {
                 return Err(Problem::bad_request(
                     "several replicas could be meant; give the replica",

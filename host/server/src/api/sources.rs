@@ -157,6 +157,7 @@ impl Mirror {
             count: None,
             ttl: None,
             policy: None,
+            standby: None,
             ..it.without_history()
         };
         let workloads =

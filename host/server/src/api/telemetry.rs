@@ -1,5 +1,6 @@
 //! Metrics and heartbeats, which make no revision.
 
+use billet_engine::spec::Status;
 use billet_engine::wording::some_of;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -61,9 +62,21 @@ fn hear(app: &App, nodes: Vec<String>) -> Result<Reply<Accepted>, Problem> {
     let (state, sent) = (app.published.current(), nodes.len());
     let (known, unknown): (Vec<_>, Vec<_>) =
         nodes.into_iter().partition(|it| state.nodes.contains_key(it.as_str()));
+    let is_kept_down = |node: &&String| {
+        state.fleet.node_status(node) == Some(Status::Down)
+            && !state.silenced.contains_key(node.as_str())
+    };
+    let kept_down = known
+        .iter()
+        .find(is_kept_down)
+        .map(|node| format!("{node:?} was declared down, and stays so until it is declared ready"));
     app.heartbeats.heard(known.into_iter());
     let unwatched = "the server has no --heartbeat-timeout, so it marks no node down";
-    accept(sent, &unknown, app.heartbeats.timeout.is_none().then(|| unwatched.to_owned()))
+    accept(
+        sent,
+        &unknown,
+        app.heartbeats.timeout.is_none().then(|| unwatched.to_owned()).or(kept_down),
+    )
 }
 
 fn accept(

@@ -180,8 +180,8 @@ impl App {
                 serving.named.insert(name.clone(), self.running(state, Some(name))?);
             }
         }
-        // The rest of a gang is placed along with it, by policies of its own.
-        if has_gang {
+        // The rest of a gang, and waiters that are owed freed room, go by policies of their own.
+        if has_gang || state.fleet.has_waiters() {
             self.add_named(state, &mut serving);
         }
         Ok(serving)

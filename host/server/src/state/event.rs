@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use billet_engine::plan::{Objective, PlannedMove};
 use billet_engine::policy::PolicySpec;
 use billet_engine::spec::Status;
 use billet_engine::{Change, Timestamp};
@@ -33,6 +34,17 @@ pub enum Event {
     SetSilent {
         node: String,
         was: Option<Status>,
+    },
+    /// A plan is applied. Its moves wait their turn.
+    QueueMoves {
+        objective: Objective,
+        moves: Vec<PlannedMove>,
+    },
+    /// So many of them have become migrations.
+    StartedMoves(usize),
+    /// The rest will not.
+    DropMoves {
+        reason: String,
     },
     PutPlugin(Upload),
     RemovePlugin(String),

@@ -8,7 +8,7 @@ use billet_engine::spec::{FleetSpec, Status};
 use billet_store::{Entry, Error, Revision, Store};
 use serde::{Deserialize, Serialize};
 
-use super::{Commit, Declared, History, State, Upload};
+use super::{Commit, Declared, History, Queue, State, Upload};
 
 /// The format of snapshots and backups.
 #[derive(Serialize, Deserialize)]
@@ -19,6 +19,8 @@ pub struct Image {
     paused: bool,
     #[serde(default)]
     silenced: BTreeMap<Arc<str>, Status>,
+    #[serde(default)]
+    queue: Arc<Queue>,
     fleet: FleetSpec,
     nodes: BTreeMap<Arc<str>, Revision>,
     workloads: BTreeMap<Arc<str>, Declared>,
@@ -32,6 +34,7 @@ impl State {
             revision: self.revision,
             has_had_a_fleet: self.has_had_a_fleet,
             paused: self.paused,
+            queue: self.queue.clone(),
             silenced: self.silenced.clone().into_iter().collect(),
             fleet: self.fleet.to_spec(),
             nodes: self.nodes.clone().into_iter().collect(),
@@ -55,6 +58,7 @@ impl State {
             revision: image.revision,
             has_had_a_fleet: image.has_had_a_fleet,
             paused: image.paused,
+            queue: image.queue,
             silenced: image.silenced.into_iter().collect(),
             nodes: fleet.node_names().map(node).collect(),
             plugins: image.plugins.into_iter().map(|it| (it.1.name.clone(), it)).collect(),

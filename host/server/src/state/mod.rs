@@ -6,10 +6,12 @@ mod image;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use billet_engine::plan::{Objective, PlannedMove};
 use billet_engine::spec::Status;
 use billet_engine::{Change, ChangeError, Fleet, Timestamp};
 use billet_store::Revision;
 use imbl::{OrdMap, OrdSet};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use event::{Commit, Event, How, Pinned, Upload, Version};
@@ -30,6 +32,7 @@ pub struct State {
     /// Stays true when the last node and workload are deleted.
     pub has_had_a_fleet: bool,
     pub paused: bool,
+    pub queue: Arc<Queue>,
     /// The nodes that are down for missing heartbeats, and the status that each had.
     pub silenced: OrdMap<Arc<str>, Status>,
 
@@ -45,6 +48,16 @@ pub struct Declared {
     pub revision: Revision,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<Timestamp>,
+}
+
+/// What is left of the last plan that was applied.
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Queue {
+    pub objective: Objective,
+    /// Those that have not started.
+    pub moves: Vec<PlannedMove>,
+    /// Why the rest were dropped, if they were.
+    pub dropped: Option<String>,
 }
 
 /// A named policy.
@@ -87,6 +100,21 @@ impl State {
                 _ = self.silenced.insert(node.as_str().into(), *was)
             }
             Event::SetSilent { node, was: None } => _ = self.silenced.remove(node.as_str()),
+            Event::QueueMoves { objective, moves } => {
+                self.queue =
+                    Arc::new(Queue { objective: *objective, moves: moves.clone(), dropped: None })
+            }
+            Event::StartedMoves(count) => {
+                let moves = &mut Arc::make_mut(&mut self.queue).moves;
+                moves.drain(..moves.len().min(*count));
+            }
+            Event::DropMoves { reason } => {
+                self.queue = Arc::new(Queue {
+                    objective: self.queue.objective,
+                    moves: Vec::new(),
+                    dropped: Some(reason.clone()),
+                })
+            }
             Event::PutPlugin(upload) => {
                 _ = self.plugins.insert(upload.name.clone(), (revision, Arc::new(upload.clone())))
             }

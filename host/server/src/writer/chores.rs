@@ -1,19 +1,29 @@
 //! The changes that nobody asks for.
 
 use billet_engine::spec::{NodeSpec, Status};
-use billet_engine::{Change, Explain, HeatWatch};
+use billet_engine::{Change, Explain, HeatWatch, Span};
 
 use super::Txn;
 use crate::problem::Problem;
+use crate::rebalancer;
 use crate::state::Event;
 
 const EXPIRIES_PER_COMMIT: usize = 1000;
+/// An anchor outlives its ttl for as long as something is colocated with it.
+const ANCHOR_REPRIEVE: Span = Span::from_seconds(300);
 
 pub fn expire(txn: &mut Txn) -> Result<(), Problem> {
     let (expiries, now) = (txn.state.expiries.clone(), txn.now);
     for (_, workload) in expiries.iter().take_while(|(at, _)| *at <= now).take(EXPIRIES_PER_COMMIT)
     {
-        txn.remove_workload(workload, "its ttl ran out")?;
+        if txn.state.fleet.dependants(workload).next().is_some() {
+            txn.emit(Event::SetExpiry {
+                workload: workload.to_string(),
+                at: Some(now + ANCHOR_REPRIEVE),
+            })?;
+        } else {
+            txn.remove_workload(workload, "its ttl ran out")?;
+        }
     }
     Ok(())
 }
@@ -43,14 +53,17 @@ pub fn end_overdue_migrations(txn: &mut Txn) -> Result<(), Problem> {
     let (fleet, timeout, now) = (txn.state.fleet.clone(), txn.app.timers.migration, txn.now);
     let overdue = fleet
         .migrations()
-        .filter(|it| it.placed_at.and_then(|at| timeout.ends(at)).is_some_and(|at| at <= now));
+        .filter(|it| it.changed_at().and_then(|at| timeout.ends(at)).is_some_and(|at| at <= now));
     for migration in overdue.filter(|_| !txn.state.paused).collect::<Vec<_>>() {
-        match fleet.node_status(&migration.node) {
-            Some(Status::Down) => txn.end_move(migration, false, "its new node is down"),
-            _ => {
-                txn.end_move(migration, true, &format!("its move is taken as done after {timeout}"))
-            }
-        }?;
+        let mut new = [&migration.node]
+            .into_iter()
+            .chain(migration.standby.iter().filter(|_| migration.migrating_from_standby.is_some()));
+        if new.any(|node| fleet.node_status(node) == Some(Status::Down)) {
+            txn.end_move(&migration, false, "its new node is down")?;
+            rebalancer::cancel(txn, "a move failed")?;
+        } else {
+            txn.end_move(&migration, true, &format!("its move is taken as done after {timeout}"))?;
+        }
     }
     Ok(())
 }
@@ -62,5 +75,6 @@ pub fn learn_heat(txn: &mut Txn, watch: &mut HeatWatch) -> Result<(), Problem> {
 
 pub fn tend(txn: &mut Txn, timers: bool) -> Result<(), Problem> {
     let serving = txn.app.serving_all(&txn.state)?;
-    txn.pass(&serving, Explain::default(), true, |placer| Ok(placer.tend(timers))).map(drop)
+    txn.pass(&serving, Explain::default(), true, |placer| Ok(placer.tend(timers)))?;
+    rebalancer::advance(txn).map(drop)
 }

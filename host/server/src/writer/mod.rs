@@ -145,6 +145,10 @@ pub fn run(app: &App) {
             let Some(mut job) = app.writer.take(answers.is_empty()) else { break };
             // Whatever is urgent is committed at once, since the next job may be a long one.
             urgent = job.urgency != Urgency::InTurn;
+            // Those that wait have first call on the room that an earlier job made.
+            if !urgent && round.made_room && round.state.fleet.has_waiters() {
+                upkeep.run(app, &mut round);
+            }
             match round.attempt(app, &job.by, &mut job.work) {
                 Some(result) => answers.push((job.done, result)),
                 None => app.writer.enqueue(job, true),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::answer::{Answer, Removal};
 use billet_engine::spec::AllocationSpec;
-use billet_engine::{Change, ChangeError, Explain, MoveEnd, Placer, Timestamp};
+use billet_engine::{Change, ChangeError, Explain, Placer, Timestamp};
 use billet_store::{Decision, DecisionId, Entry, Revision};
 
 use super::Round;
@@ -85,25 +85,29 @@ impl<'a> Txn<'a> {
         allocations: Vec<AllocationSpec>,
         reason: &str,
     ) -> Result<Vec<Removal>, ChangeError> {
-        let removals = allocations.into_iter().rev().map(|it| it.removal(reason));
-        removals
-            .map(|removal| self.change(Change::Release(removal.clone())).map(|()| removal))
-            .collect()
+        let mut removed = Vec::new();
+        for mut allocation in allocations.into_iter().rev() {
+            // Called back first, so that an agent is told of each node.
+            if allocation.is_migrating() {
+                removed.extend(self.end_move(&allocation, false, reason)?);
+                allocation.node = allocation.migrating_from.take().unwrap_or(allocation.node);
+            }
+            self.change(Change::Release(removed.push_mut(allocation.removal(reason)).clone()))?;
+        }
+        Ok(removed)
     }
 
     /// A migration that succeeds leaves its old node, and one that fails its new one.
     pub fn end_move(
         &mut self,
-        migration: AllocationSpec,
+        migration: &AllocationSpec,
         success: bool,
         reason: &str,
-    ) -> Result<Removal, ChangeError> {
-        let node =
-            migration.migrating_from.clone().filter(|_| success).unwrap_or(migration.node.clone());
-        let removal = Removal { node, ..migration.removal(reason) };
-        let Removal { workload, replica, node: leaves, reason } = removal.clone();
-        self.change(Change::EndMove(MoveEnd { workload, replica, leaves, reason }))
-            .map(|()| removal)
+    ) -> Result<Option<Removal>, ChangeError> {
+        let end = migration.move_end(success, reason);
+        let removal =
+            end.leaves.clone().map(|node| Removal { node, ..migration.clone().removal(reason) });
+        self.change(Change::EndMove(end)).map(|()| removal)
     }
 
     /// Removes a workload, with an event for each replica so that agents see where it ran.
@@ -188,7 +192,7 @@ impl<'a> Txn<'a> {
             Event::Fleet(Change::Allocate(it)) if it.placed_at == Some(self.now) => {
                 Some((it.node.clone(), self.now))
             }
-            Event::Fleet(Change::Move(it)) => Some((it.to.clone(), self.now)),
+            Event::Fleet(Change::Move(it)) if it.to != it.from => Some((it.to.clone(), self.now)),
             _ => None,
         }));
         if !self.events.is_empty() {

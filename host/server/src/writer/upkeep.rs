@@ -14,7 +14,7 @@ const ACTOR: &str = "billet";
 /// How often timers are looked at, and refusals that telemetry may have lifted are tried again.
 const TICK: Duration = Duration::from_secs(1);
 /// A pass that is quicker than this may follow the last at once.
-const CHEAP: Duration = Duration::from_millis(2);
+const CHEAP: Duration = Duration::from_millis(50);
 
 pub(super) struct Upkeep {
     heat: HeatWatch,

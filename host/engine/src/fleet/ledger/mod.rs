@@ -1,5 +1,9 @@
 //! One node's exact books: what it has of each resource, and what is taken.
 
+mod standby;
+
+use std::sync::Arc;
+
 use crate::Quantity;
 use crate::quantity::MILLI;
 use crate::spec::{Devices, NodeSpec, WorkloadSpec};
@@ -9,7 +13,7 @@ pub(crate) struct Ledger(Vec<Account>);
 
 #[derive(Clone, Default)]
 pub(crate) struct Account {
-    pub resource: std::sync::Arc<str>,
+    pub resource: Arc<str>,
     pub physical: Quantity,
     pub capacity: Quantity,
     /// Thousandths. Existing allocations count even past capacity, and no number of them wraps this.
@@ -18,6 +22,8 @@ pub(crate) struct Account {
     pub devices: Vec<u64>,
     /// Each replica's shared request, by name and then amount. Only the largest of a name is in `used`.
     shared: Vec<(String, u64)>,
+    /// What a failover from each other node would take, in order of name.
+    reserves: Vec<(Arc<str>, u128)>,
 }
 
 /// The thousandths that a request takes: on devices, 1 or more is rounded up to whole ones.
@@ -198,6 +204,7 @@ impl Ledger {
             && workload.shared_demands().all(|(_, resource, _)| {
                 pooled(resource) && self.need(workload, resource) <= room(resource)
             })
+            && self.encroachment(workload).is_none()
     }
 
     /// A resource that a replica here takes a part of, and that there is too little of.
@@ -227,7 +234,11 @@ impl Ledger {
         for (name, resource, amount) in workload.shared_demands() {
             self.open(resource).share(name, amount.milli(), false);
         }
-        self.0.retain(|account| account.used > 0 || !account.physical.is_zero());
+        self.close_empty();
+    }
+
+    fn close_empty(&mut self) {
+        self.0.retain(|it| it.used > 0 || !it.physical.is_zero() || !it.reserves.is_empty());
     }
 
     /// A resource that the node lacks gets an account for as long as something is charged to it.

@@ -1,0 +1,3 @@
+# The node that leaves the fleet most evenly loaded.
+scorers:
+  - {plugin: balance}

@@ -1,0 +1,148 @@
+//! `billet rebalance`.
+
+use std::path::PathBuf;
+
+use billet_engine::Span;
+use billet_engine::plan::{Goal, Objective, Plan};
+use serde_json::{Value, json};
+use ureq::http::Method;
+
+use crate::exit::{Status, bad_input};
+use crate::out::Out;
+use crate::remote::Shared;
+use crate::status::WeightsArg;
+use crate::{inputs, output, render};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    inputs: inputs::Args,
+    /// What to move replicas for: a lower balance score, or the nodes that the policy now prefers
+    #[arg(long, default_value = "balance")]
+    objective: ObjectiveArg,
+    #[command(flatten)]
+    weights: WeightsArg,
+    /// The most replicas to move [default: until no move is worthwhile]
+    #[arg(long, value_name = "N")]
+    max_moves: Option<usize>,
+    /// The least that a step must gain [default: 0.1% of the balance score ÷ nodes; or 10 points]
+    #[arg(long, value_name = "GAIN")]
+    min_gain: Option<f64>,
+    /// The most replicas of one workload to move, unless it has a disruption_limit of its own
+    #[arg(long, value_name = "N")]
+    disruption_limit: Option<u32>,
+    /// Leave alone a replica that was moved this recently [default: 10m]
+    #[arg(long, value_name = "DURATION")]
+    cooldown: Option<Span>,
+    /// Move only what one version of a policy placed, such as default@3
+    #[arg(long, value_name = "POLICY@N")]
+    placed_by: Option<String>,
+    /// Write the fleet as it would be after the moves: .json, Ganeti's .data, else YAML
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Have a server make the moves
+    #[arg(long)]
+    apply: bool,
+    /// Have a server make the moves of a plan that --json printed earlier
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["apply", "objective", "max_moves", "min_gain", "placed_by"])]
+    apply_plan: Option<PathBuf>,
+    /// Drop the moves that a server has not started yet
+    #[arg(long, conflicts_with_all = ["apply", "apply_plan"])]
+    cancel: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum ObjectiveArg {
+    Balance,
+    Policy,
+}
+
+impl From<ObjectiveArg> for Objective {
+    fn from(objective: ObjectiveArg) -> Self {
+        match objective {
+            ObjectiveArg::Balance => Self::Balance,
+            ObjectiveArg::Policy => Self::Policy,
+        }
+    }
+}
+
+pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
+    let Args { min_gain, max_moves, disruption_limit, cooldown, .. } = args;
+    let (objective, weights, placed_by) =
+        (args.objective.into(), args.weights.parse()?, args.placed_by.clone());
+    let goal =
+        Goal { objective, weights, min_gain, max_moves, disruption_limit, cooldown, placed_by };
+    goal.check().map_err(bad_input)?;
+    if shared.has_server() || !args.inputs.has_files() {
+        return ask_server(&args, &goal, shared);
+    }
+    if args.apply || args.apply_plan.is_some() || args.cancel {
+        return Err(bad_input(
+            "only a server applies a plan; with files, save the result with --out",
+        ));
+    }
+    let out = args.out.as_deref().map(Out::new).transpose()?;
+    // No preset vetoes, so the balance objective needs none compiled.
+    let mut inputs = match (objective, &args.inputs.policy) {
+        (Objective::Balance, None) => args.inputs.load_without_policy()?,
+        _ => args.inputs.load()?,
+    };
+    let spinner = output::spinner("planning")?;
+    let mut plan = inputs.placer().rebalance(&goal);
+    spinner.finish_and_clear();
+    plan.warnings.splice(..0, std::mem::take(&mut inputs.warnings));
+    out.iter().try_for_each(|out| out.save(&inputs.fleet.to_spec(), &inputs.ganeti))?;
+    show(&json!(plan), &plan, shared)
+}
+
+fn show(reply: &Value, plan: &Plan, shared: &Shared) -> anyhow::Result<Status> {
+    shared.show(reply, |out| render::plan(out, plan))?;
+    plan.faults
+        .iter()
+        .filter(|_| !shared.json)
+        .for_each(|fault| output::warning(&render::fault(fault)));
+    Ok(Status::Done)
+}
+
+fn ask_server(args: &Args, goal: &Goal, shared: &Shared) -> anyhow::Result<Status> {
+    if args.inputs.has_files()
+        || args.inputs.policy.is_some()
+        || args.out.is_some()
+        || !args.inputs.for_server()?.is_empty()
+    {
+        return Err(bad_input(format!("{}, --policy or --out", inputs::SERVER_OR_FILES)));
+    }
+    let client = shared.client()?;
+    if args.cancel {
+        return shared.say(
+            &client.call(Method::DELETE, "/v1/rebalance").send()?,
+            "No more of its moves will start.",
+        );
+    }
+    let body = match &args.apply_plan {
+        Some(path) => {
+            let source = billet_formats::Source::open(path)?;
+            let plan: Plan = serde_json::from_str(&source.text).map_err(|error| {
+                bad_input(format!("{}: this is not a plan: {error}", source.name))
+            })?;
+            json!({"objective": plan.objective, "weights": args.weights.text, "moves": plan.moves, "apply": true})
+        }
+        None => json!({
+            "objective": goal.objective, "weights": args.weights.text, "min_gain": goal.min_gain, "max_moves": goal.max_moves,
+            "disruption_limit": goal.disruption_limit, "cooldown": goal.cooldown, "placed_by": goal.placed_by, "apply": args.apply,
+        }),
+    };
+    let reply: Value = client.post("/v1/rebalance").json(&body)?;
+    let plan: Plan = serde_json::from_value(reply.clone())?;
+    show(&reply, &plan, shared)?;
+    if !shared.json && !plan.moves.is_empty() {
+        output::line(&match reply["applied"].as_bool() {
+            Some(true) => format!(
+                "Started {}; {} wait for those to end. See billet migration list.",
+                reply["started"], reply["queued"]
+            ),
+            _ => "Nothing was moved; add --apply.".to_owned(),
+        })?;
+    }
+    Ok(Status::Done)
+}

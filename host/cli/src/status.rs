@@ -1,0 +1,60 @@
+//! `billet status`.
+
+use std::path::PathBuf;
+
+use billet_engine::balance::{Overview, Weights};
+use serde_json::{Value, json};
+
+use crate::exit::{Status, bad_input};
+use crate::remote::Shared;
+use crate::{inputs, output, render};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Fleet files, merged in any order; - is standard input. With none, a server is asked
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    weights: WeightsArg,
+}
+
+#[derive(clap::Args)]
+pub struct WeightsArg {
+    /// Of the balance score's parts: default, hbal, or changes such as n1_score=4,free_disk_cv=0
+    #[arg(long = "weights", value_name = "WEIGHTS", default_value = "default")]
+    pub text: String,
+}
+
+impl WeightsArg {
+    pub fn parse(&self) -> anyhow::Result<Weights> {
+        self.text.parse().map_err(|cause| bad_input(format!("--weights: {cause}")))
+    }
+}
+
+pub fn run(Args { files, weights: asked }: Args, shared: &Shared) -> anyhow::Result<Status> {
+    let weights = asked.parse()?;
+    let reply: Value = match (files.is_empty(), shared.has_server()) {
+        (true, _) => {
+            shared.client()?.get("/v1/status").query("weights", Some(&asked.text)).send()?
+        }
+        (false, true) => return Err(bad_input(inputs::SERVER_OR_FILES)),
+        (false, false) => {
+            let (fleet, warnings) = inputs::read(&files)?.finish(billet_server::now())?;
+            let mut reply = json!(fleet.overview(&weights));
+            reply["warnings"] =
+                warnings.into_iter().chain(fleet.overbooking(fleet.node_names())).collect();
+            reply
+        }
+    };
+    let overview: Overview = serde_json::from_value(reply.clone())?;
+    shared.show(&reply, |out| render::overview(out, &overview, &weights))?;
+    for (field, note) in [
+        ("paused", "automatic moves and evictions are paused"),
+        ("holding_off", "replicas on silent nodes are being left where they are"),
+    ] {
+        if reply[field] == true && !shared.json {
+            output::warning(note);
+        }
+    }
+    Ok(Status::Done)
+}

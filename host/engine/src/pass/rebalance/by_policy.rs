@@ -1,0 +1,158 @@
+//! Moves the replicas whose scorers would now put them elsewhere, by a margin.
+
+use super::Planning;
+use super::movers::{Lead, Parcel};
+use crate::answer::Code;
+use crate::fleet::{NodeId, NodeSet};
+use crate::pass::Placer;
+use crate::plan::{Objective, PlannedMove};
+use crate::spec::Status;
+
+/// In points, for each replica.
+const MARGIN: f64 = 10.0;
+/// The best nodes that are tried, since a dependant or a standby may rule out the first.
+const CHOICES: usize = 5;
+/// By convention, the percentage of a node's CPU that is busy.
+const LOAD: &str = "cpu_load";
+
+struct Proposal {
+    step: Vec<PlannedMove>,
+    /// Summed over the leads. None if one is on a node that is vetoed.
+    before: Option<f64>,
+    after: f64,
+    leads: usize,
+}
+
+impl Proposal {
+    fn gain(&self) -> f64 {
+        self.before.map_or(f64::INFINITY, |before| (self.after - before) / self.leads as f64)
+    }
+}
+
+impl Placer<'_> {
+    pub(super) fn follow_policy(&mut self, planning: &mut Planning) {
+        let (leads, measured) = (self.leads(), self.fleet.clone());
+        let margin = planning.goal.min_gain.unwrap_or(MARGIN).max(1e-9);
+        loop {
+            // The largest gains go first, so that a small budget is spent on them.
+            let mut hopefuls = Vec::new();
+            for lead in &leads {
+                if planning.moves_left() == 0 || !self.tick() {
+                    break;
+                }
+                let start = self.checkpoint();
+                hopefuls.extend(
+                    self.propose(lead, planning)
+                        .filter(|it| it.gain() >= margin)
+                        .map(|it| (it.gain(), lead)),
+                );
+                self.roll_back(&start);
+            }
+            hopefuls.sort_by(|a, b| b.0.total_cmp(&a.0));
+            // Out of time, it still makes something of what it has found.
+            hopefuls.truncate(if self.stopped { 100 } else { usize::MAX });
+
+            let planned = planning.moves.len();
+            for (_, lead) in hopefuls {
+                if planning.moves_left() == 0 || (!self.stopped && !self.tick()) {
+                    break;
+                }
+                let start = self.checkpoint();
+                match self.propose(lead, planning).filter(|it| it.gain() >= margin) {
+                    Some(it) if it.step.len() <= planning.moves_left() => {
+                        planning.add(it.step, it.before, it.after)
+                    }
+                    other => {
+                        planning.is_cramped |= other.is_some();
+                        self.roll_back(&start);
+                    }
+                }
+            }
+            if planning.moves.len() == planned || self.stopped {
+                break;
+            }
+        }
+        self.fleet.restore_readings(&measured, LOAD);
+    }
+
+    /// Makes the moves that it proposes. With none, it may have made some of them.
+    fn propose(&mut self, lead: &Lead, planning: &Planning) -> Option<Proposal> {
+        let parcels = self.parcels(lead, planning)?;
+        let mut proposal =
+            Proposal { step: Vec::new(), before: Some(0.0), after: 0.0, leads: parcels.len() };
+        for parcel in &parcels {
+            // A node that is leaving the fleet is the placement pass's business.
+            (self.fleet.node(parcel.node).spec.status() == Status::Ready).then_some(())?;
+            // Its own load goes where it goes, and is no reason to leave.
+            parcel.replicas.iter().for_each(|(_, it)| self.fleet.discount(it, LOAD));
+            let (here, choices) = self.weigh(parcel, planning)?;
+            let is_worthwhile =
+                |total: f64| parcels.len() > 1 || here.is_none_or(|here| total > here);
+            let (step, total) = choices.into_iter().take_while(|it| is_worthwhile(it.1)).find_map(
+                |(node, total, reason)| {
+                    let step: Vec<_> = parcel.moves(self.fleet.name(node), None, &reason).collect();
+                    self.take_step(Objective::Policy, &step).ok().map(|()| (step, total))
+                },
+            )?;
+            proposal.step.extend(step);
+            (proposal.before, proposal.after) =
+                (proposal.before.zip(here).map(|(sum, here)| sum + here), proposal.after + total);
+        }
+        Some(proposal)
+    }
+
+    /// The lead's total where it is, and the best other nodes, each with its total and what favours it.
+    /// None if a scorer faulted: nothing is moved on half a judgement.
+    #[expect(clippy::type_complexity, reason = "it has one caller")]
+    fn weigh(
+        &mut self,
+        parcel: &Parcel,
+        planning: &Planning,
+    ) -> Option<(Option<f64>, Vec<(NodeId, f64, String)>)> {
+        let (spec, shunned) = (&parcel.lead().0, self.shunned(parcel, planning));
+        self.turn_to(spec);
+        self.without(parcel.replicas.iter().map(|(_, it)| it.clone().removal("")), |placer| {
+            let mut request = placer.request(spec);
+            // Its node need only be one that it may stay on.
+            request.filters.exempt(NodeSet::of(placer.fleet.node_count(), [parcel.node]));
+            placer.decide(&request, |decision, _| {
+                (decision.failure.is_none() && decision.skipped.is_empty()).then_some(())?;
+                let own = decision.candidates.binary_search(&parcel.node).ok()?;
+                let here = Some(decision.totals[own]).filter(|it| it.is_finite());
+                // A scorer that cannot tell says nothing against the node.
+                let blind = decision.ballots.iter().any(|it| {
+                    it.scores[own].is_nan() && it.scores.iter().any(|score| !score.is_nan())
+                });
+                let veto = decision.ballots.iter().find(|it| it.bars(own) == Some(Code::Veto));
+                (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
+                let reason = |row: usize| {
+                    let lead = |it: &&crate::decision::Ballot| {
+                        it.scorer.weight
+                            * (it.scorer.counted(it.scores[row])
+                                - it.scorer.counted(it.scores[own]))
+                    };
+                    match (veto, decision.ballots.iter().max_by(|a, b| lead(a).total_cmp(&lead(b))))
+                    {
+                        (Some(veto), _) => {
+                            format!("{} vetoes {}", veto.scorer.name, decision.name(own))
+                        }
+                        (None, Some(most)) => {
+                            format!("{} gives it {:.1} more", most.scorer.name, lead(&most))
+                        }
+                        (None, None) => String::new(),
+                    }
+                };
+                let best = decision
+                    .best(CHOICES + 1 + shunned.len())
+                    .into_iter()
+                    .filter(|&row| row != own && !shunned.contains(&decision.candidates[row]));
+                Some((
+                    here,
+                    best.take(CHOICES)
+                        .map(|row| (decision.candidates[row], decision.totals[row], reason(row)))
+                        .collect(),
+                ))
+            })
+        })
+    }
+}

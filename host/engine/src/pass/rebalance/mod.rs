@@ -1,0 +1,88 @@
+//! Plans moves for a better score. An objective proposes each step, and `step.rs` holds it to the
+//! same filters as any placement.
+
+mod by_balance;
+mod by_policy;
+mod detours;
+mod model;
+mod movers;
+mod step;
+
+use std::collections::{HashMap, HashSet};
+
+use super::Placer;
+use crate::plan::{Goal, Objective, Plan, PlannedMove};
+use crate::{Fleet, limits};
+
+/// A plan under way.
+struct Planning<'g> {
+    goal: &'g Goal,
+    moves: Vec<PlannedMove>,
+    /// The replicas that it has moved, by workload.
+    moved: HashMap<String, HashSet<u32>>,
+    /// Whether a step was passed over for being larger than the budget left.
+    is_cramped: bool,
+    /// If set, replicas may go back to the nodes that they have left since this fleet.
+    forgetting_since: Option<Fleet>,
+}
+
+impl Planning<'_> {
+    fn moves_left(&self) -> usize {
+        self.goal.max_moves.unwrap_or(limits::MOVES_PER_PLAN).saturating_sub(self.moves.len())
+    }
+
+    fn add(&mut self, step: Vec<PlannedMove>, score_before: Option<f64>, score_after: f64) {
+        let number = self.moves.last().map_or(1, |it| it.step + 1);
+        for planned in step {
+            self.moved.entry(planned.workload.clone()).or_default().insert(planned.replica);
+            self.moves.push(PlannedMove { step: number, score_before, score_after, ..planned });
+        }
+    }
+}
+
+impl Placer<'_> {
+    /// Leaves the fleet as it would be with every move done.
+    pub fn rebalance(mut self, goal: &Goal) -> Plan {
+        let before = self.fleet.balance(&goal.weights);
+        let mut planning = Planning {
+            goal,
+            moves: Vec::new(),
+            moved: HashMap::new(),
+            is_cramped: false,
+            forgetting_since: None,
+        };
+        match goal.objective {
+            Objective::Balance => self.lower_balance(&mut planning),
+            Objective::Policy => self.follow_policy(&mut planning),
+        }
+        let (pending, mut warnings) = (self.fleet.pending_replicas(), Vec::new());
+        warnings.extend(
+            self.stopped.then(|| "planning was cut short; the moves so far are valid".to_owned()),
+        );
+        warnings.extend((pending > 0).then(|| {
+            format!(
+                "{} unplaced, and rebalancing places none",
+                crate::wording::counted(pending, "replica")
+            )
+        }));
+        if let Some(version) = &goal.placed_by
+            && planning.moves.is_empty()
+            && !self
+                .fleet
+                .nodes()
+                .flat_map(|it| it.residents())
+                .any(|it| it.placed_by.as_deref() == Some(version))
+        {
+            warnings.push(format!("no replica was placed by {version}"));
+        }
+        Plan {
+            objective: goal.objective,
+            converged: !self.stopped && !planning.is_cramped && planning.moves_left() > 0,
+            moves: planning.moves,
+            before,
+            after: self.fleet.balance(&goal.weights),
+            faults: self.panels.into_iter().flat_map(|panel| panel.faults).collect(),
+            warnings,
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Finds each replica its standby, and lets that take over when the replica's node is lost.
+
+use std::sync::Arc;
+
+use super::Placer;
+use super::outcome::Outcome;
+use crate::answer::{Placement, Removal, Unplaced};
+use crate::decision::Request;
+use crate::fleet::NodeId;
+use crate::spec::{AllocationSpec, Status, WorkloadSpec};
+use crate::{Change, Explain};
+
+/// Nodes that are tried for a replica before it is given up for want of a standby.
+const PRIMARIES: usize = 16;
+
+impl Placer<'_> {
+    /// The same scorers choose it, asked about what a standby holds and reserves.
+    pub(super) fn find_standby(
+        &mut self,
+        spec: &WorkloadSpec,
+        primary: NodeId,
+    ) -> Result<String, Unplaced> {
+        let request = Request::for_standby(self.scene(self.fleet), self.workload(spec), primary);
+        match self
+            .decide(&request, |decision, panel| Outcome::of(decision, panel, Explain::Best(0)))
+        {
+            Outcome::Won(mut winners) => Ok(winners.swap_remove(0).1.node),
+            Outcome::Lost(lost) => Err(Unplaced {
+                reason: format!("no standby for {}; {}", self.fleet.name(primary), lost.reason)
+                    .into(),
+                ..lost
+            }),
+        }
+    }
+
+    /// As [`Placer::choose`], but of the nodes that a standby can be found for.
+    pub(super) fn choose_with_standby(&mut self, request: &mut Request) -> Outcome {
+        let (spec, mut first_loss) = (request.workload.clone(), None);
+        if spec.standby.is_none() {
+            return self.choose(request);
+        }
+        for _ in 0..PRIMARIES {
+            let (node, placement) = match self.choose(request) {
+                Outcome::Won(mut winners) => winners.swap_remove(0),
+                Outcome::Lost(lost) => return Outcome::Lost(first_loss.unwrap_or(lost)),
+            };
+            match self.find_standby(&spec, node) {
+                Ok(standby) => {
+                    return Outcome::Won(vec![(
+                        node,
+                        Placement { standby: Some(standby), ..placement },
+                    )]);
+                }
+                Err(lost) if lost.failed_by.is_some() => return Outcome::Lost(lost),
+                Err(lost) => _ = first_loss.get_or_insert(lost),
+            }
+            request.filters.pass_over(self.fleet.node_count(), node);
+        }
+        Outcome::Lost(first_loss.expect("a node was tried"))
+    }
+
+    /// Finds the standbys that are missing, or on a draining node. Returns the first decision that found none.
+    pub(super) fn mend_standbys(&mut self, spec: &Arc<WorkloadSpec>) -> Option<Unplaced> {
+        let mut first_loss = None;
+        let replicas = if spec.standby.is_some() && spec.source.is_none() {
+            self.workload(spec).replicas.clone()
+        } else {
+            Vec::new()
+        };
+        for (replica, node) in replicas {
+            let Some(allocation) =
+                self.fleet.allocation(&spec.name, replica).filter(|it| !it.is_migrating())
+            else {
+                continue;
+            };
+            let reason = match allocation.standby.as_deref().map(|it| self.fleet.node_status(it)) {
+                None => "it had none",
+                Some(Some(Status::Draining)) if spec.is_movable() && !self.restraint.paused => {
+                    "its standby is draining"
+                }
+                _ => continue,
+            };
+            match self.find_standby(spec, node) {
+                Ok(standby) => self.set_standby(&allocation, Some(standby), reason),
+                Err(lost) => _ = first_loss.get_or_insert(Unplaced { replica, ..lost }),
+            }
+            if !self.tick() {
+                break;
+            }
+        }
+        first_loss
+    }
+
+    pub(super) fn set_standby(
+        &mut self,
+        allocation: &AllocationSpec,
+        standby: Option<String>,
+        reason: &str,
+    ) {
+        let change = allocation.standby_change(standby, reason);
+        self.commit_filtered(Change::SetStandby(change.clone()));
+        self.answer.standbys.push(change);
+    }
+
+    /// Takes a replica off its node. Its standby takes over if it can, even if it is closed to new replicas.
+    pub(super) fn evict(&mut self, removal: Removal) {
+        let allocation = self
+            .fleet
+            .allocation(&removal.workload, removal.replica)
+            .filter(|it| it.standby.is_some());
+        let heir = allocation.as_ref().and_then(|it| self.fleet.node_id(it.standby.as_deref()?));
+        let (Some(allocation), Some(heir), Some(spec)) =
+            (allocation, heir, self.fleet.workload_spec(&removal.workload).cloned())
+        else {
+            return self.remove(removal);
+        };
+        let is_able = self.without([removal.clone()], |placer| {
+            let mut filters = placer.request(&spec).filters;
+            filters.keep_evicting();
+            filters.refusals(placer.scene(placer.fleet), &[heir]).concat().is_empty()
+        });
+        if !is_able {
+            return self.remove(removal);
+        }
+        self.turn_to(&spec);
+        self.commit(Change::FailOver(
+            allocation.standby_change(allocation.standby.clone(), &removal.reason),
+        ))
+        .expect("it has that standby");
+        let AllocationSpec { workload, node, devices, .. } =
+            self.fleet.allocation(&spec.name, removal.replica).expect("it has failed over");
+        let (replica, reason) =
+            (removal.replica, format!("fails over from {}: {}", removal.node, removal.reason));
+        self.report_removal(removal);
+        self.report_placement(Placement {
+            workload,
+            replica,
+            node,
+            devices,
+            reason,
+            feasible: 1,
+            ..Placement::default()
+        });
+    }
+}

@@ -1,0 +1,142 @@
+//! The fleet's balance, and plans to better it.
+
+use billet_engine::Span;
+use billet_engine::balance::{Overview, Weights};
+use billet_engine::plan::{Goal, Objective, Plan, PlannedMove};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::automation::Automation;
+use crate::app::App;
+use crate::http::{Call, NoQuery, Reply};
+use crate::problem::Problem;
+use crate::rebalancer;
+use crate::state::Queue;
+use crate::writer::Urgency;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Weighing {
+    weights: Option<Weights>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct FleetStatus {
+    #[serde(flatten)]
+    automation: Automation,
+    #[serde(flatten)]
+    overview: Overview,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "RebalanceRequest")]
+pub struct Request {
+    objective: Option<Objective>,
+    weights: Option<Weights>,
+    min_gain: Option<f64>,
+    max_moves: Option<usize>,
+    /// For the workloads that have none of their own.
+    disruption_limit: Option<u32>,
+    cooldown: Option<Span>,
+    /// Only what this policy version placed, such as `default@3`.
+    placed_by: Option<String>,
+    /// Those of an earlier plan, to check or to apply in place of a new one.
+    moves: Option<Vec<PlannedMove>>,
+    #[serde(default)]
+    apply: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Planned {
+    revision: Revision,
+    applied: bool,
+    /// Moves that are now migrations, and moves that wait for those to end.
+    started: usize,
+    queued: usize,
+    #[serde(flatten)]
+    plan: Plan,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Queued {
+    revision: Revision,
+    #[serde(flatten)]
+    queue: Queue,
+}
+
+pub fn status(app: &App, call: Call<Weighing>) -> Result<Reply<FleetStatus>, Problem> {
+    let state = app.published.current();
+    let overview = state.fleet.overview(&call.query.weights.unwrap_or_default());
+    Reply::json(&FleetStatus { automation: Automation::of(app, &state), overview })
+}
+
+pub fn plan(app: &App, call: Call<NoQuery>) -> Result<Reply<Planned>, Problem> {
+    let request =
+        if call.bytes().trim_ascii().is_empty() { Request::default() } else { call.body()? };
+    let Request {
+        objective,
+        weights,
+        min_gain,
+        max_moves,
+        disruption_limit,
+        cooldown,
+        placed_by,
+        moves,
+        apply,
+    } = request;
+    let (objective, weights) = (objective.unwrap_or_default(), weights.unwrap_or_default());
+    let goal =
+        Goal { objective, weights, min_gain, max_moves, disruption_limit, cooldown, placed_by };
+    goal.check().map_err(Problem::bad_request)?;
+    let state = app.published.current();
+    let plan = match moves {
+        None => app.plan(&state, &goal)?,
+        Some(moves) => {
+            Problem::at_most(moves.len(), billet_engine::limits::MOVES_PER_PLAN, "moves")?;
+            let after = app.recheck(&state, objective, &moves)?.balance(&goal.weights);
+            Plan {
+                objective,
+                moves,
+                before: state.fleet.balance(&goal.weights),
+                after,
+                converged: false,
+                faults: Vec::new(),
+                warnings: Vec::new(),
+            }
+        }
+    };
+    if !apply {
+        return Reply::json(&Planned {
+            revision: state.revision,
+            applied: false,
+            started: 0,
+            queued: 0,
+            plan,
+        });
+    }
+    let (started, revision) =
+        app.apply_plan(&call.by, call.if_match(), objective, plan.moves.clone())?;
+    Reply::json(&Planned {
+        revision,
+        applied: true,
+        started,
+        queued: plan.moves.len() - started,
+        plan,
+    })
+}
+
+pub fn queued(app: &App, _: Call<NoQuery>) -> Result<Reply<Queued>, Problem> {
+    let state = app.published.current();
+    Reply::json(&Queued { revision: state.revision, queue: Queue::clone(&state.queue) })
+}
+
+pub fn cancel(app: &App, call: Call<NoQuery>) -> Result<Reply<Queued>, Problem> {
+    let if_match = call.if_match();
+    let (queue, revision) = app.writer.write(Urgency::Next, &call.by, move |txn| {
+        if_match.check(Some(txn.state.revision))?;
+        rebalancer::cancel(txn, "it was cancelled").map(|()| Queue::clone(&txn.state.queue))
+    })?;
+    Reply::json(&Queued { revision, queue })
+}

@@ -1,0 +1,128 @@
+//! Plans on a server: advice until applied, then migrations.
+
+use serde_json::{Value, json};
+
+use crate::desk::{Desk, each};
+use crate::server::{BY_HEAT, BY_LOAD, Server, eventually};
+
+fn nodes_of(server: &Server, workload: &str) -> Value {
+    server.get(&format!("/v1/workloads/{workload}"))["nodes"].take()
+}
+
+/// Four replicas on `idle`, and none on `cold`.
+fn lopsided(flags: &str) -> Server {
+    let server = Server::start(flags);
+    server.ok("PUT /v1/policies/default", BY_LOAD);
+    server.ok("PUT /v1/workloads/w", "{count: 4, requests: {memory: 1Gi}}");
+    server
+}
+
+#[test]
+fn a_plan_is_advice_until_it_is_applied_and_is_then_checked_again() {
+    let server = lopsided("");
+    let (revision, plan) = (server.revision(), server.run("rebalance --json").exits(0).stdout);
+    assert_eq!((server.revision(), nodes_of(&server, "w")), (revision, json!(vec!["idle"; 4])));
+    server.desk.write("plan.json", plan);
+
+    server.ok("PATCH /v1/nodes/cold", "eligible: false");
+    server
+        .run("rebalance --apply-plan plan.json")
+        .says("step 1: w/0: cold is refused: not eligible");
+    server.ok("PATCH /v1/nodes/cold", "eligible: true");
+    server.run("pause").exits(0);
+    server.send("POST /v1/rebalance", "apply: true").is(409, "paused");
+    server.run("resume").exits(0);
+    server.run("rebalance --apply-plan plan.json").exits(0).says("Started 2; 0 wait");
+    assert_eq!(each(&server.get("/v1/migrations")["migrations"], "migrating_from"), ["idle"; 2]);
+
+    (0..2).for_each(|replica| _ = server.run(&format!("migration done w {replica}")).exits(0));
+    assert_eq!(server.run("status --json").exits(0).json()["balance"]["total"], 0.0);
+    server.send("GET /metrics", "").is(200, "billet_balance{part=\"free_mem_cv\"} 0.0");
+    assert_eq!(server.ok("POST /v1/rebalance", "")["moves"], json!([]));
+}
+
+#[test]
+fn a_step_waits_for_the_room_of_an_earlier_one_and_a_failure_drops_the_rest() {
+    let fleet = "nodes: [{name: a, capacity: {cpu: 1}}, {name: b, capacity: {cpu: 1}}, {name: c, capacity: {cpu: 1}}]
+workloads: [{name: x, requests: {cpu: 1}}, {name: y, requests: {cpu: 1}}]
+allocations: [{workload: x, node: a}, {workload: y, node: b}]";
+    let step = |step, workload, from, to| json!({"step": step, "workload": workload, "replica": 0, "action": "move", "from": from, "to": to, "score_after": 0});
+    for success in [true, false] {
+        let mut server = Server::on(Desk::new().with("f.yaml", fleet), "f.yaml");
+        let backwards =
+            json!({"moves": [step(1, "x", "a", "b"), step(2, "y", "b", "c")], "apply": true});
+        server.send("POST /v1/rebalance", backwards.to_string()).is(409, "needs 1 more cpu");
+        let applied = server.ok(
+            "POST /v1/rebalance",
+            json!({"moves": [step(1, "y", "b", "c"), step(2, "x", "a", "b")], "apply": true})
+                .to_string(),
+        );
+        assert_eq!((&applied["started"], &applied["queued"]), (&json!(1), &json!(1)));
+        server.crash_and_restart();
+        server.send("POST /v1/rebalance", "apply: true").is(409, "still under way");
+
+        server.ok(
+            "POST /v1/migrations",
+            json!({"workload": "y", "replica": 0, "success": success}).to_string(),
+        );
+        eventually("nothing waits", || server.get("/v1/rebalance")["moves"] == json!([]));
+        assert_eq!(
+            [nodes_of(&server, "x"), nodes_of(&server, "y")],
+            if success { ["b", "c"] } else { ["a", "b"] }.map(|node| json!([node]))
+        );
+        assert_eq!(server.get("/v1/rebalance")["dropped"].is_null(), success);
+    }
+}
+
+#[test]
+fn a_bad_rollout_is_repaired_without_touching_what_came_before() {
+    let server = Server::start("--migration-timeout 0s");
+    server.ok("PUT /v1/policies/default", BY_LOAD);
+    server.ok("PUT /v1/workloads/earlier", "{}");
+    server.ok("PUT /v1/policies/default", "scorers: [{plugin: load, weight: 2}]");
+    server.ok("PUT /v1/workloads/victim", "{}");
+    server.ok("PUT /v1/policies/default", BY_HEAT);
+    server
+        .run("rebalance --objective policy --placed-by default@3 --apply")
+        .exits(0)
+        .says("thermal gives it 30.0 more");
+    assert_eq!(
+        [nodes_of(&server, "earlier"), nodes_of(&server, "victim")],
+        [json!(["idle"]), json!(["cold"])]
+    );
+    assert_eq!(
+        each(&server.get("/v1/allocations")["allocations"], "placed_by"),
+        ["default@2", "default@4"]
+    );
+    server.send("POST /v1/rebalance", "placed_by: default").is(400, "such as default@3");
+}
+
+#[test]
+fn continuous_rebalancing_follows_a_swapped_policy() {
+    let server = lopsided(
+        "--rebalance policy --rebalance-every 0s --rebalance-max-moves 1 --migration-timeout 0s",
+    );
+    server.ok("PUT /v1/policies/default", BY_HEAT);
+    eventually("all have moved", || nodes_of(&server, "w") == json!(vec!["cold"; 4]));
+}
+
+#[test]
+fn removing_a_node_fails_its_replicas_over_and_drops_its_standbys() {
+    let server = Server::start("");
+    let answer = server
+        .ok("PUT /v1/workloads/w", "{requests: {memory: 1Gi}, standby: {reserves: [memory]}}");
+    assert_eq!(
+        [&answer["placements"][0]["node"], &answer["placements"][0]["standby"]],
+        ["idle", "cold"]
+    );
+    server.send("DELETE /v1/nodes/cold", "").is(409, "holds 1 replica");
+    server.ok("DELETE /v1/nodes/idle?force", "");
+    assert_eq!(
+        (nodes_of(&server, "w"), &server.get("/v1/status")["replicas"]["without_standby"]),
+        (json!(["cold"]), &json!(1))
+    );
+    server.ok("PUT /v1/nodes/new", "capacity: {memory: 8Gi}");
+    eventually("it has a standby again", || {
+        each(&server.get("/v1/allocations?node=new")["allocations"], "standby") == ["new"]
+    });
+}
