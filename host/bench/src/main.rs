@@ -115,7 +115,10 @@ impl Side {
 fn main() -> anyhow::Result<()> {
     ensure!(!cfg!(debug_assertions), "build the benchmark with --release");
     let args = Args::parse();
-    let (now, spec) = (Timestamp::from_unix_ms(0), billet_catalog::preset(&args.policy)?.spec);
+    let (now, mut spec) = (Timestamp::from_unix_ms(0), billet_catalog::preset(&args.policy)?.spec);
+    let request = Arc::new(standard::request()?);
+    // One that is for other kinds is never called, and must not count among the scorers.
+    spec.scorers.retain(|it| it.kinds.is_empty() || it.kinds.contains(&request.kind));
     let catalog =
         Catalog::new(Sandbox::new(None, Arc::new(|scorer, line| eprintln!("[{scorer}] {line}")))?);
     let sandboxed = Side::new(&spec, |scorer, config| {
@@ -127,8 +130,7 @@ fn main() -> anyhow::Result<()> {
     })?;
     let native = Side::new(&spec, |scorer, config| native::start(&scorer.plugin, config))?;
 
-    let (declared, request) =
-        (standard::fleet(args.nodes as usize)?, Arc::new(standard::request()?));
+    let declared = standard::fleet(args.nodes as usize)?;
     let allocations = declared.allocations.len();
     let mut fleet = Fleet::load(declared, now)?;
     fleet.apply(Change::PutWorkload(request.clone()), now)?;

@@ -196,8 +196,9 @@ fn rebalance(fleet: &mut Fleet, policy: &Policy, now: Timestamp, step: i64, plac
 #[test]
 fn every_invariant_holds_after_every_step() {
     let mut seen = BTreeMap::new();
-    let seeds = std::env::var("BILLET_SEEDS").map_or(30, |it| it.parse().unwrap());
-    for seed in 0..seeds {
+    let seeds = std::env::var("BILLET_SEEDS").unwrap_or_else(|_| "40".to_owned());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
         let (rng, mut fleet, preemption) =
             (&mut Rng::with_seed(seed), Fleet::default(), seed % 2 == 0);
         let policy = policy(&PolicySpec { preemption, ..default_spec() });
@@ -208,7 +209,9 @@ fn every_invariant_holds_after_every_step() {
                 *seen.entry("rebalanced".to_owned()).or_default() +=
                     rebalance(&mut fleet, &policy, now, step, &place);
             }
-            for change in event(rng, &fleet, step, now) {
+            let events = event(rng, &fleet, step, now);
+            let place = format!("{place}, after {}", json!(events));
+            for change in events {
                 fleet.apply(change, now).expect(&place);
             }
             let (before, mut replayed, mut changes) = (fleet.to_spec(), fleet.clone(), Vec::new());

@@ -215,4 +215,9 @@ impl Filters {
     pub fn couple_nodes(&self) -> bool {
         self.all.iter().any(|filter| filter.couples_nodes())
     }
+
+    /// Whether a node's verdict may rest on what runs elsewhere.
+    pub fn look_at_other_nodes(&self) -> bool {
+        self.all.iter().any(|filter| filter.couples_nodes() || filter.code() == Code::AntiAffinity)
+    }
 }

@@ -44,9 +44,7 @@ impl Placer<'_> {
         {
             self.disband(unit, &format!("gang {gang} cannot be placed whole"));
         }
-        if !self.stopped {
-            self.reserve(unit, lost);
-        }
+        let is_hindered = !self.stopped && self.reserve(unit, lost);
 
         for spec in unit {
             self.turn_to(spec);
@@ -61,6 +59,7 @@ impl Placer<'_> {
             let refusals = lost.into_iter().chain(&stuck);
             // Where a group's first replicas go decides whether the rest fit, and that follows the scores.
             let restless = setback.as_ref().is_some_and(|it| it.undone > 0 || was_balked)
+                || is_hindered
                 || refusals.into_iter().any(|it| self.may_pass(it));
             if !self.stopped {
                 // Any placement may spoil the node that it waits for.
@@ -81,7 +80,9 @@ impl Placer<'_> {
     /// Whether a refusal can lift without room being made on the node refused.
     fn may_pass(&self, lost: &Unplaced) -> bool {
         let Some(spec) = self.fleet.workload_spec(&lost.workload) else { return false };
+        // A replica with a standby needs a pair of nodes.
         lost.failed_by.is_some()
+            || spec.standby.is_some()
             || lost.rejected.iter().any(|it| match it.code {
                 Code::Veto | Code::Unknown | Code::Skew | Code::AntiAffinity => true,
                 Code::Distinct => spec.groupings().next().is_some(),

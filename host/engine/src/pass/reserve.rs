@@ -26,8 +26,9 @@ struct Prospect {
 }
 
 impl Placer<'_> {
-    /// `lost` is the decision at which the unit stopped, if it did.
-    pub(super) fn reserve(&mut self, unit: &Unit, lost: Option<&Unplaced>) {
+    /// `lost` is the decision at which the unit stopped, if it did. Returns whether it starves with no
+    /// node to wait for, and a change on any other node might give it one.
+    pub(super) fn reserve(&mut self, unit: &Unit, lost: Option<&Unplaced>) -> bool {
         let lacks_room = lost.is_some_and(|it| {
             it.rejected
                 .iter()
@@ -38,8 +39,10 @@ impl Placer<'_> {
                 .filter(|&at| at <= self.now)
                 .and(self.workload(spec).history.waiting_since)
         });
-        let mut chosen =
-            starves.min().and_then(|since| self.choose_room(unit, since)).into_iter().flatten();
+        let room = starves.min().map(|since| self.choose_room(unit, since));
+        let is_hindered = room == Some(None)
+            && unit.iter().any(|it| self.request(it).filters.look_at_other_nodes());
+        let mut chosen = room.flatten().into_iter().flatten();
         for spec in unit {
             let nodes = chosen.next().unwrap_or_default();
             if nodes != self.workload(spec).history.reservation {
@@ -47,6 +50,7 @@ impl Placer<'_> {
                     .expect("a pass removes no workload");
             }
         }
+        is_hindered
     }
 
     /// For each workload, a node for each replica that must start at once. None if waiting cannot help.
@@ -154,6 +158,9 @@ impl Placer<'_> {
                 } else {
                     0
                 });
+            // N+1 asks for more than the reserve to stay free.
+            let need =
+                need + if own > 0 && account.reserve() > 0 { account.reserve() + 1 } else { 0 };
             let shortage =
                 (need.saturating_sub(account.room().into()) * 1_000_000).div_ceil(capacity.max(1));
             prospect.shortage = prospect.shortage.max(shortage as u64);

@@ -257,7 +257,10 @@ impl Placer<'_> {
                 node.residents().iter().any(|it| it.workload.priority() < spec.priority())
                     || is_anchor()
             };
-            !(spec.is_one_per_node() && node.hosts(&spec.name))
+            // A replica that is migrating off the node leaves it open to another.
+            !(spec.is_one_per_node()
+                && node.hosts(&spec.name)
+                && self.fleet.migrating_count(&spec.name) == 0)
                 && (node.ledger.fits(spec)
                     || ((may_reserve || (preempts && has_victim())) && is_large_enough()))
         })
