@@ -59,7 +59,9 @@ allocations: [{workload: x, node: a}, {workload: y, node: b}]";
         );
         assert_eq!((&applied["started"], &applied["queued"]), (&json!(1), &json!(1)));
         server.crash_and_restart();
-        server.send("POST /v1/rebalance", "apply: true").is(409, "still under way");
+        server
+            .send("POST /v1/rebalance", "{apply: true, moves: []}")
+            .is(409, "earlier plan is still under way");
 
         server.ok(
             "POST /v1/migrations",
@@ -125,4 +127,28 @@ fn removing_a_node_fails_its_replicas_over_and_drops_its_standbys() {
     eventually("it has a standby again", || {
         each(&server.get("/v1/allocations?node=new")["allocations"], "standby") == ["new"]
     });
+}
+
+#[test]
+fn no_new_plan_is_applied_while_replicas_count_on_two_nodes() {
+    let server = lopsided("");
+    server.run("rebalance --apply").exits(0).says("Started 2");
+    server.send("POST /v1/rebalance", "apply: true").is(409, "count their replicas twice");
+    server.run("rebalance").exits(0).says("count 2 migrations on both");
+}
+
+#[test]
+fn standbys_leave_a_draining_node_as_migrations_within_the_limit() {
+    let fleet = include_str!("../../examples/lopsided.yaml")
+        .replace("count: 3", "count: 3\n    disruption_limit: 1");
+    let server = Server::on(Desk::new().with("f.yaml", fleet), "f.yaml");
+    server.ok("PATCH /v1/nodes/b", "status: draining");
+    for replica in 0..3 {
+        eventually("the next standby moves, and no other", || {
+            let moving = server.get("/v1/migrations")["migrations"].take();
+            moving[0]["replica"] == replica && each(&moving, "migrating_from_standby") == ["b"]
+        });
+        server.run(&format!("migration done vm {replica}")).exits(0);
+    }
+    assert_eq!(each(&server.get("/v1/allocations")["allocations"], "standby"), ["c"; 3]);
 }

@@ -57,7 +57,7 @@ fn a_drain_starts_each_replica_before_it_stops_the_old_one() {
     server.run("migration done w 0").exits(0).says("w/0 has left idle");
     eventually("the next move began", || nodes_of(&server, "w") == json!(["cold", "cold"]));
     server.run("pause").exits(0);
-    server.run("migration failed w 1").exits(0).says("w/1 has left cold");
+    server.run("migration failed w 1").exits(0).says("w/1 stays where it was");
     assert_eq!(nodes_of(&server, "w"), json!(["cold", "idle"]));
 }
 

@@ -153,3 +153,26 @@ allocations: [{workload: w, node: a}]",
     assert_eq!(targets(&plan(&desk, "f.yaml --objective policy --policy p.yaml --out g.yaml")), "");
     assert!(desk.read("g.yaml").contains("cpu_load: 95"));
 }
+
+#[test]
+fn the_only_copy_of_a_replica_on_a_down_node_is_kept() {
+    let fleet =
+        include_str!("../../examples/lopsided.yaml").replace("name: a,", "name: a, status: down,");
+    let plan = plan(&Desk::new().with("f.yaml", fleet), "f.yaml");
+    let stranded: Vec<_> =
+        plan["moves"].as_array().unwrap().iter().filter(|it| it["from"] == "a").collect();
+    assert_eq!(stranded.len(), 3);
+    assert!(stranded.iter().all(|it| it["to"] == "b" || it["standby_to"] == "b"), "{plan}");
+}
+
+#[test]
+fn an_empty_plan_says_what_holds_replicas_back() {
+    let desk = crowded("", &[("p", 2, "at: [a, b]"), ("w", 3, "")]);
+    assert_eq!(
+        plan(&desk, "f.yaml --disruption-limit 0")["warnings"],
+        serde_json::json!([
+            "3 replicas may not move: at a disruption limit",
+            "2 replicas may not move: pinned"
+        ])
+    );
+}

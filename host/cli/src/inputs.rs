@@ -18,10 +18,10 @@ pub const SERVER_OR_FILES: &str =
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Fleet files in YAML, JSON, CSV or Ganeti's format, merged in any order; - is standard input. With --server, workloads only
+    /// Fleet files in YAML, JSON, CSV or Ganeti's format, merged in any order; - is standard input. With --server, place and why take workloads only
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A preset (default, cool, binpack, headroom, balance) or a policy file. With --server, a policy's name
+    /// A preset (default, cool, binpack, headroom, balance) or a policy file. With --server, place and why take a policy's name
     #[arg(long, value_name = "NAME|FILE")]
     pub policy: Option<String>,
     /// The time to decide at, such as 2026-01-05T10:00:00Z [default: now]

@@ -119,12 +119,14 @@ fn ask_server(args: &Args, goal: &Goal, shared: &Shared) -> anyhow::Result<Statu
             "No more of its moves will start.",
         );
     }
+    let mut was_converged = false;
     let body = match &args.apply_plan {
         Some(path) => {
             let source = billet_formats::Source::open(path)?;
             let plan: Plan = serde_json::from_str(&source.text).map_err(|error| {
                 bad_input(format!("{}: this is not a plan: {error}", source.name))
             })?;
+            was_converged = plan.converged;
             json!({"objective": plan.objective, "weights": args.weights.text, "moves": plan.moves, "apply": true})
         }
         None => json!({
@@ -133,7 +135,8 @@ fn ask_server(args: &Args, goal: &Goal, shared: &Shared) -> anyhow::Result<Statu
         }),
     };
     let reply: Value = client.post("/v1/rebalance").json(&body)?;
-    let plan: Plan = serde_json::from_value(reply.clone())?;
+    let mut plan: Plan = serde_json::from_value(reply.clone())?;
+    plan.converged |= was_converged;
     show(&reply, &plan, shared)?;
     if !shared.json && !plan.moves.is_empty() {
         output::line(&match reply["applied"].as_bool() {

@@ -337,8 +337,7 @@ impl Audit<'_> {
                 !workload.finished.iter().any(|done| Some(done.replica) == it.replica),
                 "{name} runs again after finishing"
             );
-            let fault =
-                after.invalidity(it, self.now).filter(|_| is_new || it.migrating_from.is_none());
+            let fault = after.invalidity(it, self.now).filter(|_| is_new || !it.is_migrating());
             require!(fault.is_none(), "{name} is left with {} on {}", fault.unwrap(), node.name);
         }
         Ok(())
@@ -355,8 +354,7 @@ impl Audit<'_> {
                 (*any_lacks, *any_runs) =
                     (*any_lacks || lacks > 0, *any_runs || !replicas.is_empty());
                 let is_moving = self.after.allocations.iter().any(|it| {
-                    it.migrating_from.is_some()
-                        && after.workload(&it.workload).gang == workload.gang
+                    it.is_migrating() && after.workload(&it.workload).gang == workload.gang
                 });
                 require!(is_moving || !(*any_lacks && *any_runs), "gang {gang} is placed in part");
             }
@@ -368,11 +366,11 @@ impl Audit<'_> {
                 .filter(|_| alone && (lacks > 0 || workload.kind == Kind::System));
             require!(room.is_none(), "{name} waits, though it fits on {}", room.unwrap());
 
-            let moving = replicas.iter().filter(|it| it.migrating_from.is_some()).count();
+            let moving = replicas.iter().filter(|it| it.is_migrating()).count();
             let limit = workload.disruption_limit.map_or(usize::MAX, |it| it as usize);
             require!(moving <= limit, "{name} is over its disruption limit");
             for it in replicas.iter().filter(|it| {
-                it.migrating_from.is_none() && after.node(&it.node).status == Some(Status::Draining)
+                !it.is_migrating() && after.node(&it.node).status == Some(Status::Draining)
             }) {
                 let can_go = match workload.kind {
                     Kind::System => after
@@ -452,7 +450,7 @@ impl Audit<'_> {
         let is_draining = before.node(&it.node).status == Some(Status::Draining);
         before.lacks(workload) < 0
             || gang_fell
-            || (it.migrating_from.is_none()
+            || (!it.is_migrating()
                 && (is_draining
                     || anchor_left
                     || is_victim

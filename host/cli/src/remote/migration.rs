@@ -45,6 +45,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         .post("/v1/migrations")
         .json(&json!({"workload": workload, "replica": replica, "success": success}))?;
     let sentence = match items(&reply["removed"]).next() {
+        _ if !success => format!("{workload}/{replica} stays where it was."),
         Some(removal) => format!("{workload}/{replica} has left {}.", text(&removal["node"])),
         None => format!("{workload}/{replica} is settled."),
     };

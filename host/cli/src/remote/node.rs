@@ -117,7 +117,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             shared.say(
                 &reply,
                 &format!(
-                    "Removed {name}, which held {}.",
+                    "Removed {name}, which ran {}. Any standbys that it had are replaced once there is room.",
                     counted(items(&reply["removed"]).count(), "replica")
                 ),
             )

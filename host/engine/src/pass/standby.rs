@@ -8,7 +8,7 @@ use crate::answer::{Placement, Removal, Unplaced};
 use crate::decision::Request;
 use crate::fleet::NodeId;
 use crate::spec::{AllocationSpec, Status, WorkloadSpec};
-use crate::{Change, Explain};
+use crate::{Change, Explain, Move, StandbyChange};
 
 /// Nodes that are tried for a replica before it is given up for want of a standby.
 const PRIMARIES: usize = 16;
@@ -75,12 +75,22 @@ impl Placer<'_> {
             };
             let reason = match allocation.standby.as_deref().map(|it| self.fleet.node_status(it)) {
                 None => "it had none",
-                Some(Some(Status::Draining)) if spec.is_movable() && !self.restraint.paused => {
+                Some(Some(Status::Draining))
+                    if spec.is_movable()
+                        && !self.restraint.paused
+                        && self.fleet.may_disrupt(spec) =>
+                {
                     "its standby is draining"
                 }
                 _ => continue,
             };
             match self.find_standby(spec, node) {
+                Ok(standby)
+                    if allocation.standby.is_some()
+                        && (self.restraint.tracks_moves || spec.disruption_limit.is_some()) =>
+                {
+                    self.migrate_standby(&allocation, standby, reason)
+                }
                 Ok(standby) => self.set_standby(&allocation, Some(standby), reason),
                 Err(lost) => _ = first_loss.get_or_insert(Unplaced { replica, ..lost }),
             }
@@ -89,6 +99,25 @@ impl Placer<'_> {
             }
         }
         first_loss
+    }
+
+    /// The old standby keeps its copy until the new one is reported ready.
+    fn migrate_standby(&mut self, allocation: &AllocationSpec, standby: String, reason: &str) {
+        let change = allocation.standby_change(Some(standby), reason);
+        let StandbyChange { workload, replica, standby, reason } = change.clone();
+        let (from, to) = (allocation.node.clone(), allocation.node.clone());
+        self.commit_filtered(Change::Move(Move {
+            workload,
+            replica,
+            from,
+            to,
+            devices: Default::default(),
+            standby,
+            objective: None,
+            placed_by: None,
+            reason,
+        }));
+        self.answer.standbys.push(change);
     }
 
     pub(super) fn set_standby(

@@ -278,7 +278,7 @@ pub fn delete(app: &App, call: Call<Removing>) -> Result<Reply<Changed>, Problem
         let held = involving(txn, &name).len();
         if held > 0 && !force {
             return Err(Problem::conflict(format!(
-                "node {name:?} holds {}; with force, they are placed elsewhere or wait",
+                "node {name:?} holds {}, counting standbys; with force, they are placed elsewhere or wait",
                 counted(held, "replica")
             )));
         }

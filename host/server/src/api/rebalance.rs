@@ -92,6 +92,11 @@ pub fn plan(app: &App, call: Call<NoQuery>) -> Result<Reply<Planned>, Problem> {
     goal.check().map_err(Problem::bad_request)?;
     let state = app.published.current();
     let plan = match moves {
+        None if apply && state.fleet.migrations().next().is_some() => {
+            return Err(Problem::conflict(
+                "migrations are still under way, and a plan made now would count their replicas twice; wait for them to end",
+            ));
+        }
         None => app.plan(&state, &goal)?,
         Some(moves) => {
             Problem::at_most(moves.len(), billet_engine::limits::MOVES_PER_PLAN, "moves")?;

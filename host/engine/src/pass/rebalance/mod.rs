@@ -65,6 +65,13 @@ impl Placer<'_> {
                 crate::wording::counted(pending, "replica")
             )
         }));
+        let migrating = self.fleet.migrations().count();
+        warnings.extend((migrating > 0).then(|| {
+            format!("the scores count {} on both the old and the new nodes; plan again once none is left", crate::wording::counted(migrating, "migration"))
+        }));
+        if planning.moves.is_empty() && planning.moves_left() > 0 {
+            warnings.extend(self.hindrances(&planning));
+        }
         if let Some(version) = &goal.placed_by
             && planning.moves.is_empty()
             && !self

@@ -139,7 +139,8 @@ impl<'w> Model<'w> {
         let promoted = relieved.running(demand, 1.0);
         let (may_promote, may_demote) = (targets.may_run(s), targets.may_stand_by(p));
 
-        let without_standby = self.shifted(&[(s, relieved)]);
+        // While the primary is down, the standby has the only copy.
+        let without_standby = self.shifted(&[(s, relieved)]).filter(|_| !self.loads[p].is_down);
         let failed_over = self.shifted(&[(p, emptied), (s, promoted)]).filter(|_| may_promote);
         let standby_stays = |kept| self.shifted(&[(p, emptied), (s, standing_by(&relieved, kept))]);
         let primary_stands_by = |kept| {

@@ -1,13 +1,14 @@
 //! Which replicas the rebalancer may move, and which must go with them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::Planning;
-use crate::fleet::{NodeId, Resident};
+use crate::fleet::{NodeId, Resident, Workload};
 use crate::pass::Placer;
 use crate::plan::{Action, Objective, PlannedMove};
 use crate::spec::{AllocationSpec, Kind, WorkloadSpec};
+use crate::wording::counted;
 use crate::{Span, limits};
 
 const COOLDOWN: Span = Span::from_seconds(600);
@@ -147,18 +148,44 @@ impl Placer<'_> {
             .flat_map(|parcel| parcel.replicas.iter().map(|(own, it)| (own, it, parcel.node)));
         let may_move = all.all(|(own, it, node)| {
             (!is_group(own) || (is_group(spec) && own.gang == spec.gang))
-                && self.may_move(own, it, node, planning)
+                && self.hindrance(own, it, node, planning).is_none()
         });
         (is_chosen && may_move && self.is_within_limits(&parcels, planning)).then_some(parcels)
     }
 
-    fn may_move(
+    /// A warning for each thing that keeps replicas where they are, whatever a move would gain.
+    pub(super) fn hindrances(&self, planning: &Planning) -> Vec<String> {
+        let mut counts = BTreeMap::<_, usize>::new();
+        let own = self
+            .fleet
+            .workloads()
+            .all()
+            .filter(|it| it.spec.source.is_none() && !it.spec.follows_nodes());
+        for Workload { spec, replicas, .. } in own {
+            let limit = spec.disruption_limit.or(planning.goal.disruption_limit);
+            let is_limited =
+                limit.is_some_and(|it| self.fleet.migrating_count(&spec.name) >= it as usize);
+            for &(replica, node) in replicas {
+                let Some(it) = self.fleet.allocation(&spec.name, replica) else { continue };
+                let cause = self
+                    .hindrance(spec, &it, node, planning)
+                    .or(is_limited.then_some("at a disruption limit"));
+                cause.into_iter().for_each(|cause| *counts.entry(cause).or_default() += 1);
+            }
+        }
+        counts
+            .into_iter()
+            .map(|(cause, count)| format!("{} may not move: {cause}", counted(count, "replica")))
+            .collect()
+    }
+
+    fn hindrance(
         &self,
         spec: &WorkloadSpec,
         it: &AllocationSpec,
         node: NodeId,
         planning: &Planning,
-    ) -> bool {
+    ) -> Option<&'static str> {
         let is_in_plan = planning
             .moved
             .get(&spec.name)
@@ -176,11 +203,15 @@ impl Placer<'_> {
         });
         let is_awaited = self.fleet.node(node).spec.status() == crate::spec::Status::Down
             && self.lost_for(spec, node).is_none();
-        spec.is_movable()
-            && !it.is_migrating()
-            && (is_in_plan || !is_cooling)
-            && !is_awaited
-            && !self.restraint.unrunnable.contains(&spec.policy)
+        [
+            (!spec.is_movable(), "pinned"),
+            (it.is_migrating(), "migrating"),
+            (is_cooling && !is_in_plan, "in the cooldown after a move"),
+            (is_awaited, "on a down node, until replace_after runs out"),
+            (self.restraint.unrunnable.contains(&spec.policy), "under a policy that cannot run"),
+        ]
+        .into_iter()
+        .find_map(|(holds, cause)| holds.then_some(cause))
     }
 
     /// A plan disrupts no more of a workload's replicas than may be migrating at once.

@@ -5,7 +5,7 @@ use crate::decision::Request;
 use crate::fleet::{NodeId, NodeSet};
 use crate::pass::Placer;
 use crate::plan::{Objective, PlannedMove};
-use crate::spec::{AllocationSpec, WorkloadSpec};
+use crate::spec::{AllocationSpec, Status, WorkloadSpec};
 use crate::{Change, Move};
 
 impl Placer<'_> {
@@ -88,6 +88,10 @@ impl Placer<'_> {
             (
                 it.standby.is_some() != planned.standby_to.is_some(),
                 "a move neither adds nor drops a standby",
+            ),
+            (
+                planned.to == it.node && self.fleet.node_status(&it.node) == Some(Status::Down),
+                "its node is down, so a new standby has nothing to copy",
             ),
             (self.restraint.unrunnable.contains(&spec.policy), "its policy cannot run"),
         ];
