@@ -70,8 +70,8 @@ impl Placer<'_> {
                 }),
                 Outcome::Lost(lost) => {
                     stuck.get_or_insert(Unplaced { replica: replica.0, ..lost });
-                    // The same decision awaits the rest.
-                    if !coupled {
+                    // The same decision awaits the rest, unless it was for this one's dependants.
+                    if !coupled && !is_followed {
                         break;
                     }
                 }
