@@ -31,7 +31,7 @@ pub enum Call {
 }
 
 /// What a configured plugin reads, and what it may answer.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Setup {
     pub inputs: Vec<String>,
     /// Sent to `explain` alone, after `inputs`.

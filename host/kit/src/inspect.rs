@@ -1,6 +1,7 @@
 //! What a component says of itself, and what it needs.
 
 use billet_engine::limits::PLUGIN_TEXT_BYTES;
+use billet_engine::plugin::Setup;
 use billet_engine::policy::Config;
 use billet_engine::wording::clipped;
 use billet_sandbox::{Component, Limits};
@@ -25,23 +26,11 @@ pub struct Inspection {
     pub config_error: Option<String>,
 }
 
-#[derive(Serialize)]
-pub struct Setup {
-    pub inputs: Vec<String>,
-    pub reason_inputs: Vec<String>,
-    pub lowest: f64,
-    pub highest: f64,
-    pub may_veto: bool,
-}
-
 pub fn inspect(name: &str, component: &Component, config: &Config) -> Result<Inspection, Error> {
     let failed = |error| Error::Failed(format!("plugin {name:?}: {error}"));
     let manifest = component.describe(name, Limits::default()).map_err(failed)?;
     let (setup, config_error) = match component.configure(name, &config.json(), Limits::default()) {
-        Ok((
-            billet_engine::plugin::Setup { inputs, reason_inputs, lowest, highest, may_veto },
-            _,
-        )) => (Some(Setup { inputs, reason_inputs, lowest, highest, may_veto }), None),
+        Ok((setup, _)) => (Some(setup), None),
         Err(billet_sandbox::Error::Config(cause)) => (None, Some(cause)),
         Err(error) => return Err(failed(error)),
     };
