@@ -103,6 +103,10 @@ impl Catalog {
 
     /// Loads a preset, or a policy file and the components that it names.
     pub fn load(&self, choice: &Choice, wrap: Wrap) -> Result<Policy, ReadError> {
+        self.resolve(choice)?.start(|_, plugin| wrap(plugin))
+    }
+
+    pub fn resolve(&self, choice: &Choice) -> Result<Resolved, ReadError> {
         let file = choice.read()?;
         check_ceilings(&file.spec, self.ceilings).map_err(|error| file.locate(&error))?;
         let find = |plugin: &str| match choice.component(plugin) {
@@ -111,9 +115,39 @@ impl Catalog {
             }
             None => self.builtin(plugin),
         };
-        let name = file.spec.name.clone().unwrap_or_else(|| choice.name());
-        build(&name, &file.spec, find, wrap).map_err(|error| file.locate(&error))
+        let components = components(&file.spec, find).map_err(|error| file.locate(&error))?;
+        Ok(Resolved {
+            name: file.spec.name.clone().unwrap_or_else(|| choice.name()),
+            file,
+            components,
+        })
     }
+}
+
+/// A policy whose components are compiled, and that can be started any number of times.
+pub struct Resolved {
+    pub name: String,
+    file: PolicyFile,
+    components: Vec<Component>,
+}
+
+impl Resolved {
+    pub fn start(
+        &self,
+        wrap: impl FnMut(&ScorerSpec, Pool) -> Box<dyn Plugin>,
+    ) -> Result<Policy, ReadError> {
+        assemble(&self.name, &self.file.spec, &self.components, wrap)
+            .map_err(|error| self.file.locate(&error))
+    }
+}
+
+fn components(
+    spec: &PolicySpec,
+    find: impl Fn(&str) -> Result<Component, String>,
+) -> Result<Vec<Component>, PolicyError> {
+    spec.check()?;
+    let scorers = spec.scorers.iter().enumerate();
+    scorers.map(|(index, it)| find(&it.plugin).map_err(|cause| spec.blame(index, cause))).collect()
 }
 
 /// Configures each of a policy's scorers, on the component that `find` gives for its `plugin`.
@@ -123,13 +157,7 @@ pub fn build(
     find: impl Fn(&str) -> Result<Component, String>,
     wrap: Wrap,
 ) -> Result<Policy, PolicyError> {
-    spec.check()?;
-    let found = spec
-        .scorers
-        .iter()
-        .enumerate()
-        .map(|(index, it)| find(&it.plugin).map_err(|cause| spec.blame(index, cause)));
-    assemble(name, spec, &found.collect::<Result<Vec<_>, _>>()?, |_, plugin| wrap(plugin))
+    assemble(name, spec, &components(spec, find)?, |_, plugin| wrap(plugin))
 }
 
 /// `components` has one for each scorer. `wrap` may put something around each configured plugin.

@@ -21,7 +21,7 @@ pub struct Args {
     /// Fleet files in YAML, JSON, CSV or Ganeti's format, merged in any order; - is standard input. With --server, place and why take workloads only
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A preset (default, cool, binpack, headroom, balance) or a policy file. With --server, place and why take a policy's name
+    /// A preset (default, cool, binpack, headroom, balance, energy, gpu) or a policy file. With --server, place and why take a policy's name
     #[arg(long, value_name = "NAME|FILE")]
     pub policy: Option<String>,
     /// The time to decide at, such as 2026-01-05T10:00:00Z [default: now]
@@ -100,7 +100,7 @@ fn workloads_only(spec: FleetSpec) -> anyhow::Result<Vec<WorkloadSpec>> {
     Ok(spec.workloads)
 }
 
-fn once_from_stdin<'a>(paths: impl Iterator<Item = &'a Path>) -> anyhow::Result<()> {
+pub fn once_from_stdin<'a>(paths: impl Iterator<Item = &'a Path>) -> anyhow::Result<()> {
     match paths.filter(|&path| path == Path::new("-")).count() {
         0 | 1 => Ok(()),
         _ => Err(bad_input("standard input (-) can be read only once")),

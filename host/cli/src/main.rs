@@ -11,6 +11,7 @@ mod remote;
 mod render;
 mod sandbox;
 mod serve;
+mod simulate;
 mod status;
 mod why;
 
@@ -41,6 +42,9 @@ enum Command {
     Status(status::Args),
     /// Plan moves that even out the fleet, or that follow the policy
     Rebalance(rebalance::Args),
+    /// Replay a trace under one policy or several, in simulated time
+    #[command(after_help = exit::HELP)]
+    Simulate(Box<simulate::Args>),
     /// Run the placement service
     Serve(Box<serve::Args>),
     /// List, add, cordon, drain and remove a server's nodes
@@ -67,7 +71,7 @@ enum Command {
     /// Write, test and upload scorers
     #[command(subcommand)]
     Plugin(plugin::Command),
-    /// Write a server's fleet as a fleet file
+    /// Write a server's fleet as a fleet file, or its history as a trace
     Export(backup::Export),
     /// Save everything that a server holds to a file
     Backup(backup::Backup),
@@ -84,6 +88,7 @@ fn main() -> ExitCode {
         Command::Why(args) => why::run(args, &shared),
         Command::Status(args) => status::run(args, &shared),
         Command::Rebalance(args) => rebalance::run(args, &shared),
+        Command::Simulate(args) => simulate::run(*args, &shared),
         Command::Serve(args) => serve::run(*args),
         Command::Node(command) => node::run(command, &shared),
         Command::Workload(command) => workload::run(command, &shared),

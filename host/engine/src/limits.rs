@@ -29,6 +29,9 @@ pub const MOVES_PER_PLAN: usize = 10_000;
 pub const MOVES_REMEMBERED: usize = 8;
 pub const MOVES_REMEMBERED_FOR: crate::Span = crate::Span::from_seconds(7 * 86_400);
 
+/// Request shapes in the mix that scorers are shown.
+pub const MIX_SHAPES: usize = 128;
+
 pub const SCORERS: usize = 64;
 pub const INPUTS_PER_SCORER: usize = 128;
 /// With [`SCORE`] and [`SCORERS`], this keeps every total finite.

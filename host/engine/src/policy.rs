@@ -8,7 +8,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::answer::PolicyId;
-use crate::input::Input;
+use crate::input::{Input, PairInput};
 use crate::plugin::{Plugin, Setup};
 use crate::scalar::{OneOr, one_or, parsed};
 use crate::scene::Scene;
@@ -218,6 +218,36 @@ impl Policy {
     pub fn blank() -> Self {
         Self::new(String::new(), String::new(), &PolicySpec::default(), |_| Err(String::new()))
             .expect("it has no scorer to start")
+    }
+
+    pub fn max_metric_age(&self, metric: &str) -> Span {
+        self.max_metric_age.of(metric)
+    }
+
+    pub fn preempts(&self) -> bool {
+        self.preemption
+    }
+
+    /// Whether outcomes can change its scores.
+    pub fn reads_profiles(&self) -> bool {
+        use PairInput as P;
+        self.scorers.iter().flat_map(|it| &it.inputs).any(|it| {
+            matches!(
+                it,
+                Input::Pair(
+                    P::ProfileThermal
+                        | P::ProfileInstability
+                        | P::ProfilePerformance
+                        | P::ProfileScope
+                        | P::ProfileSamples
+                )
+            )
+        })
+    }
+
+    /// Whether telemetry can change its scores.
+    pub fn reads_metrics(&self) -> bool {
+        self.scorers.iter().flat_map(|it| &it.inputs).any(Input::follows_telemetry)
     }
 
     /// Whether any of its scorers can refuse a node.

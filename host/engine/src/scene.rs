@@ -7,6 +7,7 @@ use crate::fleet::{Figure, NodeId, NodeSet};
 use crate::input::{NodeInput, NodeNumber};
 use crate::policy::MetricAges;
 use crate::quantity::units;
+use crate::spec::WorkloadSpec;
 use crate::wording::clipped;
 use crate::{Fleet, Quantity, Timestamp};
 
@@ -100,6 +101,17 @@ impl<'a> Scene<'a> {
                 Constraint::DistinctHosts(_) | Constraint::DistinctProperty { .. } => {}
             }
         }
+        nodes
+    }
+
+    /// The nodes that a workload's lasting constraints and its tolerations allow.
+    pub fn suiting(&self, workload: &WorkloadSpec) -> NodeSet {
+        let lasting: Vec<_> =
+            workload.constraints.iter().filter(|it| it.is_lasting()).cloned().collect();
+        let taints = self.fleet.roster().taints.iter();
+        let barred = taints.filter(|(it, _)| workload.is_barred_by(it)).flat_map(|it| it.1);
+        let mut nodes = self.meeting(&lasting);
+        nodes.remove(&NodeSet::of(self.size(), barred.copied()));
         nodes
     }
 

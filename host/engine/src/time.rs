@@ -67,6 +67,10 @@ impl Span {
         Self { ms: seconds as i64 * 1000 }
     }
 
+    pub fn from_ms(ms: i64) -> Self {
+        Self { ms: ms.clamp(0, Self::MAX_DAYS as i64 * 86_400_000) }
+    }
+
     pub fn ms(self) -> i64 {
         self.ms
     }

@@ -49,7 +49,7 @@ fn two_nodes() -> Fleet {
     load(json!({
         "nodes": [
             {"name": "a", "capacity": {"cpu": 10, "x.io/fpga": 3}, "reserved": {"cpu": 2}, "overcommit": {"cpu": 2},
-             "devices": {"gpu": 2}, "labels": {"zone": "z1"}, "sets": {"images": ["web", "db"]},
+             "power": {"idle": 90, "full": 400, "per_gpu": 250}, "devices": {"gpu": 2}, "labels": {"zone": "z1"}, "sets": {"images": ["web", "db"]},
              "metrics": {"temp": 60, "old": 1}, "metrics_at": {"temp": "2026-01-05T10:00:00Z", "old": "2026-01-05T09:00:00Z"}},
             {"name": "b", "capacity": {"cpu": 4}, "devices": {"gpu": 1}, "metrics": {"temp": 40},
              "taints": [{"key": "slow", "effect": "PreferNoSchedule"}]},
@@ -58,6 +58,7 @@ fn two_nodes() -> Fleet {
         "links": [{"between": ["zone=z1", "b"], "rtt_ms": 2.5}],
         "profiles": [{"workload": "web", "thermal": 5}, {"workload": "web", "node": "b", "instability": 7, "performance": 2}],
         "workloads": [
+            {"name": "picky", "count": 2, "constraints": [{"attribute": "zone", "value": "z1"}]},
             {"name": "web", "gang": "g", "requests": {"cpu": "750m", "gpu": 0.25}, "shared": {"name": "m", "requests": {"cpu": "750m"}}},
             {"name": "new", "class": "web", "job": "shop", "kind": "batch", "priority": 7, "duration": "2h",
              "gang": "g", "shared": {"name": "m", "requests": {"cpu": 1}},
@@ -84,6 +85,13 @@ fn every_input_holds_what_the_reference_says() {
         |a: &[&str], b: &[&str]| Column::TextLists(Lists::from_iter([strings(a), strings(b)]));
     let expected = [
         ("node.name", texts(&["a", "b"], [0, 1])),
+        ("node.power.off", numbers(90.0, nan)),
+        ("node.power.idle", numbers(90.0, nan)),
+        ("node.power.full", numbers(400.0, nan)),
+        ("node.power.per_gpu", numbers(250.0, nan)),
+        ("node.suits_mix", texts(&["111", "011"], [0, 1])),
+        ("fleet.mix.share", Column::NumberList(vec![0.5, 0.25, 0.25])),
+        ("fleet.mix.request.gpu", Column::NumberList(vec![0.0, 0.25, 0.5])),
         ("node.label.zone", texts(&["z1"], [0, u32::MAX])),
         ("node.set.images", text_lists(&["web", "db"], &[])),
         ("node.matches.node.set.images set_contains db,web", numbers(1.0, 0.0)),

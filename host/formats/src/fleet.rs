@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use billet_engine::spec::FleetSpec;
+use billet_engine::spec::{FleetSpec, NodeSpec};
 use billet_engine::{Fleet, Item, Section, SpecError, Timestamp};
 
 use crate::error::Problem;
@@ -53,6 +53,10 @@ impl FleetReader {
                 .extend(part.warnings.into_iter().map(|warning| warning.in_file(file).to_string()));
         }
         Ok(())
+    }
+
+    pub fn nodes(&self) -> &[NodeSpec] {
+        &self.spec.nodes
     }
 
     /// The entries as written, for a server to judge; and what was guessed at in reading them.

@@ -12,6 +12,7 @@ mod ganeti;
 mod policy;
 mod source;
 mod table;
+mod trace;
 mod tree;
 mod write;
 
@@ -21,4 +22,5 @@ pub use fleet::FleetReader;
 pub use ganeti::Ganeti;
 pub use policy::PolicyFile;
 pub use source::{FILE_BYTES, Source};
+pub use trace::{Job, Trace};
 pub use write::{Format, WriteError, save};

@@ -18,12 +18,13 @@ pub struct Source {
 }
 
 impl Source {
-    /// `-` is standard input.
+    /// `-` is standard input. Either may be gzipped.
     pub fn open(path: &Path) -> Result<Self, ReadError> {
         let piped = path == Path::new("-");
         let name: Arc<str> = if piped { "<stdin>".into() } else { path.to_string_lossy().into() };
         let bytes = if piped { bounded(io::stdin().lock(), 0) } else { read_file(path) };
         let bytes = bytes
+            .and_then(unzipped)
             .map_err(|error| Problem::new(format!("cannot read it: {error}")).in_file(&name))?;
         Self::decode(name, &bytes)
     }
@@ -41,6 +42,14 @@ impl Source {
             .in_file(&name));
         }
         Ok(Self { name, text: text.into_owned() })
+    }
+}
+
+fn unzipped(bytes: Vec<u8>) -> io::Result<Vec<u8>> {
+    match bytes.starts_with(&[0x1f, 0x8b]) {
+        true => bounded(flate2::read::MultiGzDecoder::new(&bytes[..]), 0)
+            .map_err(|error| io::Error::other(format!("unzipping failed: {error}"))),
+        false => Ok(bytes),
     }
 }
 

@@ -99,12 +99,12 @@ impl Published {
         let mut telemetry = lock(&self.telemetry);
         // A node may have gone since its sample was accepted.
         for ((node, metric), &(value, at)) in &telemetry.unseen {
-            _ = state.fleet.record(node, metric, value, at);
+            _ = state.fleet.record(node, [(metric.as_str(), value)], at);
         }
         for ((selector, metric), &(value, at)) in &telemetry.selected {
             for node in declared {
                 if state.fleet.has_labels(node, selector) {
-                    _ = state.fleet.record(node, metric, value, at);
+                    _ = state.fleet.record(node, [(metric.as_str(), value)], at);
                 }
             }
         }
@@ -126,7 +126,7 @@ impl Published {
             unknown.extend(sample.node.clone().filter(|_| nodes.is_empty()));
             for (metric, &value) in &sample.metrics {
                 for node in &nodes {
-                    state.fleet.record(node, metric, value, at)?;
+                    state.fleet.record(node, [(metric.as_str(), value)], at)?;
                     recorded.push(((node.clone(), metric.clone()), (value, at)));
                 }
                 selected.extend(

@@ -62,8 +62,8 @@ impl Farm {
             for node in (0..NODES).map(|it| it.to_string()) {
                 let load =
                     100.0 * self.fleet.allocations_on(&node).count() as f64 / f64::from(self.cores);
-                self.fleet.record(&node, "cpu_load", load, now).unwrap();
-                self.fleet.record(&node, "temp", 40.0 + load * 0.3, now).unwrap();
+                self.fleet.record(&node, [("cpu_load", load)], now).unwrap();
+                self.fleet.record(&node, [("temp", 40.0 + load * 0.3)], now).unwrap();
             }
             let job = json!({"name": format!("job{minute}"), "class": class(minute), "count": u32::from(self.cores) * 5 / 2, "requests": {"cpu": 1, "memory": 1}});
             let placer =
@@ -216,7 +216,7 @@ fn heat_is_learned_only_from_a_placement_that_was_alone_on_its_node() {
     let mut harvest = |seconds, degrees| {
         ["best", "mid"]
             .iter()
-            .for_each(|node| fleet.record(node, "temp", degrees, at(seconds)).unwrap());
+            .for_each(|node| fleet.record(node, [("temp", degrees)], at(seconds)).unwrap());
         watch.harvest(&fleet, at(seconds))
     };
     assert_eq!(harvest(60, 45.0), []);

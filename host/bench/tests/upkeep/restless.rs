@@ -32,7 +32,9 @@ fn no_replica_goes_back_and_forth_under_noisy_telemetry() {
                     .allocations_on(&node)
                     .map(|it| if it.workload == "w0" { 70.0 } else { 6.0 })
                     .sum();
-                fleet.record(&node, "cpu_load", (load + 8.0 * rng.f64()).min(100.0), now).unwrap();
+                fleet
+                    .record(&node, [("cpu_load", (load + 8.0 * rng.f64()).min(100.0))], now)
+                    .unwrap();
             }
             for it in Placer::new(&mut fleet, &policy, now)
                 .rebalance(&Goal { objective, ..Goal::default() })

@@ -1,6 +1,6 @@
 //! `billet export`, `backup` and `restore`.
 
-use std::io::{self, Read, Seek};
+use std::io::{self, BufRead, Read, Seek, Write};
 use std::path::PathBuf;
 
 use billet_engine::spec::FleetSpec;
@@ -20,6 +20,9 @@ pub struct Export {
     /// Write it here, as .json, Ganeti's .data, or else YAML [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// Write the changes that it still keeps, for billet simulate --trace
+    #[arg(long)]
+    history: bool,
 }
 
 #[derive(clap::Args)]
@@ -36,7 +39,34 @@ pub struct Restore {
     force: bool,
 }
 
-pub fn export(Export { out }: Export, shared: &Shared) -> anyhow::Result<Status> {
+/// One commit to a line.
+fn export_history(out: Option<PathBuf>, shared: &Shared) -> anyhow::Result<Status> {
+    let client = shared.client()?;
+    let events = client.get("/v1/events").flag("oldest", true).query("follow", Some(false));
+    let events = io::BufReader::new(events.open("application/json", &[])?);
+    let copy = |out: &mut dyn Write| {
+        for line in events.lines() {
+            match line?.split_once(": ") {
+                Some(("data", commit)) => writeln!(out, "{commit}")?,
+                Some(("event", _)) => {
+                    return Err(io::Error::other("the server broke off its history"));
+                }
+                _ => {}
+            }
+        }
+        out.flush()
+    };
+    match out {
+        Some(path) => billet_formats::save(&path, |file| copy(&mut io::BufWriter::new(file)))?,
+        None => output::data(copy)?,
+    }
+    Ok(Status::Done)
+}
+
+pub fn export(Export { out, history }: Export, shared: &Shared) -> anyhow::Result<Status> {
+    if history {
+        return export_history(out, shared);
+    }
     let target = out.as_deref().map(Out::new).transpose()?;
     let fleet: FleetSpec = shared.client()?.get("/v1/fleet").send()?;
     match target {

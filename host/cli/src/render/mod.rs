@@ -2,6 +2,7 @@
 
 mod balance;
 mod decisions;
+mod simulation;
 mod summary;
 mod table;
 mod why;
@@ -14,6 +15,7 @@ use billet_engine::wording::counted;
 
 pub use balance::{overview, plan};
 pub use decisions::{decisions, disagreement, placed};
+pub use simulation::simulation;
 pub use summary::summary;
 pub use table::list;
 pub use why::why;

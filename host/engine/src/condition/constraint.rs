@@ -37,7 +37,7 @@ impl Constraint {
 
     /// Whether it rests on what a node is declared to be. Metrics and free room come and go, and
     /// must not make replicas flap.
-    pub(crate) fn is_lasting(&self) -> bool {
+    pub fn is_lasting(&self) -> bool {
         self.conditions().iter().all(|it| {
             matches!(
                 it.input(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use crate::Fleet;
 use crate::filter::Filters;
 use crate::fleet::{NodeId, Workload};
+use crate::input::Mix;
 use crate::learning::Profiles;
 use crate::rtt::Distances;
 use crate::scene::Scene;
@@ -22,6 +23,7 @@ pub(crate) struct Request {
     pub standby_for: Option<NodeId>,
     /// Worked out only if a scorer asks.
     distances: OnceCell<Distances>,
+    mix: OnceCell<Mix>,
 }
 
 fn peers(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<NodeId> {
@@ -41,6 +43,7 @@ impl Request {
             profiles: fleet.profiles_of(spec.class(), scene.now),
             standby_for: None,
             distances: OnceCell::new(),
+            mix: OnceCell::new(),
         }
     }
 
@@ -75,6 +78,10 @@ impl Request {
 
     pub fn distances(&self, fleet: &Fleet) -> &Distances {
         self.distances.get_or_init(|| Distances::to(fleet, &peers(fleet, &self.workload), false))
+    }
+
+    pub fn mix(&self, scene: Scene) -> &Mix {
+        self.mix.get_or_init(|| Mix::of(scene))
     }
 
     pub fn placed(&mut self, fleet: &Fleet, node: NodeId) {

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use super::agenda::mark;
+use super::columns::Touched;
 use super::node::{Resident, Role, Standby, Ties};
 use super::{ChangeError, Fleet};
 use crate::spec::AllocationSpec;
@@ -152,7 +153,7 @@ impl Fleet {
             moved: it.moved,
         };
         resident.ties = (ties != Ties::default()).then(|| Arc::new(ties));
-        self.edit_node(id, |node| node.admit(resident));
+        self.edit_node(id, Touched::Residents, |node| node.admit(resident));
     }
 
     /// `it` must be as [`Fleet::allocation`] gave it.
@@ -181,7 +182,7 @@ impl Fleet {
 
     fn edit_named(&mut self, node: &str, edit: impl FnOnce(&mut super::Node)) {
         if let Some(id) = self.node_id(node) {
-            self.edit_node(id, edit);
+            self.edit_node(id, Touched::Residents, edit);
         }
     }
 }

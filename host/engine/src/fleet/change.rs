@@ -5,8 +5,10 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::columns::Touched;
 use super::{Fleet, Move, MoveEnd, Node, NodeId, StandbyChange, Workload, mark};
 use crate::answer::Removal;
+use crate::learning::Record;
 use crate::spec::{
     AllocationSpec, ExperienceSpec, Finished, Kind, LinkSpec, NodeSpec, ProfileSpec, Run, Status,
     WorkloadSpec,
@@ -82,7 +84,6 @@ impl Fleet {
                 | C::RemoveNode(_)
                 | C::PutProfile(_)
                 | C::PutExperience(_)
-                | C::Learn(_)
                 | C::Forget { .. }
         ) {
             self.estimates = Arc::default();
@@ -96,7 +97,7 @@ impl Fleet {
             C::RemoveLink([a, b]) => self.remove_link(&a, &b),
             C::PutProfile(profile) => self.put_profile(profile)?,
             C::PutExperience(spec) => self.put_experience(*spec)?,
-            C::Learn(run) => self.learn(&run, now)?,
+            C::Learn(run) => self.learn(&[run], now)?,
             C::Forget { workload, node } => self.forget(workload.as_deref(), node.as_deref(), now),
             C::Allocate(allocation) => self.allocate(allocation, now)?,
             C::Release(removal) => self.release(&removal.workload, removal.replica, now)?,
@@ -115,18 +116,19 @@ impl Fleet {
         Ok(())
     }
 
-    /// Takes in one sample. Telemetry is no [`Change`], since it is not logged.
-    pub fn record(
+    /// Takes in one node's samples. Telemetry is no [`Change`], since it is not logged.
+    pub fn record<'a>(
         &mut self,
         node: &str,
-        metric: &str,
-        value: f64,
+        readings: impl IntoIterator<Item = (&'a str, f64)>,
         at: Timestamp,
     ) -> Result<(), ChangeError> {
         let unknown =
             || ChangeError::Unknown { kind: "node", name: node.to_owned(), hint: String::new() };
         let id = self.node_id(node).ok_or_else(unknown)?;
-        Ok(self.edit_node(id, |node| node.record(metric, value, at))?)
+        Ok(self.edit_node(id, Touched::Samples, |node| {
+            readings.into_iter().try_for_each(|(metric, value)| node.record(metric, value, at))
+        })?)
     }
 
     /// Takes a replica's request for CPU off a reading in percent, if the reading includes it.
@@ -144,7 +146,7 @@ impl Fleet {
             .zip(physical)
             .map(|(sample, physical)| (sample.value - 100.0 * cores / physical).max(0.0))
         {
-            self.edit_node(id, |node| node.revise(metric, value));
+            self.edit_node(id, Touched::Samples, |node| node.revise(metric, value));
         }
     }
 
@@ -155,7 +157,7 @@ impl Fleet {
             if let Some(old) =
                 value(node).filter(|&old| Some(old) != value(self.node(NodeId::at(row))))
             {
-                self.edit_node(NodeId::at(row), |node| node.revise(metric, old));
+                self.edit_node(NodeId::at(row), Touched::Samples, |node| node.revise(metric, old));
             }
         }
     }
@@ -176,11 +178,21 @@ impl Fleet {
         })
     }
 
-    pub(crate) fn edit_node<T>(&mut self, id: NodeId, edit: impl FnOnce(&mut Node) -> T) -> T {
+    pub(super) fn edit_node<T>(
+        &mut self,
+        id: NodeId,
+        touched: Touched,
+        edit: impl FnOnce(&mut Node) -> T,
+    ) -> T {
         let node = Arc::make_mut(&mut self.nodes[id.row()]);
         let result = edit(node);
-        Arc::make_mut(&mut self.columns).sync(id, node);
+        Arc::make_mut(&mut self.columns).sync(id, node, touched);
         result
+    }
+
+    /// No column is made from a node's learned record.
+    pub(crate) fn set_node_record(&mut self, id: NodeId, record: Option<Record>) {
+        Arc::make_mut(&mut self.nodes[id.row()]).record = record.map(Box::new);
     }
 
     fn put_node(&mut self, spec: NodeSpec, now: Timestamp) -> Result<(), ChangeError> {
@@ -204,12 +216,12 @@ impl Fleet {
                 );
             }
             Arc::make_mut(&mut self.columns).redeclared(&old.spec, &node.spec);
-            self.edit_node(id, |old| *old = node);
+            self.edit_node(id, Touched::Anything, |old| *old = node);
             return Ok(());
         }
         let id = NodeId::at(self.nodes.len());
         let columns = Arc::make_mut(&mut self.columns);
-        columns.sync(id, &node);
+        columns.sync(id, &node, Touched::Anything);
         columns.resized(id.row() + 1);
         self.node_ids.insert(node.spec.name.as_str().into(), id);
         self.nodes.push_back(Arc::new(node));
@@ -240,7 +252,7 @@ impl Fleet {
                 }
             }
             self.node_ids.insert(last.spec.name.as_str().into(), id);
-            self.edit_node(id, |gap| *gap = Arc::unwrap_or_clone(last));
+            self.edit_node(id, Touched::Anything, |gap| *gap = Arc::unwrap_or_clone(last));
         }
         Arc::make_mut(&mut self.columns).resized(self.nodes.len());
         Ok(())

@@ -61,6 +61,23 @@ pub(crate) enum Figure {
     Reading(String),
     SampledAtMs(String),
     CpuSince(String),
+    Power(Watts),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Watts {
+    Off,
+    Idle,
+    Full,
+    PerGpu,
+}
+
+/// The part of a node's record that an edit may have changed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Touched {
+    Samples,
+    Residents,
+    Anything,
 }
 
 impl Figure {
@@ -77,6 +94,22 @@ impl Figure {
                 node.sample(metric).map_or(f64::NAN, |it| it.at.unix_ms() as f64)
             }
             Self::CpuSince(metric) => node.sample(metric).map_or(0.0, |it| units(it.cpu_since)),
+            Self::Power(watts) => node.spec.power.map_or(f64::NAN, |power| match watts {
+                Watts::Off => power.off(),
+                Watts::Idle => power.idle,
+                Watts::Full => power.full,
+                Watts::PerGpu => power.per_gpu,
+            }),
+        }
+    }
+
+    fn follows(&self, touched: Touched) -> bool {
+        match self {
+            _ if touched == Touched::Anything => true,
+            Self::CpuSince(_) => true,
+            Self::Reading(_) | Self::SampledAtMs(_) => touched == Touched::Samples,
+            Self::Used(_) | Self::Free(_) | Self::Allocations => touched == Touched::Residents,
+            Self::Physical(_) | Self::Capacity(_) | Self::Power(_) => false,
         }
     }
 }
@@ -124,9 +157,13 @@ fn patch<T: Copy>(column: &mut Arc<Vec<T>>, row: usize, value: T, bits: fn(T) ->
 
 impl Columns {
     /// Every change to a node's record ends here. `id` may be one past the last row.
-    pub fn sync(&mut self, id: NodeId, node: &Node) {
-        for (figure, column) in self.figures.entries() {
+    pub fn sync(&mut self, id: NodeId, node: &Node, touched: Touched) {
+        for (figure, column) in self.figures.entries().iter_mut().filter(|it| it.0.follows(touched))
+        {
             patch(column, id.row(), figure.of(node), f64::to_bits);
+        }
+        if touched == Touched::Samples {
+            return;
         }
         for (resource, column) in self.rooms.entries() {
             patch(column, id.row(), room(node, resource), u64::from);

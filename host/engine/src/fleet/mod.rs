@@ -8,6 +8,7 @@ mod agenda;
 mod booking;
 mod change;
 mod columns;
+mod demand;
 mod ledger;
 mod links;
 mod load;
@@ -24,7 +25,7 @@ use imbl::{OrdMap, Vector};
 
 pub(crate) use agenda::mark;
 pub use change::{Change, ChangeError};
-pub(crate) use columns::{Figure, ON_DEVICES};
+pub(crate) use columns::{Figure, ON_DEVICES, Watts};
 pub(crate) use ledger::{Ledger, charge};
 pub(crate) use load::PROBE;
 pub use load::{Item, Section, SpecError, in_settling_order};
@@ -137,6 +138,10 @@ impl Fleet {
     pub fn allocations_on(&self, node: &str) -> impl Iterator<Item = AllocationSpec> {
         let residents = self.node_id(node).into_iter().flat_map(|id| self.node(id).residents());
         residents.filter_map(|it| self.allocation(&it.workload.name, it.replica))
+    }
+
+    pub fn replicas_on(&self, node: &str) -> usize {
+        self.node_id(node).map_or(0, |id| self.node(id).residents().len())
     }
 
     pub fn node_status(&self, name: &str) -> Option<Status> {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 
 use super::NodeId;
+use super::demand::Demand;
 use crate::Timestamp;
 use crate::spec::{Finished, Labels, WorkloadSpec};
 
@@ -148,6 +149,7 @@ pub(crate) struct Workloads {
     by_name: OrdMap<Arc<str>, Arc<Workload>>,
     tagged: OrdSet<(Tag, Arc<str>)>,
     wanted: usize,
+    pub demand: Demand,
 }
 
 impl Workloads {
@@ -177,6 +179,7 @@ impl Workloads {
         let name: Arc<str> = workload.spec.name.as_str().into();
         self.tagged.extend(tags(&workload.spec).map(|tag| (tag, name.clone())));
         self.wanted += workload.size();
+        self.demand.add(&workload.spec);
         self.by_name.insert(name, Arc::new(workload));
     }
 
@@ -187,6 +190,7 @@ impl Workloads {
             self.tagged.remove(&(tag, name.clone()));
         }
         self.wanted -= workload.size();
+        self.demand.remove(&workload.spec);
         Some(workload)
     }
 

@@ -40,6 +40,7 @@ impl Sources<'_> {
             Input::Workload(input) => self.workload(input),
             Input::Pair(input) => self.pair(input, rows, buffer),
             Input::Fleet(input) => Column::Number(self.fleet(input)),
+            Input::Mix(input) => self.request.mix(self.scene).gather(input, rows),
         }
     }
 

@@ -1,11 +1,13 @@
 //! The inputs that a plugin may ask for, by name.
 
 mod gather;
+mod mix;
 mod table;
 
 use std::str::FromStr;
 
 pub(crate) use gather::{Sources, occurring};
+pub(crate) use mix::Mix;
 pub use table::{INPUTS, InputKind, Shape};
 
 use crate::balance::Weights;
@@ -20,6 +22,7 @@ pub(crate) enum Input {
     Workload(WorkloadInput),
     Pair(PairInput),
     Fleet(FleetInput),
+    Mix(MixInput),
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +93,13 @@ pub(crate) enum FleetInput {
     Deviation(NodeNumber),
 }
 
+#[derive(Clone, Debug)]
+pub(crate) enum MixInput {
+    Share,
+    Request(String),
+    Suits,
+}
+
 impl NodeText {
     pub fn of<'a>(&self, node: &'a NodeSpec) -> Option<&'a str> {
         match self {
@@ -106,6 +116,23 @@ impl NodeInput {
             Self::Number(NodeNumber::Metric(metric)) => Some(metric),
             Self::Number(NodeNumber::Matches(condition)) => condition.input().metric(),
             _ => None,
+        }
+    }
+}
+
+impl Input {
+    pub fn follows_telemetry(&self) -> bool {
+        match self {
+            Self::Node(NodeInput::Number(number))
+            | Self::Fleet(FleetInput::Mean(number) | FleetInput::Deviation(number)) => match number
+            {
+                NodeNumber::Figure(figure) => matches!(figure, Figure::CpuSince(_)),
+                NodeNumber::Metric(_) => true,
+                NodeNumber::Matches(it) => Self::Node(it.input().clone()).follows_telemetry(),
+            },
+            // An affinity may name a metric.
+            Self::Pair(input) => matches!(input, PairInput::Affinity | PairInput::Affinities),
+            _ => false,
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Every input: its name, its shape and what it holds. The manual's table is made from this.
 
 use super::{
-    FleetInput as F, Input, NodeInput as N, NodeNumber, NodeText, PairInput as P,
+    FleetInput as F, Input, MixInput, NodeInput as N, NodeNumber, NodeText, PairInput as P,
     WorkloadInput as W,
 };
-use crate::fleet::Figure;
+use crate::fleet::{Figure, Watts};
 
 pub struct InputKind {
     /// A last part in capitals stands for the user's own key.
@@ -86,6 +86,16 @@ inputs! {
         |key| Input::Node(N::DeviceFree(key));
     "node.allocations": Number, "Replicas on the node, of any workload",
         |_| figure(Figure::Allocations);
+    "node.power.off": Number, "Watts drawn with no replica; unknown without a `power` model, as are the next three",
+        |_| figure(Figure::Power(Watts::Off));
+    "node.power.idle": Number, "Watts drawn when awake, at no load",
+        |_| figure(Figure::Power(Watts::Idle));
+    "node.power.full": Number, "Watts drawn with all its CPU requested",
+        |_| figure(Figure::Power(Watts::Full));
+    "node.power.per_gpu": Number, "Watts added for each whole GPU requested",
+        |_| figure(Figure::Power(Watts::PerGpu));
+    "node.suits_mix": Text, "A character for each shape of the mix: `1` if its constraints and tolerations allow the node, else `0`",
+        |_| Input::Mix(MixInput::Suits);
 
     "workload.name": Text, "The workload's name",
         |_| Input::Workload(W::Name);
@@ -157,4 +167,8 @@ inputs! {
         |key| Input::Fleet(F::Mean(node_number(&key)?));
     "fleet.deviation.INPUT": Number, "Its population standard deviation",
         |key| Input::Fleet(F::Deviation(node_number(&key)?));
+    "fleet.mix.share": NumberList, "For each of the commonest request shapes, its share, 0 to 1, of all declared replicas",
+        |_| Input::Mix(MixInput::Share);
+    "fleet.mix.request.RESOURCE": NumberList, "What each of those shapes requests",
+        |key| Input::Mix(MixInput::Request(key));
 }

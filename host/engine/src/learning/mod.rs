@@ -5,6 +5,7 @@
 mod estimate;
 mod heat;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
@@ -187,25 +188,42 @@ fn matches((class, node): (Option<&str>, Option<&str>), own: &str, on: Option<&s
 }
 
 impl Fleet {
-    pub(crate) fn learn(&mut self, run: &Run, now: Timestamp) -> Result<(), ChangeError> {
-        run.check()?;
-        self.require_node(&run.node)?;
-        let (minute, class) = (now.minute(), Arc::<str>::from(run.class.as_str()));
-        let pair = (class.clone(), Arc::from(run.node.as_str()));
-        let mut own = self.experience.pairs.get(&pair).copied().unwrap_or_default().at(minute);
-        own.note(run);
-        self.experience.put(pair, own);
+    /// Runs that end together are cheaper to learn from together.
+    pub fn learn(&mut self, runs: &[Run], now: Timestamp) -> Result<(), ChangeError> {
+        for run in runs {
+            run.check()?;
+            self.require_node(&run.node)?;
+        }
+        runs.chunk_by(|a, b| a.class == b.class)
+            .for_each(|runs| self.learn_class(runs, now.minute()));
+        Ok(())
+    }
 
-        // This run shifts what is usual for the class, and so what each of its nodes is to blame for.
-        // Those after this one in name order are looked at, so that the cost of a run has a bound.
-        let onward = self.experience.pairs.range((class.clone(), Arc::from(run.node.as_str()))..);
+    fn learn_class(&mut self, runs: &[Run], minute: i64) {
+        self.estimates = Arc::default();
+        let (class, mut nodes) = (Arc::<str>::from(runs[0].class.as_str()), BTreeMap::new());
+        for run in runs {
+            let pair = (class.clone(), Arc::<str>::from(run.node.as_str()));
+            let mut own = self.experience.pairs.get(&pair).copied().unwrap_or_default().at(minute);
+            own.note(run);
+            nodes.insert(pair.1.clone(), own);
+            self.experience.put(pair, own);
+        }
+
+        // The runs shift what is usual for the class, and so what each of its nodes is to blame for.
+        // Some after the first in name order are looked at, so that the cost of a run has a bound.
+        let first = runs[0].node.as_str();
+        let onward = self.experience.pairs.range((class.clone(), Arc::from(first))..);
         let onward = onward
             .take_while(|((own, _), _)| *own == class)
             .map(|((_, node), record)| (node, record));
-        let around = onward
-            .chain(self.experience.of_class(&class).take_while(|(node, _)| ***node < *run.node));
+        let around =
+            onward.chain(self.experience.of_class(&class).take_while(|(node, _)| ***node < *first));
+        let others =
+            around.filter(|(node, _)| !nodes.contains_key(*node)).take(REVISED_PER_RUN - 1);
+        let own = nodes.iter().map(|(node, it)| (node.clone(), *it));
         let records: Vec<_> =
-            around.take(REVISED_PER_RUN).map(|(node, it)| (node.clone(), it.at(minute))).collect();
+            own.chain(others.map(|(node, it)| (node.clone(), it.at(minute)))).collect();
         let all =
             self.experience.classes.get(&class).map_or(Four::default(), |it| it.at(minute).seen);
         for (node, record) in records {
@@ -216,13 +234,12 @@ impl Fleet {
                     .max((excess[at].samples - record.excess[at].samples).abs())
             };
             // Tiny shifts are left for later, or every run would rewrite every node.
-            if *node == *run.node || (0..4).any(|at| shift(at) > 0.05) {
+            if nodes.contains_key(&node) || (0..4).any(|at| shift(at) > 0.05) {
                 self.amend(&node, minute, record.excess, excess);
                 self.experience.put((class.clone(), node), Record { excess, ..record });
             }
         }
         self.experience.prune(minute);
-        Ok(())
     }
 
     /// Replaces one class's part of a node's own record.
@@ -237,7 +254,7 @@ impl Fleet {
 
     fn set_record(&mut self, node: NodeId, record: Option<Record>) {
         self.experience.of_nodes |= record.is_some();
-        self.edit_node(node, |node| node.record = record.map(Box::new));
+        self.set_node_record(node, record);
     }
 
     pub fn has_profile(&self, profile: &ProfileSpec) -> bool {

@@ -2,6 +2,7 @@
 
 mod link;
 mod node;
+mod physics;
 mod profile;
 mod rules;
 mod workload;
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use link::LinkSpec;
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
+pub use physics::{Power, Thermal};
 pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 pub use rules::{Affinity, AntiAffinity, Spread, TaintPolicy, Toleration, TolerationOperator};
 pub use workload::{Finished, Kind, Shared, StandbySpec, WorkloadSpec};

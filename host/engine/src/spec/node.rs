@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Labels, Resources, Sets, check_keys, check_metrics, check_name};
+use super::{Labels, Power, Resources, Sets, Thermal, check_keys, check_metrics, check_name};
 use crate::quantity::MILLI;
 use crate::scalar::{OneOr, one_or};
 use crate::{Quantity, Timestamp, limits};
@@ -27,6 +27,10 @@ pub struct NodeSpec {
     pub labels: Labels,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub power: Option<Power>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thermal: Option<Thermal>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sets: Option<Sets>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -90,7 +94,7 @@ impl NodeSpec {
     }
 
     /// What workloads may use of a pooled resource: (declared − reserved) × overcommit.
-    pub(crate) fn allocatable(&self, resource: &str) -> Result<Quantity, String> {
+    pub fn allocatable(&self, resource: &str) -> Result<Quantity, String> {
         let declared = self.capacity.get(resource).copied().unwrap_or_default();
         let reserved = self.reserved.get(resource).copied().unwrap_or_default();
         let factor = self.overcommit.get(resource).copied().unwrap_or(Quantity::ONE);
@@ -117,6 +121,8 @@ impl NodeSpec {
         check_keys("a label name", &self.labels)?;
         self.sets.iter().try_for_each(|sets| check_keys("a set name", sets))?;
         check_metrics(&self.metrics)?;
+        self.power.iter().try_for_each(Power::check)?;
+        self.thermal.iter().try_for_each(Thermal::check)?;
         limits::at_most(self.taints.len(), limits::RULES, "taints")?;
         self.taints.iter().try_for_each(|taint| check_name("a taint's key", &taint.key))?;
 

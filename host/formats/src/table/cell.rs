@@ -3,7 +3,7 @@
 /// The digits of `text` with a point for its decimal mark, and the unit after them.
 ///
 /// Refuses a number such as `1,024`, whose mark may or may not group thousands.
-pub(super) fn number(text: &str, by_semicolons: bool) -> Result<(String, &str), String> {
+pub(crate) fn number(text: &str, by_semicolons: bool) -> Result<(String, &str), String> {
     let end = text.find(|c: char| !c.is_ascii_digit() && !"+-.,".contains(c)).unwrap_or(text.len());
     let (digits, unit) = text.split_at(end);
     let may_group = |mark: char| {

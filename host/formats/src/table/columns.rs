@@ -88,7 +88,9 @@ const UNITS: [(&str, &str); 10] = [
     ("gb", "GB"),
     ("tb", "TB"),
 ];
-const NODE_PREFIXES: [(&str, &str); 11] = [
+const NODE_PREFIXES: [(&str, &str); 13] = [
+    ("power", "power"),
+    ("thermal", "thermal"),
     ("capacity", "capacity"),
     ("reserved", "reserved"),
     ("overcommit", "overcommit"),
@@ -110,7 +112,7 @@ const WORKLOAD_PREFIXES: [(&str, &str); 5] = [
 ];
 
 /// `Memory (GiB)` and `memory_gib` are one header.
-pub(super) fn normalised(header: &str) -> String {
+pub(crate) fn normalised(header: &str) -> String {
     let words = header.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("_").to_lowercase()
 }
@@ -133,7 +135,8 @@ fn prefixed(prefixes: &[(&str, &'static str)], header: &str) -> Option<Meaning> 
     // Keys are kept as typed, but for the ones that built-in plugins read.
     let known = ["cpu", "memory", "disk", "gpu", "cpu_load", "temp"].into_iter();
     let known = known.filter(|_| field != "labels").find(|known| known.eq_ignore_ascii_case(key));
-    Some(keyed(field, known.unwrap_or(key)))
+    let own = matches!(field, "power" | "thermal").then(|| normalised(key));
+    Some(keyed(field, own.as_deref().or(known).unwrap_or(key)))
 }
 
 fn resource(subject: Subject, word: &str) -> Option<Meaning> {

@@ -5,7 +5,9 @@ mod columns;
 mod row;
 mod sheet;
 
-pub(crate) use sheet::{Sheet, no_header};
+pub(crate) use cell::number;
+pub(crate) use columns::normalised;
+pub(crate) use sheet::{Row, Sheet, no_header};
 
 use billet_engine::Section;
 

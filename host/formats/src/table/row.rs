@@ -155,7 +155,8 @@ impl Draft {
             unit.strip_prefix(['e', 'E']).is_some_and(|power| power.parse::<i16>().is_ok());
         let (unit, guessed) = match (field, unit) {
             ("metrics", "%" | "°C" | "°" | "C") => (String::new(), false),
-            ("metrics" | "devices", _) => (unit.to_owned(), false),
+            ("power", "W") | ("thermal", "°C" | "°" | "C") => (String::new(), false),
+            ("metrics" | "devices" | "power" | "thermal", _) => (unit.to_owned(), false),
             _ if exponent && !header_unit.is_empty() => {
                 return Err(format!("write {text} without an exponent"));
             }

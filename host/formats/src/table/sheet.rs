@@ -45,9 +45,13 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
 impl Sheet {
     /// `None` if no row near the top names a column of names.
     pub fn find(text: &str) -> Option<Result<Self, Problem>> {
-        let is_header = |row: &Row| {
-            row.cells.iter().any(|cell| NAME_HEADERS.contains(&normalised(cell).as_str()))
-        };
+        Self::find_by(text, &NAME_HEADERS)
+    }
+
+    /// The header is a row that has one of `headers`.
+    pub fn find_by(text: &str, headers: &[&str]) -> Option<Result<Self, Problem>> {
+        let is_header =
+            |row: &Row| row.cells.iter().any(|cell| headers.contains(&normalised(cell).as_str()));
         let candidates = [b',', b';', b'\t'].into_iter().flat_map(|delimiter| {
             let top = rows(text, delimiter).take(PREAMBLE_ROWS).enumerate();
             top.filter(|(_, row)| is_header(row)).map(move |(index, row)| (delimiter, index, row))

@@ -20,6 +20,8 @@ pub struct From {
     /// The last revision seen. `Last-Event-ID` overrides it; with neither, only new changes are sent.
     #[serde(alias = "since")]
     after: Option<Revision>,
+    /// In place of `after`: start at the oldest change that is kept.
+    oldest: Option<Flag>,
     /// `false` ends the stream once it has caught up.
     follow: Option<Flag>,
 }
@@ -39,6 +41,14 @@ async fn read(app: &Arc<App>, after: Revision) -> Result<Vec<Entry>, Problem> {
         .await
 }
 
+/// The revision after which the log is whole.
+fn floor(app: &App) -> Result<Revision, Problem> {
+    match app.store.entries(0) {
+        Err(billet_store::Error::Compacted { oldest }) => Ok(oldest),
+        entries => Ok(entries.map(|_| 0)?),
+    }
+}
+
 pub async fn follow(app: Arc<App>, call: Call<From>) -> Result<Reply<Opaque>, Problem> {
     let resumed =
         call.headers.get("last-event-id").map(|id| id.to_str().ok().and_then(|id| id.parse().ok()));
@@ -47,7 +57,11 @@ pub async fn follow(app: Arc<App>, call: Call<From>) -> Result<Reply<Opaque>, Pr
         .transpose()?;
     let (current, follow) =
         (app.published.current().revision, call.query.follow.is_none_or(|Flag(follow)| follow));
-    let after = resumed.or(call.query.after).unwrap_or(current);
+    let after = match (resumed.or(call.query.after), call.query.oldest) {
+        (Some(after), _) => after,
+        (None, Some(Flag(true))) => Lane::Read.run(&app, floor).await?,
+        (None, _) => current,
+    };
     if after > current {
         return Err(Problem::conflict(format!(
             "the server is at revision {current}, so {after} is from some other store"

@@ -188,7 +188,7 @@ pub(super) fn declare(
         for (metric, value, at) in readings {
             txn.state
                 .fleet
-                .record(&spec.name, metric, value, at)
+                .record(&spec.name, [(metric.as_str(), value)], at)
                 .map_err(|error| about(error.into()))?;
         }
     }

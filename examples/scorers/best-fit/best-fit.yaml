@@ -1,0 +1,2 @@
+scorers:
+  - {plugin: ./best-fit.wasm}

@@ -1,0 +1,2 @@
+name: best-fit
+lang: rust

@@ -1,0 +1,138 @@
+//! A server's log, one commit to a line: from `billet export --history`, or `/v1/events` as it comes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use billet_engine::spec::WorkloadSpec;
+use billet_engine::{Change, Span, Timestamp};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Draft, Job};
+use crate::error::Problem;
+
+/// The changes that a job's life is read from. The log has many more.
+const READ: [&str; 4] = ["put_workload", "remove_workload", "allocate", "finish"];
+
+#[derive(Deserialize)]
+struct Commit {
+    at: Timestamp,
+    changes: Vec<Value>,
+}
+
+/// A workload that has not ended yet.
+struct Life {
+    job: Job,
+    declared: WorkloadSpec,
+    started: Option<Span>,
+    /// The highest replica number seen, plus one.
+    replicas: u32,
+    finished: u32,
+}
+
+#[derive(Default)]
+struct Reader {
+    draft: Draft,
+    alive: BTreeMap<String, Life>,
+    /// How many jobs have had each name.
+    lives: HashMap<String, u32>,
+    now: Option<Span>,
+}
+
+fn is_framing(line: &str) -> bool {
+    line.trim().is_empty() || line.starts_with(':') || line.starts_with("id:")
+}
+
+pub(super) fn is_history(text: &str) -> bool {
+    let first = text.lines().find(|line| !is_framing(line));
+    first.is_none_or(|line| line.starts_with("data:") || line.trim_start().starts_with('{'))
+}
+
+pub(super) fn read(text: &str) -> Result<Draft, Problem> {
+    let mut reader = Reader::default();
+    for (line, number) in text.lines().zip(1..).filter(|(line, _)| !is_framing(line)) {
+        let unreadable = |error: serde_json::Error| {
+            Problem::at(number, format!("this is not a commit from a server's history: {error}"))
+        };
+        let json = line.strip_prefix("data:").unwrap_or(line);
+        let Commit { at, changes } = serde_json::from_str(json).map_err(unreadable)?;
+        // A server's clock may have been set back.
+        reader.now = reader.now.max(Some(at.since(*reader.draft.start.get_or_insert(at))));
+        for change in changes.into_iter().filter(|it| READ.iter().any(|key| it.get(key).is_some()))
+        {
+            reader.follow(serde_json::from_value(change).map_err(unreadable)?, number);
+        }
+    }
+    while let Some(name) = reader.alive.keys().next().cloned() {
+        reader.end(&name);
+    }
+    reader.draft.jobs.sort_by_key(|job| job.line);
+    Ok(reader.draft)
+}
+
+impl Reader {
+    fn now(&self) -> Span {
+        self.now.unwrap_or(Span::from_ms(0))
+    }
+
+    fn follow(&mut self, change: Change, line: u32) {
+        let now = self.now();
+        match change {
+            Change::PutWorkload(spec) => {
+                self.declare(WorkloadSpec::clone(&spec).without_history(), line)
+            }
+            Change::RemoveWorkload(name) => self.end(&name),
+            Change::Allocate(it) => {
+                if let Some(life) = self.alive.get_mut(&it.workload) {
+                    life.started.get_or_insert(now);
+                    life.replicas = life.replicas.max(it.replica.unwrap_or(0).saturating_add(1));
+                }
+            }
+            Change::Finish { workload, success, .. } => {
+                let Some(life) = self.alive.get_mut(&workload) else { return };
+                life.job.success &= success;
+                life.finished += 1;
+                if Some(life.finished) == life.declared.count() {
+                    self.end(&workload);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A workload that is declared anew ends there, and arrives again as another job.
+    fn declare(&mut self, declared: WorkloadSpec, line: u32) {
+        let name = declared.name.clone();
+        let was = self.alive.get(&name).map(|it| (it.declared == declared, it.started.is_some()));
+        if was.is_some_and(|(is_same, _)| is_same) {
+            return;
+        }
+        self.end(&name);
+        let lives = self.lives.entry(name.clone()).and_modify(|it| *it += 1).or_insert(1);
+        let spec = WorkloadSpec {
+            name: if *lives > 1 { format!("{name}#{lives}") } else { name.clone() },
+            class: Some(declared.class().to_owned()),
+            gang: declared.gang.as_ref().map(|gang| format!("{gang}@{line}")),
+            ..declared.clone()
+        };
+        let arrival = self.now();
+        let job = Job { workloads: vec![spec], arrival, runtime: arrival, success: true, line };
+        let started = was.is_some_and(|(_, has_started)| has_started).then_some(arrival);
+        self.alive.insert(name, Life { job, declared, started, replicas: 0, finished: 0 });
+    }
+
+    fn end(&mut self, name: &str) {
+        let Some(Life { mut job, declared, started, replicas, .. }) = self.alive.remove(name)
+        else {
+            return;
+        };
+        let since = |start: Span| Span::from_ms(self.now().ms() - start.ms());
+        job.runtime = started.map(since).or(declared.duration).unwrap_or(since(job.arrival));
+        // What another system placed is replayed as if Billet had been asked.
+        if job.workloads[0].source.take().is_some() && !job.workloads[0].follows_nodes() {
+            job.workloads[0].count = Some(replicas.max(1));
+        }
+        if job.workloads[0].count != Some(0) {
+            self.draft.jobs.push(job);
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Offers a fleet more than it can hold, with nothing leaving, to see how much of it can be used.
+
+use billet_engine::Fleet;
+use billet_engine::policy::Policy;
+use fastrand::Rng;
+use serde::Serialize;
+
+use crate::jobs::{self, Job, Jobs};
+use crate::measure::Unit;
+use crate::report::Run;
+use crate::{Error, Progress, Study};
+
+/// Bounds a trace of tiny requests against a large fleet.
+const MOST_JOBS: u128 = 1_000_000;
+
+pub struct Fill {
+    pub resource: String,
+    /// Of the resource's capacity.
+    pub demand_percent: f64,
+}
+
+/// Both in percent of capacity.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Level {
+    pub asked: f64,
+    pub allocated: f64,
+}
+
+impl Fill {
+    fn capacity(&self, fleet: &Fleet) -> u128 {
+        fleet.usage().get(self.resource.as_str()).map_or(0, |it| it.capacity)
+    }
+
+    fn target(&self, fleet: &Fleet) -> u128 {
+        (self.capacity(fleet) as f64 * self.demand_percent / 100.0) as u128
+    }
+
+    pub(crate) fn check(&self, fleet: &Fleet, jobs: &Jobs) -> Result<(), Error> {
+        let resource = &self.resource;
+        let asked: u128 = jobs.all.iter().map(|it| it.demand(resource)).sum();
+        let cause = match (self.capacity(fleet), asked) {
+            (0, _) => format!("no node has any {resource:?}; name the resource to fill"),
+            (_, 0) => format!("no job requests {resource:?}; name the resource to fill"),
+            _ if self.target(fleet).saturating_mul(jobs.all.len() as u128) / asked > MOST_JOBS => {
+                format!("filling {resource:?} would take over the limit of {MOST_JOBS} jobs")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Usage(cause))
+    }
+
+    /// The jobs shuffled, then drawn with replacement, until they ask for the target.
+    fn order<'a>(&self, jobs: &'a Jobs, target: u128, seed: u64) -> Vec<&'a Job> {
+        let (mut rng, mut shuffled) = (Rng::with_seed(seed), jobs.all.iter().collect::<Vec<_>>());
+        // Drawn as 64 bits, so that the order does not depend on the size of a word.
+        let mut below = |bound: usize| rng.u64(..bound as u64) as usize;
+        (1..shuffled.len()).for_each(|at| shuffled.swap(at, below(at + 1)));
+        let drawn = std::iter::repeat_with(|| &jobs.all[below(jobs.all.len())]);
+        let mut asked = 0;
+        let within = |job: &&Job| {
+            let before = asked;
+            asked += job.demand(&self.resource);
+            before < target
+        };
+        shuffled.into_iter().chain(drawn).take_while(within).collect()
+    }
+
+    /// A scorer learns of each job only as it arrives. One that is refused stays declared.
+    pub(crate) fn run(
+        &self,
+        study: &Study,
+        jobs: &Jobs,
+        policy: &Policy,
+        run: &mut Run,
+        progress: Progress,
+    ) -> Result<(), Error> {
+        let (mut fleet, capacity) = (study.fleet.clone(), self.capacity(&study.fleet));
+        let order = self.order(jobs, self.target(&fleet), run.seed);
+        let percent = |milli: u128, of: u128| 100.0 * milli as f64 / of as f64;
+        let (mut asked, mut placed) = (0, 0);
+        for (number, job) in order.iter().enumerate() {
+            let copy = job.copy(number);
+            copy.declare(&mut fleet, study.start)?;
+            let answer = copy.place(&mut fleet, policy, study.start);
+            run.note(&answer);
+            placed += usize::from(jobs::refusal(&answer).is_none());
+            asked += job.demand(&self.resource);
+            let is_last = number + 1 == order.len();
+            if is_last || percent(asked, capacity) >= (run.levels.len() + 1) as f64 {
+                let used = fleet.usage()[self.resource.as_str()].used;
+                run.levels.push(Level {
+                    asked: percent(asked, capacity),
+                    allocated: percent(used, capacity),
+                });
+            }
+            progress(1.0 / order.len() as f64);
+        }
+
+        let mut usage: Vec<_> = fleet.usage().into_iter().filter(|it| it.1.capacity > 0).collect();
+        usage.sort_by_key(|it| it.0 != self.resource);
+        for (name, it) in usage {
+            let (key, label) = (format!("allocated_percent.{name}"), format!("{name} allocated"));
+            run.measure(&key, &label, Unit::Percent, percent(it.used, it.capacity));
+        }
+        run.measure("jobs_placed", "jobs placed", Unit::Count, placed as f64);
+        run.measure("jobs_unplaced", "jobs unplaced", Unit::Count, (order.len() - placed) as f64);
+        Ok(())
+    }
+}

@@ -1,0 +1,133 @@
+//! Runs a trace through the engine and real components, in simulated time.
+//!
+//! **Internal to Billet:** this Rust API may change in any release.
+
+mod fill;
+mod html;
+mod jobs;
+mod measure;
+mod meter;
+mod outages;
+mod plant;
+mod replay;
+mod report;
+mod timeline;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use billet_catalog::Resolved;
+use billet_engine::{ChangeError, Fleet, Span, Timestamp};
+use billet_formats::{ReadError, Trace};
+
+pub use fill::Fill;
+pub use html::page;
+pub use measure::{Measure, Spread};
+pub use outages::{Outage, Outages};
+pub use report::{Outcome, Report};
+
+use jobs::Jobs;
+use meter::Meters;
+use report::Run;
+
+pub struct Study {
+    pub fleet: Fleet,
+    pub trace: Trace,
+    pub policies: Vec<Resolved>,
+    pub seeds: Vec<u64>,
+    pub experiment: Experiment,
+    /// When the trace starts.
+    pub start: Timestamp,
+    /// Scorers' time differs from one run to the next, so it is reported only if asked for.
+    pub timings: bool,
+}
+
+pub enum Experiment {
+    Replay(Replay),
+    Fill(Fill),
+}
+
+pub struct Replay {
+    /// Whether later jobs may pass one that is blocked.
+    pub passing: bool,
+    pub sample_every: Span,
+    pub temp_limit: f64,
+    /// Arrival times are divided by this.
+    pub pace: f64,
+    /// Each job arrives later by a random time up to this.
+    pub jitter: Span,
+    pub outages: Outages,
+    /// Whether the report lists every job.
+    pub each_job: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Read(#[from] ReadError),
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Change(#[from] ChangeError),
+}
+
+/// Told how much of one run has been done since it was last told, as a share.
+pub type Progress<'a> = &'a (dyn Fn(f64) + Sync);
+
+impl Replay {
+    pub fn is_random(&self) -> bool {
+        self.jitter.ms() > 0 || self.outages.mean_uptime.is_some()
+    }
+}
+
+impl Study {
+    /// Runs every policy under every seed, on all cores. The result does not depend on how many.
+    pub fn run(mut self, progress: Progress) -> Result<Report, Error> {
+        let mut warnings = std::mem::take(&mut self.trace.warnings);
+        let jobs =
+            Jobs::new(&mut self.fleet, self.trace.jobs.split_off(0), self.start, &mut warnings)?;
+        match &self.experiment {
+            Experiment::Replay(replay) => {
+                self.trace.untimed.take().map_or(Ok(()), Err)?;
+                replay.outages.check(&self.fleet)?;
+            }
+            Experiment::Fill(fill) => fill.check(&self.fleet, &jobs)?,
+        }
+
+        let (total, next) = (self.policies.len() * self.seeds.len(), AtomicUsize::new(0));
+        let work = || {
+            let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            let runs =
+                places.take_while(|&at| at < total).map(|at| (at, self.one(at, &jobs, progress)));
+            runs.collect::<Vec<_>>()
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(total);
+        let mut runs: Vec<_> = std::thread::scope(|scope| {
+            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+            let others: Vec<_> = (1..cores).filter_map(spawn).collect();
+            let own = work();
+            let joined = others
+                .into_iter()
+                .flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            joined.chain(own).collect()
+        });
+        runs.sort_by_key(|&(at, _)| at);
+        let runs = runs.into_iter().map(|(_, run)| run).collect::<Result<_, _>>()?;
+        Ok(Report::new(&self, jobs.all.len(), runs, warnings))
+    }
+
+    /// Each run has instances of its own, so that even its fuel is repeatable.
+    fn one(&self, place: usize, jobs: &Jobs, progress: Progress) -> Result<Run, Error> {
+        let (resolved, seed) =
+            (&self.policies[place / self.seeds.len()], self.seeds[place % self.seeds.len()]);
+        let (policy, meters) = Meters::around(resolved)?;
+        let mut run = Run::new(seed, policy.id.clone());
+        match &self.experiment {
+            Experiment::Replay(settings) => {
+                replay::run(self, settings, jobs, &policy, &mut run, progress)?
+            }
+            Experiment::Fill(fill) => fill.run(self, jobs, &policy, &mut run, progress)?,
+        }
+        run.costs = meters.read(self.timings);
+        Ok(run)
+    }
+}

@@ -1,0 +1,221 @@
+//! The machines themselves: the power that they draw, and how warm they get.
+//!
+//! Power is constant between events, so each temperature follows one exponential, and nothing is
+//! approximated by steps. `libm` gives the same last digits on every machine.
+
+use std::collections::HashMap;
+
+use billet_engine::spec::{NodeSpec, Power, Status};
+use billet_engine::{Fleet, Span};
+
+/// `docs/simulate.md` has the fit that these come from, and says which are assumed.
+pub const POWER: Power = Power { off: Some(5.0), idle: 60.0, full: 330.0, per_gpu: 0.0 };
+const AMBIENT: f64 = 32.0;
+const DEGREES_PER_WATT: f64 = 0.1;
+const TIME_CONSTANT: Span = Span::from_seconds(120);
+
+#[derive(Default)]
+struct Machine {
+    power: Option<Power>,
+    ambient: f64,
+    degrees_per_watt: f64,
+    degrees_per_rack_watt: f64,
+    time_constant_s: f64,
+    rack: Option<usize>,
+    cores: f64,
+    /// Thousandths, for each of the plant's resources.
+    used: Vec<u128>,
+    cores_used: f64,
+    is_awake: bool,
+    is_down: bool,
+    watts: f64,
+    temp: f64,
+    /// The time of `temp`.
+    at_ms: i64,
+}
+
+#[derive(Default)]
+struct Rack {
+    watts: f64,
+    /// Those that its heat reaches.
+    warmed: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Heat {
+    pub peak: f64,
+    /// Summed over the nodes.
+    pub seconds_over: f64,
+    /// Of the cores in use.
+    pub core_seconds: f64,
+    pub degree_core_seconds: f64,
+    /// Since it was last taken.
+    recent_peak: f64,
+}
+
+pub struct Resource {
+    pub name: String,
+    /// Thousandths.
+    pub capacity: u128,
+    pub used: u128,
+}
+
+pub struct Plant {
+    /// In name order, as are the machines.
+    pub names: Vec<String>,
+    machines: Vec<Machine>,
+    racks: Vec<Rack>,
+    limit: f64,
+    pub resources: Vec<Resource>,
+    pub watts: f64,
+    pub awake: usize,
+    pub heat: Heat,
+}
+
+impl Machine {
+    fn new(spec: &NodeSpec, rack: Option<usize>, resources: usize, at_ms: i64) -> Self {
+        let thermal = spec.thermal.unwrap_or_default();
+        Self {
+            power: spec.power,
+            ambient: thermal.ambient.unwrap_or(AMBIENT),
+            degrees_per_watt: thermal.degrees_per_watt.unwrap_or(DEGREES_PER_WATT),
+            degrees_per_rack_watt: thermal.degrees_per_rack_watt.unwrap_or(0.0),
+            time_constant_s: thermal.time_constant.unwrap_or(TIME_CONSTANT).seconds(),
+            rack,
+            cores: spec.capacity.get("cpu").map_or(0.0, |it| it.units()),
+            used: vec![0; resources],
+            at_ms,
+            ..Self::default()
+        }
+    }
+
+    fn load(&self) -> f64 {
+        if self.cores > 0.0 { (self.cores_used / self.cores).min(1.0) } else { 0.0 }
+    }
+
+    /// The temperature that it is heading for.
+    fn steady(&self, racks: &[Rack]) -> f64 {
+        let others = self.rack.map_or(0.0, |rack| racks[rack].watts - self.watts);
+        self.ambient + self.degrees_per_watt * self.watts + self.degrees_per_rack_watt * others
+    }
+}
+
+impl Plant {
+    /// Every node starts at the temperature that its first load would bring it to.
+    pub fn new(fleet: &Fleet, limit: f64, now_ms: i64) -> Self {
+        let resources = fleet.usage().into_iter().filter(|it| it.1.capacity > 0);
+        let resources = resources.map(|(name, it)| Resource {
+            name: name.to_owned(),
+            capacity: it.capacity,
+            used: 0,
+        });
+        let mut plant = Self {
+            names: fleet.node_names().map(str::to_owned).collect(),
+            machines: Vec::new(),
+            racks: Vec::new(),
+            limit,
+            resources: resources.collect(),
+            watts: 0.0,
+            awake: 0,
+            heat: Heat { peak: f64::MIN, ..Heat::default() },
+        };
+        let mut racks = HashMap::new();
+        for (node, spec) in fleet.node_names().filter_map(|it| fleet.node_spec(it)).enumerate() {
+            let known = racks.len();
+            let rack = spec.labels.get("rack").map(|it| *racks.entry(it.clone()).or_insert(known));
+            plant.racks.resize_with(racks.len(), Rack::default);
+            let machine = Machine::new(&spec, rack, plant.resources.len(), now_ms);
+            if let Some(rack) = rack.filter(|_| machine.degrees_per_rack_watt > 0.0) {
+                plant.racks[rack].warmed.push(node);
+            }
+            plant.machines.push(machine);
+            plant.follow(fleet, node, now_ms);
+        }
+        for machine in &mut plant.machines {
+            machine.temp = machine.steady(&plant.racks);
+            plant.heat.peak = plant.heat.peak.max(machine.temp);
+        }
+        plant.heat.recent_peak = plant.heat.peak;
+        plant
+    }
+
+    pub fn node(&self, name: &str) -> Option<usize> {
+        self.names.binary_search_by(|it| it.as_str().cmp(name)).ok()
+    }
+
+    /// By then every temperature has all but stopped changing.
+    pub fn settles_in_ms(&self) -> i64 {
+        (10_000.0 * self.machines.iter().map(|it| it.time_constant_s).fold(0.0, f64::max)) as i64
+    }
+
+    /// Takes up what the fleet now has on a node.
+    pub fn follow(&mut self, fleet: &Fleet, node: usize, now_ms: i64) {
+        self.warm(node, now_ms);
+        if let Some(rack) = self.machines[node].rack {
+            (0..self.racks[rack].warmed.len())
+                .for_each(|at| self.warm(self.racks[rack].warmed[at], now_ms));
+        }
+        let (name, machine) = (&self.names[node], &mut self.machines[node]);
+        let usage = fleet.node_usage(name);
+        let used = |resource: &str| usage.get(resource).map_or(0, |it| it.used);
+        for (total, own) in self.resources.iter_mut().zip(&mut machine.used) {
+            total.used = total.used + used(&total.name) - std::mem::replace(own, used(&total.name));
+        }
+        machine.cores_used = used("cpu") as f64 / 1000.0;
+        machine.is_down = fleet.node_status(name) == Some(Status::Down);
+        self.awake -= usize::from(machine.is_awake);
+        machine.is_awake = !machine.is_down && fleet.replicas_on(name) > 0;
+        self.awake += usize::from(machine.is_awake);
+
+        let power = machine.power.unwrap_or(POWER);
+        let watts = match (machine.is_down, machine.is_awake) {
+            (true, _) => 0.0,
+            (_, false) => power.off(),
+            _ => {
+                let gpus = used("gpu") as f64 / 1000.0;
+                power.idle + (power.full - power.idle) * machine.load() + power.per_gpu * gpus
+            }
+        };
+        let change = watts - std::mem::replace(&mut machine.watts, watts);
+        self.watts += change;
+        machine.rack.into_iter().for_each(|rack| self.racks[rack].watts += change);
+    }
+
+    /// Brings a node's temperature up to `now_ms`.
+    fn warm(&mut self, node: usize, now_ms: i64) {
+        let (machine, heat) = (&mut self.machines[node], &mut self.heat);
+        if now_ms <= machine.at_ms {
+            return;
+        }
+        let (seconds, tau) = ((now_ms - machine.at_ms) as f64 / 1000.0, machine.time_constant_s);
+        let (from, steady) = (machine.temp, machine.steady(&self.racks));
+        let to = steady + (from - steady) * libm::exp(-seconds / tau);
+        let until_limit =
+            || (tau * libm::log((from - steady) / (self.limit - steady))).min(seconds);
+        heat.seconds_over += match (from > self.limit, to > self.limit) {
+            (true, true) => seconds,
+            (true, false) => until_limit(),
+            (false, true) => seconds - until_limit(),
+            (false, false) => 0.0,
+        };
+        heat.core_seconds += machine.cores_used * seconds;
+        heat.degree_core_seconds += machine.cores_used * (steady * seconds + (from - to) * tau);
+        (heat.peak, heat.recent_peak) = (heat.peak.max(to), heat.recent_peak.max(to));
+        (machine.temp, machine.at_ms) = (to, now_ms);
+    }
+
+    /// The highest temperature since this was last asked.
+    pub fn take_recent_peak(&mut self, now_ms: i64) -> f64 {
+        (0..self.machines.len()).for_each(|node| self.warm(node, now_ms));
+        let hottest = self.machines.iter().map(|it| it.temp).fold(f64::MIN, f64::max);
+        std::mem::replace(&mut self.heat.recent_peak, hottest)
+    }
+
+    /// `cpu_load`, `temp` and `watts`, as a node's sensors would round them; nothing if it is down.
+    pub fn sense(&mut self, node: usize, now_ms: i64) -> Option<[f64; 3]> {
+        self.warm(node, now_ms);
+        let machine = &self.machines[node];
+        let values = [100.0 * machine.load(), machine.temp, machine.watts];
+        (!machine.is_down).then(|| values.map(|it| (it * 10.0).round() / 10.0))
+    }
+}

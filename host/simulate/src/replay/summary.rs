@@ -1,0 +1,82 @@
+//! The figures of a run that has ended.
+
+use super::{Life, World};
+use crate::measure::Unit;
+use crate::report::JobRecord;
+
+fn seconds(ms: i64) -> f64 {
+    ms as f64 / 1000.0
+}
+
+/// The mean, then percentiles by nearest rank.
+fn statistics(mut times_ms: Vec<i64>) -> [(&'static str, f64); 5] {
+    times_ms.sort_unstable();
+    let count = times_ms.len();
+    let rank = |percent: usize| {
+        times_ms
+            .get((count * percent).div_ceil(100).saturating_sub(1))
+            .map_or(0.0, |&ms| seconds(ms))
+    };
+    let mean = times_ms.iter().map(|&ms| ms as f64).sum::<f64>() / count.max(1) as f64 / 1000.0;
+    [("mean", mean), ("p50", rank(50)), ("p95", rank(95)), ("p99", rank(99)), ("max", rank(100))]
+}
+
+impl World<'_> {
+    pub(super) fn sum_up(mut self) {
+        self.add_point();
+        let Self { run, plant, timeline, lives, settings, .. } = self;
+        let ended = || lives.iter().filter_map(|life| Some((life, life.end_ms?)));
+        let (totals, heat) = (&timeline.totals, &plant.heat);
+        let per = |total: f64, whole: f64| if whole > 0.0 { total / whole } else { 0.0 };
+
+        run.measure("jobs_finished", "jobs finished", Unit::Count, ended().count() as f64);
+        run.measure("jobs_unplaced", "jobs unplaced", Unit::Count, run.unplaced_count as f64);
+        let interruptions: u32 = lives.iter().map(|it| it.interruptions).sum();
+        run.measure("interruptions", "interruptions", Unit::Count, interruptions.into());
+        run.measure("makespan_s", "makespan", Unit::Seconds, totals.seconds);
+        let waits = ended().map(|(life, _)| life.waited_ms).collect();
+        let flows = ended().map(|(life, end_ms)| end_ms - life.arrival_ms).collect();
+        for (name, times_ms) in [("wait", waits), ("flow", flows)] {
+            for (which, value) in statistics(times_ms) {
+                run.measure(
+                    &format!("{name}_{which}_s"),
+                    &format!("{name}, {which}"),
+                    Unit::Seconds,
+                    value,
+                );
+            }
+        }
+        run.measure("queue_mean", "queue, mean", Unit::Number, per(totals.queue, totals.seconds));
+        run.measure("queue_max", "queue, max", Unit::Count, timeline.longest_queue as f64);
+        for (resource, &used) in plant.resources.iter().zip(&totals.used) {
+            let (name, percent) = (&resource.name, 100.0 * per(used, totals.seconds));
+            run.measure(
+                &format!("utilisation_percent.{name}"),
+                &format!("{name} in use"),
+                Unit::Percent,
+                percent,
+            );
+        }
+        run.measure("nodes_awake", "nodes awake", Unit::Number, per(totals.awake, totals.seconds));
+        run.measure("energy_kwh", "energy", Unit::KilowattHours, totals.joules / 3.6e6);
+        run.measure("peak_temp_c", "peak temperature", Unit::Celsius, heat.peak);
+        if heat.core_seconds > 0.0 {
+            let mean = heat.degree_core_seconds / heat.core_seconds;
+            run.measure("busy_temp_c", "busy cores' temperature", Unit::Celsius, mean);
+        }
+        let label = format!("node time over {} °C", settings.temp_limit);
+        run.measure("over_limit_s", &label, Unit::Seconds, heat.seconds_over);
+        run.measure("balance", "balance score", Unit::Number, timeline.mean_balance());
+
+        let record = |(life, end_ms): (&Life, i64)| JobRecord {
+            name: life.job.name.clone(),
+            arrival_s: seconds(life.arrival_ms),
+            wait_s: seconds(life.waited_ms),
+            start_s: seconds(life.since_ms),
+            end_s: seconds(end_ms),
+            nodes: life.nodes.iter().map(|&node| plant.names[node].clone()).collect(),
+        };
+        run.jobs = ended().filter(|_| settings.each_job).map(record).collect();
+        run.timeline = timeline.points;
+    }
+}

@@ -1,0 +1,210 @@
+//! What a study found. These types are the JSON that users get.
+
+use std::collections::BTreeMap;
+
+use billet_engine::answer::{Answer, FaultReport, PolicyId};
+use billet_engine::limits;
+use billet_engine::wording::counted;
+use serde::Serialize;
+
+use crate::fill::Level;
+use crate::measure::{Measure, Spread, Unit};
+use crate::meter::Cost;
+use crate::timeline::Point;
+use crate::{Experiment, Study};
+
+/// Unplaced jobs that one run lists by name.
+const LISTED: usize = 100;
+
+#[derive(Serialize)]
+pub struct Report {
+    /// Always true: nothing here was measured on real machines.
+    simulated: bool,
+    /// `replay` or `fill`.
+    pub(crate) experiment: &'static str,
+    pub summary: String,
+    pub policies: Vec<Outcome>,
+    pub warnings: Vec<String>,
+    /// In the order to show them.
+    #[serde(skip)]
+    measures: Vec<Measure>,
+}
+
+/// Of one policy.
+#[derive(Serialize)]
+pub struct Outcome {
+    #[serde(flatten)]
+    pub policy: PolicyId,
+    measures: BTreeMap<String, Spread>,
+    /// Summed over the seeds, as are the faults.
+    pub scorers: Vec<Cost>,
+    pub faults: Vec<FaultReport>,
+    pub runs: Vec<Run>,
+}
+
+/// Of one policy under one seed.
+#[derive(Default, Serialize)]
+pub struct Run {
+    pub seed: u64,
+    measures: BTreeMap<String, f64>,
+    pub unplaced: Vec<UnplacedJob>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) jobs: Vec<JobRecord>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) timeline: Vec<Point>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) levels: Vec<Level>,
+    #[serde(skip)]
+    pub unplaced_count: usize,
+    /// Whether a scorer's fault failed a decision.
+    #[serde(skip)]
+    pub has_failed: bool,
+    #[serde(skip)]
+    policy: PolicyId,
+    #[serde(skip)]
+    shown: Vec<Measure>,
+    #[serde(skip)]
+    pub(crate) costs: Vec<Cost>,
+    #[serde(skip)]
+    faults: Vec<FaultReport>,
+    #[serde(skip)]
+    pub(crate) warning: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct UnplacedJob {
+    pub name: String,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct JobRecord {
+    pub name: String,
+    pub arrival_s: f64,
+    pub wait_s: f64,
+    /// Of the attempt that finished.
+    pub start_s: f64,
+    pub end_s: f64,
+    pub nodes: Vec<String>,
+}
+
+fn add_faults(all: &mut Vec<FaultReport>, more: &[FaultReport]) {
+    for fault in more {
+        let own = all.iter().filter(|it| it.scorer == fault.scorer).count();
+        let is_known =
+            all.iter().any(|it| (&it.scorer, &it.error) == (&fault.scorer, &fault.error));
+        let error =
+            if is_known || own < limits::FAULTS_PER_SCORER { &fault.error } else { "other faults" };
+        match all.iter_mut().find(|it| it.scorer == fault.scorer && it.error == error) {
+            Some(known) => known.count += fault.count,
+            None => all.push(FaultReport { error: error.to_owned(), ..fault.clone() }),
+        }
+    }
+}
+
+impl Run {
+    pub(crate) fn new(seed: u64, policy: PolicyId) -> Self {
+        Self { seed, policy, ..Self::default() }
+    }
+
+    pub(crate) fn measure(&mut self, key: &str, label: &str, unit: Unit, value: f64) {
+        self.measures.insert(key.to_owned(), value);
+        self.shown.push(Measure { key: key.to_owned(), label: label.to_owned(), unit });
+    }
+
+    pub(crate) fn give_up(&mut self, job: &str, reason: String) {
+        self.unplaced_count += 1;
+        if self.unplaced.len() < LISTED {
+            self.unplaced.push(UnplacedJob { name: job.to_owned(), reason });
+        }
+    }
+
+    pub(crate) fn note(&mut self, answer: &Answer) {
+        add_faults(&mut self.faults, &answer.faults);
+        self.has_failed |= answer.unplaced.iter().any(|it| it.failed_by.is_some());
+    }
+}
+
+impl Outcome {
+    fn new(runs: Vec<Run>) -> Self {
+        let (mut scorers, mut faults) = (runs[0].costs.clone(), Vec::new());
+        let mut values = BTreeMap::<&String, Vec<f64>>::new();
+        for (place, run) in runs.iter().enumerate() {
+            scorers
+                .iter_mut()
+                .zip(&run.costs)
+                .filter(|_| place > 0)
+                .for_each(|(sum, it)| sum.add(it));
+            add_faults(&mut faults, &run.faults);
+            run.measures.iter().for_each(|(key, &it)| values.entry(key).or_default().push(it));
+        }
+        let measures =
+            values.into_iter().filter_map(|(key, it)| Some((key.clone(), Spread::of(&it)?)));
+        Self { policy: runs[0].policy.clone(), measures: measures.collect(), scorers, faults, runs }
+    }
+}
+
+impl Report {
+    /// `runs` has each policy's together.
+    pub(crate) fn new(
+        study: &Study,
+        jobs: usize,
+        mut runs: Vec<Run>,
+        mut warnings: Vec<String>,
+    ) -> Self {
+        let measures = runs.iter().map(|it| &it.shown).max_by_key(|it| it.len()).cloned();
+        warnings.extend(runs.iter().find_map(|it| it.warning.clone()));
+        let mut policies = Vec::new();
+        while !runs.is_empty() {
+            policies.push(Outcome::new(runs.drain(..study.seeds.len()).collect()));
+        }
+        let (experiment, how) = match &study.experiment {
+            Experiment::Replay(it) if it.passing => {
+                ("replay", "later jobs may pass a blocked one".to_owned())
+            }
+            Experiment::Replay(_) => ("replay", "strictly in order of arrival".to_owned()),
+            Experiment::Fill(it) => (
+                "fill",
+                format!("drawn until they ask for {}% of the {}", it.demand_percent, it.resource),
+            ),
+        };
+        let seeds = match study.seeds.len() {
+            1 => String::new(),
+            count => format!("; mean ± deviation over {count} seeds"),
+        };
+        let (jobs, nodes) = (counted(jobs, "job"), counted(study.fleet.node_count(), "node"));
+        let summary = format!("Simulated: {jobs} on {nodes}, {how}{seeds}.");
+        Self {
+            simulated: true,
+            experiment,
+            summary,
+            policies,
+            warnings,
+            measures: measures.unwrap_or_default(),
+        }
+    }
+
+    /// Each measure's label, and a cell for each policy.
+    pub fn table(&self) -> impl Iterator<Item = (&str, Vec<String>)> {
+        self.measures.iter().map(|measure| {
+            let spreads = self.policies.iter().map(|it| it.measures.get(&measure.key).copied());
+            (measure.label.as_str(), measure.cells(&spreads.collect::<Vec<_>>()))
+        })
+    }
+
+    /// A header, and a row for each scorer of each policy.
+    pub fn costs(&self) -> (Vec<&'static str>, Vec<Vec<String>>) {
+        let mut scorers = self.policies.iter().flat_map(|it| &it.scorers);
+        let width = 5 + usize::from(scorers.any(|it| it.seconds.is_some()));
+        let rows = self.policies.iter().flat_map(|outcome| {
+            outcome.scorers.iter().map(|it| {
+                let names = [outcome.policy.name.clone(), it.scorer.clone()];
+                names.into_iter().chain(it.cells()).take(width).collect()
+            })
+        });
+        (
+            ["policy", "scorer", "calls", "rows", "fuel a row", "time a row"][..width].to_vec(),
+            rows.collect(),
+        )
+    }
+}
