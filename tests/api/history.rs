@@ -93,3 +93,26 @@ fn an_agent_that_follows_the_events_knows_what_runs_where() {
     );
     server.send(&format!("GET /v1/events?after={}", last + 1), "").is(409, "some other store");
 }
+
+#[test]
+fn a_servers_history_replays_as_a_trace() {
+    let server = Server::start("");
+    server.ok("PUT /v1/workloads/web", "{count: 2, requests: {cpu: 1}}");
+    server.ok("PUT /v1/workloads/once", "{kind: batch, requests: {cpu: 2}}");
+    server.ok("POST /v1/outcomes", "{workload: once, success: false}");
+    server.ok("PATCH /v1/workloads/web", "{count: 3}");
+    server.ok(
+        "PUT /v1/sources/other/allocations",
+        "allocations: [{workload: theirs, node: idle, requests: {cpu: 1}}]",
+    );
+    server.run("export --out now.yaml").exits(0);
+    server.run("export --history --out history").exits(0);
+    server.desk.write("events", server.send("GET /v1/events?oldest&follow=false", "").text);
+    for trace in ["history", "events"] {
+        let run = server.desk.run(&format!("simulate now.yaml --trace {trace} --json --each-job"));
+        let report = run.exits(0).says("the trace replaces 3 workloads").json();
+        let jobs = &report["policies"][0]["runs"][0]["jobs"];
+        assert_eq!(crate::desk::each(jobs, "name"), ["web", "once", "web#2", "theirs"]);
+        assert_eq!(jobs[0]["end_s"], jobs[2]["arrival_s"]);
+    }
+}

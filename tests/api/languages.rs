@@ -83,6 +83,29 @@ fn a_scorer_in_rust() {
     from_scaffold_to_placement("rust", "src/lib.rs", "maintenance");
 }
 
+/// One seed of each experiment. The paper's figures are means of ten, which differ by about 0.1.
+#[test]
+#[ignore = "needs Rust's wasm32-unknown-unknown target, and the openb trace in BILLET_DATA"]
+fn best_fit_matches_the_paper_and_the_gpu_preset_beats_fgd() {
+    let desk = Desk::new();
+    copy("examples/scorers/best-fit", &desk.path(""));
+    run(&desk, "plugin test best-fit").exits(0).says("2 passed, 0 failed");
+    lint(&desk.path("best-fit"));
+    let data = std::env::var("BILLET_DATA").expect("BILLET_DATA is set");
+    let files = format!(
+        "{data}/openb/openb_node_list_gpu_node.csv --trace {data}/openb/openb_pod_list_default.csv"
+    );
+    let report = run(
+        &desk,
+        &format!("simulate {files} --fill --policy best-fit/best-fit.yaml --policy gpu --json"),
+    )
+    .json();
+    let [best_fit, gpu] = [0, 1].map(|at| {
+        report["policies"][at]["measures"]["allocated_percent.gpu"]["mean"].as_f64().unwrap()
+    });
+    assert!((best_fit - 93.08).abs() < 0.4 && gpu > 95.39, "{best_fit} and {gpu}");
+}
+
 #[test]
 #[ignore = "needs componentize-py"]
 fn a_scorer_in_python() {

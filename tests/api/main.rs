@@ -6,11 +6,13 @@ mod commits;
 #[path = "../support/desk.rs"]
 mod desk;
 mod durability;
+mod feeds;
 mod history;
 mod inventory;
 mod languages;
 mod operation;
 mod outcomes;
+mod peers;
 mod plugins;
 mod policies;
 mod rebalancing;

@@ -12,10 +12,15 @@ use crate::server::{BY_HEAT, Server, eventually, in_parallel};
 /// Spends most of its fuel on every call, and stays within the contract.
 const DAWDLE: &str = "(loop (br_if 0 (i32.lt_u (local.tee $out (i32.add (local.get $out) (i32.const 1))) (i32.const 9000000))))";
 
+/// No score for this input is kept, so it is called in every decision.
+fn slow() -> Vec<u8> {
+    Fixture { input: Some("pair.peers"), score: DAWDLE, ..Fixture::default() }.build()
+}
+
 #[test]
 fn overload_is_refused_at_once_and_shuts_out_neither_rollback_nor_telemetry() {
     let server = Server::start("--queue 1");
-    server.ok("PUT /v1/plugins/slow", Fixture { score: DAWDLE, ..Fixture::default() }.build());
+    server.ok("PUT /v1/plugins/slow", slow());
     server.ok("PUT /v1/policies/default", "scorers: [{plugin: slow}]");
     let committed = std::thread::scope(|scope| {
         // Under the slow policy, this keeps the writer busy for many seconds.
@@ -131,7 +136,7 @@ fn metrics_count_each_scorers_work() {
 #[test]
 fn a_rollback_does_not_wait_for_the_long_commit_that_is_next_in_line() {
     let server = Server::start("");
-    server.ok("PUT /v1/plugins/slow", Fixture { score: DAWDLE, ..Fixture::default() }.build());
+    server.ok("PUT /v1/plugins/slow", slow());
     server.ok("PUT /v1/policies/slow", "scorers: [{plugin: slow}]");
     server.ok("PUT /v1/policies/default", BY_HEAT);
     let calls = || server.get("/v1/policies/slow")["health"][0]["calls"].as_u64().unwrap();

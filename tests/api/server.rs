@@ -1,6 +1,6 @@
 //! Starts the real binary, and talks to it.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
@@ -74,15 +74,14 @@ impl Server {
         self.child.kill().and_then(|()| self.child.wait()).unwrap();
     }
 
+    pub fn signal(&self, name: &str) {
+        let line = format!("kill -{name} {}", self.child.id());
+        assert!(std::process::Command::new("sh").args(["-c", &line]).status().unwrap().success());
+    }
+
     /// SIGTERM. Returns the exit status.
     pub fn terminate(&mut self) -> Option<i32> {
-        assert!(
-            std::process::Command::new("sh")
-                .args(["-c", &format!("kill {}", self.child.id())])
-                .status()
-                .unwrap()
-                .success()
-        );
+        self.signal("TERM");
         self.child.wait().unwrap().code()
     }
 
@@ -223,4 +222,34 @@ pub fn in_parallel<T: Send>(count: usize, each: impl Fn(usize) -> T + Sync) -> V
         let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || each(index))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
+}
+
+/// Another program's HTTP server, until the tests end. `answer` is given the target and the body.
+/// Returns its address.
+pub fn stand_in(answer: impl Fn(&str, &str) -> String + Send + Sync + 'static) -> String {
+    let (listener, answer) =
+        (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), std::sync::Arc::new(answer));
+    let address = listener.local_addr().unwrap().to_string();
+    let converse = move |stream: std::net::TcpStream| {
+        let mut reader = BufReader::new(&stream);
+        let head: Vec<String> =
+            reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+        let length = head
+            .iter()
+            .find_map(|it| it.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+        let body = std::io::read_to_string(reader.take(length.unwrap_or(0))).ok()?;
+        let reply = answer(head.first()?.split(' ').nth(1)?, &body);
+        write!(
+            &stream,
+            "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/plain\r\nContent-Length: {}\r\n\r\n{reply}",
+            reply.len()
+        )
+        .ok()
+    };
+    std::thread::spawn(move || {
+        for (stream, converse) in listener.incoming().flatten().zip(std::iter::repeat(converse)) {
+            std::thread::spawn(move || converse(stream));
+        }
+    });
+    address
 }

@@ -1,11 +1,16 @@
 //! The standard fleet: varied nodes with 10 labels and 10 allocations each, mostly feasible.
 
+use billet_engine::Timestamp;
 use billet_engine::spec::{FleetSpec, WorkloadSpec};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 const ALLOCATIONS_PER_NODE: usize = 10;
 const REPLICAS_PER_WORKLOAD: usize = 20;
+
+pub fn now() -> Timestamp {
+    Timestamp::from_unix_ms(0)
+}
 
 fn one_of<'a>(rng: &mut Rng, options: &[&'a str]) -> &'a str {
     options[rng.usize(..options.len())]
@@ -69,4 +74,17 @@ pub fn request() -> serde_json::Result<WorkloadSpec> {
         "affinities": [{"attribute": "storage", "value": "nvme", "weight": 20}],
         "spread": [{"attribute": "zone"}],
     }))
+}
+
+/// Fifty sizes of one replica, under the same constraint; and if `preferring`, the same affinity and spread.
+pub fn shapes(preferring: bool) -> serde_json::Result<Vec<WorkloadSpec>> {
+    let mut base = WorkloadSpec { class: None, ..request()? };
+    if !preferring {
+        (base.affinities, base.spread) = Default::default();
+    }
+    let shape = |index: u32| {
+        let requests = json!({"cpu": format!("{}m", 100 + 200 * (index % 10)), "memory": format!("{}Mi", 256 << (index / 10))});
+        Ok(WorkloadSpec { requests: serde_json::from_value(requests)?, ..base.clone() })
+    };
+    (0..50).map(shape).collect()
 }

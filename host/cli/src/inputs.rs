@@ -11,6 +11,7 @@ use billet_formats::{FleetReader, Ganeti, Source};
 
 use crate::exit::bad_input;
 use crate::output;
+use crate::remote::Shared;
 
 pub const SERVER_OR_FILES: &str =
     "a server uses its own fleet; leave out --server and BILLET_SERVER, or else the files";
@@ -18,7 +19,7 @@ pub const SERVER_OR_FILES: &str =
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Fleet files in YAML, JSON, CSV or Ganeti's format, merged in any order; - is standard input. With --server, place and why take workloads only
+    /// Fleet files: YAML, JSON or CSV, or from Kubernetes, Nomad or Ganeti, merged in any order; - is standard input. With --server, place and why take workloads only
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// A preset (default, cool, binpack, headroom, balance, energy, gpu) or a policy file. With --server, place and why take a policy's name
@@ -52,20 +53,21 @@ impl Args {
         !self.files.is_empty()
     }
 
-    pub fn load_without_policy(&self) -> anyhow::Result<Inputs> {
+    pub fn load_without_policy(&self, shared: &Shared) -> anyhow::Result<Inputs> {
         if self.files.is_empty() {
             return Err(bad_input("name at least one fleet file, or a --server"));
         }
-        let (now, mut reader) = (self.now.unwrap_or_else(billet_server::now), read(&self.files)?);
+        let (now, mut reader) =
+            (self.now.unwrap_or_else(billet_server::now), read(&self.files, shared)?);
         let ganeti = std::mem::take(&mut reader.ganeti);
         let (fleet, warnings) = reader.finish(now)?;
         Ok(Inputs { fleet, warnings, ganeti, policy: Policy::blank(), named: BTreeMap::new(), now })
     }
 
-    pub fn load(&self) -> anyhow::Result<Inputs> {
+    pub fn load(&self, shared: &Shared) -> anyhow::Result<Inputs> {
         let choice = Choice::of(self.policy.as_deref().unwrap_or("default"));
         once_from_stdin(self.files.iter().map(PathBuf::as_path).chain(choice.path()))?;
-        let inputs = self.load_without_policy()?;
+        let inputs = self.load_without_policy(shared)?;
         let (catalog, mut named) = (crate::sandbox::local_catalog()?, BTreeMap::new());
         for name in inputs.fleet.policies_named() {
             // Never a file: a fleet must not be able to make Billet run a component.
@@ -81,13 +83,13 @@ impl Args {
     }
 
     /// The workloads to ask a server about.
-    pub fn for_server(&self) -> anyhow::Result<Vec<WorkloadSpec>> {
+    pub fn for_server(&self, shared: &Shared) -> anyhow::Result<Vec<WorkloadSpec>> {
         if self.now.is_some() {
             return Err(bad_input(
                 "a server decides by its own clock, so --now cannot be used with --server",
             ));
         }
-        workloads_only(entries(&self.files)?)
+        workloads_only(entries(&self.files, shared)?)
     }
 }
 
@@ -107,9 +109,9 @@ pub fn once_from_stdin<'a>(paths: impl Iterator<Item = &'a Path>) -> anyhow::Res
     }
 }
 
-pub fn read(files: &[PathBuf]) -> anyhow::Result<FleetReader> {
+pub fn read(files: &[PathBuf], shared: &Shared) -> anyhow::Result<FleetReader> {
     once_from_stdin(files.iter().map(PathBuf::as_path))?;
-    let mut reader = FleetReader::default();
+    let mut reader = FleetReader::new(shared.dialect());
     for path in files {
         reader.add(&Source::open(path)?)?;
     }
@@ -117,8 +119,8 @@ pub fn read(files: &[PathBuf]) -> anyhow::Result<FleetReader> {
 }
 
 /// The files' entries as written. Warnings about them are printed.
-pub fn entries(files: &[PathBuf]) -> anyhow::Result<FleetSpec> {
-    let (spec, warnings) = read(files)?.into_spec()?;
+pub fn entries(files: &[PathBuf], shared: &Shared) -> anyhow::Result<FleetSpec> {
+    let (spec, warnings) = read(files, shared)?.into_spec()?;
     warnings.iter().for_each(|warning| output::warning(warning));
     Ok(spec)
 }

@@ -21,6 +21,10 @@ use clap::{Parser, Subcommand};
 
 use remote::{backup, decision, migration, node, policy, profile, workload};
 
+// A decision makes many small allocations, and the system's allocator took a fifth of its time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Places workloads on nodes through sandboxed scorers, and explains every decision
 #[derive(Parser)]
 #[command(name = "billet", version, after_help = exit::HELP)]
@@ -89,7 +93,7 @@ fn main() -> ExitCode {
         Command::Status(args) => status::run(args, &shared),
         Command::Rebalance(args) => rebalance::run(args, &shared),
         Command::Simulate(args) => simulate::run(*args, &shared),
-        Command::Serve(args) => serve::run(*args),
+        Command::Serve(args) => serve::run(*args, &shared),
         Command::Node(command) => node::run(command, &shared),
         Command::Workload(command) => workload::run(command, &shared),
         Command::Migration(command) => migration::run(command, &shared),

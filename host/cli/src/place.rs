@@ -79,7 +79,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         return ask_server(&args, shared);
     }
     let out = args.out.as_deref().map(Out::new).transpose()?;
-    let mut inputs = args.inputs.load()?;
+    let mut inputs = args.inputs.load(shared)?;
 
     let replicas = inputs.fleet.missing_replicas();
     let summed_up = args.detail.sums_up(replicas, shared);
@@ -112,7 +112,7 @@ fn ask_server(args: &Args, shared: &Shared) -> anyhow::Result<Status> {
         ));
     }
     let explain = args.detail.explain.map(|explain| explain.to_string());
-    let body = json!({"workloads": args.inputs.for_server()?, "policy": args.inputs.policy, "explain": explain});
+    let body = json!({"workloads": args.inputs.for_server(shared)?, "policy": args.inputs.policy, "explain": explain});
     args.detail.show(&shared.client()?.post("/v1/placements").json(&body)?, shared)
 }
 

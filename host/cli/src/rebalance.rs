@@ -84,8 +84,8 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     let out = args.out.as_deref().map(Out::new).transpose()?;
     // No preset vetoes, so the balance objective needs none compiled.
     let mut inputs = match (objective, &args.inputs.policy) {
-        (Objective::Balance, None) => args.inputs.load_without_policy()?,
-        _ => args.inputs.load()?,
+        (Objective::Balance, None) => args.inputs.load_without_policy(shared)?,
+        _ => args.inputs.load(shared)?,
     };
     let spinner = output::spinner("planning")?;
     let mut plan = inputs.placer().rebalance(&goal);
@@ -108,7 +108,7 @@ fn ask_server(args: &Args, goal: &Goal, shared: &Shared) -> anyhow::Result<Statu
     if args.inputs.has_files()
         || args.inputs.policy.is_some()
         || args.out.is_some()
-        || !args.inputs.for_server()?.is_empty()
+        || !args.inputs.for_server(shared)?.is_empty()
     {
         return Err(bad_input(format!("{}, --policy or --out", inputs::SERVER_OR_FILES)));
     }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use billet_engine::plan::Goal;
 use billet_engine::{Patience, Span};
-use billet_server::{Config, Continuous, Server, StartError, Timers};
+use billet_server::{Config, Continuous, Kubernetes, Prometheus, Server, StartError, Timers};
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 
 use crate::exit::{Status, bad_input};
 use crate::rebalance::ObjectiveArg;
+use crate::remote::Shared;
 use crate::{inputs, output};
 
 #[derive(clap::Args)]
@@ -41,6 +42,18 @@ pub struct Args {
     /// The PEM private key of --tls-cert
     #[arg(long, env = "BILLET_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
+    /// Let whoever has a client certificate from this PEM authority call the scheduler extender
+    #[arg(long, env = "BILLET_SCHEDULER_CA", value_name = "FILE", requires = "tls_cert")]
+    scheduler_ca: Option<PathBuf>,
+    /// Mirror a cluster's nodes and pods, and serve its scheduler's extender
+    #[arg(long, env = "BILLET_KUBERNETES", value_parser = BoolishValueParser::new())]
+    kubernetes: bool,
+    /// [default: KUBECONFIG, then ~/.kube/config, then the pod's service account]
+    #[arg(long, env = "BILLET_KUBECONFIG", value_name = "FILE", requires = "kubernetes")]
+    kubeconfig: Option<PathBuf>,
+    /// Poll this Prometheus for load and temperature; or a file that says which, and what to ask
+    #[arg(long, env = "BILLET_PROMETHEUS", value_name = "URL|FILE")]
+    prometheus: Option<String>,
     /// Queries, and writes, that may be waiting or running before further ones get 429
     #[arg(long, env = "BILLET_QUEUE", value_name = "N", default_value_t = 512, value_parser = value_parser!(u32).range(1..=100_000))]
     queue: u32,
@@ -100,7 +113,7 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     text.parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:7373".to_owned())
 }
 
-pub fn run(args: Args) -> anyhow::Result<Status> {
+pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     if args.watch && args.policy.is_none() {
         return Err(bad_input("--watch needs --policy FILE or DIR"));
     }
@@ -133,7 +146,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
 
-    let seed = (!args.files.is_empty()).then(|| inputs::read(&args.files)).transpose()?;
+    let seed = (!args.files.is_empty()).then(|| inputs::read(&args.files, shared)).transpose()?;
     let seed = seed.map(|reader| reader.finish(billet_server::now())).transpose()?.map(
         |(fleet, warnings)| {
             warnings.iter().for_each(|warning| tracing::warn!(warning, "in the fleet files"));
@@ -148,6 +161,16 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         watch: args.watch,
         tokens: args.tokens,
         tls: args.tls_cert.zip(args.tls_key),
+        scheduler_ca: args.scheduler_ca,
+        kubernetes: args
+            .kubernetes
+            .then(|| Kubernetes { kubeconfig: args.kubeconfig, dialect: shared.dialect() }),
+        prometheus: args
+            .prometheus
+            .as_deref()
+            .map(Prometheus::new)
+            .transpose()
+            .map_err(bad_input)?,
         queue: args.queue as usize,
         keep_events: args.keep_events.into(),
         keep_decisions: args.keep_decisions.into(),

@@ -144,13 +144,13 @@ impl From<ReplayArgs> for Replay {
     }
 }
 
-fn study(args: Args) -> anyhow::Result<Study> {
+fn study(args: Args, shared: &Shared) -> anyhow::Result<Study> {
     billet_engine::limits::at_most(args.policies.len(), POLICIES, "policies").map_err(bad_input)?;
     let choices: Vec<Choice> = args.policies.iter().map(|it| Choice::of(it)).collect();
     let paths = args.files.iter().chain([&args.trace]).map(PathBuf::as_path);
     inputs::once_from_stdin(paths.chain(choices.iter().filter_map(Choice::path)))?;
 
-    let reader = inputs::read(&args.files)?;
+    let reader = inputs::read(&args.files, shared)?;
     let mut trace = Trace::read(&Source::open(&args.trace)?, reader.nodes())?;
     let start = args.now.or(trace.start).unwrap_or(Timestamp::from_unix_ms(START_MS));
     let (fleet, warnings) = reader.finish(start)?;
@@ -188,7 +188,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     if let Some(folder) = folder.filter(|it| !it.is_dir()) {
         return Err(bad_input(format!("there is no folder {} for the report", folder.display())));
     }
-    let study = study(args)?;
+    let study = study(args, shared)?;
 
     let style = ProgressStyle::with_template("simulating {wide_bar} {percent}% ({eta} left)")?;
     let steps = (study.policies.len() * study.seeds.len()) as f64 * STEPS_PER_RUN;

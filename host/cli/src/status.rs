@@ -39,7 +39,7 @@ pub fn run(Args { files, weights: asked }: Args, shared: &Shared) -> anyhow::Res
         }
         (false, true) => return Err(bad_input(inputs::SERVER_OR_FILES)),
         (false, false) => {
-            let (fleet, warnings) = inputs::read(&files)?.finish(billet_server::now())?;
+            let (fleet, warnings) = inputs::read(&files, shared)?.finish(billet_server::now())?;
             let mut reply = json!(fleet.overview(&weights));
             reply["warnings"] =
                 warnings.into_iter().chain(fleet.overbooking(fleet.node_names())).collect();

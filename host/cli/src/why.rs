@@ -25,10 +25,10 @@ pub fn run(
     shared: &Shared,
 ) -> anyhow::Result<Status> {
     let why: Why = if shared.has_server() {
-        let body = json!({"workload": workload, "node": node, "replica": replica, "workloads": inputs.for_server()?, "policy": inputs.policy});
+        let body = json!({"workload": workload, "node": node, "replica": replica, "workloads": inputs.for_server(shared)?, "policy": inputs.policy});
         shared.client()?.post("/v1/why").json(&body)?
     } else {
-        let mut inputs = inputs.load()?;
+        let mut inputs = inputs.load(shared)?;
         inputs.warnings.iter().for_each(|warning| output::warning(warning));
         let all = inputs.fleet.clone();
         let beside = all.workload_specs().map(|spec| spec.name.as_str());

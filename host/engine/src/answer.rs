@@ -5,7 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::fleet::NodeId;
+use crate::fleet::NodeSet;
 use crate::spec::Devices;
 use crate::{Fleet, StandbyChange, limits};
 
@@ -105,7 +105,7 @@ pub struct Rejection {
     pub reason: String,
     pub count: usize,
     /// The first few by name.
-    pub nodes: Vec<String>,
+    pub nodes: Vec<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -269,23 +269,20 @@ impl Placement {
 }
 
 impl Rejection {
-    pub(crate) fn new(
-        fleet: &Fleet,
-        code: Code,
-        reason: String,
-        refused: impl Iterator<Item = NodeId>,
-    ) -> Self {
-        let rank = &fleet.roster().rank;
-        let mut count = 0;
-        let refused = refused.inspect(|_| count += 1);
-        let first = crate::decision::least(refused, limits::NODES_PER_REJECTION, |a, b| {
-            rank[a.row()].cmp(&rank[b.row()])
-        });
-        Self {
-            code,
-            reason,
-            count,
-            nodes: first.into_iter().map(|id| fleet.name(id).to_owned()).collect(),
-        }
+    pub(crate) fn new(fleet: &Fleet, code: Code, reason: String, refused: &NodeSet) -> Self {
+        let (roster, count) = (fleet.roster(), refused.count());
+        let name = |place: u32| roster.by_name[place as usize].1.clone();
+        // Where many are refused, the first few by name are soon found.
+        let nodes = if count * count > limits::NODES_PER_REJECTION * roster.rank.len() {
+            let first = roster.by_name.iter().filter(|it| refused.contains(it.0));
+            first.take(limits::NODES_PER_REJECTION).map(|it| it.1.clone()).collect()
+        } else {
+            let places = refused.iter().map(|node| roster.rank[node.row()]);
+            crate::decision::least(places, limits::NODES_PER_REJECTION, u32::cmp)
+                .into_iter()
+                .map(name)
+                .collect()
+        };
+        Self { code, reason, count, nodes }
     }
 }

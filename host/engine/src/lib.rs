@@ -36,6 +36,6 @@ pub use fleet::{
     Change, ChangeError, Fleet, Item, Move, MoveEnd, Section, SpecError, StandbyChange, Usage,
 };
 pub use learning::{HeatWatch, Profile};
-pub use pass::{Explain, Placer, Restraint};
+pub use pass::{Explain, Placer, Restraint, Survey};
 pub use quantity::Quantity;
 pub use time::{Patience, Span, Timestamp};

@@ -32,6 +32,10 @@ pub const MOVES_REMEMBERED_FOR: crate::Span = crate::Span::from_seconds(7 * 86_4
 /// Request shapes in the mix that scorers are shown.
 pub const MIX_SHAPES: usize = 128;
 
+/// Each scorer keeps its scores for this many kinds of request, within this many bytes.
+pub const KEPT_SHAPES: usize = 256;
+pub const KEPT_SCORE_BYTES: usize = 48 << 20;
+
 pub const SCORERS: usize = 64;
 pub const INPUTS_PER_SCORER: usize = 128;
 /// With [`SCORE`] and [`SCORERS`], this keeps every total finite.

@@ -8,6 +8,8 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::answer::PolicyId;
+use crate::decision::Shelf;
+use crate::fleet::Touched;
 use crate::input::{Input, PairInput};
 use crate::plugin::{Plugin, Setup};
 use crate::scalar::{OneOr, one_or, parsed};
@@ -119,6 +121,7 @@ pub struct Policy {
     pub id: PolicyId,
     pub(crate) max_metric_age: MetricAges,
     pub(crate) preemption: bool,
+    pub(crate) keeps_scores: bool,
     pub(crate) reserve_after: Patience,
     pub(crate) scorers: Arc<[Scorer]>,
 }
@@ -136,6 +139,9 @@ pub(crate) struct Scorer {
     pub inputs: Vec<Input>,
     pub reason_inputs: Vec<Input>,
     pub plugin: Box<dyn Plugin>,
+    /// The parts of a node's record that its inputs follow.
+    pub watches: Touched,
+    pub shelf: Shelf,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -207,6 +213,7 @@ impl Policy {
             id: PolicyId { name, digest, version: None },
             max_metric_age: spec.max_metric_age.clone(),
             preemption: spec.preemption,
+            keeps_scores: true,
             reserve_after: spec.reserve_after.unwrap_or(Patience::After(Span::from_seconds(300))),
             scorers,
         })
@@ -230,19 +237,18 @@ impl Policy {
 
     /// Whether outcomes can change its scores.
     pub fn reads_profiles(&self) -> bool {
-        use PairInput as P;
-        self.scorers.iter().flat_map(|it| &it.inputs).any(|it| {
-            matches!(
-                it,
-                Input::Pair(
-                    P::ProfileThermal
-                        | P::ProfileInstability
-                        | P::ProfilePerformance
-                        | P::ProfileScope
-                        | P::ProfileSamples
-                )
-            )
-        })
+        let mut inputs = self.scorers.iter().flat_map(|it| &it.inputs);
+        inputs.any(|it| matches!(it, Input::Pair(PairInput::Profile(_) | PairInput::ProfileScope)))
+    }
+
+    /// Has every node scored anew in the next decision.
+    pub fn forget_scores(&self) {
+        self.scorers.iter().for_each(|it| it.shelf.forget());
+    }
+
+    /// Has every node scored anew in every decision. The answers are the same.
+    pub fn keeping_no_scores(self) -> Self {
+        Self { keeps_scores: false, ..self }
     }
 
     /// Whether telemetry can change its scores.
@@ -289,6 +295,7 @@ impl Scorer {
             Unknown::Exclude => None,
             Unknown::Score(score) => Some(score),
         };
+        let inputs: Vec<Input> = parse(&setup.inputs)?;
         // Deciding without a scorer that may veto would silently drop its limit.
         let guards = setup.may_veto || unknown.is_none();
         Ok(Self {
@@ -300,7 +307,9 @@ impl Scorer {
             lowest: setup.lowest,
             highest: setup.highest,
             may_veto: setup.may_veto,
-            inputs: parse(&setup.inputs)?,
+            watches: inputs.iter().fold(Touched::NOTHING, |all, it| all | it.watches()),
+            shelf: Shelf::default(),
+            inputs,
             reason_inputs: parse(&setup.reason_inputs)?,
             plugin,
         })

@@ -7,7 +7,7 @@ use crate::fleet::{Figure, NodeId, NodeSet};
 use crate::input::{NodeInput, NodeNumber};
 use crate::policy::MetricAges;
 use crate::quantity::units;
-use crate::spec::WorkloadSpec;
+use crate::spec::{Affinity, WorkloadSpec};
 use crate::wording::clipped;
 use crate::{Fleet, Quantity, Timestamp};
 
@@ -85,6 +85,13 @@ impl<'a> Scene<'a> {
                 NodeSet::matching(&all(), |&node| predicate.passes_set(self.set(key, node)))
             }
         })
+    }
+
+    /// The nodes that meet an affinity.
+    pub fn drawing(&self, affinity: &Affinity) -> Arc<NodeSet> {
+        let mut nodes = self.passing(&affinity.condition);
+        affinity.and.iter().for_each(|it| Arc::make_mut(&mut nodes).keep(&self.passing(it)));
+        nodes
     }
 
     /// The nodes that meet all of `constraints`, leaving aside those that count replicas.

@@ -46,7 +46,13 @@ impl Tally {
     /// The codes of the groups that have a node among `nodes`. Nodes with no value form no group.
     pub fn groups_among(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<usize> {
         let mut present = vec![false; self.counts.len()];
-        nodes.for_each(|node| present[self.groups.code(node)] = true);
+        let (unset, mut missing) = (self.groups.unset(), self.groups.unset());
+        for code in nodes.map(|node| self.groups.code(node)) {
+            missing -= usize::from(!std::mem::replace(&mut present[code], true) && code != unset);
+            if missing == 0 {
+                break;
+            }
+        }
         (0..self.groups.unset()).filter(|&code| present[code]).collect()
     }
 
@@ -104,8 +110,8 @@ impl Spreading {
     ///
     /// Always serving the neediest is the largest-remainder method, which meets every target that
     /// whole replicas can. Nodes with no value come after every group.
-    pub fn lags(&self, candidates: &[NodeId]) -> Vec<f64> {
-        let open = self.tally.groups_among(candidates.iter().copied());
+    pub fn lags(&self, candidates: &NodeSet) -> Vec<f64> {
+        let open = self.tally.groups_among(candidates.iter());
         let count = |code: usize| f64::from(self.tally.counts[code]);
         let untargeted = |code: &usize| self.targets[*code].is_none();
         let sharers = open.iter().copied().filter(untargeted);

@@ -41,7 +41,9 @@ pub(crate) fn about<'a>(
             |label, needed| labels.entry(label).or_insert((&workload.name, false)).1 |= needed;
         let constraints =
             workload.constraints.iter().flat_map(|constraint| constraint.conditions());
-        for condition in constraints.chain(workload.affinities.iter().map(|it| &it.condition)) {
+        for condition in
+            constraints.chain(workload.affinities.iter().flat_map(|it| it.conditions()))
+        {
             condition
                 .input()
                 .metric()

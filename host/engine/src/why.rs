@@ -132,7 +132,7 @@ impl Placer<'_> {
         let mut found = None;
         for replica in numbers {
             let (winner, settled) = self.decide(&request, |decision, panel| {
-                let winner = decision.best(1).first().map(|&row| decision.candidates[row]);
+                let winner = decision.best(1).pop();
                 // With no winner the fleet stays as it is, so this is every later replica's decision too.
                 let settled = match wanted {
                     Some(wanted) => wanted == replica || winner.is_none(),
@@ -159,7 +159,7 @@ impl Placer<'_> {
 impl Why {
     fn of(decision: &Decision, panel: &mut Panel, node: NodeId, replica: u32) -> Self {
         let ranking = decision.best(usize::MAX);
-        let place = ranking.iter().position(|&row| decision.candidates[row] == node);
+        let place = ranking.iter().position(|&row| row == node);
         let refusals = decision.refusals(&[node], panel).concat();
         let alone = decision.request.takes_every_node();
         let outcome = match place {
@@ -169,7 +169,7 @@ impl Why {
             None => Standing::Refused,
         };
         let rival = place.and_then(|place| ranking.get(usize::from(place == 0))).filter(|_| !alone);
-        let rows: Vec<usize> =
+        let rows: Vec<NodeId> =
             place.map(|place| ranking[place]).into_iter().chain(rival.copied()).collect();
         let mut shown = decision.explain(&rows, panel).into_iter();
         let (candidate, rival) = (shown.next(), shown.next());
@@ -211,7 +211,7 @@ fn differences(own: &Candidate, rival: &Candidate) -> Vec<Difference> {
     differences
 }
 
-fn smallest_change(decision: &Decision, row: usize) -> Option<WeightChange> {
+fn smallest_change(decision: &Decision, row: NodeId) -> Option<WeightChange> {
     let changes = decision.ballots.iter().enumerate().filter_map(|(at, ballot)| {
         let to = winning_weight(decision, at, row)?;
         Some(WeightChange { scorer: ballot.scorer.name.clone(), from: ballot.scorer.weight, to })
@@ -220,15 +220,15 @@ fn smallest_change(decision: &Decision, row: usize) -> Option<WeightChange> {
 }
 
 /// The weight for one ballot, nearest to its present one, under which `row` beats every other row.
-fn winning_weight(decision: &Decision, at: usize, row: usize) -> Option<f64> {
+fn winning_weight(decision: &Decision, at: usize, row: NodeId) -> Option<f64> {
     let ballot = &decision.ballots[at];
     let (weight, score) =
-        (ballot.scorer.weight, |row: usize| ballot.scorer.counted(ballot.scores[row]));
+        (ballot.scorer.weight, |row: NodeId| ballot.scorer.counted(ballot.score(row)));
     // Totals are linear in the weight, so each rival bounds it from one side.
     let (mut low, mut high) = (0.0_f64, limits::WEIGHT);
-    for rival in decision.feasible() {
+    for rival in decision.feasible.iter() {
         let lead = score(row) - score(rival);
-        let level_at = weight + (decision.totals[rival] - decision.totals[row]) / lead;
+        let level_at = weight + (decision.total(rival) - decision.total(row)) / lead;
         if lead > 0.0 {
             low = low.max(level_at);
         } else if lead < 0.0 {
@@ -247,15 +247,15 @@ fn winning_weight(decision: &Decision, at: usize, row: usize) -> Option<f64> {
     })
 }
 
-fn wins(decision: &Decision, changed: usize, weight: f64, row: usize) -> bool {
-    let total = |row: usize| {
+fn wins(decision: &Decision, changed: usize, weight: f64, row: NodeId) -> bool {
+    let total = |row: NodeId| {
         decision.ballots.iter().enumerate().fold(0.0, |total, (at, ballot)| {
             let weight = if at == changed { weight } else { ballot.scorer.weight };
-            total + weight * ballot.scorer.counted(ballot.scores[row])
+            total + weight * ballot.scorer.counted(ballot.score(row))
         })
     };
     let own = total(row);
-    decision.feasible().all(|rival| {
+    decision.feasible.iter().all(|rival| {
         let theirs = total(rival);
         own > theirs || (own == theirs && decision.name(row) <= decision.name(rival))
     })

@@ -1,5 +1,6 @@
 //! Merges fleet files of any format.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -7,8 +8,10 @@ use billet_engine::spec::{FleetSpec, NodeSpec};
 use billet_engine::{Fleet, Item, Section, SpecError, Timestamp};
 
 use crate::error::Problem;
+use crate::imports::Imports;
+use crate::kubernetes::{self, Dialect};
 use crate::table::{self, Sheet};
-use crate::{Ganeti, ReadError, Source, ganeti, tree};
+use crate::{Ganeti, ReadError, Source, ganeti, nomad, tree};
 
 /// Entries of a fleet, and the line of each.
 #[derive(Default)]
@@ -17,6 +20,7 @@ pub(crate) struct Part {
     /// In the order of each section's entries.
     pub lines: Vec<(Section, u32)>,
     pub warnings: Vec<Problem>,
+    pub imports: Imports<u32>,
 }
 
 type Origin = (Arc<str>, u32);
@@ -30,11 +34,17 @@ pub struct FleetReader {
     spec: FleetSpec,
     origins: Origins,
     warnings: Vec<String>,
+    imports: Imports<Origin>,
+    dialect: Dialect,
     /// Of the last file in that format.
     pub ganeti: Ganeti,
 }
 
 impl FleetReader {
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, ..Self::default() }
+    }
+
     pub fn add(&mut self, source: &Source) -> Result<(), ReadError> {
         let file = &source.name;
         let parts = match ganeti::is_ganeti(&source.text) {
@@ -42,10 +52,14 @@ impl FleetReader {
                 self.ganeti = rows;
                 vec![part]
             }),
-            false => parts(source),
+            false => parts(source, &self.dialect),
         };
         for part in parts.map_err(|problem| problem.in_file(file))? {
             self.spec.extend(part.spec);
+            self.imports
+                .all
+                .extend(part.imports.all.into_iter().map(|(line, it)| ((file.clone(), line), it)));
+            self.imports.priorities.extend(part.imports.priorities);
             for (section, line) in part.lines {
                 self.origins.0.entry(section).or_default().push((file.clone(), line));
             }
@@ -55,18 +69,30 @@ impl FleetReader {
         Ok(())
     }
 
+    fn resolve_imports(&mut self) {
+        let resolved = std::mem::take(&mut self.imports).resolve(&self.spec);
+        self.spec.extend(resolved.spec);
+        resolved
+            .origins
+            .into_iter()
+            .for_each(|(section, it)| self.origins.0.entry(section).or_default().push(it));
+        self.warnings.extend(resolved.warnings);
+    }
+
     pub fn nodes(&self) -> &[NodeSpec] {
         &self.spec.nodes
     }
 
     /// The entries as written, for a server to judge; and what was guessed at in reading them.
-    pub fn into_spec(self) -> Result<(FleetSpec, Vec<String>), ReadError> {
+    pub fn into_spec(mut self) -> Result<(FleetSpec, Vec<String>), ReadError> {
+        self.resolve_imports();
         self.spec.check_unique().map_err(|error| self.origins.locate(&error))?;
         Ok((self.spec, self.warnings))
     }
 
     /// The fleet, and what was guessed at in reading it.
-    pub fn finish(self, now: Timestamp) -> Result<(Fleet, Vec<String>), ReadError> {
+    pub fn finish(mut self, now: Timestamp) -> Result<(Fleet, Vec<String>), ReadError> {
+        self.resolve_imports();
         let fleet =
             Fleet::load_checked(self.spec, now).map_err(|error| self.origins.locate(&error))?;
         Ok((fleet, self.warnings))
@@ -88,7 +114,7 @@ impl Origins {
     }
 }
 
-fn parts(source: &Source) -> Result<Vec<Part>, Problem> {
+fn parts(source: &Source, dialect: &Dialect) -> Result<Vec<Part>, Problem> {
     let empty = || Problem::new("the file is empty");
     if source.text.trim().is_empty() {
         return Err(empty());
@@ -109,9 +135,30 @@ fn parts(source: &Source) -> Result<Vec<Part>, Problem> {
             None => {}
         }
     }
-    let parts =
-        tree::documents(&source.text)?.iter().map(document).collect::<Result<Vec<_>, _>>()?;
+    let text = as_stream(&source.text);
+    let parts = tree::documents(&text)?
+        .iter()
+        .map(|it| document(it, dialect))
+        .collect::<Result<Vec<_>, _>>()?;
     if parts.is_empty() { Err(empty()) } else { Ok(parts) }
+}
+
+/// Marks JSON values that follow each other, as from a loop over `kubectl`, as YAML documents. No line moves.
+fn as_stream(text: &str) -> Cow<'_, str> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
+    let mut ends = vec![0];
+    while text.trim_start().starts_with(['{', '[']) && values.next().is_some_and(|it| it.is_ok()) {
+        ends.push(values.byte_offset());
+    }
+    if ends.len() <= 2 || !text[ends[ends.len() - 1]..].trim().is_empty() {
+        return text.into();
+    }
+    let marked = ends.windows(2).map(|ends| {
+        let value = text[ends[0]..ends[1]].trim_start();
+        let before = text[ends[0]..ends[1] - value.len()].trim_end_matches([' ', '\t']);
+        format!("{}--- {value}", if before.is_empty() && ends[0] > 0 { "\n" } else { before })
+    });
+    marked.collect::<String>().into()
 }
 
 fn starts_like_yaml(text: &str) -> bool {
@@ -120,11 +167,21 @@ fn starts_like_yaml(text: &str) -> bool {
     lines.next().is_none_or(|line| {
         let key = line.split_once(':').map(|(key, _)| key.trim_matches(['"', '\'']));
         line.starts_with(['{', '[', '-', '%'])
-            || key.is_some_and(|key| key.bytes().all(|c| c.is_ascii_lowercase()))
+            || key.is_some_and(|key| {
+                key.bytes().all(|c| c.is_ascii_lowercase()) || key == "apiVersion"
+            })
     })
 }
 
-fn document(root: &tree::Node) -> Result<Part, Problem> {
+fn document(root: &tree::Node, dialect: &Dialect) -> Result<Part, Problem> {
+    let (objects, mut part) =
+        (root.as_list().unwrap_or(std::slice::from_ref(root)), Part::default());
+    if objects.first().is_some_and(kubernetes::is_object) {
+        return objects.iter().try_for_each(|it| dialect.read(it, "", &mut part)).map(|()| part);
+    }
+    if objects.first().is_none_or(nomad::is_object) {
+        return objects.iter().try_for_each(|it| nomad::read(it, &mut part)).map(|()| part);
+    }
     if let Some(scorers) = root.get("scorers") {
         return Err(Problem::at(
             scorers.line,
@@ -134,5 +191,5 @@ fn document(root: &tree::Node) -> Result<Part, Problem> {
     let lines = Section::ALL
         .into_iter()
         .flat_map(|(section, key, _)| root.lines_of(key).map(move |line| (section, line)));
-    Ok(Part { spec: root.read()?, lines: lines.collect(), warnings: Vec::new() })
+    Ok(Part { spec: root.read()?, lines: lines.collect(), ..part })
 }

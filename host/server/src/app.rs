@@ -4,9 +4,12 @@ use tokio::sync::watch;
 use crate::Timers;
 use crate::heartbeats::Heartbeats;
 use crate::http::{Access, Lanes};
+use crate::kubernetes::Live;
 use crate::metrics::Metrics;
 use crate::policies::Policies;
+use crate::prometheus::Poller;
 use crate::published::Published;
+use crate::scrapes::Scrapes;
 use crate::writer::Writer;
 
 /// What every request and background thread shares.
@@ -20,6 +23,9 @@ pub struct App {
     pub metrics: Metrics,
     pub heartbeats: Heartbeats,
     pub timers: Timers,
+    pub kubernetes: Option<Live>,
+    pub prometheus: Option<Poller>,
+    pub scrapes: Scrapes,
     /// Turns true when shutdown begins, which ends streams and waits.
     pub stopping: watch::Sender<bool>,
 }

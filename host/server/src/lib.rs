@@ -7,15 +7,19 @@
 
 mod api;
 mod app;
+mod client;
 mod heartbeats;
 mod housekeeping;
 mod http;
+mod kubernetes;
 mod limits;
 mod metrics;
 mod policies;
 mod problem;
+mod prometheus;
 mod published;
 mod rebalancer;
+mod scrapes;
 mod start;
 mod state;
 mod writer;
@@ -25,7 +29,10 @@ use std::path::PathBuf;
 
 use billet_engine::{Patience, Span};
 
-pub use http::crypto_provider;
+pub use client::client_config;
+use http::crypto_provider;
+pub use kubernetes::Kubernetes;
+pub use prometheus::Prometheus;
 pub use rebalancer::Continuous;
 pub use start::{Server, StartError};
 
@@ -41,6 +48,8 @@ pub struct Config {
     pub tokens: Option<PathBuf>,
     /// The certificate chain and its key, as PEM files.
     pub tls: Option<(PathBuf, PathBuf)>,
+    /// Whoever has a certificate from this authority may call the scheduler extender.
+    pub scheduler_ca: Option<PathBuf>,
     /// Queries, and writes, that may be waiting or running at once.
     pub queue: usize,
     pub keep_events: u64,
@@ -51,6 +60,8 @@ pub struct Config {
     pub max_silent_percent: u8,
     pub timers: Timers,
     pub rebalance: Option<Continuous>,
+    pub kubernetes: Option<Kubernetes>,
+    pub prometheus: Option<Prometheus>,
 }
 
 #[derive(Clone, Copy)]

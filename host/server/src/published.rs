@@ -58,7 +58,7 @@ fn keep_newer<K: Ord>(readings: &mut Readings<K>, key: (K, String), reading: (f6
 }
 
 impl Sample {
-    fn reading(metric: &str, value: f64, at: Timestamp) -> Self {
+    pub fn reading(metric: &str, value: f64, at: Timestamp) -> Self {
         Self {
             node: None,
             selector: None,
@@ -124,11 +124,16 @@ impl Published {
             let at = sample.at.map_or(now, |at| at.min(now));
             let nodes = targets(&state.fleet, sample);
             unknown.extend(sample.node.clone().filter(|_| nodes.is_empty()));
+            for node in &nodes {
+                state.fleet.record(
+                    node,
+                    sample.metrics.iter().map(|(name, &it)| (name.as_str(), it)),
+                    at,
+                )?;
+            }
             for (metric, &value) in &sample.metrics {
-                for node in &nodes {
-                    state.fleet.record(node, [(metric.as_str(), value)], at)?;
-                    recorded.push(((node.clone(), metric.clone()), (value, at)));
-                }
+                recorded
+                    .extend(nodes.iter().map(|node| ((node.clone(), metric.clone()), (value, at))));
                 selected.extend(
                     sample
                         .selector

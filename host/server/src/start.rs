@@ -13,9 +13,11 @@ use crate::app::App;
 use crate::heartbeats::Heartbeats;
 use crate::housekeeping::{Housekeeping, save_telemetry};
 use crate::http::{self, Access, Lanes};
+use crate::kubernetes::Live;
 use crate::metrics::Metrics;
 use crate::policies::{Activation, DEFAULT, Policies, PolicyFiles};
 use crate::problem::Problem;
+use crate::prometheus::Poller;
 use crate::published::Published;
 use crate::state::{How, State};
 use crate::writer::{self, Urgency, Writer};
@@ -78,7 +80,7 @@ impl Server {
             Access::new(config.tokens).map_err(|error| StartError::Config(error.to_string()))?;
         let tls = config
             .tls
-            .map(|(chain, key)| http::tls_acceptor(&chain, &key))
+            .map(|(chain, key)| http::tls_acceptor(&chain, &key, config.scheduler_ca.as_deref()))
             .transpose()
             .map_err(StartError::Config)?;
         if !config.listen.ip().is_loopback() && tls.is_none() {
@@ -86,6 +88,9 @@ impl Server {
                 "tokens will cross the network in the clear; add --tls-cert and --tls-key"
             );
         }
+
+        let prometheus =
+            config.prometheus.map(Poller::new).transpose().map_err(StartError::Config)?;
 
         let in_store = |error: billet_store::Error| {
             StartError::Failed(format!("{}: {error}", config.store.display()))
@@ -114,6 +119,9 @@ impl Server {
                 config.max_silent_percent,
             ),
             timers: config.timers,
+            kubernetes: config.kubernetes.map(Live::new),
+            prometheus,
+            scrapes: Default::default(),
             stopping: tokio::sync::watch::Sender::new(false),
         });
         resume(&app)?;
@@ -145,11 +153,13 @@ impl Server {
         let housekeeper = spawn(&app, "housekeeping", |app| housekeeping.run(app))?;
         spawn(&app, "shadow", |app| app.policies.shadow_queue.run(app))?;
         files.map(|files| spawn(&app, "watch", |app| files.watch(app))).transpose()?;
-
         rebalance.map(|it| spawn(&app, "rebalance", move |app| it.run(app))).transpose()?;
+        spawn(&app, "mirror", |app| app.kubernetes.iter().for_each(|it| it.keep_mirroring(app)))?;
+        spawn(&app, "prometheus", |app| app.prometheus.iter().for_each(|it| it.run(app)))?;
 
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         runtime.block_on(async {
+            Live::start(&app).await.map_err(StartError::Config)?;
             listener.set_nonblocking(true)?;
             let (listener, signalled) =
                 (tokio::net::TcpListener::from_std(listener)?, signalled()?);
@@ -161,7 +171,7 @@ impl Server {
                 app.stopping.send_replace(true);
             };
             tokio::join!(stop, http::serve(&app, listener, tls, api::routes().router(app.clone())));
-            std::io::Result::Ok(())
+            Ok::<_, StartError>(())
         })?;
 
         app.writer.close();

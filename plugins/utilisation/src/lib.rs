@@ -7,8 +7,8 @@ use billet_sdk::{Batch, Node, Number, Setup, rounded};
 #[derive(Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Config {
-    /// The weight of each resource in the mean. `cpu` and `memory` weigh 1 unless listed. Any other
-    /// resource counts only for the workloads that request it.
+    /// The weight of each resource in the mean. `cpu`, `memory` and Nomad's `cpu_mhz` weigh 1 unless
+    /// listed. All but the first two count only for the workloads that request them.
     resources: BTreeMap<String, f64>,
 }
 
@@ -61,6 +61,7 @@ impl Utilisation {
             name,
             weight,
         };
+        resources.entry("cpu_mhz".to_owned()).or_insert(1.0);
         let always = ["cpu", "memory"]
             .map(|name| resource((name.to_owned(), resources.remove(name).unwrap_or(1.0))));
         Ok(Self { always, on_request: resources.into_iter().map(resource).collect() })
@@ -86,7 +87,7 @@ impl Utilisation {
     /// `score` of every node's percentage. With no further resources, the loop compiles to SIMD.
     #[inline]
     pub fn score_all(&self, batch: &Batch, score: impl Fn(f64) -> f64) -> Vec<f64> {
-        if self.on_request.is_empty() {
+        if self.on_request.iter().all(|it| batch.same(it.request) == Some(0.0)) {
             return batch.map(|node| score(mean(self.usual_parts(node))));
         }
         batch.map(|node| score(self.percent(node)))

@@ -81,6 +81,14 @@ impl<'a> Batch<'a> {
         self.rows
     }
 
+    /// The value of an input that is the same for every row, as a workload's are.
+    pub fn same(&self, input: Number) -> Option<f64> {
+        match self.columns[input.0] {
+            Column::Number(value) => Some(value),
+            _ => None,
+        }
+    }
+
     /// A whole column of numbers, one for each row.
     pub fn numbers(&self, input: Number) -> std::borrow::Cow<'a, [f64]> {
         match self.columns[input.0] {

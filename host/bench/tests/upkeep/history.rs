@@ -14,7 +14,7 @@ use serde_json::{from_value, json};
 use crate::audit::Audit;
 use crate::{at, default_spec, policy};
 
-fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> Option<T> {
+pub fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> Option<T> {
     rng.choice(options).cloned()
 }
 
@@ -71,7 +71,7 @@ fn workload(rng: &mut Rng, name: String, anchors: &[String]) -> WorkloadSpec {
 }
 
 /// What happens between two passes.
-fn event(rng: &mut Rng, fleet: &Fleet, step: i64, now: Timestamp) -> Vec<Change> {
+pub fn event(rng: &mut Rng, fleet: &Fleet, step: i64, now: Timestamp) -> Vec<Change> {
     let spec = fleet.to_spec();
     let (known, declared) = (pick(rng, &spec.nodes), pick(rng, &spec.workloads));
     let (placed, moving) =

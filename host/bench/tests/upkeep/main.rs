@@ -3,6 +3,7 @@
 mod audit;
 mod feedback;
 mod history;
+mod keeping;
 mod lockstep;
 mod restless;
 

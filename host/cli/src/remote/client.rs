@@ -9,7 +9,6 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{Method, Request};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
 use crate::exit::bad_input;
 
@@ -35,21 +34,6 @@ fn read(path: &Path) -> anyhow::Result<String> {
         .map_err(|error| bad_input(format!("cannot read {}: {error}", path.display())))
 }
 
-fn roots(ca_cert: Option<&Path>) -> anyhow::Result<RootCerts> {
-    let Some(path) = ca_cert else { return Ok(RootCerts::PlatformVerifier) };
-    let pem = read(path)?;
-    let certificates = parse_pem(pem.as_bytes()).flatten().filter_map(|item| match item {
-        PemItem::Certificate(certificate) => Some(certificate),
-        _ => None,
-    });
-    match certificates.collect::<Vec<_>>() {
-        none if none.is_empty() => {
-            Err(bad_input(format!("{} holds no PEM certificate", path.display())))
-        }
-        certificates => Ok(RootCerts::new_with_certs(&certificates)),
-    }
-}
-
 impl Client {
     pub fn new(
         url: &str,
@@ -63,16 +47,8 @@ impl Client {
         }
         let token =
             token_file.map(read).transpose()?.or_else(|| std::env::var("BILLET_TOKEN").ok());
-        let tls = TlsConfig::builder()
-            .root_certs(roots(ca_cert)?)
-            .unversioned_rustls_crypto_provider(billet_server::crypto_provider())
-            .build();
-        let config = ureq::Agent::config_builder()
-            .tls_config(tls)
-            .http_status_as_error(false)
-            // The token goes to the server that was named, and to no proxy or redirect.
-            .proxy(None)
-            .max_redirects(0)
+        let config = billet_server::client_config(ca_cert)
+            .map_err(bad_input)?
             .timeout_connect(Some(Duration::from_secs(10)))
             .timeout_recv_response(Some(Duration::from_secs(900)));
         let token = token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty());

@@ -15,6 +15,7 @@ pub mod workload;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use billet_formats::kubernetes::Dialect;
 use serde_json::Value;
 
 pub use client::Client;
@@ -35,6 +36,9 @@ pub struct Shared {
     /// Trust these PEM certificates in place of the system's
     #[arg(long, global = true, env = "BILLET_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
+    /// The Kubernetes resource that stands for whole gpu devices
+    #[arg(long, global = true, env = "BILLET_GPU_RESOURCE", value_name = "NAME", default_value_t = Dialect::default().gpu_resource)]
+    gpu_resource: String,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,
@@ -43,6 +47,10 @@ pub struct Shared {
 impl Shared {
     fn server(&self) -> Option<&str> {
         self.server.as_deref().filter(|url| !url.is_empty())
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        Dialect { gpu_resource: self.gpu_resource.clone() }
     }
 
     pub fn has_server(&self) -> bool {

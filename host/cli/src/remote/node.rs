@@ -76,7 +76,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 .map(|()| Status::Done)
         }
         Command::Add { files } => {
-            let spec = inputs::entries(&files)?;
+            let spec = inputs::entries(&files, shared)?;
             if spec.nodes.is_empty() {
                 return Err(bad_input("the files hold no nodes"));
             }

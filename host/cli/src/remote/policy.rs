@@ -212,7 +212,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
 fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow::Result<Status> {
     let (policy, now) =
         (local_catalog()?.load(choice, billet_catalog::AUDITED)?, billet_server::now());
-    let (mut fleet, _) = inputs::read(files)?.finish(now)?;
+    let (mut fleet, _) = inputs::read(files, shared)?.finish(now)?;
     let probe = fleet.add_probe(now)?;
     let tried = Placer::new(&mut fleet.clone(), &policy, now).place([probe]);
     fleet.apply(Change::RemoveWorkload(probe.to_owned()), now)?;

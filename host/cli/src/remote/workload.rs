@@ -84,7 +84,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 .map(|()| Status::Done)
         }
         Command::Declare { files, policy, placing } => {
-            let spec = inputs::entries(&files)?;
+            let spec = inputs::entries(&files, shared)?;
             if spec.workloads.is_empty() {
                 return Err(bad_input("the files hold no workloads"));
             }

@@ -134,7 +134,7 @@ pub fn disagreement(
                 for group in placement
                     .rejected
                     .iter()
-                    .filter(|group| group.nodes.iter().any(|it| nodes.contains(&it.as_str())))
+                    .filter(|group| group.nodes.iter().any(|it| nodes.contains(&it.as_ref())))
                 {
                     writeln!(out, "    refused: {}", plain(&group.reason))?;
                 }

@@ -51,6 +51,10 @@ pub struct Grouping {
 }
 
 impl Grouping {
+    pub(crate) fn written(&self) -> &str {
+        &self.written
+    }
+
     pub(crate) fn text(&self) -> &NodeText {
         &self.text
     }

@@ -7,8 +7,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Condition, Grouping, Operand, Operator};
-use crate::fleet::Figure;
-use crate::input::{NodeInput, NodeNumber};
 use crate::limits;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -38,16 +36,7 @@ impl Constraint {
     /// Whether it rests on what a node is declared to be. Metrics and free room come and go, and
     /// must not make replicas flap.
     pub fn is_lasting(&self) -> bool {
-        self.conditions().iter().all(|it| {
-            matches!(
-                it.input(),
-                NodeInput::Text(_)
-                    | NodeInput::Set(_)
-                    | NodeInput::Number(NodeNumber::Figure(
-                        Figure::Physical(_) | Figure::Capacity(_)
-                    ))
-            )
-        })
+        self.conditions().into_iter().all(Condition::is_lasting)
     }
 
     fn depth(&self) -> usize {

@@ -7,15 +7,19 @@ mod predicate;
 mod version;
 
 use std::fmt;
+use std::hash::BuildHasher;
 use std::str::FromStr;
 use std::sync::Arc;
+
+use foldhash::fast::FixedState;
 
 pub use attribute::Grouping;
 pub use constraint::Constraint;
 pub use operator::{Operand, Operator};
 pub(crate) use predicate::Predicate;
 
-use crate::input::NodeInput;
+use crate::fleet::Figure;
+use crate::input::{NodeInput, NodeNumber};
 use crate::wording::clipped;
 
 /// An attribute, an operator and a value, checked and compiled.
@@ -28,6 +32,7 @@ struct Compiled {
     value: Option<Operand>,
     input: NodeInput,
     predicate: Predicate,
+    fingerprint: u64,
 }
 
 impl Condition {
@@ -38,12 +43,29 @@ impl Condition {
     ) -> Result<Self, String> {
         let input = attribute::resolve(&attribute)?;
         let predicate = Predicate::new(operator, value.as_ref(), &input)?;
-        Ok(Self(Arc::new(Compiled { attribute, value, input, predicate })))
+        let fingerprint = FixedState::default().hash_one((&attribute, operator, &value));
+        Ok(Self(Arc::new(Compiled { attribute, value, input, predicate, fingerprint })))
     }
 
     /// The attribute, operator and value as they were typed.
     pub fn written(&self) -> (String, Operator, Option<Operand>) {
         (self.0.attribute.clone(), self.0.predicate.operator(), self.0.value.clone())
+    }
+
+    /// Equal for equal conditions, and seldom for others.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        self.0.fingerprint
+    }
+
+    pub(crate) fn is_lasting(&self) -> bool {
+        matches!(
+            self.input(),
+            NodeInput::Text(_)
+                | NodeInput::Set(_)
+                | NodeInput::Number(NodeNumber::Figure(
+                    Figure::Physical(_) | Figure::Capacity(_) | Figure::Power(_)
+                ))
+        )
     }
 
     pub(crate) fn attribute(&self) -> &str {

@@ -2,16 +2,16 @@
 
 use super::{Ballot, Decision, Panel};
 use crate::answer::{Candidate, Code, Refusal, Rejection, Score, Verdict};
-use crate::fleet::NodeId;
+use crate::fleet::{NodeId, NodeSet};
 use crate::limits;
 use crate::wording::{clipped, counted};
 
 impl Decision<'_> {
     /// One scorer's reasons for `rows`, in the order given.
-    fn reasons(&self, ballot: &Ballot, rows: &[usize], panel: &mut Panel) -> Vec<String> {
+    fn reasons(&self, ballot: &Ballot, rows: &[NodeId], panel: &mut Panel) -> Vec<String> {
         let mut order: Vec<usize> = (0..rows.len()).collect();
         order.sort_unstable_by_key(|&at| rows[at]);
-        let nodes: Vec<NodeId> = order.iter().map(|&at| self.candidates[rows[at]]).collect();
+        let nodes: Vec<NodeId> = order.iter().map(|&at| rows[at]).collect();
         let mut reasons = vec![String::new(); rows.len()];
         for (at, reason) in
             order.into_iter().zip(panel.reasons(ballot.seat, self.sources(), &nodes))
@@ -22,19 +22,19 @@ impl Decision<'_> {
     }
 
     /// The points of feasible `rows`: the very products that their totals were summed from.
-    pub fn explain(&self, rows: &[usize], panel: &mut Panel) -> Vec<Candidate> {
-        let blank = |&row: &usize| Candidate {
+    pub fn explain(&self, rows: &[NodeId], panel: &mut Panel) -> Vec<Candidate> {
+        let blank = |&row: &NodeId| Candidate {
             node: self.name(row).to_owned(),
-            total: self.totals[row],
+            total: self.total(row),
             scores: Vec::with_capacity(self.ballots.len()),
         };
         let mut candidates: Vec<Candidate> = rows.iter().map(blank).collect();
-        for ballot in &self.ballots {
+        for ballot in self.ballots.iter().filter(|_| !rows.is_empty()) {
             let (scorer, reasons) = (ballot.scorer, self.reasons(ballot, rows, panel));
             for ((candidate, &row), reason) in candidates.iter_mut().zip(rows).zip(reasons) {
                 // Adding 0 turns −0 into 0.
                 let (known, counted) =
-                    (!ballot.scores[row].is_nan(), scorer.counted(ballot.scores[row]) + 0.0);
+                    (!ballot.score(row).is_nan(), scorer.counted(ballot.score(row)) + 0.0);
                 candidate.scores.push(Score {
                     scorer: scorer.name.clone(),
                     score: known.then_some(counted),
@@ -48,44 +48,37 @@ impl Decision<'_> {
         candidates
     }
 
-    /// The group of `rows` that one scorer barred, with its reason for the first of them.
+    /// The group of `nodes` that one scorer barred, with its reason for the first of them.
     pub(super) fn rejection(
         &self,
         ballot: &Ballot,
         code: Code,
-        rows: &[usize],
+        nodes: &NodeSet,
         panel: &mut Panel,
     ) -> Option<Rejection> {
         let rank = &self.scene.fleet.roster().rank;
-        let &first = rows.iter().min_by_key(|&&row| rank[self.candidates[row].row()])?;
+        let first = nodes.iter().min_by_key(|node| rank[node.row()])?;
         let (barred, example) =
             (barred_by(ballot, code), self.reasons(ballot, &[first], panel).concat());
-        let reason = match rows.len() {
+        let reason = match nodes.count() {
             1 => format!("{barred}: {example}"),
             _ => format!("{barred} ({}: {example})", self.name(first)),
         };
-        Some(Rejection::new(
-            self.scene.fleet,
-            code,
-            reason,
-            rows.iter().map(|&row| self.candidates[row]),
-        ))
+        Some(Rejection::new(self.scene.fleet, code, reason, nodes))
     }
 
     /// For each of `nodes`, everything that stands against it; nothing if it is feasible.
     pub fn refusals(&self, nodes: &[NodeId], panel: &mut Panel) -> Vec<Vec<Refusal>> {
         let mut refusals = self.request.filters.refusals(self.scene, nodes);
         // A filter that gave way still lists the nodes that it would have refused.
-        let passed = nodes
-            .iter()
-            .zip(&mut refusals)
-            .filter(|(node, _)| self.candidates.binary_search(node).is_ok());
+        let passed =
+            nodes.iter().zip(&mut refusals).filter(|(node, _)| self.candidates.contains(**node));
         passed.for_each(|(_, list)| list.clear());
         for ballot in &self.ballots {
-            let barred = nodes.iter().enumerate().filter_map(|(at, node)| {
-                let row = self.candidates.binary_search(node).ok()?;
-                Some(((at, ballot.bars(row)?), row))
-            });
+            let candidates =
+                nodes.iter().enumerate().filter(|(_, node)| self.candidates.contains(**node));
+            let barred =
+                candidates.filter_map(|(at, &node)| Some(((at, ballot.bars(node)?), node)));
             let (barred, rows): (Vec<_>, Vec<_>) = barred.unzip();
             for ((at, code), reason) in barred.into_iter().zip(self.reasons(ballot, &rows, panel)) {
                 refusals[at].push(Refusal {

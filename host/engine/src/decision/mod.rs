@@ -4,13 +4,18 @@ mod explain;
 mod panel;
 mod ranking;
 mod request;
+mod sheet;
 
 pub(crate) use panel::Panel;
+use ranking::highest;
 pub(crate) use ranking::least;
 pub(crate) use request::Request;
+pub(crate) use sheet::Shelf;
+
+use std::sync::Arc;
 
 use crate::answer::{Code, Rejection};
-use crate::fleet::NodeId;
+use crate::fleet::{BLOCK, NodeId, NodeSet};
 use crate::input::Sources;
 use crate::plugin::Fault;
 use crate::policy::{OnFault, Scorer};
@@ -20,8 +25,9 @@ use crate::scene::Scene;
 pub(crate) struct Decision<'a> {
     pub scene: Scene<'a>,
     pub request: &'a Request,
-    /// The nodes that passed the filters, ascending. A "row" is an index into this.
-    pub candidates: Vec<NodeId>,
+    /// The nodes that passed the filters; and those of them that no scorer barred.
+    pub candidates: NodeSet,
+    pub feasible: NodeSet,
     pub rejected: Vec<Rejection>,
     /// The scorers that answered, in policy order.
     pub ballots: Vec<Ballot<'a>>,
@@ -29,17 +35,20 @@ pub(crate) struct Decision<'a> {
     pub skipped: Vec<&'a Scorer>,
     /// The scorer whose fault leaves no winner.
     pub failure: Option<(&'a Scorer, Fault)>,
-    /// By row; −∞ where a scorer barred the node.
-    pub totals: Vec<f64>,
+    /// By node; −∞ for those that are not feasible.
+    totals: Vec<f64>,
+    /// The highest total in each block of nodes.
+    peaks: Vec<f64>,
     lags: Vec<Vec<f64>>,
 }
 
-/// One scorer's checked scores, by row.
+/// One scorer's checked scores.
 pub(crate) struct Ballot<'a> {
     pub seat: usize,
     pub scorer: &'a Scorer,
-    pub scores: Vec<f64>,
-    /// Whether any score is a veto.
+    /// By node. Only those of candidates mean anything.
+    scores: Arc<Vec<f64>>,
+    /// Whether any score may be a veto.
     vetoes: bool,
 }
 
@@ -56,20 +65,23 @@ impl<'a> Decision<'a> {
             scene,
             request,
             lags: request.spreads.iter().map(|spread| spread.lags(&candidates)).collect(),
+            feasible: candidates.clone(),
             candidates,
             rejected,
-            ballots: Vec::new(),
+            ballots: Vec::with_capacity(panel.policy.scorers.len()),
             skipped: Vec::new(),
             failure: None,
             totals: Vec::new(),
+            peaks: Vec::new(),
         };
         if !decision.candidates.is_empty() {
             decision.score(panel);
         }
-        if decision.failure.is_none() {
-            decision.combine();
-            decision.bar(panel);
+        match decision.failure {
+            None => decision.bar(panel),
+            Some(_) => decision.feasible.clear(),
         }
+        decision.combine();
         decision
     }
 
@@ -88,61 +100,87 @@ impl<'a> Decision<'a> {
         }
     }
 
-    fn combine(&mut self) {
-        self.totals = vec![0.0; self.candidates.len()];
-        for ballot in &self.ballots {
-            let (weight, unknown) = (ballot.scorer.weight, ballot.scorer.counted(f64::NAN));
-            for (total, &score) in self.totals.iter_mut().zip(&ballot.scores) {
-                // A veto adds nothing here, since a weight of 0 would turn it into NaN.
-                *total += weight * if score > BARRED { score } else { unknown };
-            }
-        }
-    }
-
     /// Takes out the nodes that a scorer vetoed, or could not judge when it had to.
     fn bar(&mut self, panel: &mut Panel) {
         for at in 0..self.ballots.len() {
             for code in [Code::Veto, Code::Unknown] {
-                let ballot = &self.ballots[at];
-                if !ballot.may_bar(code) {
-                    continue;
-                }
-                let open = (0..self.totals.len()).filter(|&row| self.totals[row] > BARRED);
-                let rows: Vec<usize> = open.filter(|&row| ballot.bars(row) == Some(code)).collect();
-                if let Some(rejection) = self.rejection(ballot, code, &rows, panel) {
-                    self.rejected.push(rejection);
-                }
-                rows.into_iter().for_each(|row| self.totals[row] = BARRED);
+                let Some(mut barred) = self.ballots[at].barring(code) else { continue };
+                barred.keep(&self.feasible);
+                self.rejected.extend(self.rejection(&self.ballots[at], code, &barred, panel));
+                self.feasible.remove(&barred);
             }
         }
     }
 
-    /// The rows that may take the replica.
-    pub fn feasible(&self) -> impl Iterator<Item = usize> {
-        self.totals.iter().enumerate().filter(|(_, total)| **total > BARRED).map(|(row, _)| row)
+    /// Sums a block of nodes at a time, feasible or not, since that compiles to SIMD.
+    fn combine(&mut self) {
+        self.totals = vec![0.0; self.scene.size()];
+        let blocks = self.totals.chunks_mut(BLOCK).zip(self.feasible.blocks()).enumerate();
+        self.peaks.extend(blocks.map(|(block, (totals, &feasible))| {
+            for ballot in self.ballots.iter().filter(|_| feasible != 0) {
+                let (weight, unknown) = (ballot.scorer.weight, ballot.scorer.counted(f64::NAN));
+                for (total, &score) in totals.iter_mut().zip(&ballot.scores[block * BLOCK..]) {
+                    *total += weight * if score > BARRED { score } else { unknown };
+                }
+            }
+            let mut refused = !feasible;
+            while let Some(total) = totals.get_mut(refused.trailing_zeros() as usize) {
+                (*total, refused) = (BARRED, refused & (refused - 1));
+            }
+            highest(totals)
+        }));
     }
 
-    /// The `count` best rows: the highest total first, and of equals the lowest name.
-    pub fn best(&self, count: usize) -> Vec<usize> {
+    /// The `count` best nodes: the highest total first, and of equals the lowest name.
+    pub fn best(&self, count: usize) -> Vec<NodeId> {
+        // With that many blocks reaching a total, no node below it is among the best.
+        let bound = match count {
+            1 => highest(&self.peaks),
+            _ if count > self.peaks.len() => BARRED,
+            _ => least(self.peaks.iter().copied(), count, |a, b| b.total_cmp(a))
+                .pop()
+                .unwrap_or(BARRED),
+        }
+        .max(f64::MIN);
         let rank = &self.scene.fleet.roster().rank;
-        let place = |row: usize| rank[self.candidates[row].row()];
-        least(self.feasible(), count, |&a, &b| {
-            self.totals[b].total_cmp(&self.totals[a]).then_with(|| place(a).cmp(&place(b)))
-        })
+        let blocks = self.peaks.iter().zip(self.totals.chunks(BLOCK)).zip((0..).step_by(BLOCK));
+        let contenders =
+            blocks.filter(|((peak, _), _)| **peak >= bound).flat_map(|((_, totals), first)| {
+                let rows = totals.iter().zip(first..).filter(move |(total, _)| **total >= bound);
+                rows.map(|(&total, row)| (total, rank[row], NodeId::at(row)))
+            });
+        let best = least(contenders, count, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        best.into_iter().map(|it| it.2).collect()
     }
 
-    pub fn name(&self, row: usize) -> &'a str {
-        self.scene.fleet.name(self.candidates[row])
+    /// −∞ unless it is feasible.
+    pub fn total(&self, node: NodeId) -> f64 {
+        self.totals[node.row()]
+    }
+
+    pub fn name(&self, node: NodeId) -> &'a str {
+        self.scene.fleet.name(node)
     }
 }
 
 impl Ballot<'_> {
-    fn may_bar(&self, code: Code) -> bool {
-        if code == Code::Veto { self.vetoes } else { self.scorer.unknown.is_none() }
+    pub fn score(&self, node: NodeId) -> f64 {
+        self.scores[node.row()]
     }
 
-    pub fn bars(&self, row: usize) -> Option<Code> {
-        match self.scores[row] {
+    fn barring(&self, code: Code) -> Option<NodeSet> {
+        match code {
+            Code::Veto => self.vetoes.then(|| NodeSet::matching(&self.scores, |&it| it == BARRED)),
+            _ => self
+                .scorer
+                .unknown
+                .is_none()
+                .then(|| NodeSet::matching(&self.scores, |it| it.is_nan())),
+        }
+    }
+
+    pub fn bars(&self, node: NodeId) -> Option<Code> {
+        match self.score(node) {
             BARRED => Some(Code::Veto),
             score if score.is_nan() && self.scorer.unknown.is_none() => Some(Code::Unknown),
             _ => None,

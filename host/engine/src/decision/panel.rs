@@ -1,9 +1,10 @@
 //! Calls a policy's scorers, holds them to the contract, and keeps the record of their faults.
 
+use super::sheet::Sheet;
 use super::{BARRED, Ballot};
 use crate::answer::FaultReport;
-use crate::fleet::NodeId;
-use crate::input::{Input, Sources};
+use crate::fleet::{NodeId, NodeSet};
+use crate::input::{Basis, Input, Sources};
 use crate::limits;
 use crate::plugin::{Batch, Call, Column, Fault};
 use crate::policy::{Policy, Scorer};
@@ -17,6 +18,9 @@ pub(crate) struct Panel<'policy> {
     exhaustions: Vec<[u32; 2]>,
     /// Emptied columns. Every scorer gathers into the same few, which so stay in the CPU's cache.
     spare: Vec<Vec<f64>>,
+    basis: Basis,
+    /// The nodes that were last scored, which the next scorer is likely to want too.
+    listed: Option<(NodeSet, Vec<NodeId>)>,
 }
 
 impl<'policy> Panel<'policy> {
@@ -26,32 +30,66 @@ impl<'policy> Panel<'policy> {
             faults: Vec::new(),
             exhaustions: vec![[0; 2]; policy.scorers.len()],
             spare: Vec::new(),
+            basis: Basis::default(),
+            listed: None,
         }
     }
 
+    /// The plugin is asked only about the nodes whose inputs have changed since it last scored them.
     pub fn score(
         &mut self,
         seat: usize,
         sources: Sources,
-        nodes: &[NodeId],
+        nodes: &NodeSet,
     ) -> Result<Ballot<'policy>, Fault> {
         let scorer = &self.policy.scorers[seat];
-        self.call(seat, Call::Score, sources, nodes, |batch| {
+        let mut sheet = scorer.shelf.take(scorer, sources, &mut self.basis);
+        if !self.policy.keeps_scores {
+            sheet.known.clear();
+        }
+        let filled = if nodes.is_within(&sheet.known) {
+            Ok(())
+        } else {
+            self.fill(seat, sources, nodes, &mut sheet)
+        };
+        let ballot = Ballot { seat, scorer, scores: sheet.scores.clone(), vetoes: sheet.vetoes };
+        scorer.shelf.put_back(sheet);
+        filled.map(|()| ballot)
+    }
+
+    fn fill(
+        &mut self,
+        seat: usize,
+        sources: Sources,
+        nodes: &NodeSet,
+        sheet: &mut Sheet,
+    ) -> Result<(), Fault> {
+        let (scorer, mut wanted) = (&self.policy.scorers[seat], nodes.clone());
+        wanted.remove(&sheet.known);
+        let rows = self
+            .listed
+            .take()
+            .filter(|it| it.0 == wanted)
+            .map_or_else(|| wanted.to_vec(), |it| it.1);
+        let filled = self.call(seat, Call::Score, sources, &rows, |batch| {
             let scores = one_per_row(scorer.plugin.score(batch)?, batch, "score")?;
             // One pass without branches clears nearly every answer. NaN fails both comparisons.
             let outside = |score: f64| (score < scorer.lowest) | (score > scorer.highest);
-            let vetoes = scores.iter().fold(false, |any, &score| any | outside(score));
-            if vetoes {
+            if scores.iter().fold(false, |any, &score| any | outside(score)) {
                 let illegal = |score: f64| outside(score) && !(score == BARRED && scorer.may_veto);
-                let offenders = nodes.iter().zip(&scores).filter(|(_, score)| illegal(**score));
+                let offenders = rows.iter().zip(&scores).filter(|(_, score)| illegal(**score));
                 let named =
                     offenders.map(|(&node, &score)| (sources.scene.fleet.name(node), score));
                 if let Some((node, score)) = named.min_by_key(|&(node, _)| node) {
                     return Err(out_of_range(scorer, node, score));
                 }
+                sheet.vetoes = true;
             }
-            Ok(Ballot { seat, scorer, scores, vetoes })
-        })
+            sheet.enter(&wanted, &rows, &scores);
+            Ok(())
+        });
+        self.listed = Some((wanted, rows));
+        filled
     }
 
     /// A sentence for each of `nodes`, which must be ascending. A fault here changes no decision.

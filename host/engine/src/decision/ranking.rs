@@ -24,6 +24,16 @@ pub(crate) fn least<T: Copy>(
     kept
 }
 
+/// Of numbers that are not NaN. Eight running maxima let it compile to SIMD.
+pub(super) fn highest(numbers: &[f64]) -> f64 {
+    let higher = |a: f64, b: f64| if a > b { a } else { b };
+    let (whole, rest) = numbers.as_chunks::<8>();
+    let lanes = whole.iter().fold([f64::NEG_INFINITY; 8], |lanes, next| {
+        std::array::from_fn(|lane| higher(lanes[lane], next[lane]))
+    });
+    lanes.iter().chain(rest).copied().fold(f64::NEG_INFINITY, higher)
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

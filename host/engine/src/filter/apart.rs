@@ -8,7 +8,7 @@ use crate::condition::Grouping;
 use crate::fleet::{NodeId, NodeSet, Workload};
 use crate::input::NodeText;
 use crate::scene::Scene;
-use crate::spec::{AntiAffinity, Spread, TaintPolicy, WorkloadSpec};
+use crate::spec::{AntiAffinity, Honoured, Spread, WorkloadSpec};
 use crate::topology::{Tally, nodes_of};
 
 /// `distinct_hosts` and `distinct_property`.
@@ -75,13 +75,7 @@ struct Avoids {
 }
 
 fn whom(rule: &AntiAffinity) -> String {
-    match &rule.selector {
-        None => "its own class".to_owned(),
-        Some(labels) if labels.is_empty() => "every workload".to_owned(),
-        Some(labels) => {
-            labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
-        }
-    }
+    rule.selector.as_ref().map_or("its own class".to_owned(), ToString::to_string)
 }
 
 /// The workload's own rules, then one filter for each attribute by which others avoid it.
@@ -161,9 +155,10 @@ struct Skew {
 pub(super) fn skews(scene: Scene, workload: &WorkloadSpec) -> Vec<Box<dyn Filter>> {
     let skew = |rule: &Spread| {
         let max_skew = rule.max_skew?;
-        let mut open = scene.meeting(&workload.constraints);
+        let is_bound = rule.constraints == Honoured::Honor;
+        let mut open = scene.meeting(if is_bound { &workload.constraints } else { &[] });
         standing::allowed(scene, workload).iter().for_each(|allowed| open.keep(allowed));
-        if rule.taints == TaintPolicy::Honor {
+        if rule.taints == Honoured::Honor {
             for filter in standing::closed(scene).chain(standing::taints(scene, workload)) {
                 open.remove(&filter.refused(scene));
             }
@@ -172,7 +167,10 @@ pub(super) fn skews(scene: Scene, workload: &WorkloadSpec) -> Vec<Box<dyn Filter
         let replicas = nodes_of(scene.fleet.workloads().selected(workload, selector));
         let tally =
             Tally::new(scene.fleet, &rule.attribute, replicas.filter(|&node| open.contains(node)));
-        let groups = tally.groups_among(open.iter());
+        let mut groups = tally.groups_among(open.iter());
+        if groups.len() < rule.min_groups.unwrap_or(0) as usize {
+            groups.clear();
+        }
         Some(Box::new(Skew {
             tally,
             groups,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Filter;
 use crate::Quantity;
 use crate::answer::Code;
-use crate::fleet::{NodeId, NodeSet, ON_DEVICES, charge};
+use crate::fleet::{NodeId, NodeSet, UNSHAREABLE, charge};
 use crate::quantity::MILLI;
 use crate::scene::Scene;
 use crate::spec::WorkloadSpec;
@@ -52,7 +52,7 @@ impl Filter for Fits {
         };
         let held = scene.fleet.shares(name, &self.resource);
         let lacks = |&row: &usize| {
-            held[row] == ON_DEVICES
+            held[row] == UNSHAREABLE
                 || rooms[row] < request.saturating_add(amount.milli().saturating_sub(held[row]))
         };
         Arc::new(NodeSet::of(rooms.len(), (0..rooms.len()).filter(lacks).map(NodeId::at)))

@@ -108,12 +108,16 @@ impl Filters {
         Self { all, exempt: None }
     }
 
-    /// The nodes that pass, in row order, and the rest grouped by reason.
-    pub fn sift(&self, scene: Scene) -> (Vec<NodeId>, Vec<Rejection>) {
+    /// The nodes that pass, and the rest grouped by reason.
+    pub fn sift(&self, scene: Scene) -> (NodeSet, Vec<Rejection>) {
         let mut open = NodeSet::all(scene.size());
         let mut rejections = Vec::new();
         for filter in &self.all {
-            let mut refused = Arc::unwrap_or_clone(filter.refused(scene));
+            let refused = filter.refused(scene);
+            if refused.is_empty() {
+                continue;
+            }
+            let mut refused = Arc::unwrap_or_clone(refused);
             refused.keep(&open);
             self.exempt.iter().for_each(|exempt| refused.remove(exempt));
             if !(refused.is_empty() || (filter.gives_way() && refused.count() == open.count())) {
@@ -122,13 +126,11 @@ impl Filters {
                     scene.fleet,
                     filter.code(),
                     filter.reason(),
-                    refused.iter(),
+                    &refused,
                 ));
             }
         }
-        let mut candidates = Vec::with_capacity(open.count());
-        candidates.extend(open.iter());
-        (candidates, rejections)
+        (open, rejections)
     }
 
     /// The nodes that would pass if they had the room, leaving aside filters with the code `but`.
@@ -183,6 +185,11 @@ impl Filters {
             0,
             standing::listed(Code::Pinned, "not under consideration".to_owned(), nodes.inverted()),
         );
+    }
+
+    /// As [`Filters::confine`], but it answers only for the nodes that nothing else refuses.
+    pub fn offer(&mut self, nodes: NodeSet) {
+        self.all.push(standing::listed(Code::Pinned, "not offered".to_owned(), nodes.inverted()));
     }
 
     /// For each of `nodes`, every filter that refuses it.

@@ -4,9 +4,8 @@
 use std::sync::Arc;
 
 use super::agenda::mark;
-use super::columns::Touched;
 use super::node::{Resident, Role, Standby, Ties};
-use super::{ChangeError, Fleet};
+use super::{ChangeError, Fleet, NodeId, Touched};
 use crate::spec::AllocationSpec;
 
 impl AllocationSpec {
@@ -153,7 +152,7 @@ impl Fleet {
             moved: it.moved,
         };
         resident.ties = (ties != Ties::default()).then(|| Arc::new(ties));
-        self.edit_node(id, Touched::Residents, |node| node.admit(resident));
+        self.edit_books(id, |node| node.admit(resident));
     }
 
     /// `it` must be as [`Fleet::allocation`] gave it.
@@ -182,7 +181,14 @@ impl Fleet {
 
     fn edit_named(&mut self, node: &str, edit: impl FnOnce(&mut super::Node)) {
         if let Some(id) = self.node_id(node) {
-            self.edit_node(id, Touched::Residents, edit);
+            self.edit_books(id, edit);
         }
+    }
+
+    fn edit_books(&mut self, id: NodeId, edit: impl FnOnce(&mut super::Node)) {
+        self.edit_node(id, |node| {
+            edit(node);
+            Touched::RESIDENTS
+        });
     }
 }

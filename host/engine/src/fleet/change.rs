@@ -5,8 +5,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::columns::Touched;
-use super::{Fleet, Move, MoveEnd, Node, NodeId, StandbyChange, Workload, mark};
+use super::{Fleet, Move, MoveEnd, Node, NodeId, StandbyChange, Touched, Workload, mark};
 use crate::answer::Removal;
 use crate::learning::Record;
 use crate::spec::{
@@ -126,9 +125,15 @@ impl Fleet {
         let unknown =
             || ChangeError::Unknown { kind: "node", name: node.to_owned(), hint: String::new() };
         let id = self.node_id(node).ok_or_else(unknown)?;
-        Ok(self.edit_node(id, Touched::Samples, |node| {
-            readings.into_iter().try_for_each(|(metric, value)| node.record(metric, value, at))
-        })?)
+        let mut outcome = Ok(());
+        self.edit_node(id, |node| {
+            let mut touched = Touched::SAMPLE_TIME;
+            outcome = readings.into_iter().try_for_each(|(metric, value)| {
+                node.record(metric, value, at).map(|own| touched = touched | own)
+            });
+            touched
+        });
+        Ok(outcome?)
     }
 
     /// Takes a replica's request for CPU off a reading in percent, if the reading includes it.
@@ -146,7 +151,7 @@ impl Fleet {
             .zip(physical)
             .map(|(sample, physical)| (sample.value - 100.0 * cores / physical).max(0.0))
         {
-            self.edit_node(id, Touched::Samples, |node| node.revise(metric, value));
+            self.edit_node(id, |node| node.revise(metric, value));
         }
     }
 
@@ -157,7 +162,7 @@ impl Fleet {
             if let Some(old) =
                 value(node).filter(|&old| Some(old) != value(self.node(NodeId::at(row))))
             {
-                self.edit_node(NodeId::at(row), Touched::Samples, |node| node.revise(metric, old));
+                self.edit_node(NodeId::at(row), |node| node.revise(metric, old));
             }
         }
     }
@@ -178,21 +183,35 @@ impl Fleet {
         })
     }
 
-    pub(super) fn edit_node<T>(
-        &mut self,
-        id: NodeId,
-        touched: Touched,
-        edit: impl FnOnce(&mut Node) -> T,
-    ) -> T {
+    /// `edit` says what it has changed.
+    pub(super) fn edit_node(&mut self, id: NodeId, edit: impl FnOnce(&mut Node) -> Touched) {
         let node = Arc::make_mut(&mut self.nodes[id.row()]);
-        let result = edit(node);
+        let touched = edit(node);
         Arc::make_mut(&mut self.columns).sync(id, node, touched);
-        result
+        if touched != Touched::SAMPLE_TIME {
+            self.journal.note(id, touched, self.nodes.len());
+        }
+    }
+
+    fn index_node(&mut self, name: &str, id: NodeId) {
+        let name = Arc::<str>::from(name);
+        self.node_index.insert(name.clone(), id);
+        self.node_ids.insert(name, id);
+    }
+
+    fn replace_node(&mut self, id: NodeId, node: Node) {
+        self.edit_node(id, |old| {
+            *old = node;
+            Touched::DECLARATION
+        });
     }
 
     /// No column is made from a node's learned record.
     pub(crate) fn set_node_record(&mut self, id: NodeId, record: Option<Record>) {
-        Arc::make_mut(&mut self.nodes[id.row()]).record = record.map(Box::new);
+        match (&mut Arc::make_mut(&mut self.nodes[id.row()]).record, record) {
+            (Some(old), Some(new)) => **old = new,
+            (slot, record) => *slot = record.map(Box::new),
+        }
     }
 
     fn put_node(&mut self, spec: NodeSpec, now: Timestamp) -> Result<(), ChangeError> {
@@ -216,15 +235,16 @@ impl Fleet {
                 );
             }
             Arc::make_mut(&mut self.columns).redeclared(&old.spec, &node.spec);
-            self.edit_node(id, Touched::Anything, |old| *old = node);
+            self.replace_node(id, node);
             return Ok(());
         }
         let id = NodeId::at(self.nodes.len());
         let columns = Arc::make_mut(&mut self.columns);
-        columns.sync(id, &node, Touched::Anything);
+        columns.sync(id, &node, Touched::DECLARATION);
         columns.resized(id.row() + 1);
-        self.node_ids.insert(node.spec.name.as_str().into(), id);
+        self.index_node(&node.spec.name, id);
         self.nodes.push_back(Arc::new(node));
+        self.journal = Default::default();
         Ok(())
     }
 
@@ -240,6 +260,7 @@ impl Fleet {
         self.forget(None, Some(name), now);
         self.unlink(name);
         self.node_ids.remove(name);
+        self.node_index.remove(name);
         mark(&mut self.agenda.closed, name, false);
         self.agenda.reopened = true;
         // The last node moves into the gap, so that columns have no holes.
@@ -251,10 +272,11 @@ impl Fleet {
                     workload.replicas[at].1 = id;
                 }
             }
-            self.node_ids.insert(last.spec.name.as_str().into(), id);
-            self.edit_node(id, Touched::Anything, |gap| *gap = Arc::unwrap_or_clone(last));
+            self.index_node(&last.spec.name, id);
+            self.replace_node(id, Arc::unwrap_or_clone(last));
         }
         Arc::make_mut(&mut self.columns).resized(self.nodes.len());
+        self.journal = Default::default();
         Ok(())
     }
 

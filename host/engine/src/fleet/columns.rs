@@ -1,15 +1,17 @@
 //! The fleet by column: built from the node records on first use, then patched row by row.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::ledger::Account;
-use super::{Fleet, Node, NodeId, NodeSet, TextColumn};
+use super::{Fleet, Node, NodeId, NodeSet, TextColumn, Touched};
 use crate::input::NodeText;
 use crate::quantity::units;
 use crate::spec::{NodeSpec, Status, Taint};
+
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
 /// Values that are worked out on first use. Requests choose the keys, so there is a bound.
 pub(crate) struct Memo<K, V, const ENTRIES: usize = 256>(RwLock<HashMap<K, Arc<V>>>);
@@ -72,14 +74,6 @@ pub(crate) enum Watts {
     PerGpu,
 }
 
-/// The part of a node's record that an edit may have changed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Touched {
-    Samples,
-    Residents,
-    Anything,
-}
-
 impl Figure {
     fn of(&self, node: &Node) -> f64 {
         let account = |resource: &str| node.ledger.account(resource);
@@ -103,13 +97,13 @@ impl Figure {
         }
     }
 
-    fn follows(&self, touched: Touched) -> bool {
+    pub fn watches(&self) -> Touched {
         match self {
-            _ if touched == Touched::Anything => true,
-            Self::CpuSince(_) => true,
-            Self::Reading(_) | Self::SampledAtMs(_) => touched == Touched::Samples,
-            Self::Used(_) | Self::Free(_) | Self::Allocations => touched == Touched::Residents,
-            Self::Physical(_) | Self::Capacity(_) | Self::Power(_) => false,
+            Self::Reading(metric) => Touched::metric(metric),
+            Self::SampledAtMs(_) => Touched::SAMPLE_TIME,
+            Self::CpuSince(metric) => Touched::RESIDENTS | Touched::metric(metric),
+            Self::Used(_) | Self::Free(_) | Self::Allocations => Touched::RESIDENTS,
+            Self::Physical(_) | Self::Capacity(_) | Self::Power(_) => Touched::NOTHING,
         }
     }
 }
@@ -118,18 +112,20 @@ fn room(node: &Node, resource: &str) -> u64 {
     node.ledger.account(resource).map_or(0, |account| account.room())
 }
 
-/// Thousandths that are charged under a shared name; or [`ON_DEVICES`].
+/// Thousandths that are charged under a shared name; or [`UNSHAREABLE`].
 fn shared(node: &Node, (name, resource): &(String, String)) -> u64 {
-    let held = |it: &Account| if it.has_devices() { ON_DEVICES } else { it.shared(name) };
+    let held = |it: &Account| if it.can_share() { it.shared(name) } else { UNSHAREABLE };
     node.ledger.account(resource).map_or(0, held)
 }
 
-pub(crate) const ON_DEVICES: u64 = u64::MAX;
+pub(crate) const UNSHAREABLE: u64 = u64::MAX;
 
 /// Which nodes there are, and which of them are closed.
 pub(crate) struct Roster {
     /// Each node's place in name order, which breaks ties.
     pub rank: Vec<u32>,
+    /// The nodes in that order.
+    pub by_name: Vec<(NodeId, Arc<str>)>,
     pub down: Arc<NodeSet>,
     pub draining: Arc<NodeSet>,
     pub ineligible: Arc<NodeSet>,
@@ -158,11 +154,15 @@ fn patch<T: Copy>(column: &mut Arc<Vec<T>>, row: usize, value: T, bits: fn(T) ->
 impl Columns {
     /// Every change to a node's record ends here. `id` may be one past the last row.
     pub fn sync(&mut self, id: NodeId, node: &Node, touched: Touched) {
-        for (figure, column) in self.figures.entries().iter_mut().filter(|it| it.0.follows(touched))
+        for (figure, column) in self
+            .figures
+            .entries()
+            .iter_mut()
+            .filter(|it| touched.meets(it.0.watches() | Touched::DECLARATION))
         {
             patch(column, id.row(), figure.of(node), f64::to_bits);
         }
-        if touched == Touched::Samples {
+        if !touched.meets(Touched::RESIDENTS | Touched::DECLARATION) {
             return;
         }
         for (resource, column) in self.rooms.entries() {
@@ -234,6 +234,7 @@ impl Fleet {
             };
             Arc::new(Roster {
                 rank,
+                by_name: self.node_ids.iter().map(|(name, &id)| (id, name.clone())).collect(),
                 down: set(|spec| spec.status() == Status::Down),
                 draining: set(|spec| spec.status() == Status::Draining),
                 ineligible: set(|spec| !spec.is_eligible()),

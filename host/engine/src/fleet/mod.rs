@@ -9,6 +9,7 @@ mod booking;
 mod change;
 mod columns;
 mod demand;
+mod journal;
 mod ledger;
 mod links;
 mod load;
@@ -25,12 +26,13 @@ use imbl::{OrdMap, Vector};
 
 pub(crate) use agenda::mark;
 pub use change::{Change, ChangeError};
-pub(crate) use columns::{Figure, ON_DEVICES, Watts};
+pub(crate) use columns::{Figure, UNSHAREABLE, Watts};
+pub(crate) use journal::{Bookmark, Touched};
 pub(crate) use ledger::{Ledger, charge};
 pub(crate) use load::PROBE;
 pub use load::{Item, Section, SpecError, in_settling_order};
 pub(crate) use node::{Node, Resident, Role};
-pub(crate) use node_set::NodeSet;
+pub(crate) use node_set::{BLOCK, NodeSet};
 pub use replicas::{Move, MoveEnd, StandbyChange};
 pub(crate) use text_column::TextColumn;
 pub(crate) use workloads::Workload;
@@ -40,6 +42,7 @@ use crate::learning::{Experience, Profiles};
 use crate::spec::{AllocationSpec, FleetSpec, Labels, NodeSpec, ProfileSpec, Status, WorkloadSpec};
 use agenda::Agenda;
 use columns::{Columns, Memo};
+use journal::Journal;
 use links::Links;
 use workloads::Workloads;
 
@@ -60,7 +63,14 @@ impl NodeId {
 #[derive(Clone, Default)]
 pub struct Fleet {
     nodes: Vector<Arc<Node>>,
+    /// The same twice: one for order, and one for speed.
     node_ids: OrdMap<Arc<str>, NodeId>,
+    node_index: imbl::GenericHashMap<
+        Arc<str>,
+        NodeId,
+        foldhash::fast::RandomState,
+        imbl::shared_ptr::DefaultSharedPtr,
+    >,
     workloads: Workloads,
     /// By class and node. The class's own profile has no node, and so comes first.
     pub(crate) profiles: OrdMap<(String, Option<String>), ProfileSpec>,
@@ -71,6 +81,7 @@ pub struct Fleet {
     /// How many there are, on all nodes.
     standbys: usize,
     columns: Arc<Columns>,
+    journal: Journal,
     pub(crate) agenda: Agenda,
 }
 
@@ -140,6 +151,10 @@ impl Fleet {
         residents.filter_map(|it| self.allocation(&it.workload.name, it.replica))
     }
 
+    pub fn node_label(&self, node: &str, key: &str) -> Option<&str> {
+        self.node(self.node_id(node)?).spec.labels.get(key).map(String::as_str)
+    }
+
     pub fn replicas_on(&self, node: &str) -> usize {
         self.node_id(node).map_or(0, |id| self.node(id).residents().len())
     }
@@ -206,6 +221,10 @@ impl Fleet {
         }
     }
 
+    pub(crate) fn journal(&self) -> &Journal {
+        &self.journal
+    }
+
     pub(crate) fn has_standbys(&self) -> bool {
         self.standbys > 0
     }
@@ -215,7 +234,7 @@ impl Fleet {
     }
 
     pub(crate) fn node_id(&self, name: &str) -> Option<NodeId> {
-        self.node_ids.get(name).copied()
+        self.node_index.get(name).copied()
     }
 
     pub(crate) fn name(&self, id: NodeId) -> &str {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::ledger::Ledger;
+use super::Touched;
+use super::ledger::{Ledger, position};
 use crate::learning::Record;
 use crate::spec::{Devices, Moved, NodeSpec, SampledAt, WorkloadSpec};
 use crate::{Timestamp, limits};
@@ -131,8 +132,11 @@ impl Node {
     }
 
     pub fn sample(&self, metric: &str) -> Option<&Sample> {
-        let at = self.samples.binary_search_by(|sample| (*sample.metric).cmp(metric)).ok()?;
-        Some(&self.samples[at])
+        self.sample_position(metric).ok().map(|at| &self.samples[at])
+    }
+
+    fn sample_position(&self, metric: &str) -> Result<usize, usize> {
+        position(&self.samples, |it| &it.metric, metric)
     }
 
     pub fn samples(&self) -> &[Sample] {
@@ -140,18 +144,31 @@ impl Node {
     }
 
     /// The last value wins, by the time that it was sampled.
-    pub(super) fn record(&mut self, metric: &str, value: f64, at: Timestamp) -> Result<(), String> {
+    pub(super) fn record(
+        &mut self,
+        metric: &str,
+        value: f64,
+        at: Timestamp,
+    ) -> Result<Touched, String> {
         let cpu_since = self.residents.iter().map(|resident| resident.cpu_since(at)).sum();
-        let sample = |metric| Sample { metric, value, at, written_at: Some(at), cpu_since };
-        match self.samples.binary_search_by(|sample| (*sample.metric).cmp(metric)) {
-            Ok(index) if self.samples[index].at > at => {}
-            Ok(index) => self.samples[index] = sample(self.samples[index].metric.clone()),
+        match self.sample_position(metric) {
+            Ok(index) if self.samples[index].at > at => return Ok(Touched::NOTHING),
+            Ok(index) => {
+                let sample = &mut self.samples[index];
+                (sample.at, sample.written_at) = (at, Some(at));
+                if (sample.value.to_bits(), sample.cpu_since) == (value.to_bits(), cpu_since) {
+                    return Ok(Touched::NOTHING);
+                }
+                (sample.value, sample.cpu_since) = (value, cpu_since);
+            }
             Err(index) => {
                 limits::at_most(self.samples.len() + 1, limits::KEYS, "metrics on one node")?;
-                self.samples.insert(index, sample(metric.into()));
+                let sample =
+                    Sample { metric: metric.into(), value, at, written_at: Some(at), cpu_since };
+                self.samples.insert(index, sample);
             }
         }
-        Ok(())
+        Ok(Touched::metric(metric))
     }
 
     pub fn residents(&self) -> &[Resident] {
@@ -196,8 +213,9 @@ impl Node {
     }
 
     /// Puts another value in place of a sample's, and leaves its time.
-    pub(super) fn revise(&mut self, metric: &str, value: f64) {
+    pub(super) fn revise(&mut self, metric: &str, value: f64) -> Touched {
         self.samples.iter_mut().filter(|it| *it.metric == *metric).for_each(|it| it.value = value);
+        Touched::metric(metric)
     }
 
     /// Takes a replica in, whether or not it fits. It is given any devices that it does not name.

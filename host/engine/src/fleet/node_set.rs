@@ -2,8 +2,10 @@ use fixedbitset::FixedBitSet;
 
 use super::NodeId;
 
+pub(crate) const BLOCK: usize = usize::BITS as usize;
+
 /// Some of a fleet's nodes, a bit each.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct NodeSet(FixedBitSet);
 
 impl NodeSet {
@@ -23,10 +25,54 @@ impl NodeSet {
 
     /// The rows of a column that pass `test`. It has no branch to mispredict.
     pub fn matching<T>(column: &[T], test: impl Fn(&T) -> bool) -> Self {
-        let block =
-            |rows: &[T]| rows.iter().rfold(0, |bits, row| bits << 1 | usize::from(test(row)));
-        let blocks = column.chunks(usize::BITS as usize).map(block);
-        Self(FixedBitSet::with_capacity_and_blocks(column.len(), blocks))
+        // A byte for each row compiles to SIMD, and one product gathers eight such bytes into bits.
+        let block = |rows: &[T]| {
+            let mut passes = [0; BLOCK];
+            passes.iter_mut().zip(rows).for_each(|(pass, row)| *pass = u8::from(test(row)));
+            let bits = |bytes: &[u8; 8]| {
+                u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56
+            };
+            passes.as_chunks().0.iter().rfold(0, |all, bytes| all << 8 | bits(bytes) as usize)
+        };
+        Self(FixedBitSet::with_capacity_and_blocks(column.len(), column.chunks(BLOCK).map(block)))
+    }
+
+    /// A bit for each of [`BLOCK`] rows, the first lowest.
+    pub fn blocks(&self) -> &[usize] {
+        self.0.as_slice()
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    /// A node that is past its end is not in it anyway.
+    pub fn take(&mut self, node: NodeId) {
+        if node.row() < self.0.len() {
+            self.0.remove(node.row());
+        }
+    }
+
+    /// Keeps the nodes that are in both of `a` and `b`, or in neither.
+    pub fn keep_agreeing(&mut self, a: &Self, b: &Self) {
+        let blocks = self.0.as_mut_slice().iter_mut().zip(a.blocks().iter().zip(b.blocks()));
+        blocks.for_each(|(own, (a, b))| *own &= !(a ^ b));
+    }
+
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.0.is_subset(&other.0)
+    }
+
+    pub fn to_vec(&self) -> Vec<NodeId> {
+        let mut nodes = Vec::with_capacity(self.count());
+        for (block, mut bits) in self.blocks().iter().copied().enumerate() {
+            nodes.extend((0..bits.count_ones()).map(|_| {
+                let bit = bits.trailing_zeros() as usize;
+                bits &= bits - 1;
+                NodeId::at(block * BLOCK + bit)
+            }));
+        }
+        nodes
     }
 
     pub fn inverted(mut self) -> Self {

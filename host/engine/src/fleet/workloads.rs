@@ -7,7 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use super::NodeId;
 use super::demand::Demand;
 use crate::Timestamp;
-use crate::spec::{Finished, Labels, WorkloadSpec};
+use crate::spec::{Finished, Selector, WorkloadSpec};
 
 #[derive(Clone)]
 pub(crate) struct Workload {
@@ -149,6 +149,9 @@ pub(crate) struct Workloads {
     by_name: OrdMap<Arc<str>, Arc<Workload>>,
     tagged: OrdSet<(Tag, Arc<str>)>,
     wanted: usize,
+    /// How many have an anchor, and anti-affinities. Most fleets have none, and need not look.
+    colocated: usize,
+    averse: usize,
     pub demand: Demand,
 }
 
@@ -179,6 +182,8 @@ impl Workloads {
         let name: Arc<str> = workload.spec.name.as_str().into();
         self.tagged.extend(tags(&workload.spec).map(|tag| (tag, name.clone())));
         self.wanted += workload.size();
+        self.colocated += usize::from(workload.spec.anchor().is_some());
+        self.averse += usize::from(!workload.spec.anti_affinity.is_empty());
         self.demand.add(&workload.spec);
         self.by_name.insert(name, Arc::new(workload));
     }
@@ -190,6 +195,8 @@ impl Workloads {
             self.tagged.remove(&(tag, name.clone()));
         }
         self.wanted -= workload.size();
+        self.colocated -= usize::from(workload.spec.anchor().is_some());
+        self.averse -= usize::from(!workload.spec.anti_affinity.is_empty());
         self.demand.remove(&workload.spec);
         Some(workload)
     }
@@ -225,7 +232,7 @@ impl Workloads {
     }
 
     pub fn with_anti_affinity(&self) -> impl Iterator<Item = &Workload> {
-        self.with(Tag::HasAntiAffinity)
+        (self.averse > 0).then(|| self.with(Tag::HasAntiAffinity)).into_iter().flatten()
     }
 
     pub fn of_job(&self, job: &str) -> impl Iterator<Item = &Workload> + use<'_> {
@@ -249,25 +256,42 @@ impl Workloads {
     }
 
     pub fn has_colocation(&self) -> bool {
-        let first =
-            self.tagged.range((Tag::ColocatedWith(String::new()), Arc::<str>::from(""))..).next();
-        matches!(first, Some((Tag::ColocatedWith(_), _)))
+        self.colocated > 0
     }
 
     /// Those that are colocated with `anchor`.
     pub fn dependants(&self, anchor: &str) -> impl Iterator<Item = &Workload> + use<'_> {
-        self.with(Tag::ColocatedWith(anchor.to_owned()))
+        self.has_colocation()
+            .then(|| self.with(Tag::ColocatedWith(anchor.to_owned())))
+            .into_iter()
+            .flatten()
+    }
+
+    /// Those with the rarest of the labels that `selector` requires. The lists are read in step, so the
+    /// longer ones cost no more than it does.
+    fn narrowest(&self, selector: &Selector) -> Option<Vec<&Workload>> {
+        let list = |(key, value): (&String, &String)| {
+            (self.with(Tag::Label(key.clone(), value.clone())), Vec::new())
+        };
+        let mut lists: Vec<_> = selector.equalities().map(list).collect();
+        for at in (0..lists.len()).cycle() {
+            let (rest, read) = &mut lists[at];
+            match rest.next() {
+                Some(workload) => read.push(workload),
+                None => return Some(std::mem::take(read)),
+            }
+        }
+        None
     }
 
     /// The workloads that a rule of `owner` selects.
-    pub fn selected(&self, owner: &WorkloadSpec, selector: Option<&Labels>) -> Vec<&Workload> {
-        let mut found: Vec<&Workload> = match selector.map(Labels::first_key_value) {
+    pub fn selected(&self, owner: &WorkloadSpec, selector: Option<&Selector>) -> Vec<&Workload> {
+        let mut found: Vec<&Workload> = match selector {
             None => self
                 .with(Tag::Class(owner.class().to_owned()))
                 .chain(self.get(owner.class()))
                 .collect(),
-            Some(Some((key, value))) => self.with(Tag::Label(key.clone(), value.clone())).collect(),
-            Some(None) => self.all().collect(),
+            Some(selector) => self.narrowest(selector).unwrap_or_else(|| self.all().collect()),
         };
         found.retain(|workload| owner.selects(selector, &workload.spec));
         found

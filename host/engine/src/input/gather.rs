@@ -75,16 +75,12 @@ impl Sources<'_> {
         let workload = &request.workload;
         let each = rows.iter().copied();
         match input {
-            PairInput::Replicas => {
-                numbers(buffer(), each.map(|node| request.replicas[node.row()].into()))
-            }
+            PairInput::Replicas => filled(buffer(), rows, 0.0, |out| {
+                paired(&request.replicas, rows).for_each(|(row, &count)| out[row] = count.into());
+            }),
             PairInput::ReplicasIn(label) => {
                 let groups = scene.fleet.texts(label);
-                let mut counts = vec![0.0; groups.unset() + 1];
-                for (&code, &replicas) in groups.codes().iter().zip(&request.replicas) {
-                    counts[code as usize] += f64::from(replicas);
-                }
-                counts[groups.unset()] = f64::NAN;
+                let counts = request.replicas_by_group(&groups);
                 numbers(buffer(), each.map(|node| counts[groups.code(node)]))
             }
             PairInput::SpreadLag => filled(buffer(), rows, 0.0, |out| {
@@ -101,22 +97,18 @@ impl Sources<'_> {
             ),
             PairInput::Affinity => filled(buffer(), rows, 0.0, |out| {
                 for affinity in &workload.affinities {
-                    let (passing, points) =
-                        (scene.passing(&affinity.condition), [0.0, affinity.weight]);
+                    let (passing, points) = (scene.drawing(affinity), [0.0, affinity.weight]);
                     for (sum, &node) in out.iter_mut().zip(rows) {
                         *sum += points[usize::from(passing.contains(node))];
                     }
                 }
             }),
             PairInput::Affinities => {
-                let all: Vec<_> = workload
-                    .affinities
-                    .iter()
-                    .map(|it| (it, scene.passing(&it.condition)))
-                    .collect();
+                let all: Vec<_> =
+                    workload.affinities.iter().map(|it| (it, scene.drawing(it))).collect();
                 let met = |node| {
                     let met = all.iter().filter(move |(_, passing)| passing.contains(node));
-                    met.map(|(it, _)| format!("{} ({:+})", it.condition, it.weight))
+                    met.map(|(it, _)| it.to_string())
                 };
                 Column::TextLists(each.map(met).collect())
             }
@@ -130,10 +122,7 @@ impl Sources<'_> {
                     .filter_map(|node| rows.binary_search(node).ok())
                     .for_each(|row| out[row] += 1.0);
             }),
-            PairInput::ProfileThermal => self.profile(buffer(), rows, |it| it.thermal),
-            PairInput::ProfileInstability => self.profile(buffer(), rows, |it| it.instability),
-            PairInput::ProfilePerformance => self.profile(buffer(), rows, |it| it.performance),
-            PairInput::ProfileSamples => self.profile(buffer(), rows, |it| it.samples),
+            PairInput::Profile(field) => self.profile(buffer(), rows, field.reader()),
             PairInput::ProfileScope => {
                 let values = ["class", "node", "pair"].map(str::to_owned);
                 let mut codes =
@@ -141,7 +130,8 @@ impl Sources<'_> {
                         request.profiles.class.map_or(u32::MAX, |_| Scope::Class as u32);
                         rows.len()
                     ];
-                self.pair_profiles(rows).for_each(|(row, it)| codes[row] = it.scope as u32);
+                paired(&self.request.profiles.nodes, rows)
+                    .for_each(|(row, it)| codes[row] = it.scope as u32);
                 occurring(&values, codes.into_iter())
             }
             PairInput::Shared(resource) => {
@@ -179,18 +169,10 @@ impl Sources<'_> {
         numbers(out, rows.iter().map(|node| of(distances, node.row())))
     }
 
-    fn pair_profiles(&self, rows: &[NodeId]) -> impl Iterator<Item = (usize, &Estimate)> {
-        // Both lists ascend, so one walk pairs them up.
-        let mut row = 0;
-        self.request.profiles.nodes.iter().filter_map(move |(node, estimate)| {
-            row += rows[row..].iter().take_while(|&other| other < node).count();
-            (rows.get(row) == Some(node)).then_some((row, estimate))
-        })
-    }
-
     fn profile(&self, out: Vec<f64>, rows: &[NodeId], field: fn(&Estimate) -> f64) -> Column {
         filled(out, rows, self.request.profiles.class.as_ref().map_or(f64::NAN, field), |out| {
-            self.pair_profiles(rows).for_each(|(row, profile)| out[row] = field(profile));
+            paired(&self.request.profiles.nodes, rows)
+                .for_each(|(row, profile)| out[row] = field(profile));
         })
     }
 
@@ -229,18 +211,28 @@ impl Sources<'_> {
     /// rounds the same way however the nodes were registered.
     fn known(&self, number: &NodeNumber) -> Vec<f64> {
         let roster = self.scene.fleet.roster();
-        let mut nodes = vec![NodeId::at(0); roster.rank.len()];
-        roster
-            .rank
-            .iter()
-            .enumerate()
-            .for_each(|(row, &place)| nodes[place as usize] = NodeId::at(row));
+        let mut nodes: Vec<NodeId> = roster.by_name.iter().map(|it| it.0).collect();
         nodes.retain(|&node| !roster.down.contains(node));
         let mut values = Vec::new();
         self.scene.numbers(number, &nodes, &mut values);
         values.retain(|value| !value.is_nan());
         values
     }
+}
+
+/// The values of some nodes, each with its place among `rows`. Both lists ascend.
+fn paired<'a, T>(
+    values: &'a [(NodeId, T)],
+    rows: &[NodeId],
+) -> impl Iterator<Item = (usize, &'a T)> {
+    let (mut row, is_sparse) = (0, values.len() < rows.len() / 16);
+    values.iter().filter_map(move |(node, value)| {
+        row += match is_sparse {
+            true => rows[row..].partition_point(|other| other < node),
+            false => rows[row..].iter().take_while(|&other| other < node).count(),
+        };
+        (rows.get(row) == Some(node)).then_some((row, value))
+    })
 }
 
 fn numbers(mut out: Vec<f64>, values: impl Iterator<Item = f64>) -> Column {

@@ -1,11 +1,13 @@
 //! The inputs that a plugin may ask for, by name.
 
+mod basis;
 mod gather;
 mod mix;
 mod table;
 
 use std::str::FromStr;
 
+pub(crate) use basis::Basis;
 pub(crate) use gather::{Sources, occurring};
 pub(crate) use mix::Mix;
 pub use table::{INPUTS, InputKind, Shape};
@@ -13,6 +15,7 @@ pub use table::{INPUTS, InputKind, Shape};
 use crate::balance::Weights;
 use crate::condition::Condition;
 use crate::fleet::Figure;
+use crate::learning::Estimate;
 use crate::spec::NodeSpec;
 use crate::wording::clipped;
 
@@ -70,11 +73,8 @@ pub(crate) enum PairInput {
     Affinity,
     Affinities,
     SoftTaints,
-    ProfileThermal,
-    ProfileInstability,
-    ProfilePerformance,
+    Profile(ProfileField),
     ProfileScope,
-    ProfileSamples,
     Shared(String),
     BalanceChange(Weights),
     Peers,
@@ -83,6 +83,25 @@ pub(crate) enum PairInput {
     RttMax,
     Cached(String),
     DeviceFreeAfter(String),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ProfileField {
+    Thermal,
+    Instability,
+    Performance,
+    Samples,
+}
+
+impl ProfileField {
+    fn reader(self) -> fn(&Estimate) -> f64 {
+        match self {
+            Self::Thermal => |it| it.thermal,
+            Self::Instability => |it| it.instability,
+            Self::Performance => |it| it.performance,
+            Self::Samples => |it| it.samples,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

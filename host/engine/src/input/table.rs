@@ -2,7 +2,7 @@
 
 use super::{
     FleetInput as F, Input, MixInput, NodeInput as N, NodeNumber, NodeText, PairInput as P,
-    WorkloadInput as W,
+    ProfileField, WorkloadInput as W,
 };
 use crate::fleet::{Figure, Watts};
 
@@ -133,15 +133,15 @@ inputs! {
     "pair.soft_taints": Number, "`PreferNoSchedule` taints that the workload does not tolerate",
         |_| Input::Pair(P::SoftTaints);
     "pair.profile.thermal": Number, "Thermal impact, 0 to 100, of this class on the node; unknown with no profile",
-        |_| Input::Pair(P::ProfileThermal);
+        |_| Input::Pair(P::Profile(ProfileField::Thermal));
     "pair.profile.instability": Number, "Instability, 0 to 100, from the same profile",
-        |_| Input::Pair(P::ProfileInstability);
+        |_| Input::Pair(P::Profile(ProfileField::Instability));
     "pair.profile.performance": Number, "Relative performance, where 1 is par, from the same profile",
-        |_| Input::Pair(P::ProfilePerformance);
+        |_| Input::Pair(P::Profile(ProfileField::Performance));
     "pair.profile.scope": Text, "Whose record that rests on most: `pair`, `node` or `class`; not set with none",
         |_| Input::Pair(P::ProfileScope);
     "pair.profile.samples": Number, "Runs in that record, each counting less as it ages; 0 for a given profile",
-        |_| Input::Pair(P::ProfileSamples);
+        |_| Input::Pair(P::Profile(ProfileField::Samples));
     "pair.shared.RESOURCE": Number, "What the workload's `shared` request would add to the node; 0 where it is charged already",
         |key| Input::Pair(P::Shared(key));
     "pair.balance_change.WEIGHTS": Number, "What placing it on the node would add to the balance score, under weights such as `default`",

@@ -99,14 +99,15 @@ impl Estimate {
     /// Rounding keeps a record that fades from changing every score each minute.
     fn learned(self) -> Self {
         let round = |value: f64, most: f64, steps: f64| {
-            (value.clamp(0.0, most) * steps).round() / steps + 0.0
+            // The cast is quicker than `round`, which is a call on most processors.
+            (value.clamp(0.0, most) * steps + 0.5) as i64 as f64 / steps
         };
         Self {
             scope: self.scope,
             thermal: round(self.thermal, 100.0, 10.0),
             instability: round(self.instability, 100.0, 10.0),
             performance: round(self.performance, 1000.0, 1000.0),
-            samples: round(self.samples, f64::MAX, 10.0),
+            samples: round(self.samples, 1e15, 10.0),
         }
     }
 
@@ -153,8 +154,8 @@ fn typical<'a>(records: impl Iterator<Item = &'a Record>) -> Four {
 
 impl Fleet {
     pub(crate) fn profiles_of(&self, class: &str, now: Timestamp) -> Arc<Profiles> {
-        let is_known = self.given_profiles(class).next().is_some()
-            || self.experience.of_class(class).next().is_some();
+        let is_known =
+            self.given_profiles(class).next().is_some() || self.experience.class(class).is_some();
         // No class is named "", and all classes that nothing is known of are alike.
         let key = (if is_known { class.to_owned() } else { String::new() }, now.minute());
         self.estimates.get(&key, || self.estimate(class, now.minute()))
@@ -220,7 +221,7 @@ impl Fleet {
         now: Timestamp,
     ) -> impl Iterator<Item = Profile> + use<'_> {
         let given = self.profiles.keys().map(|(class, _)| class.as_str());
-        let learned = self.experience.pairs.keys().map(|(class, _)| &**class);
+        let learned = self.experience.all().map(|(class, ..)| &**class);
         let mut classes: BTreeSet<&str> = given.chain(learned).chain([""]).collect();
         classes.split_off(from.unwrap_or_default()).into_iter().flat_map(move |class| {
             let profiles = self.estimate(class, now.minute());

@@ -3,16 +3,18 @@
 //! Only arithmetic is used, since `exp` and `ln` differ between machines in their last digits.
 
 mod estimate;
+mod experience;
 mod heat;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use imbl::{OrdMap, OrdSet};
-
 pub use estimate::Profile;
 pub(crate) use estimate::{Estimate, Profiles, Scope};
+pub(crate) use experience::Experience;
 pub use heat::HeatWatch;
+
+use experience::Class;
 
 use crate::fleet::{Node, NodeId};
 use crate::spec::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
@@ -20,8 +22,6 @@ use crate::{ChangeError, Fleet, Timestamp, limits};
 
 /// What is left of a sample after a minute: half after six hours.
 const LEFT_AFTER_A_MINUTE: f64 = 0.998_076_443_575_628_7;
-/// By then a thousandth is left.
-const FORGOTTEN_AFTER_MINUTES: i64 = 60 * 60;
 /// A pair's older samples make way past this many, so that a long record cannot hide a change.
 const MOST_SAMPLES: f64 = 20.0;
 
@@ -40,19 +40,6 @@ pub(crate) struct Record {
     minute: i64,
     seen: Four,
     excess: Four,
-}
-
-type Pair = (Arc<str>, Arc<str>);
-
-#[derive(Clone, Default)]
-pub(crate) struct Experience {
-    /// By class and node.
-    pairs: OrdMap<Pair, Record>,
-    /// The sum of what each class has seen on all its nodes.
-    classes: OrdMap<Arc<str>, Record>,
-    by_age: OrdSet<(i64, Pair)>,
-    /// Whether any node may have a record of its own.
-    of_nodes: bool,
 }
 
 impl Tally {
@@ -86,13 +73,16 @@ fn above(measure: usize, own: f64, usual: f64) -> f64 {
 
 impl Record {
     fn at(self, minute: i64) -> Self {
+        if minute <= self.minute {
+            return self;
+        }
         let (mut left, mut step, mut minutes) = (1.0, LEFT_AFTER_A_MINUTE, minute - self.minute);
         while minutes > 0 {
             left *= if minutes % 2 == 1 { step } else { 1.0 };
             (step, minutes) = (step * step, minutes / 2);
         }
         let faded = |tallies: Four| tallies.map(|it| it.times(left));
-        Self { minute: minute.max(self.minute), seen: faded(self.seen), excess: faded(self.excess) }
+        Self { minute, seen: faded(self.seen), excess: faded(self.excess) }
     }
 
     fn note(&mut self, run: &Run) {
@@ -139,50 +129,6 @@ impl Record {
     }
 }
 
-impl Experience {
-    fn of_class<'a>(&'a self, class: &'a str) -> impl Iterator<Item = (&'a Arc<str>, &'a Record)> {
-        let from = self.pairs.range((Arc::from(class), Arc::from(""))..);
-        from.take_while(move |((own, _), _)| &**own == class)
-            .map(|((_, node), record)| (node, record))
-    }
-
-    fn put(&mut self, pair: Pair, record: Record) {
-        self.remove(&pair);
-        self.count(&pair.0, record, 1.0);
-        self.by_age.insert((record.minute, pair.clone()));
-        self.pairs.insert(pair, record);
-    }
-
-    fn remove(&mut self, pair: &Pair) -> Option<Record> {
-        let record = self.pairs.remove(pair)?;
-        self.by_age.remove(&(record.minute, pair.clone()));
-        self.count(&pair.0, record, -1.0);
-        if self.of_class(&pair.0).next().is_none() {
-            self.classes.remove(&pair.0);
-        }
-        Some(record)
-    }
-
-    fn count(&mut self, class: &Arc<str>, record: Record, sign: f64) {
-        let all = self
-            .classes
-            .entry(class.clone())
-            .or_insert(Record { minute: record.minute, ..Record::default() });
-        *all = all.at(record.minute);
-        all.seen = sum(all.seen, record.at(all.minute).seen, sign);
-    }
-
-    /// What a pair taught of its node stays in the node's record.
-    fn prune(&mut self, minute: i64) {
-        while let Some((oldest, pair)) = self.by_age.get_min().cloned()
-            && (self.pairs.len() > limits::LEARNED_PAIRS
-                || minute - oldest > FORGOTTEN_AFTER_MINUTES)
-        {
-            self.remove(&pair);
-        }
-    }
-}
-
 fn matches((class, node): (Option<&str>, Option<&str>), own: &str, on: Option<&str>) -> bool {
     class.is_none_or(|it| it == own) && node.is_none_or(|it| Some(it) == on)
 }
@@ -201,32 +147,29 @@ impl Fleet {
 
     fn learn_class(&mut self, runs: &[Run], minute: i64) {
         self.estimates = Arc::default();
-        let (class, mut nodes) = (Arc::<str>::from(runs[0].class.as_str()), BTreeMap::new());
+        let (class, mut nodes) = (runs[0].class.as_str(), BTreeMap::<Arc<str>, Record>::new());
+        let known = self.experience.class(class).map(|it| &it.nodes);
         for run in runs {
-            let pair = (class.clone(), Arc::<str>::from(run.node.as_str()));
-            let mut own = self.experience.pairs.get(&pair).copied().unwrap_or_default().at(minute);
-            own.note(run);
-            nodes.insert(pair.1.clone(), own);
-            self.experience.put(pair, own);
+            let (node, old) = match known.and_then(|it| it.get_key_value(run.node.as_str())) {
+                Some((node, old)) => (node.clone(), *old),
+                None => (run.node.as_str().into(), Record { minute, ..Record::default() }),
+            };
+            nodes.entry(node).or_insert(old.at(minute)).note(run);
         }
+        self.experience.put(class, minute, nodes.clone());
+        let Some(Class { all, nodes: known, .. }) = self.experience.class(class) else { return };
 
         // The runs shift what is usual for the class, and so what each of its nodes is to blame for.
         // Some after the first in name order are looked at, so that the cost of a run has a bound.
-        let first = runs[0].node.as_str();
-        let onward = self.experience.pairs.range((class.clone(), Arc::from(first))..);
-        let onward = onward
-            .take_while(|((own, _), _)| *own == class)
-            .map(|((_, node), record)| (node, record));
-        let around =
-            onward.chain(self.experience.of_class(&class).take_while(|(node, _)| ***node < *first));
-        let others =
-            around.filter(|(node, _)| !nodes.contains_key(*node)).take(REVISED_PER_RUN - 1);
-        let own = nodes.iter().map(|(node, it)| (node.clone(), *it));
+        let first = Arc::<str>::from(runs[0].node.as_str());
+        let around = known.range(first.clone()..).chain(known.range(..first));
+        let others = around.filter(|(node, _)| !nodes.contains_key(*node));
+        let others = others.take((known.len() - nodes.len()).min(REVISED_PER_RUN - 1));
+        let own = nodes.iter().map(|(node, it)| (node.clone(), *it, true));
         let records: Vec<_> =
-            own.chain(others.map(|(node, it)| (node.clone(), it.at(minute)))).collect();
-        let all =
-            self.experience.classes.get(&class).map_or(Four::default(), |it| it.at(minute).seen);
-        for (node, record) in records {
+            own.chain(others.map(|(node, it)| (node.clone(), it.at(minute), false))).collect();
+        let (all, mut revised) = (all.at(minute).seen, Vec::new());
+        for (node, record, is_own) in records {
             let excess = record.excess_over(all);
             let shift = |at: usize| {
                 (excess[at].sum - record.excess[at].sum)
@@ -234,18 +177,23 @@ impl Fleet {
                     .max((excess[at].samples - record.excess[at].samples).abs())
             };
             // Tiny shifts are left for later, or every run would rewrite every node.
-            if nodes.contains_key(&node) || (0..4).any(|at| shift(at) > 0.05) {
+            if is_own || (0..4).any(|at| shift(at) > 0.05) {
                 self.amend(&node, minute, record.excess, excess);
-                self.experience.put((class.clone(), node), Record { excess, ..record });
+                revised.push((node, Record { excess, ..record }));
             }
         }
+        self.experience.put(class, minute, revised);
         self.experience.prune(minute);
     }
 
     /// Replaces one class's part of a node's own record.
     fn amend(&mut self, node: &str, minute: i64, old: Four, new: Four) {
         let Some(id) = self.node_id(node) else { return };
-        let record = self.node(id).record.as_deref().copied().unwrap_or_default().at(minute);
+        let record = self
+            .node(id)
+            .record
+            .as_deref()
+            .map_or(Record { minute, ..Record::default() }, |it| it.at(minute));
         self.set_record(
             id,
             Some(Record { excess: sum(sum(record.excess, new, 1.0), old, -1.0), ..record }),
@@ -266,7 +214,7 @@ impl Fleet {
         let of_node =
             |it: &Node| it.record.is_some() && node.is_none_or(|name| name == it.spec.name);
         self.profiles.keys().any(|(own, on)| matches((class, node), own, on.as_deref()))
-            || self.experience.pairs.keys().any(|(own, on)| matches((class, node), own, Some(on)))
+            || self.experience.all().any(|(own, on, _)| matches((class, node), own, Some(on)))
             || (class.is_none() && self.nodes().any(of_node))
     }
 
@@ -276,16 +224,10 @@ impl Fleet {
         let given: Vec<_> =
             self.profiles.keys().filter(|(own, on)| matches(own, on.as_deref())).cloned().collect();
         given.iter().for_each(|key| _ = self.profiles.remove(key));
-        let learned: Vec<_> = self
-            .experience
-            .pairs
-            .keys()
-            .filter(|(own, on)| matches(own, Some(on)))
-            .cloned()
-            .collect();
-        for pair in learned {
-            if let Some(record) = self.experience.remove(&pair) {
-                self.amend(&pair.1, now.minute(), record.at(now.minute()).excess, Four::default());
+        let learned = self.experience.all().filter(|(own, on, _)| matches(own, Some(on)));
+        for (class, node) in learned.map(|it| (it.0.clone(), it.1.clone())).collect::<Vec<_>>() {
+            if let Some(record) = self.experience.remove(&class, &node) {
+                self.amend(&node, now.minute(), record.at(now.minute()).excess, Four::default());
             }
         }
         let nodes: Vec<NodeId> = match (class, node) {
@@ -303,12 +245,8 @@ impl Fleet {
             Record { minute: spec.at.minute(), seen: spec.seen.each(), excess: spec.excess.each() };
         match spec.workload {
             Some(class) => {
-                limits::at_most(
-                    self.experience.pairs.len() + 1,
-                    limits::LEARNED_PAIRS,
-                    "learned pairs",
-                )?;
-                self.experience.put((class.into(), spec.node.into()), record);
+                limits::at_most(self.experience.len() + 1, limits::LEARNED_PAIRS, "learned pairs")?;
+                self.experience.put(&class, record.minute, [(spec.node.into(), record)]);
             }
             None => self.set_record(node, Some(record)),
         }
@@ -319,8 +257,7 @@ impl Fleet {
         let nodes = self
             .nodes_by_name()
             .filter_map(|it| Some(it.record.as_deref()?.to_spec(None, &it.spec.name)));
-        let pairs =
-            self.experience.pairs.iter().map(|((class, node), it)| it.to_spec(Some(class), node));
+        let pairs = self.experience.all().map(|(class, node, it)| it.to_spec(Some(class), node));
         nodes.chain(pairs).collect()
     }
 }

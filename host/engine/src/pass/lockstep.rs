@@ -26,20 +26,18 @@ impl Placer<'_> {
             request.filters.keep_evicting();
             request.filters.confine(members);
             placer.decide(&request, |decision, panel| {
-                let able = |node: &NodeId| {
-                    let row = decision.candidates.binary_search(node).ok()?;
-                    (running.contains(*node) && decision.totals.get(row)?.is_finite())
-                        .then_some(row)
-                };
-                let rows: Vec<usize> = nodes.iter().filter_map(able).filter(|_| worded).collect();
+                let able =
+                    |node: &NodeId| running.contains(*node) && decision.feasible.contains(*node);
+                let rows: Vec<NodeId> =
+                    nodes.iter().copied().filter(|it| worded && able(it)).collect();
                 let mut explained = decision.explain(&rows, panel).into_iter();
                 let member = |(node, refusals): (&NodeId, Vec<Refusal>)| {
                     let (score, reason) = match able(node) {
-                        Some(row) => {
+                        true => {
                             let scores = explained.next().into_iter().flat_map(|it| it.scores);
                             let reasons: Vec<String> = scores.map(|it| it.reason).collect();
                             (
-                                decision.totals[row],
+                                decision.total(*node),
                                 if reasons.is_empty() {
                                     "runs it".to_owned()
                                 } else {
@@ -47,7 +45,7 @@ impl Placer<'_> {
                                 },
                             )
                         }
-                        None => (
+                        false => (
                             0.0,
                             format!(
                                 "cannot run it: {}",

@@ -13,12 +13,14 @@ mod reserve;
 mod review;
 mod settle;
 mod standby;
+mod survey;
 mod turns;
 mod victims;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use explain::Explain;
+pub use survey::Survey;
 
 use crate::answer::{Answer, Removal};
 use crate::decision::{Decision, Panel, Request};

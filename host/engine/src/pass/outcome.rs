@@ -18,7 +18,7 @@ impl Outcome {
         let rejected: Arc<[Rejection]> = decision.rejected.as_slice().into();
         let mut verdicts =
             if explain == Explain::All { decision.verdicts(panel) } else { Vec::new() };
-        let feasible = decision.feasible().count();
+        let feasible = decision.feasible.count();
         if feasible == 0 {
             return Self::Lost(Unplaced {
                 workload: workload.name.clone(),
@@ -29,13 +29,12 @@ impl Outcome {
                 verdicts,
             });
         }
-        let mut placement = |row: usize, candidates| {
+        let mut placement = |row: NodeId, candidates| {
             let placement = Placement {
                 workload: workload.name.clone(),
                 reason: Placement::NEW.to_owned(),
                 node: decision.name(row).to_owned(),
-                total: decision.totals[row],
-
+                total: decision.total(row),
                 feasible,
                 candidates,
                 rejected: rejected.clone(),
@@ -43,11 +42,11 @@ impl Outcome {
                 verdicts: std::mem::take(&mut verdicts),
                 ..Placement::default()
             };
-            (decision.candidates[row], placement)
+            (row, placement)
         };
 
         if decision.request.takes_every_node() {
-            let mut rows: Vec<usize> = decision.feasible().collect();
+            let mut rows = decision.feasible.to_vec();
             rows.sort_by_cached_key(|&row| decision.name(row));
             let shown = if explain.count() == 0 { &[] } else { rows.as_slice() };
             let mut own = decision.explain(shown, panel).into_iter();

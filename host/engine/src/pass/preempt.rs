@@ -29,7 +29,7 @@ fn rejected_but(lost: &Unplaced, node: &str, lacking: Option<&str>) -> Arc<[Reje
     };
     if let Some(group) = groups.iter_mut().find(is_own) {
         group.count -= 1;
-        group.nodes.retain(|it| it != node);
+        group.nodes.retain(|it| &**it != node);
     }
     groups.into_iter().filter(|it| it.count > 0).collect()
 }
@@ -113,9 +113,7 @@ impl Placer<'_> {
     fn rank(&mut self, spec: &WorkloadSpec, mut tier: Tier) -> Spares {
         let ranking: Vec<NodeId> = self.without(tier.values().flatten().cloned(), |placer| {
             let request = placer.confined_request(spec, tier.keys().copied());
-            placer.decide(&request, |decision, _| {
-                decision.best(usize::MAX).into_iter().map(|row| decision.candidates[row]).collect()
-            })
+            placer.decide(&request, |decision, _| decision.best(usize::MAX))
         });
         ranking.into_iter().rev().filter_map(|node| Some((node, tier.remove(&node)?))).collect()
     }

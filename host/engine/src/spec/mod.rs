@@ -5,6 +5,7 @@ mod node;
 mod physics;
 mod profile;
 mod rules;
+mod selector;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,8 @@ pub use link::LinkSpec;
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
 pub use physics::{Power, Thermal};
 pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
-pub use rules::{Affinity, AntiAffinity, Spread, TaintPolicy, Toleration, TolerationOperator};
+pub use rules::{Affinity, AntiAffinity, Honoured, Spread, Toleration, TolerationOperator};
+pub use selector::{Requirement, Selector, Tests};
 pub use workload::{Finished, Kind, Shared, StandbySpec, WorkloadSpec};
 
 use crate::answer::Removal;

@@ -1,11 +1,12 @@
 //! What a workload says about where it belongs, besides its constraints.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, Labels, Taint, check_range, is_default};
+use super::{Effect, Selector, Taint, check_range, is_default};
 use crate::condition::{Condition, Grouping, Operand, Operator};
 use crate::limits;
 
@@ -14,6 +15,7 @@ use crate::limits;
 #[serde(try_from = "WrittenAffinity", into = "WrittenAffinity")]
 pub struct Affinity {
     pub condition: Condition,
+    pub and: Vec<Condition>,
     pub weight: f64,
 }
 
@@ -26,8 +28,36 @@ struct WrittenAffinity {
     operator: Operator,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     value: Option<Operand>,
+    /// Further conditions, which must all hold too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    and: Vec<WrittenCondition>,
     #[serde(default = "default_weight")]
     weight: f64,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline)]
+struct WrittenCondition {
+    attribute: String,
+    #[serde(default)]
+    operator: Operator,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    value: Option<Operand>,
+}
+
+impl Affinity {
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        [&self.condition].into_iter().chain(&self.and)
+    }
+}
+
+impl fmt::Display for Affinity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.condition.fmt(f)?;
+        self.and.iter().try_for_each(|it| write!(f, " and {it}"))?;
+        write!(f, " ({:+})", self.weight)
+    }
 }
 
 fn default_weight() -> f64 {
@@ -38,16 +68,25 @@ impl TryFrom<WrittenAffinity> for Affinity {
     type Error = String;
 
     fn try_from(written: WrittenAffinity) -> Result<Self, String> {
-        let WrittenAffinity { attribute, operator, value, weight } = written;
+        let WrittenAffinity { attribute, operator, value, and, weight } = written;
+        let and = and.into_iter().map(|it| Condition::new(it.attribute, it.operator, it.value));
         check_range("the weight", weight, -limits::AFFINITY_WEIGHT, limits::AFFINITY_WEIGHT)?;
-        Ok(Self { condition: Condition::new(attribute, operator, value)?, weight })
+        Ok(Self {
+            condition: Condition::new(attribute, operator, value)?,
+            and: and.collect::<Result<_, _>>()?,
+            weight,
+        })
     }
 }
 
 impl From<Affinity> for WrittenAffinity {
-    fn from(Affinity { condition, weight }: Affinity) -> Self {
+    fn from(Affinity { condition, and, weight }: Affinity) -> Self {
         let (attribute, operator, value) = condition.written();
-        Self { attribute, operator, value, weight }
+        let and = and
+            .iter()
+            .map(Condition::written)
+            .map(|(attribute, operator, value)| WrittenCondition { attribute, operator, value });
+        Self { attribute, operator, value, and: and.collect(), weight }
     }
 }
 
@@ -103,23 +142,34 @@ pub struct Spread {
     pub targets: BTreeMap<String, f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_skew: Option<u32>,
+    /// With fewer groups than this, `max_skew` takes the emptiest to have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_groups: Option<u32>,
     /// The workloads whose replicas count; the workload's own class if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub selector: Option<Labels>,
+    pub selector: Option<Selector>,
+    /// Whether `max_skew` leaves out the nodes that a taint or their status closes to the workload.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub taints: TaintPolicy,
+    pub taints: Honoured,
+    /// The same, for the nodes that its constraints rule out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub constraints: Honoured,
 }
 
-/// Whether `max_skew` leaves out the nodes that a taint or their status closes to the workload.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum TaintPolicy {
+pub enum Honoured {
     #[default]
     Honor,
     Ignore,
 }
 
 impl Spread {
+    pub fn across(attribute: Grouping) -> Self {
+        let (targets, max_skew, min_groups, selector, taints, constraints) = Default::default();
+        Self { attribute, targets, max_skew, min_groups, selector, taints, constraints }
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         for (value, &percent) in &self.targets {
             check_range(&format!("the spread target of {value:?}"), percent, 0.0, 100.0)?;
@@ -142,7 +192,7 @@ impl Spread {
 pub struct AntiAffinity {
     /// The workload's own class if left out.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub selector: Option<Labels>,
+    pub selector: Option<Selector>,
     /// The node itself if left out.
     pub attribute: Grouping,
 }

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, AntiAffinity, Effect, Labels, Resources, Sets, Spread, Taint, Toleration, check_keys,
-    check_name, is_default,
+    Affinity, AntiAffinity, Effect, Labels, Resources, Selector, Sets, Spread, Taint, Toleration,
+    check_keys, check_name, is_default,
 };
 use crate::condition::{Constraint, Grouping};
 use crate::{Patience, Quantity, Span, Timestamp, limits};
@@ -215,10 +215,10 @@ impl WorkloadSpec {
     }
 
     /// Whether a rule of this workload covers `other`. With no selector, it covers its own class.
-    pub(crate) fn selects(&self, selector: Option<&Labels>, other: &Self) -> bool {
+    pub(crate) fn selects(&self, selector: Option<&Selector>, other: &Self) -> bool {
         match selector {
             None => self.class() == other.class(),
-            Some(labels) => labels.iter().all(|(key, value)| other.labels.get(key) == Some(value)),
+            Some(selector) => selector.picks(&other.labels),
         }
     }
 
@@ -281,7 +281,7 @@ impl WorkloadSpec {
         }
         for (count, what) in [
             (self.constraints.iter().map(Constraint::size).sum(), "constraints"),
-            (self.affinities.len(), "affinities"),
+            (self.affinities.iter().map(|it| 1 + it.and.len()).sum(), "affinities"),
             (self.tolerations.len(), "tolerations"),
             (self.spread.len(), "spreads"),
             (self.anti_affinity.len(), "anti-affinities"),

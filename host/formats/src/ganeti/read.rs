@@ -2,7 +2,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use billet_engine::condition::{Condition, Constraint, Operand, Operator};
 use billet_engine::spec::{
-    AllocationSpec, AntiAffinity, NodeSpec, StandbySpec, Status, WorkloadSpec,
+    AllocationSpec, AntiAffinity, NodeSpec, Requirement, Selector, StandbySpec, Status,
+    WorkloadSpec,
 };
 use billet_engine::wording::unknown;
 use billet_engine::{Quantity, Section};
@@ -247,8 +248,8 @@ impl<'a> Reader<'a> {
             anti_affinity: labels
                 .clone()
                 .into_iter()
-                .map(|label| AntiAffinity {
-                    selector: Some([label].into()),
+                .map(|(key, value)| AntiAffinity {
+                    selector: Some(Selector([(key, Requirement::Equals(value))].into())),
                     ..AntiAffinity::default()
                 })
                 .collect(),

@@ -32,11 +32,13 @@ pub(super) struct Reader<'t, 'a> {
     node: &'t Node<'a>,
     /// Inside a plugin's config no field can say what type it wants, so the text decides.
     infer: bool,
+    /// In another system's objects, a field that is null counts as left out.
+    foreign: bool,
 }
 
 impl<'t, 'a> Reader<'t, 'a> {
-    pub fn new(node: &'t Node<'a>) -> Self {
-        Self { node, infer: false }
+    pub fn new(node: &'t Node<'a>, foreign: bool) -> Self {
+        Self { node, infer: false, foreign }
     }
 
     fn expected(&self, what: &str) -> Problem {
@@ -69,7 +71,7 @@ impl<'t, 'a> Reader<'t, 'a> {
         items: &'t [Node<'a>],
         visitor: V,
     ) -> Result<V::Value, Problem> {
-        visitor.visit_seq(Items { items: items.iter().enumerate(), infer: self.infer })
+        visitor.visit_seq(Items { items: items.iter().enumerate(), outer: self })
     }
 
     fn map<'de, V: Visitor<'de>>(
@@ -77,7 +79,7 @@ impl<'t, 'a> Reader<'t, 'a> {
         entries: &'t [Entry<'a>],
         visitor: V,
     ) -> Result<V::Value, Problem> {
-        visitor.visit_map(Entries { rest: entries.iter(), current: None, infer: self.infer })
+        visitor.visit_map(Entries { rest: entries.iter(), current: None, outer: self })
     }
 }
 
@@ -199,14 +201,18 @@ impl<'de> Deserializer<'de> for Reader<'_, '_> {
         visitor.visit_enum(StrDeserializer::new(variant.unwrap_or(&typed)))
     }
 
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Problem> {
+        visitor.visit_unit()
+    }
+
     serde::forward_to_deserialize_any! {
-        i8 i16 i128 u8 u16 u128 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+        i8 i16 i128 u8 u16 u128 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
     }
 }
 
 struct Items<'t, 'a> {
     items: std::iter::Enumerate<std::slice::Iter<'t, Node<'a>>>,
-    infer: bool,
+    outer: Reader<'t, 'a>,
 }
 
 impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
@@ -217,7 +223,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
         seed: S,
     ) -> Result<Option<S::Value>, Problem> {
         let Some((index, node)) = self.items.next() else { return Ok(None) };
-        let item = seed.deserialize(Reader { node, infer: self.infer });
+        let item = seed.deserialize(Reader { node, ..self.outer });
         item.map(Some).map_err(|problem| problem.on(node.line).under(format_args!("[{index}]")))
     }
 
@@ -229,7 +235,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
 struct Entries<'t, 'a> {
     rest: std::slice::Iter<'t, Entry<'a>>,
     current: Option<&'t Entry<'a>>,
-    infer: bool,
+    outer: Reader<'t, 'a>,
 }
 
 impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
@@ -239,7 +245,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Problem> {
-        self.current = self.rest.next();
+        self.current = self.rest.find(|it| !(self.outer.foreign && it.node.is_null()));
         let Some(entry) = self.current else { return Ok(None) };
         seed.deserialize(StrDeserializer::<Problem>::new(&entry.key))
             .map(Some)
@@ -248,7 +254,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Problem> {
         let entry = self.current.ok_or_else(|| Problem::new("a value was read before its key"))?;
-        let value = seed.deserialize(Reader { node: &entry.node, infer: self.infer });
+        let value = seed.deserialize(Reader { node: &entry.node, ..self.outer });
         value.map_err(|problem| problem.on(entry.line).under(format_args!(".{}", entry.key)))
     }
 }

@@ -38,7 +38,31 @@ pub(crate) struct Entry<'a> {
 
 impl<'a> Node<'a> {
     pub fn read<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
-        T::deserialize(de::Reader::new(self)).map_err(|problem| problem.on(self.line))
+        T::deserialize(de::Reader::new(self, false)).map_err(|problem| problem.on(self.line))
+    }
+
+    /// For another system's object, which may write null for anything.
+    pub fn read_foreign<T: serde::de::DeserializeOwned>(&self) -> Result<T, Problem> {
+        T::deserialize(de::Reader::new(self, true)).map_err(|problem| problem.on(self.line))
+    }
+
+    pub fn text(&self, key: &str) -> Option<&str> {
+        match &self.get(key).filter(|it| !it.is_null())?.value {
+            Value::Bare(text) | Value::Quoted(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn as_list(&self) -> Option<&[Node<'a>]> {
+        match &self.value {
+            Value::List(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// Of the list under `key`.
+    pub fn items(&self, key: &str) -> &[Node<'a>] {
+        self.get(key).and_then(Self::as_list).unwrap_or_default()
     }
 
     pub fn get(&self, key: &str) -> Option<&Node<'a>> {
@@ -52,11 +76,7 @@ impl<'a> Node<'a> {
 
     /// The line of each item of the list under `key`.
     pub fn lines_of(&self, key: &str) -> impl Iterator<Item = u32> {
-        let items = match self.get(key).map(|node| &node.value) {
-            Some(Value::List(items)) => &items[..],
-            _ => &[],
-        };
-        items.iter().map(|item| item.line)
+        self.items(key).iter().map(|item| item.line)
     }
 
     pub fn is_null(&self) -> bool {

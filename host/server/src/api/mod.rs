@@ -6,6 +6,7 @@ mod backup;
 mod decisions;
 mod declare;
 mod events;
+mod extender;
 mod jobs;
 mod links;
 mod migrations;
@@ -32,6 +33,7 @@ use serde::Serialize;
 
 pub use backup::import;
 pub use decisions::Decided;
+pub use nodes::{declare as declare_node, remove as remove_node};
 
 use crate::http::{Lane, Role, Routes};
 use crate::limits;
@@ -42,7 +44,7 @@ type Patch = serde_json::Map<String, serde_json::Value>;
 
 #[rustfmt::skip]
 pub fn routes() -> Routes {
-    use Role::{Admin, Read, Report, Submit};
+    use Role::{Admin, Read, Report, Schedule, Submit};
     let mut api = Routes::default();
 
     api.add("POST /v1/placements", Read, Lane::Query, "Ask where workloads would go; changes nothing", placements::query)
@@ -72,7 +74,7 @@ pub fn routes() -> Routes {
     api.add("PUT /v1/nodes/{name}", Admin, Lane::Write, "Declare a node", nodes::put).takes_named::<NodeSpec>();
     api.add("PATCH /v1/nodes/{name}", Admin, Lane::Write, "Change some fields of a node", nodes::patch).takes::<Patch>();
     api.add("DELETE /v1/nodes/{name}", Admin, Lane::Write, "Remove a node", nodes::delete);
-    api.add("POST /v1/metrics", Report, Lane::Telemetry, "Report metrics; makes no revision", telemetry::report)
+    api.add("POST /v1/metrics", Report, Lane::Telemetry, "Report metrics, or post an exporter's scrape as text; makes no revision", telemetry::report)
         .takes::<telemetry::Samples>();
     api.add("POST /v1/heartbeats", Report, Lane::Telemetry, "Report that nodes are alive; makes no revision", telemetry::heartbeats)
         .takes::<telemetry::Alive>();
@@ -99,6 +101,14 @@ pub fn routes() -> Routes {
     api.add("PUT /v1/sources/{name}/allocations", Submit, Lane::Write, "Replace what another system has placed", sources::put)
         .takes::<sources::Mirror>();
     api.add("DELETE /v1/sources/{name}/allocations", Submit, Lane::Write, "Forget what another system has placed", sources::delete);
+
+    api.add("POST /v1/kubernetes/filter", Schedule, Lane::Query, "For kube-scheduler: the nodes that may take a pod", extender::filter)
+        .takes::<extender::ExtenderArgs>();
+    api.add("POST /v1/kubernetes/prioritize", Schedule, Lane::Query, "For kube-scheduler: their scores, 0 to 10", extender::prioritize)
+        .takes::<extender::ExtenderArgs>();
+    api.add("POST /v1/kubernetes/choose", Schedule, Lane::Query, "For kube-scheduler: a filter that passes only the winner", extender::choose)
+        .takes::<extender::ExtenderArgs>();
+    api.add("GET /v1/feeds", Read, Lane::Read, "Read how the Kubernetes watches and Prometheus queries fare", probes::feeds);
 
     api.add("GET /v1/decisions", Read, Lane::Read, "List past decisions, newest first", decisions::list);
     api.add("GET /v1/decisions/{id}", Read, Lane::Read, "Read a past decision", decisions::get);

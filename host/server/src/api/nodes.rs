@@ -117,7 +117,7 @@ pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
 
 /// Status, eligibility, sets and metrics are kept where `spec` leaves them out, so that an inventory
 /// sync never undoes a cordon. Returns whether anything but telemetry changed.
-pub(super) fn declare(
+pub fn declare(
     txn: &mut Txn,
     spec: &NodeSpec,
     warnings: &mut Vec<String>,
@@ -282,11 +282,16 @@ pub fn delete(app: &App, call: Call<Removing>) -> Result<Reply<Changed>, Problem
                 counted(held, "replica")
             )));
         }
-        let removed = vacate(txn, &name)?;
-        txn.change(Change::RemoveNode(name.clone()))?;
-        Ok(removed)
+remove(txn, &name)
     })?;
     Reply::json(&Changed { revision, removed })
+}
+
+/// Whatever it holds.
+pub fn remove(txn: &mut Txn, node: &str) -> Result<Vec<Removal>, Problem> {
+    let removed = vacate(txn, node)?;
+    txn.change(Change::RemoveNode(node.to_owned()))?;
+    Ok(removed)
 }
 
 fn involving(txn: &Txn, node: &str) -> Vec<AllocationSpec> {

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::http::{Call, NoQuery, Opaque, Reply};
+use crate::kubernetes::MirrorStatus;
 use crate::problem::Problem;
+use crate::prometheus::QueryStatus;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Up {
@@ -27,7 +29,23 @@ pub async fn ready(app: Arc<App>, call: Call<NoQuery>) -> Result<Reply<Up>, Prob
         return Err(Problem::unavailable("the server is shutting down"));
     }
     app.running(&app.published.current(), None)?;
+    app.kubernetes.iter().try_for_each(|it| it.require_synced())?;
     health(app, call).await
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Feeds {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kubernetes: Option<MirrorStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    prometheus: Option<Vec<QueryStatus>>,
+}
+
+pub fn feeds(app: &App, _: Call<NoQuery>) -> Result<Reply<Feeds>, Problem> {
+    Reply::json(&Feeds {
+        kubernetes: app.kubernetes.as_ref().map(|it| it.mirror.status()),
+        prometheus: app.prometheus.as_ref().map(|it| it.statuses()),
+    })
 }
 
 pub fn metrics(app: &App, _: Call<NoQuery>) -> Result<Reply<Opaque>, Problem> {

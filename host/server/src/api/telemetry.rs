@@ -2,6 +2,8 @@
 
 use billet_engine::spec::Status;
 use billet_engine::wording::some_of;
+use billet_formats::Document;
+use billet_formats::prometheus::{self, Scrape};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,9 +25,28 @@ pub struct Accepted {
     warnings: Vec<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Whose {
+    /// For a scrape; by default the host that it names.
+    node: Option<String>,
+}
+
 /// One retired node in a collector's batch does not cost the others their samples.
-pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Accepted>, Problem> {
-    let Samples { samples } = call.body()?;
+pub fn report(app: &App, call: Call<Whose>) -> Result<Reply<Accepted>, Problem> {
+    let source = call.source()?;
+    if prometheus::is_scrape(&source.text) {
+        let fleet = &app.published.current().fleet;
+        let (sample, remark) =
+            app.scrapes.sample(fleet, call.query.node, Scrape::read(&source)?)?;
+        return accept(1, &app.published.record(&[sample])?, remark);
+    }
+    if call.query.node.is_some() {
+        return Err(Problem::bad_request(
+            "?node is for a scrape, and this is not in Prometheus' text format",
+        ));
+    }
+    let Samples { samples } = Document::parse(&source)?.read()?;
     // Samples go in under a lock that commits need too, so the work of one request is bounded.
     let readings = |selecting: bool| {
         samples

@@ -24,6 +24,7 @@ pub enum Role {
     Read,
     Report,
     Submit,
+    Schedule,
     Admin,
 }
 
@@ -67,7 +68,7 @@ fn parse(source: &Source) -> Result<Holders, ReadError> {
     let error =
         |line, cause: &str| ReadError { file: source.name.clone(), line, cause: cause.to_owned() };
     // The reader's own message would quote the value that it tripped on, which may be a secret.
-    let shape = "expected tokens: [{name, roles, token or sha256}], with roles from read, report, submit and admin";
+    let shape = "expected tokens: [{name, roles, token or sha256}], with roles from read, report, submit, schedule and admin";
     let file: TokenFile =
         Document::parse(source).and_then(|it| it.read()).map_err(|it| error(it.line, shape))?;
     let mut holders = Holders::new();

@@ -9,11 +9,14 @@ use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -32,18 +35,40 @@ pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
 
-pub fn tls_acceptor(chain: &Path, key: &Path) -> Result<TlsAcceptor, String> {
-    let certificates =
-        CertificateDer::pem_file_iter(chain).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let certificates = certificates
-        .map_err(|error| format!("cannot read certificates from {}: {error}", chain.display()))?;
+/// Marks a request from a client that has shown a certificate from the scheduler's authority.
+#[derive(Clone, Copy)]
+pub struct Certified;
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+    all.map_err(|error| format!("cannot read certificates from {}: {error}", path.display()))
+}
+
+/// Clients without a certificate are let in too, and need a token.
+fn client_verifier(ca: &Path) -> Result<Arc<dyn ClientCertVerifier>, String> {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(certificates(ca)?);
+    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider());
+    builder
+        .allow_unauthenticated()
+        .build()
+        .map_err(|error| format!("cannot trust {}: {error}", ca.display()))
+}
+
+pub fn tls_acceptor(
+    chain: &Path,
+    key: &Path,
+    client_ca: Option<&Path>,
+) -> Result<TlsAcceptor, String> {
+    let certificates = certificates(chain)?;
+    let clients = client_ca.map_or(Ok(WebPkiClientVerifier::no_client_auth()), client_verifier)?;
     // The parser's message could quote a line of the key.
     let key = PrivateKeyDer::from_pem_file(key)
         .map_err(|_| format!("cannot read a PEM private key from {}", key.display()))?;
     let builder = rustls::ServerConfig::builder_with_provider(crypto_provider());
     let config = builder
         .with_safe_default_protocol_versions()
-        .and_then(|it| it.with_no_client_auth().with_single_cert(certificates, key));
+        .and_then(|it| it.with_client_cert_verifier(clients).with_single_cert(certificates, key));
     Ok(Arc::new(
         config.map_err(|error| format!("cannot use the certificate with its key: {error}"))?,
     )
@@ -75,10 +100,11 @@ pub async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>, r
             (Impatient { stream, stalled: None }, tls.clone(), router.clone(), graceful.watcher());
         tokio::spawn(async move {
             match tls {
-                None => converse(stream, router, watcher, keep_alive).await,
+                None => converse(stream, None, router, watcher, keep_alive).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(limits::HEADER_TIME, tls.accept(stream)).await {
-                        converse(stream, router, watcher, keep_alive).await;
+                        let certified = stream.get_ref().1.peer_certificates().map(|_| Certified);
+                        converse(stream, certified, router, watcher, keep_alive).await;
                     }
                 }
             }
@@ -93,19 +119,22 @@ pub async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>, r
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    certified: Option<Certified>,
     router: Router,
     watcher: Watcher,
     keep_alive: bool,
 ) {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        certified.into_iter().for_each(|it| _ = request.extensions_mut().insert(it));
+        router.call(request)
+    });
     let mut http = http1::Builder::new();
     http.keep_alive(keep_alive)
         .timer(TokioTimer::new())
         .header_read_timeout(limits::HEADER_TIME)
         .max_buf_size(128 << 10);
-    if let Err(error) = watcher
-        .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)))
-        .await
-    {
+    if let Err(error) = watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await {
         tracing::debug!(%error, "a connection ended early");
     }
 }

@@ -80,7 +80,12 @@ impl Route {
 
     async fn answer(&self, app: Arc<App>, request: Request) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
-        let by = app.access.admit(&head.headers, self.role)?;
+        let by = match (self.role, head.extensions.get()) {
+            (Some(Role::Schedule), Some(super::connection::Certified)) => {
+                "kube-scheduler".to_owned()
+            }
+            _ => app.access.admit(&head.headers, self.role)?,
+        };
         let parameters = RawPathParams::from_request_parts(&mut head, &())
             .await
             .map_err(|it| Problem::bad_request(it.body_text()))?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use billet_engine::answer::{Answer, Removal};
+use billet_engine::answer::{Answer, Placement, Removal};
 use billet_engine::spec::AllocationSpec;
 use billet_engine::{Change, ChangeError, Explain, Placer, Timestamp};
 use billet_store::{Decision, DecisionId, Entry, Revision};
@@ -13,7 +13,7 @@ use super::Round;
 use crate::api::Decided;
 use crate::app::App;
 use crate::limits;
-use crate::policies::Serving;
+use crate::policies::{Running, Serving};
 use crate::problem::Problem;
 use crate::state::{Commit, Event, State};
 
@@ -170,13 +170,21 @@ impl<'a> Txn<'a> {
     }
 
     fn keep_decisions(&mut self, serving: &Serving, answer: &mut Answer) -> Result<(), Problem> {
-        for placement in &mut answer.placements {
-            placement.id =
-                Some(DecisionId(self.revision(), self.decisions.len() as u32).to_string());
-            let policy = placement.policy.as_ref().unwrap_or(&answer.policy);
-            self.decisions
-                .push(Decided::new(placement, serving.running(&policy.name), self).stored()?);
-        }
+        answer.placements.iter_mut().try_for_each(|placement| {
+            let running =
+                serving.running(&placement.policy.as_ref().unwrap_or(&answer.policy).name);
+            self.keep_decision(placement, running)
+        })
+    }
+
+    /// Gives it its id.
+    pub fn keep_decision(
+        &mut self,
+        placement: &mut Placement,
+        running: &Running,
+    ) -> Result<(), Problem> {
+        placement.id = Some(DecisionId(self.revision(), self.decisions.len() as u32).to_string());
+        self.decisions.push(Decided::new(placement, running, self).stored()?);
         Ok(())
     }
 

@@ -4,10 +4,13 @@ mod plot;
 
 use std::fmt::{self, Write};
 
+use crate::fill::Level;
 use crate::measure::time_unit;
 use crate::report::{Report, Run};
 use crate::timeline::Point;
 use plot::Plot;
+
+type Height<T> = fn(&T) -> f64;
 
 /// Users' and plugins' text, to be shown as it is.
 struct Text<'a>(&'a str);
@@ -43,13 +46,12 @@ fn plots(out: &mut fmt::Formatter, report: &Report) -> fmt::Result {
     let first_runs = || report.policies.iter().map(|it| &it.runs[0]);
     let lines = |line: &dyn Fn(&Run) -> Vec<[f64; 2]>| first_runs().map(line).collect();
     if report.experiment == "fill" {
-        let stranded = |asked: f64, allocated: f64| asked.min(100.0) - allocated;
-        let heights: [(_, fn(f64, f64) -> f64); 2] =
-            [("Allocated, %", |_, it| it), ("Asked for and free, but not allocated, %", stranded)];
+        let heights: [(_, Height<Level>); 2] = [
+            ("Allocated, %", |it| it.allocated),
+            ("Asked for and free, but not allocated, %", |it| it.asked.min(100.0) - it.allocated),
+        ];
         for (title, height) in heights {
-            let lines = lines(&|run| {
-                run.levels.iter().map(|it| [it.asked, height(it.asked, it.allocated)]).collect()
-            });
+            let lines = lines(&|run| run.levels.iter().map(|it| [it.asked, height(it)]).collect());
             write!(
                 out,
                 "{}",
@@ -60,7 +62,7 @@ fn plots(out: &mut fmt::Formatter, report: &Report) -> fmt::Result {
         let end_s =
             first_runs().filter_map(|it| it.timeline.last()).map(|it| it.at_s).fold(0.0, f64::max);
         let (unit_s, across) = time_unit(end_s);
-        let heights: [(_, fn(&Point) -> f64, _); 4] = [
+        let heights: [(_, Height<Point>, _); 4] = [
             ("Power, W", |it| it.watts, true),
             ("Hottest node, °C", |it| it.peak_temp_c, false),
             ("Jobs waiting", |it| it.queue, true),

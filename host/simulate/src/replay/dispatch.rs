@@ -61,7 +61,7 @@ impl World<'_> {
                 true => queue.waiting.range(queue.tried..).next(),
                 false => queue.waiting.first().filter(|&&head| head >= queue.tried),
             };
-                        if let Some(&place) = next {
+            if let Some(&place) = next {
                 queue.tried = place + 1;
                 self.try_to_start(place)?;
             } else if !self.give_up_head()? {
@@ -70,7 +70,7 @@ impl World<'_> {
         }
     }
 
-/// Spares a wide job from being placed replica by replica only to be taken back.
+    /// Spares a wide job from being placed replica by replica only to be taken back.
     fn lacks_room(&self, job: &Job) -> bool {
         let lacks = |it: &crate::plant::Resource| {
             job.demand(&it.name) > it.capacity.saturating_sub(it.used)

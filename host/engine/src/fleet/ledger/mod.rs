@@ -35,6 +35,17 @@ pub(crate) fn charge(request: Quantity, on_devices: bool) -> u64 {
     }
 }
 
+/// Where `name` is, or belongs, in a list that is in order of name. In a short list, most names differ
+/// from it in length, which is quicker to tell than their order.
+pub(super) fn position<T>(
+    list: &[T],
+    name_of: impl Fn(&T) -> &str,
+    name: &str,
+) -> Result<usize, usize> {
+    let found = list.iter().take(8).position(|it| name_of(it) == name);
+    found.map_or_else(|| list.binary_search_by(|it| name_of(it).cmp(name)), Ok)
+}
+
 impl Account {
     pub fn has_devices(&self) -> bool {
         !self.devices.is_empty()
@@ -46,6 +57,11 @@ impl Account {
 
     pub fn is_overbooked(&self) -> bool {
         self.used > self.capacity.milli().into() || self.devices.iter().any(|&used| used > MILLI)
+    }
+
+    /// A replica on an overbooked node is evicted, even if all that it needs is charged already.
+    pub fn can_share(&self) -> bool {
+        !self.has_devices() && !self.is_overbooked()
     }
 
     /// The thousandths that are charged under a shared name.
@@ -149,7 +165,7 @@ impl Ledger {
     }
 
     fn position(&self, resource: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|account| (*account.resource).cmp(resource))
+        position(&self.0, |it| &it.resource, resource)
     }
 
     pub fn account(&self, resource: &str) -> Option<&Account> {
@@ -199,7 +215,7 @@ impl Ledger {
     /// Whether one more replica of `workload` would fit.
     pub fn fits(&self, workload: &WorkloadSpec) -> bool {
         let room = |resource| self.account(resource).map_or(0, Account::room);
-        let pooled = |resource| !self.account(resource).is_some_and(Account::has_devices);
+        let pooled = |resource| self.account(resource).is_none_or(Account::can_share);
         workload.demands().all(|(resource, _)| self.need(workload, resource) <= room(resource))
             && workload.shared_demands().all(|(_, resource, _)| {
                 pooled(resource) && self.need(workload, resource) <= room(resource)

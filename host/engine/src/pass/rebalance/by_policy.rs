@@ -117,19 +117,19 @@ impl Placer<'_> {
             request.filters.exempt(NodeSet::of(placer.fleet.node_count(), [parcel.node]));
             placer.decide(&request, |decision, _| {
                 (decision.failure.is_none() && decision.skipped.is_empty()).then_some(())?;
-                let own = decision.candidates.binary_search(&parcel.node).ok()?;
-                let here = Some(decision.totals[own]).filter(|it| it.is_finite());
+                let own = Some(parcel.node).filter(|&it| decision.candidates.contains(it))?;
+                let here = Some(decision.total(own)).filter(|it| it.is_finite());
                 // A scorer that cannot tell says nothing against the node.
                 let blind = decision.ballots.iter().any(|it| {
-                    it.scores[own].is_nan() && it.scores.iter().any(|score| !score.is_nan())
+                    it.score(own).is_nan()
+                        && decision.candidates.iter().any(|node| !it.score(node).is_nan())
                 });
                 let veto = decision.ballots.iter().find(|it| it.bars(own) == Some(Code::Veto));
                 (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
-                let reason = |row: usize| {
+                let reason = |row: NodeId| {
                     let lead = |it: &&crate::decision::Ballot| {
                         it.scorer.weight
-                            * (it.scorer.counted(it.scores[row])
-                                - it.scorer.counted(it.scores[own]))
+                            * (it.scorer.counted(it.score(row)) - it.scorer.counted(it.score(own)))
                     };
                     match (veto, decision.ballots.iter().max_by(|a, b| lead(a).total_cmp(&lead(b))))
                     {
@@ -145,12 +145,10 @@ impl Placer<'_> {
                 let best = decision
                     .best(CHOICES + 1 + shunned.len())
                     .into_iter()
-                    .filter(|&row| row != own && !shunned.contains(&decision.candidates[row]));
+                    .filter(|&row| row != own && !shunned.contains(&row));
                 Some((
                     here,
-                    best.take(CHOICES)
-                        .map(|row| (decision.candidates[row], decision.totals[row], reason(row)))
-                        .collect(),
+                    best.take(CHOICES).map(|row| (row, decision.total(row), reason(row))).collect(),
                 ))
             })
         })

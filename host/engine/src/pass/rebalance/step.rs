@@ -223,10 +223,8 @@ impl Placer<'_> {
             let [primary, mut standby] = [placer.request(spec), standby].map(|mut request| {
                 request.filters.drop(Code::Failover);
                 let open = match placer.panel().policy.may_bar() {
-                    true => placer.decide(&request, |decision, _| {
-                        decision.feasible().map(|row| decision.candidates[row]).collect()
-                    }),
-                    false => request.filters.sift(placer.scene(placer.fleet)).0,
+                    true => placer.decide(&request, |decision, _| decision.feasible.to_vec()),
+                    false => request.filters.sift(placer.scene(placer.fleet)).0.to_vec(),
                 };
                 NodeSet::of(placer.fleet.node_count(), open)
             });

@@ -1,0 +1,105 @@
+//! A scorer's scores from earlier decisions. A score depends on its row alone, so it holds until an
+//! input of that row changes.
+
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use foldhash::fast::FixedState;
+
+use crate::fleet::{Bookmark, NodeId, NodeSet};
+use crate::input::{Basis, Sources};
+use crate::limits;
+use crate::policy::Scorer;
+
+/// The scores for one kind of request.
+#[derive(Default)]
+pub(crate) struct Sheet {
+    /// By node. It means nothing outside `known`.
+    pub scores: Arc<Vec<f64>>,
+    pub known: NodeSet,
+    /// Whether any of them may be a veto.
+    pub vetoes: bool,
+    basis: Basis,
+    key_hash: u64,
+    /// The request whose further decisions have the same basis, if they do.
+    steady_for: Option<u64>,
+    bookmark: Bookmark,
+}
+
+/// One scorer's sheets, the most recently used first. One that is in use is not on it, so callers
+/// never wait for each other's plugins.
+#[derive(Default)]
+pub(crate) struct Shelf(Mutex<VecDeque<Box<Sheet>>>);
+
+fn room_for(nodes: usize) -> usize {
+    (limits::KEPT_SCORE_BYTES / (8 * nodes.max(1))).clamp(2, limits::KEPT_SHAPES)
+}
+
+impl Shelf {
+    fn sheets(&self) -> MutexGuard<'_, VecDeque<Box<Sheet>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The scorer's sheet for this decision, knowing only what still holds. `spare` is for reuse.
+    pub fn take(&self, scorer: &Scorer, sources: Sources, spare: &mut Basis) -> Box<Sheet> {
+        let (fleet, serial) = (sources.scene.fleet, sources.request.serial);
+        let steady = self.sheets().pop_front_if(|it| it.steady_for == Some(serial));
+        let mut sheet = steady.unwrap_or_else(|| {
+            scorer.inputs.iter().for_each(|input| spare.add(sources, input));
+            let mut sheet = self.take_for(spare, fleet.node_count());
+            sheet.steady_for = (!sheet.basis.shifts).then_some(serial);
+            sheet
+        });
+        let Sheet { scores, known, bookmark, .. } = &mut *sheet;
+        if !fleet.journal().catch_up(bookmark, scorer.watches, |it| known.take(it)) {
+            Arc::make_mut(scores).resize(fleet.node_count(), 0.0);
+            *known = NodeSet::none(fleet.node_count());
+        }
+        sheet.vetoes = sheet.vetoes && !sheet.known.is_empty();
+        sheet
+    }
+
+    /// Leaves `basis` empty.
+    fn take_for(&self, basis: &mut Basis, nodes: usize) -> Box<Sheet> {
+        let key_hash = FixedState::default().hash_one(&basis.key);
+        let found = {
+            let mut sheets = self.sheets();
+            let own =
+                sheets.iter().position(|it| it.key_hash == key_hash && it.basis.key == basis.key);
+            let oldest = (sheets.len() >= room_for(nodes)).then(|| sheets.len() - 1);
+            own.or(oldest).and_then(|at| sheets.remove(at))
+        };
+        let mut sheet = found.unwrap_or_default();
+        if sheet.basis.key == basis.key {
+            let pairs = sheet.basis.witnesses.iter().zip(&basis.witnesses);
+            pairs.for_each(|(old, new)| old.revoke(new, &mut sheet.known));
+        } else {
+            sheet.known.clear();
+        }
+        sheet.key_hash = key_hash;
+        std::mem::swap(&mut sheet.basis, basis);
+        basis.key.clear();
+        basis.witnesses.clear();
+        basis.shifts = false;
+        sheet
+    }
+
+    pub fn put_back(&self, sheet: Box<Sheet>) {
+        let (mut sheets, room) = (self.sheets(), room_for(sheet.scores.len()));
+        sheets.push_front(sheet);
+        sheets.truncate(room);
+    }
+
+    pub fn forget(&self) {
+        self.sheets().iter_mut().for_each(|sheet| sheet.known.clear());
+    }
+}
+
+impl Sheet {
+    pub fn enter(&mut self, nodes: &NodeSet, rows: &[NodeId], scores: &[f64]) {
+        let all = Arc::make_mut(&mut self.scores).as_mut_slice();
+        rows.iter().zip(scores).for_each(|(node, &score)| all[node.row()] = score);
+        self.known.add(nodes);
+    }
+}

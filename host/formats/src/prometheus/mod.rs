@@ -1,0 +1,121 @@
+//! What a scrape of node_exporter or DCGM's exporter says of a node.
+
+mod text;
+
+use std::collections::BTreeMap;
+
+use crate::{ReadError, Source};
+use text::Series;
+
+/// The hwmon drivers of processors. Wi-Fi chips, disks and boards have sensors too.
+pub const CPU_CHIPS: [&str; 5] = ["coretemp", "k10temp", "zenpower", "k8temp", "cpu_thermal"];
+const CPU_ZONES: [&str; 3] = ["x86_pkg_temp", "cpu-thermal", "cpu_thermal"];
+
+#[derive(Debug, Default)]
+pub struct Scrape {
+    pub host: Option<String>,
+    /// `temp`, `gpu_temp` and `memory_used`, as far as it tells.
+    pub metrics: BTreeMap<String, f64>,
+    /// Counters, so it takes two scrapes to tell the load.
+    pub cpu: Option<CpuSeconds>,
+    /// The one-minute load average, in percent of the processors.
+    pub load_average: Option<f64>,
+}
+
+/// Summed over the processors.
+#[derive(Clone, Copy, Debug)]
+pub struct CpuSeconds {
+    idle: f64,
+    all: f64,
+}
+
+impl CpuSeconds {
+    /// In percent. Nothing if no time has passed, or the counters were reset.
+    pub fn load_since(self, earlier: Self) -> Option<f64> {
+        let (idle, all) = (self.idle - earlier.idle, self.all - earlier.all);
+        (all > 0.0 && idle >= 0.0).then(|| (100.0 * (1.0 - idle / all)).clamp(0.0, 100.0))
+    }
+}
+
+/// Whether `text` is a scrape, and so is not JSON or YAML.
+pub fn is_scrape(text: &str) -> bool {
+    text::series(text).next().is_some_and(|first| first.is_ok_and(|it| !it.name.ends_with(':')))
+}
+
+struct All<'a>(Vec<Series<'a>>);
+
+impl All<'_> {
+    fn named(&self, name: &str) -> impl Iterator<Item = &Series<'_>> {
+        self.0.iter().filter(move |it| it.name == name)
+    }
+
+    fn highest(&self, name: &str, counts: impl Fn(&Series) -> bool) -> Option<f64> {
+        self.named(name).filter(|it| counts(it)).map(|it| it.value).reduce(f64::max)
+    }
+
+    fn one(&self, name: &str) -> Option<f64> {
+        self.highest(name, |_| true)
+    }
+
+    fn temp(&self) -> Option<f64> {
+        let is_among =
+            |value: Option<&str>, all: &[&str]| value.is_some_and(|it| all.contains(&it));
+        let chips = self
+            .named("node_hwmon_chip_names")
+            .filter(|it| is_among(it.label("chip_name"), &CPU_CHIPS));
+        let chips: Vec<&str> = chips.filter_map(|it| it.label("chip")).take(256).collect();
+        let of_cpu =
+            self.highest("node_hwmon_temp_celsius", |it| is_among(it.label("chip"), &chips));
+        of_cpu.or_else(|| {
+            self.highest("node_thermal_zone_temp", |it| is_among(it.label("type"), &CPU_ZONES))
+        })
+    }
+
+    fn memory_used(&self) -> Option<f64> {
+        let bytes = |field: &str| self.one(&format!("node_memory_{field}_bytes"));
+        // Old kernels have no MemAvailable.
+        let available = bytes("MemAvailable")
+            .or_else(|| Some(bytes("MemFree")? + bytes("Buffers")? + bytes("Cached")?));
+        Some((100.0 * (1.0 - available? / bytes("MemTotal")?)).clamp(0.0, 100.0))
+    }
+
+    /// Guests' time is counted twice by the kernel, and node_exporter keeps it out of these series.
+    fn seconds(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = f64> {
+        self.named("node_cpu_seconds_total")
+            .filter(move |it| it.label("mode").is_some_and(&counts))
+            .map(|it| it.value)
+    }
+}
+
+impl Scrape {
+    pub fn read(source: &Source) -> Result<Self, ReadError> {
+        let all = text::series(&source.text)
+            .filter(|it| !it.as_ref().is_ok_and(|it| !it.value.is_finite()));
+        let all =
+            All(all.collect::<Result<_, _>>().map_err(|problem| problem.in_file(&source.name))?);
+        let metrics = [
+            ("temp", all.temp()),
+            ("gpu_temp", all.one("DCGM_FI_DEV_GPU_TEMP")),
+            ("memory_used", all.memory_used()),
+        ];
+        let metrics = metrics
+            .into_iter()
+            .filter_map(|(name, it)| Some((name.to_owned(), it.filter(|it| it.is_finite())?)));
+        let processors = all.seconds(|mode| mode == "idle").count();
+        let host = all.named("node_uname_info").find_map(|it| it.label("nodename"));
+        Ok(Self {
+            host: host
+                .or_else(|| all.0.iter().find_map(|it| it.label("Hostname")))
+                .map(str::to_owned),
+            metrics: metrics.collect(),
+            cpu: (processors > 0).then(|| CpuSeconds {
+                idle: all.seconds(|mode| mode == "idle").sum(),
+                all: all.seconds(|_| true).sum(),
+            }),
+            load_average: all
+                .one("node_load1")
+                .filter(|_| processors > 0)
+                .map(|it| (100.0 * it / processors as f64).clamp(0.0, 100.0)),
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Prometheus' text format. The published parsers misread `:` in names and `}` in label values.
+
+use std::borrow::Cow;
+
+use billet_engine::wording::clipped;
+
+use crate::error::Problem;
+
+pub(super) struct Series<'a> {
+    pub name: &'a str,
+    labels: Vec<(Cow<'a, str>, Cow<'a, str>)>,
+    pub value: f64,
+}
+
+impl Series<'_> {
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.iter().find(|it| it.0 == name).map(|it| &*it.1)
+    }
+}
+
+pub(super) fn series(text: &str) -> impl Iterator<Item = Result<Series<'_>, Problem>> {
+    let lines = text.lines().map(str::trim).zip(1..);
+    lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(|(line, number)| {
+        parse(line).ok_or_else(|| {
+            Problem::at(
+                number,
+                format!("expected NAME{{LABELS}} VALUE, found {:?}", clipped(line, 80)),
+            )
+        })
+    })
+}
+
+fn word(text: &str) -> (&str, &str) {
+    text.split_at(
+        text.find(|c: char| !c.is_ascii_alphanumeric() && !"_:".contains(c)).unwrap_or(text.len()),
+    )
+}
+
+/// The text inside the quotes that `text` starts with, and what follows them.
+fn quoted(text: &str) -> Option<(Cow<'_, str>, &str)> {
+    let (text, mut escaped) = (text.strip_prefix('"')?, false);
+    let end = text.find(|c| {
+        let closes = c == '"' && !escaped;
+        escaped = c == '\\' && !escaped;
+        closes
+    })?;
+    let (inside, rest) = (&text[..end], &text[end + 1..]);
+    if !inside.contains('\\') {
+        return Some((inside.into(), rest));
+    }
+    let parts = inside.split("\\\\").map(|it| it.replace("\\n", "\n").replace("\\\"", "\""));
+    Some((parts.collect::<Vec<_>>().join("\\").into(), rest))
+}
+
+fn parse(line: &str) -> Option<Series<'_>> {
+    let (name, rest) = word(line);
+    let (mut rest, mut labels, mut is_named) = (rest.trim_start(), Vec::new(), !name.is_empty());
+    if let Some(inside) = rest.strip_prefix('{') {
+        rest = inside.trim_start();
+        while !rest.starts_with('}') {
+            let (key, after) = quoted(rest).or_else(|| {
+                Some(word(rest)).filter(|it| !it.0.is_empty()).map(|it| (it.0.into(), it.1))
+            })?;
+            rest = after.trim_start();
+            match rest.strip_prefix('=') {
+                Some(after) => {
+                    let (value, after) = quoted(after.trim_start())?;
+                    labels.push((key, value));
+                    rest = after.trim_start();
+                }
+                // A name with other characters stands in quotes among the labels. None of those is read here.
+                None if !is_named => is_named = true,
+                None => return None,
+            }
+            rest = rest.strip_prefix(',').unwrap_or(rest).trim_start();
+        }
+        rest = &rest[1..];
+    }
+    let value = rest.split_whitespace().next()?.parse().ok().filter(|_| is_named)?;
+    Some(Series { name, labels, value })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn names_with_colons_and_values_with_braces_and_quotes_are_read() {
+        let series =
+            super::parse(r#"job:rate5m{path="/a}, b=\"c\\", le = "+Inf",} -1.5e3 1700000000"#)
+                .unwrap();
+        assert_eq!((series.name, series.value), ("job:rate5m", -1500.0));
+        assert_eq!(
+            (series.label("path"), series.label("le")),
+            (Some(r#"/a}, b="c\"#), Some("+Inf"))
+        );
+        assert!(super::parse(r#"{"a.b", "c.d"="e"} NaN"#).unwrap().value.is_nan());
+        for bad in ["up", "up{", r#"up{a="b} 1"#, "up{a=b} 1", "up one", "{} 1", "up{é} 1"] {
+            assert!(super::parse(bad).is_none(), "{bad}");
+        }
+    }
+}

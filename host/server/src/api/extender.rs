@@ -1,0 +1,174 @@
+//! kube-scheduler's extender protocol.
+
+use std::collections::BTreeMap;
+
+use billet_engine::Survey;
+use billet_engine::answer::Code;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::app::App;
+use crate::http::{Call, NoQuery, Reply};
+use crate::kubernetes::Verb;
+use crate::problem::Problem;
+
+const HIGHEST_SCORE: f64 = 10.0;
+
+/// One list is given, as the scheduler's `nodeCacheCapable` decides, and the reply has the same one.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "PascalCase")]
+struct Offer {
+    #[serde(alias = "nodes")]
+    nodes: Option<NodeList>,
+    #[serde(alias = "nodenames")]
+    node_names: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct NodeList {
+    items: Option<Vec<Value>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct ExtenderArgs {
+    #[serde(alias = "pod")]
+    pod: serde_json::Map<String, Value>,
+    #[serde(flatten)]
+    offer: Offer,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct ExtenderFilterResult {
+    #[serde(flatten)]
+    passed: Offer,
+    failed_nodes: BTreeMap<String, String>,
+    /// Those where preempting pods would not help.
+    failed_and_unresolvable_nodes: BTreeMap<String, String>,
+    error: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "PascalCase")]
+pub struct HostPriority {
+    host: String,
+    score: u8,
+}
+
+impl Offer {
+    fn names(&self) -> Vec<&str> {
+        let whole = self.nodes.iter().flat_map(|it| it.items.iter().flatten());
+        match &self.node_names {
+            Some(names) => names.iter().map(String::as_str).collect(),
+            None => whole.map(|it| it["metadata"]["name"].as_str().unwrap_or_default()).collect(),
+        }
+    }
+
+    /// `places` ascends.
+    fn only(self, places: &[usize]) -> Self {
+        fn kept<T>(all: Vec<T>, places: &[usize]) -> Vec<T> {
+            all.into_iter()
+                .zip(0..)
+                .filter(|it| places.binary_search(&it.1).is_ok())
+                .map(|it| it.0)
+                .collect()
+        }
+        let nodes = self.nodes.filter(|_| self.node_names.is_none());
+        Self {
+            nodes: nodes
+                .map(|it| NodeList { items: Some(kept(it.items.unwrap_or_default(), places)) }),
+            node_names: self.node_names.map(|names| kept(names, places)),
+        }
+    }
+}
+
+/// The outer error is the request's own fault.
+fn weigh(
+    app: &App,
+    call: &Call<NoQuery>,
+    verb: Verb,
+) -> Result<(Offer, Result<Survey, Problem>), Problem> {
+    let live = app
+        .kubernetes
+        .as_ref()
+        .ok_or_else(|| Problem::not_found("the server was started without --kubernetes"))?;
+    let ExtenderArgs { pod, offer } = serde_json::from_slice(call.bytes()).map_err(|error| {
+        Problem::bad_request(format!("this is not an extender's request: {error}"))
+    })?;
+    let survey = live
+        .require_synced()
+        .and_then(|()| live.weigh(app, Value::Object(pod), &offer.names(), verb));
+    Ok((offer, survey))
+}
+
+pub fn filter(app: &App, call: Call<NoQuery>) -> Result<Reply<ExtenderFilterResult>, Problem> {
+    sift(app, &call, Verb::Filter)
+}
+
+pub fn choose(app: &App, call: Call<NoQuery>) -> Result<Reply<ExtenderFilterResult>, Problem> {
+    sift(app, &call, Verb::Choose)
+}
+
+/// An `Error` reaches the pod's events, and has it tried again soon. A status would only be logged as a number.
+fn sift(
+    app: &App,
+    call: &Call<NoQuery>,
+    verb: Verb,
+) -> Result<Reply<ExtenderFilterResult>, Problem> {
+    let ((offer, survey), mut result) = (weigh(app, call, verb)?, ExtenderFilterResult::default());
+    let Survey { answer, totals, refused, .. } = match survey {
+        Ok(survey) => survey,
+        Err(problem) => {
+            return Reply::json(&ExtenderFilterResult {
+                error: format!("Billet: {}", problem.detail),
+                ..result
+            });
+        }
+    };
+    let (names, winner) = (offer.names(), answer.placements.first().map(|it| it.node.as_str()));
+    for (place, refusal) in refused {
+        let name = names[place].to_owned();
+        match refusal {
+            Some(it) if matches!(it.code, Code::Insufficient | Code::AntiAffinity | Code::Skew) => {
+                result.failed_nodes.insert(name, format!("Billet: {}", it.reason))
+            }
+            Some(it) => {
+                result.failed_and_unresolvable_nodes.insert(name, format!("Billet: {}", it.reason))
+            }
+            None => {
+                if winner.is_none() {
+                    result.error = format!("Billet has not heard of node {name:?} yet");
+                }
+                result
+                    .failed_and_unresolvable_nodes
+                    .insert(name, "Billet has not heard of it yet".to_owned())
+            }
+        };
+    }
+    let passing = totals
+        .iter()
+        .map(|it| it.0)
+        .filter(|&it| verb == Verb::Filter || Some(names[it]) == winner);
+    let passing: Vec<usize> = passing.collect();
+    Reply::json(&ExtenderFilterResult { passed: offer.only(&passing), ..result })
+}
+
+/// Totals are spread over 0 to 10, and only the highest gets 10.
+pub fn prioritize(app: &App, call: Call<NoQuery>) -> Result<Reply<Vec<HostPriority>>, Problem> {
+    let (offer, survey) = weigh(app, &call, Verb::Prioritize)?;
+    let totals = survey?.totals;
+    let (low, high) =
+        totals.iter().fold((f64::MAX, f64::MIN), |(low, high), it| (low.min(it.1), high.max(it.1)));
+    let mut scores: Vec<_> = offer
+        .names()
+        .into_iter()
+        .map(|it| HostPriority { host: it.to_owned(), score: 0 })
+        .collect();
+    for (place, total) in totals {
+        let score = (HIGHEST_SCORE * (total - low) / (high - low)).min(HIGHEST_SCORE - 1.0);
+        scores[place].score = if total == high { HIGHEST_SCORE } else { score } as u8;
+    }
+    Reply::json(&scores)
+}

@@ -1,0 +1,163 @@
+//! Which Prometheus to ask, what to ask it, and whose each series is.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use billet_engine::Span;
+use billet_engine::spec::check_name;
+use billet_engine::wording::unknown;
+use billet_formats::prometheus::CPU_CHIPS;
+use billet_formats::{Document, Source};
+use regex::Regex;
+use serde::Deserialize;
+
+const METRICS: usize = 64;
+/// Each ready-made query's name, and the metric that it fills unless a file says otherwise.
+const READY_MADE: [(&str, &str); 3] =
+    [("cpu_load", "cpu_load"), ("cpu_temp", "temp"), ("gpu_temp", "gpu_temp")];
+
+/// They keep every label that could name a node.
+fn ready_made(name: &str) -> Result<String, String> {
+    Ok(match name {
+        // A ratio of two rates, since one alone is too low while a series is younger than the window.
+        "cpu_load" => {
+            let rate =
+                |mode| format!("sum without (cpu, mode) (rate(node_cpu_seconds_total{mode}[2m]))");
+            format!("100 * (1 - {} / {})", rate(r#"{mode="idle"}"#), rate(""))
+        }
+        "cpu_temp" => format!(
+            r#"max without (chip, sensor) (node_hwmon_temp_celsius and on (instance, chip) node_hwmon_chip_names{{chip_name=~"{}"}})"#,
+            CPU_CHIPS.join("|")
+        ),
+        "gpu_temp" => "DCGM_FI_DEV_GPU_TEMP".to_owned(),
+        _ => return Err(unknown("preset", name, &READY_MADE.map(|it| it.0))),
+    })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Prometheus {
+    pub(super) url: String,
+    pub(super) every: Option<Span>,
+    pub(super) token_file: Option<PathBuf>,
+    pub(super) username: Option<String>,
+    pub(super) password_file: Option<PathBuf>,
+    pub(super) headers: BTreeMap<String, String>,
+    pub(super) ca_cert: Option<PathBuf>,
+    node: NodeRule,
+    metrics: BTreeMap<String, Written>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+struct Written {
+    query: Option<String>,
+    preset: Option<String>,
+    node: Option<NodeRule>,
+    combine: Combine,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct NodeRule {
+    /// Of the series.
+    pub label: Option<String>,
+    /// Its first group, or else its whole match, is taken from that label's value.
+    pattern: Option<String>,
+    /// A label of the node to find that in, in place of its name.
+    pub node_label: Option<String>,
+}
+
+/// What to make of several series for one node.
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Combine {
+    #[default]
+    Max,
+    Min,
+    Mean,
+    Sum,
+}
+
+pub(super) struct Query {
+    pub metric: String,
+    pub text: String,
+    pub rule: NodeRule,
+    pub pattern: Option<Regex>,
+    pub combine: Combine,
+}
+
+impl Prometheus {
+    /// From a URL, or from the name of a file.
+    pub fn new(given: &str) -> Result<Self, String> {
+        let mut settings = match given.contains("://") {
+            true => Self { url: given.to_owned(), ..Self::default() },
+            false => Self::read(Path::new(given)).map_err(|error| error.to_string())?,
+        };
+        let url = &settings.url;
+        if !(url.starts_with("http://") || url.starts_with("https://")) || url.contains(['@', '?'])
+        {
+            return Err("Prometheus' url is such as http://prometheus:9090, with no password or query in it".into());
+        }
+        if settings.every.is_some_and(|it| it.ms() < 1000) {
+            return Err("Prometheus is asked at most once a second; raise every".into());
+        }
+        if settings.metrics.is_empty() {
+            let written =
+                |preset: &str| Written { preset: Some(preset.to_owned()), ..Written::default() };
+            settings.metrics = READY_MADE
+                .into_iter()
+                .map(|(preset, it)| (it.to_owned(), written(preset)))
+                .collect();
+        }
+        billet_engine::limits::at_most(settings.metrics.len(), METRICS, "metrics from Prometheus")?;
+        Ok(settings)
+    }
+
+    /// Files that it names are relative to it.
+    fn read(path: &Path) -> Result<Self, billet_formats::ReadError> {
+        let mut it: Self = Document::parse(&Source::open(path)?)?.read()?;
+        for named in
+            [&mut it.token_file, &mut it.password_file, &mut it.ca_cert].into_iter().flatten()
+        {
+            *named = path.with_file_name("").join(&named);
+        }
+        Ok(it)
+    }
+
+    pub(super) fn queries(&self) -> Result<Vec<Query>, String> {
+        let query = |metric: &String, it: &Written| {
+            check_name("its name", metric)?;
+            let text = match (&it.query, &it.preset) {
+                (Some(query), None) => query.clone(),
+                (None, Some(preset)) => ready_made(preset)?,
+                _ => return Err("it needs either a query or a preset".to_owned()),
+            };
+            let rule = it.node.as_ref().unwrap_or(&self.node).clone();
+            let pattern = rule
+                .pattern
+                .as_deref()
+                .map(Regex::new)
+                .transpose()
+                .map_err(|error| error.to_string())?;
+            Ok(Query { metric: metric.clone(), text, rule, pattern, combine: it.combine })
+        };
+        let all = self.metrics.iter();
+        all.map(|(metric, it)| {
+            query(metric, it).map_err(|cause| format!("metric {metric:?} from Prometheus: {cause}"))
+        })
+        .collect()
+    }
+}
+
+impl Combine {
+    pub fn of(self, values: &[f64]) -> f64 {
+        let all = values.iter().copied();
+        match self {
+            Self::Max => all.fold(f64::MIN, f64::max),
+            Self::Min => all.fold(f64::MAX, f64::min),
+            Self::Mean => all.sum::<f64>() / values.len() as f64,
+            Self::Sum => all.sum(),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! etcd and kube-apiserver, with Node objects and no kubelet.
+
+use serde_json::{Value, json};
+
+use super::{Peer, command, free_port};
+use crate::desk::{Desk, Run, checkout};
+use crate::server::{Server, eventually};
+
+const TOKEN: &str = "admin-token";
+
+pub struct Cluster {
+    api: Option<Peer>,
+    _etcd: Peer,
+    etcd_url: String,
+    port: u16,
+    pub desk: Desk,
+}
+
+pub fn node(name: &str) -> Value {
+    let size = json!({"cpu": "8", "memory": "32Gi", "pods": "110"});
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": {"capacity": size, "allocatable": size}})
+}
+
+pub fn pod(name: &str, cpu: &str) -> Value {
+    let container = json!({"name": "c", "image": "app:1", "resources": {"requests": {"cpu": cpu}}});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default"}, "spec": {"containers": [container]}})
+}
+
+pub fn shipped(file: &str) -> String {
+    std::fs::read_to_string(checkout().join("deploy/kubernetes").join(file)).unwrap()
+}
+
+impl Cluster {
+    /// With the shipped RBAC applied.
+    pub fn start() -> Self {
+        let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        let desk = Desk::new()
+            .with("tokens.csv", format!("{TOKEN},admin,1,\"system:masters\"\n"))
+            .with("accounts.key", rcgen::KeyPair::generate().unwrap().serialize_pem());
+        let etcd = format!(
+            "etcd --data-dir etcd --unsafe-no-fsync --listen-client-urls {etcd_url} --advertise-client-urls {etcd_url}
+             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
+        );
+        let key = rcgen::KeyPair::from_pem(&desk.read("accounts.key")).unwrap();
+        desk.write("accounts.pub", key.public_key_pem());
+        let mut cluster =
+            Self { api: None, _etcd: Peer::start(&desk, &etcd), etcd_url, port: free_port(), desk };
+        cluster.write_kubeconfig("admin.conf", TOKEN);
+        cluster.restart_api();
+        cluster.kubectl("apply -f -", &shipped("rbac.yaml")).exits(0);
+        let token = cluster.kubectl("create token billet -n billet", "").exits(0).stdout;
+        cluster.write_kubeconfig("billet.conf", token.trim());
+        cluster
+    }
+
+    fn write_kubeconfig(&self, file: &str, token: &str) {
+        let server = json!({"server": format!("https://127.0.0.1:{}", self.port), "certificate-authority": self.desk.path("certs/apiserver.crt")});
+        let config = json!({
+            "apiVersion": "v1", "kind": "Config", "current-context": "it",
+            "clusters": [{"name": "it", "cluster": server}],
+            "users": [{"name": "it", "user": {"token": token}}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        });
+        self.desk.write(file, config.to_string());
+    }
+
+    pub fn stop_api(&mut self) {
+        self.api = None;
+    }
+
+    pub fn restart_api(&mut self) {
+        self.stop_api();
+        let line = format!(
+            "kube-apiserver --etcd-servers {} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {}
+             --cert-dir certs --endpoint-reconciler-type none --token-auth-file tokens.csv --authorization-mode RBAC
+             --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key
+             --service-account-issuer billet-test --service-cluster-ip-range 10.0.0.0/24
+             --disable-admission-plugins ServiceAccount,TaintNodesByCondition",
+            self.etcd_url, self.port
+        );
+        self.api = Some(Peer::start(&self.desk, &line));
+        eventually("the API server is ready", || self.kubectl("get --raw /readyz", "").status == 0);
+    }
+
+    pub fn kubectl(&self, line: &str, input: &str) -> Run {
+        Run::of(&mut command(&self.desk, &format!("kubectl --kubeconfig admin.conf {line}")), input)
+    }
+
+    #[track_caller]
+    pub fn create(&self, objects: impl IntoIterator<Item = Value>) {
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(objects)});
+        self.kubectl("create --validate=false -f -", &list.to_string()).exits(0);
+    }
+
+    /// Running under the shipped RBAC.
+    pub fn billet(&self, desk: Desk, flags: &str) -> Server {
+        Server::on(
+            desk,
+            &format!(
+                "--kubernetes --kubeconfig {} {flags}",
+                self.desk.path("billet.conf").display()
+            ),
+        )
+    }
+
+    /// `config` is in YAML, and names the usual kubeconfig.
+    pub fn scheduler(&self, config: &str) -> Peer {
+        let config = config
+            .replace("/etc/kubernetes/scheduler.conf", "admin.conf\n  qps: 1000\n  burst: 1000");
+        self.desk.write("scheduler.yaml", config + "\nleaderElection: {leaderElect: false}\n");
+        Peer::start(&self.desk, "kube-scheduler --config scheduler.yaml --secure-port 0")
+    }
+
+    /// With one extender, given as the fields of a YAML mapping.
+    pub fn scheduler_calling(&self, extender: &str) -> Peer {
+        let shipped = shipped("scheduler-config.yaml");
+        self.scheduler(&format!(
+            "{}extenders: [{{{extender}}}]",
+            shipped.split_once("extenders:").unwrap().0
+        ))
+    }
+
+    #[track_caller]
+    pub fn node_of(&self, pod: &str) -> String {
+        let node =
+            || self.kubectl(&format!("get pod {pod} -o jsonpath={{.spec.nodeName}}"), "").stdout;
+        eventually(&format!("{pod} is bound"), || !node().is_empty());
+        node()
+    }
+
+    #[track_caller]
+    pub fn place(&self, pod: Value) -> String {
+        self.create([pod.clone()]);
+        self.node_of(pod["metadata"]["name"].as_str().unwrap())
+    }
+
+    #[track_caller]
+    pub fn await_event(&self, pod: &str, text: &str) {
+        let events = || {
+            self.kubectl(&format!("get events --field-selector involvedObject.name={pod}"), "")
+                .stdout
+        };
+        eventually(&format!("{pod} has an event with {text:?}"), || events().contains(text));
+    }
+}

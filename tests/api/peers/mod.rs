@@ -1,0 +1,45 @@
+//! Real Kubernetes and Prometheus, on loopback. Their programs are looked for in `BILLET_TOOLS` first.
+
+mod agreement;
+mod cluster;
+mod prometheus;
+mod scheduling;
+
+use std::net::TcpListener;
+use std::process::{Child, Command};
+
+use crate::desk::Desk;
+
+/// Ends with the test.
+pub struct Peer(Child);
+
+fn command(desk: &Desk, line: &str) -> Command {
+    let mut words = line.split_whitespace();
+    let mut command = Command::new(words.next().unwrap());
+    let [tools, path] = ["BILLET_TOOLS", "PATH"].map(|it| std::env::var(it).unwrap_or_default());
+    command.args(words).current_dir(desk.path("")).env_clear();
+    command.env("PATH", format!("{tools}:{path}")).env("HOME", desk.path(""));
+    command
+}
+
+impl Peer {
+    fn start(desk: &Desk, line: &str) -> Self {
+        let log = desk.path(&format!("{}.log", line.split_whitespace().next().unwrap()));
+        let log = std::fs::File::create(log).unwrap();
+        let child = command(desk, line).stdout(log.try_clone().unwrap()).stderr(log).spawn();
+        Self(child.unwrap_or_else(|error| panic!("{line}: {error}")))
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+/// From below the range that the kernel hands out, so that no connection takes it meanwhile.
+fn free_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
