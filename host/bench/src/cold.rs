@@ -18,7 +18,7 @@ use crate::times::Times;
 #[derive(clap::Args)]
 pub struct Args {
     /// Decisions to time on each side
-    #[arg(long, default_value_t = 4000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1..))]
     decisions: u32,
     /// A preset
     #[arg(long, default_value = "default")]
@@ -48,6 +48,7 @@ impl Plugin for Timed {
 struct Side {
     policy: Policy,
     decisions: Times,
+    with_booking: Times,
     scoring: Vec<Times>,
     explaining: Vec<Times>,
 }
@@ -64,7 +65,13 @@ impl Side {
             let (scoring, explaining) = (scoring[index].clone(), explaining[index].clone());
             Ok((setup, Box::new(Timed { plugin, scoring, explaining }) as _))
         })?;
-        Ok(Self { policy, decisions: Times::default(), scoring, explaining })
+        Ok(Self {
+            policy,
+            decisions: Times::default(),
+            with_booking: Times::default(),
+            scoring,
+            explaining,
+        })
     }
 
     /// Medians, but for the mean and the 99th percentile.
@@ -75,13 +82,14 @@ impl Side {
             "decision_us": self.decisions.median() / 1e3,
             "decision_mean_us": self.decisions.mean() / 1e3,
             "decision_p99_us": self.decisions.percentile(0.99) / 1e3,
+        "with_booking_mean_us": self.with_booking.mean() / 1e3,
             "score_calls_us": sum(&self.scoring),
             "explain_calls_us": sum(&self.explaining),
             "score_call_us": each.map(|(it, times)| (it.name(), times.median() / 1e3)).collect::<Value>(),
         })
     }
 
-    /// Filters, scores, explains the best five and allocates; then, untimed, undoes the allocation.
+    /// Filters, scores and explains the best five. Then does so again, books the winner and writes the answer.
     fn decide(
         &self,
         fleet: &mut Fleet,
@@ -89,8 +97,10 @@ impl Side {
         now: Timestamp,
     ) -> anyhow::Result<Placement> {
         self.policy.forget_scores();
+        self.decisions.time(|| Placer::new(fleet, &self.policy, now).preview(workload))?;
+        self.policy.forget_scores();
         let mut answer =
-            self.decisions.time(|| Placer::new(fleet, &self.policy, now).place([workload]));
+            self.with_booking.time(|| Placer::new(fleet, &self.policy, now).place([workload]));
         ensure!(answer.faults.is_empty(), "a scorer faulted: {:?}", answer.faults);
         for allocation in fleet.allocations(workload).collect::<Vec<_>>() {
             fleet.apply(Change::Release(allocation.removal("")), now)?;

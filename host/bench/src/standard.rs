@@ -36,7 +36,7 @@ fn node(rng: &mut Rng, index: usize) -> Value {
         "metrics": {"cpu_load": f64::from(rng.u32(..950)) / 10.0, "temp": f64::from(rng.u32(350..850)) / 10.0},
     });
     match rng.u32(..100) {
-        0 => node["status"] = json!("draining"),
+        0 => node["eligible"] = json!(false),
         1 => node["taints"] = json!([{"key": "dedicated", "value": "ml", "effect": "NoSchedule"}]),
         _ => {}
     }
@@ -49,8 +49,9 @@ pub fn fleet(nodes: usize) -> serde_json::Result<FleetSpec> {
     let mut slots: Vec<usize> =
         (0..workloads * REPLICAS_PER_WORKLOAD).map(|slot| slot % nodes).collect();
     rng.shuffle(&mut slots);
+    // Ten of the largest fit on the smallest node.
     let workload = |rng: &mut Rng, index: usize| {
-        let requests = json!({"cpu": format!("{}m", rng.u32(100..2000)), "memory": format!("{}Mi", rng.u32(256..8192))});
+        let requests = json!({"cpu": format!("{}m", rng.u32(100..1600)), "memory": format!("{}Mi", rng.u32(256..6400))});
         json!({"name": format!("app-{index}"), "count": REPLICAS_PER_WORKLOAD, "requests": requests})
     };
     let allocation = |(slot, node): (usize, &usize)| json!({"workload": format!("app-{}", slot / REPLICAS_PER_WORKLOAD), "node": format!("node-{node:06}")});

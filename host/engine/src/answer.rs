@@ -272,8 +272,14 @@ impl Rejection {
     pub(crate) fn new(fleet: &Fleet, code: Code, reason: String, refused: &NodeSet) -> Self {
         let (roster, count) = (fleet.roster(), refused.count());
         let name = |place: u32| roster.by_name[place as usize].1.clone();
-        // Where many are refused, the first few by name are soon found.
-        let nodes = if count * count > limits::NODES_PER_REJECTION * roster.rank.len() {
+        let nodes = if roster.is_in_order {
+            refused
+                .iter()
+                .take(limits::NODES_PER_REJECTION)
+                .map(|it| name(it.row() as u32))
+                .collect()
+        } else if count * count > limits::NODES_PER_REJECTION * roster.rank.len() {
+            // Where many are refused, the first few by name are soon found.
             let first = roster.by_name.iter().filter(|it| refused.contains(it.0));
             first.take(limits::NODES_PER_REJECTION).map(|it| it.1.clone()).collect()
         } else {

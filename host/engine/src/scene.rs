@@ -1,5 +1,6 @@
 //! The fleet at one moment, which decides what its metrics are worth.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::condition::{Condition, Constraint};
@@ -49,6 +50,36 @@ impl<'a> Scene<'a> {
             NodeNumber::Matches(condition) => {
                 let passing = self.passing(condition);
                 out.extend(nodes.iter().map(|&node| f64::from(u8::from(passing.contains(node)))));
+            }
+        }
+    }
+
+    /// The same, for stretches of rows.
+    pub fn numbers_in(&self, number: &NodeNumber, runs: &[Range<usize>], out: &mut Vec<f64>) {
+        match number {
+            NodeNumber::Figure(figure) => {
+                let column = self.fleet.figures(figure);
+                runs.iter().for_each(|run| out.extend_from_slice(&column[run.clone()]));
+            }
+            NodeNumber::Metric(metric) => {
+                let readings = self.fleet.figures(&Figure::Reading(metric.clone()));
+                let times = self.fleet.figures(&Figure::SampledAtMs(metric.clone()));
+                let fresh_from = self.fresh_from_ms(metric);
+                for run in runs {
+                    let samples = readings[run.clone()].iter().zip(&times[run.clone()]);
+                    out.extend(
+                        samples.map(|(&it, &at)| if at >= fresh_from { it } else { f64::NAN }),
+                    );
+                }
+            }
+            NodeNumber::Matches(condition) => {
+                let passing = self.passing(condition);
+                for run in runs {
+                    out.extend(
+                        run.clone()
+                            .map(|row| [0.0, 1.0][usize::from(passing.contains(NodeId::at(row)))]),
+                    );
+                }
             }
         }
     }

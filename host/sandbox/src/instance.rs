@@ -2,7 +2,7 @@
 
 use billet_engine::plugin::{Batch, Fault, Setup};
 use billet_engine::wording::clipped;
-use wasmtime::component::{ComponentNamedList, Func, Lift, Lower, TypedFunc};
+use wasmtime::component::{Lift, TypedFunc};
 use wasmtime::{Store, Trap};
 
 use crate::contract::{self, Manifest};
@@ -14,12 +14,12 @@ pub struct Instance {
     limits: Limits,
     describe: TypedFunc<(), (Manifest,)>,
     configure: TypedFunc<(String,), (Result<contract::Setup, String>,)>,
-    // Their argument borrows, so it cannot be named here; they are typed anew for each call.
-    score: Func,
-    explain: Func,
+    score: Method<'static, f64>,
+    explain: Method<'static, String>,
 }
 
-type Reply<T> = (Result<Vec<T>, String>,);
+/// It is covariant, so one that is typed for `'static` takes a batch that borrows.
+type Method<'a, T> = TypedFunc<(contract::Batch<'a>,), (Result<Vec<T>, String>,)>;
 
 impl Instance {
     pub fn start(component: &Component, name: &str, limits: Limits) -> Result<Self, Error> {
@@ -44,8 +44,8 @@ impl Instance {
                 "the component's functions do not match contract 1.0: {error:#}"
             ))
         };
-        score.typed::<(contract::Batch,), Reply<f64>>(&store).map_err(mismatch)?;
-        explain.typed::<(contract::Batch,), Reply<String>>(&store).map_err(mismatch)?;
+        let (score, explain) =
+            (score.typed(&store).map_err(mismatch)?, explain.typed(&store).map_err(mismatch)?);
         let (describe, configure) =
             (describe.typed(&store).map_err(mismatch)?, configure.typed(&store).map_err(mismatch)?);
         Ok(Self { store, limits, describe, configure, score, explain })
@@ -75,22 +75,20 @@ impl Instance {
     }
 
     pub fn score(&mut self, batch: &Batch) -> Result<Vec<f64>, Fault> {
-        self.call::<_, f64>(self.score, (contract::Batch::from(batch),), batch.rows)
+        self.call(self.score, batch)
     }
 
     pub fn explain(&mut self, batch: &Batch) -> Result<Vec<String>, Fault> {
-        self.call::<_, String>(self.explain, (contract::Batch::from(batch),), batch.rows)
+        self.call(self.explain, batch)
     }
 
-    fn call<A: ComponentNamedList + Lower, T: Lift>(
+    fn call<'a, T: Lift>(
         &mut self,
-        func: Func,
-        arguments: A,
-        rows: u32,
+        method: Method<'a, T>,
+        batch: &'a Batch,
     ) -> Result<Vec<T>, Fault> {
-        let call =
-            |store: &mut Store<Guard>| func.typed::<A, Reply<T>>(&*store)?.call(store, arguments);
-        let (reply,) = limited(&mut self.store, self.limits, rows, call)?;
+        let call = |store: &mut Store<Guard>| method.call(store, (batch.into(),));
+        let (reply,) = limited(&mut self.store, self.limits, batch.rows, call)?;
         reply.map_err(|cause| Fault::Broken(bounded(&cause)))
     }
 }

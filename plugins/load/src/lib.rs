@@ -1,6 +1,6 @@
 //! 100 − `cpu_load`, counting the replicas that the last sample cannot have seen.
 
-use billet_sdk::{NoConfig, Node, Number, Scorer, Setup, rounded};
+use billet_sdk::{NoConfig, Node, Number, Scorer, Setup, rounded, tenths};
 
 pub struct Load {
     sampled: Number,
@@ -41,8 +41,10 @@ impl Scorer for Load {
     fn explain(&self, node: &Node) -> String {
         match (rounded(node[self.sampled]), rounded(self.unseen(node))) {
             (sampled, _) if sampled.is_nan() => "no fresh cpu_load".to_owned(),
-            (sampled, 0.0) => format!("{sampled}% busy"),
-            (sampled, unseen) => format!("{sampled}% busy, and {unseen}% placed since"),
+            (sampled, 0.0) => format!("{}% busy", tenths(sampled)),
+            (sampled, unseen) => {
+                format!("{}% busy, and {}% placed since", tenths(sampled), tenths(unseen))
+            }
         }
     }
 }

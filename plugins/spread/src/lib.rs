@@ -53,13 +53,13 @@ impl Scorer for Spread {
     }
 
     fn explain(&self, node: &Node) -> String {
-        let (own, others) = (node[self.own], node[self.all] - node[self.own]);
-        let mut reason = if own > 0.0 {
+        let (own, others) = (node[self.own] as u32, (node[self.all] - node[self.own]) as u32);
+        let mut reason = if own > 0 {
             format!("{own} of its class here")
         } else {
             "none of its class here".to_owned()
         };
-        if others > 0.0 {
+        if others > 0 {
             reason += &format!(", {others} other");
         }
         node.text_list(self.groups).iter().fold(reason, |reason, group| reason + "; " + group)

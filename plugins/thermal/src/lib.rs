@@ -1,6 +1,6 @@
 //! −`temp`, with an optional limit and an allowance for the heat that new load will bring.
 
-use billet_sdk::{Node, Number, Scorer, Setup, VETO, rounded};
+use billet_sdk::{Node, Number, Scorer, Setup, VETO, rounded, tenths};
 
 const HOTTEST: f64 = 150.0;
 const COLDEST: f64 = -50.0;
@@ -77,9 +77,9 @@ impl Scorer for Thermal {
         if temp.is_nan() {
             return "no fresh temp".to_owned();
         }
-        let mut reason = format!("{} °C", rounded(temp));
+        let mut reason = format!("{} °C", tenths(temp));
         if rounded(rise) > 0.0 {
-            reason += &format!(", {} °C once loaded", rounded(temp + rise));
+            reason += &format!(", {} °C once loaded", tenths(temp + rise));
         }
         if temp + rise > self.limit {
             reason += &format!(", over the limit of {} °C", self.limit);

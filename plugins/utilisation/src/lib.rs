@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use billet_sdk::{Batch, Node, Number, Setup, rounded};
+use billet_sdk::{Batch, Node, Number, Setup, tenths};
 
 #[derive(Default, serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -97,7 +97,7 @@ impl Utilisation {
     pub fn describe(&self, node: &Node, shown: fn(f64) -> f64, state: &str) -> String {
         let parts = self.always.iter().chain(self.requested(node)).filter_map(|resource| {
             let (weight, share) = resource.part(node);
-            (weight > 0.0).then(|| format!("{} {}%", resource.name, rounded(shown(100.0 * share))))
+            (weight > 0.0).then(|| format!("{} {}%", resource.name, tenths(shown(100.0 * share))))
         });
         match parts.collect::<Vec<_>>() {
             parts if parts.is_empty() => "no capacity declared".to_owned(),

@@ -1,5 +1,6 @@
 //! The columns of one call, and the view of them as nodes.
 
+use std::cell::Cell;
 use std::ops::Index;
 
 use crate::setup::{MAX_INPUTS, Number, NumberList, Setup, Shape, Text, TextList};
@@ -101,31 +102,45 @@ impl<'a> Batch<'a> {
     /// Calls `each` on every node, in order.
     #[inline]
     pub fn map<T: Clone + Default>(&self, each: impl Fn(&Node) -> T) -> Vec<T> {
-        let parts: Vec<_> = self.columns.iter().map(in_blocks).collect();
+        let mut rests = RESTS.take();
+        rests.resize(rests.len().max(self.columns.len()), [0.0; BLOCK]);
+        let parts = self
+            .columns
+            .iter()
+            .zip(&mut rests)
+            .map(|(it, rest)| (in_blocks(it, self.rows, rest), &*rest));
+        let parts: Vec<_> = parts.collect();
         let mut blocks: Blocks = [&UNKNOWNS; MAX_INPUTS];
         let mut out = vec![T::default(); self.rows];
         for (index, out) in out.chunks_mut(BLOCK).enumerate() {
             for (block, (whole, rest)) in blocks.iter_mut().zip(&parts) {
-                *block = whole.get(index).or(rest.as_deref()).unwrap_or(&UNKNOWNS);
+                *block = whole.get(index).unwrap_or(rest);
             }
             map_block(&each, &blocks, &self.columns, index * BLOCK, out);
         }
+        RESTS.set(rests);
         out
     }
 }
 
-/// A column's whole blocks, and the block to read after them.
-fn in_blocks<'a>(column: &Column<'a>) -> (&'a [Block], Option<Box<Block>>) {
-    match *column {
-        Column::Number(value) if !value.is_nan() => (&[], Some(Box::new([value; BLOCK]))),
-        Column::Numbers(values) => {
-            let (whole, rest) = values.as_chunks();
-            let mut last = Box::new([0.0; BLOCK]);
-            last[..rest.len()].copy_from_slice(rest);
-            (whole, Some(last))
-        }
-        _ => (&[], None),
+thread_local! {
+    /// Kept between calls, so that a call with few rows fills only those.
+    static RESTS: Cell<Vec<Block>> = const { Cell::new(Vec::new()) };
+}
+
+/// A column's whole blocks. What is to be read after them goes in `rest`.
+fn in_blocks<'a>(column: &Column<'a>, rows: usize, rest: &mut Block) -> &'a [Block] {
+    if let Column::Numbers(values) = *column {
+        let (whole, last) = values.as_chunks();
+        rest[..last.len()].copy_from_slice(last);
+        return whole;
     }
+    rest[..rows.min(BLOCK)].fill(if let Column::Number(value) = *column {
+        value
+    } else {
+        f64::NAN
+    });
+    &[]
 }
 
 /// A function of its own, so that the compiler knows that `out` overlaps no input.

@@ -103,6 +103,18 @@ pub fn rounded(value: f64) -> f64 {
     (value * 10.0).round() / 10.0 + 0.0
 }
 
+/// Writes what [`rounded`] gives. Formatting a float costs more than scoring a hundred nodes, and this does not.
+pub fn tenths(value: f64) -> impl std::fmt::Display {
+    std::fmt::from_fn(move |f| match (value * 10.0).round() {
+        tenths if tenths.abs() < 1e9 => {
+            let (sign, tenths) = (if tenths < 0.0 { "-" } else { "" }, tenths.abs() as u32);
+            write!(f, "{sign}{}", tenths / 10)?;
+            if tenths % 10 == 0 { Ok(()) } else { write!(f, ".{}", tenths % 10) }
+        }
+        _ => write!(f, "{}", rounded(value)),
+    })
+}
+
 /// Makes a [`Scorer`] this crate's plugin. It does nothing outside WebAssembly.
 #[macro_export]
 macro_rules! export {

@@ -35,8 +35,6 @@ pub(crate) struct Decision<'a> {
     pub skipped: Vec<&'a Scorer>,
     /// The scorer whose fault leaves no winner.
     pub failure: Option<(&'a Scorer, Fault)>,
-    /// By node; −∞ for those that are not feasible.
-    totals: Vec<f64>,
     /// The highest total in each block of nodes.
     peaks: Vec<f64>,
     lags: Vec<Vec<f64>>,
@@ -71,7 +69,6 @@ impl<'a> Decision<'a> {
             ballots: Vec::with_capacity(panel.policy.scorers.len()),
             skipped: Vec::new(),
             failure: None,
-            totals: Vec::new(),
             peaks: Vec::new(),
         };
         if !decision.candidates.is_empty() {
@@ -86,7 +83,7 @@ impl<'a> Decision<'a> {
     }
 
     fn sources(&self) -> Sources<'_> {
-        Sources { scene: self.scene, request: self.request, lags: &self.lags }
+        Sources { scene: self.scene, request: self.request, lags: &self.lags, runs: &[] }
     }
 
     fn score<'policy: 'a>(&mut self, panel: &mut Panel<'policy>) {
@@ -112,23 +109,26 @@ impl<'a> Decision<'a> {
         }
     }
 
-    /// Sums a block of nodes at a time, feasible or not, since that compiles to SIMD.
     fn combine(&mut self) {
-        self.totals = vec![0.0; self.scene.size()];
-        let blocks = self.totals.chunks_mut(BLOCK).zip(self.feasible.blocks()).enumerate();
-        self.peaks.extend(blocks.map(|(block, (totals, &feasible))| {
-            for ballot in self.ballots.iter().filter(|_| feasible != 0) {
-                let (weight, unknown) = (ballot.scorer.weight, ballot.scorer.counted(f64::NAN));
-                for (total, &score) in totals.iter_mut().zip(&ballot.scores[block * BLOCK..]) {
-                    *total += weight * if score > BARRED { score } else { unknown };
-                }
-            }
-            let mut refused = !feasible;
-            while let Some(total) = totals.get_mut(refused.trailing_zeros() as usize) {
-                (*total, refused) = (BARRED, refused & (refused - 1));
-            }
-            highest(totals)
-        }));
+        self.peaks =
+            (0..self.feasible.blocks().len()).map(|block| highest(&self.totals(block))).collect();
+    }
+
+    /// Of a block of nodes; −∞ for those that are not feasible. Summing them all compiles to SIMD.
+    #[inline]
+    fn totals(&self, block: usize) -> [f64; BLOCK] {
+        let (mut totals, mut refused) = ([0.0; BLOCK], !self.feasible.blocks()[block]);
+        if refused == usize::MAX {
+            return [BARRED; BLOCK];
+        }
+        for ballot in &self.ballots {
+            let (points, scores) = (ballot.points(), &ballot.scores[block * BLOCK..]);
+            totals.iter_mut().zip(scores).for_each(|(total, &score)| *total += points(score));
+        }
+        while let Some(total) = totals.get_mut(refused.trailing_zeros() as usize) {
+            (*total, refused) = (BARRED, refused & (refused - 1));
+        }
+        totals
     }
 
     /// The `count` best nodes: the highest total first, and of equals the lowest name.
@@ -142,20 +142,23 @@ impl<'a> Decision<'a> {
                 .unwrap_or(BARRED),
         }
         .max(f64::MIN);
-        let rank = &self.scene.fleet.roster().rank;
-        let blocks = self.peaks.iter().zip(self.totals.chunks(BLOCK)).zip((0..).step_by(BLOCK));
-        let contenders =
-            blocks.filter(|((peak, _), _)| **peak >= bound).flat_map(|((_, totals), first)| {
-                let rows = totals.iter().zip(first..).filter(move |(total, _)| **total >= bound);
-                rows.map(|(&total, row)| (total, rank[row], NodeId::at(row)))
-            });
+        let roster = self.scene.fleet.roster();
+        // Where rows are in order of name, the first block to reach the top has the winner.
+        let enough = if count == 1 && roster.is_in_order { 1 } else { usize::MAX };
+        let blocks = (0..self.peaks.len()).filter(|&block| self.peaks[block] >= bound);
+        let contenders = blocks.take(enough).flat_map(|block| {
+            let rows =
+                self.totals(block).into_iter().zip(block * BLOCK..).filter(move |it| it.0 >= bound);
+            rows.map(|(total, row)| (total, roster.rank[row], NodeId::at(row)))
+        });
         let best = least(contenders, count, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         best.into_iter().map(|it| it.2).collect()
     }
 
     /// −∞ unless it is feasible.
     pub fn total(&self, node: NodeId) -> f64 {
-        self.totals[node.row()]
+        let sum = || self.ballots.iter().fold(0.0, |total, it| total + it.points()(it.score(node)));
+        if self.feasible.contains(node) { sum() } else { BARRED }
     }
 
     pub fn name(&self, node: NodeId) -> &'a str {
@@ -166,6 +169,12 @@ impl<'a> Decision<'a> {
 impl Ballot<'_> {
     pub fn score(&self, node: NodeId) -> f64 {
         self.scores[node.row()]
+    }
+
+    /// A veto counts as unknown here, since a weight of 0 would turn it into NaN.
+    fn points(&self) -> impl Fn(f64) -> f64 + use<> {
+        let (weight, unknown) = (self.scorer.weight, self.scorer.counted(f64::NAN));
+        move |score| weight * if score > BARRED { score } else { unknown }
     }
 
     fn barring(&self, code: Code) -> Option<NodeSet> {

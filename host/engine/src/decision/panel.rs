@@ -1,6 +1,6 @@
 //! Calls a policy's scorers, holds them to the contract, and keeps the record of their faults.
 
-use super::sheet::Sheet;
+use super::sheet::{Rows, Sheet};
 use super::{BARRED, Ballot};
 use crate::answer::FaultReport;
 use crate::fleet::{NodeId, NodeSet};
@@ -20,7 +20,7 @@ pub(crate) struct Panel<'policy> {
     spare: Vec<Vec<f64>>,
     basis: Basis,
     /// The nodes that were last scored, which the next scorer is likely to want too.
-    listed: Option<(NodeSet, Vec<NodeId>)>,
+    listed: Option<Rows>,
 }
 
 impl<'policy> Panel<'policy> {
@@ -66,16 +66,14 @@ impl<'policy> Panel<'policy> {
     ) -> Result<(), Fault> {
         let (scorer, mut wanted) = (&self.policy.scorers[seat], nodes.clone());
         wanted.remove(&sheet.known);
-        let rows = self
-            .listed
-            .take()
-            .filter(|it| it.0 == wanted)
-            .map_or_else(|| wanted.to_vec(), |it| it.1);
-        let filled = self.call(seat, Call::Score, sources, &rows, |batch| {
+        let listed =
+            self.listed.take().filter(|it| it.set == wanted).unwrap_or_else(|| Rows::new(wanted));
+        let (rows, sources) = (&listed.nodes, Sources { runs: &listed.runs, ..sources });
+        let filled = self.call(seat, Call::Score, sources, rows, |batch| {
             let scores = one_per_row(scorer.plugin.score(batch)?, batch, "score")?;
             // One pass without branches clears nearly every answer. NaN fails both comparisons.
             let outside = |score: f64| (score < scorer.lowest) | (score > scorer.highest);
-            if scores.iter().fold(false, |any, &score| any | outside(score)) {
+            if scores.iter().fold(0_u64, |count, &score| count + u64::from(outside(score))) > 0 {
                 let illegal = |score: f64| outside(score) && !(score == BARRED && scorer.may_veto);
                 let offenders = rows.iter().zip(&scores).filter(|(_, score)| illegal(**score));
                 let named =
@@ -85,10 +83,10 @@ impl<'policy> Panel<'policy> {
                 }
                 sheet.vetoes = true;
             }
-            sheet.enter(&wanted, &rows, &scores);
+            sheet.enter(&listed, &scores);
             Ok(())
         });
-        self.listed = Some((wanted, rows));
+        self.listed = Some(listed);
         filled
     }
 

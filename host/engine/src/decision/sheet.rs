@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::fast::FixedState;
@@ -96,10 +97,30 @@ impl Shelf {
     }
 }
 
+/// The nodes of one call.
+pub(crate) struct Rows {
+    pub set: NodeSet,
+    pub nodes: Vec<NodeId>,
+    /// Empty unless they are long.
+    pub runs: Vec<Range<usize>>,
+}
+
+impl Rows {
+    pub fn new(set: NodeSet) -> Self {
+        let (count, runs) = (set.count(), set.runs());
+        let mut nodes = Vec::with_capacity(count);
+        runs.iter().for_each(|run| nodes.extend(run.clone().map(NodeId::at)));
+        Self { set, nodes, runs: if count >= 12 * runs.len() { runs } else { Vec::new() } }
+    }
+}
+
 impl Sheet {
-    pub fn enter(&mut self, nodes: &NodeSet, rows: &[NodeId], scores: &[f64]) {
+    pub fn enter(&mut self, rows: &Rows, mut scores: &[f64]) {
         let all = Arc::make_mut(&mut self.scores).as_mut_slice();
-        rows.iter().zip(scores).for_each(|(node, &score)| all[node.row()] = score);
-        self.known.add(nodes);
+        for run in &rows.runs {
+            all[run.clone()].copy_from_slice(scores.split_off(..run.len()).unwrap_or_default());
+        }
+        rows.nodes.iter().zip(scores).for_each(|(node, &score)| all[node.row()] = score);
+        self.known.add(&rows.set);
     }
 }

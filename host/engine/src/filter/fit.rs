@@ -48,8 +48,9 @@ impl Filter for Fits {
     fn refused(&self, scene: Scene) -> Arc<NodeSet> {
         let (request, rooms) = (self.request.milli(), scene.fleet.rooms(&self.resource));
         let Some((name, amount)) = &self.shared else {
-            return Arc::new(NodeSet::matching(&rooms, |&room| room < request));
+            return rooms.lacking(request);
         };
+        let rooms = &rooms.by_node;
         let held = scene.fleet.shares(name, &self.resource);
         let lacks = |&row: &usize| {
             held[row] == UNSHAREABLE

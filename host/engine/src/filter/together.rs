@@ -94,7 +94,7 @@ impl Filter for Company {
     fn refused(&self, scene: Scene) -> Arc<NodeSet> {
         let mut refused = self.closed.clone();
         for (resource, &need) in &self.needs {
-            refused.add(&NodeSet::matching(&scene.fleet.rooms(resource), |&room| room < need));
+            refused.add(&scene.fleet.rooms(resource).lacking(need));
         }
         Arc::new(refused)
     }

@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::ledger::Account;
+use super::rooms::Rooms;
 use super::{Fleet, Node, NodeId, NodeSet, TextColumn, Touched};
 use crate::input::NodeText;
 use crate::quantity::units;
@@ -126,6 +127,8 @@ pub(crate) struct Roster {
     pub rank: Vec<u32>,
     /// The nodes in that order.
     pub by_name: Vec<(NodeId, Arc<str>)>,
+    /// Whether that is the order of their rows too, as it is after loading.
+    pub is_in_order: bool,
     pub down: Arc<NodeSet>,
     pub draining: Arc<NodeSet>,
     pub ineligible: Arc<NodeSet>,
@@ -136,7 +139,7 @@ pub(crate) struct Roster {
 #[derive(Clone, Default)]
 pub(super) struct Columns {
     figures: Memo<Figure, Vec<f64>>,
-    rooms: Memo<String, Vec<u64>>,
+    rooms: Memo<String, Rooms>,
     shares: Memo<(String, String), Vec<u64>, 32>,
     texts: Memo<NodeText, TextColumn>,
     roster: OnceLock<Arc<Roster>>,
@@ -166,7 +169,10 @@ impl Columns {
             return;
         }
         for (resource, column) in self.rooms.entries() {
-            patch(column, id.row(), room(node, resource), u64::from);
+            let room = room(node, resource);
+            if column.by_node.get(id.row()).is_some_and(|&old| old != room) {
+                Arc::make_mut(column).set(id, room);
+            }
         }
         for (key, column) in self.shares.entries() {
             patch(column, id.row(), shared(node, key), u64::from);
@@ -188,7 +194,7 @@ impl Columns {
             .entries()
             .values_mut()
             .for_each(|column| Arc::make_mut(column).truncate(nodes));
-        self.rooms.entries().values_mut().for_each(|column| Arc::make_mut(column).truncate(nodes));
+        self.rooms.entries().clear();
         self.shares.entries().clear();
         self.texts.entries().clear();
         self.roster.take();
@@ -200,9 +206,10 @@ impl Fleet {
         self.columns.figures.get(figure, || self.nodes().map(|node| figure.of(node)).collect())
     }
 
-    /// The largest request for `resource` that each node has room for, in thousandths.
-    pub(crate) fn rooms(&self, resource: &str) -> Arc<Vec<u64>> {
-        self.columns.rooms.get(resource, || self.nodes().map(|node| room(node, resource)).collect())
+    pub(crate) fn rooms(&self, resource: &str) -> Arc<Rooms> {
+        self.columns
+            .rooms
+            .get(resource, || Rooms::new(self.nodes().map(|node| room(node, resource)).collect()))
     }
 
     pub(crate) fn shares(&self, name: &str, resource: &str) -> Arc<Vec<u64>> {
@@ -233,6 +240,7 @@ impl Fleet {
                 Arc::new(NodeSet::matching(&specs, |spec| test(spec)))
             };
             Arc::new(Roster {
+                is_in_order: rank.is_sorted(),
                 rank,
                 by_name: self.node_ids.iter().map(|(name, &id)| (id, name.clone())).collect(),
                 down: set(|spec| spec.status() == Status::Down),

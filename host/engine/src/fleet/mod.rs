@@ -16,6 +16,8 @@ mod load;
 mod node;
 mod node_set;
 mod replicas;
+mod rooms;
+mod saved;
 mod text_column;
 mod workloads;
 

@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use fixedbitset::FixedBitSet;
 
 use super::NodeId;
@@ -64,15 +66,21 @@ impl NodeSet {
     }
 
     pub fn to_vec(&self) -> Vec<NodeId> {
-        let mut nodes = Vec::with_capacity(self.count());
-        for (block, mut bits) in self.blocks().iter().copied().enumerate() {
-            nodes.extend((0..bits.count_ones()).map(|_| {
-                let bit = bits.trailing_zeros() as usize;
-                bits &= bits - 1;
-                NodeId::at(block * BLOCK + bit)
-            }));
+        self.iter().collect()
+    }
+
+    /// Each stretch of rows that are all in it, in order.
+    pub fn runs(&self) -> Vec<Range<usize>> {
+        let (mut edges, mut carried) = (Vec::new(), 0);
+        for (block, &bits) in self.blocks().iter().chain(&[0]).enumerate() {
+            let mut flips = bits ^ (bits << 1 | carried);
+            while flips != 0 {
+                edges.push(block * BLOCK + flips.trailing_zeros() as usize);
+                flips &= flips - 1;
+            }
+            carried = bits >> (BLOCK - 1);
         }
-        nodes
+        edges.as_chunks().0.iter().map(|&[start, end]| start..end).collect()
     }
 
     pub fn inverted(mut self) -> Self {
@@ -82,6 +90,10 @@ impl NodeSet {
 
     pub fn insert(&mut self, node: NodeId) {
         self.0.insert(node.row());
+    }
+
+    pub fn toggle(&mut self, node: NodeId) {
+        self.0.toggle(node.row());
     }
 
     pub fn contains(&self, node: NodeId) -> bool {

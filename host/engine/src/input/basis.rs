@@ -164,7 +164,7 @@ impl Basis {
     }
 
     fn add_pair(&mut self, sources: Sources, input: &PairInput) {
-        let (Sources { scene, request, lags }, workload) = (sources, &sources.request.workload);
+        let (Sources { scene, request, lags, .. }, workload) = (sources, &sources.request.workload);
         match input {
             PairInput::Replicas => {
                 self.shifts = true;

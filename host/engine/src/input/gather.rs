@@ -1,5 +1,7 @@
 //! Copies the inputs that a scorer named out of the fleet, for the rows of one call.
 
+use std::ops::Range;
+
 use super::{FleetInput, Input, NodeInput, NodeNumber, PairInput, WorkloadInput};
 use crate::decision::Request;
 use crate::fleet::{NodeId, TextColumn};
@@ -17,6 +19,8 @@ pub(crate) struct Sources<'a> {
     pub request: &'a Request,
     /// For each `spread` rule, the lag of each group.
     pub lags: &'a [Vec<f64>],
+    /// The rows to be gathered, as stretches, where those are long enough to be worth copying whole.
+    pub runs: &'a [Range<usize>],
 }
 
 impl Sources<'_> {
@@ -27,7 +31,10 @@ impl Sources<'_> {
         match input {
             Input::Node(NodeInput::Number(number)) => {
                 let mut out = buffer();
-                self.scene.numbers(number, rows, &mut out);
+                match self.runs {
+                    [] => self.scene.numbers(number, rows, &mut out),
+                    runs => self.scene.numbers_in(number, runs, &mut out),
+                }
                 Column::Numbers(out)
             }
             Input::Node(NodeInput::Text(text)) => texts(&self.scene.fleet.texts(text), rows),
@@ -71,7 +78,7 @@ impl Sources<'_> {
         rows: &[NodeId],
         buffer: impl FnOnce() -> Vec<f64>,
     ) -> Column {
-        let Self { scene, request, lags } = *self;
+        let Self { scene, request, lags, .. } = *self;
         let workload = &request.workload;
         let each = rows.iter().copied();
         match input {

@@ -3,7 +3,7 @@
 use super::Placer;
 use super::outcome::Outcome;
 use crate::ChangeError;
-use crate::answer::{Answer, Code, Refusal};
+use crate::answer::{Answer, Code, Placement, Refusal};
 use crate::fleet::{NodeId, NodeSet};
 
 pub struct Survey {
@@ -18,6 +18,16 @@ pub struct Survey {
 }
 
 impl Placer<'_> {
+    /// The decision about a declared workload's next replica, and nothing else: no booking, no answer.
+    pub fn preview(mut self, workload: &str) -> Result<Option<Placement>, ChangeError> {
+        let spec = self.fleet.require_workload(workload)?.spec.clone();
+        self.turn_to(&spec);
+        Ok(match self.choose(&mut self.request(&spec)) {
+            Outcome::Won(winners) => winners.into_iter().next().map(|it| it.1),
+            Outcome::Lost(_) => None,
+        })
+    }
+
     /// Weighs the `offered` nodes for a declared workload's next replica.
     pub fn survey(mut self, workload: &str, offered: &[&str]) -> Result<Survey, ChangeError> {
         let spec = self.fleet.require_workload(workload)?.spec.clone();

@@ -147,7 +147,7 @@ impl Backup {
         let mut backup = Self::default();
         for line in lines {
             match line.map_err(|error| format!("it is damaged or cut short: {error}"))? {
-                Line::State(image) => backup.state = State::from_image(*image)?,
+                Line::State(image) => backup.state = State::from_image(*image),
                 Line::Telemetry(samples) => backup.telemetry = samples,
                 Line::Component(encoded) => {
                     let bytes = BASE64_STANDARD

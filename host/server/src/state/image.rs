@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use billet_engine::Fleet;
-use billet_engine::spec::{FleetSpec, Status};
+use billet_engine::spec::Status;
 use billet_store::{Entry, Error, Revision, Store};
 use serde::{Deserialize, Serialize};
 
@@ -21,11 +21,16 @@ pub struct Image {
     silenced: BTreeMap<Arc<str>, Status>,
     #[serde(default)]
     queue: Arc<Queue>,
-    fleet: FleetSpec,
+    #[serde(deserialize_with = "saved")]
+    fleet: Fleet,
     nodes: BTreeMap<Arc<str>, Revision>,
     workloads: BTreeMap<Arc<str>, Declared>,
     plugins: Vec<(Revision, Arc<Upload>)>,
     policies: BTreeMap<String, Arc<History>>,
+}
+
+fn saved<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Fleet, D::Error> {
+    Fleet::read_saved(deserializer, crate::now())
 }
 
 impl State {
@@ -36,7 +41,7 @@ impl State {
             paused: self.paused,
             queue: self.queue.clone(),
             silenced: self.silenced.clone().into_iter().collect(),
-            fleet: self.fleet.to_spec(),
+            fleet: self.fleet.clone(),
             nodes: self.nodes.clone().into_iter().collect(),
             workloads: self.workloads.clone().into_iter().collect(),
             plugins: self.plugins.values().cloned().collect(),
@@ -49,8 +54,8 @@ impl State {
     }
 
     /// No policy is running yet.
-    pub fn from_image(image: Image) -> Result<Self, String> {
-        let fleet = Fleet::load(image.fleet, crate::now()).map_err(|error| error.to_string())?;
+    pub fn from_image(image: Image) -> Self {
+        let fleet = image.fleet;
         let node = |name: &str| {
             (Arc::<str>::from(name), image.nodes.get(name).copied().unwrap_or_default())
         };
@@ -72,7 +77,7 @@ impl State {
             state.workloads.insert(name.into(), Declared { revision, expires_at: None });
             state.set_expiry(name, expires_at);
         }
-        Ok(state)
+        state
     }
 
     /// The snapshot, with the log replayed on top; and the snapshot's revision.
@@ -82,10 +87,10 @@ impl State {
         };
         let mut state = match store.snapshot()? {
             None => Self::default(),
-            Some(Entry { revision, body }) => {
-                let image = serde_json::from_str(&body).map_err(|error| error.to_string());
-                image.and_then(Self::from_image).map_err(|cause| damaged(revision, cause))?
-            }
+            Some(Entry { revision, body }) => Self::from_image(
+                serde_json::from_str(&body)
+                    .map_err(|error| damaged(revision, error.to_string()))?,
+            ),
         };
         let snapshot = state.revision;
         loop {

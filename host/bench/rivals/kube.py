@@ -1,0 +1,145 @@
+"""kube-scheduler with its default plugins, on Node objects that have no kubelet."""
+
+import json
+import re
+from pathlib import Path
+
+from .harness import Api, Json, free_port, in_parallel, output, running, say, until
+from .standard import Standard
+
+TOKEN = "bench"
+PODS = "/api/v1/namespaces/default/pods"
+DECISIONS = 300
+SAMPLE = re.compile(
+    r"^scheduler_scheduling_algorithm_duration_seconds_(sum|count) (\S+)", re.MULTILINE
+)
+
+
+def _node(node: Json) -> Json:
+    size = {"cpu": node["capacity"]["cpu"], "memory": node["capacity"]["memory"], "pods": 110}
+    return {
+        "metadata": {"name": node["name"], "labels": node["labels"]},
+        "spec": {"taints": node.get("taints", []), "unschedulable": "eligible" in node},
+        "status": {"capacity": size, "allocatable": size},
+    }
+
+
+def _pod(name: str, workload: Json, spec: Json) -> Json:
+    container = {"name": "c", "image": "app:1", "resources": {"requests": workload["requests"]}}
+    metadata = {"name": name, "labels": {"app": workload.get("class", workload["name"])}}
+    return {"metadata": metadata, "spec": {"containers": [container]} | spec}
+
+
+def _rules(workload: Json) -> Json:
+    (constraint,), (affinity,), (spread,) = (
+        workload[key] for key in ("constraints", "affinities", "spread")
+    )
+    term = {
+        "matchExpressions": [
+            {"key": affinity["attribute"], "operator": "In", "values": [affinity["value"]]}
+        ]
+    }
+    preferred = [{"weight": int(affinity["weight"]), "preference": term}]
+    across = {
+        "topologyKey": spread["attribute"],
+        "labelSelector": {"matchLabels": {"app": workload["class"]}},
+    }
+    return {
+        "nodeSelector": {constraint["attribute"]: constraint["value"]},
+        "affinity": {
+            "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}
+        },
+        "topologySpreadConstraints": [
+            across | {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
+        ],
+    }
+
+
+def _mean_decision_us(api: Api, folder: Path, request: Json, percent: int) -> float:
+    """A percentage of 0 is the default sampling."""
+    config = {
+        "apiVersion": "kubescheduler.config.k8s.io/v1",
+        "kind": "KubeSchedulerConfiguration",
+        "clientConnection": {"kubeconfig": "admin.conf", "qps": 5000, "burst": 5000},
+        "leaderElection": {"leaderElect": False},
+        "percentageOfNodesToScore": percent,
+    }
+    (folder / "scheduler.json").write_text(json.dumps(config))
+    port = free_port()
+    line = f"""kube-scheduler --config scheduler.json --bind-address 127.0.0.1 --secure-port {port}
+        --cert-dir certs --authorization-always-allow-paths /metrics"""
+    metrics = Api(port, ca=folder / "certs/kube-scheduler.crt")
+
+    def schedule(names: list[str], before: int) -> dict[str, float]:
+        def totals() -> dict[str, float]:
+            return {
+                part: float(value) for part, value in SAMPLE.findall(metrics.text("GET /metrics"))
+            }
+
+        for name in names:
+            api(f"POST {PODS}", _pod(name, request, _rules(request)))
+        until(
+            "the pods are scheduled",
+            lambda: totals().get("count", 0) >= before + len(names),
+            every=1,
+        )
+        return totals()
+
+    with running(line, folder):
+        # The first decisions build its snapshot of the cluster, and are left out.
+        warm = schedule([f"warm-{percent}-{number}" for number in range(20)], 0)
+        done = schedule([f"timed-{percent}-{number}" for number in range(DECISIONS)], 20)
+    if done["count"] - warm["count"] != DECISIONS:
+        raise RuntimeError("kube-scheduler tried some pods twice, so they did not fit")
+    return 1e6 * (done["sum"] - warm["sum"]) / DECISIONS
+
+
+def measure(standard: Standard) -> dict[str, float]:
+    folder, port = standard.folder / "kube", free_port()
+    client, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+    folder.mkdir()
+    (folder / "tokens.csv").write_text(f'{TOKEN},admin,1,"system:masters"\n')
+    output("openssl genrsa -out accounts.key 2048", folder)
+    cluster = {
+        "server": f"https://127.0.0.1:{port}",
+        "certificate-authority": "certs/apiserver.crt",
+    }
+    kubeconfig = {
+        "current-context": "it",
+        "clusters": [{"name": "it", "cluster": cluster}],
+        "users": [{"name": "it", "user": {"token": TOKEN}}],
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+    }
+    (folder / "admin.conf").write_text(json.dumps(kubeconfig))
+    etcd = f"""etcd --data-dir etcd --unsafe-no-fsync --initial-cluster default={peer}
+        --listen-client-urls {client} --advertise-client-urls {client}
+        --listen-peer-urls {peer} --initial-advertise-peer-urls {peer}"""
+    server = f"""kube-apiserver --etcd-servers {client} --endpoint-reconciler-type none
+        --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {port}
+        --cert-dir certs --token-auth-file tokens.csv --service-cluster-ip-range 10.0.0.0/24
+        --service-account-key-file accounts.key --service-account-signing-key-file accounts.key
+        --service-account-issuer bench
+        --disable-admission-plugins ServiceAccount,TaintNodesByCondition"""
+    with running(etcd, folder), running(server, folder):
+        api = Api(port, TOKEN, folder / "certs/apiserver.crt")
+        until(
+            "the API server is ready",
+            lambda: api.text("GET /readyz") and api("GET /api/v1/namespaces/default"),
+        )
+        say("kube-scheduler: creating nodes and pods")
+        in_parallel(
+            lambda node: api.text("POST /api/v1/nodes", _node(node)), standard.fleet["nodes"]
+        )
+        workloads = {it["name"]: it for it in standard.fleet["workloads"]}
+        allocations = enumerate(standard.fleet["allocations"])
+        bound = (
+            _pod(f"p{number}", workloads[it["workload"]], {"nodeName": it["node"]})
+            for number, it in allocations
+        )
+        in_parallel(lambda pod: api.text(f"POST {PODS}", pod), bound)
+        say("kube-scheduler: scheduling")
+        request = standard.workloads["request"]
+        return {
+            "all_us": _mean_decision_us(api, folder, request, 100),
+            "sampled_us": _mean_decision_us(api, folder, request, 0),
+        }
