@@ -3,6 +3,8 @@
 mod access;
 mod commands;
 mod commits;
+mod compat;
+mod damage;
 #[path = "../support/desk.rs"]
 mod desk;
 mod durability;
@@ -15,7 +17,12 @@ mod outcomes;
 mod peers;
 mod plugins;
 mod policies;
+#[path = "../support/ports.rs"]
+mod ports;
+#[path = "../support/postgres.rs"]
+mod postgres;
 mod rebalancing;
 mod server;
+mod sharing;
 mod upkeep;
 mod watching;

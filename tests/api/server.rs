@@ -74,6 +74,10 @@ impl Server {
         self.child.kill().and_then(|()| self.child.wait()).unwrap();
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, name: &str) {
         let line = format!("kill -{name} {}", self.child.id());
         assert!(std::process::Command::new("sh").args(["-c", &line]).status().unwrap().success());

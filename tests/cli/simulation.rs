@@ -175,7 +175,7 @@ fn a_seed_decides_everything_and_every_policy_meets_the_same_luck() {
         report["policies"][policy]["runs"][seed]["jobs"][0]["arrival_s"].clone()
     };
     assert!(arrivals(0, 1) == arrivals(1, 1) && arrivals(0, 0) != arrivals(0, 1));
-    assert!(report["policies"][0]["measures"]["energy_kwh"]["deviation"].as_f64() > Some(0.0));
+    assert!(report["policies"][0]["measures"]["peak_temp_c"]["deviation"].as_f64() > Some(0.0));
     let alone =
         simulate(&fleet(2), THREE, "--mtbf 5m --repair 30s --jitter 20s --seed 3 --policy energy");
     assert_eq!(first_run(&alone), &report["policies"][1]["runs"][2]);

@@ -1,5 +1,6 @@
 """kube-scheduler with its default plugins, on Node objects that have no kubelet."""
 
+import itertools
 import json
 import re
 from pathlib import Path
@@ -24,38 +25,33 @@ def _node(node: Json) -> Json:
     }
 
 
+def _app(workload: Json) -> Json:
+    return {"app": workload.get("class", workload["name"])}
+
+
 def _pod(name: str, workload: Json, spec: Json) -> Json:
     container = {"name": "c", "image": "app:1", "resources": {"requests": workload["requests"]}}
-    metadata = {"name": name, "labels": {"app": workload.get("class", workload["name"])}}
+    metadata = {"name": name, "labels": _app(workload)}
     return {"metadata": metadata, "spec": {"containers": [container]} | spec}
 
 
 def _rules(workload: Json) -> Json:
-    (constraint,), (affinity,), (spread,) = (
-        workload[key] for key in ("constraints", "affinities", "spread")
-    )
-    term = {
-        "matchExpressions": [
-            {"key": affinity["attribute"], "operator": "In", "values": [affinity["value"]]}
-        ]
-    }
-    preferred = [{"weight": int(affinity["weight"]), "preference": term}]
-    across = {
-        "topologyKey": spread["attribute"],
-        "labelSelector": {"matchLabels": {"app": workload["class"]}},
-    }
-    return {
-        "nodeSelector": {constraint["attribute"]: constraint["value"]},
-        "affinity": {
+    rules: Json = {"nodeSelector": {it["attribute"]: it["value"] for it in workload["constraints"]}}
+    for it in workload.get("affinities", []):
+        match = {"key": it["attribute"], "operator": "In", "values": [it["value"]]}
+        preferred = [{"weight": int(it["weight"]), "preference": {"matchExpressions": [match]}}]
+        rules["affinity"] = {
             "nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}
-        },
-        "topologySpreadConstraints": [
+        }
+    for it in workload.get("spread", []):
+        across = {"topologyKey": it["attribute"], "labelSelector": {"matchLabels": _app(workload)}}
+        rules["topologySpreadConstraints"] = [
             across | {"maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway"}
-        ],
-    }
+        ]
+    return rules
 
 
-def _mean_decision_us(api: Api, folder: Path, request: Json, percent: int) -> float:
+def _mean_decision_us(api: Api, folder: Path, requests: list[Json], percent: int) -> float:
     """A percentage of 0 is the default sampling."""
     config = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -76,7 +72,7 @@ def _mean_decision_us(api: Api, folder: Path, request: Json, percent: int) -> fl
                 part: float(value) for part, value in SAMPLE.findall(metrics.text("GET /metrics"))
             }
 
-        for name in names:
+        for name, request in zip(names, itertools.cycle(requests)):
             api(f"POST {PODS}", _pod(name, request, _rules(request)))
         until(
             "the pods are scheduled",
@@ -138,8 +134,7 @@ def measure(standard: Standard) -> dict[str, float]:
         )
         in_parallel(lambda pod: api.text(f"POST {PODS}", pod), bound)
         say("kube-scheduler: scheduling")
-        request = standard.workloads["request"]
         return {
-            "all_us": _mean_decision_us(api, folder, request, 100),
-            "sampled_us": _mean_decision_us(api, folder, request, 0),
+            "all_us": _mean_decision_us(api, folder, [standard.workloads["request"]], 100),
+            "sampled_us": _mean_decision_us(api, folder, standard.queries(), 0),
         }

@@ -83,7 +83,7 @@ def _telemetry(nodes: list[Json], rng: random.Random) -> bytes:
 def measure(standard: Standard, committed: Json, seconds: int) -> Json:
     folder, rng, results = standard.folder, random.Random(1), {}
     queries = _bodies(
-        folder / "queries", standard.workloads["plain"] + standard.workloads["preferring"]
+        folder / "queries", standard.queries()
     )
     reports = itertools.cycle([_telemetry(standard.fleet["nodes"], rng) for _ in range(3)])
     weights = itertools.count(1)

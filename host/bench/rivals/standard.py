@@ -44,6 +44,10 @@ class Standard:
         nodes = len(self.fleet["nodes"]) * times
         return json.loads(output(f"billet-bench {line} --nodes {nodes}", self.folder))
 
+    def queries(self) -> list[Json]:
+        """Varied sizes, half of them with an affinity and a spread."""
+        return self.stream("plain", 50) + self.stream("preferring", 50)
+
     def stream(self, kind: str, count: int) -> list[Json]:
         shapes = random.Random(1).choices(self.workloads[kind], k=count)
         return [shape | {"name": f"{kind}-{number}"} for number, shape in enumerate(shapes)]

@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use remote::{backup, decision, migration, node, policy, profile, workload};
+use remote::{backup, decision, migration, node, policy, profile, servers, workload};
 
 // A decision makes many small allocations, and the system's allocator took a fifth of its time.
 #[global_allocator]
@@ -51,6 +51,8 @@ enum Command {
     Simulate(Box<simulate::Args>),
     /// Run the placement service
     Serve(Box<serve::Args>),
+    /// List the servers that share a store, and what each is serving
+    Servers,
     /// List, add, cordon, drain and remove a server's nodes
     #[command(subcommand)]
     Node(node::Command),
@@ -94,6 +96,7 @@ fn main() -> ExitCode {
         Command::Rebalance(args) => rebalance::run(args, &shared),
         Command::Simulate(args) => simulate::run(*args, &shared),
         Command::Serve(args) => serve::run(*args, &shared),
+        Command::Servers => servers::list(&shared),
         Command::Node(command) => node::run(command, &shared),
         Command::Workload(command) => workload::run(command, &shared),
         Command::Migration(command) => migration::run(command, &shared),

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use billet_engine::plan::Goal;
 use billet_engine::{Patience, Span};
-use billet_server::{Config, Continuous, Kubernetes, Prometheus, Server, StartError, Timers};
+use billet_server::{
+    Config, Continuous, Database, Kubernetes, Prometheus, Server, StartError, Storage, Timers,
+};
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
 
@@ -24,9 +26,24 @@ pub struct Args {
     /// The address to listen on. Any but loopback needs --tokens
     #[arg(long, env = "BILLET_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7373", value_parser = address)]
     listen: SocketAddr,
-    /// The folder that the state is kept in
-    #[arg(long, env = "BILLET_STORE", value_name = "DIR", default_value = "billet-data")]
+    /// The folder that the state is kept in; or a postgres:// URL, which several servers can share
+    #[arg(
+        long,
+        env = "BILLET_STORE",
+        value_name = "DIR|URL",
+        default_value = "billet-data",
+        hide_env_values = true
+    )]
     store: PathBuf,
+    /// On PostgreSQL, where the other servers reach this one [default: where it listens]
+    #[arg(long, env = "BILLET_ADVERTISE", value_name = "URL", value_parser = server_url)]
+    advertise: Option<String>,
+    /// Trust these PEM certificates, in place of the system's, when forwarding to the writer
+    #[arg(long, env = "BILLET_FORWARD_CA", value_name = "FILE")]
+    forward_ca: Option<PathBuf>,
+    /// How long a writer may be silent before another server takes over
+    #[arg(long, env = "BILLET_LEASE", value_name = "DURATION", default_value = "5s")]
+    lease: Span,
     /// A preset or file for the default policy, or a folder of named policies. Each is applied when it has changed
     #[arg(long, env = "BILLET_POLICY", value_name = "NAME|FILE|DIR")]
     policy: Option<String>,
@@ -113,6 +130,46 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     text.parse().map_err(|_| "expected an IP address and a port, such as 127.0.0.1:7373".to_owned())
 }
 
+fn server_url(text: &str) -> Result<String, String> {
+    let text = text.trim_end_matches('/');
+    let host = text.strip_prefix("http://").or(text.strip_prefix("https://"));
+    match host
+        .is_some_and(|it| !it.contains('@') && it.parse::<ureq::http::uri::Authority>().is_ok())
+    {
+        true => Ok(text.to_owned()),
+        false => Err("expected a scheme, a host and a port, such as https://billet-1.example:7373"
+            .to_owned()),
+    }
+}
+
+impl Args {
+    fn storage(&self) -> anyhow::Result<Storage> {
+        let store = self.store.to_string_lossy();
+        if !Database::is_one(&store) {
+            return match (
+                store.contains("://") || store.contains("host="),
+                self.advertise.is_some(),
+            ) {
+                (true, _) => Err(bad_input("--store takes a folder, or a postgres:// URL")),
+                (_, true) => Err(bad_input(
+                    "--advertise needs a store that can be shared: --store postgres://…",
+                )),
+                _ => Ok(Storage::Folder(self.store.clone())),
+            };
+        }
+        if !(1000..=300_000).contains(&self.lease.ms()) {
+            return Err(bad_input("--lease is from 1s to 5m"));
+        }
+        let database = Database::parse(&store, std::env::var("PGPASSWORD").ok().as_deref());
+        Ok(Storage::Shared(Box::new(billet_server::Shared {
+            database: database.map_err(|cause| bad_input(format!("--store: {cause}")))?,
+            advertise: self.advertise.clone(),
+            forward_ca: self.forward_ca.clone(),
+            lease: self.lease,
+        })))
+    }
+}
+
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     if args.watch && args.policy.is_none() {
         return Err(bad_input("--watch needs --policy FILE or DIR"));
@@ -122,9 +179,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
             "--heartbeat-timeout must be more than 0; leave it out to watch no node",
         ));
     }
-    if args.store.to_string_lossy().contains("://") {
-        return Err(bad_input("--store takes a folder"));
-    }
+    let store = args.storage()?;
     let (max_moves, min_gain) = (Some(args.rebalance_max_moves), args.rebalance_min_gain);
     let goal = args.rebalance.map(|it| Goal {
         objective: it.into(),
@@ -155,7 +210,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     );
     let config = Config {
         listen: args.listen,
-        store: args.store,
+        store,
         seed,
         policy: args.policy,
         watch: args.watch,

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use billet_store::Store;
 use tokio::sync::watch;
 
@@ -10,13 +12,17 @@ use crate::policies::Policies;
 use crate::prometheus::Poller;
 use crate::published::Published;
 use crate::scrapes::Scrapes;
+use crate::sharing::Sharing;
 use crate::writer::Writer;
 
 /// What every request and background thread shares.
 pub struct App {
     pub published: Published,
     pub writer: Writer,
-    pub store: Box<dyn Store>,
+    pub store: Arc<dyn Store>,
+    pub sharing: Option<Sharing>,
+    /// Where others reach this server.
+    pub url: String,
     pub policies: Policies,
     pub access: Access,
     pub lanes: Lanes,
@@ -31,6 +37,15 @@ pub struct App {
 }
 
 impl App {
+    pub fn is_writer(&self) -> bool {
+        self.writer.is_open() && self.has_lease()
+    }
+
+    /// With a store of its own, it needs none.
+    pub fn has_lease(&self) -> bool {
+        self.sharing.as_ref().is_none_or(|it| it.store.term().is_some())
+    }
+
     pub fn is_stopping(&self) -> bool {
         *self.stopping.borrow()
     }

@@ -1,4 +1,4 @@
-//! When each node was last heard from. It is not stored: a restart gives every node a fresh start.
+//! When each node was last heard from. It is not stored: a restart or a new writer gives every node a fresh start.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -32,17 +32,18 @@ pub struct Sweep {
 
 impl Heartbeats {
     pub fn new(timeout: Option<Duration>, max_silent_percent: u8) -> Self {
-        // Nodes that were silent before a restart get one more chance.
-        let watch = Watch {
-            nodes: HashMap::new(),
-            hold_until: Instant::now() + timeout.unwrap_or_default(),
-        };
-        Self {
-            timeout,
-            max_silent_percent,
-            watch: Mutex::new(watch),
-            holding_off: AtomicBool::new(timeout.is_some()),
-        }
+        let watch = Mutex::new(Watch { nodes: HashMap::new(), hold_until: Instant::now() });
+        let heartbeats =
+            Self { timeout, max_silent_percent, watch, holding_off: AtomicBool::default() };
+        heartbeats.start_over();
+        heartbeats
+    }
+
+    /// Nodes that were silent before get one more chance.
+    pub fn start_over(&self) {
+        let hold_until = Instant::now() + self.timeout.unwrap_or_default();
+        *lock(&self.watch) = Watch { nodes: HashMap::new(), hold_until };
+        self.holding_off.store(self.timeout.is_some(), Ordering::Relaxed);
     }
 
     pub fn heard(&self, nodes: impl Iterator<Item = String>) {

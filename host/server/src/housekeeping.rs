@@ -35,7 +35,7 @@ impl Housekeeping {
         while !app.is_stopping() {
             app.access.reload();
             app.metrics.forget_retired();
-            if self.snapshot(app).and(self.telemetry(app)).is_err() {
+            if app.is_writer() && self.snapshot(app).and(self.telemetry(app)).is_err() {
                 // The failure is in the log, and a full disk will not have cleared a moment later.
                 std::thread::park_timeout(TELEMETRY_EVERY);
             }
@@ -47,7 +47,7 @@ impl Housekeeping {
         let logged = app.writer.unsnapshotted_bytes.load(Ordering::Relaxed);
         let state = app.published.current();
         // For a large fleet, the log may grow as large as the snapshot before it is worth another.
-        let many = state.revision - self.snapshot >= self.snapshot_every
+        let many = state.revision.saturating_sub(self.snapshot) >= self.snapshot_every
             && (logged >= self.snapshot_bytes / 8 || self.snapshot_bytes < REPLAY_BYTES);
         if !many && logged < REPLAY_BYTES.max(self.snapshot_bytes) {
             return Ok(());
@@ -79,4 +79,19 @@ pub fn save_telemetry(app: &App) -> Result<(), Problem> {
         saved.inspect_err(|_| _ = app.published.set_unsaved(true))?;
     }
     Ok(())
+}
+
+impl App {
+    pub fn restore_telemetry(&self) -> Result<(), Problem> {
+        self.store.telemetry()?.iter().for_each(|saved| self.take_in_telemetry(saved));
+        Ok(())
+    }
+
+    /// Telemetry soon comes again, so what cannot be read is passed over.
+    pub fn take_in_telemetry(&self, body: &str) {
+        let samples = serde_json::from_str::<Vec<_>>(body).map_err(Problem::from);
+        if let Err(problem) = samples.and_then(|samples| self.published.take_in(&samples)) {
+            tracing::warn!(%problem, "going on without some stored telemetry");
+        }
+    }
 }

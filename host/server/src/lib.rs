@@ -8,6 +8,7 @@
 mod api;
 mod app;
 mod client;
+mod configure;
 mod heartbeats;
 mod housekeeping;
 mod http;
@@ -20,6 +21,8 @@ mod prometheus;
 mod published;
 mod rebalancer;
 mod scrapes;
+mod sharing;
+mod signals;
 mod start;
 mod state;
 mod writer;
@@ -29,8 +32,8 @@ use std::path::PathBuf;
 
 use billet_engine::{Patience, Span};
 
+pub use billet_store::postgres::Address as Database;
 pub use client::client_config;
-use http::crypto_provider;
 pub use kubernetes::Kubernetes;
 pub use prometheus::Prometheus;
 pub use rebalancer::Continuous;
@@ -39,7 +42,7 @@ pub use start::{Server, StartError};
 /// How to run.
 pub struct Config {
     pub listen: SocketAddr,
-    pub store: PathBuf,
+    pub store: Storage,
     /// What a new store starts with.
     pub seed: Option<billet_engine::spec::FleetSpec>,
     /// A preset, a policy file, or a folder of them.
@@ -62,6 +65,21 @@ pub struct Config {
     pub rebalance: Option<Continuous>,
     pub kubernetes: Option<Kubernetes>,
     pub prometheus: Option<Prometheus>,
+}
+
+pub enum Storage {
+    Folder(PathBuf),
+    Shared(Box<Shared>),
+}
+
+/// A store that other servers may be using too.
+pub struct Shared {
+    pub database: Database,
+    /// Where they reach this one; by default where it listens.
+    pub advertise: Option<String>,
+    /// The authority of their certificates; by default the system's.
+    pub forward_ca: Option<PathBuf>,
+    pub lease: Span,
 }
 
 #[derive(Clone, Copy)]

@@ -11,6 +11,12 @@ pub const SMALL_BODY_BYTES: usize = 16 << 10;
 
 pub const CONNECTIONS: usize = 4096;
 pub const WAITERS: usize = 1024;
+/// Requests that one server has with the writer.
+pub const FORWARDS: usize = 2048;
+/// For a revision that a client asks for.
+pub const CATCH_UP_TIME: Duration = Duration::from_secs(10);
+/// For a new writer, beyond the lease of the old one.
+pub const FAILOVER_TIME: Duration = Duration::from_secs(3);
 pub const EVENT_STREAMS: usize = 1024;
 /// For a TLS handshake, for a request's headers, and between requests.
 pub const HEADER_TIME: Duration = Duration::from_secs(15);

@@ -54,7 +54,7 @@ const SCORER_COUNTERS: [(&str, &str); 5] = [
     ("scorer_vetoes", "Nodes that a scorer has vetoed"),
     ("scorer_unknowns", "Nodes that a scorer could not judge"),
 ];
-const GAUGES: [(&str, &str); 8] = [
+const GAUGES: [(&str, &str); 10] = [
     ("revision", "The last revision committed"),
     ("nodes", "Nodes in the fleet"),
     ("workloads", "Workloads declared or mirrored"),
@@ -63,13 +63,15 @@ const GAUGES: [(&str, &str); 8] = [
     ("silent_nodes", "Nodes that are down for missing heartbeats"),
     ("holding_off", "1 while the replicas on silent nodes are left alone"),
     ("paused", "1 while automatic moves and evictions are paused"),
+    ("writer", "1 on the server that writes"),
+    ("state_age_seconds", "Commits since this long ago may be missing on this server"),
 ];
 
 pub struct Metrics {
     registry: Registry,
     requests: Timings<RouteLabels>,
     commits: Histogram,
-    gauges: [Gauge; 8],
+    gauges: [Gauge; 10],
     policy_versions: Family<[(&'static str, String); 1], Gauge>,
     balance: Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>,
     suspended: Family<ScorerLabels, Gauge>,
@@ -176,6 +178,8 @@ impl Metrics {
             state.silenced.len(),
             app.heartbeats.is_holding_off().into(),
             state.paused.into(),
+            app.is_writer().into(),
+            app.sharing.as_ref().map_or(0, |it| it.state_age().as_secs() as usize),
         ];
         self.gauges.iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
         let balance = state.fleet.balance(&Default::default());

@@ -44,6 +44,16 @@ impl Problem {
         internal => INTERNAL_SERVER_ERROR,
     }
 
+    /// The one error after which a write may have taken effect.
+    pub fn in_doubt(cause: &str) -> Self {
+        let advice = "the change may or may not have been made, so read it back or send it again";
+        Self::new(StatusCode::GATEWAY_TIMEOUT, format!("{cause}; {advice}"))
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.status == StatusCode::GATEWAY_TIMEOUT
+    }
+
     pub fn no_such(kind: &str, name: &str) -> Self {
         Self::not_found(format!("there is no {kind} named {:?}", clipped(name, 200)))
     }
@@ -87,14 +97,22 @@ impl From<PolicyError> for Problem {
 
 impl From<billet_store::Error> for Problem {
     fn from(error: billet_store::Error) -> Self {
-        if let billet_store::Error::Compacted { .. } = error {
-            return Self::new(
+        use billet_store::Error::{Away, Compacted, Fenced, Unknown};
+        match error {
+            Compacted { .. } => Self::new(
                 StatusCode::GONE,
                 format!("{error}; list the allocations again, and follow on from their revision"),
-            );
+            ),
+            // These are logged once, when they begin.
+            Away(_) | Fenced => Self::unavailable(error.to_string()),
+            Unknown(cause) => {
+                Self::in_doubt(&format!("the store did not confirm the commit ({cause})"))
+            }
+            _ => {
+                tracing::error!(%error, "the store failed");
+                Self::unavailable(format!("the store failed: {error}"))
+            }
         }
-        tracing::error!(%error, "the store failed");
-        Self::unavailable(format!("the store failed: {error}"))
     }
 }
 

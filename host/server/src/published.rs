@@ -3,7 +3,7 @@
 //! A sample is visible as soon as it is accepted, whatever the writer is busy with. The writer's next
 //! state is given the samples that arrived meanwhile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
@@ -41,6 +41,15 @@ struct Telemetry {
     unseen: Readings<String>,
     selected: Readings<Labels>,
     unsaved: bool,
+    /// Absent if there are no other servers.
+    unshared: Option<Unshared>,
+}
+
+/// What the other servers have yet to be told of.
+#[derive(Default)]
+struct Unshared {
+    nodes: BTreeSet<String>,
+    selectors: bool,
 }
 
 pub struct Published {
@@ -67,6 +76,10 @@ impl Sample {
         }
     }
 
+    fn of_node((node, metric, value, at): (&str, &str, f64, Timestamp)) -> Self {
+        Self { node: Some(node.to_owned()), ..Self::reading(metric, value, at) }
+    }
+
     fn check(&self) -> Result<(), String> {
         if self.node.is_some() == self.selector.is_some() {
             return Err("a sample needs either a node or a selector".to_owned());
@@ -78,9 +91,13 @@ impl Sample {
 }
 
 impl Published {
-    pub fn new(state: State) -> Self {
+    pub fn new(state: State, is_shared: bool) -> Self {
+        let telemetry = Mutex::new(Telemetry {
+            unshared: is_shared.then(Unshared::default),
+            ..Telemetry::default()
+        });
         let revision = watch::Sender::new(state.revision);
-        Self { state: ArcSwap::from_pointee(state), telemetry: Mutex::default(), revision }
+        Self { state: ArcSwap::from_pointee(state), telemetry, revision }
     }
 
     pub fn current(&self) -> Arc<State> {
@@ -116,6 +133,52 @@ impl Published {
 
     /// Takes in all of the samples or none. Returns the names that are not nodes.
     pub fn record(&self, samples: &[Sample]) -> Result<Vec<String>, Problem> {
+        let unknown = self.take_in(samples)?;
+        if let Some(unshared) = &mut lock(&self.telemetry).unshared {
+            let state = self.current();
+            let nodes = samples.iter().filter_map(|it| it.node.as_ref());
+            unshared
+                .nodes
+                .extend(nodes.filter(|it| state.nodes.contains_key(it.as_str())).cloned());
+            unshared.selectors |= samples.iter().any(|it| it.selector.is_some());
+        }
+        Ok(unknown)
+    }
+
+    /// A node that is declared as it was, but for its metrics, makes no commit.
+    pub fn note_declared(&self, nodes: &[String]) {
+        lock(&self.telemetry)
+            .unshared
+            .iter_mut()
+            .for_each(|it| it.nodes.extend(nodes.iter().cloned()));
+    }
+
+    /// Gives `send` what has changed since it last succeeded, if anything has.
+    pub fn share(
+        &self,
+        send: impl FnOnce(&[Sample]) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let Some(taken) = lock(&self.telemetry).unshared.as_mut().map(std::mem::take) else {
+            return Ok(());
+        };
+        let (mut samples, state) =
+            (if taken.selectors { self.selector_samples() } else { Vec::new() }, self.current());
+        samples.extend(
+            taken.nodes.iter().flat_map(|node| state.fleet.readings_of(node)).map(Sample::of_node),
+        );
+        if samples.is_empty() {
+            return Ok(());
+        }
+        send(&samples).inspect_err(|_| {
+            if let Some(unshared) = &mut lock(&self.telemetry).unshared {
+                unshared.nodes.extend(taken.nodes);
+                unshared.selectors |= taken.selectors;
+            }
+        })
+    }
+
+    /// As [`Self::record`], for samples that came from the store.
+    pub fn take_in(&self, samples: &[Sample]) -> Result<Vec<String>, Problem> {
         samples.iter().try_for_each(Sample::check).map_err(Problem::bad_request)?;
         let mut telemetry = lock(&self.telemetry);
         let (mut state, now) = (State::clone(&self.current()), crate::now());
@@ -155,8 +218,10 @@ impl Published {
     }
 
     /// After a restore, the samples that came with the old fleet must not reach the new one.
-    pub fn forget_selectors(&self) {
-        lock(&self.telemetry).selected.clear();
+    pub fn forget_telemetry(&self) {
+        let mut telemetry = lock(&self.telemetry);
+        telemetry.selected.clear();
+        telemetry.unseen.clear();
     }
 
     /// The samples by selector, which no node's record holds.
@@ -172,10 +237,7 @@ impl Published {
     /// Samples that would rebuild all telemetry.
     pub fn samples(&self) -> Vec<Sample> {
         let (mut samples, state) = (self.selector_samples(), self.current());
-        samples.extend(state.fleet.readings().map(|(node, metric, value, at)| Sample {
-            node: Some(node.to_owned()),
-            ..Sample::reading(metric, value, at)
-        }));
+        samples.extend(state.fleet.readings().map(Sample::of_node));
         samples
     }
 

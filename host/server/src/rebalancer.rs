@@ -115,6 +115,7 @@ impl Continuous {
             let is_busy =
                 !state.queue.moves.is_empty() || state.fleet.migrations().next().is_some();
             if last.elapsed() < self.every
+                || !app.is_writer()
                 || is_busy
                 || state.paused
                 || app.heartbeats.is_holding_off()

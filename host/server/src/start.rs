@@ -3,25 +3,28 @@
 use std::net::TcpListener;
 use std::sync::Arc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use billet_catalog::Catalog;
-use billet_engine::spec::FleetSpec;
-use billet_store::{Retention, Sqlite};
+use billet_store::postgres::Member;
+use billet_store::{Postgres, Retention, Sqlite, Store};
 use tokio_rustls::TlsAcceptor;
 
 use crate::app::App;
+use crate::configure::{Configurer, seed};
 use crate::heartbeats::Heartbeats;
 use crate::housekeeping::{Housekeeping, save_telemetry};
 use crate::http::{self, Access, Lanes};
 use crate::kubernetes::Live;
 use crate::metrics::Metrics;
-use crate::policies::{Activation, DEFAULT, Policies, PolicyFiles};
+use crate::policies::{DEFAULT, Policies};
 use crate::problem::Problem;
 use crate::prometheus::Poller;
 use crate::published::Published;
-use crate::state::{How, State};
-use crate::writer::{self, Urgency, Writer};
-use crate::{Config, Continuous, api, limits};
+use crate::sharing::Sharing;
+use crate::state::State;
+use crate::writer::{self, Writer};
+use crate::{Config, Continuous, Storage, api, limits, signals};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -55,7 +58,8 @@ pub struct Server {
     tls: Option<TlsAcceptor>,
     writer: JoinHandle<()>,
     housekeeping: Housekeeping,
-    files: Option<PolicyFiles>,
+    keeper: JoinHandle<()>,
+    configurer: Configurer,
     rebalance: Option<Continuous>,
 }
 
@@ -68,21 +72,84 @@ fn spawn(
     std::thread::Builder::new().name(format!("billet-{name}")).spawn(move || run(&app))
 }
 
+/// Runs a thread that is needed only with a shared store.
+fn spawn_shared(
+    app: &Arc<App>,
+    name: &str,
+    run: fn(&Sharing, &App),
+) -> std::io::Result<JoinHandle<()>> {
+    spawn(app, name, move |app| app.sharing.iter().for_each(|it| run(it, app)))
+}
+
+fn url(listener: &TcpListener, is_tls: bool) -> std::io::Result<String> {
+    Ok(format!("{}://{}", if is_tls { "https" } else { "http" }, listener.local_addr()?))
+}
+
+type Opened = (TcpListener, Arc<dyn Store>, Option<Sharing>);
+
+impl Config {
+    fn in_store(&self, error: billet_store::Error) -> StartError {
+        StartError::Failed(match &self.store {
+            Storage::Folder(folder) => format!("{}: {error}", folder.display()),
+            Storage::Shared(shared) => format!("{}: {error}", shared.database),
+        })
+    }
+
+    fn open(&self) -> Result<Opened, StartError> {
+        let retention = Retention {
+            entries: self.keep_events,
+            entry_bytes: limits::EVENT_BYTES,
+            decisions: self.keep_decisions,
+        };
+        let listen = || {
+            let failed =
+                |error| StartError::Failed(format!("cannot listen on {}: {error}", self.listen));
+            TcpListener::bind(self.listen).map_err(failed)
+        };
+        match &self.store {
+            // The store comes first, since opening it waits for a process that has just been killed.
+            Storage::Folder(folder) => {
+                let store = Sqlite::open(folder, retention).map_err(|it| self.in_store(it))?;
+                Ok((listen()?, Arc::new(store), None))
+            }
+            Storage::Shared(shared) => {
+                if shared.advertise.is_none() && self.listen.ip().is_unspecified() {
+                    return Err(StartError::Config(format!(
+                        "{} is no address for other servers to reach this one at; add --advertise URL",
+                        self.listen
+                    )));
+                }
+                let listener = listen()?;
+                let url = shared.advertise.clone().unwrap_or(url(&listener, self.tls.is_some())?);
+                let store = Postgres::open(
+                    &shared.database,
+                    retention,
+                    Member { url, lease: shared.lease.duration() },
+                );
+                let store = Arc::new(store.map_err(|it| self.in_store(it))?);
+                let sharing = Sharing::new(store.clone(), shared.forward_ca.as_deref());
+                Ok((listener, store, Some(sharing.map_err(StartError::Config)?)))
+            }
+        }
+    }
+}
+
 impl Server {
-    pub fn start(config: Config, catalog: Catalog) -> Result<Self, StartError> {
+    pub fn start(mut config: Config, catalog: Catalog) -> Result<Self, StartError> {
         if !config.listen.ip().is_loopback() && config.tokens.is_none() {
             return Err(StartError::Config(format!(
                 "refusing to listen on {} without --tokens, since anyone who can reach it would be an admin",
                 config.listen
             )));
         }
-        let access =
-            Access::new(config.tokens).map_err(|error| StartError::Config(error.to_string()))?;
+        let access = Access::new(config.tokens.take())
+            .map_err(|error| StartError::Config(error.to_string()))?;
         let tls = config
             .tls
-            .map(|(chain, key)| http::tls_acceptor(&chain, &key, config.scheduler_ca.as_deref()))
-            .transpose()
-            .map_err(StartError::Config)?;
+            .as_ref()
+            .map(|(chain, key)| billet_tls::server((chain, key), config.scheduler_ca.as_deref()));
+        let tls =
+            tls.transpose().map_err(StartError::Config)?.map(|it| TlsAcceptor::from(Arc::new(it)));
         if !config.listen.ip().is_loopback() && tls.is_none() {
             tracing::warn!(
                 "tokens will cross the network in the clear; add --tls-cert and --tls-key"
@@ -90,26 +157,18 @@ impl Server {
         }
 
         let prometheus =
-            config.prometheus.map(Poller::new).transpose().map_err(StartError::Config)?;
+            config.prometheus.take().map(Poller::new).transpose().map_err(StartError::Config)?;
 
-        let in_store = |error: billet_store::Error| {
-            StartError::Failed(format!("{}: {error}", config.store.display()))
-        };
-        let retention = Retention {
-            entries: config.keep_events,
-            entry_bytes: limits::EVENT_BYTES,
-            decisions: config.keep_decisions,
-        };
-        let store = Sqlite::open(&config.store, retention).map_err(in_store)?;
-        let listener = TcpListener::bind(config.listen);
-        let listener = listener.map_err(|error| {
-            StartError::Failed(format!("cannot listen on {}: {error}", config.listen))
-        })?;
-        let (state, snapshot) = State::load(&store).map_err(in_store)?;
+        let (listener, store, sharing) = config.open()?;
+        let (state, snapshot) = State::load(&*store).map_err(|it| config.in_store(it))?;
         let app = Arc::new(App {
-            published: Published::new(state),
+            published: Published::new(state, sharing.is_some()),
             writer: Writer::default(),
-            store: Box::new(store),
+            url: sharing
+                .as_ref()
+                .map_or(url(&listener, tls.is_some())?, |it| it.store.member.url.clone()),
+            store,
+            sharing,
             policies: Policies::new(catalog),
             access,
             lanes: Lanes::new(config.queue),
@@ -126,10 +185,18 @@ impl Server {
         });
         resume(&app)?;
 
-        let writer = spawn(&app, "writer", writer::run)?;
-        let mut files = config.policy.map(PolicyFiles::new);
-        configure(&app, files.as_mut())?;
-        config.seed.map(|fleet| seed(&app, fleet)).transpose()?;
+        let keeper = spawn_shared(&app, "lease", Sharing::keep_checking_in)?;
+        let writer = spawn(&app, "writer", |app| match &app.sharing {
+            Some(sharing) => sharing.follow_or_write(app),
+            None => writer::run(app),
+        })?;
+        let mut configurer = Configurer::new(config.policy, config.watch);
+        let configured = configure(&app, &mut configurer)
+            .and_then(|()| config.seed.map_or(Ok(()), |it| seed(&app, it)));
+        if let Err(problem) = configured {
+            hand_over(&app, keeper);
+            return Err(problem.into());
+        }
         let housekeeping = Housekeeping::new(snapshot, config.keep_events);
         Ok(Self {
             app,
@@ -137,22 +204,21 @@ impl Server {
             tls,
             writer,
             housekeeping,
-            files: files.filter(|_| config.watch),
+            keeper,
+            configurer,
             rebalance: config.rebalance,
         })
     }
 
     /// Serves until SIGINT or SIGTERM. `ready` is given the address once those would be handled.
     pub fn run(self, ready: impl FnOnce(&str)) -> Result<(), StartError> {
-        let Self { app, listener, tls, writer, housekeeping, files, rebalance } = self;
-        let url = format!(
-            "{}://{}",
-            if tls.is_some() { "https" } else { "http" },
-            listener.local_addr()?
-        );
+        let Self { app, listener, tls, writer, housekeeping, keeper, configurer, rebalance } = self;
+        let url = url(&listener, tls.is_some())?;
         let housekeeper = spawn(&app, "housekeeping", |app| housekeeping.run(app))?;
         spawn(&app, "shadow", |app| app.policies.shadow_queue.run(app))?;
-        files.map(|files| spawn(&app, "watch", |app| files.watch(app))).transpose()?;
+        spawn(&app, "configure", |app| configurer.run(app))?;
+        spawn_shared(&app, "telemetry", Sharing::keep_passing_on_telemetry)?;
+        spawn_shared(&app, "uploads", Sharing::keep_compiling_uploads)?;
         rebalance.map(|it| spawn(&app, "rebalance", move |app| it.run(app))).transpose()?;
         spawn(&app, "mirror", |app| app.kubernetes.iter().for_each(|it| it.keep_mirroring(app)))?;
         spawn(&app, "prometheus", |app| app.prometheus.iter().for_each(|it| it.run(app)))?;
@@ -162,7 +228,7 @@ impl Server {
             Live::start(&app).await.map_err(StartError::Config)?;
             listener.set_nonblocking(true)?;
             let (listener, signalled) =
-                (tokio::net::TcpListener::from_std(listener)?, signalled()?);
+                (tokio::net::TcpListener::from_std(listener)?, signals::stop()?);
             tracing::info!(url, revision = app.published.current().revision, "listening");
             ready(&url);
             let stop = async {
@@ -174,78 +240,43 @@ impl Server {
             Ok::<_, StartError>(())
         })?;
 
+        app.sharing.iter().for_each(|it| _ = it.pass_on_telemetry(&app));
         app.writer.close();
         housekeeper.thread().unpark();
         _ = (writer.join(), housekeeper.join());
         runtime.shutdown_background();
-        Ok(save_telemetry(&app)?)
+        let saved = if app.has_lease() { save_telemetry(&app) } else { Ok(()) };
+        app.store.close();
+        hand_over(&app, keeper);
+        Ok(saved?)
     }
 }
 
-#[cfg(unix)]
-fn signalled() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    // Files are reloaded without being asked, but the customary SIGHUP must not end the process.
-    drop(signal(SignalKind::hangup())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn signalled() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { _ = tokio::signal::ctrl_c().await })
+fn hand_over(app: &App, keeper: JoinHandle<()>) {
+    app.sharing.iter().for_each(Sharing::leave);
+    _ = keeper.join();
 }
 
 /// Brings back what the log does not hold: the running policies, and the last telemetry.
 fn resume(app: &App) -> Result<(), Problem> {
     let mut state = app.published.begin();
-    // The server still starts, since its API is the way to mend such a policy.
-    for problem in app.start_policies(&mut state, &|digest| app.blob(digest)) {
-        tracing::error!(%problem, "cannot start a stored policy");
-    }
+    app.start_stored_policies(&mut state)?;
     app.published.publish(state, &[]);
-    if let Some(saved) = app.store.telemetry()? {
-        let samples = serde_json::from_str::<Vec<_>>(&saved).map_err(Problem::from);
-        if let Err(problem) = samples.and_then(|samples| app.published.record(&samples)) {
-            tracing::warn!(%problem, "starting without the saved telemetry");
+    app.restore_telemetry()
+}
+
+/// Returns once there is a default policy, whichever server has set it up.
+fn configure(app: &App, configurer: &mut Configurer) -> Result<(), Problem> {
+    loop {
+        if app.is_writer() {
+            return configurer.apply(app);
         }
+        if app.writer.has_role()
+            && app.published.current().policies.contains_key(DEFAULT)
+            && !app.is_writer()
+        {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(2));
     }
-    Ok(())
-}
-
-/// Applies `--policy`, and makes sure that there is a `default`.
-fn configure(app: &App, files: Option<&mut PolicyFiles>) -> Result<(), Problem> {
-    let refusals = files.map(|files| files.sync(app, true)).unwrap_or_default();
-    let state = app.published.current();
-    if state.policies.contains_key(DEFAULT) {
-        return Ok(());
-    }
-    // With no last good version to fall back on, serving some other policy would be a surprise.
-    if let Some((_, problem)) = refusals.into_iter().find(|(name, _)| name == DEFAULT) {
-        return Err(problem);
-    }
-    let prepared = app.prepare(&state, billet_catalog::preset(DEFAULT)?.spec)?;
-    Activation::new(DEFAULT, "billet", How::Configured).commit(app, prepared).map(drop)
-}
-
-/// Files fill a new store only. At a restart they would undo what has been done since.
-fn seed(app: &App, fleet: FleetSpec) -> Result<(), Problem> {
-    let state = app.published.current();
-    if state.has_had_a_fleet {
-        tracing::warn!(
-            "the store is not new, so the files are not loaded; use billet node add and billet workload declare"
-        );
-        return Ok(());
-    }
-    app.writer
-        .write(Urgency::InTurn, "billet", move |txn| {
-            api::import(txn, &fleet).and_then(|()| writer::tend(txn, true))
-        })
-        .map(drop)
 }

@@ -4,15 +4,22 @@
 //!
 //! A store does not look inside what it keeps. It orders it, and has it on disk before it returns.
 
+pub mod postgres;
+mod search;
 mod sqlite;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use postgres::Postgres;
 pub use sqlite::Sqlite;
 
 /// Covers the tables and what the server writes in them. A newer one is refused.
 pub const FORMAT: u32 = 1;
+
+/// A page of entries ends at either bound.
+const PAGE_ENTRIES: usize = 256;
+const PAGE_BYTES: usize = 1 << 20;
 
 /// Counts commits, from 1. An empty store is at 0.
 pub type Revision = u64;
@@ -85,8 +92,46 @@ pub enum Error {
     Compacted { oldest: Revision },
     #[error("the store is at revision {head}, so {offered} cannot come next")]
     OutOfOrder { head: Revision, offered: Revision },
+    #[error("this server is no longer the writer")]
+    Fenced,
+    #[error("the database is away: {0}")]
+    Away(String),
+    #[error("another session holds a lock on the log")]
+    Locked,
+    #[error("the database has lost revision {0}, which it once had")]
+    Rewound(Revision),
+    /// After any other error, a write has changed nothing.
+    #[error("it is not known whether the commit took effect ({0})")]
+    Unknown(String),
     #[error("{0}")]
     Io(String),
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Io(error.to_string())
+    }
+}
+
+fn gap(revision: Revision) -> Error {
+    Error::Damaged(format!("revision {revision} is missing from the log"))
+}
+
+impl Batch {
+    /// Where it takes a log that is at `head`.
+    fn head_after(&self, head: Revision) -> Result<Revision, Error> {
+        self.entries.iter().try_fold(head, |head, entry| match entry.revision {
+            next if next == head + 1 => Ok(next),
+            offered => Err(Error::OutOfOrder { head, offered }),
+        })
+    }
+}
+
+impl Retention {
+    /// The last entry to drop. `too_large` is the last that is past the bound on bytes.
+    fn floor(&self, head: Revision, too_large: Option<Revision>, snapshot: &Entry) -> Revision {
+        head.saturating_sub(self.entries).max(too_large.unwrap_or(0)).min(snapshot.revision)
+    }
 }
 
 pub trait Store: Send + Sync {
@@ -95,6 +140,7 @@ pub trait Store: Send + Sync {
     /// The next few entries after a revision, in order and without gaps; none if it is the last.
     fn entries(&self, after: Revision) -> Result<Vec<Entry>, Error>;
 
+    /// A batch with no entries writes nothing, but still fails if another process has become the writer.
     fn append(&self, batch: &Batch) -> Result<(), Error>;
 
     /// Saves a snapshot. Then drops the entries that retention allows, and the blobs that are neither
@@ -113,6 +159,9 @@ pub trait Store: Send + Sync {
     fn telemetry(&self) -> Result<Option<String>, Error>;
 
     fn save_telemetry(&self, body: &str) -> Result<(), Error>;
+
+    /// After the last write. Nothing is lost without it.
+    fn close(&self) {}
 }
 
 impl std::fmt::Display for DecisionId {

@@ -1,18 +1,20 @@
-//! What the server relies on a store for.
+//! What the server relies on a store for. Each test runs on both.
+
+#[expect(dead_code, reason = "the API's tests use the rest")]
+#[path = "../../../tests/support/postgres.rs"]
+mod database;
+#[path = "../../../tests/support/ports.rs"]
+mod ports;
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use billet_store::*;
-use tempfile::TempDir;
 
 const KEEP: Retention = Retention { entries: 3, entry_bytes: 1000, decisions: 4 };
 
-fn store() -> (TempDir, Sqlite) {
-    let folder = tempfile::tempdir().unwrap();
-    let store = Sqlite::open(folder.path(), KEEP).unwrap();
-    (folder, store)
-}
+/// Opens the same store each time, ready to write.
+type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;
 
 fn entry(revision: Revision) -> Entry {
     Entry { revision, body: format!("body {revision}") }
@@ -44,32 +46,29 @@ fn found(store: &dyn Store, filter: DecisionFilter) -> Vec<Revision> {
     store.decisions(&filter, 100).unwrap().iter().map(|it| it.id.0).collect()
 }
 
-#[test]
-fn what_was_appended_is_there_after_reopening() {
-    let (folder, store) = store();
+fn what_was_appended_is_there_after_reopening(open: Open) {
+    let store = open();
     store.append(&batch(1..=2)).unwrap();
     store.save_telemetry("old").and_then(|()| store.save_telemetry("new")).unwrap();
     drop(store);
-    let store = Sqlite::open(folder.path(), KEEP).unwrap();
+    let store = open();
     assert_eq!(store.entries(0).unwrap(), [entry(1), entry(2)]);
     assert_eq!((store.entries(2).unwrap(), store.entries(u64::MAX).unwrap()), (vec![], vec![]));
     assert_eq!(store.telemetry().unwrap().as_deref(), Some("new"));
 }
 
-#[test]
-fn a_batch_out_of_order_leaves_nothing_behind() {
-    let (_folder, store) = store();
+fn a_batch_out_of_order_leaves_nothing_behind(open: Open) {
+    let store = open();
     let gapped = Batch { entries: vec![entry(1), entry(3)], ..batch(1..=2) };
     assert!(matches!(store.append(&gapped), Err(Error::OutOfOrder { head: 1, offered: 3 })));
     assert_eq!(
-        (store.entries(0).unwrap(), found(&store, DecisionFilter::default())),
+        (store.entries(0).unwrap(), found(&*store, DecisionFilter::default())),
         (vec![], vec![])
     );
 }
 
-#[test]
-fn compaction_keeps_recent_entries_and_all_that_the_snapshot_lacks() {
-    let (_folder, store) = store();
+fn compaction_keeps_recent_entries_and_all_that_the_snapshot_lacks(open: Open) {
+    let store = open();
     store.append(&batch(1..=10)).unwrap();
     store.compact(&entry(5), &BTreeSet::new()).unwrap();
     assert!(matches!(store.entries(4), Err(Error::Compacted { oldest: 5 })));
@@ -85,9 +84,8 @@ fn compaction_keeps_recent_entries_and_all_that_the_snapshot_lacks() {
     assert!(matches!(store.entries(10), Err(Error::Compacted { oldest: 11 })));
 }
 
-#[test]
-fn a_blob_goes_only_when_neither_the_snapshot_nor_a_later_commit_uses_it() {
-    let (_folder, store) = store();
+fn a_blob_goes_only_when_neither_the_snapshot_nor_a_later_commit_uses_it(open: Open) {
+    let store = open();
     let blobs = |names: &[&str]| {
         names.iter().map(|&name| (name.to_owned(), name.as_bytes().into())).collect()
     };
@@ -100,10 +98,9 @@ fn a_blob_goes_only_when_neither_the_snapshot_nor_a_later_commit_uses_it() {
     );
 }
 
-#[test]
-fn the_newest_decisions_are_kept_and_found_by_each_field() {
-    let (_folder, store) = store();
-    store.append(&batch(1..=6)).unwrap();
+fn the_newest_decisions_are_kept_and_found_by_each_field(open: Open) {
+    let store = open();
+    store.append(&batch(1..=5)).and_then(|()| store.append(&batch(6..=6))).unwrap();
     let any = DecisionFilter::default;
     for (filter, expected) in [
         (any(), vec![6, 5, 4, 3]),
@@ -112,24 +109,129 @@ fn the_newest_decisions_are_kept_and_found_by_each_field() {
         (DecisionFilter { workload: Some("w1".into()), ..any() }, vec![5, 3]),
         (DecisionFilter { node: Some("n0".into()), after_revision: Some(3), ..any() }, vec![6]),
         (DecisionFilter { policy: Some("default".into()), version: Some(2), ..any() }, vec![5, 4]),
+        (DecisionFilter { node: Some("n0\0' OR ''='".into()), ..any() }, vec![]),
+        (DecisionFilter { after_revision: Some(u64::MAX), ..any() }, vec![]),
         (DecisionFilter { since_ms: Some(40), until_ms: Some(50), ..any() }, vec![5, 4]),
     ] {
-        assert_eq!(found(&store, filter.clone()), expected, "{filter:?}");
+        assert_eq!(found(&*store, filter.clone()), expected, "{filter:?}");
     }
 }
 
-#[test]
-fn replacing_starts_a_new_history_at_a_later_revision() {
-    let (_folder, store) = store();
+fn replacing_starts_a_new_history_at_a_later_revision(open: Open) {
+    let store = open();
     store.append(&batch(1..=3)).unwrap();
     assert!(store.replace(&entry(3), &Batch::default()).is_err());
+    drop(store);
+    let store = open();
     store.replace(&entry(9), &batch(7..=7)).unwrap();
     store.append(&batch(10..=10)).unwrap();
     assert!(matches!(store.entries(3), Err(Error::Compacted { oldest: 9 })));
     assert_eq!(
-        (store.entries(9).unwrap(), found(&store, DecisionFilter::default())),
+        (store.entries(9).unwrap(), found(&*store, DecisionFilter::default())),
         (vec![entry(10)], vec![10, 7])
     );
+}
+
+fn a_long_log_comes_in_pages_that_are_bounded_and_whole(open: Open) {
+    let store = open();
+    let large = |revision| Entry { revision, body: "é".repeat(300_000) };
+    let entries: Vec<_> = (1..=300).map(entry).chain((301..=305).map(large)).collect();
+    store.append(&Batch { entries: entries.clone(), ..Batch::default() }).unwrap();
+    store.append(&Batch::default()).unwrap();
+    let pages = [0, 256, 302, 304].map(|after| store.entries(after).unwrap());
+    assert_eq!(pages.each_ref().map(Vec::len), [256, 46, 2, 1]);
+    assert!(pages.concat() == entries);
+}
+
+fn open_postgres(database: &database::Postgres) -> Result<Postgres, Error> {
+    let member =
+        postgres::Member { url: "here".into(), lease: std::time::Duration::from_secs(300) };
+    Postgres::open(&postgres::Address::parse(&database.url(), None).unwrap(), KEEP, member)
+}
+
+/// Takes the lease, however long it had left.
+fn usurp(store: &Postgres) {
+    let mut position = store.follow(&postgres::Position::default()).unwrap().position;
+    assert!(store.claim(&mut position).unwrap());
+}
+
+macro_rules! on_both {
+    ($($test:ident,)*) => {
+        mod on_sqlite {
+            use super::*;
+            $(#[test]
+            fn $test() {
+                let folder = tempfile::tempdir().unwrap();
+                super::$test(&|| Box::new(Sqlite::open(folder.path(), KEEP).unwrap()));
+            })*
+        }
+
+        mod on_postgres {
+            use super::*;
+            $(#[test]
+            #[ignore = "needs PostgreSQL"]
+            fn $test() {
+                let database = database::Postgres::start();
+                super::$test(&|| Box::new(open_postgres(&database).inspect(usurp).unwrap()));
+            })*
+        }
+    };
+}
+
+on_both! {
+    what_was_appended_is_there_after_reopening,
+    a_batch_out_of_order_leaves_nothing_behind,
+    compaction_keeps_recent_entries_and_all_that_the_snapshot_lacks,
+    a_blob_goes_only_when_neither_the_snapshot_nor_a_later_commit_uses_it,
+    the_newest_decisions_are_kept_and_found_by_each_field,
+    replacing_starts_a_new_history_at_a_later_revision,
+    a_long_log_comes_in_pages_that_are_bounded_and_whole,
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn only_the_last_to_claim_writes_and_only_one_that_has_caught_up_claims() {
+    let database = database::Postgres::start();
+    let [old, new] = [0, 1].map(|_| open_postgres(&database).unwrap());
+    assert!(matches!(old.append(&batch(1..=1)), Err(Error::Fenced)));
+    usurp(&old);
+    let mut behind = new.follow(&postgres::Position::default()).unwrap().position;
+    old.append(&batch(1..=1)).unwrap();
+    assert!(!new.claim(&mut behind).unwrap());
+
+    let writes: [&dyn Fn() -> Result<(), Error>; 4] = [
+        &|| old.append(&Batch::default()),
+        &|| old.append(&batch(2..=2)),
+        &|| old.compact(&entry(1), &BTreeSet::new()),
+        &|| old.replace(&entry(9), &Batch::default()),
+    ];
+    for write in writes {
+        [&old, &new].into_iter().for_each(usurp);
+        assert!(old.term().is_some() && matches!(write(), Err(Error::Fenced)));
+    }
+    assert_eq!((new.entries(0).unwrap(), new.snapshot().unwrap()), (vec![entry(1)], None));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_that_is_too_new_or_damaged_is_refused() {
+    let database = database::Postgres::start();
+    let store = open_postgres(&database).inspect(usurp).unwrap();
+    store.append(&batch(1..=3)).unwrap();
+    database.sql("DELETE FROM billet_entries WHERE revision = 2");
+    assert!(matches!(store.entries(0), Err(Error::Damaged(_))));
+    database.sql("UPDATE billet_log SET format = 2");
+    assert!(matches!(open_postgres(&database), Err(Error::NewerFormat(2))));
+    database.sql("DELETE FROM billet_log");
+    assert!(matches!(open_postgres(&database), Err(Error::Damaged(_))));
+    database.sql("DROP TABLE billet_log");
+    assert!(open_postgres(&database).is_err());
+}
+
+fn store() -> (tempfile::TempDir, Sqlite) {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Sqlite::open(folder.path(), KEEP).unwrap();
+    (folder, store)
 }
 
 #[test]

@@ -5,10 +5,10 @@ mod cluster;
 mod prometheus;
 mod scheduling;
 
-use std::net::TcpListener;
 use std::process::{Child, Command};
 
 use crate::desk::Desk;
+use crate::ports::free_port;
 
 /// Ends with the test.
 pub struct Peer(Child);
@@ -36,10 +36,4 @@ impl Drop for Peer {
         _ = self.0.kill();
         _ = self.0.wait();
     }
-}
-
-/// From below the range that the kernel hands out, so that no connection takes it meanwhile.
-fn free_port() -> u16 {
-    let mut ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
-    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }

@@ -15,6 +15,9 @@ use crate::exit::bad_input;
 /// A request that is refused as overload changed nothing, so it is sent again this many times.
 const RETRIES: u32 = 3;
 
+/// A read from older state than this draws a warning. Answers carry their own.
+const STALE_SECONDS: f64 = 10.0;
+
 pub struct Client {
     agent: ureq::Agent,
     base: String,
@@ -160,6 +163,15 @@ impl Call<'_> {
             let response = agent
                 .run(request.clone())
                 .map_err(|error| anyhow!("cannot reach {base}: {error}"))?;
+            let age = response
+                .headers()
+                .get("billet-state-age")
+                .and_then(|it| it.to_str().ok()?.parse().ok());
+            if let Some(age) =
+                age.filter(|&age: &f64| age > STALE_SECONDS && request.method() == Method::GET)
+            {
+                crate::output::warning(&format!("this is from state that is {age:.0} s old"));
+            }
             let (status, reader) = (response.status(), response.into_body().into_reader());
             if status.is_success() {
                 return Ok(reader);

@@ -194,9 +194,11 @@ impl Fleet {
 
     /// Each node's metrics: the node, the metric, its value and when it was sampled.
     pub fn readings(&self) -> impl Iterator<Item = (&str, &str, f64, Timestamp)> {
-        self.nodes().flat_map(|node| {
-            node.samples().iter().map(|it| (node.spec.name.as_str(), &*it.metric, it.value, it.at))
-        })
+        self.nodes().flat_map(Node::readings)
+    }
+
+    pub fn readings_of(&self, node: &str) -> impl Iterator<Item = (&str, &str, f64, Timestamp)> {
+        self.node_id(node).into_iter().flat_map(|id| self.node(id).readings())
     }
 
     /// Summed over the nodes that are not down, by resource.

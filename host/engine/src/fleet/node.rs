@@ -139,8 +139,8 @@ impl Node {
         position(&self.samples, |it| &it.metric, metric)
     }
 
-    pub fn samples(&self) -> &[Sample] {
-        &self.samples
+    pub fn readings(&self) -> impl Iterator<Item = (&str, &str, f64, Timestamp)> {
+        self.samples.iter().map(|it| (self.spec.name.as_str(), &*it.metric, it.value, it.at))
     }
 
     /// The last value wins, by the time that it was sampled.

@@ -145,10 +145,9 @@ async fn declare(
         in_time = woken == Some(true);
         let (declaration, earlier) = (declaration.clone(), answer.clone());
         // The first attempt may have committed, so its answer stands rather than an error.
-        answer = Lane::Write
-            .run(&app, move |app| declaration.attempt(app, Some(earlier)))
-            .await
-            .unwrap_or(answer);
+        let again = Lane::Write.run(&app, move |app| declaration.attempt(app, Some(earlier))).await;
+        answer = again
+            .or_else(|problem| if problem.is_in_doubt() { Err(problem) } else { Ok(answer) })?;
         if in_time && !answer.is_whole() {
             sleep(SPACING).await;
         }

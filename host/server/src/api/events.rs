@@ -62,11 +62,7 @@ pub async fn follow(app: Arc<App>, call: Call<From>) -> Result<Reply<Opaque>, Pr
         (None, Some(Flag(true))) => Lane::Read.run(&app, floor).await?,
         (None, _) => current,
     };
-    if after > current {
-        return Err(Problem::conflict(format!(
-            "the server is at revision {current}, so {after} is from some other store"
-        )));
-    }
+    app.reach(after).await?;
     let place = Arc::new(Lanes::place(&app.lanes.streams, "event streams")?);
     // Read once first, so that a revision that is too old gets a status and not an event.
     read(&app, after).await?;

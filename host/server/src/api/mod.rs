@@ -19,6 +19,7 @@ mod policies;
 mod probes;
 mod profiles;
 mod rebalance;
+mod servers;
 mod shadows;
 mod sources;
 mod telemetry;
@@ -38,6 +39,7 @@ pub use nodes::{declare as declare_node, remove as remove_node};
 use crate::http::{Lane, Role, Routes};
 use crate::limits;
 use crate::problem::Problem;
+use crate::sharing::Venue;
 
 /// A JSON merge patch (RFC 7386): it replaces the fields that it has, and `null` removes one.
 type Patch = serde_json::Map<String, serde_json::Value>;
@@ -45,12 +47,13 @@ type Patch = serde_json::Map<String, serde_json::Value>;
 #[rustfmt::skip]
 pub fn routes() -> Routes {
     use Role::{Admin, Read, Report, Schedule, Submit};
+    use Venue::{Any, WriterIfAny};
     let mut api = Routes::default();
 
     api.add("POST /v1/placements", Read, Lane::Query, "Ask where workloads would go; changes nothing", placements::query)
-        .takes::<placements::Request>();
+        .takes::<placements::Request>().at(Any);
     api.add("POST /v1/why", Read, Lane::Query, "Ask why a node wins, loses or is refused", placements::why)
-        .takes::<placements::Question>();
+        .takes::<placements::Question>().at(Any);
 
     api.add("GET /v1/workloads", Read, Lane::Read, "List workloads", workloads::list);
     api.add_async("POST /v1/workloads", Some(Submit), "Declare, place and commit workloads", declare::many)
@@ -75,7 +78,7 @@ pub fn routes() -> Routes {
     api.add("PATCH /v1/nodes/{name}", Admin, Lane::Write, "Change some fields of a node", nodes::patch).takes::<Patch>();
     api.add("DELETE /v1/nodes/{name}", Admin, Lane::Write, "Remove a node", nodes::delete);
     api.add("POST /v1/metrics", Report, Lane::Telemetry, "Report metrics, or post an exporter's scrape as text; makes no revision", telemetry::report)
-        .takes::<telemetry::Samples>();
+        .takes::<telemetry::Samples>().at(WriterIfAny);
     api.add("POST /v1/heartbeats", Report, Lane::Telemetry, "Report that nodes are alive; makes no revision", telemetry::heartbeats)
         .takes::<telemetry::Alive>();
     api.add("POST /v1/nodes/{name}/heartbeat", Report, Lane::Telemetry, "The same, for one node", telemetry::heartbeat);
@@ -85,13 +88,14 @@ pub fn routes() -> Routes {
 
     api.add("GET /v1/status", Read, Lane::Read, "Read utilisation and the balance score", rebalance::status);
     api.add("POST /v1/rebalance", Admin, Lane::Admin, "Plan moves; makes them only with apply", rebalance::plan)
-        .takes::<rebalance::Request>();
+        .takes::<rebalance::Request>().at(WriterIfAny);
     api.add("GET /v1/rebalance", Read, Lane::Read, "Read the moves that wait their turn", rebalance::queued);
     api.add("DELETE /v1/rebalance", Admin, Lane::Rescue, "Drop those moves", rebalance::cancel);
     api.add("GET /v1/migrations", Read, Lane::Read, "List the replicas that are moving", migrations::list);
     api.add("POST /v1/migrations", Report, Lane::Write, "Report a move as done or failed", migrations::report)
         .takes::<migrations::Report>();
-    api.add("GET /v1/pause", Read, Lane::Read, "Read whether the server is paused or holding off", automation::get);
+    api.add("GET /v1/pause", Read, Lane::Read, "Read whether the server is paused or holding off", automation::get)
+        .at(WriterIfAny);
     api.add("POST /v1/pause", Admin, Lane::Rescue, "Stop all automatic moves and evictions", automation::pause);
     api.add("POST /v1/resume", Admin, Lane::Rescue, "Start them again", automation::resume);
 
@@ -103,12 +107,13 @@ pub fn routes() -> Routes {
     api.add("DELETE /v1/sources/{name}/allocations", Submit, Lane::Write, "Forget what another system has placed", sources::delete);
 
     api.add("POST /v1/kubernetes/filter", Schedule, Lane::Query, "For kube-scheduler: the nodes that may take a pod", extender::filter)
-        .takes::<extender::ExtenderArgs>();
+        .takes::<extender::ExtenderArgs>().at(WriterIfAny);
     api.add("POST /v1/kubernetes/prioritize", Schedule, Lane::Query, "For kube-scheduler: their scores, 0 to 10", extender::prioritize)
-        .takes::<extender::ExtenderArgs>();
+        .takes::<extender::ExtenderArgs>().at(WriterIfAny);
     api.add("POST /v1/kubernetes/choose", Schedule, Lane::Query, "For kube-scheduler: a filter that passes only the winner", extender::choose)
-        .takes::<extender::ExtenderArgs>();
-    api.add("GET /v1/feeds", Read, Lane::Read, "Read how the Kubernetes watches and Prometheus queries fare", probes::feeds);
+        .takes::<extender::ExtenderArgs>().at(WriterIfAny);
+    api.add("GET /v1/feeds", Read, Lane::Read, "Read how the Kubernetes watches and Prometheus queries fare", probes::feeds)
+        .at(WriterIfAny);
 
     api.add("GET /v1/decisions", Read, Lane::Read, "List past decisions, newest first", decisions::list);
     api.add("GET /v1/decisions/{id}", Read, Lane::Read, "Read a past decision", decisions::get);
@@ -129,7 +134,7 @@ pub fn routes() -> Routes {
     api.add("GET /v1/policies/{name}/versions", Read, Lane::Read, "List a policy's versions, newest first", policies::versions);
     api.add("POST /v1/policies/{name}/rollback", Admin, Lane::Rescue, "Bring back an earlier version", policies::rollback);
     api.add("POST /v1/policies/{name}/diff", Admin, Lane::Admin, "Answer its recent requests under two policies", shadows::diff)
-        .takes::<shadows::Sides>();
+        .takes::<shadows::Sides>().at(Any);
     api.add("GET /v1/policies/{name}/shadow", Read, Lane::Read, "Read the shadow's report", shadows::report);
     api.add("PUT /v1/policies/{name}/shadow", Admin, Lane::Admin, "Score live requests under a second policy", shadows::put)
         .takes::<PolicySpec>();
@@ -141,6 +146,7 @@ pub fn routes() -> Routes {
     api.add("POST /v1/restore", Admin, Lane::Admin, "Replace everything with a backup", backup::restore)
         .takes_bytes(limits::BACKUP_BYTES);
 
+    api.add("GET /v1/servers", Read, Lane::Read, "List the servers that share the store, and what each serves", servers::list);
     api.add("GET /metrics", Read, Lane::Read, "Prometheus metrics", probes::metrics).gives("application/openmetrics-text");
     api.add_async("GET /healthz", None, "Whether the process is up", probes::health);
     api.add_async("GET /readyz", None, "Whether it can place", probes::ready);

@@ -76,10 +76,11 @@ pub fn query(app: &App, call: Call<NoQuery>) -> Result<Reply<Answer>, Problem> {
     let (mut fleet, started) = (state.fleet.clone(), Instant::now());
     let mut go_on = || started.elapsed() < limits::PASS_TIME;
     let placer = serving.placer(&mut fleet, now).explaining(request.explain.unwrap_or_default());
-    let answer = placer.watched(&mut go_on).declare(request.workloads.clone(), false)?;
+    let mut answer = placer.watched(&mut go_on).declare(request.workloads.clone(), false)?;
     if !go_on() {
         return Err(too_slow());
     }
+    answer.warnings.extend(app.sharing.as_ref().and_then(|it| it.staleness()));
     let answer = Arc::new(Answer { revision: Some(state.revision), ..answer });
     app.observe(&state, &serving, &request.workloads, &answer, now, started.elapsed());
     Reply::json(&*answer)

@@ -35,11 +35,13 @@ pub struct Whose {
 /// One retired node in a collector's batch does not cost the others their samples.
 pub fn report(app: &App, call: Call<Whose>) -> Result<Reply<Accepted>, Problem> {
     let source = call.source()?;
+    let alone =
+        (!app.is_writer()).then(|| "there is no writer, so only this server has these".to_owned());
     if prometheus::is_scrape(&source.text) {
         let fleet = &app.published.current().fleet;
         let (sample, remark) =
             app.scrapes.sample(fleet, call.query.node, Scrape::read(&source)?)?;
-        return accept(1, &app.published.record(&[sample])?, remark);
+        return accept(1, &app.published.record(&[sample])?, alone.or(remark));
     }
     if call.query.node.is_some() {
         return Err(Problem::bad_request(
@@ -62,7 +64,7 @@ pub fn report(app: &App, call: Call<Whose>) -> Result<Reply<Accepted>, Problem> 
         limits::READINGS_PER_REQUEST,
         "readings (a selector's count once for every node)",
     )?;
-    accept(samples.len(), &app.published.record(&samples)?, None)
+    accept(samples.len(), &app.published.record(&samples)?, alone)
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -17,6 +17,15 @@ pub struct Buffered {
     _share: Vec<OwnedSemaphorePermit>,
 }
 
+/// Lends the bytes to a request for the writer, without a copy.
+pub struct Lent(pub std::sync::Arc<Buffered>);
+
+impl AsRef<[u8]> for Lent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0.bytes
+    }
+}
+
 pub async fn read(app: &App, body: Body, limit: usize) -> Result<Buffered, Problem> {
     let too_large = || {
         Problem::new(

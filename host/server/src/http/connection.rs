@@ -1,7 +1,6 @@
 //! Accepts connections, with TLS if asked, and drops the clients that hold one without using it.
 
 use std::io;
-use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -13,10 +12,6 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
-use rustls::server::danger::ClientCertVerifier;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
@@ -26,54 +21,9 @@ use tokio_rustls::TlsAcceptor;
 use crate::app::App;
 use crate::limits;
 
-/// The one cryptography provider, for the server and its clients.
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds in seconds with any C compiler"
-)]
-pub fn crypto_provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
-}
-
 /// Marks a request from a client that has shown a certificate from the scheduler's authority.
 #[derive(Clone, Copy)]
 pub struct Certified;
-
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
-    all.map_err(|error| format!("cannot read certificates from {}: {error}", path.display()))
-}
-
-/// Clients without a certificate are let in too, and need a token.
-fn client_verifier(ca: &Path) -> Result<Arc<dyn ClientCertVerifier>, String> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(certificates(ca)?);
-    let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider());
-    builder
-        .allow_unauthenticated()
-        .build()
-        .map_err(|error| format!("cannot trust {}: {error}", ca.display()))
-}
-
-pub fn tls_acceptor(
-    chain: &Path,
-    key: &Path,
-    client_ca: Option<&Path>,
-) -> Result<TlsAcceptor, String> {
-    let certificates = certificates(chain)?;
-    let clients = client_ca.map_or(Ok(WebPkiClientVerifier::no_client_auth()), client_verifier)?;
-    // The parser's message could quote a line of the key.
-    let key = PrivateKeyDer::from_pem_file(key)
-        .map_err(|_| format!("cannot read a PEM private key from {}", key.display()))?;
-    let builder = rustls::ServerConfig::builder_with_provider(crypto_provider());
-    let config = builder
-        .with_safe_default_protocol_versions()
-        .and_then(|it| it.with_client_cert_verifier(clients).with_single_cert(certificates, key));
-    Ok(Arc::new(
-        config.map_err(|error| format!("cannot use the certificate with its key: {error}"))?,
-    )
-    .into())
-}
 
 /// Serves until the app stops, then lets the requests in flight finish.
 pub async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {

@@ -25,6 +25,7 @@ pub struct Lanes {
     /// For each [`Lane`], the requests that may be in it, and those that may run at once.
     gates: [(Arc<Semaphore>, Arc<Semaphore>); 6],
     pub waiters: Arc<Semaphore>,
+    pub forwards: Arc<Semaphore>,
     pub streams: Arc<Semaphore>,
     pub buffered_bytes: Arc<Semaphore>,
 }
@@ -38,6 +39,7 @@ impl Lanes {
         Self {
             gates: sizes.map(|(admitted, running)| (room(admitted), room(running))),
             waiters: room(limits::WAITERS),
+            forwards: room(limits::FORWARDS),
             streams: room(limits::EVENT_STREAMS),
             buffered_bytes: room(limits::BUFFERED_BYTES),
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Router;
+use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Query, RawPathParams, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -12,10 +13,11 @@ use futures_util::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
-use super::{Call, Lane, Reply, Role, body, spec};
+use super::{Call, Lane, Reply, Role, body, revision, spec};
 use crate::app::App;
 use crate::limits;
 use crate::problem::Problem;
+use crate::sharing::{Venue, forwarded_by};
 
 type Handler = Arc<
     dyn Fn(Arc<App>, Call<axum::http::Uri>) -> BoxFuture<'static, Result<Response, Problem>>
@@ -35,6 +37,7 @@ pub struct Route {
     pub(super) takes: Option<(&'static str, Describe)>,
     pub(super) gives: (&'static str, Describe),
     body_bytes: usize,
+    venue: Venue,
     handler: Handler,
 }
 
@@ -68,6 +71,12 @@ impl Route {
         self
     }
 
+    /// Otherwise any server answers a GET, and the writer all else.
+    pub fn at(&mut self, venue: Venue) -> &mut Self {
+        self.venue = venue;
+        self
+    }
+
     pub fn gives(&mut self, media_type: &'static str) -> &mut Self {
         self.gives.0 = media_type;
         self
@@ -80,8 +89,11 @@ impl Route {
 
     async fn answer(&self, app: Arc<App>, request: Request) -> Result<Response, Problem> {
         let (mut head, body) = request.into_parts();
-        let by = match (self.role, head.extensions.get()) {
-            (Some(Role::Schedule), Some(super::connection::Certified)) => {
+        let forwarded = forwarded_by(&app, &head.headers)?;
+        let venue = if forwarded.is_some() { Venue::Any } else { self.venue };
+        let by = match (forwarded, self.role, head.extensions.get()) {
+            (Some(by), ..) => by,
+            (_, Some(Role::Schedule), Some(super::connection::Certified)) => {
                 "kube-scheduler".to_owned()
             }
             _ => app.access.admit(&head.headers, self.role)?,
@@ -91,7 +103,15 @@ impl Route {
             .map_err(|it| Problem::bad_request(it.body_text()))?;
         let name = parameters.iter().next().map(|(_, value)| value.to_owned()).unwrap_or_default();
         let body = Arc::new(body::read(&app, body, self.body_bytes).await?);
-        (self.handler)(app, Call { name, query: head.uri, headers: head.headers, by, body }).await
+        let (query, min_revision) = revision::take_min_revision(&head.uri)?;
+        if let Some(sharing) = &app.sharing {
+            let request = (&head, by.as_str(), Bytes::from_owner(body::Lent(body.clone())));
+            if let Some(response) = sharing.forward(&app, venue, request).await? {
+                return Ok(response);
+            }
+        }
+        app.reach(min_revision).await?;
+        (self.handler)(app, Call { name, query, headers: head.headers, by, body }).await
     }
 
     async fn serve(&self, app: Arc<App>, request: Request) -> Response {
@@ -102,6 +122,8 @@ impl Route {
         response
             .headers_mut()
             .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+
+        revision::stamp(&app, response.headers_mut());
 
         let (method, status, time) =
             (self.method.as_str(), response.status().as_u16(), started.elapsed());
@@ -146,6 +168,7 @@ impl Routes {
             takes: None,
             gives: (JSON, SchemaGenerator::subschema_for::<T>),
             body_bytes: limits::SMALL_BODY_BYTES,
+            venue: if method == "GET" { Venue::Any } else { Venue::Writer },
             handler,
         })
     }

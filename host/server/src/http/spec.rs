@@ -67,6 +67,7 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
             "200": {"description": "Done", "content": {route.gives.0: {"schema": route.gives.1(generator)}}},
             "4XX": problem,
             "503": problem,
+            "504": problem,
         },
     });
     if let Some(role) = route.role {
@@ -92,6 +93,8 @@ fn parameters(route: &Route, generator: &mut SchemaGenerator) -> Vec<Value> {
         let description = schema.remove("description").unwrap_or(json!(""));
         parameters.push(json!({"name": name, "in": "query", "description": description, "schema": never_null(schema)}));
     }
+    let description = "Waits until this server has that revision";
+    parameters.push(json!({"name": super::revision::MIN_REVISION, "in": "query", "description": description, "schema": {"type": "integer", "minimum": 0, "maximum": i64::MAX}}));
     if route.method != Method::GET
         && route.role.is_some_and(|role| [super::Role::Submit, super::Role::Admin].contains(&role))
     {

@@ -198,6 +198,16 @@ impl Live {
             if resynced.elapsed() > RESYNC {
                 (seen.needs_resync, resynced) = (true, Instant::now());
             }
+            if !app.is_writer() {
+                // The log brings what the writer mirrors. The watches go on, ready for a takeover.
+                seen.synced = seen.is_listed() && app.published.current().has_had_a_fleet;
+                seen.needs_resync = true;
+                seen.nodes.dirty.clear();
+                seen.pods.dirty.clear();
+                drop(seen);
+                std::thread::sleep(PAUSE / 4);
+                continue;
+            }
             if !seen.has_work() {
                 continue;
             }

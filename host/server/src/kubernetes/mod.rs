@@ -40,7 +40,7 @@ impl Live {
     pub async fn start(app: &Arc<App>) -> Result<(), String> {
         let Some(live) = &app.kubernetes else { return Ok(()) };
         // The client asks for the process's provider, and it makes no difference if that is set already.
-        _ = Arc::unwrap_or_clone(crate::crypto_provider()).install_default();
+        _ = Arc::unwrap_or_clone(billet_tls::provider()).install_default();
         let cluster = Cluster::new(live.settings.kubeconfig.as_deref()).await;
         let cluster =
             cluster.map_err(|cause| format!("cannot use the Kubernetes configuration: {cause}"))?;

@@ -20,7 +20,6 @@ use crate::lock;
 use crate::problem::Problem;
 use crate::state::How;
 
-const POLL: Duration = Duration::from_millis(400);
 /// A refusal may rest on the fleet or on a missing upload, so it is not final.
 const RETRY: Duration = Duration::from_secs(30);
 
@@ -133,13 +132,6 @@ impl PolicyFiles {
             lock(&app.policies.files).insert(name, status);
         }
         refusals
-    }
-
-    pub fn watch(mut self, app: &App) {
-        while !app.is_stopping() {
-            std::thread::park_timeout(POLL);
-            self.sync(app, false);
-        }
     }
 }
 

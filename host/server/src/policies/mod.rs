@@ -222,7 +222,18 @@ impl App {
         self.serving(state, main, specs.iter().copied())
     }
 
-    /// Starts every stored policy and shadow. `blob` finds a component by its digest.
+    /// One that cannot start is left out, since the API is the way to mend it. It fails only if the store does.
+    pub fn start_stored_policies(&self, state: &mut State) -> Result<(), Problem> {
+        for problem in self.start_policies(state, &|digest| self.blob(digest)) {
+            if problem.is_overload() {
+                return Err(problem);
+            }
+            tracing::error!(%problem, "cannot start a stored policy");
+        }
+        Ok(())
+    }
+
+    /// Starts every stored policy and shadow that is not running. `blob` finds a component by its digest.
     pub fn start_policies(&self, state: &mut State, blob: prepare::Find<str>) -> Vec<Problem> {
         let mut problems = Vec::new();
         for (name, history) in state.policies.clone() {
@@ -231,14 +242,17 @@ impl App {
                     Prepared::of(self, pinned, blob).and_then(|it| it.start(self, &name, role));
                 started.map_err(|problem| problems.push(problem.about("policy", &name))).ok()
             };
-            if let Some(active) = history.versions.last()
-                && let Some(running) = start(&active.pinned, "live")
-            {
-                state.live.insert(name.clone(), Arc::new(running.numbered(active.version)));
+            let serving = state.live.get(&name).and_then(|it| it.policy.id.version);
+            if let Some(active) = history.versions.last().filter(|it| Some(it.version) != serving) {
+                match start(&active.pinned, "live") {
+                    Some(running) => {
+                        state.live.insert(name.clone(), Arc::new(running.numbered(active.version)))
+                    }
+                    None => state.live.remove(&name),
+                };
             }
-            if let Some(running) =
-                history.shadow.as_ref().and_then(|pinned| start(pinned, "shadow"))
-            {
+            let shadow = history.shadow.as_ref().filter(|_| !state.shadows.contains_key(&name));
+            if let Some(running) = shadow.and_then(|pinned| start(pinned, "shadow")) {
                 state.shadows.insert(name.clone(), Arc::new(Shadow::new(running)));
             }
         }

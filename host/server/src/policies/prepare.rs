@@ -29,10 +29,13 @@ pub struct Prepared {
 
 impl App {
     pub fn blob(&self, digest: &str) -> Result<Arc<[u8]>, Problem> {
-        let bytes = self.store.blob(digest)?;
-        bytes
-            .map(Arc::from)
-            .ok_or_else(|| Problem::refused(format!("the store has no component {digest}")))
+        match self.store.blob(digest)? {
+            Some(bytes) if billet_sandbox::digest(&bytes) == digest => Ok(bytes.into()),
+            Some(_) => {
+                Err(Problem::refused(format!("the store's copy of component {digest} is damaged")))
+            }
+            None => Err(Problem::refused(format!("the store has no component {digest}"))),
+        }
     }
 
     /// The bytes of a built-in or uploaded plugin. A path is never opened.

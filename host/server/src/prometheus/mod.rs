@@ -99,9 +99,14 @@ impl Poller {
         lock(&self.statuses).clone()
     }
 
+    /// The writer polls for all. While the database is away, each server polls for itself.
     pub fn run(&self, app: &App) {
         let every = self.settings.every.map_or(EVERY, Span::duration);
         while !app.is_stopping() {
+            if !app.is_writer() && app.sharing.as_ref().is_none_or(|it| it.outage().is_none()) {
+                std::thread::sleep(every.min(Duration::from_millis(250)));
+                continue;
+            }
             let started = Instant::now();
             for (place, query) in self.queries.iter().enumerate() {
                 let old = lock(&self.statuses)[place].clone();

@@ -80,34 +80,49 @@ impl State {
         state
     }
 
+    pub fn replay(&mut self, Entry { revision, body }: &Entry) -> Result<Commit, Error> {
+        let commit: Commit = serde_json::from_str(body).map_err(damaged(*revision))?;
+        for event in &commit.changes {
+            self.apply(event, *revision, commit.at).map_err(damaged(*revision))?;
+        }
+        self.revision = *revision;
+        Ok(commit)
+    }
+
     /// The snapshot, with the log replayed on top; and the snapshot's revision.
     pub fn load(store: &dyn Store) -> Result<(Self, Revision), Error> {
-        let damaged = |revision: Revision, cause: String| {
-            Error::Damaged(format!("revision {revision}: {cause}"))
-        };
-        let mut state = match store.snapshot()? {
-            None => Self::default(),
-            Some(Entry { revision, body }) => Self::from_image(
-                serde_json::from_str(&body)
-                    .map_err(|error| damaged(revision, error.to_string()))?,
-            ),
-        };
-        let snapshot = state.revision;
+        let (mut state, mut snapshot) = (Self::default(), 0);
+        // Again if another server has compacted the log meanwhile.
         loop {
-            let page = store.entries(state.revision)?;
-            if page.is_empty() {
-                return Ok((state, snapshot));
+            if let Some(Entry { revision, body }) = store.snapshot()? {
+                state = Self::from_image(serde_json::from_str(&body).map_err(damaged(revision))?);
+                snapshot = revision;
             }
-            for Entry { revision, body } in page {
-                let commit: Commit = serde_json::from_str(&body)
-                    .map_err(|error| damaged(revision, error.to_string()))?;
-                for event in &commit.changes {
-                    state
-                        .apply(event, revision, commit.at)
-                        .map_err(|error| damaged(revision, error.to_string()))?;
+            match state.catch_up(store) {
+                Err(Error::Compacted { oldest })
+                    if store.snapshot()?.is_none_or(|it| it.revision < oldest) =>
+                {
+                    return Err(Error::Damaged(format!(
+                        "the snapshot at revision {oldest} is missing"
+                    )));
                 }
-                state.revision = revision;
+                Err(Error::Compacted { .. }) => {}
+                done => return done.map(|()| (state, snapshot)),
             }
         }
     }
+
+    fn catch_up(&mut self, store: &dyn Store) -> Result<(), Error> {
+        loop {
+            let page = store.entries(self.revision)?;
+            if page.is_empty() {
+                return Ok(());
+            }
+            page.iter().try_for_each(|entry| self.replay(entry).map(drop))?;
+        }
+    }
+}
+
+fn damaged<Cause: std::fmt::Display>(revision: Revision) -> impl Fn(Cause) -> Error {
+    move |cause| Error::Damaged(format!("revision {revision}: {cause}"))
 }

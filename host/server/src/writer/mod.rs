@@ -64,7 +64,11 @@ pub struct Writer {
 #[derive(Default)]
 struct Queue {
     jobs: VecDeque<Job>,
+    /// While [`run`] runs.
+    open: bool,
     closed: bool,
+    /// Whether this server has found out who writes.
+    has_role: bool,
 }
 
 /// The jobs since the last fsync, and the state that they lead to.
@@ -91,14 +95,19 @@ impl Writer {
         let work =
             Box::new(move |txn: &mut Txn| work(txn).map(|value| *lock(&filled) = Some(value)));
         self.enqueue(Job { urgency, by: by.to_owned(), work, done }, false);
-        let stopped = || Problem::unavailable("the server is shutting down");
+        let stopped = || match lock(&self.queue).closed {
+            true => Problem::unavailable("the server is shutting down"),
+            false => {
+                Problem::unavailable("this server cannot write at the moment; nothing was changed")
+            }
+        };
         let revision = finished.recv().map_err(|_| stopped())??;
         Ok((lock(&slot).take().ok_or_else(stopped)?, revision))
     }
 
     fn enqueue(&self, job: Job, again: bool) {
         let mut queue = lock(&self.queue);
-        if queue.closed && !again {
+        if (queue.closed || !queue.open) && !again {
             return;
         }
         self.rescues.fetch_add(usize::from(job.urgency == Urgency::Rescue), Ordering::Relaxed);
@@ -119,6 +128,26 @@ impl Writer {
         Some(job)
     }
 
+    pub fn is_open(&self) -> bool {
+        lock(&self.queue).open
+    }
+
+    /// The jobs that are waiting when it shuts are refused.
+    fn set_open(&self, open: bool) {
+        let mut queue = lock(&self.queue);
+        (queue.open, queue.has_role) = (open, true);
+        queue.jobs.clear();
+        self.rescues.store(0, Ordering::Relaxed);
+    }
+
+    pub fn note_role(&self) {
+        lock(&self.queue).has_role = true;
+    }
+
+    pub fn has_role(&self) -> bool {
+        lock(&self.queue).has_role
+    }
+
     /// Lets [`run`] finish the jobs that are waiting, and return.
     pub fn close(&self) {
         lock(&self.queue).closed = true;
@@ -136,9 +165,14 @@ impl Writer {
     }
 }
 
+/// Returns at shutdown, or when the lease is lost.
 pub fn run(app: &App) {
     let mut upkeep = Upkeep::new(app);
-    while app.writer.wait(upkeep.patience(&app.published.current())) {
+    app.writer.set_open(true);
+    while app.has_lease()
+        && app.writer.wait(upkeep.patience(&app.published.current()))
+        && app.has_lease()
+    {
         let mut round = Round::new(app);
         let (mut answers, started, mut urgent) = (Vec::new(), Instant::now(), false);
         while !urgent && (answers.is_empty() || started.elapsed() < BATCH_TIME) {
@@ -158,11 +192,12 @@ pub fn run(app: &App) {
             upkeep.run(app, &mut round);
         }
         upkeep.watch_heat(&mut round);
-        let committed = round.commit(app).inspect_err(|_| upkeep.failed());
+        let committed = round.commit(app, !answers.is_empty()).inspect_err(|_| upkeep.failed());
         for (done, result) in answers {
             _ = done.send(committed.clone().and(result));
         }
     }
+    app.writer.set_open(false);
 }
 
 impl Round {
@@ -194,18 +229,23 @@ impl Round {
         }
     }
 
-    fn commit(self, app: &App) -> Result<(), Problem> {
+    fn commit(self, app: &App, is_awaited: bool) -> Result<(), Problem> {
         let started = Instant::now();
         if self.restored {
             app.store.replace(&self.state.snapshot()?, &self.batch)?;
-            app.published.forget_selectors();
+            app.published.forget_telemetry();
         } else if !self.batch.entries.is_empty() {
             app.store.append(&self.batch)?;
             app.metrics.committed(started.elapsed());
             let bytes = self.batch.entries.iter().map(|entry| entry.body.len() as u64).sum();
             app.writer.unsnapshotted_bytes.fetch_add(bytes, Ordering::Relaxed);
+            app.sharing.iter().for_each(|it| it.note_current(started));
+        } else if is_awaited {
+            // "That changes nothing" is true only of the latest state, which a former writer lacks.
+            app.store.append(&self.batch)?;
         }
         app.published.publish(self.state, &self.declared_nodes);
+        app.published.note_declared(&self.declared_nodes);
         if self.made_room {
             app.writer.room.send_replace(());
         }

@@ -2,9 +2,10 @@
 CREATE TABLE log (head INTEGER NOT NULL, floor INTEGER NOT NULL);
 INSERT INTO log VALUES (0, 0);
 
-CREATE TABLE entries (revision INTEGER PRIMARY KEY, body TEXT NOT NULL);
+-- SQLite does not notice a changed byte in a value, so each body has its CRC-32.
+CREATE TABLE entries (revision INTEGER PRIMARY KEY, body TEXT NOT NULL, crc INTEGER NOT NULL);
 -- At most one row each.
-CREATE TABLE snapshot (revision INTEGER PRIMARY KEY, body TEXT NOT NULL);
+CREATE TABLE snapshot (revision INTEGER PRIMARY KEY, body TEXT NOT NULL, crc INTEGER NOT NULL);
 CREATE TABLE telemetry (id INTEGER PRIMARY KEY, body TEXT NOT NULL);
 
 -- The bytes are in a table of their own, so that marking a blob as in use does not rewrite them.

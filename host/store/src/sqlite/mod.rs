@@ -1,108 +1,77 @@
 //! The store in one SQLite file.
 
+mod folder;
+
 use std::collections::BTreeSet;
-use std::fs::{self, File, TryLockError};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use rusqlite::types::Value;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Transaction, params, params_from_iter};
-
-use crate::{
-    Batch, Decision, DecisionFilter, DecisionId, Entry, Error, FORMAT, Retention, Revision, Store,
+use rusqlite::{
+    Connection, ErrorCode, OptionalExtension, Transaction, ffi, params, params_from_iter,
 };
 
-const FILE: &str = "billet.db";
-/// "BILT", which marks the file as ours.
-const APPLICATION_ID: u32 = 0x4249_4c54;
-const PAGE_ENTRIES: usize = 256;
-const PAGE_BYTES: usize = 1 << 20;
+use crate::search::Bound;
+use crate::{
+    Batch, Decision, DecisionFilter, DecisionId, Entry, Error, PAGE_BYTES, PAGE_ENTRIES, Retention,
+    Revision, Store, gap,
+};
+use folder::Folder;
 
 pub struct Sqlite {
     writer: Mutex<Connection>,
     /// A connection of its own, so that reading history never waits for a commit's fsync.
     reader: Mutex<Connection>,
     retention: Retention,
-    /// Held until the process ends, however it ends.
-    _lock: File,
+    folder: Folder,
 }
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
-                Self::Damaged(error.to_string())
+        let cause = error.to_string();
+        match error.sqlite_error().map(|it| (it.code, it.extended_code.get())) {
+            // Without a code, a row was missing or a value was not what had been written.
+            None | Some((ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase, _)) => {
+                Self::Damaged(cause)
             }
-            _ => Self::Io(error.to_string()),
+            // It was written, so a crash before the next commit may bring it back.
+            Some((_, ffi::SQLITE_IOERR_FSYNC)) => Self::Unknown(cause),
+            _ => Self::Io(cause),
         }
     }
-}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        Self::Io(error.to_string())
-    }
-}
-
-/// Builds the file under another name, so that one under the real name is never half made.
-fn create(folder: &Path) -> Result<(), Error> {
-    let draft = folder.join("billet.db.new");
-    _ = fs::remove_file(&draft);
-    let connection = Connection::open(&draft)?;
-    connection.execute_batch(&format!(
-        "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {} COMMIT;",
-        include_str!("schema.sql")
-    ))?;
-    connection.close().map_err(|(_, error)| error)?;
-    fs::rename(draft, folder.join(FILE))?;
-    #[cfg(unix)]
-    File::open(folder)?.sync_all()?;
-    Ok(())
-}
-
-/// Waits a moment, since a process that has just been killed holds its lock until it is gone.
-fn lock(folder: &Path) -> Result<File, Error> {
-    let file = File::options().create(true).append(true).open(folder.join("lock"))?;
-    for _ in 0..40 {
-        match file.try_lock() {
-            Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => {
-                std::thread::sleep(std::time::Duration::from_millis(50))
-            }
-            Err(TryLockError::Error(error)) => return Err(error.into()),
-        }
-    }
-    Err(Error::InUse)
 }
 
 impl Sqlite {
-    /// Opens the store in `folder`, creating both if need be.
-    pub fn open(folder: &Path, retention: Retention) -> Result<Self, Error> {
-        fs::create_dir_all(folder)?;
-        let lock = lock(folder)?;
-        let path = folder.join(FILE);
-        if !path.exists() {
-            create(folder)?;
-        }
-
-        let writer = Connection::open(&path)?;
-        let pragma = |name| writer.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
-        if pragma("application_id")? != APPLICATION_ID {
-            return Err(Error::Damaged(format!("{FILE} is not a Billet store")));
-        }
-        match pragma("user_version")? {
-            format if format > FORMAT => return Err(Error::NewerFormat(format)),
-            _ => {}
-        }
+    /// Opens the store in a folder, creating both if need be.
+    pub fn open(path: &Path, retention: Retention) -> Result<Self, Error> {
+        let folder = Folder::open(path)?;
+        let writer = folder.connect()?;
         // FULL syncs the write-ahead log at every commit; NORMAL could lose the last ones to a power cut.
         writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864;")?;
-        let reader = Connection::open(&path)?;
+        let reader = folder.connect()?;
         reader.execute_batch("PRAGMA query_only = ON;")?;
-        Ok(Self { writer: Mutex::new(writer), reader: Mutex::new(reader), retention, _lock: lock })
+        let store =
+            Self { writer: Mutex::new(writer), reader: Mutex::new(reader), retention, folder };
+        store.folder.check_reaches(store.read(head_and_floor)?.0)?;
+        Ok(store)
     }
 
     fn write(&self, work: impl FnOnce(&Transaction) -> Result<(), Error>) -> Result<(), Error> {
         transaction(&self.writer, work)
+    }
+
+    /// `work` returns the new head.
+    fn advance(
+        &self,
+        batch: &Batch,
+        work: impl FnOnce(&Transaction, Revision) -> Result<Revision, Error>,
+    ) -> Result<(), Error> {
+        let head = transaction(&self.writer, |tx| {
+            let head = work(tx, head_and_floor(tx)?.0)?;
+            self.attach(tx, batch, head).map(|()| head)
+        })?;
+        self.folder.note_reached(head);
+        Ok(())
     }
 
     fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T, Error>) -> Result<T, Error> {
@@ -156,13 +125,24 @@ fn head_and_floor(tx: &Transaction) -> Result<(Revision, Revision), Error> {
         .query_row([], |row| Ok((row.get(0)?, row.get(1)?)))?)
 }
 
-fn entry(row: &rusqlite::Row) -> rusqlite::Result<Entry> {
-    Ok(Entry { revision: row.get(0)?, body: row.get(1)? })
+fn entry(row: &rusqlite::Row) -> Result<Entry, Error> {
+    let entry = Entry { revision: row.get(0)?, body: row.get(1)? };
+    match crc(&entry) == row.get::<_, u32>(2)? {
+        true => Ok(entry),
+        false => Err(Error::Damaged(format!("revision {} fails its checksum", entry.revision))),
+    }
+}
+
+fn crc(entry: &Entry) -> u32 {
+    crc32fast::hash(entry.body.as_bytes())
 }
 
 fn put_snapshot(tx: &Transaction, snapshot: &Entry, floor: Revision) -> Result<(), Error> {
     tx.execute("DELETE FROM snapshot", [])?;
-    tx.execute("INSERT INTO snapshot VALUES (?, ?)", params![snapshot.revision, snapshot.body])?;
+    tx.execute(
+        "INSERT INTO snapshot VALUES (?, ?, ?)",
+        params![snapshot.revision, snapshot.body, crc(snapshot)],
+    )?;
     tx.execute("DELETE FROM entries WHERE revision <= ?", [floor])?;
     tx.execute("UPDATE log SET floor = max(floor, ?)", [floor])?;
     Ok(())
@@ -171,7 +151,7 @@ fn put_snapshot(tx: &Transaction, snapshot: &Entry, floor: Revision) -> Result<(
 impl Store for Sqlite {
     fn snapshot(&self) -> Result<Option<Entry>, Error> {
         self.read(|tx| {
-            Ok(tx.query_row("SELECT revision, body FROM snapshot", [], entry).optional()?)
+            tx.prepare("SELECT * FROM snapshot")?.query_and_then([], entry)?.next().transpose()
         })
     }
 
@@ -181,16 +161,13 @@ impl Store for Sqlite {
             if after < floor {
                 return Err(Error::Compacted { oldest: floor });
             }
-            let mut select = tx.prepare_cached(
-                "SELECT revision, body FROM entries WHERE revision > ? ORDER BY revision",
-            )?;
-            let mut rows = select.query_map([after.min(head)], entry)?;
+            let mut select =
+                tx.prepare_cached("SELECT * FROM entries WHERE revision > ? ORDER BY revision")?;
+            let mut rows = select.query_and_then([after.min(head)], entry)?;
             let (mut page, mut bytes) = (Vec::new(), 0);
             for expected in (after.min(head) + 1..=head).take(PAGE_ENTRIES) {
                 let next = rows.next().transpose()?.filter(|entry| entry.revision == expected);
-                let next = next.ok_or_else(|| {
-                    Error::Damaged(format!("revision {expected} is missing from the log"))
-                })?;
+                let next = next.ok_or_else(|| gap(expected))?;
                 bytes += next.body.len();
                 page.push(next);
                 if bytes >= PAGE_BYTES {
@@ -202,17 +179,16 @@ impl Store for Sqlite {
     }
 
     fn append(&self, batch: &Batch) -> Result<(), Error> {
-        self.write(|tx| {
-            let (mut head, _) = head_and_floor(tx)?;
-            let mut insert = tx.prepare_cached("INSERT INTO entries VALUES (?, ?)")?;
+        if batch.entries.is_empty() {
+            return Ok(());
+        }
+        self.advance(batch, |tx, head| {
+            let head = batch.head_after(head)?;
+            let mut insert = tx.prepare_cached("INSERT INTO entries VALUES (?, ?, ?)")?;
             for entry in &batch.entries {
-                if entry.revision != head + 1 {
-                    return Err(Error::OutOfOrder { head, offered: entry.revision });
-                }
-                insert.execute(params![entry.revision, entry.body])?;
-                head = entry.revision;
+                insert.execute(params![entry.revision, entry.body, crc(entry)])?;
             }
-            self.attach(tx, batch, head)
+            Ok(head)
         })
     }
 
@@ -230,8 +206,7 @@ impl Store for Sqlite {
                 [self.retention.entry_bytes],
                 |row| row.get(0),
             )?;
-            let floor = head.saturating_sub(self.retention.entries).max(too_large.unwrap_or(0));
-            put_snapshot(tx, snapshot, floor.min(snapshot.revision))?;
+            put_snapshot(tx, snapshot, self.retention.floor(head, too_large, snapshot))?;
 
             let mut select = tx.prepare("SELECT digest FROM blob_uses WHERE revision <= ?")?;
             let older = select.query_map([snapshot.revision], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?;
@@ -244,14 +219,11 @@ impl Store for Sqlite {
     }
 
     fn replace(&self, snapshot: &Entry, batch: &Batch) -> Result<(), Error> {
-        self.write(|tx| {
-            let (head, _) = head_and_floor(tx)?;
-            if snapshot.revision <= head {
+        self.advance(batch, |tx, head| { if snapshot.revision <= head {
                 return Err(Error::OutOfOrder { head, offered: snapshot.revision });
             }
             tx.execute_batch("DELETE FROM decisions; DELETE FROM blobs; DELETE FROM blob_uses; DELETE FROM telemetry;")?;
-            put_snapshot(tx, snapshot, snapshot.revision)?;
-            self.attach(tx, batch, snapshot.revision)
+            put_snapshot(tx, snapshot, snapshot.revision).map(|()| snapshot.revision)
         })
     }
 
@@ -264,29 +236,11 @@ impl Store for Sqlite {
     }
 
     fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
-        let number = |number: u64| Value::Integer(number.try_into().unwrap_or(i64::MAX));
-        let id = |DecisionId(revision, place)| vec![number(revision), place.into()];
-        let text = |text: &Option<String>| text.clone().map(|text| vec![Value::Text(text)]);
-        let conditions = [
-            ("(revision, place) = (?, ?)", filter.id.map(id)),
-            ("(revision, place) < (?, ?)", filter.before.map(id)),
-            ("workload = ?", text(&filter.workload)),
-            ("node = ?", text(&filter.node)),
-            ("policy = ?", text(&filter.policy)),
-            ("version = ?", filter.version.map(|version| vec![version.into()])),
-            ("at_ms >= ?", filter.since_ms.map(|ms| vec![ms.into()])),
-            ("at_ms <= ?", filter.until_ms.map(|ms| vec![ms.into()])),
-            ("revision > ?", filter.after_revision.map(|revision| vec![number(revision)])),
-        ];
-        let mut sql = "SELECT revision, place, at_ms, workload, node, policy, version, body FROM decisions WHERE true".to_owned();
-        let mut values = Vec::new();
-        for (condition, bound) in
-            conditions.into_iter().filter_map(|(condition, bound)| Some((condition, bound?)))
-        {
-            sql += &format!(" AND {condition}");
-            values.extend(bound);
-        }
-        sql += " ORDER BY revision DESC, place DESC";
+        let (sql, values) = filter.sql("decisions", limit);
+        let values = values.into_iter().map(|value| match value {
+            Bound::Number(number) => Value::Integer(number),
+            Bound::Text(text) => Value::Text(text),
+        });
         self.read(|tx| {
             let mut select = tx.prepare_cached(&sql)?;
             let rows = select.query_map(params_from_iter(values), |row| {
@@ -300,7 +254,7 @@ impl Store for Sqlite {
                     body: row.get(7)?,
                 })
             })?;
-            Ok(rows.take(limit).collect::<Result<_, _>>()?)
+            Ok(rows.collect::<Result<_, _>>()?)
         })
     }
 
@@ -308,6 +262,12 @@ impl Store for Sqlite {
         self.read(|tx| {
             Ok(tx.query_row("SELECT body FROM telemetry", [], |row| row.get(0)).optional()?)
         })
+    }
+
+    /// Leaves everything in the one file, for whoever copies that.
+    fn close(&self) {
+        let writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        _ = writer.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
     }
 
     fn save_telemetry(&self, body: &str) -> Result<(), Error> {

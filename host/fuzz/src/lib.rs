@@ -1,0 +1,118 @@
+//! Fuzz targets. Each panics if a parser does, or if what it accepts does not survive being written and read again.
+//!
+//! **Internal to Billet:** this Rust API may change in any release.
+
+use std::fmt::{Debug, Display};
+use std::str::FromStr;
+
+use billet_engine::policy::Policy;
+use billet_engine::spec::FleetSpec;
+use billet_engine::{Fleet, Placer, Quantity, Span, Timestamp};
+use billet_formats::prometheus::{Scrape, is_scrape};
+use billet_formats::{FleetReader, Format, Ganeti, ReadError, Source, Trace};
+use serde_json::json;
+
+/// Returns something if the input was accepted.
+pub type Target = fn(&[u8]) -> Option<()>;
+
+pub const TARGETS: [(&str, Target); 7] = [
+    ("quantity", quantity),
+    ("constraint", constraint),
+    ("table", |bytes| fleet_file("f.csv", bytes)),
+    ("document", |bytes| fleet_file("f.yaml", bytes)),
+    ("ganeti", ganeti),
+    ("trace", trace),
+    ("scrape", scrape),
+];
+
+/// Enough to reach every filter, and few enough to keep the fuzzer quick.
+const DECISIONS: usize = 8;
+
+fn now() -> Timestamp {
+    Timestamp::from_unix_ms(1_700_000_000_000)
+}
+
+fn reads_back<T: FromStr + Display + Debug + PartialEq>(text: &str) -> Option<()> {
+    let value: T = text.parse().ok()?;
+    assert_eq!(value.to_string().parse().ok(), Some(value), "from {text:?}");
+    Some(())
+}
+
+fn quantity(bytes: &[u8]) -> Option<()> {
+    let text = str::from_utf8(bytes).ok()?;
+    reads_back::<Quantity>(text).or(reads_back::<Span>(text)).or(reads_back::<Timestamp>(text))
+}
+
+fn load(name: &str, bytes: &[u8]) -> Result<(Fleet, Ganeti), ReadError> {
+    let mut reader = FleetReader::default();
+    reader.add(&Source::decode(name.into(), bytes)?)?;
+    let ganeti = std::mem::take(&mut reader.ganeti);
+    Ok((reader.finish(now())?.0, ganeti))
+}
+
+/// Places a little, and then does what `--out` does.
+fn exercise(mut fleet: Fleet) {
+    let (policy, mut decisions) = (Policy::blank(), 0..DECISIONS);
+    Placer::new(&mut fleet, &policy, now()).watched(&mut || decisions.next().is_some()).place_all();
+    let spec = fleet.to_spec();
+    for format in [Format::Yaml, Format::Json] {
+        let mut written = Vec::new();
+        format.write(&spec, &mut written).expect("a fleet can be written");
+        let again = load("out", &written).map(|it| it.0.to_spec()).map_err(|it| it.to_string());
+        assert_eq!(again.as_ref(), Ok(&spec), "{}", String::from_utf8_lossy(&written));
+    }
+}
+
+fn fleet_file(name: &str, bytes: &[u8]) -> Option<()> {
+    let fleet = load(name, bytes).ok()?.0;
+    (fleet.to_spec() != FleetSpec::default()).then(|| exercise(fleet))
+}
+
+/// The lines are an attribute, an operator, a node's label, and the value or values.
+fn constraint(bytes: &[u8]) -> Option<()> {
+    let lines: Vec<&str> = str::from_utf8(bytes).ok()?.lines().collect();
+    let [attribute, operator, label, values @ ..] = &lines[..] else { return None };
+    let value = match values {
+        [] => json!(null),
+        [one] => json!(one),
+        several => json!(several),
+    };
+    let fleet = json!({
+        "nodes": [{"name": "a", "labels": {"k": label}, "metrics": {"temp": 50}, "capacity": {"cpu": 4}}, {"name": "b"}],
+        "workloads": [{"name": "w", "count": 2, "constraints": [{"attribute": attribute, "operator": operator, "value": value}]}],
+    });
+    fleet_file("f.json", fleet.to_string().as_bytes())
+}
+
+fn ganeti(bytes: &[u8]) -> Option<()> {
+    let (fleet, ganeti) = load("f.data", bytes).ok()?;
+    let mut written = Vec::new();
+    if ganeti.write(&fleet.to_spec(), &mut written).is_ok() {
+        let again = load("out.data", &written)
+            .map(|it| it.0.to_spec().allocations)
+            .map_err(|it| it.to_string());
+        assert_eq!(again, Ok(fleet.to_spec().allocations), "{}", String::from_utf8_lossy(&written));
+    }
+    fleet.balance(&Default::default());
+    exercise(fleet);
+    Some(())
+}
+
+fn trace(bytes: &[u8]) -> Option<()> {
+    let nodes = br#"{"nodes": [{"name": "a", "capacity": {"cpu": 4, "memory": "8Gi"}}, {"name": "b", "capacity": {"cpu": 1}}]}"#;
+    let nodes = load("f.json", nodes).expect("the fleet is sound").0.to_spec().nodes;
+    let trace = Trace::read(&Source::decode("t".into(), bytes).ok()?, &nodes).ok()?;
+    assert!(trace.jobs.is_sorted_by_key(|it| it.arrival));
+    assert!(trace.jobs.iter().all(|it| it.arrival.ms() >= 0 && it.runtime.ms() >= 0));
+    Some(())
+}
+
+fn scrape(bytes: &[u8]) -> Option<()> {
+    let source = Source::decode("body".into(), bytes).ok().filter(|it| is_scrape(&it.text))?;
+    let scrape = Scrape::read(&source).ok()?;
+    assert!(
+        scrape.metrics.values().chain(&scrape.load_average).all(|it| it.is_finite()),
+        "{scrape:?}"
+    );
+    Some(())
+}

@@ -1,0 +1,12 @@
+//! Hands libFuzzer's inputs to the target that `BILLET_FUZZ` names. `host/fuzz/run` builds and runs it.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+static TARGET: LazyLock<billet_fuzz::Target> = LazyLock::new(|| {
+    let name = std::env::var("BILLET_FUZZ").unwrap_or_default();
+    billet_fuzz::TARGETS.iter().find(|it| it.0 == name).expect("BILLET_FUZZ names a target").1
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = TARGET(bytes));

@@ -1,0 +1,191 @@
+//! Hands a request to the writer, so that clients need not know which server that is.
+//!
+//! The caller's token stays here. The writer is told who called, and is shown its own term as proof.
+
+use std::error::Error;
+use std::path::Path;
+use std::time::Duration;
+
+use axum::body::{Body, Bytes};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, Request, StatusCode, header};
+use axum::response::Response;
+use billet_store::postgres::Lease;
+use billet_tls::Trust;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Sharing;
+use crate::app::App;
+use crate::http::{Lanes, REVISION};
+use crate::limits;
+use crate::problem::Problem;
+
+const TERM: &str = "billet-term";
+const BY: &str = "billet-by";
+const CONNECT_TIME: Duration = Duration::from_secs(2);
+const TRY_AGAIN: Duration = Duration::from_millis(100);
+/// A writer that has been replaced gets this long to say how its last commit went.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+/// And this long once the database is away, since it first tries to settle that commit.
+const LAST_WORDS_IN_OUTAGE: Duration = Duration::from_secs(15);
+/// For the change to show here too, before its answer is passed on.
+const ECHO_TIME: Duration = Duration::from_secs(2);
+
+pub(super) type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Body>;
+
+/// Which server answers a route.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Venue {
+    Any,
+    Writer,
+    /// With no writer to be had, the one that was asked does what it can.
+    WriterIfAny,
+}
+
+enum Sent {
+    Answered(Response),
+    /// It was not acted on, for this reason.
+    Undelivered(String),
+}
+
+pub(super) fn client(ca: Option<&Path>) -> Result<Client, String> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIME));
+    let tls =
+        HttpsConnectorBuilder::new().with_tls_config(billet_tls::client(Trust::Host(ca), None)?);
+    let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+    // Well before the writer drops an idle connection, which would leave a request's fate unknown.
+    builder.pool_idle_timeout(limits::HEADER_TIME / 3).pool_timer(TokioTimer::new());
+    Ok(builder.build(tls.https_or_http().enable_http1().wrap_connector(tcp)))
+}
+
+/// Who called, if another server has forwarded this. It is never forwarded again.
+pub fn forwarded_by(app: &App, headers: &HeaderMap) -> Result<Option<String>, Problem> {
+    let Some(shown) = headers.get(TERM) else { return Ok(None) };
+    let own = app.sharing.as_ref().and_then(|it| it.store.term()).filter(|_| app.is_writer());
+    // By digest, so that the time taken tells nothing of the term.
+    let digest = billet_sandbox::digest;
+    if own.is_none_or(|own| digest(own.as_bytes()) != digest(shown.as_bytes())) {
+        return Err(Problem::new(
+            StatusCode::MISDIRECTED_REQUEST,
+            "this server is not that writer",
+        ));
+    }
+    Ok(Some(
+        headers.get(BY).map(|by| String::from_utf8_lossy(by.as_bytes()).into()).unwrap_or_default(),
+    ))
+}
+
+fn describe(error: &dyn Error) -> String {
+    let innermost = std::iter::successors(error.source(), |&it| it.source()).last();
+    innermost.map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+impl Sharing {
+    /// The writer's answer; or nothing, if this server is to answer. A failover is waited out.
+    pub async fn forward(
+        &self,
+        app: &App,
+        venue: Venue,
+        request: (&Parts, &str, Bytes),
+    ) -> Result<Option<Response>, Problem> {
+        if venue == Venue::Any || app.is_writer() {
+            return Ok(None);
+        }
+        let _place = Lanes::place(&app.lanes.forwards, "requests for the writer")?;
+        let deadline = Instant::now() + self.store.member.lease + limits::FAILOVER_TIME;
+        let mut cause = "no server is the writer".to_owned();
+        while Instant::now() < deadline && !app.is_stopping() {
+            if app.is_writer() {
+                return Ok(None);
+            }
+            if let Some(outage) = self.outage() {
+                cause = outage;
+                break;
+            }
+            let writer = self.view.borrow().writer.clone();
+            if let Some(writer) = writer.filter(|it| !self.store.began(&it.term)) {
+                match self.send(&writer, request.clone()).await? {
+                    Sent::Answered(response) => return Ok(Some(echoed(app, response).await)),
+                    Sent::Undelivered(why) => {
+                        cause = format!("cannot reach the writer at {}: {why}", writer.url)
+                    }
+                }
+            }
+            sleep(TRY_AGAIN).await;
+        }
+        match venue {
+            Venue::WriterIfAny => Ok(None),
+            _ => Err(Problem::unavailable(format!("{cause}; nothing was changed"))),
+        }
+    }
+
+    async fn send(
+        &self,
+        writer: &Lease,
+        (head, by, body): (&Parts, &str, Bytes),
+    ) -> Result<Sent, Problem> {
+        let target = head.uri.path_and_query().map_or("/", |it| it.as_str());
+        let mut request =
+            Request::builder().method(&head.method).uri(format!("{}{target}", writer.url));
+        for name in [header::CONTENT_TYPE, header::IF_MATCH] {
+            request = head
+                .headers
+                .get(&name)
+                .into_iter()
+                .fold(request, |it, value| it.header(&name, value));
+        }
+        let request =
+            match request.header(TERM, &writer.term).header(BY, by.as_bytes()).body(body.into()) {
+                Ok(request) => request,
+                Err(error) => return Ok(Sent::Undelivered(error.to_string())),
+            };
+        let unknown =
+            |cause: &str| Problem::in_doubt(&format!("the writer at {} {cause}", writer.url));
+        let reply = tokio::select! {
+            reply = self.client.request(request) => reply,
+            () = self.outlived(writer) => return Err(unknown("stopped answering")),
+        };
+        match reply {
+            Ok(reply) if reply.status() == StatusCode::MISDIRECTED_REQUEST => {
+                Ok(Sent::Undelivered(
+                    "some other server answers there; check its --advertise".to_owned(),
+                ))
+            }
+            Ok(reply) => Ok(Sent::Answered(reply.map(Body::new))),
+            Err(error) if error.is_connect() => Ok(Sent::Undelivered(describe(&error))),
+            Err(error) => Err(unknown(&format!("did not answer ({})", describe(&error)))),
+        }
+    }
+
+    /// A request may rightly take minutes, so it is given up only when its writer is.
+    async fn outlived(&self, writer: &Lease) {
+        let mut view = self.view.subscribe();
+        loop {
+            let is_away = view
+                .wait_for(|it| it.writer.as_ref() != Some(writer))
+                .await
+                .is_ok_and(|it| it.outage.is_some());
+            let grace = if is_away { LAST_WORDS_IN_OUTAGE } else { LAST_WORDS };
+            if timeout(grace, view.wait_for(|it| it.writer.as_ref() == Some(writer))).await.is_err()
+            {
+                return;
+            }
+        }
+    }
+}
+
+async fn echoed(app: &App, mut response: Response) -> Response {
+    for name in [header::CONNECTION, header::TRANSFER_ENCODING] {
+        response.headers_mut().remove(name);
+    }
+    let wanted = response.headers().get(REVISION).and_then(|it| it.to_str().ok()?.parse().ok());
+    let mut revision = app.published.revision.subscribe();
+    _ = timeout(ECHO_TIME, revision.wait_for(|&it| Some(it) >= wanted)).await;
+    response
+}
