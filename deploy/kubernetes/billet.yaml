@@ -11,7 +11,7 @@ kind: Deployment
 metadata: {name: billet, namespace: billet}
 spec:
   replicas: 1
-  # The store takes one process at a time.
+  # A SQLite store takes one process at a time.
   strategy: {type: Recreate}
   selector: {matchLabels: {app: billet}}
   template:

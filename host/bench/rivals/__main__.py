@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import growth, kube, nomad, opa, server
+from . import growth, kube, nomad, opa, server, sharing
 from .harness import Json, output, say
 from .standard import Standard
 
@@ -140,11 +140,17 @@ def main() -> None:
     parser.add_argument(
         "--growth", action="store_true", help="time every command and route at two sizes instead"
     )
+    parser.add_argument(
+        "--servers", action="store_true", help="compare one server with three instead"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         standard = Standard.of(arguments.nodes, Path(folder))
         if arguments.growth:
             growth.report(standard)
+            return
+        if arguments.servers:
+            sharing.report(standard, arguments.seconds)
             return
         print("| Measure | Billet | Against | Ratio | Target |\n|---|---|---|---|---|")
         for measure, ours, theirs, ratio, target in rows(

@@ -35,8 +35,9 @@ def _routes(standard: Standard, api: Api) -> dict[str, Json]:
     mirror = [
         {"workload": f"mirrored-{name}", "node": name, "requests": {"cpu": "1m"}} for name in names
     ]
-    reads = """nodes nodes/node-000007 workloads workloads/app-1 allocations jobs profiles status
-        migrations fleet decisions sources links policies backup events?oldest&follow=false"""
+    reads = """nodes nodes/node-000007 workloads workloads/app-1 allocations jobs profiles
+        status migrations fleet servers decisions sources links policies backup
+        events?oldest&follow=false"""
     return dict.fromkeys([f"GET /v1/{it}" for it in reads.split()] + ["GET /metrics"]) | {
         "POST /v1/placements": asked,
         "POST /v1/why": asked | {"workload": "request", "node": names[7]},

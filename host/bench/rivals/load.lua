@@ -1,12 +1,12 @@
--- For wrk. Arguments: a file with a body on each line, and the mean pause before a request in ms.
+-- For wrk. Arguments: a file with a body on each line, the mean pause before a request in ms, and a prefix for names.
 -- NAME in a body becomes a name that no other request has.
-local bodies, sent, pause_ms = {}, 0, 0
+local bodies, sent, pause_ms, prefix = {}, 0, 0, ""
 
 function init(arguments)
   for line in io.lines(arguments[1]) do
     bodies[#bodies + 1] = line
   end
-  pause_ms = tonumber(arguments[2])
+  pause_ms, prefix = tonumber(arguments[2]), arguments[3]
   if pause_ms == 0 then
     delay = nil
   end
@@ -18,7 +18,7 @@ end
 
 function request()
   sent = sent + 1
-  return wrk.format("POST", nil, nil, (bodies[math.random(#bodies)]:gsub("NAME", "w" .. sent)))
+  return wrk.format("POST", nil, nil, (bodies[math.random(#bodies)]:gsub("NAME", prefix .. "-" .. sent)))
 end
 
 function done(summary, latency)

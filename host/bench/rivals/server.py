@@ -53,18 +53,18 @@ def _repeating(seconds: float, work: Callable[[], object]) -> Iterator[None]:
         raise failures[0]
 
 
-def _wrk(
-    api: Api, path: str, bodies: Path, connections: int, seconds: int, pause_ms: float = 0
+def wrk(
+    api: Api, path: str, file: Path, connections: int, seconds: int, pause_ms: float = 0
 ) -> Json:
     url = f"http://127.0.0.1:{api.port}{path}"
-    line = f"wrk -t1 -c{connections} -d{seconds} -s {SCRIPT} {url} -- {bodies} {pause_ms}"
-    result = json.loads(output(line, bodies.parent).splitlines()[-1])
+    line = f"wrk -t1 -c{connections} -d{seconds} -s {SCRIPT} {url} -- {file} {pause_ms} {api.port}"
+    result = json.loads(output(line, file.parent).splitlines()[-1])
     if result["errors"]:
         raise RuntimeError(f"{result['errors']} requests to {path} failed")
     return result
 
 
-def _bodies(file: Path, workloads: list[Json]) -> Path:
+def bodies(file: Path, workloads: list[Json]) -> Path:
     file.write_text(
         "".join(json.dumps({"workloads": [it | {"name": "NAME"}]}) + "\n" for it in workloads)
     )
@@ -82,9 +82,7 @@ def _telemetry(nodes: list[Json], rng: random.Random) -> bytes:
 
 def measure(standard: Standard, committed: Json, seconds: int) -> Json:
     folder, rng, results = standard.folder, random.Random(1), {}
-    queries = _bodies(
-        folder / "queries", standard.queries()
-    )
+    queries = bodies(folder / "queries", standard.queries())
     reports = itertools.cycle([_telemetry(standard.fleet["nodes"], rng) for _ in range(3)])
     weights = itertools.count(1)
     with serving(folder, "store", standard.file) as (api, _):
@@ -98,18 +96,18 @@ def measure(standard: Standard, committed: Json, seconds: int) -> Json:
 
         with _repeating(10, lambda: api("POST /v1/metrics", next(reports))):
             say("Billet: queries")
-            results["full"] = _wrk(api, "/v1/placements", queries, CONNECTIONS, seconds)
+            results["full"] = wrk(api, "/v1/placements", queries, CONNECTIONS, seconds)
             pause_ms = 2000 * CONNECTIONS / results["full"]["per_s"]
-            results["half"] = _wrk(api, "/v1/placements", queries, CONNECTIONS, seconds, pause_ms)
+            results["half"] = wrk(api, "/v1/placements", queries, CONNECTIONS, seconds, pause_ms)
             with _repeating(1, swap):
-                results["swapping"] = _wrk(
+                results["swapping"] = wrk(
                     api, "/v1/placements", queries, CONNECTIONS, seconds, pause_ms
                 )
             api("POST /v1/policies/default/rollback?version=1")
 
             say("Billet: commits")
             before, started = api("GET /v1/status")["replicas"], time.monotonic()
-            _wrk(api, "/v1/workloads", _bodies(folder / "commits", [committed]), 8, seconds)
+            wrk(api, "/v1/workloads", bodies(folder / "commits", [committed]), 8, seconds)
             elapsed, after = time.monotonic() - started, api("GET /v1/status")["replicas"]
             if after["pending"] > before["pending"]:
                 raise RuntimeError("the fleet filled up")

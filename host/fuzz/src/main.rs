@@ -9,4 +9,6 @@ static TARGET: LazyLock<billet_fuzz::Target> = LazyLock::new(|| {
     billet_fuzz::TARGETS.iter().find(|it| it.0 == name).expect("BILLET_FUZZ names a target").1
 });
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = TARGET(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    TARGET(bytes);
+});
