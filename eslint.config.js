@@ -1,7 +1,10 @@
 import js from "@eslint/js";
+import globals from "globals";
 
 export default [
   { ignores: ["target/", "**/billet-sdk/"] },
   js.configs.recommended,
   { languageOptions: { globals: { console: "readonly", URL: "readonly" } } },
+  { files: ["host/server/console/*.js"], languageOptions: { globals: globals.browser } },
+  { files: ["tests/console/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

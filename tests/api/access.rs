@@ -25,7 +25,8 @@ fn every_route_needs_the_role_that_the_spec_gives_it() {
                 operation["description"].as_str().and_then(|text| text.split('`').nth(1))
             else {
                 assert!(
-                    ["/", "/healthz", "/readyz", "/openapi.json"].contains(&path.as_str()),
+                    ["/", "/console/{name}", "/healthz", "/readyz", "/openapi.json"]
+                        .contains(&path.as_str()),
                     "{line} is open"
                 );
                 continue;

@@ -158,6 +158,9 @@ fn a_scrape_gives_the_processors_temperature_and_its_load_since_the_last() {
     assert_eq!(server.get("/v1/nodes/cold")["metrics"], json!({"cpu_load": 50.0, "temp": 51.0}));
     assert_eq!(server.ok("POST /v1/metrics", scrape(130, 910))["warnings"], json!([]));
     assert_eq!(load(), 25.0);
+    server.ok("POST /v1/metrics?node=cold.example.com", scrape(130, 910));
+    assert_eq!(load(), 25.0);
+    server.send("POST /v1/metrics?node=cold", "").is(400, "the body is empty");
     server.send("POST /v1/metrics", scrape(5, 5)).is(200, "takes two scrapes");
 
     server.send("POST /v1/metrics?node=gone", scrape(1, 1)).is(404, "gone");

@@ -25,4 +25,5 @@ mod rebalancing;
 mod server;
 mod sharing;
 mod upkeep;
+mod views;
 mod watching;

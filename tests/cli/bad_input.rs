@@ -147,3 +147,17 @@ fn a_bad_policy_is_pointed_at() {
     }
     refused(&desk, "place f.yaml --policy binpak", "preset:binpak: ", "did you mean \"binpack\"?");
 }
+
+#[test]
+fn memory_in_thousandths_draws_one_warning_wherever_it_stands() {
+    for fleet in [
+        "nodes: [{name: a, capacity: {memory: 512m}}]",
+        "nodes: [{name: a, capacity: {memory: 1Gi}, reserved: {memory: 512m}}]",
+        "nodes: [{name: a, capacity: {memory: 1Gi}}]\nworkloads: [{name: w, requests: {memory: 512m}}]",
+    ] {
+        for command in ["place", "status", "rebalance"] {
+            let run = Desk::new().with("f", fleet).run(&format!("{command} f"));
+            assert_eq!(run.stderr.matches("0.512 bytes of memory").count(), 1, "{command} {fleet}");
+        }
+    }
+}

@@ -282,3 +282,28 @@ fn real_output_is_read() {
         ["node-00000"; 3]
     );
 }
+
+#[test]
+fn a_field_that_was_meant_to_count_is_not_passed_over_in_silence() {
+    let deployment = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec:\n  template:
+    nodeSelector: {zone: z}
+    spec: {toleration: [], priority: 1, containers: [{name: c, limits: {}, resources: {request: {}, cpu: 1}}]}";
+    let run =
+        Desk::new().with("n", node("a", "")).with("d", deployment).run("place n d --json").exits(0);
+    let expected = [
+        r#"d:6: "nodeSelector" is passed over; it belongs under the pod's spec"#,
+        r#"d:7: "toleration" is passed over; did you mean "tolerations"?"#,
+        r#"d:7: "limits" is passed over; it belongs under resources"#,
+        r#"d:7: "request" is passed over; did you mean "requests"?"#,
+        r#"d:7: "cpu" is passed over; it belongs under requests or limits"#,
+    ];
+    assert_eq!(run.json()["warnings"], json!(expected));
+}
+
+#[test]
+fn a_nomad_rule_may_have_its_attribute_on_the_right() {
+    let job = r#"{"Job": {"ID": "j", "Constraints": [{"LTarget": "hdd", "Operand": "=", "RTarget": "${meta.disk}"}], "TaskGroups": [{"Name": "g", "Count": 1}]}}"#;
+    let desk = Desk::new().with("j", job).with("n", "nodes: [{name: a}]");
+    desk.run("place n j --out out.yaml");
+    assert!(desk.read("out.yaml").contains("hdd"), "{}", desk.read("out.yaml"));
+}

@@ -299,3 +299,31 @@ allocations: [{{workload: x, node: a}}, {{workload: y, node: b}}]"
         assert_eq!(place(&fleet(others), "gpu")["placements"][0]["node"], winner, "{others}");
     }
 }
+
+#[test]
+fn a_planned_failure_counts_from_the_first_arrival_however_that_is_written() {
+    for arrival in ["0", "1767607200", "2026-01-05T10:00:00Z"] {
+        let report = simulate(
+            &fleet(1),
+            &format!("arrival,runtime,cpu\n{arrival},1h,4\n"),
+            "--fail n1@30m+10m",
+        );
+        assert_measures(&report, &[("interruptions", 1.0), ("makespan_s", 6000.0)]);
+    }
+}
+
+#[test]
+fn a_column_or_an_amount_that_cannot_be_what_was_meant_is_pointed_out() {
+    for (trace, status, message) in [
+        ("arrival,runtime,ncpus\n0,90,4", 0, "no job requests anything"),
+        ("arrival,runtime,memory\n0,90,900m", 3, "t:2: workload \"job-1\" requests 0.9 bytes"),
+        ("arrival,duration,runtime (min),cpu\n0,5h,90,4", 2, "\"runtime (min)\" just runtime"),
+    ] {
+        Desk::new()
+            .with("f", fleet(1))
+            .with("t", trace)
+            .run("simulate f --trace t")
+            .exits(status)
+            .says(message);
+    }
+}

@@ -1,7 +1,9 @@
 //! The `billet` command.
 
+mod demo;
 mod exit;
 mod inputs;
+mod manuals;
 mod out;
 mod output;
 mod place;
@@ -83,6 +85,13 @@ enum Command {
     Backup(backup::Backup),
     /// Replace everything that a server holds with a backup
     Restore(backup::Restore),
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages to a folder
+    ManPages {
+        #[arg(value_name = "DIR")]
+        folder: std::path::PathBuf,
+    },
     #[command(name = sandbox::COMPILE, hide = true)]
     Compile { memory_bytes: u64, seconds: u64 },
 }
@@ -109,6 +118,8 @@ fn main() -> ExitCode {
         Command::Export(args) => backup::export(args, &shared),
         Command::Backup(args) => backup::backup(args, &shared),
         Command::Restore(args) => backup::restore(args, &shared),
+        Command::Completions { shell } => manuals::completions(shell),
+        Command::ManPages { folder } => manuals::man_pages(&folder),
         Command::Compile { memory_bytes, seconds } => {
             billet_sandbox::Compiler::child(memory_bytes, seconds)
                 .map(|()| exit::Status::Done)

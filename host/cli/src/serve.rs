@@ -16,13 +16,16 @@ use clap::value_parser;
 use crate::exit::{Status, bad_input};
 use crate::rebalance::ObjectiveArg;
 use crate::remote::Shared;
-use crate::{inputs, output};
+use crate::{demo, inputs, output};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Fleet files for a new store to start with
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
+    /// Serve a made-up fleet with moving telemetry, to look around in. Nothing is kept
+    #[arg(long, conflicts_with_all = ["files", "store", "tokens", "tls_cert", "kubernetes", "prometheus", "heartbeat_timeout"])]
+    demo: bool,
     /// The address to listen on. Any but loopback needs --tokens
     #[arg(long, env = "BILLET_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7373", value_parser = address)]
     listen: SocketAddr,
@@ -147,7 +150,7 @@ impl Args {
         let store = self.store.to_string_lossy();
         if !Database::is_one(&store) {
             return match (
-                store.contains("://") || store.contains("host="),
+                ["://", "host=", "postgres:", "postgresql:"].iter().any(|it| store.contains(it)),
                 self.advertise.is_some(),
             ) {
                 (true, _) => Err(bad_input("--store takes a folder, or a postgres:// URL")),
@@ -179,7 +182,10 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
             "--heartbeat-timeout must be more than 0; leave it out to watch no node",
         ));
     }
-    let store = args.storage()?;
+    let scratch = args.demo.then(tempfile::tempdir).transpose()?;
+    let store = scratch
+        .as_ref()
+        .map_or_else(|| args.storage(), |it| Ok(Storage::Folder(it.path().into())))?;
     let (max_moves, min_gain) = (Some(args.rebalance_max_moves), args.rebalance_min_gain);
     let goal = args.rebalance.map(|it| Goal {
         objective: it.into(),
@@ -211,7 +217,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     let config = Config {
         listen: args.listen,
         store,
-        seed,
+        seed: args.demo.then(demo::fleet).transpose()?.or(seed),
         policy: args.policy,
         watch: args.watch,
         tokens: args.tokens,
@@ -241,7 +247,18 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     let catalog = args
         .ceilings
         .catalog(Arc::new(|scorer, line| tracing::debug!(scorer, line, "a plugin logged")))?;
-    let announce = |url: &str| _ = output::line(&format!("Billet is listening on {url}"));
+    let announce = |url: &str| {
+        _ = output::line(&format!("Billet is listening on {url}"));
+        if args.demo {
+            _ = output::line(
+                "Open that address in a browser. The fleet is simulated, and Ctrl-C ends it.",
+            );
+            let url = url.to_owned();
+            std::thread::spawn(move || {
+                demo::play(&url).inspect_err(|error| tracing::warn!(%error, "the demo has stopped"))
+            });
+        }
+    };
     match Server::start(config, catalog).and_then(|server| server.run(announce)) {
         Ok(()) => Ok(Status::Done),
         Err(StartError::Config(cause)) => Err(bad_input(cause)),

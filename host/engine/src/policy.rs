@@ -15,7 +15,7 @@ use crate::plugin::{Plugin, Setup};
 use crate::scalar::{OneOr, one_or, parsed};
 use crate::scene::Scene;
 use crate::spec::{Kind, WorkloadSpec, check_name, check_range};
-use crate::wording::clipped;
+use crate::wording::{clipped, unknown};
 use crate::{Fleet, Patience, Quantity, Span, Timestamp, limits};
 
 /// A policy as it is written.
@@ -126,6 +126,7 @@ pub struct Policy {
     pub(crate) scorers: Arc<[Scorer]>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Scorer {
     pub name: String,
     pub weight: f64,
@@ -138,10 +139,10 @@ pub(crate) struct Scorer {
     pub may_veto: bool,
     pub inputs: Vec<Input>,
     pub reason_inputs: Vec<Input>,
-    pub plugin: Box<dyn Plugin>,
+    pub plugin: Arc<dyn Plugin>,
     /// The parts of a node's record that its inputs follow.
     pub watches: Touched,
-    pub shelf: Shelf,
+    pub shelf: Arc<Shelf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -251,6 +252,23 @@ impl Policy {
         Self { keeps_scores: false, ..self }
     }
 
+    /// The same plugins and kept scores, with other weights for some scorers.
+    pub fn reweighted(&self, weights: &BTreeMap<String, f64>) -> Result<Self, String> {
+        let mut scorers = self.scorers.to_vec();
+        for (name, &weight) in weights {
+            let scorer = scorers.iter_mut().find(|it| it.name == *name).ok_or_else(|| {
+                unknown(
+                    "scorer",
+                    name,
+                    &self.scorers.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(),
+                )
+            })?;
+            check_range(&format!("the weight of {name}"), weight, 0.0, limits::WEIGHT)?;
+            scorer.weight = weight;
+        }
+        Ok(Self { scorers: scorers.into(), ..self.clone() })
+    }
+
     /// Whether telemetry can change its scores.
     pub fn reads_metrics(&self) -> bool {
         self.scorers.iter().flat_map(|it| &it.inputs).any(Input::follows_telemetry)
@@ -308,10 +326,10 @@ impl Scorer {
             highest: setup.highest,
             may_veto: setup.may_veto,
             watches: inputs.iter().fold(Touched::NOTHING, |all, it| all | it.watches()),
-            shelf: Shelf::default(),
+            shelf: Arc::default(),
             inputs,
             reason_inputs: parse(&setup.reason_inputs)?,
-            plugin,
+            plugin: plugin.into(),
         })
     }
 

@@ -9,7 +9,7 @@ use crate::input::{Input, NodeInput, NodeText};
 use crate::policy::Policy;
 use crate::quantity::MILLI;
 use crate::scene::Scene;
-use crate::spec::WorkloadSpec;
+use crate::spec::{NodeSpec, Resources, WorkloadSpec};
 use crate::wording::{counted, some_of, suggestion};
 
 const MOST: usize = 20;
@@ -143,10 +143,7 @@ fn about_workload(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<String> {
             "workload {name:?} lists {resource:?} under standby, but requests none{hint}"
         ));
     }
-    let memory = workload.request("memory");
-    if !memory.is_zero() && memory.milli() < 100 * MILLI {
-        warnings.push(format!("workload {name:?} requests {memory} bytes of memory; m means thousandths, so write Mi or Gi"));
-    }
+    warnings.extend(workload.doubt());
     let first_node: Option<NodeId> =
         fleet.workloads().get(name).and_then(|it| Some(it.replicas.first()?.1));
     for (resource, request) in workload.demands() {
@@ -160,6 +157,30 @@ fn about_workload(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<String> {
         }
     }
     warnings
+}
+
+/// `512m` of memory is half a byte.
+fn millibytes(kind: &str, name: &str, verb: &str, amounts: &Resources) -> Option<String> {
+    let memory = amounts.get("memory").filter(|it| !it.is_zero() && it.milli() < 100 * MILLI)?;
+    Some(format!(
+        "{kind} {name:?} {verb} {} bytes of memory; m means thousandths, so write Mi or Gi",
+        memory.units()
+    ))
+}
+
+impl NodeSpec {
+    /// What looks like a slip, whatever the fleet is.
+    pub fn doubt(&self) -> Option<String> {
+        millibytes("node", &self.name, "has", &self.capacity)
+            .or_else(|| millibytes("node", &self.name, "reserves", &self.reserved))
+    }
+}
+
+impl WorkloadSpec {
+    /// What looks like a slip, whatever the fleet is.
+    pub fn doubt(&self) -> Option<String> {
+        millibytes("workload", &self.name, "requests", &self.requests)
+    }
 }
 
 /// Nodes that a system workload belongs on, but that had no room for it.

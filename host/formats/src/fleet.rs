@@ -25,6 +25,9 @@ pub(crate) struct Part {
 
 type Origin = (Arc<str>, u32);
 
+/// A slip in a table is likely to be in every row.
+pub(crate) const DOUBTS: usize = 5;
+
 #[derive(Default)]
 struct Origins(BTreeMap<Section, Vec<Origin>>);
 
@@ -93,6 +96,10 @@ impl FleetReader {
     /// The fleet, and what was guessed at in reading it.
     pub fn finish(mut self, now: Timestamp) -> Result<(Fleet, Vec<String>), ReadError> {
         self.resolve_imports();
+        let nodes = self.spec.nodes.iter().filter_map(NodeSpec::doubt);
+        self.warnings.extend(
+            nodes.chain(self.spec.workloads.iter().filter_map(|it| it.doubt())).take(DOUBTS),
+        );
         let fleet =
             Fleet::load_checked(self.spec, now).map_err(|error| self.origins.locate(&error))?;
         Ok((fleet, self.warnings))

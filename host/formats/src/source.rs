@@ -41,8 +41,26 @@ impl Source {
             )
             .in_file(&name));
         }
-        Ok(Self { name, text: text.into_owned() })
+        Ok(Self { name, text: escaped_for_yaml(text.into_owned()) })
     }
+}
+
+/// JSON is read by the YAML parser, which refuses a few characters that JSON allows in a string.
+fn escaped_for_yaml(text: String) -> String {
+    let is_barred =
+        |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let mut values = serde_json::Deserializer::from_str(&text).into_iter::<serde::de::IgnoredAny>();
+    if !text.contains(is_barred) || !values.all(|it| it.is_ok()) {
+        return text;
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        match is_barred(c) {
+            true => escaped += &format!("\\u{:04x}", c as u32),
+            false => escaped.push(c),
+        }
+    }
+    escaped
 }
 
 fn unzipped(bytes: Vec<u8>) -> io::Result<Vec<u8>> {

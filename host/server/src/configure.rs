@@ -43,6 +43,15 @@ impl Configurer {
         Ok(())
     }
 
+    /// So that a slip shows now, and not only at some later failover.
+    pub fn look_ahead(&self) {
+        for (policy, error) in
+            self.policy.iter().flat_map(|it| PolicyFiles::new(it.clone()).unreadable())
+        {
+            tracing::warn!(policy, error, "will not be able to activate a policy file");
+        }
+    }
+
     /// A server that began as a follower applies its flags when it first becomes the writer.
     pub fn run(mut self, app: &App) {
         while !app.is_stopping() && (self.watch || !self.is_done) {

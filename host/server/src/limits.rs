@@ -26,6 +26,8 @@ pub const BODY_BYTES_PER_SECOND: f64 = 100_000.0;
 /// For a client that has stopped reading.
 pub const STALL_TIME: Duration = Duration::from_secs(30);
 pub const SHUTDOWN_TIME: Duration = Duration::from_secs(20);
+/// Of that, how long a writer keeps the lease.
+pub const HAND_OVER_TIME: Duration = Duration::from_secs(1);
 
 /// Of scoring, for one request.
 pub const PASS_TIME: Duration = Duration::from_secs(30);

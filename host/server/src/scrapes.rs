@@ -25,14 +25,12 @@ impl Scrapes {
     ) -> Result<(Sample, Option<String>), Problem> {
         let Scrape { host, mut metrics, cpu, load_average } = scrape;
         let named = node
-            .clone()
             .or(host)
             .ok_or_else(|| Problem::bad_request("the scrape names no host; add ?node=NAME"))?;
         let node = match fleet.node_status(&named) {
             Some(_) => named,
             None => {
-                let found =
-                    node.is_none().then(|| Owners::new(fleet, None).of_host(&named)).flatten();
+                let found = Owners::new(fleet, None).of_host(&named);
                 found.ok_or_else(|| Problem::no_such("node", &named))?.to_owned()
             }
         };
@@ -40,7 +38,11 @@ impl Scrapes {
         if counters.len() > 2 * fleet.node_count() {
             counters.retain(|node, _| fleet.node_status(node).is_some());
         }
-        let load = cpu.and_then(|now| now.load_since(counters.insert(node.clone(), now)?));
+        let earlier = cpu.and_then(|now| counters.insert(node.clone(), now));
+        let load = cpu.zip(earlier).and_then(|(now, earlier)| now.load_since(earlier));
+        // A retry must not replace a measured load with an estimate.
+        let is_repeat = cpu.is_some() && cpu == earlier;
+        let load_average = load_average.filter(|_| !is_repeat);
         metrics.extend(load.or(load_average).map(|it| ("cpu_load".to_owned(), it)));
         if metrics.is_empty() && cpu.is_none() {
             return Err(Problem::bad_request(
@@ -49,7 +51,7 @@ impl Scrapes {
         }
         let estimated =
             "cpu_load takes two scrapes; until the next, the load average stands in for it";
-        let remark = (cpu.is_some() && load.is_none()).then(|| estimated.to_owned());
+        let remark = (cpu.is_some() && load.is_none() && !is_repeat).then(|| estimated.to_owned());
         Ok((Sample { node: Some(node), selector: None, metrics, at: None }, remark))
     }
 }

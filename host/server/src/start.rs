@@ -224,30 +224,40 @@ impl Server {
         spawn(&app, "prometheus", |app| app.prometheus.iter().for_each(|it| it.run(app)))?;
 
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-        runtime.block_on(async {
+        let mut serving = runtime.block_on(async {
             Live::start(&app).await.map_err(StartError::Config)?;
             listener.set_nonblocking(true)?;
             let (listener, signalled) =
                 (tokio::net::TcpListener::from_std(listener)?, signals::stop()?);
+            let serving = tokio::spawn(http::serve(
+                app.clone(),
+                listener,
+                tls,
+                api::routes().router(app.clone()),
+            ));
             tracing::info!(url, revision = app.published.current().revision, "listening");
             ready(&url);
-            let stop = async {
-                signalled.await;
-                tracing::info!("shutting down");
-                app.stopping.send_replace(true);
-            };
-            tokio::join!(stop, http::serve(&app, listener, tls, api::routes().router(app.clone())));
-            Ok::<_, StartError>(())
+            signalled.await;
+            Ok::<_, StartError>(serving)
         })?;
+        tracing::info!("shutting down");
+        app.stopping.send_replace(true);
+        // No other server can write until this one has let go, so that does not wait for a slow client.
+        let patience = if app.sharing.is_some() { limits::HAND_OVER_TIME } else { Duration::MAX };
+        let is_drained =
+            runtime.block_on(async { tokio::time::timeout(patience, &mut serving).await.is_ok() });
 
         app.sharing.iter().for_each(|it| _ = it.pass_on_telemetry(&app));
         app.writer.close();
         housekeeper.thread().unpark();
         _ = (writer.join(), housekeeper.join());
-        runtime.shutdown_background();
         let saved = if app.has_lease() { save_telemetry(&app) } else { Ok(()) };
         app.store.close();
         hand_over(&app, keeper);
+        if !is_drained {
+            _ = runtime.block_on(serving);
+        }
+        runtime.shutdown_background();
         Ok(saved?)
     }
 }
@@ -275,6 +285,7 @@ fn configure(app: &App, configurer: &mut Configurer) -> Result<(), Problem> {
             && app.published.current().policies.contains_key(DEFAULT)
             && !app.is_writer()
         {
+            configurer.look_ahead();
             return Ok(());
         }
         std::thread::sleep(Duration::from_millis(2));

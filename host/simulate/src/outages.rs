@@ -13,7 +13,7 @@ use crate::Error;
 #[derive(Clone, Debug)]
 pub struct Outage {
     node: String,
-    /// Since the start of the trace.
+    /// Since the first arrival.
     at: Span,
     /// For good, if left out.
     lasts: Option<Span>,
@@ -72,11 +72,11 @@ pub(crate) struct Calendar<'a> {
 }
 
 impl<'a> Calendar<'a> {
-    /// `nodes` is in order. Random failures begin at `from_ms`.
+    /// `nodes` is in order. `from_ms` is the first arrival.
     pub fn new(outages: &'a Outages, nodes: &[String], from_ms: i64, rng: &mut Rng) -> Self {
         let planned = outages.planned.iter().filter_map(|it| {
             let node = nodes.binary_search(&it.node).ok()?;
-            Some(Reverse((it.at.ms(), Turn::Planned(it.lasts.map(Span::ms)), node)))
+            Some(Reverse((from_ms + it.at.ms(), Turn::Planned(it.lasts.map(Span::ms)), node)))
         });
         let mut calendar = Self {
             outages,

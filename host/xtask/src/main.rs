@@ -1,5 +1,6 @@
 //! Build tasks. Run them with `cargo xtask`.
 
+mod dist;
 mod plugins;
 mod toolchain;
 
@@ -14,6 +15,12 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Build the release archive, and print its path
+    Dist {
+        /// Pack the debug build, to check the packing quickly
+        #[arg(long)]
+        debug: bool,
+    },
     /// Install the pinned toolchain if it is missing, and print its folder
     Toolchain,
 }
@@ -21,6 +28,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Plugins { check } => plugins::rebuild(check),
+        Task::Dist { debug } => dist::build(debug).map(|archive| println!("{}", archive.display())),
         Task::Toolchain => toolchain::ensure().map(|folder| println!("{}", folder.display())),
     }
 }

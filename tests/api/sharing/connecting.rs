@@ -11,7 +11,9 @@ use crate::server::Server;
 fn a_store_that_cannot_be_used_is_refused_without_showing_its_password() {
     let base = format!("postgres://u:hunter2@127.0.0.1:{}/db", crate::ports::free_port());
     for (flags, status, message) in [
-        (base.clone(), 1, "/db: the database is away"),
+        (base.clone(), 1, "/db: cannot connect"),
+        (format!("{base}?target_session_attrs=primary&client_encoding=utf8"), 1, "cannot connect"),
+        (base.replace("//", "/"), 2, "a folder, or a postgres:// URL"),
         (format!("{base}?sslmode=maybe"), 2, "sslmode is disable"),
         (format!("{base}?sslmode=verify-ca"), 2, "needs sslrootcert"),
         (format!("{base}?sslrootcert=none.pem"), 2, "cannot read certificates from none.pem"),

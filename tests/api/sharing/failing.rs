@@ -1,5 +1,8 @@
 //! One fault at a time.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use serde_json::json;
 
 use super::proxy::Fate;
@@ -25,10 +28,21 @@ fn the_next_writer_takes_over_the_timers_and_its_own_policy_file() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_writer_that_shuts_down_hands_over_and_a_write_waits_for_the_next() {
+fn a_writer_that_shuts_down_hands_over_without_waiting_for_its_lease_or_a_slow_client() {
     let mut group = Group::of(2, "--lease 5m");
-    assert_eq!(group.servers[0].terminate(), Some(0));
+    // It waits for this request's body, but hands over first.
+    let mut slow = TcpStream::connect(group.servers[0].url.trim_start_matches("http://")).unwrap();
+    slow.write_all(
+        b"PUT /v1/nodes/slow HTTP/1.1\r\nContent-Length: 2\r\nExpect: 100-continue\r\n\r\n",
+    )
+    .unwrap();
+    slow.read_exact(&mut [0; 25]).unwrap();
+    group.servers[0].signal("TERM");
+    eventually("the other takes over", || is_writer(&group.servers[1]));
     group.servers[1].ok("PUT /v1/workloads/after", "{}");
+    slow.write_all(b"{}").unwrap();
+    assert!(std::io::read_to_string(slow).unwrap().contains("nothing was changed"));
+    assert_eq!(group.servers[0].terminate(), Some(0));
     assert_eq!(group.database.sql("SELECT count(*) FROM billet_terms"), "3");
 }
 
@@ -56,7 +70,7 @@ fn a_writer_paused_in_mid_commit_is_replaced_and_commits_nothing() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_writer_that_has_not_heard_of_its_end_confirms_nothing() {
-    let group = Group::of(1, "--lease 5m");
+    let group = Group::of(1, "--lease 8s");
     let server = &group.servers[0];
     server.ok("PUT /v1/workloads/w", "{}");
     // Another term, whose holder cannot be reached, while this one's lease still looks good.
@@ -64,8 +78,8 @@ fn a_writer_that_has_not_heard_of_its_end_confirms_nothing() {
         "INSERT INTO billet_terms (id, url, expires_at) VALUES ('other', '', now() + interval '1 hour');
          UPDATE billet_log SET term = 'other'",
     );
-    server.send("PUT /v1/workloads/w", "{}").is(503, "no longer the writer");
-    server.send("PUT /v1/workloads/new", "{}").is(503, "no longer the writer");
+    // It changes nothing in what this server remembers, which is no longer to be trusted.
+    server.send("PUT /v1/workloads/w", "{}").is(503, "");
     assert_eq!(group.database.sql("SELECT head FROM billet_log"), server.revision().to_string());
 }
 
@@ -162,6 +176,7 @@ fn a_database_that_has_lost_commits_is_followed_and_not_built_on_from_memory() {
     group.database.sql(&format!(
         "DELETE FROM billet_entries WHERE revision = {lost}; UPDATE billet_log SET head = head - 1"
     ));
+    eventually("the writer forgets it", || writer.send("GET /v1/workloads/lost", "").status == 404);
     eventually("it writes again", || {
         writer.send("PUT /v1/workloads/kept", "count: 0").status == 200
     });

@@ -57,6 +57,12 @@ impl Fleet {
         !self.agenda.short.is_empty()
     }
 
+    /// The workloads that lack a replica or a standby, in order of name.
+    pub fn waiters(&self) -> impl Iterator<Item = &str> {
+        let short = self.agenda.short.iter().map(|name| &**name);
+        short.filter(|name| self.workloads.get(name).is_some_and(|it| !it.is_whole()))
+    }
+
     /// Replicas that wait for a node.
     pub fn pending_replicas(&self) -> usize {
         self.agenda.short.iter().map(|name| self.missing(name)).sum()

@@ -134,6 +134,9 @@ impl Ganeti {
                 used.get(node.name.as_str()).copied().unwrap_or_default(),
             )?);
         }
+        if groups.is_empty() {
+            return Err(io::Error::other("Ganeti's format cannot hold a fleet with no nodes"));
+        }
         let mut out = io::BufWriter::new(out);
         for (index, section) in
             [&groups, &nodes, &instances, &self.tags, &policies].into_iter().enumerate()

@@ -4,6 +4,7 @@ mod node;
 mod objects;
 mod requests;
 mod rules;
+mod strays;
 mod workload;
 
 use billet_engine::spec::{NodeSpec, WorkloadSpec};
@@ -145,6 +146,7 @@ impl Dialect {
                 None
             }
         };
+        part.warnings.extend(import.iter().flat_map(|_| strays::warnings(object)));
         part.imports.all.extend(import.map(|it| (object.line, it)));
         Ok(())
     }

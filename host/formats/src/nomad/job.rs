@@ -58,6 +58,10 @@ impl Builder<'_> {
         &mut self,
         Rule { l_target, r_target, operand, .. }: &Rule,
     ) -> Result<Option<Condition>, String> {
+        let is_symmetric = ["", "=", "==", "is", "!=", "not"].contains(&operand.as_str());
+        let is_reversed = is_symmetric && !l_target.contains("${") && attribute(r_target).is_some();
+        let (l_target, r_target) =
+            if is_reversed { (r_target, l_target) } else { (l_target, r_target) };
         let Some(attribute) = attribute(l_target).filter(|_| !r_target.contains("${")) else {
             self.gaps.push(format!("the rule {l_target} {operand} {r_target}"));
             return Ok(None);

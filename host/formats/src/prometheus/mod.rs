@@ -23,7 +23,7 @@ pub struct Scrape {
 }
 
 /// Summed over the processors.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CpuSeconds {
     idle: f64,
     all: f64,

@@ -50,6 +50,7 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
     })??;
     let layout =
         Layout { words: sheet.header.cells.iter().map(normalised).collect(), sheet: &sheet };
+    layout.refuse_units()?;
     let part = table::read(&layout.workloads(), "")?;
     if part.spec.workloads.len() < sheet.rows.len() {
         return Err(Problem::at(
@@ -94,6 +95,20 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
 impl Layout<'_> {
     fn column(&self, headers: &[&str]) -> Option<usize> {
         headers.iter().find_map(|header| self.words.iter().position(|word| word == header))
+    }
+
+    /// `runtime (min)` would otherwise pass for a label.
+    fn refuse_units(&self) -> Result<(), Problem> {
+        for headers in [ARRIVAL, RUNTIME].into_iter().filter(|it| self.column(it).is_none()) {
+            if let Some(at) = self.words.iter().position(|word| word.starts_with(headers[0])) {
+                let (typed, wanted) = (&self.sheet.header.cells[at], headers[0]);
+                let cause = format!(
+                    "name the column {typed:?} just {wanted}, and write seconds or a unit in each cell, as in 90m"
+                );
+                return Err(Problem::at(self.sheet.header.line, cause));
+            }
+        }
+        Ok(())
     }
 
     /// The header and the text, unless the cell is empty.

@@ -78,7 +78,7 @@ impl Trace {
 }
 
 impl Draft {
-    fn checked(self) -> Result<Self, Problem> {
+    fn checked(mut self) -> Result<Self, Problem> {
         if self.jobs.is_empty() {
             let why = self.warnings.first().map(|it| format!("; {it}")).unwrap_or_default();
             return Err(Problem::new(format!("it holds no jobs{why}")));
@@ -93,6 +93,15 @@ impl Draft {
                     return Err(at(format!("duplicate name; the first is on line {first}")));
                 }
             }
+        }
+        let specs =
+            || self.jobs.iter().flat_map(|job| job.workloads.iter().map(|it| (job.line, it)));
+        let doubts = specs().filter_map(|(line, it)| Some(Problem::at(line, it.doubt()?)));
+        self.warnings.extend(doubts.take(crate::fleet::DOUBTS));
+        if specs().all(|(_, it)| it.requests.is_empty() && it.shared.is_none()) {
+            let cause =
+                "no job requests anything, so none will wait; name a column cpu, memory or gpu";
+            self.warnings.push(Problem::new(cause));
         }
         Ok(self)
     }

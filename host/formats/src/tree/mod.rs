@@ -65,13 +65,15 @@ impl<'a> Node<'a> {
         self.get(key).and_then(Self::as_list).unwrap_or_default()
     }
 
-    pub fn get(&self, key: &str) -> Option<&Node<'a>> {
+    pub fn entries(&self) -> &[Entry<'a>] {
         match &self.value {
-            Value::Map(entries) => {
-                entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node)
-            }
-            _ => None,
+            Value::Map(entries) => entries,
+            _ => &[],
         }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node<'a>> {
+        self.entries().iter().find(|entry| entry.key == key).map(|entry| &entry.node)
     }
 
     /// The line of each item of the list under `key`.

@@ -3,10 +3,12 @@
 mod allocations;
 mod automation;
 mod backup;
+mod console;
 mod decisions;
 mod declare;
 mod events;
 mod extender;
+mod heatmap;
 mod jobs;
 mod links;
 mod migrations;
@@ -51,7 +53,7 @@ pub fn routes() -> Routes {
     let mut api = Routes::default();
 
     api.add("POST /v1/placements", Read, Lane::Query, "Ask where workloads would go; changes nothing", placements::query)
-        .takes::<placements::Request>().at(Any);
+        .takes::<placements::Query>().at(Any);
     api.add("POST /v1/why", Read, Lane::Query, "Ask why a node wins, loses or is refused", placements::why)
         .takes::<placements::Question>().at(Any);
 
@@ -87,6 +89,7 @@ pub fn routes() -> Routes {
     api.add("PUT /v1/links", Admin, Lane::Write, "Replace all round-trip times", links::replace).takes::<links::Links>();
 
     api.add("GET /v1/status", Read, Lane::Read, "Read utilisation and the balance score", rebalance::status);
+    api.add("GET /v1/heatmap", Read, Lane::Read, "Read one metric of every node, or how full each is", heatmap::get);
     api.add("POST /v1/rebalance", Admin, Lane::Admin, "Plan moves; makes them only with apply", rebalance::plan)
         .takes::<rebalance::Request>().at(WriterIfAny);
     api.add("GET /v1/rebalance", Read, Lane::Read, "Read the moves that wait their turn", rebalance::queued);
@@ -151,7 +154,8 @@ pub fn routes() -> Routes {
     api.add_async("GET /healthz", None, "Whether the process is up", probes::health);
     api.add_async("GET /readyz", None, "Whether it can place", probes::ready);
     api.add_async("GET /openapi.json", None, "This document", probes::openapi);
-    api.add_async("GET /", None, "What this is, and where to look next", probes::index);
+    api.add_async("GET /", None, "The console", console::file).gives("text/html");
+    api.add_async("GET /console/{name}", None, "One of its files", console::file).gives("*/*");
     api
 }
 

@@ -124,6 +124,7 @@ pub fn declare(
 ) -> Result<bool, Problem> {
     let about = |problem: Problem| problem.about("node", &spec.name);
     spec.check().map_err(|cause| about(Problem::bad_request(cause)))?;
+    warnings.extend(spec.doubt());
     // With its time, the status is one that was read and is only being put back.
     let is_confirmed = spec.status == Some(Status::Down) && spec.status_since.is_none();
     if is_confirmed && txn.state.silenced.contains_key(spec.name.as_str()) {

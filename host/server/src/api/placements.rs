@@ -1,6 +1,6 @@
 //! Questions that change nothing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -66,12 +66,29 @@ impl Request {
     }
 }
 
+/// Other weights for some of the policy's scorers, for this answer only.
+type Weights = Option<BTreeMap<String, f64>>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "PlacementQuery")]
+pub struct Query {
+    workloads: Vec<Arc<WorkloadSpec>>,
+    /// For the workloads that name none of their own.
+    policy: Option<String>,
+    explain: Option<Explain>,
+    /// By scorer, in place of that policy's. The request then counts in no shadow or trial.
+    weights: Weights,
+}
+
 pub fn query(app: &App, call: Call<NoQuery>) -> Result<Reply<Answer>, Problem> {
-    let (request, state, now): (Request, _, _) =
-        (call.body()?, app.published.current(), crate::now());
+    let Query { workloads, policy, explain, weights } = call.body()?;
+    let (request, state, now) =
+        (Request { workloads, policy, explain }, app.published.current(), crate::now());
     request.check(&state.fleet)?;
-    let serving =
-        app.serving(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?;
+    let serving = app
+        .serving(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?
+        .reweighted(weights.as_ref())?;
 
     let (mut fleet, started) = (state.fleet.clone(), Instant::now());
     let mut go_on = || started.elapsed() < limits::PASS_TIME;
@@ -82,7 +99,9 @@ pub fn query(app: &App, call: Call<NoQuery>) -> Result<Reply<Answer>, Problem> {
     }
     answer.warnings.extend(app.sharing.as_ref().and_then(|it| it.staleness()));
     let answer = Arc::new(Answer { revision: Some(state.revision), ..answer });
-    app.observe(&state, &serving, &request.workloads, &answer, now, started.elapsed());
+    if weights.is_none() {
+        app.observe(&state, &serving, &request.workloads, &answer, now, started.elapsed());
+    }
     Reply::json(&*answer)
 }
 
@@ -96,10 +115,11 @@ pub struct Question {
     #[serde(default)]
     workloads: Vec<Arc<WorkloadSpec>>,
     policy: Option<String>,
+    weights: Weights,
 }
 
 pub fn why(app: &App, call: Call<NoQuery>) -> Result<Reply<Why>, Problem> {
-    let Question { workload, node, replica, workloads, policy } = call.body()?;
+    let Question { workload, node, replica, workloads, policy, weights } = call.body()?;
     let (request, state, now) = (
         Request { workloads, policy, explain: Some(Explain::Best(0)) },
         app.published.current(),
@@ -111,7 +131,8 @@ pub fn why(app: &App, call: Call<NoQuery>) -> Result<Reply<Why>, Problem> {
         fleet.declaration(spec, now).into_iter().try_for_each(|change| fleet.apply(change, now))?;
     }
     let specs = request.workloads.iter().map(|it| &**it).chain(fleet.workload_spec(&workload));
-    let serving = app.serving(&state, request.policy.as_deref(), specs)?;
+    let serving =
+        app.serving(&state, request.policy.as_deref(), specs)?.reweighted(weights.as_ref())?;
 
     let started = Instant::now();
     let mut go_on = || started.elapsed() < limits::PASS_TIME;

@@ -1,4 +1,4 @@
-//! For load balancers, Prometheus and newcomers.
+//! For load balancers, Prometheus and API clients.
 
 use std::sync::{Arc, LazyLock};
 
@@ -6,7 +6,7 @@ use axum::http::header;
 use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::app::App;
 use crate::http::{Call, NoQuery, Opaque, Reply};
@@ -59,10 +59,4 @@ pub fn metrics(app: &App, _: Call<NoQuery>) -> Result<Reply<Opaque>, Problem> {
 pub async fn openapi(_: Arc<App>, _: Call<NoQuery>) -> Result<Reply<Value>, Problem> {
     static DOCUMENT: LazyLock<Value> = LazyLock::new(|| super::routes().openapi());
     Reply::json(&DOCUMENT)
-}
-
-pub async fn index(_: Arc<App>, _: Call<NoQuery>) -> Result<Reply<Value>, Problem> {
-    Reply::json(
-        &json!({"name": "billet", "version": env!("CARGO_PKG_VERSION"), "openapi": "/openapi.json"}),
-    )
 }

@@ -43,6 +43,11 @@ pub fn report(app: &App, call: Call<Whose>) -> Result<Reply<Accepted>, Problem> 
             app.scrapes.sample(fleet, call.query.node, Scrape::read(&source)?)?;
         return accept(1, &app.published.record(&[sample])?, alone.or(remark));
     }
+    if source.text.trim().is_empty() {
+        return Err(Problem::bad_request(
+            "the body is empty; if it came from an exporter, that may be down",
+        ));
+    }
     if call.query.node.is_some() {
         return Err(Problem::bad_request(
             "?node is for a scrape, and this is not in Prometheus' text format",

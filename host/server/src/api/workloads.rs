@@ -7,12 +7,12 @@ use billet_engine::spec::{Kind, WorkloadSpec};
 use billet_engine::{Explain, Timestamp};
 use billet_store::Revision;
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Changed;
-use super::paging::{Paging, after, page};
+use super::paging::{after, page};
 use crate::app::App;
-use crate::http::{Call, NoQuery, Reply};
+use crate::http::{Call, Flag, NoQuery, Reply};
 use crate::problem::Problem;
 use crate::state::State;
 use crate::writer::Urgency;
@@ -49,6 +49,18 @@ pub struct Workloads {
     next: Option<String>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Which {
+    /// Only those that lack a replica or a standby.
+    pending: Option<Flag>,
+    /// Default 1,000.
+    #[schemars(range(min = 1, max = crate::limits::PAGE))]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
 fn view(state: &State, name: &str) -> Option<Workload> {
     let (spec, declared) = (state.fleet.workload_record(name)?, state.workloads.get(name)?);
     let WorkloadReport { status, summary, nodes, .. } = state.fleet.report(name)?;
@@ -64,12 +76,13 @@ fn view(state: &State, name: &str) -> Option<Workload> {
     })
 }
 
-pub fn list(app: &App, call: Call<Paging>) -> Result<Reply<Workloads>, Problem> {
-    let state = app.published.current();
-    let all = state
-        .workloads
-        .range::<_, str>(after(call.query.after.as_deref()))
-        .filter_map(|(name, _)| view(&state, name));
+pub fn list(app: &App, call: Call<Which>) -> Result<Reply<Workloads>, Problem> {
+    let (state, cursor) = (app.published.current(), call.query.after.as_deref());
+    let names: Box<dyn Iterator<Item = &str>> = match call.query.pending {
+        Some(Flag(true)) => Box::new(state.fleet.waiters().filter(|&name| Some(name) > cursor)),
+        _ => Box::new(state.workloads.range::<_, str>(after(cursor)).map(|(name, _)| &**name)),
+    };
+    let all = names.filter_map(|name| view(&state, name));
     let (workloads, next) = page(all, call.query.limit, |it| it.spec.name.clone())?;
     Reply::tagged(&Workloads { revision: state.revision, workloads, next }, Some(state.revision))
 }

@@ -26,7 +26,7 @@ use crate::limits;
 pub struct Certified;
 
 /// Serves until the app stops, then lets the requests in flight finish.
-pub async fn serve(app: &App, listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
+pub async fn serve(app: Arc<App>, listener: TcpListener, tls: Option<TlsAcceptor>, router: Router) {
     let (room, graceful) = (Arc::new(Semaphore::new(limits::CONNECTIONS)), GracefulShutdown::new());
     loop {
         // At the limit, further connections wait in the kernel's own bounded queue.

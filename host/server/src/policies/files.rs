@@ -93,6 +93,13 @@ impl PolicyFiles {
         named.collect()
     }
 
+    /// Each policy that cannot be read, and why.
+    pub fn unreadable(&self) -> Vec<(String, String)> {
+        let errors =
+            self.sources().into_iter().map(|(name, choice)| (name, Glance::at(&choice).spec.err()));
+        errors.filter_map(|(name, error)| Some((name, error?))).collect()
+    }
+
     /// Acts on the files that have changed. Unless `at_once`, each must first hold still for one
     /// poll, since half of a file may well be a valid policy. Returns each refusal.
     pub fn sync(&mut self, app: &App, at_once: bool) -> Vec<(String, Problem)> {

@@ -72,6 +72,16 @@ impl Serving {
             .fold(placer, |placer, (name, running)| placer.knowing(name, &running.policy))
     }
 
+    /// With other weights it is no stored version, and has a digest of its own.
+    pub fn reweighted(mut self, weights: Option<&BTreeMap<String, f64>>) -> Result<Self, Problem> {
+        let Some(weights) = weights else { return Ok(self) };
+        let policy = &mut Arc::make_mut(&mut self.main).policy;
+        *policy = policy.reweighted(weights).map_err(Problem::bad_request)?;
+        let digest = billet_sandbox::digest(&serde_json::to_vec(&(&policy.id.digest, weights))?);
+        (policy.id.digest, policy.id.version) = (digest, None);
+        Ok(self)
+    }
+
     /// By the name that an answer gives.
     pub fn running(&self, name: &str) -> &Running {
         self.named.values().find(|it| it.policy.id.name == name).unwrap_or(&self.main)

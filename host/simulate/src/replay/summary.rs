@@ -17,7 +17,7 @@ fn statistics(mut times_ms: Vec<i64>) -> [(&'static str, f64); 5] {
             .get((count * percent).div_ceil(100).saturating_sub(1))
             .map_or(0.0, |&ms| seconds(ms))
     };
-    let mean = times_ms.iter().map(|&ms| ms as f64).sum::<f64>() / count.max(1) as f64 / 1000.0;
+    let mean = times_ms.iter().fold(0.0, |sum, &ms| sum + ms as f64) / count.max(1) as f64 / 1000.0;
     [("mean", mean), ("p50", rank(50)), ("p95", rank(95)), ("p99", rank(99)), ("max", rank(100))]
 }
 

@@ -14,6 +14,13 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 const SILENCE: Duration = Duration::from_secs(5);
 /// The driver leaves these to its caller.
 const TLS_KEYS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
+/// What Billet does anyway, and the driver would refuse.
+const IMPLIED: [&str; 4] = [
+    "client_encoding=UTF8",
+    "gssencmode=disable",
+    "gssencmode=prefer",
+    "target_session_attrs=primary",
+];
 
 /// It is shown without its user and password.
 #[derive(Clone)]
@@ -29,7 +36,11 @@ fn take_tls_settings(url: &str) -> (String, Settings<'_>) {
     let host = url.find('@').unwrap_or(0);
     let (base, query) = url[host..].find('?').map_or((url, ""), |at| url.split_at(host + at));
     let (mut rest, mut settings) = (Vec::new(), Settings::new());
-    for pair in query.trim_start_matches('?').split('&').filter(|it| !it.is_empty()) {
+    for pair in query
+        .trim_start_matches('?')
+        .split('&')
+        .filter(|it| !it.is_empty() && !IMPLIED.iter().any(|own| own.eq_ignore_ascii_case(it)))
+    {
         match pair.split_once('=').filter(|(key, _)| TLS_KEYS.contains(key)) {
             Some((key, it)) => {
                 _ = settings.insert(key, percent_decode_str(it).decode_utf8_lossy().into())

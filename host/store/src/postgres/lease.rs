@@ -24,6 +24,8 @@ const CLAIM_TIME: Duration = Duration::from_secs(5);
 pub(super) struct Held {
     term: String,
     until: Option<Instant>,
+    /// The last that the database has confirmed.
+    head: Revision,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -83,6 +85,23 @@ impl Postgres {
         }
     }
 
+    pub(super) fn note_head(&self, head: Revision) {
+        self.held().head = head;
+    }
+
+    /// Fails, and gives up the lease, unless the log is still in this term and has all its commits.
+    pub(super) async fn confirm(&self, client: &Object, term: &str) -> Result<(), Error> {
+        let known = self.held().head;
+        let log = query_log(client, "SELECT head, term FROM billet_log", &[]).await?;
+        let error = match (log.get::<_, i64>(0) >= signed(known), log.get::<_, &str>(1) == term) {
+            (true, true) => return Ok(()),
+            (false, _) => Error::Rewound(known),
+            _ => Error::Fenced,
+        };
+        self.renew(term, None);
+        Err(error)
+    }
+
     async fn succeed(
         &self,
         client: &Object,
@@ -105,7 +124,7 @@ impl Postgres {
         else {
             return Ok(false);
         };
-        *self.held() = Held { term: new.clone(), until: None };
+        *self.held() = Held { term: new.clone(), until: None, head: at.revision };
         let won = self.link.run(Errand::Own, CLAIM_TIME, async |client| {
             self.succeed(client, (&old, Some(at.revision)), (&new, self.member.lease)).await
         })?;
@@ -155,10 +174,14 @@ impl Postgres {
                 WITH seen AS (INSERT INTO billet_servers VALUES ($1, $2, now())
                   ON CONFLICT (url) DO UPDATE SET report = $2, seen_at = now())
                 UPDATE billet_terms SET expires_at = clock_timestamp() + make_interval(secs => $4)
-                WHERE id = $3 AND ended_at IS NULL RETURNING id";
-            let renewed = query(client, renew, &[&self.member.url, &report, &term, &lease.as_secs_f64()]).await?;
+                WHERE id = $3 AND ended_at IS NULL";
+            query(client, renew, &[&self.member.url, &report, &term, &lease.as_secs_f64()]).await?;
             if let Some(term) = &term {
-                self.renew(term, (!renewed.is_empty()).then_some(asked));
+                match self.confirm(client, term).await {
+                    Ok(()) => self.renew(term, Some(asked)),
+                    Err(Error::Fenced | Error::Rewound(_)) => {}
+                    Err(error) => return Err(error),
+                }
             }
             let log = "SELECT head, term, url, expires_at > now() FROM billet_log JOIN billet_terms ON id = term";
             let log = query_log(client, log, &[]).await?;

@@ -90,7 +90,11 @@ impl Postgres {
     /// Makes the tables if need be. It writes nothing else until it has [claimed](Self::claim) the lease.
     pub fn open(address: &Address, retention: Retention, member: Member) -> Result<Self, Error> {
         let link = Link::new(address)?;
-        link.run(Errand::Own, 3 * patience(0), set_up)?;
+        link.run(Errand::Own, 3 * patience(0), set_up).map_err(|error| match error {
+            // At the start it is as likely to be a slip in the URL.
+            Error::Away(cause) => Error::Io(format!("cannot connect: {cause}")),
+            error => error,
+        })?;
         Ok(Self { member, link, retention, held: Mutex::default(), writing: Default::default() })
     }
 

@@ -106,7 +106,10 @@ impl Postgres {
             Ok(tx.commit().await?)
         });
         match (result, in_doubt) {
-            (Ok(()), _) => Ok(()),
+            (Ok(()), head) => {
+                head.into_iter().for_each(|head| self.note_head(head));
+                Ok(())
+            }
             // The database refused it in so many words, as when its disk is full.
             (Err(error @ Error::Io(_)), None) => Err(error),
             // A transaction may be left open, or the log may not be where this process has it. The next
@@ -126,10 +129,7 @@ impl Postgres {
             });
         }
         let term = self.term().ok_or(Error::Fenced)?;
-        self.link.run(Errand::Own, patience(0), async |client| {
-            let log = query_log(client, "SELECT term FROM billet_log", &[]).await?;
-            (log.get::<_, &str>(0) == term).then_some(()).ok_or(Error::Fenced)
-        })
+        self.link.run(Errand::Own, patience(0), async |client| self.confirm(client, &term).await)
     }
 
     pub(super) fn replace_all(&self, snapshot: &Entry, batch: &Batch) -> Result<(), Error> {

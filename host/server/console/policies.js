@@ -1,0 +1,94 @@
+// A policy's life: how its scorers fare, its shadow, and its versions.
+
+import { call, describe, get, path } from "./api.js";
+import { changes, scorerName } from "./changes.js";
+import { fill, h } from "./dom.js";
+import { card, confirm, counted, duration, empty, faint, figure, link, notice, percent, row, table, tag, tile, when } from "./parts.js";
+import { swatch } from "./ranking.js";
+
+/** @param {Pinned} pinned @param {Health[]} health */
+function scorerTable({ policy }, health) {
+  const rows = policy.scorers.map((scorer, at) => {
+    const it = health.find((own) => own.scorer === scorerName(scorer));
+    const cost = it ? [figure(it.calls), duration(it.mean_microseconds), figure(it.mean_fuel), figure(it.faults)] : ["", "", "", ""];
+    const state = !it ? tag("could not start", "bad") : it.suspended ? tag("suspended", "bad") : it.faults ? tag("has faulted", "warn") : tag("healthy", "good");
+    return [swatch(scorerName(scorer), at), scorer.weight, ...cost, [state, " ", it?.last_fault]];
+  });
+  return table(["Scorer", "#Weight", "#Calls", "#Time a call", "#Fuel a call", "#Faults", "State"], rows, "It has no scorers, so the first feasible node by name wins.");
+}
+
+/** @param {ShadowReport} report @param {Policy} live */
+function shadowReport(report, live) {
+  const choice = (/** @type {Choice} */ it) => (it.node === null ? h("span", { class: "bad" }, it.reason ?? "nowhere") : link("nodes", it.node));
+  const examples = report.examples.slice(-5).map((it) => [`${it.workload}/${it.replica}`, choice(it.from), choice(it.to)]);
+  return [
+    h("p", { class: "faint" }, `Set by ${report.shadow.by}. It has answered this server's requests beside the live version since `, when(report.since), "."),
+    h("div", { class: "tiles" },
+      tile("Disagrees on", percent(report.disagreement_rate), `of ${counted(report.decisions, "decision")}`),
+      tile("Newly unplaced", figure(report.newly_unplaced), `${figure(report.newly_placed)} newly placed`, report.newly_unplaced ? "bad" : ""),
+      tile("Time a request", duration(report.shadow_mean_microseconds), `live: ${duration(report.live_mean_microseconds)}`),
+      tile("Dropped", figure(report.dropped), "requests that it was too slow for"),
+    ),
+    h("h3", {}, "Against the live version"), changes(live, report.shadow),
+    h("h3", {}, "Latest disagreements"), table(["Replica", "Live", "Shadow"], examples, "None so far."),
+    h("h3", {}, "Its scorers"), scorerTable(report.shadow, report.scorers),
+  ];
+}
+
+/** @param {string} name @returns {Page} */
+export function policyPage(name) {
+  const [head, told, scorers, shadow, history] = [h("div"), h("div", { role: "status" }), h("div"), h("section", { class: "card" }), h("div")];
+  /** @type {Policy} */
+  let live;
+  /** @type {ShadowReport | null} */
+  let report;
+
+  /**
+   * It acts only on the version that the question showed.
+   * @param {string} action @param {string} route @param {string} question @param {() => Pinned | undefined} target
+   */
+  const button = (action, route, question, target) => {
+    async function onclick() {
+      const [from, to] = [live, target()];
+      if (!to || !(await confirm(question, action, h("p", { class: "faint" }, `It serves every request at once. Against version ${from.version}:`), changes(from, to)))) return;
+      try {
+        /** @type {{version: number}} */
+        const { version } = await call("POST", path`policies/${name}/` + route, { ifMatch: from.version });
+        fill(told, notice("good", `Version ${version} is live.`));
+        await refresh();
+      } catch (error) {
+        fill(told, notice("bad", describe(error).replace(/^If-Match does not match.*/, "The policy has changed meanwhile; look again.")));
+      }
+      told.scrollIntoView({ block: "nearest" });
+    }
+    return h("button", { onclick, class: route === "promote" && "primary", "aria-label": question.replace("?", "") }, action);
+  };
+
+  /** @param {Version} it @param {number} at @param {Version[]} all */
+  const versionRow = (it, at, all) => [
+    it.version, when(it.at), `${it.how.replace("_", " ")} by ${it.by}`,
+    all[at + 1] ? changes(all[at + 1], it) : faint(it.policy.scorers.map(scorerName).join(", ")),
+    it.version === live.version ? tag("live", "good") : button("Roll back", `rollback?version=${it.version}`, `Roll back to version ${it.version}?`, () => it),
+  ];
+
+  async function refresh() {
+    /** @type {[Policy, {versions: Version[]}, {policies: Policy[]}]} */
+    const [policy, { versions }, { policies }] = await Promise.all([get(path`policies/${name}`), get(path`policies/${name}/versions`), get("policies")]);
+    // It may have been promoted meanwhile.
+    report = policy.shadow_digest ? await get(path`policies/${name}/shadow`).catch(() => null) : null;
+    live = policy;
+    const others = policies.filter((it) => it.name !== name).map((it) => link("policies", it.name));
+    fill(head,
+      row(h("h1", {}, `Policy ${name}`), tag(`version ${live.version}`, "good"), others.length > 0 && [faint("Others:"), others]),
+      live.file?.last_error && notice("bad", `Its file was not applied: ${live.file.last_error}`),
+    );
+    fill(scorers, scorerTable(live, live.health));
+    fill(shadow,
+      h("div", { class: "row" }, h("h2", {}, "Shadow"), report && button("Promote", "promote", "Promote the shadow?", () => report?.shadow)),
+      report ? shadowReport(report, live) : empty("There is none. To see how a change would fare on real requests, run ", h("code", {}, "billet policy shadow FILE"), "."),
+    );
+    fill(history, table(["#Version", "When", "How", "What changed", ""], versions.map(versionRow)));
+  }
+
+  return { title: `Policy ${name}`, refresh, body: [head, told, card("Scorers", scorers), shadow, card("Versions", history)] };
+}

@@ -1,0 +1,73 @@
+//! The release archive: a tree that can be unpacked over `/usr/local`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+
+const COMPLETIONS: [(&str, &str); 3] = [
+    ("bash", "share/bash-completion/completions/billet"),
+    ("zsh", "share/zsh/site-functions/_billet"),
+    ("fish", "share/fish/vendor_completions.d/billet.fish"),
+];
+const MANUAL: [&str; 6] = ["README.md", "CONTRIBUTING.md", "LICENSE", "docs", "examples", "deploy"];
+
+fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
+    let done = command
+        .stderr(std::process::Stdio::inherit())
+        .output()
+        .with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(done.status.success(), "{command:?} failed");
+    Ok(done.stdout)
+}
+
+/// With its folder made.
+fn place(tree: &Path, name: impl AsRef<Path>) -> anyhow::Result<PathBuf> {
+    let path = tree.join(name);
+    path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+    Ok(path)
+}
+
+pub fn build(debug: bool) -> anyhow::Result<PathBuf> {
+    std::env::set_current_dir(Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("../.."))?;
+    // The whole workspace, so that features resolve as in every other build and nothing is built twice.
+    output(
+        Command::new("cargo")
+            .args(["build", "--locked", "--workspace", "--bin", "billet"])
+            .args((!debug).then_some("--release")),
+    )?;
+    // This program is in the target folder's `debug`.
+    let own = std::env::current_exe()?;
+    let target = own.ancestors().nth(2).context("cannot find the target folder")?;
+    let billet = target.join(if debug { "debug" } else { "release" }).join("billet");
+
+    let (arch, os, version) =
+        (std::env::consts::ARCH, std::env::consts::OS, env!("CARGO_PKG_VERSION"));
+    let name = format!("billet-{version}-{arch}-{os}{}", if debug { "-debug" } else { "" });
+    let (folder, archive) = (target.join("dist"), format!("{name}.tar.gz"));
+    let tree = folder.join(&name);
+    _ = fs::remove_dir_all(&tree);
+    output(Command::new("strip").arg(&billet).arg("-o").arg(place(&tree, "bin/billet")?))?;
+    output(Command::new(&billet).arg("man-pages").arg(tree.join("share/man/man1")))?;
+    for (shell, path) in COMPLETIONS {
+        fs::write(
+            place(&tree, path)?,
+            output(Command::new(&billet).args(["completions", shell]))?,
+        )?;
+    }
+    fs::copy("deploy/systemd/billet.service", place(&tree, "lib/systemd/system/billet.service")?)?;
+    // Only what is committed, since the examples leave build products behind.
+    for file in
+        String::from_utf8(output(Command::new("git").arg("ls-files").args(MANUAL))?)?.lines()
+    {
+        fs::copy(file, place(&tree.join("share/doc/billet"), file)?)?;
+    }
+    output(
+        Command::new("tar")
+            .args(["--owner=0", "--group=0", "-czf", &archive, &name])
+            .current_dir(&folder),
+    )?;
+    fs::remove_dir_all(&tree)?;
+    Ok(folder.join(archive))
+}
