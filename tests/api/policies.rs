@@ -272,3 +272,30 @@ fn a_scorer_that_keeps_faulting_is_suspended_and_later_retried() {
     server.ok("POST /v1/metrics", "samples: [{node: cold, metrics: {x: 100}}]");
     eventually("it counts again", || server.winner() == "cold");
 }
+
+#[test]
+fn a_refused_apply_replaces_no_upload_and_a_promoted_shadow_can_be_sent_back() {
+    let server = Server::start("");
+    let kept = server.ok("PUT /v1/plugins/mine", Fixture::default().build());
+    server.desk.write("mine.wasm", Fixture { text: "another", ..Fixture::default() }.build());
+    server.desk.write("p.yaml", "scorers: [{plugin: ./mine.wasm}]");
+    server.run("policy apply p.yaml --if-version 9").exits(1).says("does not match");
+    assert_eq!(server.get("/v1/plugins/mine")["digest"], kept["digest"]);
+
+    server.run("policy shadow p.yaml").exits(0);
+    server.ok("POST /v1/policies/default/diff", "");
+    server.run("policy promote").exits(0);
+    let live = server.get("/v1/policies/default");
+    assert_eq!(
+        server.ok("PUT /v1/policies/default", live["policy"].to_string())["digest"],
+        live["digest"]
+    );
+}
+
+#[test]
+fn a_server_with_only_a_policy_of_its_own_is_not_restored_over_by_accident() {
+    let server = Server::on(crate::desk::Desk::new(), "");
+    let backup = server.send("GET /v1/backup", "").text;
+    server.ok("PUT /v1/policies/mine", BY_HEAT);
+    server.send("POST /v1/restore", backup).is(409, "not empty");
+}

@@ -22,7 +22,7 @@ fn other_weights_change_one_answer_and_leave_no_trace() {
     ask("{load: -1}").is(400, "the weight of load");
     let why = server.ok(
         "POST /v1/why",
-        "{workload: w, node: cold, workloads: [{name: w}], weights: {load: 0}}",
+        "{workload: w, node: cold, workloads: [{name: w, policy: default}], weights: {load: 0}}",
     );
     assert_eq!(why["outcome"], "won");
 

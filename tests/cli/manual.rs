@@ -6,6 +6,7 @@ use crate::harness::{Desk, Run, billet, checkout};
 fn every_transcript_is_real() {
     let pages =
         std::fs::read_dir(checkout().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|page| page.extension().is_some_and(|it| it == "md"));
     let mut checked = 0;
     for page in pages.chain([checkout().join("README.md")]) {
         let text = std::fs::read_to_string(&page).unwrap();

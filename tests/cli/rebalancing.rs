@@ -7,14 +7,14 @@ use crate::harness::{Desk, NOW, each};
 /// Three like nodes, with every replica on `a`. `b` is the coolest.
 fn crowded(b: &str, workloads: &[(&str, usize, &str)]) -> Desk {
     let declared = workloads.iter().map(|(name, count, rest)| {
-        format!("  - {{name: {name}, count: {count}, requests: {{cpu: 1, memory: 1}}, {rest}}}\n")
+        format!("  - {{name: {name}, count: {count}, requests: {{cpu: 1, memory: 1Gi}}, {rest}}}\n")
     });
     let placed = workloads
         .iter()
         .map(|(name, count, _)| format!("  - {{workload: {name}, node: a}}\n").repeat(*count));
     let node = |name, temp, rest| {
         format!(
-            "  - {{name: {name}, capacity: {{cpu: 8, memory: 8}}, metrics: {{temp: {temp}}}, {rest}}}\n"
+            "  - {{name: {name}, capacity: {{cpu: 8, memory: 8Gi}}, metrics: {{temp: {temp}}}, {rest}}}\n"
         )
     };
     let nodes = [node("a", 70, ""), node("b", 30, b), node("c", 65, "")].concat();
@@ -175,4 +175,19 @@ fn an_empty_plan_says_what_holds_replicas_back() {
             "2 replicas may not move: pinned"
         ])
     );
+}
+
+#[test]
+fn a_plan_says_when_a_workloads_policy_is_not_to_be_had() {
+    let plan = plan(&crowded("", &[("w", 3, "policy: binpak")]), "f.yaml --objective policy");
+    assert!(plan["warnings"].to_string().contains("binpak"), "{plan}");
+}
+
+#[test]
+fn checking_a_policy_places_nothing_on_a_fleet_with_no_nodes() {
+    Desk::new()
+        .with("f", "workloads: [{name: a}]")
+        .run("policy check cool f")
+        .exits(0)
+        .says("places 0 of 1");
 }

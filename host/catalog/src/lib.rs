@@ -200,3 +200,8 @@ pub fn digest<'a>(spec: &PolicySpec, plugins: impl Iterator<Item = &'a str>) -> 
     }
     billet_sandbox::digest(serde_json::json!(pinned).to_string().as_bytes())
 }
+
+/// Without the `preset:` that sets it apart from a stored policy of the same name.
+pub fn preset_name(name: &str) -> &str {
+    name.strip_prefix("preset:").unwrap_or(name)
+}

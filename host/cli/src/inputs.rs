@@ -71,7 +71,7 @@ impl Args {
         let (catalog, mut named) = (crate::sandbox::local_catalog()?, BTreeMap::new());
         for name in inputs.fleet.policies_named() {
             // Never a file: a fleet must not be able to make Billet run a component.
-            let preset = name.strip_prefix("preset:").unwrap_or(name);
+            let preset = billet_catalog::preset_name(name);
             if billet_catalog::PRESETS.iter().any(|(known, _)| *known == preset) {
                 named.insert(
                     name.to_owned(),

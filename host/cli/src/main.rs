@@ -86,9 +86,13 @@ enum Command {
     /// Replace everything that a server holds with a backup
     Restore(backup::Restore),
     /// Print the completions for a shell
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        /// Load the output as that shell loads completions
+        shell: clap_complete::Shell,
+    },
     /// Write the man pages to a folder
     ManPages {
+        /// Such as ~/.local/share/man/man1
         #[arg(value_name = "DIR")]
         folder: std::path::PathBuf,
     },

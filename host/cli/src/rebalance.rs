@@ -44,7 +44,7 @@ pub struct Args {
     #[arg(long)]
     apply: bool,
     /// Have a server make the moves of a plan that --json printed earlier
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["apply", "objective", "max_moves", "min_gain", "placed_by"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["apply", "objective", "max_moves", "min_gain", "placed_by", "cooldown", "disruption_limit"])]
     apply_plan: Option<PathBuf>,
     /// Drop the moves that a server has not started yet
     #[arg(long, conflicts_with_all = ["apply", "apply_plan"])]

@@ -222,6 +222,20 @@ pub struct FaultReport {
     pub count: usize,
 }
 
+impl FaultReport {
+    /// Counts it with its like. Past a few kinds for one scorer, the rest are counted together.
+    pub fn add_to(mut self, all: &mut Vec<Self>) {
+        let own = || all.iter().filter(|it| it.scorer == self.scorer);
+        if own().count() >= limits::FAULTS_PER_SCORER && own().all(|it| it.error != self.error) {
+            self.error = "other faults".to_owned();
+        }
+        match all.iter_mut().find(|it| (&it.scorer, &it.error) == (&self.scorer, &self.error)) {
+            Some(known) => known.count += self.count,
+            None => all.push(self),
+        }
+    }
+}
+
 impl Answer {
     /// Whether every workload has what it needs.
     pub fn is_whole(&self) -> bool {

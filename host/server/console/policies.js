@@ -10,7 +10,7 @@ import { swatch } from "./ranking.js";
 function scorerTable({ policy }, health) {
   const rows = policy.scorers.map((scorer, at) => {
     const it = health.find((own) => own.scorer === scorerName(scorer));
-    const cost = it ? [figure(it.calls), duration(it.mean_microseconds), figure(it.mean_fuel), figure(it.faults)] : ["", "", "", ""];
+    const cost = it ? [figure(it.calls), duration(it.mean_us), figure(it.mean_fuel), figure(it.faults)] : ["", "", "", ""];
     const state = !it ? tag("could not start", "bad") : it.suspended ? tag("suspended", "bad") : it.faults ? tag("has faulted", "warn") : tag("healthy", "good");
     return [swatch(scorerName(scorer), at), scorer.weight, ...cost, [state, " ", it?.last_fault]];
   });
@@ -26,7 +26,7 @@ function shadowReport(report, live) {
     h("div", { class: "tiles" },
       tile("Disagrees on", percent(report.disagreement_rate), `of ${counted(report.decisions, "decision")}`),
       tile("Newly unplaced", figure(report.newly_unplaced), `${figure(report.newly_placed)} newly placed`, report.newly_unplaced ? "bad" : ""),
-      tile("Time a request", duration(report.shadow_mean_microseconds), `live: ${duration(report.live_mean_microseconds)}`),
+      tile("Time a request", duration(report.shadow_mean_us), `live: ${duration(report.live_mean_us)}`),
       tile("Dropped", figure(report.dropped), "requests that it was too slow for"),
     ),
     h("h3", {}, "Against the live version"), changes(live, report.shadow),

@@ -17,7 +17,8 @@ const PAUSE_MS = 120;
 let draft = `workloads:
   - name: try-it
     requests: {cpu: 1, memory: 1Gi}
-    # constraints: ["zone = a"]
+    # constraints:
+    #   - {attribute: zone, value: a}
 `;
 
 /** Adds fields to a request that is written in JSON or in YAML. @param {string} text @param {object} fields */

@@ -46,12 +46,12 @@ interface PolicySpec { scorers: { plugin: string; name?: string; weight: number 
 interface Pinned { policy: PolicySpec; plugins: Record<string, string>; at: string; by: string }
 interface Version extends Pinned { version: number; how: string; previous: number | null }
 interface Health {
-  scorer: string; calls: number; mean_microseconds: number; mean_fuel: number; faults: number; last_fault: string | null; suspended: boolean;
+  scorer: string; calls: number; mean_us: number; mean_fuel: number; faults: number; last_fault: string | null; suspended: boolean;
 }
 interface Policy extends Version { name: string; health: Health[]; shadow_digest: string | null; file: { last_error: string | null } | null }
 interface Choice { node: string | null; reason: string | null }
 interface ShadowReport {
   shadow: Pinned; since: string; decisions: number; disagreement_rate: number; newly_unplaced: number; newly_placed: number; dropped: number;
-  live_mean_microseconds: number; shadow_mean_microseconds: number; scorers: Health[];
+  live_mean_us: number; shadow_mean_us: number; scorers: Health[];
   examples: { workload: string; replica: number; from: Choice; to: Choice }[];
 }

@@ -74,6 +74,7 @@ pub struct Metrics {
     gauges: [Gauge; 10],
     policy_versions: Family<[(&'static str, String); 1], Gauge>,
     balance: Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>,
+    balance_score: Gauge<f64, AtomicU64>,
     suspended: Family<ScorerLabels, Gauge>,
     scorer_seconds: Timings<ScorerLabels>,
     scorer_counters: [Family<ScorerLabels, Counter>; 5],
@@ -112,8 +113,13 @@ impl Metrics {
             ),
             balance: register(
                 to,
-                ("balance", "Each part of the balance score, and their total; lower is better"),
+                ("balance", "Each part of the balance score, before its weight"),
                 Family::default(),
+            ),
+            balance_score: register(
+                to,
+                ("balance_score", "The balance score; lower is better"),
+                Gauge::default(),
             ),
             suspended: register(
                 to,
@@ -183,10 +189,10 @@ impl Metrics {
         ];
         self.gauges.iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
         let balance = state.fleet.balance(&Default::default());
-        for (part, value) in balance.parts.into_iter().chain([("total".to_owned(), balance.total)])
-        {
+        for (part, value) in balance.parts {
             self.balance.get_or_create(&[("part", part)]).set(value);
         }
+        self.balance_score.set(balance.total);
         self.policy_versions.clear();
         self.suspended.clear();
         for (name, running) in &state.live {

@@ -88,7 +88,7 @@ pub fn advance(txn: &mut Txn) -> Result<usize, Problem> {
     })?;
     let (started, obstacle) = outcome;
     if started > 0 {
-        txn.emit(Event::StartedMoves(started))?;
+        txn.emit(Event::StartMoves(started))?;
     }
     // With nothing under way, nothing will free the room that the next step waits for.
     if let Some(cause) =

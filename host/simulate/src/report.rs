@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use billet_engine::answer::{Answer, FaultReport, PolicyId};
-use billet_engine::limits;
 use billet_engine::wording::counted;
 use serde::Serialize;
 
@@ -88,20 +87,6 @@ pub struct JobRecord {
     pub nodes: Vec<String>,
 }
 
-fn add_faults(all: &mut Vec<FaultReport>, more: &[FaultReport]) {
-    for fault in more {
-        let own = all.iter().filter(|it| it.scorer == fault.scorer).count();
-        let is_known =
-            all.iter().any(|it| (&it.scorer, &it.error) == (&fault.scorer, &fault.error));
-        let error =
-            if is_known || own < limits::FAULTS_PER_SCORER { &fault.error } else { "other faults" };
-        match all.iter_mut().find(|it| it.scorer == fault.scorer && it.error == error) {
-            Some(known) => known.count += fault.count,
-            None => all.push(FaultReport { error: error.to_owned(), ..fault.clone() }),
-        }
-    }
-}
-
 impl Run {
     pub(crate) fn new(seed: u64, policy: PolicyId) -> Self {
         Self { seed, policy, ..Self::default() }
@@ -120,7 +105,7 @@ impl Run {
     }
 
     pub(crate) fn note(&mut self, answer: &Answer) {
-        add_faults(&mut self.faults, &answer.faults);
+        answer.faults.iter().for_each(|it| it.clone().add_to(&mut self.faults));
         self.has_failed |= answer.unplaced.iter().any(|it| it.failed_by.is_some());
     }
 }
@@ -135,7 +120,7 @@ impl Outcome {
                 .zip(&run.costs)
                 .filter(|_| place > 0)
                 .for_each(|(sum, it)| sum.add(it));
-            add_faults(&mut faults, &run.faults);
+            run.faults.iter().for_each(|it| it.clone().add_to(&mut faults));
             run.measures.iter().for_each(|(key, &it)| values.entry(key).or_default().push(it));
         }
         let measures =

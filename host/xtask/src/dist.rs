@@ -31,9 +31,15 @@ fn place(tree: &Path, name: impl AsRef<Path>) -> anyhow::Result<PathBuf> {
 
 pub fn build(debug: bool) -> anyhow::Result<PathBuf> {
     std::env::set_current_dir(Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("../.."))?;
+    // Build scripts watch what `cargo run` sets for this program, and would all run again.
+    let mut cargo = Command::new("cargo");
+    let own = std::env::vars()
+        .map(|it| it.0)
+        .filter(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"));
+    own.for_each(|name| _ = cargo.env_remove(name));
     // The whole workspace, so that features resolve as in every other build and nothing is built twice.
     output(
-        Command::new("cargo")
+        cargo
             .args(["build", "--locked", "--workspace", "--bin", "billet"])
             .args((!debug).then_some("--release")),
     )?;

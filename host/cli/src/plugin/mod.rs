@@ -23,6 +23,7 @@ pub enum Command {
         /// The folder, whose name is also the plugin's
         #[arg(value_name = "NAME")]
         folder: PathBuf,
+        /// The language to write it in
         #[arg(long)]
         lang: Language,
     },
@@ -51,6 +52,7 @@ pub enum Command {
         /// The case whose nodes are copied [default: the first]
         #[arg(long, value_name = "NAME")]
         case: Option<String>,
+        /// How many nodes to score
         #[arg(long, value_name = "N", default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
         nodes: u32,
         /// In place of the case's, such as '{limit: 70}'
@@ -82,7 +84,10 @@ pub enum Command {
     /// List a server's plugins
     List,
     /// Remove an upload. Policies that run it keep doing so
-    Delete { name: String },
+    Delete {
+        /// The upload's name
+        name: String,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

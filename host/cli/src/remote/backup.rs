@@ -33,6 +33,7 @@ pub struct Backup {
 
 #[derive(clap::Args)]
 pub struct Restore {
+    /// What billet backup wrote
     file: PathBuf,
     /// Go ahead even if the server is not empty
     #[arg(long)]

@@ -11,9 +11,17 @@ pub enum Command {
     /// List the replicas that are moving
     List,
     /// Report that a replica runs on its new node, which frees the old one
-    Done { workload: String, replica: u32 },
+    Done(Moving),
     /// Report that a replica did not start on its new node, and stays on the old one
-    Failed { workload: String, replica: u32 },
+    Failed(Moving),
+}
+
+#[derive(clap::Args)]
+pub struct Moving {
+    /// The workload's name
+    workload: String,
+    /// The replica's number, from 0
+    replica: u32,
 }
 
 pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
@@ -38,8 +46,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 )
             });
         }
-        Command::Done { workload, replica } => (workload, replica, true),
-        Command::Failed { workload, replica } => (workload, replica, false),
+        Command::Done(Moving { workload, replica }) => (workload, replica, true),
+        Command::Failed(Moving { workload, replica }) => (workload, replica, false),
     };
     let reply: Value = client
         .post("/v1/migrations")

@@ -15,24 +15,46 @@ pub enum Command {
     /// List the nodes, with what is free on each
     List,
     /// Print one node as JSON
-    Get { name: String },
+    Get {
+        /// The node's name
+        name: String,
+    },
     /// Add or update the nodes and links in fleet files. Cordons and statuses are kept unless the files set them
+    #[command(visible_alias = "declare")]
     Add {
+        /// In any format that billet place reads; - is standard input
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
     },
     /// Keep new replicas off a node
-    Cordon { name: String },
+    Cordon {
+        /// The node's name
+        name: String,
+    },
     /// Let a node take new replicas again
-    Uncordon { name: String },
+    Uncordon {
+        /// The node's name
+        name: String,
+    },
     /// Move a node's replicas elsewhere, each starting before the old one stops
-    Drain { name: String },
+    Drain {
+        /// The node's name
+        name: String,
+    },
     /// Mark a node as down. Its replicas are replaced after their replace_after
-    Down { name: String },
+    Down {
+        /// The node's name
+        name: String,
+    },
     /// Mark a node as ready, which ends a drain
-    Ready { name: String },
+    Ready {
+        /// The node's name
+        name: String,
+    },
     /// Remove a node
+    #[command(visible_alias = "delete")]
     Remove {
+        /// The node's name
         name: String,
         /// Remove it even if it holds replicas, which are then placed elsewhere
         #[arg(long)]

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use billet_catalog::Choice;
+use billet_engine::Placer;
 use billet_engine::policy::PolicySpec;
 use billet_engine::wording::counted;
-use billet_engine::{Change, Placer};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
@@ -24,6 +24,7 @@ pub enum Command {
     List,
     /// Load a policy and try it: on fleet files, or with --server as an activation would
     Check {
+        /// A policy file, or the name of a preset
         #[arg(value_name = "FILE|PRESET")]
         policy: String,
         /// Fleet files to try it on
@@ -43,6 +44,7 @@ pub enum Command {
     },
     /// Upload the components that a policy names, try it, and activate it
     Apply {
+        /// A policy file, or the name of a preset
         #[arg(value_name = "FILE|PRESET")]
         policy: String,
         #[command(flatten)]
@@ -50,6 +52,7 @@ pub enum Command {
     },
     /// Score live requests under a second policy; with no policy, show the report
     Shadow {
+        /// A policy file, or the name of a preset
         #[arg(value_name = "FILE|PRESET", conflicts_with = "stop")]
         policy: Option<String>,
         /// Stop the shadow
@@ -71,7 +74,10 @@ pub enum Command {
     /// List a policy's versions, and who made each
     History(Which),
     /// Delete a policy and its history
-    Delete { name: String },
+    Delete {
+        /// The policy's name
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -118,7 +124,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         return check_locally(&Choice::of(policy), files, shared);
     }
     let client = shared.client()?;
-    let uploads = &mut Uploads::new(&client, matches!(command, Command::Apply { .. }));
+    let uploads = &mut Uploads::new(&client, false);
     let serves = |reply: Value| {
         let restored = reply["restored"]
             .as_u64()
@@ -150,15 +156,21 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         }
         Command::Diff { sides, which } => diff(&client, uploads, &sides, &which, shared),
         Command::Apply { policy, switch } => {
-            let spec = switch.which.read(&policy, uploads)?;
-            serves(
+            let put = || {
                 switch
                     .which
                     .call(&client, Method::PUT)
                     .flag("force", switch.force)
                     .if_match(switch.if_version)
-                    .json(&spec)?,
-            )
+            };
+            // A policy that is refused must not have replaced the uploads that it names.
+            let spec = switch.which.read(&policy, uploads)?;
+            if !uploads.is_empty() {
+                put().flag("dry_run", true).json::<Value>(&spec)?;
+                *uploads = Uploads::new(&client, true);
+                return serves(put().json(&switch.which.read(&policy, uploads)?)?);
+            }
+            serves(put().json(&spec)?)
         }
         Command::Shadow { policy: Some(policy), which, .. } => {
             let spec = which.read(&policy, uploads)?;
@@ -213,9 +225,9 @@ fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow:
     let (policy, now) =
         (local_catalog()?.load(choice, billet_catalog::AUDITED)?, billet_server::now());
     let (mut fleet, _) = inputs::read(files, shared)?.finish(now)?;
-    let probe = fleet.add_probe(now)?;
-    let tried = Placer::new(&mut fleet.clone(), &policy, now).place([probe]);
-    fleet.apply(Change::RemoveWorkload(probe.to_owned()), now)?;
+    let mut probed = fleet.clone();
+    let probe = probed.add_probe(now)?;
+    let tried = Placer::new(&mut probed, &policy, now).place([probe]);
     let placed = Placer::new(&mut fleet, &policy, now).place_all();
     if let Some(fault) = tried.faults.iter().chain(&placed.faults).next() {
         return Err(bad_input(render::fault(fault)));
@@ -259,7 +271,7 @@ fn diff(
     let names = [&reply["from"], &reply["to"]].map(policy_name);
     shared.show(&reply, |out| {
         comparison(out, &reply, &names)?;
-        items(&reply["faults"])
-            .try_for_each(|fault| writeln!(out, "{}", render::plain(&text(fault))))
+        let faults: Vec<_> = serde_json::from_value(reply["faults"].clone())?;
+        faults.iter().try_for_each(|it| writeln!(out, "{}", render::plain(&render::fault(it))))
     })
 }

@@ -58,8 +58,8 @@ pub fn list(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
 pub fn report(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
     shared.show(reply, |out| {
         comparison(out, reply, &["live".to_owned(), "shadow".to_owned()])?;
-        let [live, shadow] = ["live", "shadow"]
-            .map(|side| reply[format!("{side}_mean_microseconds")].as_f64().unwrap_or(0.0));
+        let [live, shadow] =
+            ["live", "shadow"].map(|side| reply[format!("{side}_mean_us")].as_f64().unwrap_or(0.0));
         writeln!(
             out,
             "A request took {live} µs live and {shadow} µs in the shadow, which dropped {}.\n",
@@ -70,7 +70,7 @@ pub fn report(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
             [
                 text(&it["scorer"]),
                 text(&it["calls"]),
-                mean("mean_microseconds"),
+                mean("mean_us"),
                 mean("mean_fuel"),
                 text(&it["faults"]),
                 text(&it["last_fault"]),

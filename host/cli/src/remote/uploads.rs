@@ -22,6 +22,10 @@ impl<'a> Uploads<'a> {
         Self { client, lasting, sent: BTreeMap::new() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.sent.is_empty()
+    }
+
     /// Uploads the components that `spec` names by path, and pins each, so that no other upload can slip in.
     pub fn pin(&mut self, choice: &Choice, mut spec: PolicySpec) -> anyhow::Result<PolicySpec> {
         for scorer in &mut spec.scorers {

@@ -18,9 +18,13 @@ pub enum Command {
     /// List the workloads, and where they run
     List,
     /// Print one workload as JSON, with why it is pending
-    Get { name: String },
+    Get {
+        /// The workload's name
+        name: String,
+    },
     /// Place and commit the workloads in fleet files
     Declare {
+        /// In any format that billet place reads; - is standard input
         #[arg(value_name = "FILE", required = true)]
         files: Vec<PathBuf>,
         /// The server's policy for the workloads that name none
@@ -31,13 +35,18 @@ pub enum Command {
     },
     /// Change how many replicas a workload has
     Scale {
+        /// The workload's name
         name: String,
+        /// The replicas that it is to have
         count: u32,
         #[command(flatten)]
         placing: Placing,
     },
     /// Delete a workload, and free its room
-    Delete { name: String },
+    Delete {
+        /// The workload's name
+        name: String,
+    },
 }
 
 #[derive(clap::Args)]

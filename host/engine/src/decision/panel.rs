@@ -149,14 +149,7 @@ impl<'policy> Panel<'policy> {
             Call::Score => bounded(fault.to_string()),
             Call::Explain => bounded(format!("while explaining: {fault}")),
         };
-        let own: Vec<usize> =
-            (0..self.faults.len()).filter(|&at| self.faults[at].scorer == scorer.name).collect();
-        let error =
-            if own.len() < limits::FAULTS_PER_SCORER { error } else { "other faults".to_owned() };
-        match own.into_iter().find(|&at| self.faults[at].error == error) {
-            Some(at) => self.faults[at].count += 1,
-            None => self.faults.push(FaultReport { scorer: scorer.name.clone(), error, count: 1 }),
-        }
+        FaultReport { scorer: scorer.name.clone(), error, count: 1 }.add_to(&mut self.faults);
     }
 }
 

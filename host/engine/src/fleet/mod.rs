@@ -15,6 +15,7 @@ mod links;
 mod load;
 mod node;
 mod node_set;
+mod readings;
 mod replicas;
 mod rooms;
 mod saved;

@@ -86,7 +86,8 @@ impl Record {
         let span = |seconds: f64| seconds.to_string().parse::<Span>();
         let (Some(arrival), Some(runtime), Some(processors)) = (
             self.known(SUBMITTED),
-            self.known(RUNTIME).or(self.positive(REQUESTED_TIME)),
+            // One that was cancelled with no run time on record never started.
+            self.known(RUNTIME).or(self.positive(REQUESTED_TIME).filter(|_| self.0[STATUS] != 5.0)),
             self.positive(REQUESTED).or(self.positive(ALLOCATED)),
         ) else {
             return Ok(None);

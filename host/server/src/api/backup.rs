@@ -21,7 +21,7 @@ use crate::housekeeping::save_telemetry;
 use crate::http::{Call, Flag, Lane, NoQuery, Opaque, Reply};
 use crate::problem::Problem;
 use crate::published::Sample;
-use crate::state::{Image, State};
+use crate::state::{How, Image, State};
 use crate::writer::{Txn, Urgency};
 
 pub const MEDIA_TYPE: &str = "application/jsonl";
@@ -44,7 +44,7 @@ enum Line {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Restoring {
-    /// Replaces a server that already has nodes or workloads.
+    /// Replaces a server that already has nodes, workloads, uploads or policies of its own.
     force: Option<Flag>,
 }
 
@@ -194,7 +194,8 @@ pub fn restore(app: &App, call: Call<Restoring>) -> Result<Reply<Changed>, Probl
     let ((), revision) = app.writer.write(Urgency::Alone, &call.by, move |txn| {
         if_match.check(Some(txn.state.revision))?;
         let own = txn.state.fleet.node_count() + txn.state.fleet.workload_count() + txn.state.plugins.len();
-        if own > 0 && !force {
+        let mut versions = txn.state.policies.values().flat_map(|it| &it.versions);
+        if (own > 0 || versions.any(|it| it.how != How::Configured)) && !force {
             return Err(Problem::conflict("this server is not empty, and a restore replaces everything; it goes ahead only with force"));
         }
         txn.restore(state.clone(), std::mem::take(&mut decisions));

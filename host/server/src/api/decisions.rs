@@ -106,7 +106,9 @@ pub fn list(app: &App, call: Call<Which>) -> Result<Reply<Decisions>, Problem> {
         until.map(Timestamp::unix_ms),
         limit.unwrap_or(DEFAULT_PAGE),
     );
-    Problem::at_most(limit, PAGE, "decisions in a page")?;
+    if !(1..=PAGE).contains(&limit) {
+        return Err(Problem::bad_request(format!("limit must be from 1 to {PAGE}")));
+    }
     let filter = DecisionFilter {
         id: parse(id)?,
         before: parse(after)?,

@@ -74,7 +74,7 @@ pub fn get(app: &App, call: Call<Which>) -> Result<Reply<HeatMap>, Problem> {
             value: value(node),
             status: spec.status(),
             eligible: spec.is_eligible(),
-            replicas: fleet.allocations_on(node).count(),
+            replicas: fleet.replicas_on(node),
             node: spec.name,
         };
         labels.extend(spec.labels.into_keys());

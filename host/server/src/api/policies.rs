@@ -63,7 +63,7 @@ pub struct Applying {
     pub dry_run: Option<Flag>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Returning {
     /// By default, the one that the active version replaced.
@@ -167,12 +167,7 @@ pub fn rollback(app: &App, call: Call<Returning>) -> Result<Reply<Activated>, Pr
     let state = app.published.current();
     let active = state.active(&call.name).ok_or_else(|| Problem::no_such("policy", &call.name))?;
     call.if_match().check(Some(active.version.into()))?;
-    let in_body = || call.body::<Returning>().map(|body| body.version);
-    let asked = if call.bytes().trim_ascii().is_empty() {
-        call.query.version
-    } else {
-        in_body()?.or(call.query.version)
-    };
+    let asked = call.body_or_default::<Returning>()?.version.or(call.query.version);
     let wanted = asked
         .or(active.previous)
         .ok_or_else(|| Problem::conflict("there is no earlier version to go back to"))?;

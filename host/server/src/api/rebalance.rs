@@ -73,8 +73,7 @@ pub fn status(app: &App, call: Call<Weighing>) -> Result<Reply<FleetStatus>, Pro
 }
 
 pub fn plan(app: &App, call: Call<NoQuery>) -> Result<Reply<Planned>, Problem> {
-    let request =
-        if call.bytes().trim_ascii().is_empty() { Request::default() } else { call.body()? };
+    let request = call.body_or_default()?;
     let Request {
         objective,
         weights,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use billet_engine::answer::PolicyId;
+use billet_engine::answer::{FaultReport, PolicyId};
 use billet_engine::policy::{Policy, PolicySpec};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -84,7 +84,7 @@ pub fn promote(app: &App, call: Call<Applying>) -> Result<Reply<Activated>, Prob
 }
 
 /// Each side is a name or a whole policy. A name is `NAME`, `NAME@VERSION`, `NAME@shadow` or `preset:NAME`.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Sides {
     /// By default, the policy in the path.
@@ -102,7 +102,7 @@ pub struct Diff {
     #[serde(flatten)]
     comparison: Comparison,
     /// Of the second policy.
-    faults: Vec<String>,
+    faults: Vec<FaultReport>,
 }
 
 fn side(app: &App, state: &State, name: &str, spec: Option<PolicySpec>) -> Result<Policy, Problem> {
@@ -120,7 +120,7 @@ fn side(app: &App, state: &State, name: &str, spec: Option<PolicySpec>) -> Resul
         None => state.active(name),
     };
     let Some(version) = version else {
-        let preset = billet_catalog::preset(name.strip_prefix("preset:").unwrap_or(name));
+        let preset = billet_catalog::preset(billet_catalog::preset_name(name));
         return app
             .prepare(
                 state,
@@ -135,7 +135,7 @@ fn side(app: &App, state: &State, name: &str, spec: Option<PolicySpec>) -> Resul
 }
 
 pub fn diff(app: &App, call: Call<NoQuery>) -> Result<Reply<Diff>, Problem> {
-    let (state, sides): (_, Sides) = (app.published.current(), call.body()?);
+    let (state, sides): (_, Sides) = (app.published.current(), call.body_or_default()?);
     state.active(&call.name).ok_or_else(|| Problem::no_such("policy", &call.name))?;
     let from = side(app, &state, sides.from.as_ref().unwrap_or(&call.name), sides.from_policy)?;
     let to = side(

@@ -56,6 +56,11 @@ impl<Query> Call<Query> {
         Ok(Document::parse(&self.source()?)?.read()?)
     }
 
+    /// For a body in which every field may be left out.
+    pub fn body_or_default<T: DeserializeOwned + Default>(&self) -> Result<T, Problem> {
+        if self.bytes().trim_ascii().is_empty() { Ok(T::default()) } else { self.body() }
+    }
+
     /// A body whose name is in the path. Fields that only a GET returns are dropped.
     pub fn named_body<T: DeserializeOwned>(&self, read_only: &[&str]) -> Result<T, Problem> {
         Ok(Document::parse(&self.source()?)?.without(read_only).named(&self.name)?.read()?)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use billet_engine::answer::{Answer, Placement};
+use billet_engine::answer::{Answer, FaultReport, Placement};
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::{Change, Explain, Fleet, Placer, Timestamp};
@@ -191,21 +191,14 @@ impl App {
         name: &str,
         from: &Policy,
         to: &Policy,
-    ) -> Result<(Comparison, Vec<String>), Problem> {
+    ) -> Result<(Comparison, Vec<FaultReport>), Problem> {
         let (now, deadline) = (crate::now(), Instant::now() + limits::PASS_TIME);
         let (mut comparison, mut faults) = (Comparison::default(), Vec::new());
         for workload in self.policies.recent(state, name).iter().rev() {
             let after = replay(&state.fleet, to, workload, now, deadline)?;
             comparison.add(&replay(&state.fleet, from, workload, now, deadline)?, &after);
-            faults.extend(
-                after
-                    .faults
-                    .iter()
-                    .map(|it| format!("scorer {:?} faulted: {}", it.scorer, it.error)),
-            );
+            after.faults.into_iter().for_each(|it| it.add_to(&mut faults));
         }
-        faults.sort();
-        faults.dedup();
         Ok((comparison, faults))
     }
 }

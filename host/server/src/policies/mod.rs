@@ -79,6 +79,9 @@ impl Serving {
         *policy = policy.reweighted(weights).map_err(Problem::bad_request)?;
         let digest = billet_sandbox::digest(&serde_json::to_vec(&(&policy.id.digest, weights))?);
         (policy.id.digest, policy.id.version) = (digest, None);
+        let same =
+            self.named.values_mut().filter(|it| it.policy.id.name == self.main.policy.id.name);
+        same.for_each(|it| *it = self.main.clone());
         Ok(self)
     }
 
@@ -159,7 +162,7 @@ impl App {
             };
             return state.live.get(name).cloned().ok_or_else(broken);
         }
-        let preset = name.strip_prefix("preset:").unwrap_or(name);
+        let preset = billet_catalog::preset_name(name);
         if let Some(running) = lock(&self.policies.presets).get(preset) {
             return Ok(running.clone());
         }

@@ -78,7 +78,7 @@ pub struct Monitor {
 pub struct Health {
     scorer: String,
     calls: u64,
-    mean_microseconds: f64,
+    mean_us: f64,
     mean_fuel: f64,
     faults: u64,
     last_fault: Option<String>,
@@ -98,7 +98,7 @@ impl Monitor {
         Health {
             scorer: self.labels.scorer.clone(),
             calls,
-            mean_microseconds: mean(&self.nanos) / 1000.0,
+            mean_us: mean(&self.nanos) / 1000.0,
             mean_fuel: mean(&self.fuel),
             faults: self.faults.load(Relaxed),
             last_fault: scoring

@@ -65,7 +65,17 @@ impl App {
 
     /// For a policy that came over the API.
     pub fn prepare(&self, state: &State, spec: PolicySpec) -> Result<Prepared, Problem> {
-        Prepared::new(self, spec, &|scorer| self.plugin(state, &scorer.plugin))
+        Prepared::new(self, spec, &|scorer| {
+            // A stored policy can be sent back even if its upload has gone, since it names the very component.
+            let pinned = scorer
+                .sha256
+                .as_ref()
+                .map(|it| format!("sha256:{}", it.trim_start_matches("sha256:")));
+            self.plugin(state, &scorer.plugin).or_else(|problem| match pinned {
+                Some(digest) if state.blobs().contains(&digest) => self.blob(&digest),
+                _ => Err(problem),
+            })
+        })
     }
 }
 

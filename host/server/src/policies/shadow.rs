@@ -42,8 +42,8 @@ pub struct ShadowReport {
     comparison: Comparison,
     /// Requests that it was too busy or too slow for.
     dropped: u64,
-    live_mean_microseconds: f64,
-    shadow_mean_microseconds: f64,
+    live_mean_us: f64,
+    shadow_mean_us: f64,
     /// The shadow's faults and cost, by scorer.
     scorers: Vec<Health>,
 }
@@ -63,8 +63,8 @@ impl Shadow {
             since: self.since,
             comparison: tally.comparison.clone(),
             dropped: self.dropped.load(Relaxed),
-            live_mean_microseconds: mean(tally.live_time),
-            shadow_mean_microseconds: mean(tally.shadow_time),
+            live_mean_us: mean(tally.live_time),
+            shadow_mean_us: mean(tally.shadow_time),
             scorers: self.running.monitors.iter().map(|monitor| monitor.health()).collect(),
         }
     }

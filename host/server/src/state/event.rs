@@ -41,7 +41,7 @@ pub enum Event {
         moves: Vec<PlannedMove>,
     },
     /// So many of them have become migrations.
-    StartedMoves(usize),
+    StartMoves(usize),
     /// The rest will not.
     DropMoves {
         reason: String,

@@ -104,7 +104,7 @@ impl State {
                 self.queue =
                     Arc::new(Queue { objective: *objective, moves: moves.clone(), dropped: None })
             }
-            Event::StartedMoves(count) => {
+            Event::StartMoves(count) => {
                 let moves = &mut Arc::make_mut(&mut self.queue).moves;
                 moves.drain(..moves.len().min(*count));
             }

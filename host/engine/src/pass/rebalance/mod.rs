@@ -55,7 +55,8 @@ impl Placer<'_> {
             Objective::Balance => self.lower_balance(&mut planning),
             Objective::Policy => self.follow_policy(&mut planning),
         }
-        let (pending, mut warnings) = (self.fleet.pending_replicas(), Vec::new());
+        let (pending, mut warnings) =
+            (self.fleet.pending_replicas(), std::mem::take(&mut self.answer.warnings));
         warnings.extend(
             self.stopped.then(|| "planning was cut short; the moves so far are valid".to_owned()),
         );

@@ -3,35 +3,23 @@
 //! A sample is visible as soon as it is accepted, whatever the writer is busy with. The writer's next
 //! state is given the samples that arrived meanwhile.
 
+mod sample;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
-use billet_engine::spec::{Labels, check_metrics};
-use billet_engine::{Fleet, Timestamp};
+use billet_engine::Timestamp;
+use billet_engine::spec::Labels;
 use billet_store::Revision;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+
+pub use sample::Sample;
+use sample::targets;
 
 use crate::problem::Problem;
 use crate::state::State;
 use crate::{limits, lock};
-
-/// Metrics of one node, or of every node that has some labels.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Sample {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub node: Option<String>,
-    /// Also covers nodes that join later.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub selector: Option<Labels>,
-    pub metrics: BTreeMap<String, f64>,
-    /// Now, if left out or in the future.
-    #[serde(default)]
-    pub at: Option<Timestamp>,
-}
 
 type Readings<K> = BTreeMap<(K, String), (f64, Timestamp)>;
 
@@ -63,30 +51,6 @@ fn keep_newer<K: Ord>(readings: &mut Readings<K>, key: (K, String), reading: (f6
     let kept = readings.entry(key).or_insert(reading);
     if reading.1 >= kept.1 {
         *kept = reading;
-    }
-}
-
-impl Sample {
-    pub fn reading(metric: &str, value: f64, at: Timestamp) -> Self {
-        Self {
-            node: None,
-            selector: None,
-            metrics: [(metric.to_owned(), value)].into(),
-            at: Some(at),
-        }
-    }
-
-    fn of_node((node, metric, value, at): (&str, &str, f64, Timestamp)) -> Self {
-        Self { node: Some(node.to_owned()), ..Self::reading(metric, value, at) }
-    }
-
-    fn check(&self) -> Result<(), String> {
-        if self.node.is_some() == self.selector.is_some() {
-            return Err("a sample needs either a node or a selector".to_owned());
-        }
-        let pairs = self.selector.iter().flatten().map(|(key, value)| key.len() + value.len());
-        billet_engine::limits::at_most(pairs.sum(), 4096, "bytes of selector")?;
-        check_metrics(&self.metrics)
     }
 }
 
@@ -254,21 +218,5 @@ impl Telemetry {
                 self.selected.iter().min_by_key(|(_, (_, at))| *at).map(|(key, _)| key.clone());
             oldest.iter().for_each(|key| _ = self.selected.remove(key));
         }
-    }
-}
-
-fn targets(fleet: &Fleet, sample: &Sample) -> Vec<String> {
-    match &sample.selector {
-        Some(selector) => fleet
-            .node_names()
-            .filter(|node| fleet.has_labels(node, selector))
-            .map(str::to_owned)
-            .collect(),
-        None => sample
-            .node
-            .iter()
-            .filter(|node| fleet.has_labels(node, &Labels::new()))
-            .cloned()
-            .collect(),
     }
 }
