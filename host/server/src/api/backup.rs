@@ -15,14 +15,14 @@ use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Changed, Decided, declare, nodes};
+use super::{Changed, declare};
 use crate::app::App;
 use crate::housekeeping::save_telemetry;
 use crate::http::{Call, Flag, Lane, NoQuery, Opaque, Reply};
 use crate::problem::Problem;
 use crate::published::Sample;
 use crate::state::{How, Image, State};
-use crate::writer::{Txn, Urgency};
+use crate::writer::{Decided, Txn, Urgency, declare_node};
 
 pub const MEDIA_TYPE: &str = "application/jsonl";
 const DECISIONS_PER_CHUNK: usize = 500;
@@ -56,7 +56,7 @@ pub fn export(app: &App, _: Call<NoQuery>) -> Result<Reply<FleetSpec>, Problem> 
 /// Declares a whole fleet. What it leaves unplaced is placed like anything else that is pending.
 pub fn import(txn: &mut Txn, fleet: &FleetSpec) -> Result<(), Problem> {
     for node in &fleet.nodes {
-        nodes::declare(txn, node, &mut Vec::new())?;
+        declare_node(txn, node, &mut Vec::new())?;
     }
     // From here on they wait as if they had just been declared.
     let mut rest = FleetSpec { nodes: Vec::new(), ..fleet.clone() };

@@ -1,71 +1,18 @@
 //! Why past placements were made.
 
-use std::collections::BTreeMap;
-
 use billet_engine::Timestamp;
-use billet_engine::answer::Placement;
-use billet_store::{Decision, DecisionFilter, DecisionId, Revision};
+use billet_store::{DecisionFilter, DecisionId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::paging::page;
 use crate::app::App;
 use crate::http::{Call, NoQuery, Reply};
-use crate::policies::Running;
 use crate::problem::Problem;
-use crate::writer::Txn;
+use crate::writer::Decided;
 
 const PAGE: usize = 1000;
 const DEFAULT_PAGE: usize = 100;
-
-/// A committed placement, with all that decided it.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[schemars(rename = "Decision")]
-pub struct Decided {
-    revision: Revision,
-    at: Timestamp,
-    by: String,
-    /// The digest of each scorer's component.
-    plugins: BTreeMap<String, String>,
-    /// For each candidate, the metrics that the scorers read; `null` if missing or stale.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    metrics: BTreeMap<String, BTreeMap<String, Option<f64>>>,
-    #[serde(flatten)]
-    pub placement: Placement,
-}
-
-impl Decided {
-    pub fn new(placement: &Placement, running: &Running, txn: &Txn) -> Self {
-        let placement =
-            Placement { policy: Some(running.policy.id.clone()), ..placement.abridged() };
-        let readings = |node: &String| running.policy.readings(&txn.state.fleet, node, txn.now);
-        let metrics = placement.candidates.iter().map(|it| (it.node.clone(), readings(&it.node)));
-        Self {
-            revision: txn.revision(),
-            at: txn.now,
-            by: txn.by.to_owned(),
-            plugins: running.plugins.clone(),
-            metrics: metrics.filter(|(_, readings)| !readings.is_empty()).collect(),
-            placement,
-        }
-    }
-
-    pub fn stored(&self) -> Result<Decision, Problem> {
-        let Placement { id, policy, workload, node, .. } = &self.placement;
-        let named = id.as_deref().and_then(DecisionId::parse).zip(policy.as_ref());
-        let (id, policy) =
-            named.ok_or_else(|| Problem::internal("a decision has no id or no policy"))?;
-        Ok(Decision {
-            id,
-            at_ms: self.at.unix_ms(),
-            workload: workload.clone(),
-            node: node.clone(),
-            policy: policy.name.clone(),
-            version: policy.version,
-            body: serde_json::to_string(self)?,
-        })
-    }
-}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -14,13 +14,13 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::placements::Request;
-use super::{Decided, workloads};
+use super::workloads;
 use crate::app::App;
 use crate::http::{Call, Flag, IfMatch, Lane, Lanes, Reply};
 use crate::limits;
 use crate::problem::Problem;
 use crate::state::{Event, State};
-use crate::writer::{Txn, Urgency};
+use crate::writer::{Decided, Txn, Urgency};
 
 /// Telemetry lifts vetoes without any commit, so a waiter looks again this often anyway.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);

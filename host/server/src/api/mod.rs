@@ -35,8 +35,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use backup::import;
-pub use decisions::Decided;
-pub use nodes::{declare as declare_node, remove as remove_node};
 
 use crate::http::{Lane, Role, Routes};
 use crate::limits;

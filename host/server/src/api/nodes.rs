@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use billet_engine::answer::Removal;
-use billet_engine::spec::{AllocationSpec, NodeSpec, SampledAt, Status};
+use billet_engine::Quantity;
+use billet_engine::spec::NodeSpec;
 use billet_engine::wording::counted;
-use billet_engine::{Change, Quantity};
 use billet_formats::Document;
 use billet_store::Revision;
 use schemars::JsonSchema;
@@ -16,8 +15,8 @@ use super::paging::{Paging, after, page};
 use crate::app::App;
 use crate::http::{Call, Flag, NoQuery, Reply};
 use crate::problem::Problem;
-use crate::state::{Event, State};
-use crate::writer::{Txn, Urgency};
+use crate::state::State;
+use crate::writer::{Urgency, declare_node, involving, remove_node};
 
 const READ_ONLY: &[&str] =
     &["revision", "used", "free", "replicas", "standbys", "silent", "warnings"];
@@ -115,88 +114,6 @@ pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
     reply(&app.published.current(), &call.name, Vec::new())
 }
 
-/// Status, eligibility, sets and metrics are kept where `spec` leaves them out, so that an inventory
-/// sync never undoes a cordon. Returns whether anything but telemetry changed.
-pub fn declare(
-    txn: &mut Txn,
-    spec: &NodeSpec,
-    warnings: &mut Vec<String>,
-) -> Result<bool, Problem> {
-    let about = |problem: Problem| problem.about("node", &spec.name);
-    spec.check().map_err(|cause| about(Problem::bad_request(cause)))?;
-    warnings.extend(spec.doubt());
-    // With its time, the status is one that was read and is only being put back.
-    let is_confirmed = spec.status == Some(Status::Down) && spec.status_since.is_none();
-    if is_confirmed && txn.state.silenced.contains_key(spec.name.as_str()) {
-        txn.emit(Event::SetSilent { node: spec.name.clone(), was: None })?;
-    }
-    let old = txn.state.fleet.node_spec(&spec.name);
-    let mut new = NodeSpec { metrics: BTreeMap::new(), metrics_at: None, ..spec.clone() };
-    if let Some(old) = &old {
-        new.status = new.status.or(old.status);
-        new.eligible = new.eligible.or(old.eligible);
-        new.sets = new.sets.or_else(|| old.sets.clone());
-        new.status_since = new.status_since.or(if new.status() == old.status() {
-            old.status_since
-        } else {
-            Some(txn.now)
-        });
-        (new.metrics, new.metrics_at) = (old.metrics.clone(), old.metrics_at.clone());
-    }
-    // One spelling for each meaning, so that a repeat is seen to change nothing.
-    new.status.take_if(|status| *status == Status::Ready);
-    new.eligible.take_if(|eligible| *eligible);
-    new.sets.take_if(|sets| sets.is_empty());
-    let changed = old.as_ref() != Some(&new);
-
-    let now = txn.now;
-    let readings = spec.metrics.iter().map(|(metric, &value)| {
-        (metric, value, spec.sampled_at(metric).map_or(now, |at| at.min(now)))
-    });
-    if changed {
-        // Here the metrics ride along in the log, so that they are as durable as the node.
-        let mut times: BTreeMap<_, _> = new
-            .metrics
-            .keys()
-            .map(|metric| (metric.clone(), new.sampled_at(metric).unwrap_or(now)))
-            .collect();
-        for (metric, value, at) in readings {
-            if times.get(metric).is_none_or(|&known| at >= known) {
-                times.insert(metric.clone(), at);
-                new.metrics.insert(metric.clone(), value);
-            }
-        }
-        new.metrics_at = (!times.is_empty()).then_some(SampledAt::Each(times));
-        // A running replica cannot be handed another device, so one whose device is gone starts over.
-        let lost = txn.state.fleet.allocations_on(&spec.name).filter(|it| {
-            it.node == spec.name
-                && it.devices.iter().any(|(kind, held)| {
-                    held.iter()
-                        .any(|index| new.devices.get(kind).is_none_or(|count| index >= count))
-                })
-        });
-        let lost = txn.release(lost.collect(), "its device is gone")?.len();
-        let dropped =
-            old.iter().flat_map(|old| &old.taints).filter(|taint| !new.taints.contains(taint));
-        warnings.extend(
-            dropped.map(|taint| format!("node {:?} no longer has the taint {taint}", spec.name)),
-        );
-        warnings.extend((lost > 0).then(|| {
-            format!("node {:?} lost {} with its devices", spec.name, counted(lost, "replica"))
-        }));
-        txn.change(Change::PutNode(Box::new(new))).map_err(|error| about(error.into()))?;
-    } else {
-        for (metric, value, at) in readings {
-            txn.state
-                .fleet
-                .record(&spec.name, [(metric.as_str(), value)], at)
-                .map_err(|error| about(error.into()))?;
-        }
-    }
-    txn.declared_nodes.extend((changed || !spec.metrics.is_empty()).then(|| spec.name.clone()));
-    Ok(changed)
-}
-
 fn write_one(
     app: &App,
     call: &Call<NoQuery>,
@@ -207,7 +124,7 @@ fn write_one(
         let spec = spec(&txn.state)?;
         if_match.check(txn.state.nodes.get(name.as_str()).copied())?;
         let mut warnings = Vec::new();
-        declare(txn, &spec, &mut warnings)?;
+        declare_node(txn, &spec, &mut warnings)?;
         reply(&txn.state, &name, warnings)
     });
     written.map(|(reply, _)| reply)
@@ -253,7 +170,7 @@ pub fn put_many(app: &App, call: Call<NoQuery>) -> Result<Reply<Synced>, Problem
         if_match.check(Some(txn.state.revision))?;
         let (before, mut written, mut warnings) = (txn.state.fleet.node_count(), 0, Vec::new());
         for node in &nodes {
-            written += usize::from(declare(txn, node, &mut warnings)?);
+            written += usize::from(declare_node(txn, node, &mut warnings)?);
         }
         let added = txn.state.fleet.node_count() - before;
         warnings.truncate(MOST_WARNINGS);
@@ -283,44 +200,7 @@ pub fn delete(app: &App, call: Call<Removing>) -> Result<Reply<Changed>, Problem
                 counted(held, "replica")
             )));
         }
-remove(txn, &name)
+        remove_node(txn, &name)
     })?;
     Reply::json(&Changed { revision, removed })
-}
-
-/// Whatever it holds.
-pub fn remove(txn: &mut Txn, node: &str) -> Result<Vec<Removal>, Problem> {
-    let removed = vacate(txn, node)?;
-    txn.change(Change::RemoveNode(node.to_owned()))?;
-    Ok(removed)
-}
-
-fn involving(txn: &Txn, node: &str) -> Vec<AllocationSpec> {
-    txn.state.fleet.allocations_on(node).chain(txn.state.fleet.standbys_on(node)).collect()
-}
-
-/// Moves end on whichever side lacks the node, and standbys take over.
-fn vacate(txn: &mut Txn, node: &str) -> Result<Vec<Removal>, Problem> {
-    const REASON: &str = "its node was removed";
-    let mut removed = Vec::new();
-    for it in involving(txn, node).into_iter().filter(AllocationSpec::is_migrating) {
-        let arrives =
-            it.node != node && (it.standby.as_deref() != Some(node) || it.migrating_from.is_some());
-        removed.extend(txn.end_move(&it, arrives, REASON)?);
-    }
-    for it in involving(txn, node) {
-        let heir = it
-            .standby
-            .clone()
-            .filter(|standby| txn.state.fleet.node_status(standby) != Some(Status::Down));
-        if it.node != node {
-            txn.change(Change::SetStandby(it.standby_change(None, "its standby was removed")))?;
-        } else if heir.is_some() {
-            txn.change(Change::FailOver(it.standby_change(heir, REASON)))?;
-            removed.push(it.removal(REASON));
-        } else {
-            removed.extend(txn.release(vec![it], REASON)?);
-        }
-    }
-    Ok(removed)
 }

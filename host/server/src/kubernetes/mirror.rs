@@ -16,11 +16,10 @@ use serde::Serialize;
 
 use super::Live;
 use super::promises::Promise;
-use crate::api::{declare_node, remove_node};
 use crate::app::App;
 use crate::lock;
 use crate::problem::Problem;
-use crate::writer::{Txn, Urgency};
+use crate::writer::{Txn, Urgency, declare_node, remove_node};
 
 /// Marks the nodes that came from the cluster, and so are to leave with it.
 const SOURCE_LABEL: &str = "billet/source";

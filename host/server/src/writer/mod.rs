@@ -5,6 +5,8 @@
 //! nothing is published, before it.
 
 mod chores;
+mod decided;
+mod nodes;
 mod txn;
 mod upkeep;
 
@@ -18,6 +20,8 @@ use billet_engine::Timestamp;
 use billet_store::{Batch, Revision};
 
 pub use chores::tend;
+pub use decided::Decided;
+pub use nodes::{declare_node, involving, remove_node};
 pub use txn::Txn;
 
 use crate::app::App;

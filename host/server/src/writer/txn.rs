@@ -9,8 +9,7 @@ use billet_engine::spec::AllocationSpec;
 use billet_engine::{Change, ChangeError, Explain, Placer, Timestamp};
 use billet_store::{Decision, DecisionId, Entry, Revision};
 
-use super::Round;
-use crate::api::Decided;
+use super::{Decided, Round};
 use crate::app::App;
 use crate::limits;
 use crate::policies::{Running, Serving};
