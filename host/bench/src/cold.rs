@@ -82,7 +82,7 @@ impl Side {
             "decision_us": self.decisions.median() / 1e3,
             "decision_mean_us": self.decisions.mean() / 1e3,
             "decision_p99_us": self.decisions.percentile(0.99) / 1e3,
-        "with_booking_mean_us": self.with_booking.mean() / 1e3,
+            "with_booking_mean_us": self.with_booking.mean() / 1e3,
             "score_calls_us": sum(&self.scoring),
             "explain_calls_us": sum(&self.explaining),
             "score_call_us": each.map(|(it, times)| (it.name(), times.median() / 1e3)).collect::<Value>(),

@@ -3,6 +3,8 @@
 //! These types are written by hand so that a batch can borrow the engine's columns, which are then
 //! copied once, straight into the guest. Wasmtime checks them against every component at load.
 
+use std::ops::Range;
+
 use billet_engine::plugin as engine;
 use wasmtime::Engine;
 use wasmtime::component::{Component, ComponentType, Lift, Lower};
@@ -90,15 +92,30 @@ pub struct TextLists<'a> {
     offsets: &'a [u32],
 }
 
-impl<'a> From<&'a engine::Batch> for Batch<'a> {
-    fn from(batch: &'a engine::Batch) -> Self {
+/// Past this many rows, a batch outgrows the CPU's cache in the guest, and crosses in portions.
+const WHOLE_ROWS: usize = 8192;
+const PORTION_ROWS: usize = 4096;
+
+/// The rows of each call. Texts and lists are not split, since their values would cross every time.
+pub fn portions(batch: &engine::Batch) -> impl Iterator<Item = Range<usize>> + use<> {
+    use engine::Column::{NumberLists, TextLists, Texts};
+    let rows = batch.rows as usize;
+    let is_tangled = |it: &_| matches!(it, Texts { .. } | NumberLists(_) | TextLists(_));
+    let is_whole = rows <= WHOLE_ROWS || batch.columns.iter().any(is_tangled);
+    let size = if is_whole { rows.max(1) } else { PORTION_ROWS };
+    (0..rows.max(1)).step_by(size).map(move |first| first..rows.min(first + size))
+}
+
+impl<'a> Batch<'a> {
+    /// `rows` is one of its [`portions`].
+    pub fn of(batch: &'a engine::Batch, rows: Range<usize>) -> Self {
         use engine::Column as From;
         let columns = batch.columns.iter().map(|column| match column {
             From::Number(value) => Column::Number(*value),
             From::Text(text) => Column::Text(text.as_deref()),
             From::NumberList(values) => Column::NumberList(values),
             From::TextList(values) => Column::TextList(values),
-            From::Numbers(values) => Column::Numbers(values),
+            From::Numbers(values) => Column::Numbers(&values[rows.clone()]),
             From::Texts { values, codes } => Column::Texts(Texts { values, codes }),
             From::NumberLists(it) => {
                 Column::NumberLists(NumberLists { values: &it.values, offsets: &it.offsets })
@@ -107,7 +124,7 @@ impl<'a> From<&'a engine::Batch> for Batch<'a> {
                 Column::TextLists(TextLists { values: &it.values, offsets: &it.offsets })
             }
         });
-        Self { rows: batch.rows, columns: columns.collect() }
+        Self { rows: rows.len() as u32, columns: columns.collect() }
     }
 }
 

@@ -87,9 +87,25 @@ impl Instance {
         method: Method<'a, T>,
         batch: &'a Batch,
     ) -> Result<Vec<T>, Fault> {
-        let call = |store: &mut Store<Guard>| method.call(store, (batch.into(),));
-        let (reply,) = limited(&mut self.store, self.limits, batch.rows, call)?;
-        reply.map_err(|cause| Fault::Broken(bounded(&cause)))
+        // All portions share one allowance of fuel and time.
+        limited(&mut self.store, self.limits, batch.rows, |store| {
+            let mut all = Vec::new();
+            for rows in contract::portions(batch) {
+                let count = rows.len();
+                let (reply,) = method.call(&mut *store, (contract::Batch::of(batch, rows),))?;
+                let mut answers = reply.map_err(|cause| Fault::Broken(bounded(&cause)))?;
+                if count == batch.rows as usize {
+                    return Ok(answers);
+                }
+                if answers.len() != count {
+                    let wrong = format!("returned {} answers for {count} rows", answers.len());
+                    return Err(Fault::Broken(wrong).into());
+                }
+                all.reserve(batch.rows as usize - all.len());
+                all.append(&mut answers);
+            }
+            Ok(all)
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use billet_engine::plugin::{Batch, Plugin};
+use billet_engine::plugin::{Batch, Column, Plugin};
 use billet_fixtures::*;
 use billet_sandbox::{COMPONENT_BYTES, Limits, Pool, Sandbox};
 
@@ -110,6 +110,30 @@ fn fuel_grows_with_the_rows_and_is_refilled_for_each_call() {
     }
     let starved = configured(&sandbox, Fixture::default(), Limits { fuel_per_row: 1, ..enough });
     assert_eq!(starved.score(&many).unwrap_err().to_string(), "out of fuel");
+}
+
+#[test]
+fn a_large_batch_crosses_in_portions_that_share_one_allowance() {
+    let (sandbox, _) = sandbox();
+    let values: Vec<f64> = (0..20_001).map(f64::from).collect();
+    let large = Batch { rows: 20_001, columns: vec![Column::Numbers(values.clone())] };
+    let echo = Fixture { each: FIRST_INPUT, ..Fixture::default() };
+    assert_eq!(configured(&sandbox, echo, limits()).score(&large).unwrap(), values);
+
+    // Enough for any one portion.
+    let scant = Limits { fuel_per_call: 200_000, fuel_per_row: 0, ..limits() };
+    let plugin = configured(&sandbox, echo, scant);
+    assert!(plugin.score(&Batch { rows: 5000, columns: large.columns.clone() }).is_ok());
+    assert_eq!(plugin.score(&large).unwrap_err().to_string(), "out of fuel");
+
+    // One too few and then one too many would add up.
+    let length = "(i32.add (local.get $rows) (select (i32.const -1) (i32.eq (global.get $calls) (i32.const 2))
+        (i32.eq (global.get $calls) (i32.const 1))))";
+    let uneven = configured(&sandbox, Fixture { length, ..echo }, limits());
+    assert_eq!(
+        uneven.score(&large).unwrap_err().to_string(),
+        "returned 4095 answers for 4096 rows"
+    );
 }
 
 #[test]

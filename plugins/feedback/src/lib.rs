@@ -1,6 +1,6 @@
 //! Scores the record of this class of workload on the node, as far as there is one.
 
-use billet_sdk::{Node, Number, Scorer, Setup, Text, rounded};
+use billet_sdk::{Node, Number, Scorer, Setup, Text, rounded, tenths};
 
 /// Performance earns its bonus up to three times par, so that one freak run cannot outvote everything.
 const MOST_ABOVE_PAR: f64 = 2.0;
@@ -76,12 +76,12 @@ impl Scorer for Feedback {
             Some("node") => "of this node",
             Some(_) => "as a class",
         };
-        let (thermal, instability) = (rounded(node[self.thermal]), rounded(node[self.instability]));
+        let (thermal, instability) = (tenths(node[self.thermal]), tenths(node[self.instability]));
         let performance = (node[self.performance] * 100.0).round() / 100.0;
         let source = match rounded(node[self.samples]) {
             0.0 => "no samples".to_owned(),
             1.0 => "1 sample".to_owned(),
-            samples => format!("{samples} samples"),
+            samples => format!("{} samples", tenths(samples)),
         };
         format!(
             "{scope}: thermal {thermal}, instability {instability}, performance {performance} ({source})"

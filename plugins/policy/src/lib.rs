@@ -50,6 +50,8 @@ fn text(value: &Value) -> String {
 
 struct Rule {
     name: String,
+    /// The reason for one time, since formatting a float is slow.
+    usual_reason: String,
     /// How many times the rule applies to a node.
     times: Number,
     points: f64,
@@ -60,6 +62,10 @@ impl Rule {
     fn points(&self, times: f64) -> f64 {
         if times > 0.0 { times * self.points } else { 0.0 }
     }
+}
+
+fn reason(name: &str, points: f64) -> String {
+    if points == VETO { format!("{name} (veto)") } else { format!("{name} ({points:+})") }
 }
 
 #[inline]
@@ -111,6 +117,7 @@ impl Scorer for Policy {
         }
         wanted.retain(|&(_, _, points)| points != 0.0);
         let rule = |(name, input, points): (String, String, f64)| Rule {
+            usual_reason: reason(&name, points),
             name,
             times: setup.number(&input),
             points,
@@ -142,9 +149,9 @@ impl Scorer for Policy {
 
     fn explain(&self, node: &Node) -> String {
         let met = self.rules.iter().filter(|rule| node[rule.times] > 0.0);
-        let phrases = met.map(|rule| match rule.points(node[rule.times]) {
-            VETO => format!("{} (veto)", rule.name),
-            points => format!("{} ({points:+})", rule.name),
+        let phrases = met.map(|rule| match node[rule.times] {
+            1.0 => rule.usual_reason.clone(),
+            times => reason(&rule.name, rule.points(times)),
         });
         let phrases: Vec<String> =
             phrases.chain(node.text_list(self.affinities).iter().cloned()).collect();

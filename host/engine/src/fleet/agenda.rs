@@ -5,15 +5,39 @@ use std::sync::Arc;
 
 use imbl::OrdSet;
 
-use super::Fleet;
+use super::{Fleet, NodeId};
 use crate::Timestamp;
 
 pub(crate) type Names = OrdSet<Arc<str>>;
 
+/// Nodes whose replicas may no longer belong there.
+#[derive(Clone)]
+pub(crate) enum Suspects {
+    All,
+    Only(Names),
+}
+
+impl Default for Suspects {
+    fn default() -> Self {
+        Self::Only(Names::new())
+    }
+}
+
+impl Suspects {
+    pub fn add(&mut self, node: &str) {
+        if let Self::Only(names) = self {
+            mark(names, node, true);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        matches!(self, Self::Only(names) if names.is_empty())
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Agenda {
-    /// Nodes whose replicas may no longer belong there.
-    pub suspect: Names,
+    pub suspect: Suspects,
     /// Nodes that may take what they refused before.
     pub opened: Names,
     /// Nodes that are down or draining.
@@ -42,6 +66,21 @@ pub(crate) fn mark(names: &mut Names, name: &str, marked: bool) {
 }
 
 impl Fleet {
+    /// An empty fleet to load into, which does not note the nodes one by one.
+    pub(super) fn for_loading() -> Self {
+        let mut fleet = Self::default();
+        fleet.agenda.suspect = Suspects::All;
+        fleet
+    }
+
+    /// In order of name.
+    pub(crate) fn take_suspects(&mut self) -> Vec<NodeId> {
+        match std::mem::take(&mut self.agenda.suspect) {
+            Suspects::All => self.node_ids.values().copied().collect(),
+            Suspects::Only(names) => names.iter().filter_map(|it| self.node_id(it)).collect(),
+        }
+    }
+
     /// Gives all that wait another turn in the next pass, as when a policy has changed.
     pub fn reconsider(&mut self) {
         self.agenda.reopened = true;

@@ -107,13 +107,13 @@ impl Fleet {
         // What follows it, or shares with it, may now fit there.
         let attracts =
             spec.shared.is_some() || self.workloads.dependants(&spec.name).next().is_some();
-        mark(&mut self.agenda.suspect, &it.node, true);
+        self.agenda.suspect.add(&it.node);
         self.agenda.opened.extend(attracts.then(|| Arc::<str>::from(&*it.node)));
         for (node, primary) in it.standbys() {
             let standby =
                 Standby { workload: spec.clone(), replica, primary: primary.as_str().into() };
             self.edit_named(node, |node| node.stand_by(standby));
-            mark(&mut self.agenda.suspect, node, true);
+            self.agenda.suspect.add(node);
             self.standbys += 1;
         }
         let role = if it.is_migrating() { Role::Arriving } else { Role::Settled };
@@ -143,7 +143,7 @@ impl Fleet {
                 ..resident.clone()
             };
             self.edit_named(from, |node| node.admit(leaving));
-            mark(&mut self.agenda.suspect, from, true);
+            self.agenda.suspect.add(from);
         }
         let ties = Ties {
             standby: it.standby,
@@ -161,7 +161,9 @@ impl Fleet {
         let is_anchor = self.workloads.dependants(name).next().is_some();
         for node in [&it.node].into_iter().chain(&it.migrating_from) {
             self.edit_named(node, |node| node.release(name, replica));
-            self.agenda.suspect.extend(is_anchor.then(|| Arc::<str>::from(&**node)));
+            if is_anchor {
+                self.agenda.suspect.add(node);
+            }
         }
         for (node, _) in it.standbys() {
             self.edit_named(node, |node| node.stand_down(name, replica));

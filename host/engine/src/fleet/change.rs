@@ -169,7 +169,7 @@ impl Fleet {
         mark(&mut self.agenda.closed, &node.spec.name, node.spec.status() != Status::Ready);
         mark(&mut self.agenda.opened, &node.spec.name, true);
         if let Some(id) = known {
-            mark(&mut self.agenda.suspect, &node.spec.name, true);
+            self.agenda.suspect.add(&node.spec.name);
             let old = &self.nodes[id.row()];
             node.inherit(old);
             if node.spec.status() == Status::Draining {

@@ -157,7 +157,7 @@ impl Fleet {
     /// The result does not depend on the order of the entries. Metrics without a time date from `now`.
     pub fn load(spec: FleetSpec, now: Timestamp) -> Result<Self, SpecError> {
         spec.check_unique()?;
-        let mut fleet = Self::default();
+        let mut fleet = Self::for_loading();
         for (item, name, change) in spec.into_changes() {
             fleet
                 .apply(change, now)

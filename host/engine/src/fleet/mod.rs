@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 
-pub(crate) use agenda::mark;
+pub(crate) use agenda::{Suspects, mark};
 pub use change::{Change, ChangeError};
 pub(crate) use columns::{Figure, UNSHAREABLE, Watts};
 pub(crate) use journal::{Bookmark, Touched};

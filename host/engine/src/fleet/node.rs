@@ -228,6 +228,10 @@ impl Node {
         for sample in &mut self.samples {
             sample.cpu_since += resident.cpu_since(sample.at);
         }
+        // A fleet is loaded in this order, and a search would miss the CPU's cache at each step.
+        if self.residents.last().is_none_or(|last| last.workload.name < resident.workload.name) {
+            return self.residents.push(resident);
+        }
         let (Ok(at) | Err(at)) = self.position(&resident.workload.name, resident.replica);
         self.residents.insert(at, resident);
     }

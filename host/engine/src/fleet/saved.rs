@@ -54,7 +54,7 @@ impl<'de> Visitor<'de> for Sections {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fleet, A::Error> {
-        let (mut whole, now) = (Fleet::default(), self.0);
+        let (mut whole, now) = (Fleet::for_loading(), self.0);
         while let Some(section) = map.next_key::<String>()? {
             let fleet = &mut whole;
             match section.as_str() {

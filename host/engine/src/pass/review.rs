@@ -31,9 +31,7 @@ impl Placer<'_> {
     pub(super) fn review(&mut self, timers: bool) {
         let mut timers = timers;
         while !self.restraint.paused && (timers || !self.fleet.agenda.suspect.is_empty()) {
-            let suspect = std::mem::take(&mut self.fleet.agenda.suspect);
-            let nodes: Vec<NodeId> =
-                suspect.iter().filter_map(|name| self.fleet.node_id(name)).collect();
+            let nodes = self.fleet.take_suspects();
             let down = if std::mem::take(&mut timers) {
                 self.closed_nodes(Status::Down)
             } else {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Placer;
 use crate::answer::Answer;
-use crate::fleet::{NodeId, Workload, mark};
+use crate::fleet::{NodeId, Suspects, Workload, mark};
 use crate::order::{Rank, Ranks};
 use crate::spec::{Kind, Status, WorkloadSpec};
 use crate::wording::some_of;
@@ -24,7 +24,7 @@ impl Placer<'_> {
     pub fn place_all(mut self) -> Answer {
         self.fleet.agenda.due =
             self.fleet.workload_specs().map(|it| Arc::<str>::from(&*it.name)).collect();
-        self.fleet.agenda.suspect = self.fleet.node_names().map(Arc::<str>::from).collect();
+        self.fleet.agenda.suspect = Suspects::All;
         self.settle(true);
         let overbooked = self.fleet.overbooking(self.fleet.node_names());
         let mut answer = self.finish();
