@@ -25,8 +25,16 @@ fn covers(now: &Value, then: &Value) -> bool {
 
 /// `expected` has what the server that wrote it answered, by path.
 fn holds_all(server: &Server, expected: &str) {
-    let expected: serde_json::Map<_, _> = serde_json::from_slice(&kept(expected)).unwrap();
+    let mut expected: serde_json::Map<_, _> = serde_json::from_slice(&kept(expected)).unwrap();
     assert!(expected.len() > 5);
+    // Built-in plugins come with the binary and not the store, so only their names must last.
+    let (plugins, now) = (expected.remove("/v1/plugins").unwrap(), server.get("/v1/plugins"));
+    for mut then in plugins["plugins"].as_array().unwrap().clone() {
+        if then["builtin"] == true {
+            then.as_object_mut().unwrap().remove("digest");
+        }
+        assert!(now["plugins"].as_array().unwrap().iter().any(|it| covers(it, &then)), "{then}");
+    }
     for (path, then) in &expected {
         let now = server.get(path);
         assert!(covers(&now, then), "{path} was {then}, and is {now}");
