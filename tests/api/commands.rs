@@ -46,6 +46,8 @@ fn the_runbook_goes_shadow_diff_promote_roll_back() {
     server.desk.write("ops/next.yaml", "scorers: [{plugin: thermal}, {plugin: ./load.wasm}]");
     server.desk.write("ops/load.wasm", Fixture::default().build());
     server.desk.run("policy check ops/next.yaml fleet.yaml").exits(0).says("loads and runs");
+    server.run("policy check ops/next.yaml fleet.yaml").exits(2).says("uses its own fleet");
+    server.run("rebalance --out next.yaml").exits(2).says("--out work on fleet files");
     server.run("policy check ops/next.yaml").exits(0).says("would accept");
     server.run("policy shadow ops/next.yaml").exits(0);
     assert_eq!(server.winner(), "idle");

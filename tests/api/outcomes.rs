@@ -62,7 +62,8 @@ fn a_failing_node_is_demoted_durably_until_its_profile_is_reset() {
     );
 
     server.send("DELETE /v1/profiles", "").is(400, "or all");
-    server.run("profile reset --node idle").exits(0);
+    server.run("profile reset --class typo").exits(0).says("nothing was reset");
+    server.run("profile reset --node idle").exits(0).says("are reset");
     assert_eq!(server.winner(), "idle");
     server.ok("POST /v1/profiles", "profiles: [{workload: asked, node: idle, instability: 90}]");
     assert_eq!(server.winner(), "cold");

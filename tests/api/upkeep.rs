@@ -53,7 +53,7 @@ fn a_drain_starts_each_replica_before_it_stops_the_old_one() {
 
     server
         .send("POST /v1/migrations", "{workload: w, replica: 1, success: false}")
-        .is(409, "not making that move");
+        .is(409, "is not migrating");
     server.run("migration done w 0").exits(0).says("w/0 has left idle");
     eventually("the next move began", || nodes_of(&server, "w") == json!(["cold", "cold"]));
     server.run("pause").exits(0);

@@ -106,6 +106,7 @@ fn a_guess_comes_with_a_warning() {
             "node,memroy\nn,2\n",
             "a.csv:1: column \"memroy\" is read as a label; did you mean \"memory\"?",
         ),
+        ("workload,standby\nw,yes\n", "a.csv:1: column \"standby\" is read as a label; that field"),
         ("node,memory\nn,64 GB\n", "a.csv:2: reading GB and MB of memory as GiB and MiB"),
     ] {
         let (_, warnings) = read("a.csv", content);
@@ -133,4 +134,18 @@ fn a_doubtful_table_is_refused_at_its_line() {
             .exits(2)
             .says(&format!("a.csv:{error}"));
     }
+}
+
+#[test]
+fn a_workload_table_gives_a_policy_and_a_ttl_and_a_node_table_a_label() {
+    let (fleet, _) = read("a.csv", "workload,count,policy,ttl\nw,0,cool,10m\n");
+    assert_eq!([&fleet["workloads"][0]["policy"], &fleet["workloads"][0]["ttl"]], ["cool", "10m"]);
+    let (fleet, _) = read("nodes.csv", "name,cpu,policy\nn,2,preferred\n");
+    assert_eq!(fleet["nodes"][0]["labels"]["policy"], "preferred");
+}
+
+#[test]
+fn a_trace_is_not_taken_for_a_fleet() {
+    let desk = Desk::new().with("log.swf", "; Version: 2.2\n1 0 -1 60 2 -1 -1\n2 5 -1 9 1 -1 -1\n");
+    desk.run("place log.swf").exits(2).says("this is a trace");
 }

@@ -19,10 +19,10 @@ pub const SERVER_OR_FILES: &str =
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Fleet files: YAML, JSON or CSV, or from Kubernetes, Nomad or Ganeti, merged in any order; - is standard input. With --server, place and why take workloads only
+    /// Fleet files: YAML, JSON or CSV, or from Kubernetes, Nomad or Ganeti, merged in any order; - is standard input. A server uses its own fleet, and is told only of workloads
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A preset (default, cool, binpack, headroom, balance, energy, gpu) or a policy file. With --server, place and why take a policy's name
+    /// A preset (default, cool, binpack, headroom, balance, energy, gpu) or a policy file. A server takes the name of one of its policies in place of a file
     #[arg(long, value_name = "NAME|FILE")]
     pub policy: Option<String>,
     /// The time to decide at, such as 2026-01-05T10:00:00Z [default: now]
@@ -82,13 +82,16 @@ impl Args {
         Ok(Inputs { policy: catalog.load(&choice, PLAIN)?, named, ..inputs })
     }
 
+    pub fn refuse_now(&self) -> anyhow::Result<()> {
+        match self.now {
+            Some(_) => Err(bad_input("a server decides by its own clock, so it takes no --now")),
+            None => Ok(()),
+        }
+    }
+
     /// The workloads to ask a server about.
     pub fn for_server(&self, shared: &Shared) -> anyhow::Result<Vec<WorkloadSpec>> {
-        if self.now.is_some() {
-            return Err(bad_input(
-                "a server decides by its own clock, so --now cannot be used with --server",
-            ));
-        }
+        self.refuse_now()?;
         workloads_only(entries(&self.files, shared)?)
     }
 }

@@ -66,7 +66,7 @@ enum Command {
     Migration(migration::Command),
     /// Stop a server's automatic moves and evictions, until resume
     Pause,
-    /// Start them again
+    /// Start a server's automatic moves and evictions again
     Resume,
     /// Read and reset what a server has learned from outcomes
     #[command(subcommand)]

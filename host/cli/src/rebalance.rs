@@ -105,13 +105,13 @@ fn show(reply: &Value, plan: &Plan, shared: &Shared) -> anyhow::Result<Status> {
 }
 
 fn ask_server(args: &Args, goal: &Goal, shared: &Shared) -> anyhow::Result<Status> {
-    if args.inputs.has_files()
-        || args.inputs.policy.is_some()
-        || args.out.is_some()
-        || !args.inputs.for_server(shared)?.is_empty()
-    {
-        return Err(bad_input(format!("{}, --policy or --out", inputs::SERVER_OR_FILES)));
+    if args.inputs.has_files() {
+        return Err(bad_input(inputs::SERVER_OR_FILES));
     }
+    if args.inputs.policy.is_some() || args.out.is_some() {
+        return Err(bad_input("--policy and --out work on fleet files, and none was named"));
+    }
+    args.inputs.refuse_now()?;
     let client = shared.client()?;
     if args.cancel {
         return shared.say(

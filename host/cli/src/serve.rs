@@ -68,7 +68,7 @@ pub struct Args {
     /// Mirror a cluster's nodes and pods, and serve its scheduler's extender
     #[arg(long, env = "BILLET_KUBERNETES", value_parser = BoolishValueParser::new())]
     kubernetes: bool,
-    /// [default: KUBECONFIG, then ~/.kube/config, then the pod's service account]
+    /// How to reach the cluster [default: KUBECONFIG, then ~/.kube/config, then the pod's service account]
     #[arg(long, env = "BILLET_KUBECONFIG", value_name = "FILE", requires = "kubernetes")]
     kubeconfig: Option<PathBuf>,
     /// Poll this Prometheus for load and temperature; or a file that says which, and what to ask
@@ -83,9 +83,14 @@ pub struct Args {
     /// Decisions whose explanations are kept
     #[arg(long, env = "BILLET_KEEP_DECISIONS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
     keep_decisions: u32,
-    /// Mark a node down when it has sent no heartbeat for this long [default: never]
-    #[arg(long, env = "BILLET_HEARTBEAT_TIMEOUT", value_name = "DURATION")]
-    heartbeat_timeout: Option<Span>,
+    /// Mark a node down when it has sent no heartbeat for this long, or never
+    #[arg(
+        long,
+        env = "BILLET_HEARTBEAT_TIMEOUT",
+        value_name = "DURATION",
+        default_value = "never"
+    )]
+    heartbeat_timeout: Patience,
     /// With more of the nodes silent than this, leave their replicas where they are
     #[arg(long, env = "BILLET_MAX_SILENT", value_name = "PERCENT", default_value_t = 30, value_parser = value_parser!(u8).range(..=100))]
     max_silent: u8,
@@ -113,7 +118,7 @@ pub struct Args {
     /// error, warn, info or debug; debug logs every request and plugins' own lines
     #[arg(long, env = "BILLET_LOG", value_name = "LEVEL", default_value = "info")]
     log: tracing::Level,
-    /// [default: text on a terminal, else json]
+    /// How log lines are written [default: text on a terminal, else json]
     #[arg(long, env = "BILLET_LOG_FORMAT", value_name = "FORMAT")]
     log_format: Option<LogFormat>,
     #[command(flatten)]
@@ -177,7 +182,11 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     if args.watch && args.policy.is_none() {
         return Err(bad_input("--watch needs --policy FILE or DIR"));
     }
-    if args.heartbeat_timeout.is_some_and(|it| it.ms() == 0) {
+    let heartbeat_timeout = match args.heartbeat_timeout {
+        Patience::After(span) => Some(span),
+        Patience::Never => None,
+    };
+    if heartbeat_timeout.is_some_and(|it| it.ms() == 0) {
         return Err(bad_input(
             "--heartbeat-timeout must be more than 0; leave it out to watch no node",
         ));
@@ -236,7 +245,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         keep_events: args.keep_events.into(),
         keep_decisions: args.keep_decisions.into(),
         rebalance: goal.map(|goal| Continuous { goal, every: args.rebalance_every.duration() }),
-        heartbeat_timeout: args.heartbeat_timeout,
+        heartbeat_timeout,
         max_silent_percent: args.max_silent,
         timers: Timers {
             migration: args.migration_timeout,

@@ -47,7 +47,7 @@ impl Goal {
                     .rsplit_once('@')
                     .is_none_or(|(_, version)| version.parse::<u32>().is_err()) =>
             {
-                Err("placed_by names a policy and its version, such as default@3".to_owned())
+                Err("what placed them is a policy and its version, such as default@3".to_owned())
             }
             _ => Ok(()),
         }

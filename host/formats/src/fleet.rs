@@ -139,6 +139,9 @@ fn parts(source: &Source, dialect: &Dialect) -> Result<Vec<Part>, Problem> {
         match Sheet::find(&source.text) {
             Some(sheet) => return Ok(vec![table::read(&sheet?, &name)?]),
             None if named_table => return Err(table::no_header()),
+            None if source.text.starts_with(';') && crate::trace::is_swf(&source.text) => {
+                return Err(Problem::new("this is a trace, not a fleet; use simulate --trace"));
+            }
             None => {}
         }
     }

@@ -1,19 +1,20 @@
 use std::sync::Arc;
 
-use billet_store::Store;
+use billet_store::{Revision, Store};
 use tokio::sync::watch;
 
 use crate::Timers;
 use crate::heartbeats::Heartbeats;
-use crate::http::{Access, Lanes};
+use crate::http::{Access, Call, Lanes};
 use crate::kubernetes::Live;
 use crate::metrics::Metrics;
 use crate::policies::Policies;
+use crate::problem::Problem;
 use crate::prometheus::Poller;
 use crate::published::Published;
 use crate::scrapes::Scrapes;
 use crate::sharing::Sharing;
-use crate::writer::Writer;
+use crate::writer::{Txn, Urgency, Writer};
 
 /// What every request and background thread shares.
 pub struct App {
@@ -37,6 +38,20 @@ pub struct App {
 }
 
 impl App {
+    /// A caller's write to a collection, whose ETag is the current revision.
+    pub fn write_for<Query, T: Send + 'static>(
+        &self,
+        call: &Call<Query>,
+        urgency: Urgency,
+        mut work: impl FnMut(&mut Txn) -> Result<T, Problem> + Send + 'static,
+    ) -> Result<(T, Revision), Problem> {
+        let if_match = call.if_match();
+        self.writer.write(urgency, &call.by, move |txn| {
+            if_match.check(Some(txn.state.revision))?;
+            work(txn)
+        })
+    }
+
     pub fn is_writer(&self) -> bool {
         self.writer.is_open() && self.has_lease()
     }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use billet_engine::spec::FleetSpec;
 
-use crate::api;
 use crate::app::App;
 use crate::policies::{Activation, DEFAULT, PolicyFiles};
 use crate::problem::Problem;
@@ -75,9 +74,7 @@ pub fn seed(app: &App, fleet: FleetSpec) -> Result<(), Problem> {
         true => "the store is not new",
         false if !app.is_writer() => "another server is the writer",
         false => {
-            let import = move |txn: &mut writer::Txn| {
-                api::import(txn, &fleet).and_then(|()| writer::tend(txn, true))
-            };
+            let import = move |txn: &mut writer::Txn| import(txn, &fleet);
             return app.writer.write(Urgency::InTurn, "billet", import).map(drop);
         }
     };
@@ -85,4 +82,23 @@ pub fn seed(app: &App, fleet: FleetSpec) -> Result<(), Problem> {
         "{cause}, so the files are not loaded; use billet node add and billet workload declare"
     );
     Ok(())
+}
+
+/// Declares a whole fleet. What it leaves unplaced is placed like anything else that is pending.
+fn import(txn: &mut writer::Txn, fleet: &FleetSpec) -> Result<(), Problem> {
+    for node in &fleet.nodes {
+        writer::declare_node(txn, node, &mut Vec::new())?;
+    }
+    // From here on they wait as if they had just been declared.
+    let mut rest = FleetSpec { nodes: Vec::new(), ..fleet.clone() };
+    rest.workloads.iter_mut().for_each(|it| _ = it.submitted_at.get_or_insert(txn.now));
+    for (_, _, change) in rest.into_changes() {
+        txn.change(change)?;
+    }
+    for workload in &fleet.workloads {
+        let policy = txn.app.running(&txn.state, workload.policy.as_deref());
+        policy.map_err(|problem| problem.about("workload", &workload.name))?;
+        txn.renew_expiry(&workload.name)?;
+    }
+    writer::tend(txn, true)
 }

@@ -39,8 +39,8 @@ impl Fill {
         let resource = &self.resource;
         let asked: u128 = jobs.all.iter().map(|it| it.demand(resource)).sum();
         let cause = match (self.capacity(fleet), asked) {
-            (0, _) => format!("no node has any {resource:?}; name the resource to fill"),
-            (_, 0) => format!("no job requests {resource:?}; name the resource to fill"),
+            (0, _) => format!("no node has any {resource:?}; name another, as in --fill=cpu"),
+            (_, 0) => format!("no job requests {resource:?}; name another, as in --fill=cpu"),
             _ if self.target(fleet).saturating_mul(jobs.all.len() as u128) / asked > MOST_JOBS => {
                 format!("filling {resource:?} would take over the limit of {MOST_JOBS} jobs")
             }

@@ -77,7 +77,7 @@ pub enum Command {
     Push {
         #[command(flatten)]
         subject: Subject,
-        /// [default: the plugin's, or the file's]
+        /// The name that policies will use for it [default: the plugin's, or the file's]
         #[arg(long)]
         name: Option<String>,
     },

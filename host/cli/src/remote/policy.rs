@@ -118,10 +118,12 @@ impl Which {
 }
 
 pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
-    if let Command::Check { policy, files, .. } = &command
-        && !(shared.has_server() && files.is_empty())
-    {
-        return check_locally(&Choice::of(policy), files, shared);
+    if let Command::Check { policy, files, .. } = &command {
+        match (shared.has_server(), files.is_empty()) {
+            (false, _) => return check_locally(&Choice::of(policy), files, shared),
+            (true, false) => return Err(bad_input(inputs::SERVER_OR_FILES)),
+            (true, true) => {}
+        }
     }
     let client = shared.client()?;
     let uploads = &mut Uploads::new(&client, false);

@@ -1,5 +1,6 @@
 //! `billet profile`.
 
+use serde_json::Value;
 use ureq::http::Method;
 
 use super::{Shared, items, text};
@@ -10,7 +11,7 @@ use crate::render;
 pub enum Command {
     /// List what a server has learned or been given
     List(Which),
-    /// Forget it, as after a repair
+    /// Forget what is known of a node or a class of workloads, as after a repair
     Reset {
         #[command(flatten)]
         which: Which,
@@ -23,7 +24,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Which {
     /// Only this class of workloads
-    #[arg(long, value_name = "CLASS")]
+    #[arg(long, visible_alias = "class", value_name = "CLASS")]
     workload: Option<String>,
     /// Only this node
     #[arg(long, value_name = "NAME")]
@@ -45,10 +46,11 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         }
         Command::Reset { which: Which { workload, node }, all } => {
             let call = client.call(Method::DELETE, "/v1/profiles").query("workload", workload);
-            shared.say(
-                &call.query("node", node).flag("all", all).send()?,
-                "Those profiles are reset.",
-            )
+            let reply: Value = call.query("node", node).flag("all", all).send()?;
+            match reply["matched"].as_bool() {
+                Some(true) => shared.say(&reply, "Those profiles are reset."),
+                _ => shared.say(&reply, "No profile matches, so nothing was reset."),
+            }
         }
     }
 }

@@ -47,7 +47,7 @@ pub(super) struct Columns {
 pub(super) const NAME_HEADERS: [&str; 8] =
     ["workload", "name", "node", "node_name", "workload_name", "hostname", "host", "sn"];
 const NODE_FIELDS: [&str; 4] = ["status", "status_since", "eligible", "metrics_at"];
-const WORKLOAD_FIELDS: [&str; 10] = [
+const WORKLOAD_FIELDS: [&str; 12] = [
     "count",
     "priority",
     "kind",
@@ -58,6 +58,8 @@ const WORKLOAD_FIELDS: [&str; 10] = [
     "colocate_with",
     "replace_after",
     "disruption_limit",
+    "policy",
+    "ttl",
 ];
 const ALLOCATION_FIELDS: [&str; 4] = ["workload", "replica", "node", "placed_at"];
 const RESOURCES: [(&str, &str); 12] = [
@@ -193,11 +195,11 @@ fn subject(headers: &[&str], words: &[String], file: &str) -> Option<Subject> {
         (false, false) => return Some(Subject::Nodes),
         (false, true) => {}
     }
-    // Either kind of table may have a label called class, kind or status.
+    // Either kind of table may have a label called class, kind, policy or status.
     let only_for = |one: Subject, other: Subject| {
-        let telling = headers
-            .iter()
-            .filter(|header| !["class", "kind", "status"].contains(&normalised(header).as_str()));
+        let telling = headers.iter().filter(|header| {
+            !["class", "kind", "policy", "status"].contains(&normalised(header).as_str())
+        });
         telling
             .filter(|header| known(one, header).is_some() && known(other, header).is_none())
             .count()
@@ -299,7 +301,7 @@ fn doubt(subject: Subject, header: &str, word: &str) -> Option<String> {
         .and_then(|stem| lookup(&RESOURCES, stem))
         .filter(|&it| it == "memory");
     let unread = subject == Subject::Workloads
-        && ["affinities", "anti_affinity", "requests", "node"].contains(&word);
+        && ["affinities", "anti_affinity", "requests", "shared", "standby", "node"].contains(&word);
     let advice = match meant.or(stem) {
         Some(meant) => format!("did you mean {meant:?}?"),
         None if unread => "that field needs YAML or JSON.".to_owned(),

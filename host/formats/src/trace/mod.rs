@@ -9,6 +9,8 @@ use std::collections::{HashMap, HashSet};
 use billet_engine::spec::{NodeSpec, WorkloadSpec};
 use billet_engine::{Span, Timestamp, limits};
 
+pub(crate) use swf::is_swf;
+
 use crate::error::Problem;
 use crate::{ReadError, Source};
 

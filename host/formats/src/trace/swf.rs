@@ -28,7 +28,7 @@ fn is_comment(line: &str) -> bool {
     line.trim_start().starts_with([';', '#'])
 }
 
-pub(super) fn is_swf(text: &str) -> bool {
+pub(crate) fn is_swf(text: &str) -> bool {
     let first = text.lines().find(|line| !line.trim().is_empty() && !is_comment(line));
     first.is_none_or(|line| {
         line.split_whitespace().take(2).filter(|it| it.parse::<f64>().is_ok()).count() == 2

@@ -45,9 +45,7 @@ pub fn resume(app: &App, call: Call<NoQuery>) -> Result<Reply<Automation>, Probl
 }
 
 fn set_paused(app: &App, call: &Call<NoQuery>, paused: bool) -> Result<Reply<Automation>, Problem> {
-    let if_match = call.if_match();
-    let (automation, revision) = app.writer.write(Urgency::Rescue, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let (automation, revision) = app.write_for(call, Urgency::Rescue, move |txn| {
         if txn.state.paused != paused {
             txn.emit(Event::SetPaused(paused))?;
         }

@@ -15,14 +15,14 @@ use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Changed, declare};
+use super::Changed;
 use crate::app::App;
 use crate::housekeeping::save_telemetry;
 use crate::http::{Call, Flag, Lane, NoQuery, Opaque, Reply};
 use crate::problem::Problem;
 use crate::published::Sample;
 use crate::state::{How, Image, State};
-use crate::writer::{Decided, Txn, Urgency, declare_node};
+use crate::writer::{Decided, Urgency};
 
 pub const MEDIA_TYPE: &str = "application/jsonl";
 const DECISIONS_PER_CHUNK: usize = 500;
@@ -51,25 +51,6 @@ pub struct Restoring {
 pub fn export(app: &App, _: Call<NoQuery>) -> Result<Reply<FleetSpec>, Problem> {
     let state = app.published.current();
     Reply::tagged(&state.fleet.to_spec(), Some(state.revision))
-}
-
-/// Declares a whole fleet. What it leaves unplaced is placed like anything else that is pending.
-pub fn import(txn: &mut Txn, fleet: &FleetSpec) -> Result<(), Problem> {
-    for node in &fleet.nodes {
-        declare_node(txn, node, &mut Vec::new())?;
-    }
-    // From here on they wait as if they had just been declared.
-    let mut rest = FleetSpec { nodes: Vec::new(), ..fleet.clone() };
-    rest.workloads.iter_mut().for_each(|it| _ = it.submitted_at.get_or_insert(txn.now));
-    for (_, _, change) in rest.into_changes() {
-        txn.change(change)?;
-    }
-    for workload in &fleet.workloads {
-        let policy = txn.app.running(&txn.state, workload.policy.as_deref());
-        policy.map_err(|problem| problem.about("workload", &workload.name))?;
-        declare::set_expiry(txn, &workload.name)?;
-    }
-    Ok(())
 }
 
 fn written(lines: impl IntoIterator<Item = Line>) -> Result<Vec<u8>, Problem> {
@@ -190,9 +171,8 @@ pub fn restore(app: &App, call: Call<Restoring>) -> Result<Reply<Changed>, Probl
     if let Some(problem) = app.start_policies(&mut state, &blob).into_iter().next() {
         return Err(problem);
     }
-    let (if_match, Flag(force)) = (call.if_match(), call.query.force.unwrap_or_default());
-    let ((), revision) = app.writer.write(Urgency::Alone, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let Flag(force) = call.query.force.unwrap_or_default();
+    let ((), revision) = app.write_for(&call, Urgency::Alone, move |txn| {
         let own = txn.state.fleet.node_count() + txn.state.fleet.workload_count() + txn.state.plugins.len();
         let mut versions = txn.state.policies.values().flat_map(|it| &it.versions);
         if (own > 0 || versions.any(|it| it.how != How::Configured)) && !force {

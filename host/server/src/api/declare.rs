@@ -19,7 +19,7 @@ use crate::app::App;
 use crate::http::{Call, Flag, IfMatch, Lane, Lanes, Reply};
 use crate::limits;
 use crate::problem::Problem;
-use crate::state::{Event, State};
+use crate::state::State;
 use crate::writer::{Decided, Txn, Urgency};
 
 /// Telemetry lifts vetoes without any commit, so a waiter looks again this often anyway.
@@ -291,15 +291,5 @@ fn renew(txn: &mut Txn, request: &Request, answer: &Answer) -> Result<(), Proble
     let refused = answer.workloads.iter().filter(|it| it.status == Progress::Refused);
     let refused: HashSet<_> = refused.map(|it| &it.name).collect();
     let mut stored = request.workloads.iter().filter(|it| !refused.contains(&it.name));
-    stored.try_for_each(|it| set_expiry(txn, &it.name))
-}
-
-pub(super) fn set_expiry(txn: &mut Txn, workload: &str) -> Result<(), Problem> {
-    let ttl = txn.state.fleet.workload_spec(workload).and_then(|it| it.ttl);
-    let kept = txn.state.fleet.is_finished(workload).then_some(txn.app.timers.keep_finished);
-    let at = ttl.into_iter().chain(kept).min().map(|span| txn.now + span);
-    if txn.state.workloads.get(workload).is_some_and(|it| it.expires_at != at) {
-        txn.emit(Event::SetExpiry { workload: workload.to_owned(), at })?;
-    }
-    Ok(())
+    stored.try_for_each(|it| txn.renew_expiry(&it.name))
 }

@@ -33,11 +33,10 @@ pub fn replace(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem
 }
 
 fn write(app: &App, call: &Call<NoQuery>, replacing: bool) -> Result<Reply<Changed>, Problem> {
-    let (Links { links }, if_match) = (call.body()?, call.if_match());
+    let Links { links } = call.body()?;
     let spec = FleetSpec { links, ..FleetSpec::default() };
     spec.check_unique().map_err(|error| Problem::bad_request(error.to_string()))?;
-    let ((), revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let ((), revision) = app.write_for(call, Urgency::InTurn, move |txn| {
         let ends = |link: &LinkSpec| {
             link.ends().map(|ends| ends.map(str::to_owned)).map_err(Problem::bad_request)
         };

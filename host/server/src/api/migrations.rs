@@ -40,9 +40,8 @@ pub fn list(app: &App, _: Call<NoQuery>) -> Result<Reply<Migrations>, Problem> {
 }
 
 pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
-    let (Report { workload, replica, node, success }, if_match) = (call.body()?, call.if_match());
-    let (removed, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let Report { workload, replica, node, success } = call.body()?;
+    let (removed, revision) = app.write_for(&call, Urgency::InTurn, move |txn| {
         let spec = txn
             .state
             .fleet
@@ -72,7 +71,8 @@ pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem>
             }
             Some(_) if success => Ok(Vec::new()),
             _ => Err(Problem::conflict(format!(
-                "replica {replica} of {workload:?} is not making that move"
+                "replica {replica} of {workload:?} is not migrating{}",
+                node.as_ref().map(|node| format!(" to {node:?}")).unwrap_or_default()
             ))),
         }
     })?;

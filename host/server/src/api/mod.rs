@@ -34,8 +34,6 @@ use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use backup::import;
-
 use crate::http::{Lane, Role, Routes};
 use crate::limits;
 use crate::problem::Problem;
@@ -98,7 +96,7 @@ pub fn routes() -> Routes {
     api.add("GET /v1/pause", Read, Lane::Read, "Read whether the server is paused or holding off", automation::get)
         .at(WriterIfAny);
     api.add("POST /v1/pause", Admin, Lane::Rescue, "Stop all automatic moves and evictions", automation::pause);
-    api.add("POST /v1/resume", Admin, Lane::Rescue, "Start them again", automation::resume);
+    api.add("POST /v1/resume", Admin, Lane::Rescue, "Start automatic moves and evictions again", automation::resume);
 
     api.add("GET /v1/allocations", Read, Lane::Read, "List what runs where", allocations::list);
     api.add("GET /v1/sources", Read, Lane::Read, "List the systems whose allocations are mirrored", sources::list);

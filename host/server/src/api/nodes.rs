@@ -161,13 +161,12 @@ pub fn patch(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
 }
 
 pub fn put_many(app: &App, call: Call<NoQuery>) -> Result<Reply<Synced>, Problem> {
-    let (Inventory { nodes }, if_match) = (call.body()?, call.if_match());
+    let Inventory { nodes } = call.body()?;
     let mut names = HashSet::new();
     if let Some(repeat) = nodes.iter().find(|node| !names.insert(&node.name)) {
         return Err(Problem::bad_request("duplicate name").about("node", &repeat.name));
     }
-    let (synced, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let (synced, revision) = app.write_for(&call, Urgency::InTurn, move |txn| {
         let (before, mut written, mut warnings) = (txn.state.fleet.node_count(), 0, Vec::new());
         for node in &nodes {
             written += usize::from(declare_node(txn, node, &mut warnings)?);

@@ -8,7 +8,6 @@ use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::declare::set_expiry;
 use crate::app::App;
 use crate::http::{Call, NoQuery, Reply};
 use crate::limits;
@@ -62,7 +61,7 @@ pub struct Recorded {
 }
 
 pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Recorded>, Problem> {
-    let (source, if_match) = (call.source()?, call.if_match());
+    let source = call.source()?;
     let document = Document::parse(&source)?;
     let report = if document.has("outcomes") {
         Report::Many(document.read()?)
@@ -74,8 +73,7 @@ pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Recorded>, Problem
         Report::Many(Outcomes { outcomes }) => outcomes,
     };
     Problem::at_most(outcomes.len(), limits::OUTCOMES_PER_REQUEST, "outcomes in one request")?;
-    let (recorded, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let (recorded, revision) = app.write_for(&call, Urgency::InTurn, move |txn| {
         let mut recorded = Recorded::default();
         for outcome in &outcomes {
             outcome
@@ -169,7 +167,7 @@ impl Outcome {
             None => {}
         }
         if txn.state.fleet.is_finished(name) {
-            set_expiry(txn, name)?;
+            txn.renew_expiry(name)?;
         }
         Ok(())
     }

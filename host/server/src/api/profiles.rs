@@ -42,7 +42,7 @@ pub struct Given {
     profiles: Vec<ProfileSpec>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resetting {
     /// A class.
@@ -71,9 +71,8 @@ pub fn list(app: &App, call: Call<Which>) -> Result<Reply<Profiles>, Problem> {
 }
 
 pub fn give(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
-    let (Given { profiles }, if_match) = (call.body()?, call.if_match());
-    let ((), revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let Given { profiles } = call.body()?;
+    let ((), revision) = app.write_for(&call, Urgency::InTurn, move |txn| {
         for profile in &profiles {
             if !txn.state.fleet.has_profile(profile) {
                 txn.change(Change::PutProfile(profile.clone()))
@@ -85,19 +84,26 @@ pub fn give(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
     Reply::json(&Changed { revision, removed: Vec::new() })
 }
 
-pub fn reset(app: &App, call: Call<Resetting>) -> Result<Reply<Changed>, Problem> {
-    let (if_match, Resetting { workload, node, all }) = (call.if_match(), call.query);
+#[derive(Serialize, JsonSchema)]
+pub struct Reset {
+    revision: Revision,
+    /// Whether there was anything to forget.
+    matched: bool,
+}
+
+pub fn reset(app: &App, call: Call<Resetting>) -> Result<Reply<Reset>, Problem> {
+    let Resetting { workload, node, all } = call.query.clone();
     if workload.is_none() && node.is_none() && !all.is_some_and(|Flag(all)| all) {
         return Err(Problem::bad_request(
             "give a workload, a node or both; or all, to reset every profile",
         ));
     }
-    let ((), revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
-        if txn.state.fleet.knows_of(workload.as_deref(), node.as_deref()) {
+    let (matched, revision) = app.write_for(&call, Urgency::InTurn, move |txn| {
+        let matched = txn.state.fleet.knows_of(workload.as_deref(), node.as_deref());
+        if matched {
             txn.change(Change::Forget { workload: workload.clone(), node: node.clone() })?;
         }
-        Ok(())
+        Ok(matched)
     })?;
-    Reply::json(&Changed { revision, removed: Vec::new() })
+    Reply::json(&Reset { revision, matched })
 }

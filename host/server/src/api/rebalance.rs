@@ -137,9 +137,7 @@ pub fn queued(app: &App, _: Call<NoQuery>) -> Result<Reply<Queued>, Problem> {
 }
 
 pub fn cancel(app: &App, call: Call<NoQuery>) -> Result<Reply<Queued>, Problem> {
-    let if_match = call.if_match();
-    let (queue, revision) = app.writer.write(Urgency::Next, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let (queue, revision) = app.write_for(&call, Urgency::Next, move |txn| {
         rebalancer::cancel(txn, "it was cancelled").map(|()| Queue::clone(&txn.state.queue))
     })?;
     Reply::json(&Queued { revision, queue })

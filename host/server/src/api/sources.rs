@@ -101,10 +101,9 @@ pub fn delete(app: &App, call: Call<NoQuery>) -> Result<Reply<Replaced>, Problem
 
 fn replace(app: &App, call: &Call<NoQuery>, mirror: Mirror) -> Result<Reply<Replaced>, Problem> {
     check_name("source", &call.name)?;
-    let (source, if_match) = (call.name.clone(), call.if_match());
+    let source = call.name.clone();
     let (workloads, allocations) = mirror.resolve(&source)?;
-    let (replaced, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
-        if_match.check(Some(txn.state.revision))?;
+    let (replaced, revision) = app.write_for(call, Urgency::InTurn, move |txn| {
         sync(txn, &source, &workloads, &allocations)
     })?;
     Reply::json(&Replaced { revision, ..replaced })

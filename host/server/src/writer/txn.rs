@@ -187,6 +187,17 @@ impl<'a> Txn<'a> {
         Ok(())
     }
 
+    /// Counts a workload's `ttl`, or the time that a finished one is kept, from now.
+    pub fn renew_expiry(&mut self, workload: &str) -> Result<(), Problem> {
+        let ttl = self.state.fleet.workload_spec(workload).and_then(|it| it.ttl);
+        let kept = self.state.fleet.is_finished(workload).then_some(self.app.timers.keep_finished);
+        let at = ttl.into_iter().chain(kept).min().map(|span| self.now + span);
+        if self.state.workloads.get(workload).is_some_and(|it| it.expires_at != at) {
+            self.emit(Event::SetExpiry { workload: workload.to_owned(), at })?;
+        }
+        Ok(())
+    }
+
     /// Puts a backup in place of everything. The job must be [`Alone`](super::Urgency::Alone).
     pub fn restore(&mut self, state: State, decisions: Vec<Decision>) {
         // Revisions never go back, so an agent that follows the events is told to start over.
