@@ -89,7 +89,7 @@ fn a_scorer_in_rust() {
 fn best_fit_matches_the_paper_and_the_gpu_preset_beats_fgd() {
     let desk = Desk::new();
     copy("examples/scorers/best-fit", &desk.path(""));
-    run(&desk, "plugin test best-fit").exits(0).says("2 passed, 0 failed");
+    run(&desk, "plugin test best-fit").exits(0).says("3 passed, 0 failed");
     lint(&desk.path("best-fit"));
     let data = std::env::var("BILLET_DATA").expect("BILLET_DATA is set");
     let files = format!(
