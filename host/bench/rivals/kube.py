@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+import time
+from functools import partial
 from pathlib import Path
 
 from .harness import Api, Json, free_port, in_parallel, output, running, say, until
@@ -51,6 +53,11 @@ def _rules(workload: Json) -> Json:
     return rules
 
 
+def _is_bound(api: Api, name: str) -> bool:
+    time.sleep(0.1)
+    return "nodeName" in api(f"GET {PODS}/{name}")["spec"]
+
+
 def _mean_decision_us(api: Api, folder: Path, requests: list[Json], percent: int) -> float:
     """A percentage of 0 is the default sampling."""
     config = {
@@ -66,25 +73,17 @@ def _mean_decision_us(api: Api, folder: Path, requests: list[Json], percent: int
         --cert-dir certs --authorization-always-allow-paths /metrics"""
     metrics = Api(port, ca=folder / "certs/kube-scheduler.crt")
 
-    def schedule(names: list[str], before: int) -> dict[str, float]:
-        def totals() -> dict[str, float]:
-            return {
-                part: float(value) for part, value in SAMPLE.findall(metrics.text("GET /metrics"))
-            }
-
+    def schedule(names: list[str]) -> dict[str, float]:
+        # One at a time, so that the API server is idle while the scheduler decides.
         for name, request in zip(names, itertools.cycle(requests)):
             api(f"POST {PODS}", _pod(name, request, _rules(request)))
-        until(
-            "the pods are scheduled",
-            lambda: totals().get("count", 0) >= before + len(names),
-            every=1,
-        )
-        return totals()
+            until(f"{name} is bound", partial(_is_bound, api, name), every=0)
+        return {part: float(value) for part, value in SAMPLE.findall(metrics.text("GET /metrics"))}
 
     with running(line, folder):
         # The first decisions build its snapshot of the cluster, and are left out.
-        warm = schedule([f"warm-{percent}-{number}" for number in range(20)], 0)
-        done = schedule([f"timed-{percent}-{number}" for number in range(DECISIONS)], 20)
+        warm = schedule([f"warm-{percent}-{number}" for number in range(20)])
+        done = schedule([f"timed-{percent}-{number}" for number in range(DECISIONS)])
     if done["count"] - warm["count"] != DECISIONS:
         raise RuntimeError("kube-scheduler tried some pods twice, so they did not fit")
     return 1e6 * (done["sum"] - warm["sum"]) / DECISIONS
