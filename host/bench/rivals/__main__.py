@@ -1,6 +1,7 @@
 """Measures Billet beside kube-scheduler, Nomad and OPA, and prints the ratios as a table."""
 
 import argparse
+import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,6 +50,21 @@ def against_nomad(standard: Standard, theirs: Json) -> Iterator[Row]:
             theirs[kind]["mean_us"],
             "",
         )
+
+
+def large_fleet(standard: Standard) -> Row:
+    """The sizes take turns, since either can be a third slower from one minute to the next."""
+    say("Billet: cold decisions at two sizes")
+
+    def median_us(decisions: int, times: int) -> float:
+        sides = standard.bench(f"cold --decisions {decisions}", times)["sides"]
+        return float(sides["sandbox"]["decision_us"])
+
+    turns = [(median_us(200, 20), median_us(2000, 1)) for _ in range(5)]
+    say("the turns gave " + ", ".join(f"{large / small:.0f}×" for large, small in turns))
+    large, small = map(statistics.median, zip(*turns, strict=True))
+    measure = f"Cold decision on {20 * len(standard.fleet['nodes']):,} nodes"
+    return within(measure, large, "standard fleet:", small, "≤ 25×")
 
 
 def python_scorer(standard: Standard) -> Row:
@@ -121,9 +137,7 @@ def rows(standard: Standard, parts: list[str], seconds: int) -> Iterator[Row]:
         yield more("Durable placements", served["placements_per_s"], "Nomad:", theirs, "≥ 10×")
     if "large" in parts:
         nodes = 20 * len(standard.fleet["nodes"])
-        large = standard.bench("cold --decisions 100", times=20)["sides"]["sandbox"]["decision_us"]
-        small = standard.bench("cold --decisions 500")["sides"]["sandbox"]["decision_us"]
-        yield within(f"Cold decision on {nodes:,} nodes", large, "standard fleet:", small, "≤ 25×")
+        yield large_fleet(standard)
         restart = server.measure_restart(standard, nodes)
         memory = f"{restart['resident_mib']:.0f} MiB; peak {restart['peak_mib']:.0f}"
         yield "Its server's memory", memory, "1 GiB", restart["peak_mib"] / 1024, "≤ 1×"

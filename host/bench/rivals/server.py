@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import re
 import threading
@@ -53,14 +54,21 @@ def _repeating(seconds: float, work: Callable[[], object]) -> Iterator[None]:
         raise failures[0]
 
 
+def _stolen_seconds() -> float:
+    """On a shared machine, the 99th percentile follows this."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def wrk(
     api: Api, path: str, file: Path, connections: int, seconds: int, pause_ms: float = 0
 ) -> Json:
     url = f"http://127.0.0.1:{api.port}{path}"
     line = f"wrk -t1 -c{connections} -d{seconds} -s {SCRIPT} {url} -- {file} {pause_ms} {api.port}"
+    before = _stolen_seconds()
     result = json.loads(output(line, file.parent).splitlines()[-1])
     if result["errors"]:
         raise RuntimeError(f"{result['errors']} requests to {path} failed")
+    say(f"the hypervisor took {_stolen_seconds() - before:.1f} s of CPU in these {seconds} s")
     return result
 
 
