@@ -114,6 +114,7 @@ fn bench_and_inspect_report_on_a_folder_a_file_or_a_built_in() {
         large["score"]["fuel"].as_f64().unwrap() / small["score"]["fuel"].as_f64().unwrap();
     assert!((9.0..=10.0).contains(&growth), "{growth}");
     assert_eq!(large["memory_bytes"], 32 << 20);
+    assert!(large["score"]["calls"].as_u64().unwrap() >= 5, "kept scores stood in for calls");
     desk.run("plugin bench --case other").exits(2).says("unknown case");
 
     let about = desk.run("plugin inspect mine.wasm --json").exits(0).json();

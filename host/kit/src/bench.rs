@@ -27,6 +27,8 @@ pub struct Measured {
 #[derive(Clone, Copy, Serialize)]
 pub struct Cost {
     pub rows: u32,
+    /// How many calls were measured.
+    pub calls: usize,
     /// The median.
     pub seconds: f64,
     pub deadline_seconds: f64,
@@ -46,6 +48,7 @@ impl Meter {
         let reply = run(&self.pool, batch);
         let cost = Cost {
             rows: batch.rows,
+            calls: 1,
             seconds: started.elapsed().as_secs_f64(),
             deadline_seconds: limits.deadline.as_secs_f64(),
             fuel: self.pool.take_fuel_used(),
@@ -62,7 +65,8 @@ impl Meter {
         let rows = costs.iter().map(|it| it.rows).max()?;
         costs.retain(|it| it.rows == rows);
         costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        Some(Cost { fuel: costs.iter().map(|it| it.fuel).max()?, ..costs[costs.len() / 2] })
+        let fuel = costs.iter().map(|it| it.fuel).max()?;
+        Some(Cost { fuel, calls: costs.len(), ..costs[costs.len() / 2] })
     }
 }
 

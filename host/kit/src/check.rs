@@ -44,7 +44,8 @@ pub(crate) fn decide(
         match answer.faults.first() {
             Some(fault) => return Err(fault.error.clone()),
             None if !rounds() => return Ok(answer),
-            None => {}
+            // Or the next round would not call the scorer.
+            None => policy.forget_scores(),
         }
     }
 }
