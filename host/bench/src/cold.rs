@@ -66,7 +66,7 @@ impl Side {
             Ok((setup, Box::new(Timed { plugin, scoring, explaining }) as _))
         })?;
         Ok(Self {
-            policy,
+            policy: policy.keeping_no_scores(),
             decisions: Times::default(),
             with_booking: Times::default(),
             scoring,
@@ -96,9 +96,7 @@ impl Side {
         workload: &str,
         now: Timestamp,
     ) -> anyhow::Result<Placement> {
-        self.policy.forget_scores();
         self.decisions.time(|| Placer::new(fleet, &self.policy, now).preview(workload))?;
-        self.policy.forget_scores();
         let mut answer =
             self.with_booking.time(|| Placer::new(fleet, &self.policy, now).place([workload]));
         ensure!(answer.faults.is_empty(), "a scorer faulted: {:?}", answer.faults);

@@ -35,7 +35,9 @@ pub(crate) fn decide(
     let spec = case.policy(name);
     let policy = check_ceilings(&spec, CEILINGS)
         .and_then(|()| assemble(name, &spec, std::slice::from_ref(component), |_, pool| wrap(pool)))
-        .map_err(|(PolicyError::Whole(cause) | PolicyError::Scorer { cause, .. })| cause)?;
+        .map_err(|(PolicyError::Whole(cause) | PolicyError::Scorer { cause, .. })| cause)?
+        // Or only the first round would call the scorer.
+        .keeping_no_scores();
     let (fleet, workload) = case.stage()?;
     loop {
         let (mut fleet, mut first_only) = (fleet.clone(), || false);
@@ -44,8 +46,7 @@ pub(crate) fn decide(
         match answer.faults.first() {
             Some(fault) => return Err(fault.error.clone()),
             None if !rounds() => return Ok(answer),
-            // Or the next round would not call the scorer.
-            None => policy.forget_scores(),
+            None => {}
         }
     }
 }

@@ -91,10 +91,6 @@ impl Shelf {
         sheets.push_front(sheet);
         sheets.truncate(room);
     }
-
-    pub fn forget(&self) {
-        self.sheets().iter_mut().for_each(|sheet| sheet.known.clear());
-    }
 }
 
 /// The nodes of one call.

@@ -94,11 +94,6 @@ impl Policy {
         inputs.any(|it| matches!(it, Input::Pair(PairInput::Profile(_) | PairInput::ProfileScope)))
     }
 
-    /// Has every node scored anew in the next decision.
-    pub fn forget_scores(&self) {
-        self.scorers.iter().for_each(|it| it.shelf.forget());
-    }
-
     /// Has every node scored anew in every decision. The answers are the same.
     pub fn keeping_no_scores(self) -> Self {
         Self { keeps_scores: false, ..self }
