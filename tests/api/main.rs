@@ -14,6 +14,7 @@ mod inventory;
 mod languages;
 mod operation;
 mod outcomes;
+mod own_policy;
 mod peers;
 mod plugins;
 mod policies;

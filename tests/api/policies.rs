@@ -246,8 +246,8 @@ fn a_shadow_that_vetoes_traps_or_loops_changes_no_live_answer() {
     }
 }
 
-#[test]
-fn a_scorer_that_keeps_faulting_is_suspended_and_later_retried() {
+/// A server whose scorer `echo` faults, and stops once the metric x is back within its range.
+fn with_a_faulting_scorer() -> Server {
     let server = Server::start("");
     // It scores a node as its metric x, so the fleet decides whether it is in range.
     server.ok(
@@ -257,10 +257,18 @@ fn a_scorer_that_keeps_faulting_is_suspended_and_later_retried() {
     server.ok("PUT /v1/policies/default", "scorers: [{plugin: load}, {plugin: echo, weight: 9}]");
     server.ok("PUT /v1/policies/strict", "scorers: [{plugin: echo, on_fault: fail}]");
     server.ok("POST /v1/metrics", "samples: [{node: cold, metrics: {x: 300}}]");
+    server
+}
+
+#[test]
+fn a_scorer_that_keeps_faulting_is_suspended_and_later_retried() {
+    let server = with_a_faulting_scorer();
+    let mut names = 0..;
+    let mut commit = || server.ok(&format!("PUT /v1/workloads/w{}", names.next().unwrap()), "{}");
     for _ in 0..5 {
-        assert!(each(&server.ask()["faults"], "error")[0].contains("outside its range"));
+        assert!(each(&commit()["faults"], "error")[0].contains("outside its range"));
     }
-    let resting = server.ask();
+    let resting = commit();
     assert!(each(&resting["faults"], "error")[0].starts_with("suspended"), "{resting}");
     assert_eq!(
         (nodes(&resting), &server.get("/v1/policies/default")["health"][1]["suspended"]),
@@ -270,7 +278,27 @@ fn a_scorer_that_keeps_faulting_is_suspended_and_later_retried() {
     assert_eq!((nodes(&strict).len(), &strict["unplaced"][0]["failed_by"]), (0, &json!("echo")));
 
     server.ok("POST /v1/metrics", "samples: [{node: cold, metrics: {x: 100}}]");
-    eventually("it counts again", || server.winner() == "cold");
+    eventually("it counts again", || nodes(&commit()) == ["cold"]);
+}
+
+#[test]
+fn the_faults_of_queries_suspend_no_live_scorer() {
+    let server = with_a_faulting_scorer();
+    server.ok("PUT /v1/policies/default/shadow", "scorers: [{plugin: echo}]");
+    for _ in 0..6 {
+        server.ask();
+        server.ok("POST /v1/placements", "{weights: {load: 2}, workloads: [{name: w}]}");
+        server.ok("POST /v1/why", "{workload: w, node: cold, workloads: [{name: w}]}");
+        server.ok("POST /v1/policies/default/diff", "");
+    }
+    let health = server.get("/v1/policies/default")["health"][1].take();
+    assert_eq!((&health["faults"], &health["suspended"]), (&json!(0), &json!(false)));
+    assert_eq!(health["queries"]["suspended"], true);
+    server.run("policy list").exits(0).says("echo is suspended for queries");
+
+    server.ok("POST /v1/metrics", "samples: [{node: cold, metrics: {x: 100}}]");
+    let live = server.ok("PUT /v1/workloads/w", "{}");
+    assert_eq!((nodes(&live), &live["faults"]), (vec!["cold"], &json!([])));
 }
 
 #[test]

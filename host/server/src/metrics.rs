@@ -36,6 +36,7 @@ pub struct ScorerSeries {
     pub rows: Counter,
     pub fuel: Counter,
     pub faults: Counter,
+    pub query_faults: Counter,
     pub vetoes: Counter,
     pub unknowns: Counter,
 }
@@ -47,10 +48,11 @@ struct RouteLabels {
     status: u16,
 }
 
-const SCORER_COUNTERS: [(&str, &str); 5] = [
+const SCORER_COUNTERS: [(&str, &str); 6] = [
     ("scorer_rows", "Nodes that a scorer has scored"),
     ("scorer_fuel", "Fuel that a scorer has used"),
-    ("scorer_faults", "Calls in which a scorer faulted"),
+    ("scorer_faults", "Calls for live decisions in which a scorer faulted"),
+    ("scorer_query_faults", "Calls for queries in which a scorer faulted"),
     ("scorer_vetoes", "Nodes that a scorer has vetoed"),
     ("scorer_unknowns", "Nodes that a scorer could not judge"),
 ];
@@ -77,7 +79,7 @@ pub struct Metrics {
     balance_score: Gauge<f64, AtomicU64>,
     suspended: Family<ScorerLabels, Gauge>,
     scorer_seconds: Timings<ScorerLabels>,
-    scorer_counters: [Family<ScorerLabels, Counter>; 5],
+    scorer_counters: [Family<ScorerLabels, Counter>; 6],
     /// The scorers that have series. Also keeps two scrapes from interleaving.
     scorers: Mutex<HashMap<ScorerLabels, Arc<ScorerSeries>>>,
 }
@@ -149,13 +151,14 @@ impl Metrics {
     pub fn series(&self, labels: &ScorerLabels) -> Arc<ScorerSeries> {
         let mut scorers = lock(&self.scorers);
         let series = scorers.entry(labels.clone()).or_insert_with(|| {
-            let [rows, fuel, faults, vetoes, unknowns] =
+            let [rows, fuel, faults, query_faults, vetoes, unknowns] =
                 self.scorer_counters.each_ref().map(|it| it.get_or_create_owned(labels));
             Arc::new(ScorerSeries {
                 seconds: self.scorer_seconds.get_or_create_owned(labels),
                 rows,
                 fuel,
                 faults,
+                query_faults,
                 vetoes,
                 unknowns,
             })
@@ -202,7 +205,7 @@ impl Metrics {
             for monitor in &running.monitors {
                 self.suspended
                     .get_or_create(&monitor.labels)
-                    .set(monitor.health().suspended.into());
+                    .set(monitor.health().live.suspended.into());
             }
         }
         let mut text = String::new();

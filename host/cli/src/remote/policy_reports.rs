@@ -21,11 +21,21 @@ pub fn scorers(version: &Value) -> String {
     items(&version["policy"]["scorers"]).map(scorer).collect::<Vec<_>>().join(" ")
 }
 
+/// A note on a scorer that is suspended, from its `health`.
+fn suspension(health: &Value) -> Option<String> {
+    let scorer = text(&health["scorer"]);
+    if health["suspended"] == true {
+        Some(format!("{scorer} is suspended"))
+    } else if health["queries"]["suspended"] == true {
+        Some(format!("{scorer} is suspended for queries"))
+    } else {
+        None
+    }
+}
+
 pub fn list(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
     let rows = items(&reply["policies"]).map(|it| {
-        let suspended = items(&it["health"])
-            .filter(|it| it["suspended"] == true)
-            .map(|it| format!("{} is suspended", text(&it["scorer"])));
+        let suspended = items(&it["health"]).filter_map(suspension);
         let shadow = it["shadow_digest"].is_string().then(|| "has a shadow".to_owned());
         let file = match (&it["file"]["last_error"], &it["file"]["wanted_digest"]) {
             (Value::String(error), _) => Some(format!("its file was refused: {error}")),

@@ -38,6 +38,8 @@ pub struct Placer<'a> {
     /// The pass's own policy, then those that workloads may name; and which is in use.
     panels: Vec<Panel<'a>>,
     named: BTreeMap<&'a str, usize>,
+    /// The panel of the workloads that name no policy.
+    unnamed: usize,
     seat: usize,
     explain: Explain,
     restraint: Restraint,
@@ -81,6 +83,7 @@ impl<'a> Placer<'a> {
             now,
             panels: vec![Panel::new(policy)],
             named: BTreeMap::new(),
+            unnamed: 0,
             seat: 0,
             explain: Explain::default(),
             restraint: Restraint::default(),
@@ -104,10 +107,24 @@ impl<'a> Placer<'a> {
 
     /// `policy` places the workloads whose `policy` is `name`.
     pub fn knowing(mut self, name: &'a str, policy: &'a Policy) -> Self {
-        let known = self.panels.iter().position(|panel| panel.policy.id == policy.id);
-        self.named.insert(name, known.unwrap_or(self.panels.len()));
-        self.panels.extend(known.is_none().then(|| Panel::new(policy)));
+        let panel = self.panel_for(policy);
+        self.named.insert(name, panel);
         self
+    }
+
+    /// `policy` places the workloads that name none, in place of the one that the answer names.
+    pub fn defaulting_to(mut self, policy: &'a Policy) -> Self {
+        self.unnamed = self.panel_for(policy);
+        self
+    }
+
+    /// The index of the panel that runs `policy`, which is added if there is none yet.
+    fn panel_for(&mut self, policy: &'a Policy) -> usize {
+        if let Some(known) = self.panels.iter().position(|panel| panel.policy.id == policy.id) {
+            return known;
+        }
+        self.panels.push(Panel::new(policy));
+        self.panels.len() - 1
     }
 
     /// `go_on` is called for each replica that is placed or given up on. If it returns false, the
@@ -126,7 +143,7 @@ impl<'a> Placer<'a> {
     }
 
     fn seat_of(&self, spec: &WorkloadSpec) -> Option<usize> {
-        spec.policy.as_deref().map_or(Some(0), |name| self.named.get(name).copied())
+        spec.policy.as_deref().map_or(Some(self.unnamed), |name| self.named.get(name).copied())
     }
 
     fn policy_of(&self, spec: &WorkloadSpec) -> &'a Policy {

@@ -116,6 +116,13 @@ impl Policy {
         Ok(Self { scorers: scorers.into(), ..self.clone() })
     }
 
+    /// The same policy and kept scores, calling `plugins` in place of its own: one for each scorer.
+    pub fn calling(&self, plugins: impl IntoIterator<Item = Arc<dyn Plugin>>) -> Self {
+        let scorers = self.scorers.iter().zip(plugins);
+        let scorers = scorers.map(|(scorer, plugin)| Scorer { plugin, ..scorer.clone() });
+        Self { scorers: scorers.collect(), ..self.clone() }
+    }
+
     /// Whether telemetry can change its scores.
     pub fn reads_metrics(&self) -> bool {
         self.scorers.iter().flat_map(|it| &it.inputs).any(Input::follows_telemetry)

@@ -231,13 +231,7 @@ impl Declaration {
         }
         request.check(&state.fleet)?;
         // Stored with the workload, so that the same policy places its later replicas.
-        for workload in request
-            .workloads
-            .iter_mut()
-            .filter(|it| it.policy.is_none() && request.policy.is_some())
-        {
-            Arc::make_mut(workload).policy = request.policy.clone();
-        }
+        request.hand_down_policy();
         if let [only] = request.workloads.as_slice() {
             request.policy = only.policy.clone();
         }

@@ -28,6 +28,14 @@ pub struct Request {
 }
 
 impl Request {
+    /// Gives its `policy` to those of its workloads that name none. It covers no other workload.
+    pub fn hand_down_policy(&mut self) {
+        let Some(policy) = &self.policy else { return };
+        for workload in self.workloads.iter_mut().filter(|workload| workload.policy.is_none()) {
+            Arc::make_mut(workload).policy = Some(policy.clone());
+        }
+    }
+
     /// Refuses at once what is malformed, or more than one request may ask of `fleet`.
     pub fn check(&self, fleet: &Fleet) -> Result<(), Problem> {
         Problem::at_most(
@@ -83,11 +91,14 @@ pub struct Query {
 
 pub fn query(app: &App, call: Call<NoQuery>) -> Result<Reply<Answer>, Problem> {
     let Query { workloads, policy, explain, weights } = call.body()?;
-    let (request, state, now) =
-        (Request { workloads, policy, explain }, app.published.current(), crate::now());
+    let mut request = Request { workloads, policy, explain };
+    let state = app.published.current();
+    let now = crate::now();
     request.check(&state.fleet)?;
+    request.hand_down_policy();
     let serving = app
         .serving(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?
+        .for_query()
         .reweighted(weights.as_ref())?;
 
     let (mut fleet, started) = (state.fleet.clone(), Instant::now());
@@ -120,19 +131,23 @@ pub struct Question {
 
 pub fn why(app: &App, call: Call<NoQuery>) -> Result<Reply<Why>, Problem> {
     let Question { workload, node, replica, workloads, policy, weights } = call.body()?;
-    let (request, state, now) = (
-        Request { workloads, policy, explain: Some(Explain::Best(0)) },
-        app.published.current(),
-        crate::now(),
-    );
+    let mut request = Request { workloads, policy, explain: Some(Explain::Best(0)) };
+    let state = app.published.current();
+    let now = crate::now();
     request.check(&state.fleet)?;
+    // The request's policy covers the workload that is asked about, even if that is a stored one.
+    if request.workloads.iter().all(|spec| spec.name != workload) {
+        request.workloads.extend(state.fleet.workload_spec(&workload).cloned().map(Arc::new));
+    }
+    request.hand_down_policy();
     let mut fleet = state.fleet.clone();
     for spec in &request.workloads {
         fleet.declaration(spec, now).into_iter().try_for_each(|change| fleet.apply(change, now))?;
     }
-    let specs = request.workloads.iter().map(|it| &**it).chain(fleet.workload_spec(&workload));
-    let serving =
-        app.serving(&state, request.policy.as_deref(), specs)?.reweighted(weights.as_ref())?;
+    let serving = app
+        .serving(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?
+        .for_query()
+        .reweighted(weights.as_ref())?;
 
     let started = Instant::now();
     let mut go_on = || started.elapsed() < limits::PASS_TIME;

@@ -95,6 +95,7 @@ pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Workload>, Problem> {
     if (!workload.status.is_whole() || workload.spec.kind == Kind::Lockstep)
         && let Ok(serving) = app.serving_stored(&state, [call.name.as_str()].into_iter())
     {
+        let serving = serving.for_query();
         let (mut fleet, started) = (state.fleet.clone(), Instant::now());
         let mut go_on = || started.elapsed() < REASON_TIME;
         let placer = serving.placer(&mut fleet, crate::now()).explaining(Explain::Best(1));

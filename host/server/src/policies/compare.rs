@@ -1,13 +1,12 @@
 //! Sets two policies' answers to the same request side by side.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Instant;
 
 use billet_engine::answer::{Answer, FaultReport, Placement};
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Change, Explain, Fleet, Placer, Timestamp};
+use billet_engine::{Change, Fleet, Placer, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -132,32 +131,7 @@ impl Comparison {
     }
 }
 
-/// What `policy` would answer if the workloads were declared on `fleet`. It gives up at `deadline`.
-pub fn ask(
-    mut fleet: Fleet,
-    policy: &Policy,
-    workloads: Vec<WorkloadSpec>,
-    now: Timestamp,
-    deadline: Instant,
-) -> Result<Answer, Problem> {
-    let workloads =
-        workloads.into_iter().map(|it| Arc::new(WorkloadSpec { policy: None, ..it })).collect();
-    let mut go_on = || Instant::now() < deadline;
-    let answer = Placer::new(&mut fleet, policy, now)
-        .explaining(Explain::default())
-        .watched(&mut go_on)
-        .declare(workloads, false)?;
-    if Instant::now() >= deadline {
-        return Err(Problem::refused(format!(
-            "policy {:?} took over {:?} to answer recent requests",
-            policy.id.name,
-            limits::PASS_TIME
-        )));
-    }
-    Ok(answer)
-}
-
-/// Asks a remembered request again, as if its replicas were not placed yet.
+/// Asks a remembered request again, as if its replicas were not placed yet. It gives up at `deadline`.
 pub fn replay(
     fleet: &Fleet,
     policy: &Policy,
@@ -174,13 +148,20 @@ pub fn replay(
     let colocate_with =
         workload.colocate_with.clone().filter(|it| fleet.workload_spec(it).is_some());
     let colocate_with = colocate_with.filter(|_| fleet.dependants(&workload.name).next().is_none());
-    ask(
-        fleet,
-        policy,
-        vec![WorkloadSpec { count, colocate_with, gang: None, ..workload.clone() }],
-        now,
-        deadline,
-    )
+    let asked = WorkloadSpec { count, colocate_with, gang: None, policy: None, ..workload.clone() };
+    if let Some(declaration) = fleet.declaration(&asked, now) {
+        fleet.apply(declaration, now)?;
+    }
+    let mut go_on = || Instant::now() < deadline;
+    let answer = Placer::new(&mut fleet, policy, now).watched(&mut go_on).place([&*asked.name]);
+    if Instant::now() >= deadline {
+        return Err(Problem::refused(format!(
+            "policy {:?} took over {:?} to answer recent requests",
+            policy.id.name,
+            limits::PASS_TIME
+        )));
+    }
+    Ok(answer)
 }
 
 impl App {

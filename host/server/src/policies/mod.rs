@@ -5,6 +5,7 @@ mod compare;
 mod files;
 mod monitor;
 mod prepare;
+mod serving;
 mod shadow;
 mod trial;
 
@@ -14,13 +15,13 @@ use std::sync::{Arc, Mutex};
 use billet_catalog::Catalog;
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Fleet, Placer, Restraint, Timestamp};
 
 pub use activate::Activation;
 pub use compare::Comparison;
 pub use files::{FileStatus, PolicyFiles};
-pub use monitor::{Health, Monitor};
+pub use monitor::{Caller, Health, Monitor};
 pub use prepare::Prepared;
+pub use serving::Serving;
 pub use shadow::{Shadow, ShadowQueue, ShadowReport};
 
 use crate::app::App;
@@ -35,7 +36,10 @@ const RECENT: usize = 100;
 /// A policy that is serving, with its scorers under watch.
 #[derive(Clone)]
 pub struct Running {
+    /// For live decisions.
     pub policy: Policy,
+    /// The same policy, whose faults count against queries alone.
+    for_queries: Policy,
     /// The digest of each scorer's component.
     pub plugins: BTreeMap<String, String>,
     pub monitors: Vec<Arc<Monitor>>,
@@ -48,59 +52,6 @@ pub struct Policies {
     /// Started on first use.
     presets: Mutex<BTreeMap<String, Arc<Running>>>,
     recent: Mutex<BTreeMap<String, VecDeque<Arc<WorkloadSpec>>>>,
-}
-
-/// The policies of one request, all taken from one state.
-pub struct Serving {
-    main: Arc<Running>,
-    /// By the name that a workload gave.
-    named: BTreeMap<String, Arc<Running>>,
-    restraint: Restraint,
-}
-
-impl Serving {
-    fn new(state: &State, main: Arc<Running>) -> Self {
-        let restraint =
-            Restraint { paused: state.paused, tracks_moves: true, ..Restraint::default() };
-        Self { main, named: BTreeMap::new(), restraint }
-    }
-
-    pub fn placer<'a>(&'a self, fleet: &'a mut Fleet, now: Timestamp) -> Placer<'a> {
-        let placer = Placer::new(fleet, &self.main.policy, now).restrained(self.restraint.clone());
-        self.named
-            .iter()
-            .fold(placer, |placer, (name, running)| placer.knowing(name, &running.policy))
-    }
-
-    /// With other weights it is no stored version, and has a digest of its own.
-    pub fn reweighted(mut self, weights: Option<&BTreeMap<String, f64>>) -> Result<Self, Problem> {
-        let Some(weights) = weights else { return Ok(self) };
-        let policy = &mut Arc::make_mut(&mut self.main).policy;
-        *policy = policy.reweighted(weights).map_err(Problem::bad_request)?;
-        let digest = billet_sandbox::digest(&serde_json::to_vec(&(&policy.id.digest, weights))?);
-        (policy.id.digest, policy.id.version) = (digest, None);
-        let same =
-            self.named.values_mut().filter(|it| it.policy.id.name == self.main.policy.id.name);
-        same.for_each(|it| *it = self.main.clone());
-        Ok(self)
-    }
-
-    /// By the name that an answer gives.
-    pub fn running(&self, name: &str) -> &Running {
-        self.named.values().find(|it| it.policy.id.name == name).unwrap_or(&self.main)
-    }
-
-    /// The name of the policy that places `workload`.
-    fn name_for(&self, workload: &WorkloadSpec) -> &str {
-        &workload
-            .policy
-            .as_ref()
-            .and_then(|name| self.named.get(name))
-            .unwrap_or(&self.main)
-            .policy
-            .id
-            .name
-    }
 }
 
 pub fn too_slow() -> Problem {
@@ -176,65 +127,6 @@ impl App {
         Ok(lock(&self.policies.presets).entry(preset.to_owned()).or_insert(running).clone())
     }
 
-    /// `policy` serves the workloads that do not name their own.
-    pub fn serving<'a>(
-        &self,
-        state: &State,
-        policy: Option<&str>,
-        workloads: impl Iterator<Item = &'a WorkloadSpec>,
-    ) -> Result<Serving, Problem> {
-        let mut serving = Serving::new(state, self.running(state, policy)?);
-        let mut has_gang = false;
-        for workload in workloads {
-            has_gang |= workload.gang.is_some();
-            if let Some(name) =
-                workload.policy.as_ref().filter(|name| !serving.named.contains_key(*name))
-            {
-                serving.named.insert(name.clone(), self.running(state, Some(name))?);
-            }
-        }
-        // The rest of a gang, and waiters that are owed freed room, go by policies of their own.
-        if has_gang || state.fleet.has_waiters() {
-            self.add_named(state, &mut serving);
-        }
-        Ok(serving)
-    }
-
-    /// For every workload there is. One policy that cannot run must not hold up those of the others.
-    pub fn serving_all(&self, state: &State) -> Result<Serving, Problem> {
-        let default = self.running(state, None);
-        let unrunnable = default.is_err().then_some(None);
-        let mut serving =
-            Serving::new(state, default.or_else(|_| self.running(state, Some("preset:default")))?);
-        serving.restraint.unrunnable.extend(unrunnable);
-        if self.heartbeats.is_holding_off() {
-            serving.restraint.spared = state.silenced.keys().map(|node| node.to_string()).collect();
-        }
-        self.add_named(state, &mut serving);
-        Ok(serving)
-    }
-
-    fn add_named(&self, state: &State, serving: &mut Serving) {
-        for name in state.fleet.policies_named() {
-            match self.running(state, Some(name)) {
-                Ok(running) => _ = serving.named.insert(name.to_owned(), running),
-                Err(_) => serving.restraint.unrunnable.push(Some(name.to_owned())),
-            }
-        }
-    }
-
-    /// For workloads that are already declared. `default` is needed only if one of them uses it.
-    pub fn serving_stored<'a>(
-        &self,
-        state: &State,
-        names: impl Iterator<Item = &'a str>,
-    ) -> Result<Serving, Problem> {
-        let specs: Vec<_> = names.filter_map(|name| state.fleet.workload_spec(name)).collect();
-        let all_named = specs.iter().all(|spec| spec.policy.is_some());
-        let main = specs.first().filter(|_| all_named).and_then(|spec| spec.policy.as_deref());
-        self.serving(state, main, specs.iter().copied())
-    }
-
     /// One that cannot start is left out, since the API is the way to mend it. It fails only if the store does.
     pub fn start_stored_policies(&self, state: &mut State) -> Result<(), Problem> {
         for problem in self.start_policies(state, &|digest| self.blob(digest)) {
@@ -274,8 +166,21 @@ impl App {
 }
 
 impl Running {
+    /// A policy that is no stored version, and has no health of its own to show.
+    fn unwatched(policy: Policy) -> Self {
+        Self { for_queries: policy.clone(), policy, plugins: BTreeMap::new(), monitors: Vec::new() }
+    }
+
+    fn policy_for(&self, caller: Caller) -> &Policy {
+        match caller {
+            Caller::Live => &self.policy,
+            Caller::Query => &self.for_queries,
+        }
+    }
+
     fn numbered(mut self, version: u32) -> Self {
         self.policy.id.version = Some(version);
+        self.for_queries.id.version = Some(version);
         self
     }
 }

@@ -61,16 +61,38 @@ impl Breaker {
     }
 }
 
+/// Whom a scorer is called for. Anyone who may read can send a query, so the faults that queries
+/// bring about must not suspend the scorer for live decisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caller {
+    Live,
+    Query,
+}
+
+/// A scorer's faults, for one [`Caller`].
+#[derive(Default)]
+struct FaultRecord {
+    /// One for each [`Call`], since a broken `explain` is no reason to stop scoring.
+    breakers: [Mutex<Breaker>; 2],
+    count: AtomicU64,
+}
+
+/// One scorer's instances, with what they have cost and how they have faulted.
 pub struct Monitor {
     pub labels: ScorerLabels,
     plugin: Pool,
     series: Arc<ScorerSeries>,
-    /// One for each [`Call`], since a broken `explain` is no reason to stop scoring.
-    breakers: [Mutex<Breaker>; 2],
+    /// One for each [`Caller`].
+    faults: [FaultRecord; 2],
     calls: AtomicU64,
     nanos: AtomicU64,
     fuel: AtomicU64,
-    faults: AtomicU64,
+}
+
+/// A scorer as one [`Caller`] calls it.
+pub struct MonitoredPlugin {
+    monitor: Arc<Monitor>,
+    caller: Caller,
 }
 
 /// How a scorer has fared since its version started.
@@ -80,46 +102,57 @@ pub struct Health {
     calls: u64,
     mean_us: f64,
     mean_fuel: f64,
+    /// In live decisions.
+    #[serde(flatten)]
+    pub live: Faults,
+    /// In requests that change nothing.
+    queries: Faults,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Faults {
     faults: u64,
     last_fault: Option<String>,
     pub suspended: bool,
 }
 
+impl FaultRecord {
+    fn report(&self) -> Faults {
+        let scoring = lock(&self.breakers[Call::Score as usize]);
+        let explaining = lock(&self.breakers[Call::Explain as usize]);
+        Faults {
+            faults: self.count.load(Relaxed),
+            last_fault: scoring.last_fault.clone().or_else(|| explaining.last_fault.clone()),
+            suspended: scoring.resting_until.is_some(),
+        }
+    }
+}
+
 impl Monitor {
     pub fn new(plugin: Pool, series: Arc<ScorerSeries>, labels: ScorerLabels) -> Self {
-        let [calls, nanos, fuel, faults] = Default::default();
-        Self { labels, plugin, series, breakers: Default::default(), calls, nanos, fuel, faults }
+        let [calls, nanos, fuel] = Default::default();
+        Self { labels, plugin, series, faults: Default::default(), calls, nanos, fuel }
+    }
+
+    pub fn plugin_for(self: &Arc<Self>, caller: Caller) -> MonitoredPlugin {
+        MonitoredPlugin { monitor: self.clone(), caller }
     }
 
     pub fn health(&self) -> Health {
-        let (calls, scoring) =
-            (self.calls.load(Relaxed), lock(&self.breakers[Call::Score as usize]));
+        let calls = self.calls.load(Relaxed);
         let mean = |sum: &AtomicU64| (sum.load(Relaxed) / calls.max(1)) as f64;
         Health {
             scorer: self.labels.scorer.clone(),
             calls,
             mean_us: mean(&self.nanos) / 1000.0,
             mean_fuel: mean(&self.fuel),
-            faults: self.faults.load(Relaxed),
-            last_fault: scoring
-                .last_fault
-                .clone()
-                .or_else(|| lock(&self.breakers[Call::Explain as usize]).last_fault.clone()),
-            suspended: scoring.resting_until.is_some(),
+            live: self.faults[Caller::Live as usize].report(),
+            queries: self.faults[Caller::Query as usize].report(),
         }
     }
 
-    fn count_fuel(&self) {
-        let fuel = self.plugin.take_fuel_used();
-        self.fuel.fetch_add(fuel, Relaxed);
-        self.series.fuel.inc_by(fuel);
-    }
-}
-
-impl Plugin for Monitor {
     fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault> {
         let started = Instant::now();
-        lock(&self.breakers[Call::Score as usize]).admit(started)?;
         let result = self.plugin.score(batch);
         let time = started.elapsed();
         self.calls.fetch_add(1, Relaxed);
@@ -135,10 +168,33 @@ impl Plugin for Monitor {
         Ok(scores)
     }
 
+    fn count_fuel(&self) {
+        let fuel = self.plugin.take_fuel_used();
+        self.fuel.fetch_add(fuel, Relaxed);
+        self.series.fuel.inc_by(fuel);
+    }
+}
+
+impl MonitoredPlugin {
+    fn faults(&self) -> &FaultRecord {
+        &self.monitor.faults[self.caller as usize]
+    }
+
+    fn admit(&self, call: Call) -> Result<(), Fault> {
+        lock(&self.faults().breakers[call as usize]).admit(Instant::now())
+    }
+}
+
+impl Plugin for MonitoredPlugin {
+    fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault> {
+        self.admit(Call::Score)?;
+        self.monitor.score(batch)
+    }
+
     fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault> {
-        lock(&self.breakers[Call::Explain as usize]).admit(Instant::now())?;
-        let result = self.plugin.explain(batch);
-        self.count_fuel();
+        self.admit(Call::Explain)?;
+        let result = self.monitor.plugin.explain(batch);
+        self.monitor.count_fuel();
         result
     }
 
@@ -146,15 +202,21 @@ impl Plugin for Monitor {
         if matches!(fault, Some(Fault::Suspended(_))) {
             return;
         }
-        self.faults.fetch_add(fault.is_some().into(), Relaxed);
-        self.series.faults.inc_by(fault.is_some().into());
-        if lock(&self.breakers[call as usize]).judge(fault, Instant::now()) {
-            let ScorerLabels { policy, scorer, role } = &self.labels;
+        if fault.is_some() {
+            self.faults().count.fetch_add(1, Relaxed);
+            match self.caller {
+                Caller::Live => self.monitor.series.faults.inc(),
+                Caller::Query => self.monitor.series.query_faults.inc(),
+            };
+        }
+        if lock(&self.faults().breakers[call as usize]).judge(fault, Instant::now()) {
+            let ScorerLabels { policy, scorer, role } = &self.monitor.labels;
             tracing::warn!(
                 policy,
                 scorer,
                 role,
                 ?call,
+                caller = ?self.caller,
                 fault = fault.map(ToString::to_string),
                 "suspended a scorer"
             );

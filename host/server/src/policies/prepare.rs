@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use billet_engine::Timestamp;
+use billet_engine::plugin::Plugin;
 use billet_engine::policy::{Policy, PolicySpec, ScorerSpec};
 use billet_engine::wording::suggestion;
 use billet_sandbox::Component;
 
-use super::{Monitor, Running};
+use super::{Caller, Monitor, Running};
 use crate::app::App;
 use crate::limits;
 use crate::metrics::ScorerLabels;
@@ -156,8 +157,12 @@ impl Prepared {
                 };
                 let monitor = Arc::new(Monitor::new(plugin, app.metrics.series(&labels), labels));
                 monitors.push(monitor.clone());
-                Box::new(monitor)
-            });
-        Ok(Running { policy: policy?, plugins: self.plugins(), monitors })
+                Box::new(monitor.plugin_for(Caller::Live))
+            })?;
+        let plugins = monitors
+            .iter()
+            .map(|monitor| Arc::new(monitor.plugin_for(Caller::Query)) as Arc<dyn Plugin>);
+        let for_queries = policy.calling(plugins);
+        Ok(Running { policy, for_queries, plugins: self.plugins(), monitors })
     }
 }

@@ -10,7 +10,6 @@ use billet_engine::{Fleet, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::compare::ask;
 use super::{Comparison, Health, Running, Serving};
 use crate::app::App;
 use crate::state::{Pinned, State};
@@ -72,6 +71,8 @@ impl Shadow {
 
 struct Job {
     shadow: Arc<Shadow>,
+    /// The request's policies, with the shadow in place of the live one.
+    serving: Serving,
     fleet: Fleet,
     workloads: Vec<Arc<WorkloadSpec>>,
     live: Arc<Answer>,
@@ -93,16 +94,12 @@ impl ShadowQueue {
     pub fn run(&self, app: &App) {
         let receiver = lock(&self.receiver);
         while !app.is_stopping() {
-            let Ok(job) = receiver.recv_timeout(Duration::from_millis(200)) else { continue };
-            let (started, workloads) =
-                (Instant::now(), job.workloads.iter().map(|it| WorkloadSpec::clone(it)).collect());
-            let Ok(answer) = ask(
-                job.fleet,
-                &job.shadow.running.policy,
-                workloads,
-                job.now,
-                started + limits::PASS_TIME,
-            ) else {
+            let Ok(mut job) = receiver.recv_timeout(Duration::from_millis(200)) else { continue };
+            let started = Instant::now();
+            let mut go_on = || started.elapsed() < limits::PASS_TIME;
+            let placer = job.serving.placer(&mut job.fleet, job.now).watched(&mut go_on);
+            let answer = placer.declare(job.workloads, false);
+            let Some(answer) = answer.ok().filter(|_| go_on()) else {
                 job.shadow.dropped.fetch_add(1, Relaxed);
                 continue;
             };
@@ -136,6 +133,7 @@ impl App {
             }
             let job = Job {
                 shadow: shadow.clone(),
+                serving: serving.clone().substituting(name, shadow.running.policy.clone()),
                 fleet: state.fleet.clone(),
                 workloads,
                 live: live.clone(),
