@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::fleet::Workload;
-use crate::spec::WorkloadSpec;
+use crate::spec::{Kind, WorkloadSpec};
 use crate::wording::suggestion;
 use crate::{Fleet, Timestamp, limits};
 
@@ -15,6 +15,8 @@ pub(crate) struct Rank {
     priority: Reverse<i32>,
     /// How many anchors must be placed before it.
     depth: usize,
+    /// A system workload goes first: it needs one node in particular, and the others can choose.
+    is_system: Reverse<bool>,
     /// One with no known time has been there all along.
     submitted_at: Option<Timestamp>,
     /// Of a gang, its first member's.
@@ -83,6 +85,7 @@ impl Ranks {
                     .unwrap_or(spec.priority()),
             ),
             depth: above.len(),
+            is_system: Reverse(unit.iter().any(|member| member.spec.kind == Kind::System)),
             submitted_at: unit.iter().map(|it| it.history.submitted_at).min().flatten(),
             name: unit.first().map_or(&spec.name, |it| &it.spec.name).as_str().into(),
         };
