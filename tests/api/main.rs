@@ -13,6 +13,7 @@ mod history;
 mod inventory;
 mod languages;
 mod operation;
+mod order;
 mod outcomes;
 mod own_policy;
 mod peers;

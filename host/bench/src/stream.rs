@@ -62,7 +62,10 @@ fn decide(
         placed_at: Some(standard::now()),
         ..AllocationSpec::default()
     };
-    Ok(fleet.apply(Change::Allocate(allocation), standard::now())?)
+    fleet.apply(Change::Allocate(allocation), standard::now())?;
+    // As on a server, whose upkeep looks at what each change has left to do.
+    fleet.assume_settled();
+    Ok(())
 }
 
 pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value> {

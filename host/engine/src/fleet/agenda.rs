@@ -52,6 +52,10 @@ pub(crate) struct Agenda {
     pub migrating: OrdSet<(Arc<str>, u32)>,
     /// Whether all that wait deserve another turn.
     pub reopened: bool,
+    /// Whether a reading or a profile has changed, which may lift a restless workload's veto.
+    pub has_new_readings: bool,
+    /// Whether a replica has been placed, which may make room under a restless workload's `max_skew`.
+    pub has_new_replicas: bool,
     /// When timers were last looked at.
     pub tended_at: Option<Timestamp>,
 }
@@ -92,8 +96,20 @@ impl Fleet {
         *reopened || !opened.is_empty() || !due.is_empty() || !(paused || suspect.is_empty())
     }
 
-    pub fn has_waiters(&self) -> bool {
-        !self.agenda.short.is_empty()
+    /// Has a scratch fleet forget which waiting workloads are owed another turn, so that the next
+    /// pass answers for its own request and nothing else.
+    pub fn assume_settled(&mut self) {
+        let agenda = &mut self.agenda;
+        agenda.opened.clear();
+        agenda.due.clear();
+        agenda.reopened = false;
+        agenda.has_new_readings = false;
+        agenda.has_new_replicas = false;
+    }
+
+    /// Whether any workload lacks something, or may have to leave a node.
+    pub(crate) fn has_waiters_or_drains(&self) -> bool {
+        !self.agenda.short.is_empty() || !self.agenda.closed.is_empty()
     }
 
     /// The workloads that lack a replica or a standby, in order of name.

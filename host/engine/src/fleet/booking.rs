@@ -108,6 +108,7 @@ impl Fleet {
         let attracts =
             spec.shared.is_some() || self.workloads.dependants(&spec.name).next().is_some();
         self.agenda.suspect.add(&it.node);
+        self.agenda.has_new_replicas |= !self.agenda.restless.is_empty();
         self.agenda.opened.extend(attracts.then(|| Arc::<str>::from(&*it.node)));
         for (node, primary) in it.standbys() {
             let standby =

@@ -87,6 +87,10 @@ impl Fleet {
         ) {
             self.estimates = Arc::default();
         }
+        if matches!(change, C::PutProfile(_) | C::PutExperience(_) | C::Learn(_) | C::Forget { .. })
+        {
+            self.agenda.has_new_readings |= !self.agenda.restless.is_empty();
+        }
         match change {
             C::PutNode(spec) => self.put_node(*spec, now)?,
             C::RemoveNode(name) => self.remove_node(&name, now)?,
@@ -136,6 +140,9 @@ impl Fleet {
         let node = Arc::make_mut(&mut self.nodes[id.row()]);
         let touched = edit(node);
         Arc::make_mut(&mut self.columns).sync(id, node, touched);
+        if touched != Touched::RESIDENTS {
+            self.agenda.has_new_readings |= !self.agenda.restless.is_empty();
+        }
         if touched != Touched::SAMPLE_TIME {
             self.journal.note(id, touched, self.nodes.len());
         }

@@ -51,13 +51,18 @@ impl Placer<'_> {
                 .check_anchor(spec)
                 .map_err(|cause| format!("workload {:?}: {cause}", spec.name))?;
         }
-        let Some(start) = start else { return Ok(self.place_in_turn(names)) };
+        let queue = self.line_up(names);
+        let Some(start) = start else {
+            self.serve_in_turn(queue);
+            return Ok(self.finish());
+        };
 
         // Ranks depend on all of them, which is why they were put in first.
-        let units = self.line_up(names);
         self.roll_back(&start);
+        let lowest = workloads.iter().map(|spec| spec.priority()).min().unwrap_or(i32::MAX);
+        let has_waiters_ahead = self.fleet.has_waiter_at(lowest);
         let by_name: HashMap<_, _> = workloads.iter().map(|it| (&it.name, it)).collect();
-        for unit in units {
+        for unit in queue.units.into_values() {
             if self.stopped {
                 break;
             }
@@ -73,14 +78,21 @@ impl Placer<'_> {
                     .check_anchor(spec)
                     .map_err(|cause| format!("workload {:?}: {cause}", spec.name))?;
             }
-            self.line_up(declared.iter().map(|it| it.name.as_str()))
-                .iter()
-                .for_each(|unit| self.serve(unit));
+            let earlier_turns = self.turns.len();
+            let queue = self.line_up(declared.iter().map(|it| it.name.as_str()));
+            // Looking through the waiters for each of many units is slow, and mostly needless.
+            if has_waiters_ahead || !self.answer.removed.is_empty() {
+                self.serve_in_turn(queue);
+            } else {
+                for unit in queue.units.values() {
+                    self.serve(unit);
+                }
+            }
             if unit.iter().any(|it| self.turns.shortfall(self.workload(it)).is_some()) {
                 let refusals: Vec<_> =
                     declared.iter().map(|spec| self.refusal(spec, before.placements)).collect();
                 self.roll_back(&before);
-                unit.iter().for_each(|it| self.turns.pardon(&it.name));
+                self.turns.undo_from(earlier_turns, &unit);
                 for (mut report, unplaced) in refusals {
                     report.nodes = self.fleet.allocations(&report.name).map(|it| it.node).collect();
                     self.turns.refuse(report, unplaced);

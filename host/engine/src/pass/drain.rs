@@ -119,6 +119,7 @@ impl Placer<'_> {
     pub(super) fn retire_followers(&mut self) -> bool {
         let before = self.answer.removed.len();
         for node in self
+            .fleet
             .closed_nodes(Status::Draining)
             .into_iter()
             .filter(|_| !self.restraint.paused)

@@ -5,6 +5,7 @@ mod declare;
 mod drain;
 mod explain;
 mod fill;
+mod in_turn;
 mod lockstep;
 mod outcome;
 mod preempt;
@@ -16,6 +17,7 @@ mod standby;
 mod survey;
 mod turns;
 mod victims;
+mod wake;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -33,7 +33,7 @@ impl Placer<'_> {
         while !self.restraint.paused && (timers || !self.fleet.agenda.suspect.is_empty()) {
             let nodes = self.fleet.take_suspects();
             let down = if std::mem::take(&mut timers) {
-                self.closed_nodes(Status::Down)
+                self.fleet.closed_nodes(Status::Down)
             } else {
                 Vec::new()
             };

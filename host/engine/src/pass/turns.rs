@@ -52,6 +52,21 @@ impl Turns {
         self.all.push_mut(turn).lost.is_some()
     }
 
+    pub fn len(&self) -> usize {
+        self.all.len()
+    }
+
+    /// Forgets all but the first `len` workloads, so that the answer leaves them out.
+    pub fn truncate(&mut self, len: usize) {
+        for turn in self.all.drain(len..) {
+            self.by_name.remove(&turn.spec.name);
+        }
+    }
+
+    pub fn has_had_turn(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
     /// Whether replicas have been placed since its turn in this pass.
     pub fn is_outdated(&self, name: &str, answer: &Answer) -> bool {
         self.get(name).is_some_and(|turn| turn.after < answer.placements.len())
@@ -68,12 +83,23 @@ impl Turns {
         self.get(&workload.spec.name)?.shortfall(workload)
     }
 
-    /// For a turn that has been undone.
-    pub fn pardon(&mut self, name: &str) {
-        self.by_name
-            .get(name)
-            .into_iter()
-            .for_each(|&at| (self.all[at].lost, self.all[at].stuck) = (None, None));
+    /// For turns that have been rolled back: those of `unit`, and any after the first `len`.
+    /// Only the workloads of `unit` are still answered for.
+    pub fn undo_from(&mut self, len: usize, unit: &[Arc<WorkloadSpec>]) {
+        let later = self.all.split_off(len);
+        for turn in later {
+            self.by_name.remove(&turn.spec.name);
+            if unit.iter().any(|spec| spec.name == turn.spec.name) {
+                self.by_name.insert(turn.spec.name.clone(), self.all.len());
+                self.all.push(turn);
+            }
+        }
+        for spec in unit {
+            if let Some(&at) = self.by_name.get(&spec.name) {
+                self.all[at].lost = None;
+                self.all[at].stuck = None;
+            }
+        }
     }
 
     pub fn refuse(&mut self, report: WorkloadReport, unplaced: Vec<Unplaced>) {

@@ -232,6 +232,11 @@ impl WorkloadSpec {
         self.spread.iter().map(|rule| &rule.attribute).chain(apart).chain(distinct)
     }
 
+    /// Whether it has a `max_skew`.
+    pub(crate) fn limits_skew(&self) -> bool {
+        self.spread.iter().any(|rule| rule.max_skew.is_some())
+    }
+
     pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
         self.tolerations.iter().any(|toleration| toleration.covers(taint))
     }

@@ -20,7 +20,7 @@ use crate::http::{Call, Flag, IfMatch, Lane, Lanes, Reply};
 use crate::limits;
 use crate::problem::Problem;
 use crate::state::State;
-use crate::writer::{Decided, Txn, Urgency};
+use crate::writer::{Decided, Txn, Urgency, serve_waiters};
 
 /// Telemetry lifts vetoes without any commit, so a waiter looks again this often anyway.
 const LOOK_AGAIN: Duration = Duration::from_secs(1);
@@ -174,8 +174,11 @@ impl Declaration {
     ) -> Result<Arc<Answer>, Problem> {
         let (this, before) = (self.clone(), earlier.clone());
         let (done, revision) = app.writer.write(Urgency::InTurn, &self.by, move |txn| {
+            let request = this.request(&txn.state, before.as_deref())?;
+            if let Some(lowest) = request.workloads.iter().map(|spec| spec.priority()).min() {
+                serve_waiters(txn, lowest)?;
+            }
             let (state, started) = (txn.state.clone(), std::time::Instant::now());
-            let request = this.request(&state, before.as_deref())?;
             // While it waited, a stored workload may have been deleted, or declared anew under
             // another policy. So it is placed as it now is, and not declared again.
             let stored = before.is_some() && !this.whole_only;

@@ -102,6 +102,7 @@ pub fn query(app: &App, call: Call<NoQuery>) -> Result<Reply<Answer>, Problem> {
         .reweighted(weights.as_ref())?;
 
     let (mut fleet, started) = (state.fleet.clone(), Instant::now());
+    fleet.assume_settled();
     let mut go_on = || started.elapsed() < limits::PASS_TIME;
     let placer = serving.placer(&mut fleet, now).explaining(request.explain.unwrap_or_default());
     let mut answer = placer.watched(&mut go_on).declare(request.workloads.clone(), false)?;

@@ -96,6 +96,7 @@ impl ShadowQueue {
         while !app.is_stopping() {
             let Ok(mut job) = receiver.recv_timeout(Duration::from_millis(200)) else { continue };
             let started = Instant::now();
+            job.fleet.assume_settled();
             let mut go_on = || started.elapsed() < limits::PASS_TIME;
             let placer = job.serving.placer(&mut job.fleet, job.now).watched(&mut go_on);
             let answer = placer.declare(job.workloads, false);

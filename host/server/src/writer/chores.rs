@@ -4,6 +4,7 @@ use billet_engine::spec::{NodeSpec, Status};
 use billet_engine::{Change, Explain, HeatWatch, Span};
 
 use super::Txn;
+use super::upkeep::ACTOR;
 use crate::problem::Problem;
 use crate::rebalancer;
 use crate::state::Event;
@@ -77,4 +78,18 @@ pub fn tend(txn: &mut Txn, timers: bool) -> Result<(), Problem> {
     let serving = txn.app.serving_all(&txn.state)?;
     txn.pass(&serving, Explain::default(), true, |placer| Ok(placer.tend(timers)))?;
     rebalancer::advance(txn).map(drop)
+}
+
+/// Gives the workloads that wait at `priority` or above the turn that they may be owed. Upkeep
+/// would do so too, but it backs off under load, and a newcomer must not get there first.
+pub fn serve_waiters(txn: &mut Txn, priority: i32) -> Result<(), Problem> {
+    if !txn.state.fleet.may_owe_turn_at(priority) {
+        return Ok(());
+    }
+    let serving = txn.app.serving_all(&txn.state)?;
+    // These decisions are Billet's own, and not those of whoever sent the newcomer.
+    let caller = std::mem::replace(&mut txn.by, ACTOR);
+    let served = txn.pass(&serving, Explain::default(), true, |placer| Ok(placer.tend(false)));
+    txn.by = caller;
+    served.map(drop)
 }

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 use billet_engine::Timestamp;
 use billet_store::{Batch, Revision};
 
-pub use chores::tend;
+pub use chores::{serve_waiters, tend};
 pub use decided::Decided;
 pub use nodes::{declare_node, involving, remove_node};
 pub use txn::Txn;
@@ -183,10 +183,6 @@ pub fn run(app: &App) {
             let Some(mut job) = app.writer.take(answers.is_empty()) else { break };
             // Whatever is urgent is committed at once, since the next job may be a long one.
             urgent = job.urgency != Urgency::InTurn;
-            // Those that wait have first call on the room that an earlier job made.
-            if !urgent && round.made_room && round.state.fleet.has_waiters() {
-                upkeep.run(app, &mut round);
-            }
             match round.attempt(app, &job.by, &mut job.work) {
                 Some(result) => answers.push((job.done, result)),
                 None => app.writer.enqueue(job, true),

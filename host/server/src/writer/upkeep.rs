@@ -10,7 +10,7 @@ use crate::policies::DEFAULT;
 use crate::problem::Problem;
 use crate::state::State;
 
-const ACTOR: &str = "billet";
+pub(super) const ACTOR: &str = "billet";
 /// How often timers are looked at, and refusals that telemetry may have lifted are tried again.
 const TICK: Duration = Duration::from_secs(1);
 /// A pass that is quicker than this may follow the last at once.
