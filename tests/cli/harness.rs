@@ -48,3 +48,8 @@ pub fn settle(fleet: &str, policy: &str) -> Value {
     assert_eq!(desk.read("1.yaml"), desk.read("2.yaml"));
     first
 }
+
+/// The text of an input in `tests/cases`.
+pub fn case(name: &str) -> String {
+    std::fs::read_to_string(checkout().join("tests/cases").join(name)).unwrap()
+}

@@ -16,6 +16,7 @@ mod out;
 mod preemption;
 mod rebalancing;
 mod replacing;
+mod scaling_down;
 mod scores;
 mod simulation;
 mod standbys;

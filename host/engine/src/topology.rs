@@ -39,6 +39,10 @@ impl Tally {
         self.counts[self.groups.code(node)] += 1;
     }
 
+    pub fn remove(&mut self, node: NodeId) {
+        self.counts[self.groups.code(node)] -= 1;
+    }
+
     pub fn at(&self, node: NodeId) -> u32 {
         self.counts[self.groups.code(node)]
     }

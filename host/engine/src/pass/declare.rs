@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Placer;
 use crate::answer::{Answer, Progress, Unplaced, WorkloadReport};
 use crate::decision::Request;
-use crate::spec::{AllocationSpec, WorkloadSpec};
+use crate::spec::{AllocationSpec, ScaleDown, WorkloadSpec};
 use crate::{Change, ChangeError, Fleet, Timestamp, report};
 
 /// Whether a replica that suited `old` may not suit `new`.
@@ -161,7 +161,9 @@ impl Placer<'_> {
         }
         let mut request = Request::new(self.scene(&copy), copy.require_workload(&spec.name)?);
         for mut allocation in held {
-            if copy.require_workload(&spec.name)?.missing() == Some(0) || !self.tick() {
+            // Those that are left are over the count, and go anyway if the highest numbers do.
+            let is_whole = copy.require_workload(&spec.name)?.missing() == Some(0);
+            if (is_whole && spec.scale_down == ScaleDown::Highest) || !self.tick() {
                 break;
             }
             allocation.devices.retain(|resource, _| !spec.request(resource).is_zero());

@@ -12,6 +12,7 @@ mod preempt;
 mod rebalance;
 mod reserve;
 mod review;
+mod scale_down;
 mod settle;
 mod standby;
 mod survey;
@@ -76,6 +77,7 @@ struct Checkpoint {
     placements: usize,
     removed: usize,
     standbys: usize,
+    warnings: usize,
 }
 
 impl<'a> Placer<'a> {
@@ -160,8 +162,9 @@ impl<'a> Placer<'a> {
                 "there is no policy {name:?} here, so {:?} places the workloads that name it",
                 self.answer.policy.name
             );
-            self.answer.warnings.retain(|earlier| *earlier != warning);
-            self.answer.warnings.push(warning);
+            if !self.answer.warnings.contains(&warning) {
+                self.answer.warnings.push(warning);
+            }
         }
     }
 
@@ -217,6 +220,7 @@ impl<'a> Placer<'a> {
             placements: self.answer.placements.len(),
             removed: self.answer.removed.len(),
             standbys: self.answer.standbys.len(),
+            warnings: self.answer.warnings.len(),
         }
     }
 
@@ -226,6 +230,7 @@ impl<'a> Placer<'a> {
         self.answer.placements.truncate(to.placements);
         self.answer.removed.truncate(to.removed);
         self.answer.standbys.truncate(to.standbys);
+        self.answer.warnings.truncate(to.warnings);
         self.removed_after.truncate(to.removed);
     }
 

@@ -49,17 +49,6 @@ impl Placer<'_> {
         self.fleet.agenda.due.clone().iter().for_each(|name| self.trim(name));
     }
 
-    /// Removes the highest-numbered of the replicas that are over the count.
-    pub(super) fn trim(&mut self, name: &str) {
-        let Some(workload) = self.fleet.workloads().get(name) else { return };
-        let Some((wanted, count)) = workload.wanted().zip(workload.spec.count()) else { return };
-        for replica in
-            workload.replicas.get(wanted..).unwrap_or_default().to_vec().into_iter().rev()
-        {
-            self.remove(self.removal(name, replica, &format!("the count is {count}")));
-        }
-    }
-
     fn expel_misfits(&mut self, node: NodeId) {
         self.drop_standbys(node, |placer, spec| {
             misfit(placer.scene(placer.fleet), spec, node).or_else(|| placer.lost_for(spec, node))

@@ -19,7 +19,7 @@ pub use physics::{Power, Thermal};
 pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 pub use rules::{Affinity, AntiAffinity, Honoured, Spread, Toleration, TolerationOperator};
 pub use selector::{Requirement, Selector, Tests};
-pub use workload::{Finished, Kind, Shared, StandbySpec, WorkloadSpec};
+pub use workload::{Finished, Kind, ScaleDown, Shared, StandbySpec, WorkloadSpec};
 
 use crate::answer::Removal;
 pub use crate::fleet::in_settling_order;

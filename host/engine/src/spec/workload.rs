@@ -64,6 +64,9 @@ pub struct WorkloadSpec {
     /// The most replicas that may be migrating at once; no limit if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub disruption_limit: Option<u32>,
+    /// Which replicas go when the count is lowered; the highest-numbered if left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scale_down: ScaleDown,
     /// The policy that places it, in place of the request's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
@@ -124,6 +127,17 @@ pub enum Kind {
     System,
     /// One member on each of `count` nodes, or on every node that passes the filters.
     Lockstep,
+}
+
+/// Which replicas go when a workload's count is lowered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ScaleDown {
+    /// Those with the highest numbers.
+    #[default]
+    Highest,
+    /// Those whose going leaves the rest best spread.
+    Balanced,
 }
 
 impl Kind {
