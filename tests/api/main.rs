@@ -12,6 +12,7 @@ mod feeds;
 mod history;
 mod inventory;
 mod languages;
+mod moving;
 mod operation;
 mod order;
 mod outcomes;

@@ -28,6 +28,8 @@ pub const MOVES_PER_PLAN: usize = 10_000;
 /// A replica is not moved back to the last nodes that the rebalancer took it from.
 pub const MOVES_REMEMBERED: usize = 8;
 pub const MOVES_REMEMBERED_FOR: crate::Span = crate::Span::from_seconds(7 * 86_400);
+/// A replica that must move tries the nodes of its last failed moves after all others.
+pub const FAILED_MOVES_REMEMBERED: usize = 32;
 
 /// Request shapes in the mix that scorers are shown.
 pub const MIX_SHAPES: usize = 128;

@@ -180,6 +180,12 @@ impl Filters {
         );
     }
 
+    /// Refuses `nodes` for a reason of the pass's own, which is shown only where no filter has one.
+    pub fn keep_off(&mut self, nodes: NodeSet, code: Code, reason: &str) {
+        let before_preferences = self.all.iter().take_while(|filter| !filter.gives_way()).count();
+        self.all.insert(before_preferences, standing::listed(code, reason.to_owned(), nodes));
+    }
+
     pub fn confine(&mut self, nodes: NodeSet) {
         self.all.insert(
             0,

@@ -29,7 +29,7 @@ impl Fleet {
         let placed = self.workloads.get(workload)?;
         let node = self.node(placed.replicas[placed.position(replica).ok()?].1);
         let resident = node.resident(workload, replica)?;
-        let Ties { standby, from, from_standby, moved } =
+        let Ties { standby, from, from_standby, moved, failed_moves } =
             resident.ties.as_deref().cloned().unwrap_or_default();
         let before = from
             .as_deref()
@@ -46,6 +46,7 @@ impl Fleet {
             migrating_from_devices: before.map(|it| it.devices.clone()).unwrap_or_default(),
             migrating_from_standby: from_standby,
             moved,
+            failed_moves,
         })
     }
 
@@ -67,6 +68,7 @@ impl Fleet {
             self.require_node(standby)?;
         }
         it.moved.iter().try_for_each(|moved| moved.check())?;
+        it.failed_moves.iter().try_for_each(|failed| failed.check())?;
         let (before, has_standby) = (
             it.migrating_from.as_ref().unwrap_or(&it.node),
             it.standby.is_some() || it.migrating_from_standby.is_some(),
@@ -151,6 +153,7 @@ impl Fleet {
             from: it.migrating_from,
             from_standby: it.migrating_from_standby,
             moved: it.moved,
+            failed_moves: it.failed_moves,
         };
         resident.ties = (ties != Ties::default()).then(|| Arc::new(ties));
         self.edit_books(id, |node| node.admit(resident));

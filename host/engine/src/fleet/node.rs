@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Touched;
 use super::ledger::{Ledger, position};
 use crate::learning::Record;
-use crate::spec::{Devices, Moved, NodeSpec, SampledAt, WorkloadSpec};
+use crate::spec::{Devices, FailedMoves, Moved, NodeSpec, SampledAt, WorkloadSpec};
 use crate::{Timestamp, limits};
 
 #[derive(Clone)]
@@ -64,6 +64,7 @@ pub(crate) struct Ties {
     pub from: Option<String>,
     pub from_standby: Option<String>,
     pub moved: Option<Moved>,
+    pub failed_moves: Option<FailedMoves>,
 }
 
 /// A replica that this node would take over.

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeError, Fleet};
-use crate::spec::{AllocationSpec, Devices, Finished, Kind, Moved, WorkloadSpec};
+use crate::spec::{AllocationSpec, Devices, FailedMoves, Finished, Kind, Moved, WorkloadSpec};
 use crate::{Timestamp, limits};
 
 /// The start of a migration. The replica holds room on its old nodes too, until its [`MoveEnd`].
@@ -59,6 +59,11 @@ impl AllocationSpec {
     /// When it was last placed or moved.
     pub fn changed_at(&self) -> Option<Timestamp> {
         self.placed_at.max(self.moved.as_ref().map(|it| it.at))
+    }
+
+    /// When it may move again, if a move of it has failed and that time has not come.
+    pub(crate) fn backs_off_until(&self, now: Timestamp) -> Option<Timestamp> {
+        self.failed_moves.as_ref().map(FailedMoves::retry_at).filter(|&at| now < at)
     }
 
     pub fn move_end(&self, success: bool, reason: &str) -> MoveEnd {
@@ -237,7 +242,11 @@ impl Fleet {
         let mut new = old.clone();
         let (from, standby) = (new.migrating_from.take(), new.migrating_from_standby.take());
         let devices = std::mem::take(&mut new.migrating_from_devices);
+        new.failed_moves = None;
         if !end.success {
+            let target = if from.is_some() { Some(old.node.clone()) } else { old.standby.clone() };
+            new.failed_moves =
+                target.map(|target| FailedMoves::adding(old.failed_moves.as_ref(), target, now));
             if let Some(from) = from {
                 // The rebalancer is not to try the same node again.
                 new.moved.iter_mut().for_each(|it| it.leaving(old.node.clone()));

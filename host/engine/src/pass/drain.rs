@@ -4,80 +4,160 @@ use std::sync::Arc;
 
 use super::Placer;
 use super::outcome::Outcome;
-use crate::answer::{Placement, Removal, Unplaced};
-use crate::spec::{Status, WorkloadSpec};
-use crate::{Change, Move, MoveEnd};
+use crate::answer::{Code, Placement, Removal, Unplaced};
+use crate::decision::Request;
+use crate::fleet::{NodeId, NodeSet};
+use crate::spec::{AllocationSpec, Status, WorkloadSpec};
+use crate::{Change, Move, MoveEnd, Timestamp};
 
 const DRAINING: &str = "its node is draining";
 
+/// A replica that is to move, and cannot yet.
+pub(super) struct Stuck {
+    /// Its reason reads on from the replica's name.
+    pub decision: Unplaced,
+    /// Whether time alone may free it.
+    pub is_backing_off: bool,
+}
+
+/// The end of a sentence about a replica that waits after a failed move.
+pub(super) fn backing_off(allocation: &AllocationSpec, until: Timestamp) -> Unplaced {
+    Unplaced {
+        workload: allocation.workload.clone(),
+        replica: allocation.replica.unwrap_or_default(),
+        reason: format!("its last move failed; the next try is at {until}").into(),
+        rejected: Arc::default(),
+        failed_by: None,
+        verdicts: Vec::new(),
+    }
+}
+
+impl Stuck {
+    /// Notes one more replica that stays. The first one speaks for its workload.
+    pub fn note(first: &mut Option<Self>, staying: &str, decision: Unplaced, is_backing_off: bool) {
+        let reason = format!("{staying} {}", decision.reason).into();
+        let decision = Unplaced { reason, ..decision };
+        first.get_or_insert(Self { decision, is_backing_off }).is_backing_off |= is_backing_off;
+    }
+}
+
 impl Placer<'_> {
-    /// Returns the decision that left a replica with nowhere to go, if one did.
-    pub(super) fn evacuate(&mut self, spec: &Arc<WorkloadSpec>) -> Option<Unplaced> {
+    /// Starts a move for each of the workload's replicas that must leave its node.
+    pub(super) fn evacuate(&mut self, spec: &Arc<WorkloadSpec>) -> Option<Stuck> {
         if self.restraint.paused || self.fleet.agenda.closed.is_empty() || spec.follows_nodes() {
             return None;
         }
-        let must_go = |&(replica, node): &(u32, _)| {
-            let node = self.fleet.node(node);
-            node.spec.status() == Status::Draining
-                && node.resident(&spec.name, replica).is_some_and(|it| it.is_movable())
-        };
         let mut stuck = None;
-        for replica in
-            self.workload(spec).replicas.iter().copied().filter(must_go).collect::<Vec<_>>()
-        {
+        for (replica, node) in self.draining_replicas(spec) {
             if self.stopped || !self.fleet.may_disrupt(spec) {
                 break;
             }
-            let removal = self.removal(&spec.name, replica, DRAINING);
-            let is_followed = self
-                .fleet
-                .node(replica.1)
-                .residents()
-                .iter()
-                .any(|it| it.is_movable() && it.workload.anchor() == Some(&spec.name));
-            let standby = self.fleet.allocation(&spec.name, replica.0).and_then(|it| it.standby);
-            // The replica itself must not stand in the way of the rules that keep replicas apart.
-            let (outcome, coupled) = self.without([removal.clone()], |placer| {
-                let mut request = placer.request(spec);
-                if is_followed {
-                    request.filters.insist();
-                }
-                let mut outcome = placer.choose(&mut request);
-                if let (Outcome::Won(winners), Some(_)) = (&mut outcome, &spec.standby) {
-                    for (node, placement) in winners {
-                        // The standby that it has already holds its data.
-                        let suits = |name: &&String| {
-                            placer.fleet.node_id(name).is_some_and(|id| {
-                                id != *node
-                                    && placer
-                                        .fleet
-                                        .node(id)
-                                        .ledger
-                                        .lack_as_standby(spec, &placement.node)
-                                        .is_none()
-                            })
-                        };
-                        let kept = standby.as_ref().filter(suits).cloned();
-                        placement.standby = kept.or_else(|| placer.find_standby(spec, *node).ok());
-                    }
-                }
-                (outcome, request.filters.couple_nodes())
-            });
-            match outcome {
-                Outcome::Won(winners) => winners.into_iter().for_each(|(node, placement)| {
-                    let devices = self.fleet.node(node).ledger.pick_devices(spec);
-                    self.migrate(spec, removal.clone(), Placement { devices, ..placement });
-                }),
-                Outcome::Lost(lost) => {
-                    stuck.get_or_insert(Unplaced { replica: replica.0, ..lost });
-                    // The same decision awaits the rest, unless it was for this one's dependants.
-                    if !coupled && !is_followed {
-                        break;
-                    }
+            let staying = "stays on its draining node, since";
+            let Some(allocation) = self.fleet.allocation(&spec.name, replica) else { continue };
+            if let Some(until) = allocation.backs_off_until(self.now) {
+                Stuck::note(&mut stuck, staying, backing_off(&allocation, until), true);
+                continue;
+            }
+            let is_followed = self.is_followed(spec, node);
+            if let Err(lost) = self.move_off(spec, &allocation, DRAINING) {
+                Stuck::note(&mut stuck, staying, Unplaced { replica, ..lost }, false);
+                // The same decision awaits the rest, unless it rested on where this one is.
+                if !is_followed && !self.request(spec).filters.couple_nodes() {
+                    break;
                 }
             }
         }
         stuck
+    }
+
+    pub(super) fn draining_replicas(&self, spec: &WorkloadSpec) -> Vec<(u32, NodeId)> {
+        let mut replicas = self.workload(spec).replicas.clone();
+        replicas.retain(|&(replica, node)| {
+            let node = self.fleet.node(node);
+            node.spec.status() == Status::Draining
+                && node.resident(&spec.name, replica).is_some_and(|resident| resident.is_movable())
+        });
+        replicas
+    }
+
+    /// Whether something on `node` must follow the workload's replica from there.
+    fn is_followed(&self, spec: &WorkloadSpec, node: NodeId) -> bool {
+        let mut residents = self.fleet.node(node).residents().iter();
+        residents.any(|other| other.is_movable() && other.workload.anchor() == Some(&spec.name))
+    }
+
+    /// Starts the replica's move to another node, or returns the decision that found none.
+    pub(super) fn move_off(
+        &mut self,
+        spec: &WorkloadSpec,
+        allocation: &AllocationSpec,
+        reason: &str,
+    ) -> Result<(), Unplaced> {
+        let removal = allocation.clone().removal(reason);
+        let from = self.fleet.node_id(&allocation.node).expect("it is on that node");
+        let is_followed = self.is_followed(spec, from);
+        // The replica itself must not stand in the way of the rules that keep replicas apart.
+        let (node, placement) = self.without([removal.clone()], |placer| {
+            let request = |placer: &Self| {
+                let mut request = placer.request(spec);
+                if is_followed {
+                    request.filters.insist();
+                }
+                request
+            };
+            let (node, mut placement) = placer.choose_avoiding_failures(allocation, &request)?;
+            if spec.standby.is_some() {
+                placement.standby = placer.standby_after_move(spec, allocation, node);
+            }
+            Ok::<_, Unplaced>((node, placement))
+        })?;
+        let devices = self.fleet.node(node).ledger.pick_devices(spec);
+        self.migrate(spec, removal, Placement { devices, ..placement });
+        Ok(())
+    }
+
+    /// The best node that no move of the replica has lately failed to. If there is none, it is the
+    /// one whose failure is the oldest.
+    pub(super) fn choose_avoiding_failures(
+        &mut self,
+        allocation: &AllocationSpec,
+        request: &dyn Fn(&Self) -> Request,
+    ) -> Result<(NodeId, Placement), Unplaced> {
+        let failed = allocation.failed_moves.as_ref();
+        let mut avoided = failed.map_or(&[][..], |failed| failed.recent_nodes(self.now));
+        loop {
+            let mut request = request(self);
+            if !avoided.is_empty() {
+                let nodes = avoided.iter().filter_map(|name| self.fleet.node_id(name));
+                let nodes = NodeSet::of(self.fleet.node_count(), nodes);
+                request.filters.keep_off(nodes, Code::Ineligible, "a move to it has failed");
+            }
+            match self.choose(&mut request) {
+                Outcome::Won(mut winners) => return Ok(winners.swap_remove(0)),
+                Outcome::Lost(lost) if avoided.is_empty() || lost.failed_by.is_some() => {
+                    return Err(lost);
+                }
+                Outcome::Lost(_) => avoided = &avoided[1..],
+            }
+        }
+    }
+
+    /// It keeps the standby that it has if it can, since that already holds its data.
+    fn standby_after_move(
+        &mut self,
+        spec: &WorkloadSpec,
+        allocation: &AllocationSpec,
+        to: NodeId,
+    ) -> Option<String> {
+        let old = allocation.standby.as_deref().and_then(|name| self.fleet.node_id(name));
+        let suits = |standby: NodeId| {
+            let ledger = &self.fleet.node(standby).ledger;
+            standby != to && ledger.lack_as_standby(spec, self.fleet.name(to)).is_none()
+        };
+        if old.is_some_and(suits) {
+            return allocation.standby.clone();
+        }
+        self.find_standby(spec, to).ok()
     }
 
     fn migrate(&mut self, spec: &WorkloadSpec, removal: Removal, placement: Placement) {

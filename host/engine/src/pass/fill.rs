@@ -48,18 +48,14 @@ impl Placer<'_> {
 
         for spec in unit {
             self.turn_to(spec);
-            let stuck = self.evacuate(spec).map(|it| Unplaced {
-                reason: format!("stays on its draining node, since {}", it.reason).into(),
-                ..it
-            });
-            let exposed = self
-                .mend_standbys(spec)
-                .map(|it| Unplaced { reason: format!("finds {}", it.reason).into(), ..it });
-            let stuck = stuck.or(exposed);
+            let stuck = [self.evacuate(spec), self.mend_standbys(spec)];
+            let is_backing_off = stuck.iter().flatten().any(|stuck| stuck.is_backing_off);
+            let stuck = stuck.into_iter().flatten().next().map(|stuck| stuck.decision);
             let refusals = lost.into_iter().chain(&stuck);
             // Where a group's first replicas go decides whether the rest fit, and that follows the scores.
             let restless = setback.as_ref().is_some_and(|it| it.undone > 0 || was_balked)
                 || is_hindered
+                || is_backing_off
                 || refusals.into_iter().any(|it| self.may_pass(it));
             if !self.stopped {
                 // Any placement may spoil the node that it waits for.

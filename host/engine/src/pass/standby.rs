@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Placer;
+use super::drain::{Stuck, backing_off};
 use super::outcome::Outcome;
 use crate::answer::{Placement, Removal, Unplaced};
 use crate::decision::Request;
@@ -20,12 +21,26 @@ impl Placer<'_> {
         spec: &WorkloadSpec,
         primary: NodeId,
     ) -> Result<String, Unplaced> {
-        let request = Request::for_standby(self.scene(self.fleet), self.workload(spec), primary);
-        match self
-            .decide(&request, |decision, panel| Outcome::of(decision, panel, Explain::Best(0)))
-        {
-            Outcome::Won(mut winners) => Ok(winners.swap_remove(0).1.node),
-            Outcome::Lost(lost) => Err(Unplaced {
+        self.find_standby_for(spec, primary, &AllocationSpec::default())
+    }
+
+    /// As [`Placer::find_standby`], minding the failed moves of `allocation`.
+    fn find_standby_for(
+        &mut self,
+        spec: &WorkloadSpec,
+        primary: NodeId,
+        allocation: &AllocationSpec,
+    ) -> Result<String, Unplaced> {
+        let request = |placer: &Self| {
+            Request::for_standby(placer.scene(placer.fleet), placer.workload(spec), primary)
+        };
+        // Nobody is shown a standby's candidates.
+        let explain = std::mem::replace(&mut self.explain, Explain::Best(0));
+        let chosen = self.choose_avoiding_failures(allocation, &request);
+        self.explain = explain;
+        match chosen {
+            Ok((_, placement)) => Ok(placement.node),
+            Err(lost) => Err(Unplaced {
                 reason: format!("no standby for {}; {}", self.fleet.name(primary), lost.reason)
                     .into(),
                 ..lost
@@ -59,9 +74,9 @@ impl Placer<'_> {
         Outcome::Lost(first_loss.expect("a node was tried"))
     }
 
-    /// Finds the standbys that are missing, or on a draining node. Returns the first decision that found none.
-    pub(super) fn mend_standbys(&mut self, spec: &Arc<WorkloadSpec>) -> Option<Unplaced> {
-        let mut first_loss = None;
+    /// Finds the standbys that are missing, or on a draining node.
+    pub(super) fn mend_standbys(&mut self, spec: &Arc<WorkloadSpec>) -> Option<Stuck> {
+        let mut stuck = None;
         let replicas = if spec.standby.is_some() && spec.source.is_none() {
             self.workload(spec).replicas.clone()
         } else {
@@ -84,7 +99,14 @@ impl Placer<'_> {
                 }
                 _ => continue,
             };
-            match self.find_standby(spec, node) {
+            if allocation.standby.is_some()
+                && let Some(until) = allocation.backs_off_until(self.now)
+            {
+                let staying = "keeps its draining standby, since";
+                Stuck::note(&mut stuck, staying, backing_off(&allocation, until), true);
+                continue;
+            }
+            match self.find_standby_for(spec, node, &allocation) {
                 Ok(standby)
                     if allocation.standby.is_some()
                         && (self.restraint.tracks_moves || spec.disruption_limit.is_some()) =>
@@ -92,13 +114,13 @@ impl Placer<'_> {
                     self.migrate_standby(&allocation, standby, reason)
                 }
                 Ok(standby) => self.set_standby(&allocation, Some(standby), reason),
-                Err(lost) => _ = first_loss.get_or_insert(Unplaced { replica, ..lost }),
+                Err(lost) => Stuck::note(&mut stuck, "finds", Unplaced { replica, ..lost }, false),
             }
             if !self.tick() {
                 break;
             }
         }
-        first_loss
+        stuck
     }
 
     /// The old standby keeps its copy until the new one is reported ready.

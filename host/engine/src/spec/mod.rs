@@ -1,5 +1,6 @@
 //! A fleet as users declare it. These types are the file format, field for field.
 
+mod failed_moves;
 mod link;
 mod node;
 mod physics;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use failed_moves::FailedMoves;
 pub use link::LinkSpec;
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
 pub use physics::{Power, Thermal};
@@ -78,6 +80,8 @@ pub struct AllocationSpec {
     pub migrating_from_standby: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved: Option<Moved>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_moves: Option<FailedMoves>,
 }
 
 /// What the rebalancer remembers of a replica, so that it does not move it back and forth.

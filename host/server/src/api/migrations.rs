@@ -55,7 +55,7 @@ pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem>
                     rebalancer::cancel(txn, &format!("the move of {workload}/{replica} failed"))?;
                 }
                 if !success && migration.migrating_from.is_some() {
-                    // Or the next try would pick the same node.
+                    // It counts against the node for the class's other replicas too.
                     txn.change(Change::Learn(Run {
                         class,
                         node: migration.node.clone(),
