@@ -53,3 +53,73 @@ fn a_failed_move_of_a_standby_is_tried_again_elsewhere() {
     report_move(&server, false);
     assert_eq!(await_migration(&server)["standby"], "d");
 }
+
+/// The CPUs that are booked on each node.
+fn used(server: &Server, nodes: &[&str]) -> Vec<f64> {
+    let fleet = server.get("/v1/fleet");
+    let cpus = |allocation: &Value, size: &str| {
+        let workloads = fleet["workloads"].as_array().unwrap();
+        let workload = workloads.iter().find(|it| it["name"] == allocation["workload"]).unwrap();
+        let amount = &allocation.get(size).unwrap_or(workload)["requests"]["cpu"];
+        amount.to_string().trim_matches('"').parse::<f64>().unwrap()
+    };
+    let on = |node: &&str| {
+        let allocations = fleet["allocations"].as_array().unwrap().iter();
+        let own = allocations.clone().filter(|it| it["node"] == *node).map(|it| cpus(it, "size"));
+        let leaving = allocations.filter(|it| it["migrating_from"] == *node);
+        own.chain(leaving.map(|it| cpus(it, "migrating_from_size"))).sum::<f64>()
+    };
+    nodes.iter().map(on).collect()
+}
+
+#[test]
+fn a_replica_that_outgrows_its_node_migrates_if_it_asks_to() {
+    let server = server_with(&[4, 8]);
+    server.ok("PUT /v1/workloads/w", "{requests: {cpu: 3}, on_resize: migrate}");
+    let in_place = server.ok("PATCH /v1/workloads/w", "requests: {cpu: 4}");
+    assert_eq!((&in_place["placements"], used(&server, &["a", "b"])), (&json!([]), vec![4.0, 0.0]));
+
+    let moved = server.ok("PATCH /v1/workloads/w", "requests: {cpu: 6}");
+    assert_eq!(
+        (&moved["removed"], &moved["placements"][0]["migrating_from"]),
+        (&json!([]), &json!("a"))
+    );
+    assert_eq!(used(&server, &["a", "b"]), [4.0, 6.0]);
+    report_move(&server, false);
+    await_migration(&server);
+    report_move(&server, true);
+    assert_eq!(used(&server, &["a", "b"]), [0.0, 6.0]);
+}
+
+#[test]
+fn a_replica_with_nowhere_to_grow_keeps_running_until_there_is_room() {
+    let mut server = server_with(&[8]);
+    server.ok("PUT /v1/workloads/w", "{requests: {cpu: 3}, on_resize: migrate}");
+    server.ok("PUT /v1/workloads/other", "{priority: 1, requests: {cpu: 4}}");
+    let answer = server.ok("PATCH /v1/workloads/w", "requests: {cpu: 6}");
+    assert_eq!((&answer["removed"], &answer["workloads"][0]["nodes"]), (&json!([]), &json!(["a"])));
+    assert!(
+        answer["warnings"][0].as_str().unwrap().starts_with("w/0 keeps its old size"),
+        "{answer}"
+    );
+    server.crash_and_restart();
+    assert_eq!(used(&server, &["a"]), [7.0]);
+
+    server.ok("DELETE /v1/workloads/other", "");
+    eventually("it has grown", || used(&server, &["a"]) == [6.0]);
+    server.send("GET /v1/events?oldest&follow=false", "").is(200, "\"resize\"");
+}
+
+#[test]
+fn a_workload_that_grows_in_mid_move_overbooks_neither_node() {
+    let server = server_with(&[8, 8]);
+    server.ok("PUT /v1/workloads/pinned", "{at: [a], requests: {cpu: 4}}");
+    server.ok("PUT /v1/workloads/w", "requests: {cpu: 4}");
+    server.ok("PATCH /v1/nodes/a", "status: draining");
+    await_migration(&server);
+    server.ok("PATCH /v1/workloads/w", "requests: {cpu: 5}");
+    assert_eq!(used(&server, &["a", "b"]), [8.0, 5.0]);
+    server.ok("POST /v1/pause", "");
+    report_move(&server, false);
+    assert_eq!(used(&server, &["a", "b"]), [8.0, 0.0]);
+}

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::fleet::NodeSet;
-use crate::spec::Devices;
+use crate::spec::{AllocationSpec, Devices};
 use crate::{Fleet, StandbyChange, limits};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -220,6 +220,20 @@ pub struct FaultReport {
     pub scorer: String,
     pub error: String,
     pub count: usize,
+}
+
+impl Unplaced {
+    /// For a replica that stays as it is for a reason that is no node's.
+    pub(crate) fn because(allocation: &AllocationSpec, reason: String) -> Self {
+        Self {
+            workload: allocation.workload.clone(),
+            replica: allocation.replica.unwrap_or_default(),
+            reason: reason.into(),
+            rejected: Arc::default(),
+            failed_by: None,
+            verdicts: Vec::new(),
+        }
+    }
 }
 
 impl FaultReport {

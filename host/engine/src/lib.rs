@@ -33,7 +33,8 @@ mod topology;
 mod warnings;
 
 pub use fleet::{
-    Change, ChangeError, Fleet, Item, Move, MoveEnd, Section, SpecError, StandbyChange, Usage,
+    Change, ChangeError, Fleet, Item, Move, MoveEnd, Resize, Section, SpecError, StandbyChange,
+    Usage,
 };
 pub use learning::{HeatWatch, Profile};
 pub use pass::{Explain, Placer, Restraint, Survey};

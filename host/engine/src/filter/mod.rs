@@ -212,12 +212,10 @@ impl Filters {
         refusals
     }
 
-    /// Why a replica could not stay on `node`, if it could not.
-    pub fn eviction(&self, scene: Scene, node: NodeId) -> Option<String> {
-        let filter = self
-            .all
-            .iter()
-            .find(|filter| filter.evicts() && filter.refused(scene).contains(node))?;
+    /// Why a replica could not stay on `node`, if it could not. Filters with the code `but` are left aside.
+    pub fn eviction(&self, scene: Scene, node: NodeId, but: Option<Code>) -> Option<String> {
+        let mut evicting = self.all.iter().filter(|it| it.evicts() && Some(it.code()) != but);
+        let filter = evicting.find(|filter| filter.refused(scene).contains(node))?;
         Some(filter.detail(scene, node))
     }
 

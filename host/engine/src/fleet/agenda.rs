@@ -44,7 +44,7 @@ pub(crate) struct Agenda {
     pub closed: Names,
     /// Workloads to give a turn.
     pub due: Names,
-    /// Workloads that lack a replica or a standby, or follow the nodes.
+    /// Workloads that lack a replica, a standby or the room to grow, or follow the nodes.
     pub short: Names,
     /// Workloads that were last refused for something that can pass with no room being made.
     pub restless: Names,
@@ -126,8 +126,11 @@ impl Fleet {
     /// Brings a workload's wait up to date, after any change to it or its replicas.
     pub(super) fn note_progress(&mut self, name: &str, now: Timestamp) {
         let missing = self.workloads.get(name).map_or(Some(0), |it| it.missing());
-        let is_exposed = self.workloads.get(name).is_some_and(|it| it.missing_standbys() > 0);
-        mark(&mut self.agenda.short, name, missing != Some(0) || is_exposed);
+        let wants_more_room = self
+            .workloads
+            .get(name)
+            .is_some_and(|workload| workload.missing_standbys() > 0 || workload.undersized > 0);
+        mark(&mut self.agenda.short, name, missing != Some(0) || wants_more_room);
         let Some(history) = self.workloads.get(name).map(|it| &it.history) else {
             mark(&mut self.agenda.restless, name, false);
             return;

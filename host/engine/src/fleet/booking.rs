@@ -6,16 +6,22 @@ use std::sync::Arc;
 use super::agenda::mark;
 use super::node::{Resident, Role, Standby, Ties};
 use super::{ChangeError, Fleet, NodeId, Touched};
-use crate::spec::AllocationSpec;
+use crate::spec::{AllocationSpec, Size};
 
 impl AllocationSpec {
-    /// Each node that stands by for it, and for which node. One that also runs it needs no more room.
-    fn standbys(&self) -> impl Iterator<Item = (&String, &String)> {
+    /// Each node that stands by for it, for which node, and at what size. One that also runs it
+    /// needs no more room.
+    fn standbys(&self) -> impl Iterator<Item = (&String, &String, Option<&Size>)> {
         let before = self.migrating_from.as_ref().unwrap_or(&self.node);
-        let all = [(&self.standby, &self.node), (&self.migrating_from_standby, before)];
-        let all =
-            all.into_iter().filter_map(|(standby, primary)| Some((standby.as_ref()?, primary)));
-        all.filter(move |(standby, _)| **standby != self.node && *standby != before)
+        let all = [
+            (&self.standby, &self.node, &self.size),
+            (&self.migrating_from_standby, before, &self.migrating_from_size),
+        ];
+        all.into_iter()
+            .filter_map(|(standby, primary, size)| {
+                Some((standby.as_ref()?, primary, size.as_deref()))
+            })
+            .filter(move |(standby, ..)| **standby != self.node && *standby != before)
     }
 
     /// Every node that it takes room on.
@@ -29,7 +35,7 @@ impl Fleet {
         let placed = self.workloads.get(workload)?;
         let node = self.node(placed.replicas[placed.position(replica).ok()?].1);
         let resident = node.resident(workload, replica)?;
-        let Ties { standby, from, from_standby, moved, failed_moves } =
+        let Ties { standby, from, from_standby, size, from_size, moved, failed_moves } =
             resident.ties.as_deref().cloned().unwrap_or_default();
         let before = from
             .as_deref()
@@ -39,11 +45,13 @@ impl Fleet {
             replica: Some(replica),
             node: node.spec.name.clone(),
             devices: resident.devices.clone(),
+            size,
             standby,
             placed_at: resident.placed_at,
             placed_by: resident.placed_by.as_deref().map(str::to_owned),
             migrating_from: from,
             migrating_from_devices: before.map(|it| it.devices.clone()).unwrap_or_default(),
+            migrating_from_size: from_size,
             migrating_from_standby: from_standby,
             moved,
             failed_moves,
@@ -58,11 +66,13 @@ impl Fleet {
 
     pub(super) fn check_allocation(&self, it: &AllocationSpec) -> Result<(), ChangeError> {
         let spec = &self.require_workload(&it.workload)?.spec;
-        self.node(self.require_node(&it.node)?).ledger.check_devices(spec, &it.devices)?;
+        it.size.iter().chain(&it.migrating_from_size).try_for_each(|size| size.check())?;
+        let ledger = &self.node(self.require_node(&it.node)?).ledger;
+        ledger.check_devices(&spec.at_size(it.size.as_deref()), &it.devices)?;
         if let Some(from) = &it.migrating_from {
-            self.node(self.require_node(from)?)
-                .ledger
-                .check_devices(spec, &it.migrating_from_devices)?;
+            let leaving = spec.at_size(it.migrating_from_size.as_deref());
+            let ledger = &self.node(self.require_node(from)?).ledger;
+            ledger.check_devices(&leaving, &it.migrating_from_devices)?;
         }
         for standby in it.standby.iter().chain(&it.migrating_from_standby) {
             self.require_node(standby)?;
@@ -81,6 +91,10 @@ impl Fleet {
             (
                 it.migrating_from.is_none() && !it.migrating_from_devices.is_empty(),
                 "migrating_from_devices needs migrating_from",
+            ),
+            (
+                it.migrating_from_size.is_some() && !it.is_migrating(),
+                "migrating_from_size needs migrating_from",
             ),
             (
                 has_standby && spec.standby.is_none(),
@@ -112,9 +126,9 @@ impl Fleet {
         self.agenda.suspect.add(&it.node);
         self.agenda.has_new_replicas |= !self.agenda.restless.is_empty();
         self.agenda.opened.extend(attracts.then(|| Arc::<str>::from(&*it.node)));
-        for (node, primary) in it.standbys() {
+        for (node, primary, size) in it.standbys() {
             let standby =
-                Standby { workload: spec.clone(), replica, primary: primary.as_str().into() };
+                Standby { workload: spec.at_size(size), replica, primary: primary.as_str().into() };
             self.edit_named(node, |node| node.stand_by(standby));
             self.agenda.suspect.add(node);
             self.standbys += 1;
@@ -127,10 +141,11 @@ impl Fleet {
             let (Ok(at) | Err(at)) = workload.position(replica);
             workload.replicas.insert(at, (replica, id));
             workload.with_standby += usize::from(it.standby.is_some());
+            workload.undersized += usize::from(it.size.is_some());
         }
         let placed_by = it.placed_by.map(Arc::from);
         let mut resident = Resident {
-            workload: spec,
+            workload: spec.at_size(it.size.as_deref()),
             replica,
             devices: it.devices,
             placed_at: it.placed_at,
@@ -140,6 +155,7 @@ impl Fleet {
         };
         if let Some(from) = &it.migrating_from {
             let leaving = Resident {
+                workload: spec.at_size(it.migrating_from_size.as_deref()),
                 devices: it.migrating_from_devices,
                 placed_at: None,
                 role: Role::Leaving,
@@ -152,6 +168,8 @@ impl Fleet {
             standby: it.standby,
             from: it.migrating_from,
             from_standby: it.migrating_from_standby,
+            size: it.size,
+            from_size: it.migrating_from_size,
             moved: it.moved,
             failed_moves: it.failed_moves,
         };
@@ -169,7 +187,7 @@ impl Fleet {
                 self.agenda.suspect.add(node);
             }
         }
-        for (node, _) in it.standbys() {
+        for (node, ..) in it.standbys() {
             self.edit_named(node, |node| node.stand_down(name, replica));
             self.standbys -= 1;
         }
@@ -182,6 +200,7 @@ impl Fleet {
         {
             workload.replicas.remove(at);
             workload.with_standby -= usize::from(it.standby.is_some());
+            workload.undersized -= usize::from(it.size.is_some());
         }
     }
 

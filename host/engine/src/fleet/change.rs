@@ -5,12 +5,12 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Fleet, Move, MoveEnd, Node, NodeId, StandbyChange, Touched, Workload, mark};
+use super::{Fleet, Move, MoveEnd, Node, NodeId, Resize, StandbyChange, Touched, Workload, mark};
 use crate::answer::Removal;
 use crate::learning::Record;
 use crate::spec::{
-    AllocationSpec, ExperienceSpec, Finished, Kind, LinkSpec, NodeSpec, ProfileSpec, Run, Status,
-    WorkloadSpec,
+    AllocationSpec, Devices, ExperienceSpec, Finished, Kind, LinkSpec, NodeSpec, OnResize,
+    ProfileSpec, Run, Size, Status, WorkloadSpec,
 };
 use crate::wording::{counted, suggestion};
 use crate::{Timestamp, limits};
@@ -22,7 +22,8 @@ pub enum Change {
     PutNode(Box<NodeSpec>),
     /// The node must be empty.
     RemoveNode(String),
-    /// Adds a workload, or declares it anew. Its replicas stay, and count at their new size.
+    /// Adds a workload, or declares it anew. Its replicas stay, and count at their new size. If that
+    /// is larger, the old one stands on a node that a replica is leaving, and under `on_resize: migrate`.
     PutWorkload(Arc<WorkloadSpec>),
     /// Its replicas go with it.
     RemoveWorkload(String),
@@ -42,6 +43,7 @@ pub enum Change {
     Release(Removal),
     Move(Move),
     EndMove(MoveEnd),
+    Resize(Resize),
     SetStandby(StandbyChange),
     FailOver(StandbyChange),
     /// A batch replica that has been released is not to be placed again.
@@ -106,6 +108,7 @@ impl Fleet {
             C::Release(removal) => self.release(&removal.workload, removal.replica, now)?,
             C::Move(start) => self.start_move(start, now)?,
             C::EndMove(end) => self.end_move(&end, now)?,
+            C::Resize(resize) => self.resize(resize, now)?,
             C::SetStandby(change) => self.set_standby(change, now)?,
             C::FailOver(change) => self.fail_over(change, now)?,
             C::Finish { workload, replica, success } => {
@@ -267,6 +270,7 @@ impl Fleet {
         });
         // From the last, so that the list of replicas is never shifted.
         let held: Vec<_> = self.allocations(name).collect();
+        let old_size = old.map(|old| Arc::new(old.spec.size())).unwrap_or_default();
         let was_opened = self.agenda.opened.clone();
         held.iter().rev().for_each(|it| self.strike(it));
         self.agenda.opened = was_opened;
@@ -275,24 +279,11 @@ impl Fleet {
             spec: spec.clone(),
             replicas: Vec::new(),
             with_standby: 0,
+            undersized: 0,
             history,
         });
-        for mut it in held {
-            if spec.standby.is_none() {
-                (it.standby, it.migrating_from_standby) = (None, None);
-            }
-            for (node, devices) in [
-                (Some(&it.node), &mut it.devices),
-                (it.migrating_from.as_ref(), &mut it.migrating_from_devices),
-            ] {
-                devices.retain(|resource, _| !spec.request(resource).is_zero());
-                let ledger =
-                    node.and_then(|node| self.node_id(node)).map(|id| &self.node(id).ledger);
-                if ledger.is_some_and(|it| it.check_devices(&spec, devices).is_err()) {
-                    devices.clear();
-                }
-            }
-            self.enter(it);
+        for allocation in held {
+            self.enter(self.adapted(allocation, &spec, &old_size));
         }
         self.reserve(name, reservation);
         // Anchors take their rank from what depends on them.
@@ -301,6 +292,52 @@ impl Fleet {
         self.note_progress(name, now);
         mark(&mut self.agenda.due, name, spec.source.is_none());
         Ok(())
+    }
+
+    /// An allocation as it is once its workload, which had `old_size`, has been declared as `spec`.
+    fn adapted(
+        &self,
+        mut allocation: AllocationSpec,
+        spec: &Arc<WorkloadSpec>,
+        old_size: &Arc<Size>,
+    ) -> AllocationSpec {
+        if spec.standby.is_none() {
+            allocation.standby = None;
+            allocation.migrating_from_standby = None;
+        }
+        let outgrown = |own: Option<Arc<Size>>| {
+            Some(own.unwrap_or_else(|| old_size.clone())).filter(|size| spec.is_larger_than(size))
+        };
+        let waits_to_grow = spec.on_resize == OnResize::Migrate && spec.source.is_none();
+        if waits_to_grow || allocation.size.is_some() {
+            allocation.size = outgrown(allocation.size.take());
+        }
+        let leaving_size = allocation.migrating_from_size.take();
+        if allocation.is_migrating() {
+            allocation.migrating_from_size = outgrown(leaving_size);
+        }
+
+        let AllocationSpec { node, size, devices, .. } = &mut allocation;
+        self.drop_unfit_devices(node, &spec.at_size(size.as_deref()), devices);
+        if let Some(from) = &allocation.migrating_from {
+            let leaving = spec.at_size(allocation.migrating_from_size.as_deref());
+            self.drop_unfit_devices(from, &leaving, &mut allocation.migrating_from_devices);
+        }
+        allocation
+    }
+
+    /// Drops the devices that a replica of `spec` could not be holding, so that it is given others.
+    pub(crate) fn drop_unfit_devices(
+        &self,
+        node: &str,
+        spec: &WorkloadSpec,
+        devices: &mut Devices,
+    ) {
+        devices.retain(|resource, _| !spec.request(resource).is_zero());
+        let ledger = self.node_id(node).map(|id| &self.node(id).ledger);
+        if ledger.is_some_and(|ledger| ledger.check_devices(spec, devices).is_err()) {
+            devices.clear();
+        }
     }
 
     fn remove_workload(&mut self, name: &str, now: Timestamp) -> Result<(), ChangeError> {

@@ -36,7 +36,7 @@ pub(crate) use load::PROBE;
 pub use load::{Item, Section, SpecError, in_settling_order};
 pub(crate) use node::{Node, Resident, Role};
 pub(crate) use node_set::{BLOCK, NodeSet};
-pub use replicas::{Move, MoveEnd, StandbyChange};
+pub use replicas::{Move, MoveEnd, Resize, StandbyChange};
 pub(crate) use text_column::TextColumn;
 pub(crate) use workloads::Workload;
 

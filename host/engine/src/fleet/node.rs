@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Touched;
 use super::ledger::{Ledger, position};
 use crate::learning::Record;
-use crate::spec::{Devices, FailedMoves, Moved, NodeSpec, SampledAt, WorkloadSpec};
+use crate::spec::{Devices, FailedMoves, Moved, NodeSpec, SampledAt, Size, WorkloadSpec};
 use crate::{Timestamp, limits};
 
 #[derive(Clone)]
@@ -39,6 +39,7 @@ pub(crate) struct Sample {
 /// A replica on this node.
 #[derive(Clone)]
 pub(crate) struct Resident {
+    /// With the replica's own size, if that lags behind.
     pub workload: Arc<WorkloadSpec>,
     pub replica: u32,
     pub devices: Devices,
@@ -63,6 +64,8 @@ pub(crate) struct Ties {
     pub standby: Option<String>,
     pub from: Option<String>,
     pub from_standby: Option<String>,
+    pub size: Option<Arc<Size>>,
+    pub from_size: Option<Arc<Size>>,
     pub moved: Option<Moved>,
     pub failed_moves: Option<FailedMoves>,
 }

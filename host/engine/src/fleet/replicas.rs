@@ -42,6 +42,17 @@ pub struct MoveEnd {
     pub reason: String,
 }
 
+/// A replica that had kept its old size grows to its workload's, on the node where it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Resize {
+    pub workload: String,
+    pub replica: u32,
+    pub node: String,
+    /// What it holds from now on.
+    #[serde(default, skip_serializing_if = "Devices::is_empty")]
+    pub devices: Devices,
+}
+
 /// A replica's standby changes at once; or, in a failover, takes over and leaves it without one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StandbyChange {
@@ -205,6 +216,7 @@ impl Fleet {
         let mut new = AllocationSpec {
             standby,
             migrating_from_standby,
+            migrating_from_size: old.size.clone(),
             placed_by: placed_by.or(old.placed_by.clone()),
             ..old.clone()
         };
@@ -221,6 +233,7 @@ impl Fleet {
             (new.migrating_from, new.migrating_from_devices) =
                 (Some(old.node.clone()), old.devices.clone());
             (new.node, new.devices, new.placed_at) = (to, devices, Some(now));
+            new.size = None;
         }
         if old.node != from || !new.is_migrating() {
             return Err(ChangeError::Conflict(format!(
@@ -242,6 +255,7 @@ impl Fleet {
         let mut new = old.clone();
         let (from, standby) = (new.migrating_from.take(), new.migrating_from_standby.take());
         let devices = std::mem::take(&mut new.migrating_from_devices);
+        let size = new.migrating_from_size.take();
         new.failed_moves = None;
         if !end.success {
             let target = if from.is_some() { Some(old.node.clone()) } else { old.standby.clone() };
@@ -251,10 +265,20 @@ impl Fleet {
                 // The rebalancer is not to try the same node again.
                 new.moved.iter_mut().for_each(|it| it.leaving(old.node.clone()));
                 (new.node, new.devices, new.placed_at) = (from, devices, None);
+                new.size = size;
             }
             new.standby = standby.or(new.standby).filter(|it| *it != new.node);
         }
         self.replace(&old, new, now)
+    }
+
+    pub(super) fn resize(&mut self, resize: Resize, now: Timestamp) -> Result<(), ChangeError> {
+        let old = self.require_settled(&resize.workload, resize.replica)?;
+        self.replace(
+            &old,
+            AllocationSpec { size: None, devices: resize.devices, ..old.clone() },
+            now,
+        )
     }
 
     pub(super) fn set_standby(

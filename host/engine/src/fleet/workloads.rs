@@ -17,6 +17,8 @@ pub(crate) struct Workload {
     pub replicas: Vec<(u32, NodeId)>,
     /// How many of them have a standby.
     pub with_standby: usize,
+    /// How many of them still run at a size that it has outgrown.
+    pub undersized: usize,
     pub history: History,
 }
 

@@ -5,14 +5,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Placer;
-use crate::answer::{Answer, Progress, Unplaced, WorkloadReport};
+use crate::answer::{Answer, Code, Progress, Unplaced, WorkloadReport};
 use crate::decision::Request;
-use crate::spec::{AllocationSpec, ScaleDown, WorkloadSpec};
+use crate::spec::{AllocationSpec, Devices, ScaleDown, WorkloadSpec};
 use crate::{Change, ChangeError, Fleet, Timestamp, report};
 
 /// Whether a replica that suited `old` may not suit `new`.
 fn moves_the_goalposts(old: &WorkloadSpec, new: &WorkloadSpec) -> bool {
-    (&old.requests, &old.shared, old.kind) != (&new.requests, &new.shared, new.kind)
+    (&old.requests, &old.shared, &old.standby, old.kind)
+        != (&new.requests, &new.shared, &new.standby, new.kind)
         || (&old.constraints, &old.at, &old.tolerations, &old.colocate_with)
             != (&new.constraints, &new.at, &new.tolerations, &new.colocate_with)
         || (&old.anti_affinity, &old.labels, old.class())
@@ -134,46 +135,84 @@ impl Placer<'_> {
         let mut doubtful = Vec::new();
         for spec in workloads {
             let Some(change) = self.fleet.declaration(spec, self.now) else { continue };
-            if self
-                .fleet
-                .workload_spec(&spec.name)
-                .is_some_and(|old| moves_the_goalposts(old, spec))
-            {
-                doubtful.push((spec, self.fleet.allocations(&spec.name).collect()));
+            let old = self.fleet.workload_spec(&spec.name);
+            if old.is_some_and(|old| moves_the_goalposts(old, spec)) {
+                let devices = self.fleet.allocations(&spec.name).map(|held| held.devices);
+                doubtful.push((spec, devices.collect::<Vec<_>>()));
             }
             self.commit(change)?;
         }
         // Where several have outgrown a node, the lowest priority leaves.
         doubtful.sort_by_key(|(spec, _)| (spec.priority(), Reverse(&spec.name)));
-        doubtful.into_iter().try_for_each(|(spec, held)| self.reseat(spec, held))
+        for (spec, devices) in doubtful {
+            self.reseat(spec, devices)?;
+            self.relieve_moves(spec);
+        }
+        Ok(())
+    }
+
+    /// [`Placer::reseat`] judges each replica on its own node, and in order. A replica that is
+    /// moving also takes room on its old node and on its standbys, so those may still be overbooked.
+    fn relieve_moves(&mut self, spec: &WorkloadSpec) {
+        if self.fleet.migrating_count(&spec.name) == 0 {
+            return;
+        }
+        let held: Vec<AllocationSpec> = self.fleet.allocations(&spec.name).collect();
+        for allocation in held.into_iter().rev().filter(|allocation| allocation.size.is_none()) {
+            let ledger = |name: &str| Some(&self.fleet.node(self.fleet.node_id(name)?).ledger);
+            let own =
+                ledger(&allocation.node).and_then(|it| it.shortage(spec, &allocation.devices));
+            let standby = allocation.standby.as_deref().and_then(ledger);
+            let standby_is_short = spec.standby_demands().any(|(resource, _, is_held)| {
+                is_held
+                    && standby
+                        .and_then(|it| it.account(resource))
+                        .is_some_and(|it| it.is_overbooked())
+            });
+            if let Some(resource) = own {
+                let reason = format!("its workload changed: its node has too little {resource}");
+                self.remove(allocation.removal(&reason));
+            } else if standby_is_short && allocation.is_migrating() {
+                self.call_back(
+                    &allocation,
+                    "its workload changed: its standby has too little room",
+                );
+            }
+        }
     }
 
     /// Seats the replicas again one by one, on a copy, and removes those that their node would refuse.
+    /// `old_devices` has what each held before the workload changed.
     fn reseat(
         &mut self,
         spec: &WorkloadSpec,
-        held: Vec<AllocationSpec>,
+        old_devices: Vec<Devices>,
     ) -> Result<(), ChangeError> {
         self.turn_to(spec);
+        let held: Vec<AllocationSpec> = self.fleet.allocations(&spec.name).collect();
         let mut copy = self.fleet.clone();
         for allocation in held.iter().rev() {
             copy.apply(Change::Release(allocation.clone().removal("")), self.now)?;
         }
         let mut request = Request::new(self.scene(&copy), copy.require_workload(&spec.name)?);
-        for mut allocation in held {
+        for (mut allocation, old_devices) in held.into_iter().zip(old_devices) {
             // Those that are left are over the count, and go anyway if the highest numbers do.
             let is_whole = copy.require_workload(&spec.name)?.missing() == Some(0);
             if (is_whole && spec.scale_down == ScaleDown::Highest) || !self.tick() {
                 break;
             }
-            allocation.devices.retain(|resource, _| !spec.request(resource).is_zero());
-            allocation.migrating_from_devices.clear();
             let node = copy.require_node(&allocation.node)?;
-            let devices = || {
-                (!copy.node(node).ledger.has_room_on(spec, &allocation.devices))
-                    .then(|| "needs other devices".to_owned())
+            let cause = if allocation.size.is_some() {
+                // It has kept its old size, and so the room that it had.
+                request.filters.eviction(self.scene(&copy), node, Some(Code::Insufficient))
+            } else {
+                allocation.devices = old_devices;
+                allocation.devices.retain(|resource, _| !spec.request(resource).is_zero());
+                let keeps_devices = copy.node(node).ledger.has_room_on(spec, &allocation.devices);
+                let refusal = request.filters.eviction(self.scene(&copy), node, None);
+                refusal.or((!keeps_devices).then(|| "needs other devices".to_owned()))
             };
-            match request.filters.eviction(self.scene(&copy), node).or_else(devices) {
+            match cause {
                 Some(cause) => {
                     self.remove(allocation.removal(&format!("its workload changed: {cause}")))
                 }

@@ -22,14 +22,7 @@ pub(super) struct Stuck {
 
 /// The end of a sentence about a replica that waits after a failed move.
 pub(super) fn backing_off(allocation: &AllocationSpec, until: Timestamp) -> Unplaced {
-    Unplaced {
-        workload: allocation.workload.clone(),
-        replica: allocation.replica.unwrap_or_default(),
-        reason: format!("its last move failed; the next try is at {until}").into(),
-        rejected: Arc::default(),
-        failed_by: None,
-        verdicts: Vec::new(),
-    }
+    Unplaced::because(allocation, format!("its last move failed; the next try is at {until}"))
 }
 
 impl Stuck {
@@ -103,6 +96,8 @@ impl Placer<'_> {
                 if is_followed {
                     request.filters.insist();
                 }
+                let own = NodeSet::of(placer.fleet.node_count(), [from]);
+                request.filters.keep_off(own, Code::Distinct, "runs the replica itself");
                 request
             };
             let (node, mut placement) = placer.choose_avoiding_failures(allocation, &request)?;

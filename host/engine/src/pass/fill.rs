@@ -48,7 +48,7 @@ impl Placer<'_> {
 
         for spec in unit {
             self.turn_to(spec);
-            let stuck = [self.evacuate(spec), self.mend_standbys(spec)];
+            let stuck = [self.evacuate(spec), self.grow_replicas(spec), self.mend_standbys(spec)];
             let is_backing_off = stuck.iter().flatten().any(|stuck| stuck.is_backing_off);
             let stuck = stuck.into_iter().flatten().next().map(|stuck| stuck.decision);
             let refusals = lost.into_iter().chain(&stuck);

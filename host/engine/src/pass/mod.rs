@@ -11,6 +11,7 @@ mod outcome;
 mod preempt;
 mod rebalance;
 mod reserve;
+mod resize;
 mod review;
 mod scale_down;
 mod settle;
@@ -279,15 +280,19 @@ impl<'a> Placer<'a> {
             .allocation(&removal.workload, removal.replica)
             .filter(AllocationSpec::is_migrating)
         {
-            self.commit(Change::EndMove(moving.move_end(false, &removal.reason)))
-                .expect("it is migrating");
-            if let Some(from) = moving.migrating_from {
-                self.report_removal(removal.clone());
-                removal.node = from;
-            }
+            self.call_back(&moving, &removal.reason);
+            removal.node = moving.migrating_from.unwrap_or(removal.node);
         }
         self.commit(Change::Release(removal.clone())).expect("the replica is placed");
         self.report_removal(removal);
+    }
+
+    /// Ends a migration with the replica where it was.
+    fn call_back(&mut self, moving: &AllocationSpec, reason: &str) {
+        self.commit(Change::EndMove(moving.move_end(false, reason))).expect("it is migrating");
+        if moving.migrating_from.is_some() {
+            self.report_removal(moving.clone().removal(reason));
+        }
     }
 
     fn report_removal(&mut self, removal: Removal) {

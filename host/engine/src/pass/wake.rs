@@ -211,6 +211,7 @@ impl Placer<'_> {
     fn is_hard_to_foresee(&self, spec: &WorkloadSpec) -> bool {
         spec.gang.is_some()
             || spec.standby.is_some()
+            || self.workload(spec).undersized > 0
             || self.fleet.agenda.restless.contains(spec.name.as_str())
     }
 

@@ -7,9 +7,11 @@ mod physics;
 mod profile;
 mod rules;
 mod selector;
+mod size;
 mod workload;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,6 +23,7 @@ pub use physics::{Power, Thermal};
 pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 pub use rules::{Affinity, AntiAffinity, Honoured, Spread, Toleration, TolerationOperator};
 pub use selector::{Requirement, Selector, Tests};
+pub use size::{OnResize, Size};
 pub use workload::{Finished, Kind, ScaleDown, Shared, StandbySpec, WorkloadSpec};
 
 use crate::answer::Removal;
@@ -61,6 +64,9 @@ pub struct AllocationSpec {
     pub node: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub devices: Devices,
+    /// What it still runs with, if its workload has since been declared larger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Arc<Size>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub standby: Option<String>,
     /// If left out, the replica is taken to be older than every metric.
@@ -75,6 +81,9 @@ pub struct AllocationSpec {
     /// What it holds on that node.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub migrating_from_devices: Devices,
+    /// What it runs with there, if its workload has since been declared larger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from_size: Option<Arc<Size>>,
     /// The standby that it is still leaving.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub migrating_from_standby: Option<String>,

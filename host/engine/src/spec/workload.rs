@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, AntiAffinity, Effect, Labels, Resources, Selector, Sets, Spread, Taint, Toleration,
-    check_keys, check_name, is_default,
+    Affinity, AntiAffinity, Effect, Labels, OnResize, Resources, Selector, Sets, Spread, Taint,
+    Toleration, check_keys, check_name, is_default,
 };
 use crate::condition::{Constraint, Grouping};
 use crate::{Patience, Quantity, Span, Timestamp, limits};
@@ -67,6 +67,9 @@ pub struct WorkloadSpec {
     /// Which replicas go when the count is lowered; the highest-numbered if left out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scale_down: ScaleDown,
+    /// What becomes of a replica that outgrows its node; it is replaced if left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_resize: OnResize,
     /// The policy that places it, in place of the request's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
