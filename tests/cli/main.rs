@@ -3,6 +3,7 @@
 mod bad_input;
 #[path = "../support/desk.rs"]
 mod desk;
+mod draining;
 mod faults;
 mod filters;
 mod ganeti;

@@ -23,6 +23,8 @@ pub const LEARNED_PAIRS: usize = 200_000;
 pub const RESERVATIONS: usize = 8;
 /// Sets of victims that are tried on one node, in search of a smaller one than the greedy choice.
 pub const VICTIM_SETS: usize = 2000;
+/// Decisions that one search for a tighter drain may take back.
+pub const REPACK_DECISIONS: usize = 1000;
 
 pub const MOVES_PER_PLAN: usize = 10_000;
 /// A replica is not moved back to the last nodes that the rebalancer took it from.

@@ -100,7 +100,10 @@ impl Placer<'_> {
                 request.filters.keep_off(own, Code::Distinct, "runs the replica itself");
                 request
             };
-            let (node, mut placement) = placer.choose_avoiding_failures(allocation, &request)?;
+            let (node, mut placement) = match placer.choose_target(allocation, &request) {
+                Some(target) => target,
+                None => placer.choose_avoiding_failures(allocation, &request)?,
+            };
             if spec.standby.is_some() {
                 placement.standby = placer.standby_after_move(spec, allocation, node);
             }
@@ -109,6 +112,24 @@ impl Placer<'_> {
         let devices = self.fleet.node(node).ledger.pick_devices(spec);
         self.migrate(spec, removal, Placement { devices, ..placement });
         Ok(())
+    }
+
+    /// The node that a search has chosen for the replica, if there is one and it still takes it.
+    fn choose_target(
+        &mut self,
+        allocation: &AllocationSpec,
+        request: &dyn Fn(&Self) -> Request,
+    ) -> Option<(NodeId, Placement)> {
+        let &target =
+            self.drain_targets.get(&(allocation.workload.clone(), allocation.replica?))?;
+        let mut request = request(self);
+        let others = NodeSet::of(self.fleet.node_count(), [target]).inverted();
+        let reason = "left aside, so that more of the draining replicas fit";
+        request.filters.keep_off(others, Code::Reserved, reason);
+        match self.choose(&mut request) {
+            Outcome::Won(mut winners) => Some(winners.swap_remove(0)),
+            Outcome::Lost(_) => None,
+        }
     }
 
     /// The best node that no move of the replica has lately failed to. If there is none, it is the

@@ -10,6 +10,7 @@ mod lockstep;
 mod outcome;
 mod preempt;
 mod rebalance;
+mod repack;
 mod reserve;
 mod resize;
 mod review;
@@ -56,6 +57,7 @@ pub struct Placer<'a> {
     /// For each removal in the answer, how many placements came before it.
     removed_after: Vec<usize>,
     turns: Turns,
+    drain_targets: repack::Targets,
 }
 
 /// What a server holds a pass back from.
@@ -99,6 +101,7 @@ impl<'a> Placer<'a> {
             answer: Answer { policy: policy.id.clone(), ..Answer::default() },
             removed_after: Vec::new(),
             turns: Turns::default(),
+            drain_targets: repack::Targets::new(),
         }
     }
 

@@ -120,7 +120,7 @@ impl Placer<'_> {
         preemption.or(setback)
     }
 
-    fn settle(&mut self, timers: bool) {
+    pub(super) fn run_rounds(&mut self, timers: bool) {
         let mut queue = Queue::default();
         for round in 0..ROUNDS {
             self.review(timers && round == 0);

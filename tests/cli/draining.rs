@@ -1,0 +1,55 @@
+//! Drains that have to be packed, and those that cannot finish.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::harness::{case, replicas, settle};
+
+#[test]
+fn small_replicas_leave_room_for_the_largest() {
+    let fleet = case("fleet/drain-strands-largest.yaml");
+    for fleet in [fleet.clone(), fleet.replace("name: vm103,", "name: vm103, priority: 1,")] {
+        let answer = settle(&fleet, "default");
+        assert_eq!(replicas(&answer["placements"]), ["vm101/0@p3", "vm102/0@p3", "vm103/0@p2"]);
+        assert_eq!(answer["warnings"], json!([]));
+    }
+}
+
+#[test]
+fn a_node_empties_whenever_its_replicas_fit_exactly() {
+    let rng = &mut Rng::with_seed(1);
+    for _ in 0..8 {
+        // Each target is cut into pieces, which are then shuffled onto the draining node.
+        let pieces: Vec<Vec<u32>> =
+            (0..3).map(|_| (0..rng.usize(1..4)).map(|_| rng.u32(1..12)).collect()).collect();
+        let mut nodes =
+            vec![json!({"name": "old", "capacity": {"cpu": 200}, "status": "draining"})];
+        nodes.extend(pieces.iter().enumerate().map(
+            |(n, own)| json!({"name": format!("n{n}"), "capacity": {"cpu": own.iter().sum::<u32>()}}),
+        ));
+        let mut sizes = pieces.concat();
+        rng.shuffle(&mut sizes);
+        let workloads: Value = (sizes.iter().enumerate())
+            .map(|(n, cpu)| json!({"name": format!("w{n}"), "requests": {"cpu": cpu}}))
+            .collect();
+        let allocations: Value =
+            (0..sizes.len()).map(|n| json!({"workload": format!("w{n}"), "node": "old"})).collect();
+        let fleet = json!({"nodes": nodes, "workloads": workloads, "allocations": allocations});
+        let answer = settle(&fleet.to_string(), "default");
+        assert_eq!(replicas(&answer["removed"]).len(), sizes.len(), "{fleet}");
+    }
+}
+
+#[test]
+fn packing_a_drain_heeds_vetoes() {
+    let fleet = case("fleet/drain-strands-largest.yaml")
+        .replace("name: p2,", "name: p2, metrics: {temp: 40},")
+        .replace("name: p3,", "name: p3, metrics: {temp: 40},")
+        .replace(
+            "workloads:",
+            "  - {name: hot, capacity: {memory: 16Gi}, metrics: {temp: 95}}\nworkloads:",
+        );
+    let answer =
+        settle(&fleet, "scorers: [{plugin: headroom}, {plugin: thermal, config: {limit: 80}}]");
+    assert_eq!(replicas(&answer["placements"]), ["vm101/0@p3", "vm102/0@p3", "vm103/0@p2"]);
+}
