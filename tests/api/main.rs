@@ -1,6 +1,7 @@
 //! Black-box tests of `billet serve`, over HTTP on loopback.
 
 mod access;
+mod adopting;
 mod commands;
 mod commits;
 mod compat;

@@ -22,7 +22,7 @@ pub enum Command {
         /// The workload's name
         name: String,
     },
-    /// Place and commit the workloads in fleet files
+    /// Place and commit the workloads in fleet files; their allocations are adopted where they run
     Declare {
         /// In any format that billet place reads; - is standard input
         #[arg(value_name = "FILE", required = true)]
@@ -97,14 +97,14 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             if spec.workloads.is_empty() {
                 return Err(bad_input("the files hold no workloads"));
             }
-            if spec.entries() > spec.workloads.len() {
-                output::warning("only the files' workloads are sent");
+            if spec.entries() > spec.workloads.len() + spec.allocations.len() {
+                output::warning("only the files' workloads and allocations are sent");
             }
-            placing.send(
-                client.post("/v1/workloads"),
-                &json!({"workloads": spec.workloads, "policy": policy}),
-                shared,
-            )
+            let mut body = json!({"workloads": spec.workloads, "policy": policy});
+            if !spec.allocations.is_empty() {
+                body["allocations"] = json!(spec.allocations);
+            }
+            placing.send(client.post("/v1/workloads"), &body, shared)
         }
         Command::Scale { name, count, placing } => placing.send(
             client.call(Method::PATCH, "/v1/workloads").item(&name),

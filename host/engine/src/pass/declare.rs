@@ -148,7 +148,11 @@ impl Placer<'_> {
             self.reseat(spec, devices)?;
             self.relieve_moves(spec);
         }
-        Ok(())
+        // An anchor must be on its node before what is colocated with it can be.
+        let mut adopting: Vec<_> =
+            workloads.iter().filter(|spec| self.adoptions.contains_key(&spec.name)).collect();
+        adopting.sort_by_cached_key(|spec| self.fleet.anchors(spec).count());
+        adopting.into_iter().try_for_each(|spec| self.adopt(spec))
     }
 
     /// [`Placer::reseat`] judges each replica on its own node, and in order. A replica that is

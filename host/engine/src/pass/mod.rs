@@ -1,6 +1,7 @@
 //! A placement pass: takes off their nodes the replicas that cannot stay, then gives each workload,
 //! in order, the replicas that it lacks. `settle.rs` has the outline.
 
+mod adopt;
 mod declare;
 mod drain;
 mod explain;
@@ -57,6 +58,7 @@ pub struct Placer<'a> {
     /// For each removal in the answer, how many placements came before it.
     removed_after: Vec<usize>,
     turns: Turns,
+    adoptions: adopt::Adoptions,
     drain_targets: repack::Targets,
 }
 
@@ -101,6 +103,7 @@ impl<'a> Placer<'a> {
             answer: Answer { policy: policy.id.clone(), ..Answer::default() },
             removed_after: Vec::new(),
             turns: Turns::default(),
+            adoptions: adopt::Adoptions::new(),
             drain_targets: repack::Targets::new(),
         }
     }

@@ -55,7 +55,12 @@ struct Declaration {
 }
 
 fn single(workload: WorkloadSpec) -> Request {
-    Request { workloads: vec![Arc::new(workload)], policy: None, explain: None }
+    Request {
+        workloads: vec![Arc::new(workload)],
+        policy: None,
+        explain: None,
+        allocations: Vec::new(),
+    }
 }
 
 fn fixed(request: Request) -> Intent {
@@ -191,7 +196,9 @@ impl Declaration {
             let explain = request.explain.unwrap_or_default();
             let answer = txn.pass(&serving, explain, false, |placer| match stored {
                 true => Ok(placer.place(names)),
-                false => placer.declare(request.workloads.clone(), this.whole_only),
+                false => placer
+                    .adopting(request.allocations.clone())
+                    .declare(request.workloads.clone(), this.whole_only),
             })?;
             if !stored {
                 renew(txn, &request, &answer)?;
@@ -224,6 +231,7 @@ impl Declaration {
                 .map(|it| &it.name)
                 .collect();
             request.workloads.retain(|it| open.contains(&it.name));
+            request.allocations.retain(|it| open.contains(&it.workload));
         }
         match &self.name {
             Some(name) if earlier.is_none() || self.whole_only => {

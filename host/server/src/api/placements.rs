@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use billet_engine::answer::Answer;
-use billet_engine::spec::WorkloadSpec;
+use billet_engine::spec::{AllocationSpec, WorkloadSpec};
 use billet_engine::why::Why;
 use billet_engine::{ChangeError, Explain, Fleet};
 use schemars::JsonSchema;
@@ -25,6 +25,9 @@ pub struct Request {
     /// For the workloads that name none of their own.
     pub policy: Option<String>,
     pub explain: Option<Explain>,
+    /// Replicas of those workloads that are running already, and are to be recorded where they are.
+    #[serde(default)]
+    pub allocations: Vec<AllocationSpec>,
 }
 
 impl Request {
@@ -65,6 +68,11 @@ impl Request {
             replicas += count.unwrap_or(0);
             explained += count.map_or(fleet.node_count(), |count| count * shown);
         }
+        if let Some(stray) = self.allocations.iter().find(|it| !names.contains(&it.workload)) {
+            return Err(Problem::bad_request("its workload is not in the request")
+                .about("allocation of", &stray.workload));
+        }
+        replicas = replicas.max(self.allocations.len());
         Problem::at_most(replicas, limits::REPLICAS_PER_REQUEST, "replicas in one request")?;
         Problem::at_most(
             explained,
@@ -91,7 +99,7 @@ pub struct Query {
 
 pub fn query(app: &App, call: Call<NoQuery>) -> Result<Reply<Answer>, Problem> {
     let Query { workloads, policy, explain, weights } = call.body()?;
-    let mut request = Request { workloads, policy, explain };
+    let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
     let state = app.published.current();
     let now = crate::now();
     request.check(&state.fleet)?;
@@ -132,7 +140,8 @@ pub struct Question {
 
 pub fn why(app: &App, call: Call<NoQuery>) -> Result<Reply<Why>, Problem> {
     let Question { workload, node, replica, workloads, policy, weights } = call.body()?;
-    let mut request = Request { workloads, policy, explain: Some(Explain::Best(0)) };
+    let explain = Some(Explain::Best(0));
+    let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
     let state = app.published.current();
     let now = crate::now();
     request.check(&state.fleet)?;

@@ -1,0 +1,43 @@
+//! Declaring workloads whose replicas are running already.
+
+use serde_json::json;
+
+use crate::server::Server;
+
+fn declare(server: &Server, workload: &str, allocations: &str) -> crate::desk::Run {
+    server
+        .desk
+        .write("w.yaml", format!("{{workloads: [{workload}], allocations: [{allocations}]}}"));
+    server.run("workload declare w.yaml --policy headroom")
+}
+
+#[test]
+fn a_files_allocations_are_adopted_and_the_rest_is_placed() {
+    let server = Server::start("");
+    let workload = "{name: w, count: 3, requests: {cpu: 1}}";
+    let allocations = "{workload: w, node: idle}, {workload: w, replica: 0, node: idle}";
+    declare(&server, workload, allocations).exits(0).says("adopted");
+    assert_eq!(server.get("/v1/workloads/w")["nodes"], json!(["idle", "idle", "cold"]));
+
+    let revision = server.revision();
+    let again = declare(&server, workload, allocations).exits(0);
+    assert_eq!((server.revision(), again.stderr.as_str()), (revision, ""));
+    declare(&server, workload, "{workload: w, replica: 2, node: idle}")
+        .exits(0)
+        .says("not adopted");
+}
+
+#[test]
+fn an_allocation_that_cannot_be_true_refuses_the_whole_request() {
+    let server = Server::start("");
+    server.ok("PUT /v1/workloads/filler", "{at: [idle], requests: {cpu: 4}}");
+    let workload = "{name: w, requests: {cpu: 1}}";
+    for (allocation, cause) in [
+        ("{workload: w, node: idle}", "cannot be adopted on idle: needs 1 more cpu"),
+        ("{workload: w, node: idel}", "did you mean \"idle\""),
+        ("{workload: other, node: cold}", "not in the request"),
+    ] {
+        assert_ne!(declare(&server, workload, allocation).says(cause).status, 0);
+        server.send("GET /v1/workloads/w", "").is(404, "");
+    }
+}
