@@ -42,6 +42,7 @@ pub fn run(
     } else {
         output::text(|out| render::why(out, &why))?;
         why.note.iter().try_for_each(|note| output::line(&format!("{note}.")))?;
+        why.warnings.iter().for_each(|warning| output::warning(warning));
         why.faults.iter().for_each(|fault| output::warning(&render::fault(fault)));
     }
     Ok(if why.outcome == Standing::Failed { Status::Failed } else { Status::Done })

@@ -72,6 +72,9 @@ pub struct Placement {
     /// Scorers that faulted, and that it was decided without.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<String>,
+    /// What its workload asks for, and the decision left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Every refused node, when everything is explained.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub verdicts: Vec<Verdict>,
@@ -290,6 +293,7 @@ impl Placement {
             candidates: self.candidates.iter().take(limits::CANDIDATES_KEPT).cloned().collect(),
             rejected: self.rejected.clone(),
             skipped: self.skipped.clone(),
+            warnings: self.warnings.clone(),
             verdicts: Vec::new(),
             ..*self
         }

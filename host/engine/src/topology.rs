@@ -90,7 +90,7 @@ pub(crate) struct Spreading {
 impl Spreading {
     pub fn new(fleet: &Fleet, workload: &Workload, rule: &Spread) -> Self {
         let spec: &WorkloadSpec = &workload.spec;
-        let selected = fleet.workloads().selected(spec, rule.selector.as_ref());
+        let selected = fleet.workloads().spread_with(spec, rule.selector.as_ref());
         let tally = Tally::new(fleet, &rule.attribute, nodes_of(selected));
         let counts_itself = spec.selects(rule.selector.as_ref(), spec);
         let coming = if counts_itself { workload.missing().unwrap_or(0).max(1) } else { 1 };

@@ -39,6 +39,9 @@ pub struct Why {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
     pub faults: Vec<FaultReport>,
+    /// What the workload asks for, and the decision left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -193,6 +196,7 @@ impl Why {
             rival,
             refusals,
             faults: Vec::new(),
+            warnings: decision.request.workload.unmodelled_warnings(),
             note: None,
         }
     }

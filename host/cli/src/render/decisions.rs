@@ -103,6 +103,9 @@ pub fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
         }
         reasons.write(out, 2)?;
     }
+    for warning in &placement.warnings {
+        writeln!(out, "  {}", plain(warning))?;
+    }
     if !placement.skipped.is_empty() {
         writeln!(out, "  decided without {}, which faulted", plain(&placement.skipped.join(", ")))?;
     }

@@ -36,7 +36,7 @@ fn peers(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<NodeId> {
 impl Request {
     pub fn new(scene: Scene, workload: &Workload) -> Self {
         let (fleet, spec) = (scene.fleet, &workload.spec);
-        let mut nodes: Vec<_> = nodes_of(fleet.workloads().selected(spec, None)).collect();
+        let mut nodes: Vec<_> = nodes_of(fleet.workloads().spread_with(spec, None)).collect();
         nodes.sort_unstable();
         let replicas = nodes.chunk_by(NodeId::eq).map(|it| (it[0], it.len() as u32)).collect();
         static NEXT: AtomicU64 = AtomicU64::new(0);

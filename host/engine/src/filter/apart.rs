@@ -164,7 +164,7 @@ pub(super) fn skews(scene: Scene, workload: &WorkloadSpec) -> Vec<Box<dyn Filter
             }
         }
         let selector = rule.selector.as_ref();
-        let replicas = nodes_of(scene.fleet.workloads().selected(workload, selector));
+        let replicas = nodes_of(scene.fleet.workloads().spread_with(workload, selector));
         let tally =
             Tally::new(scene.fleet, &rule.attribute, replicas.filter(|&node| open.contains(node)));
         let mut groups = tally.groups_among(open.iter());

@@ -3,6 +3,7 @@
 mod apart;
 mod failover;
 mod fit;
+mod nominated;
 mod reserved;
 mod standing;
 mod together;
@@ -84,7 +85,9 @@ impl Filters {
         filters.extend(counting);
         filters.extend(apart::anti_affinities(scene, spec));
         filters.extend(apart::skews(scene, spec));
+        filters.extend(nominated::leaves_room(scene, spec));
         filters.extend(together::with_dependants(scene, workload));
+        filters.extend(nominated::prefers_own(scene, spec));
         Self { all: filters, exempt: None }
     }
 

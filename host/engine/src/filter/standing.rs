@@ -85,6 +85,10 @@ pub(crate) fn misfit(scene: Scene, workload: &WorkloadSpec, node: NodeId) -> Opt
     if let Some(taint) = spec.taints.iter().find(expels) {
         return Some(format!("taint {taint} is not tolerated"));
     }
+    // What runs on every node follows the nodes' labels, as a DaemonSet does.
+    if workload.ignored_during_execution && !workload.follows_nodes() {
+        return None;
+    }
     let broken = workload.constraints.iter().find(|it| !scene.meets(it, node) && it.is_lasting());
     broken.map(|constraint| Meets(constraint.clone()).detail(scene, node))
 }

@@ -143,7 +143,16 @@ impl Fleet {
             workload.history.waiting_since = since;
         }
         if !waits {
+            self.release_nomination(name);
             self.reserve(name, Vec::new());
+        }
+    }
+
+    /// Notes that a workload no longer keeps others off its nominated node.
+    pub(super) fn release_nomination(&mut self, name: &str) {
+        if let Some(node) = self.workloads.get(name).and_then(|it| it.spec.nominated_node.as_ref())
+        {
+            mark(&mut self.agenda.opened, node, true);
         }
     }
 

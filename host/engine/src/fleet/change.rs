@@ -348,6 +348,7 @@ impl Fleet {
         self.agenda.reopened |= is_tied;
         replicas.into_iter().rev().try_for_each(|(replica, _)| self.release(name, replica, now))?;
         self.reserve(name, Vec::new());
+        self.release_nomination(name);
         self.workloads.remove(name);
         self.note_progress(name, now);
         mark(&mut self.agenda.due, name, false);

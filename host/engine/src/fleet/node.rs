@@ -84,6 +84,11 @@ impl Resident {
         self.role == Role::Settled && self.workload.is_movable()
     }
 
+    /// Whether it is evicted if its node is overbooked, or holds a replica that it must avoid.
+    pub fn gives_way(&self) -> bool {
+        self.is_movable() && !self.workload.ignored_during_execution
+    }
+
     pub fn is_leaving(&self) -> bool {
         self.role == Role::Leaving
     }

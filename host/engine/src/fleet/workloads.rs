@@ -127,6 +127,7 @@ enum Tag {
     Class(String),
     Label(String, String),
     HasAntiAffinity,
+    IsNominated,
     Gang(String),
     ColocatedWith(String),
     Job(String),
@@ -140,7 +141,9 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         spec.gang().map(|gang| Tag::Gang(gang.to_owned())),
         spec.anchor().map(|anchor| Tag::ColocatedWith(anchor.to_owned())),
         spec.job.clone().map(Tag::Job),
-        spec.policy.clone().map(Tag::Policy),
+        spec.nominated_node.is_some().then_some(Tag::IsNominated),
+        // No pass gives a mirrored workload a turn, so none needs its policy.
+        spec.policy.clone().filter(|_| spec.source.is_none()).map(Tag::Policy),
     ];
     let labels = spec.labels.iter().map(|(key, value)| Tag::Label(key.clone(), value.clone()));
     own.into_iter().flatten().chain(labels)
@@ -151,9 +154,10 @@ pub(crate) struct Workloads {
     by_name: OrdMap<Arc<str>, Arc<Workload>>,
     tagged: OrdSet<(Tag, Arc<str>)>,
     wanted: usize,
-    /// How many have an anchor, and anti-affinities. Most fleets have none, and need not look.
+    /// How many have an anchor, anti-affinities, and a nominated node. Most fleets have none, and need not look.
     colocated: usize,
     averse: usize,
+    nominated: usize,
     pub demand: Demand,
 }
 
@@ -186,6 +190,7 @@ impl Workloads {
         self.wanted += workload.size();
         self.colocated += usize::from(workload.spec.anchor().is_some());
         self.averse += usize::from(!workload.spec.anti_affinity.is_empty());
+        self.nominated += usize::from(workload.spec.nominated_node.is_some());
         self.demand.add(&workload.spec);
         self.by_name.insert(name, Arc::new(workload));
     }
@@ -199,6 +204,7 @@ impl Workloads {
         self.wanted -= workload.size();
         self.colocated -= usize::from(workload.spec.anchor().is_some());
         self.averse -= usize::from(!workload.spec.anti_affinity.is_empty());
+        self.nominated -= usize::from(workload.spec.nominated_node.is_some());
         self.demand.remove(&workload.spec);
         Some(workload)
     }
@@ -235,6 +241,10 @@ impl Workloads {
 
     pub fn with_anti_affinity(&self) -> impl Iterator<Item = &Workload> {
         (self.averse > 0).then(|| self.with(Tag::HasAntiAffinity)).into_iter().flatten()
+    }
+
+    pub fn with_nominated_node(&self) -> impl Iterator<Item = &Workload> {
+        (self.nominated > 0).then(|| self.with(Tag::IsNominated)).into_iter().flatten()
     }
 
     pub fn of_job(&self, job: &str) -> impl Iterator<Item = &Workload> + use<'_> {
@@ -284,6 +294,13 @@ impl Workloads {
             }
         }
         None
+    }
+
+    /// The workloads that count in a spread of `owner`: those it selects, unless they are terminating.
+    pub fn spread_with(&self, owner: &WorkloadSpec, selector: Option<&Selector>) -> Vec<&Workload> {
+        let mut selected = self.selected(owner, selector);
+        selected.retain(|workload| !workload.spec.terminating);
+        selected
     }
 
     /// The workloads that a rule of `owner` selects.

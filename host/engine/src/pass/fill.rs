@@ -128,7 +128,7 @@ impl Placer<'_> {
     /// Places all that the unit lacks, or none of it.
     fn fill_together(&mut self, unit: &Unit) -> Option<Setback> {
         let (start, mut order, mut first) = (self.checkpoint(), unit.clone(), None);
-        let may_preempt = unit.iter().any(|it| self.policy_of(it).preemption);
+        let may_preempt = unit.iter().any(|it| self.preempts(it));
         for preempting in [false].into_iter().chain(may_preempt.then_some(true)) {
             for _ in 0..GANG_ORDERS {
                 let short = order.iter().enumerate().find_map(|(at, spec)| {
@@ -165,7 +165,7 @@ impl Placer<'_> {
             return None;
         }
         self.turn_to(spec);
-        let may_preempt = may_preempt && self.panel().policy.preemption && !self.restraint.paused;
+        let may_preempt = may_preempt && self.preempts(spec) && !self.restraint.paused;
         let (mut request, mut spares) = (self.request(spec), Vec::new());
         while !self.stopped && self.workload(spec).missing() != Some(0) {
             match self.choose_with_standby(&mut request) {

@@ -161,6 +161,11 @@ impl<'a> Placer<'a> {
         self.panels[self.seat_of(spec).unwrap_or(0)].policy
     }
 
+    /// Whether a replica of `spec` that fits nowhere may evict others.
+    fn preempts(&self, spec: &WorkloadSpec) -> bool {
+        self.policy_of(spec).preemption && spec.preempts != Some(false)
+    }
+
     /// Takes up the policy that places `spec`.
     pub(crate) fn turn_to(&mut self, spec: &WorkloadSpec) {
         self.seat = self.seat_of(spec).unwrap_or(0);

@@ -39,6 +39,7 @@ impl Outcome {
                 candidates,
                 rejected: rejected.clone(),
                 skipped: decision.skipped_names(),
+                warnings: workload.unmodelled_warnings(),
                 verdicts: std::mem::take(&mut verdicts),
                 ..Placement::default()
             };

@@ -71,7 +71,7 @@ impl Placer<'_> {
 
         let mut by_priority = BTreeMap::<i32, Vec<(NodeId, Search)>>::new();
         for node in request.filters.suited(self.scene(&fleet), Some(Code::AntiAffinity)).iter() {
-            let bundles = strike.on(node, |priority| priority < own);
+            let bundles = strike.on(node, |_, priority| priority < own);
             if !bundles.is_empty() {
                 let mut search = Search::new(fleet.node(node), bundles, &resources);
                 if let Some(highest) = search.threshold(&fits_on(node)) {

@@ -249,7 +249,7 @@ impl Placer<'_> {
                 2 * parties.iter().filter(|it| !it.is_selected).count() > parties.len();
             parties.sort_by_cached_key(|it| {
                 (
-                    it.resident.is_movable(),
+                    it.resident.gives_way(),
                     Reverse(ranks.priority(fleet, &it.resident.workload)),
                     it.is_selected == owners_stay,
                     it.owns,
@@ -257,7 +257,7 @@ impl Placer<'_> {
             });
             let (mut has_owner, mut has_selected) = (false, false);
             for Party { resident, node, owns, is_selected } in parties {
-                if resident.is_movable() && ((owns && has_selected) || (is_selected && has_owner)) {
+                if resident.gives_way() && ((owns && has_selected) || (is_selected && has_owner)) {
                     removals.push(self.removal(
                         &resident.workload.name,
                         (resident.replica, node),
@@ -289,13 +289,13 @@ impl Placer<'_> {
             return;
         }
         let mut strikes = Strike::new(self.fleet, false);
-        let search = Search::new(node, strikes.on(id, |_| true), &short);
+        let search = Search::new(node, strikes.on(id, |resident, _| resident.gives_way()), &short);
         let all_fit = |ledger: &Ledger, gone: &[u32]| {
             let staying = node
                 .residents()
                 .iter()
                 .zip(gone)
-                .filter(|(it, gone)| **gone == 0 && it.is_movable());
+                .filter(|(it, gone)| **gone == 0 && it.gives_way());
             staying.into_iter().all(|(it, _)| ledger.shortage(&it.workload, &it.devices).is_none())
         };
         let cause = format!("the node no longer has enough {}", short.join(" and "));

@@ -41,7 +41,7 @@ impl<'a> Shares<'a> {
     }
 
     fn new(fleet: &Fleet, workload: &Workload, rule: &'a Spread) -> Self {
-        let counted = fleet.workloads().selected(&workload.spec, rule.selector.as_ref());
+        let counted = fleet.workloads().spread_with(&workload.spec, rule.selector.as_ref());
         let tally = Tally::new(fleet, &rule.attribute, nodes_of(counted));
         let groups = || tally.groups.values().iter().zip(&tally.counts);
         let untargeted =

@@ -95,7 +95,7 @@ impl Placer<'_> {
     /// What its whole turn would come to that one decision does not show.
     fn foresee(&mut self, unit: &Unit, spec: &WorkloadSpec, node: &str) -> Option<String> {
         let is_group = spec.gang().is_some() || spec.kind == Kind::Lockstep;
-        (is_group || self.policy_of(spec).preemption).then_some(())?;
+        (is_group || self.preempts(spec)).then_some(())?;
         let start = self.checkpoint();
         self.serve(unit);
         let mut placements = self.answer.placements[start.placements..].iter();

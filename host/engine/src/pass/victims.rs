@@ -35,15 +35,20 @@ impl<'a> Strike<'a> {
         Self { fleet, whole_groups, ranks: Ranks::default(), groups: HashMap::new() }
     }
 
-    /// The evictions that `node` offers among the priorities that are `allowed`, the newest first.
-    pub fn on(&mut self, node: NodeId, allowed: impl Fn(i32) -> bool) -> Vec<Bundle<'a>> {
+    /// The evictions that `node` offers among those `allowed` at their priority, the newest first.
+    pub fn on(
+        &mut self,
+        node: NodeId,
+        allowed: impl Fn(&Resident, i32) -> bool,
+    ) -> Vec<Bundle<'a>> {
         let mut residents: Vec<_> =
             self.fleet.node(node).residents().iter().rev().filter(|it| it.is_movable()).collect();
         residents.sort_by_key(|it| Reverse(it.placed_at));
         let mut bundles: Vec<Bundle> = Vec::new();
         for resident in residents {
             let priority = self.ranks.priority(self.fleet, &resident.workload);
-            let replicas = allowed(priority).then(|| self.fallout(resident, node)).flatten();
+            let replicas =
+                allowed(resident, priority).then(|| self.fallout(resident, node)).flatten();
             if let Some(replicas) = replicas.filter(|new| {
                 new.len() == 1 || !bundles.iter().any(|it| Rc::ptr_eq(&it.replicas, new))
             }) {

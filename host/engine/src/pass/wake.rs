@@ -233,9 +233,8 @@ impl Placer<'_> {
         let has_slot =
             spec.anchor().is_some() || self.fleet.agenda.reserving.len() < limits::RESERVATIONS;
         let may_reserve = has_slot && self.starves_at(spec).is_some_and(|at| at <= self.now);
-        let (preempts, is_anchor) = (self.policy_of(spec).preemption, || {
-            self.fleet.dependants(&spec.name).next().is_some()
-        });
+        let (preempts, is_anchor) =
+            (self.preempts(spec), || self.fleet.dependants(&spec.name).next().is_some());
         nodes.iter().map(|&node| self.fleet.node(node)).any(|node| {
             let is_large_enough = || {
                 spec.demands().all(|(resource, amount)| {

@@ -110,18 +110,39 @@ pub enum TolerationOperator {
     #[default]
     Equal,
     Exists,
+    /// The taint's value is a whole number greater than the toleration's.
+    Gt,
+    /// The same, but less.
+    Lt,
+}
+
+/// As Kubernetes reads one, with no plus sign and no leading zero.
+fn whole_number(text: &str) -> Option<i64> {
+    text.parse().ok().filter(|number: &i64| number.to_string() == text)
 }
 
 impl Toleration {
     pub(crate) fn covers(&self, taint: &Taint) -> bool {
+        let numbers = || whole_number(&taint.value).zip(whole_number(&self.value));
+        let value_matches = match self.operator {
+            TolerationOperator::Equal => self.value == taint.value,
+            TolerationOperator::Exists => true,
+            TolerationOperator::Gt => numbers().is_some_and(|(taint, own)| taint > own),
+            TolerationOperator::Lt => numbers().is_some_and(|(taint, own)| taint < own),
+        };
         (self.key.is_empty() || self.key == taint.key)
-            && (self.operator == TolerationOperator::Exists || self.value == taint.value)
+            && value_matches
             && self.effect.is_none_or(|effect| effect == taint.effect)
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
         match self.operator {
-            TolerationOperator::Equal if self.key.is_empty() => {
+            TolerationOperator::Gt | TolerationOperator::Lt
+                if whole_number(&self.value).is_none() =>
+            {
+                Err("a toleration with operator: Gt or Lt takes a whole number".into())
+            }
+            operator if operator != TolerationOperator::Exists && self.key.is_empty() => {
                 Err("a toleration without a key needs operator: Exists".into())
             }
             TolerationOperator::Exists if !self.value.is_empty() => {

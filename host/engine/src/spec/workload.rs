@@ -26,6 +26,9 @@ pub struct WorkloadSpec {
     pub count: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<i32>,
+    /// If false it waits for room, even where its policy allows preemption.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempts: Option<bool>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub requests: Resources,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -49,6 +52,12 @@ pub struct WorkloadSpec {
     pub spread: Vec<Spread>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub anti_affinity: Vec<AntiAffinity>,
+    /// Its constraints, anti-affinities and requests bar new replicas, and evict none that run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignored_during_execution: bool,
+    /// The node that it waits for. Workloads of its priority or lower must leave it its place there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nominated_node: Option<String>,
     /// Its anchor: it runs only on the nodes of that workload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub colocate_with: Option<String>,
@@ -79,6 +88,12 @@ pub struct WorkloadSpec {
     /// The system that places it. Its allocations count, and Billet neither adds nor removes any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// For a workload with a `source`: it is shutting down. It holds its room, and counts in no spread.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub terminating: bool,
+    /// What its own system says of its placement, and Billet does not model. Each draws a warning.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmodelled: Vec<String>,
 
     // The rest is its history, which a server keeps and a fleet file may give.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -249,6 +264,14 @@ impl WorkloadSpec {
         self.spread.iter().map(|rule| &rule.attribute).chain(apart).chain(distinct)
     }
 
+    /// A sentence for each thing that it asks for and that decisions about it leave out.
+    pub(crate) fn unmodelled_warnings(&self) -> Vec<String> {
+        self.unmodelled
+            .iter()
+            .map(|field| format!("{}: {field} is not modelled", self.name))
+            .collect()
+    }
+
     /// Whether it has a `max_skew`.
     pub(crate) fn limits_skew(&self) -> bool {
         self.spread.iter().any(|rule| rule.max_skew.is_some())
@@ -270,6 +293,11 @@ impl WorkloadSpec {
         self.source.iter().try_for_each(|source| check_name("the source", source))?;
         self.gang.iter().try_for_each(|gang| check_name("the gang", gang))?;
         self.colocate_with.iter().try_for_each(|anchor| check_name("colocate_with", anchor))?;
+        self.nominated_node.iter().try_for_each(|node| check_name("nominated_node", node))?;
+        self.unmodelled.iter().try_for_each(|field| check_name("an unmodelled field", field))?;
+        if self.terminating && self.source.is_none() {
+            return Err("only a workload with a source can be terminating".into());
+        }
         if let Some(shared) = &self.shared {
             check_name("the shared name", &shared.name)?;
             check_keys("a resource name", &shared.requests)?;
@@ -305,6 +333,7 @@ impl WorkloadSpec {
             (self.constraints.iter().map(Constraint::size).sum(), "constraints"),
             (self.affinities.iter().map(|it| 1 + it.and.len()).sum(), "affinities"),
             (self.tolerations.len(), "tolerations"),
+            (self.unmodelled.len(), "unmodelled fields"),
             (self.spread.len(), "spreads"),
             (self.anti_affinity.len(), "anti-affinities"),
         ] {

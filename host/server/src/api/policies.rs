@@ -192,8 +192,11 @@ pub fn delete(app: &App, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem>
         if name == DEFAULT {
             return Err(Problem::conflict("the default policy can be replaced, but not deleted"));
         }
-        if let Some(user) =
-            txn.state.fleet.workload_specs().find(|it| it.policy.as_ref() == Some(&name))
+        if let Some(user) = txn
+            .state
+            .fleet
+            .workload_specs()
+            .find(|it| it.source.is_none() && it.policy.as_ref() == Some(&name))
         {
             return Err(Problem::conflict(format!(
                 "workload {:?} is placed by policy {name:?}",
