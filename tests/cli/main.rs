@@ -11,6 +11,7 @@ mod groups;
 mod harness;
 mod imports;
 mod kit;
+mod kubernetes;
 mod manual;
 mod openb;
 mod out;

@@ -8,8 +8,8 @@ use billet_engine::spec::{FleetSpec, NodeSpec};
 use billet_engine::{Fleet, Item, Section, SpecError, Timestamp};
 
 use crate::error::Problem;
-use crate::imports::Imports;
-use crate::kubernetes::{self, Dialect};
+use crate::imports::{Imports, Resolver};
+use crate::kubernetes::{self, Dialect, Snapshot};
 use crate::table::{self, Sheet};
 use crate::{Ganeti, ReadError, Source, ganeti, nomad, tree};
 
@@ -21,6 +21,7 @@ pub(crate) struct Part {
     pub lines: Vec<(Section, u32)>,
     pub warnings: Vec<Problem>,
     pub imports: Imports<u32>,
+    pub kubernetes: Snapshot<u32>,
 }
 
 type Origin = (Arc<str>, u32);
@@ -38,6 +39,7 @@ pub struct FleetReader {
     origins: Origins,
     warnings: Vec<String>,
     imports: Imports<Origin>,
+    kubernetes: Snapshot<Origin>,
     dialect: Dialect,
     /// Of the last file in that format.
     pub ganeti: Ganeti,
@@ -62,7 +64,7 @@ impl FleetReader {
             self.imports
                 .all
                 .extend(part.imports.all.into_iter().map(|(line, it)| ((file.clone(), line), it)));
-            self.imports.priorities.extend(part.imports.priorities);
+            self.kubernetes.extend(part.kubernetes, |line| (file.clone(), line));
             for (section, line) in part.lines {
                 self.origins.0.entry(section).or_default().push((file.clone(), line));
             }
@@ -73,7 +75,10 @@ impl FleetReader {
     }
 
     fn resolve_imports(&mut self) {
-        let resolved = std::mem::take(&mut self.imports).resolve(&self.spec);
+        let mut resolver = Resolver::new(&self.spec);
+        std::mem::take(&mut self.kubernetes).resolve(&self.dialect, &mut resolver);
+        std::mem::take(&mut self.imports).resolve(&mut resolver);
+        let resolved = resolver.finish(&self.spec);
         self.spec.extend(resolved.spec);
         resolved
             .origins
@@ -187,7 +192,7 @@ fn document(root: &tree::Node, dialect: &Dialect) -> Result<Part, Problem> {
     let (objects, mut part) =
         (root.as_list().unwrap_or(std::slice::from_ref(root)), Part::default());
     if objects.first().is_some_and(kubernetes::is_object) {
-        return objects.iter().try_for_each(|it| dialect.read(it, "", &mut part)).map(|()| part);
+        return dialect.read(objects, &mut part).map(|()| part);
     }
     if objects.first().is_none_or(nomad::is_object) {
         return objects.iter().try_for_each(|it| nomad::read(it, &mut part)).map(|()| part);

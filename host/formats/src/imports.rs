@@ -38,12 +38,11 @@ pub(crate) struct Seat {
 /// `At` is where each came from.
 pub(crate) struct Imports<At> {
     pub all: Vec<(At, Import)>,
-    pub priorities: BTreeMap<String, i32>,
 }
 
 impl<At> Default for Imports<At> {
     fn default() -> Self {
-        Self { all: Vec::new(), priorities: BTreeMap::new() }
+        Self { all: Vec::new() }
     }
 }
 
@@ -69,42 +68,21 @@ pub fn mirrored(spec: WorkloadSpec, system: &str) -> WorkloadSpec {
 }
 
 impl<At: Clone> Imports<At> {
-    /// `fleet` has everything else that was read.
-    pub fn resolve(self, fleet: &FleetSpec) -> Resolved<At> {
-        let mut resolver = Resolver {
-            out: Resolved { spec: FleetSpec::default(), origins: Vec::new(), warnings: Vec::new() },
-            nodes: fleet.nodes.iter().map(|it| it.name.as_str()).collect(),
-            ids: fleet
-                .nodes
-                .iter()
-                .filter_map(|it| Some((it.labels.get(NODE_ID)?.as_str(), it.name.as_str())))
-                .collect(),
-            kinds: HashMap::new(),
-            controllers: HashMap::new(),
-            notes: BTreeMap::new(),
-        };
+    pub fn resolve(self, resolver: &mut Resolver<At>) {
         let mut all = self.all;
         // So that the result does not depend on the order of the files.
         all.sort_by(|(_, a), (_, b)| {
             let key = |it: &Import| matches!(it.role, Role::Replica { .. });
             (key(a), &a.spec.name, &a.kind).cmp(&(key(b), &b.spec.name, &b.kind))
         });
-        for (at, mut import) in all {
-            if let Some(class) = import.priority_class.take() {
-                match self.priorities.get(&class) {
-                    Some(&priority) => import.spec.priority = Some(priority),
-                    None => import
-                        .gaps
-                        .push(format!("priorityClassName {class:?}, without its PriorityClass,")),
-                }
-            }
+        for (at, import) in all {
             resolver.add(at, import);
         }
-        resolver.finish(fleet)
     }
 }
 
-struct Resolver<'a, At> {
+/// Gathers the workloads and allocations that imports amount to, and the warnings about them.
+pub(crate) struct Resolver<'a, At> {
     out: Resolved<At>,
     nodes: HashSet<&'a str>,
     ids: HashMap<&'a str, &'a str>,
@@ -116,8 +94,42 @@ struct Resolver<'a, At> {
     notes: BTreeMap<String, BTreeSet<String>>,
 }
 
-impl<At: Clone> Resolver<'_, At> {
-    fn note(&mut self, remark: String, name: &str) {
+impl<'a, At: Clone> Resolver<'a, At> {
+    /// `fleet` has everything else that was read.
+    pub fn new(fleet: &'a FleetSpec) -> Self {
+        Self {
+            out: Resolved { spec: FleetSpec::default(), origins: Vec::new(), warnings: Vec::new() },
+            nodes: fleet.nodes.iter().map(|it| it.name.as_str()).collect(),
+            ids: fleet
+                .nodes
+                .iter()
+                .filter_map(|it| Some((it.labels.get(NODE_ID)?.as_str(), it.name.as_str())))
+                .collect(),
+            kinds: HashMap::new(),
+            controllers: HashMap::new(),
+            notes: BTreeMap::new(),
+        }
+    }
+
+    /// Whether the files have the node that the replica `name` runs on. If not, it notes that.
+    pub fn has_node_for(&mut self, node: &str, name: &str) -> bool {
+        let is_known = self.nodes.contains(node);
+        if !is_known {
+            self.note("left out, since the node is in none of the files".into(), name);
+        }
+        is_known
+    }
+
+    pub fn allocate(&mut self, at: At, allocation: AllocationSpec) {
+        self.out.spec.allocations.push(allocation);
+        self.out.origins.push((Section::Allocations, at));
+    }
+
+    pub fn note_gap(&mut self, gap: &str, name: &str) {
+        self.note(format!("{gap} is not modelled"), name);
+    }
+
+    pub fn note(&mut self, remark: String, name: &str) {
         self.notes.entry(remark).or_default().insert(name.to_owned());
     }
 
@@ -140,9 +152,8 @@ impl<At: Clone> Resolver<'_, At> {
         let node = node_id
             .and_then(|id| self.ids.get(id.as_str()).map(|&it| it.to_owned()))
             .unwrap_or(node);
-        if !self.nodes.contains(node.as_str()) {
-            return self
-                .note("left out, since the node is in none of the files".into(), &spec.name);
+        if !self.has_node_for(&node, &spec.name) {
+            return;
         }
         let workload = match controller.map(|place| &mut self.out.spec.workloads[place]) {
             Some(controller) if controller.requests == spec.requests => controller.name.clone(),
@@ -161,27 +172,31 @@ impl<At: Clone> Resolver<'_, At> {
                 self.declare(at.clone(), &kind, spec, Vec::new())
             }
         };
-        self.out.spec.allocations.push(AllocationSpec {
-            workload,
-            node,
-            placed_at: since,
-            ..AllocationSpec::default()
-        });
-        self.out.origins.push((Section::Allocations, at));
+        let allocation =
+            AllocationSpec { workload, node, placed_at: since, ..AllocationSpec::default() };
+        self.allocate(at, allocation);
     }
 
     /// Returns its name.
-    fn declare(&mut self, at: At, kind: &str, mut spec: WorkloadSpec, gaps: Vec<String>) -> String {
+    pub fn declare(
+        &mut self,
+        at: At,
+        kind: &str,
+        mut spec: WorkloadSpec,
+        gaps: Vec<String>,
+    ) -> String {
         if self.kinds.entry(spec.name.clone()).or_insert_with(|| kind.to_owned()) != kind {
             spec.class = Some(spec.class().to_owned());
             spec.name = format!("{} ({kind})", spec.name);
         }
-        gaps.into_iter().for_each(|gap| self.note(format!("{gap} is not modelled"), &spec.name));
+        for gap in gaps {
+            self.note_gap(&gap, &spec.name);
+        }
         self.out.origins.push((Section::Workloads, at));
         self.out.spec.workloads.push_mut(spec).name.clone()
     }
 
-    fn finish(mut self, fleet: &FleetSpec) -> Resolved<At> {
+    pub fn finish(mut self, fleet: &FleetSpec) -> Resolved<At> {
         for (remark, names) in &self.notes {
             self.out
                 .warnings

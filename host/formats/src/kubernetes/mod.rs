@@ -1,21 +1,27 @@
 //! Kubernetes' objects: from files, and one at a time from a live cluster.
 
+mod fields;
+mod file;
+mod kinds;
 mod node;
 mod objects;
+mod priorities;
+mod replicas;
 mod requests;
 mod rules;
+mod shapes;
+mod snapshot;
 mod strays;
 mod workload;
 
 use billet_engine::spec::{NodeSpec, WorkloadSpec};
-use billet_engine::{Section, Timestamp};
+use billet_engine::wording::clipped;
+use billet_engine::{Timestamp, limits};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::error::Problem;
-use crate::fleet::Part;
-use crate::imports::Role;
-use crate::tree;
+pub(crate) use file::is_object;
+pub(crate) use snapshot::Snapshot;
 
 /// The `source` of its pods.
 pub const SYSTEM: &str = "kubernetes";
@@ -23,12 +29,6 @@ pub const SYSTEM: &str = "kubernetes";
 pub const ADDRESS: &str = "billet/address";
 const NAMESPACE: &str = "billet/namespace";
 const IMAGES: &str = "images";
-
-const CONTROLLERS: [&str; 6] =
-    ["Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet", "ReplicationController"];
-/// They bear on placement, so passing over them is worth a warning.
-const UNMODELLED: [&str; 5] =
-    ["CronJob", "LimitRange", "ResourceQuota", "RuntimeClass", "HorizontalPodAutoscaler"];
 
 /// What differs from cluster to cluster.
 #[derive(Clone, Debug)]
@@ -82,16 +82,21 @@ impl Dialect {
         node::convert(typed(object)?, self)
     }
 
+    /// What is not modelled goes with the workload, so that each decision about it can say so.
     pub fn pod(&self, object: Value) -> Result<Option<Pod>, String> {
-        let pod: objects::Pod = typed(object)?;
-        Ok(workload::pod(&pod, self)?.map(|import| {
-            let seat = match import.role {
-                Role::Replica { seat, .. } => seat,
-                Role::Controller => None,
-            };
-            let bound_at = seat.as_ref().and_then(|it| it.since);
-            Pod { uid: pod.metadata.uid, spec: import.spec, node: seat.map(|it| it.node), bound_at }
-        }))
+        let omissions = fields::omissions(&object, &shapes::POD);
+        let mut object: objects::Pod = typed(object)?;
+        // In a live cluster, that scheduler has its own say.
+        object.spec.scheduler_name.clear();
+        let Some(pod) = workload::pod(&object, self)? else { return Ok(None) };
+
+        let mut spec = pod.template.spec;
+        let gaps =
+            pod.template.gaps.into_iter().chain(omissions.into_iter().map(|it| it.into_gap()));
+        let gaps: std::collections::BTreeSet<String> =
+            gaps.map(|gap| clipped(&gap, limits::NAME_BYTES / 2)).collect();
+        spec.unmodelled = gaps.into_iter().take(limits::RULES).collect();
+        Ok(Some(Pod { uid: object.metadata.uid, spec, node: pod.node, bound_at: pod.bound_at }))
     }
 
     /// A running pod takes room even if its rules cannot be read.
@@ -103,56 +108,4 @@ impl Dialect {
             self.pod(object)
         })
     }
-
-    /// `listed` is the kind that an enclosing list gives its items.
-    pub(crate) fn read(
-        &self,
-        object: &tree::Node,
-        listed: &str,
-        part: &mut Part,
-    ) -> Result<(), Problem> {
-        let kind = object.text("kind").unwrap_or(listed);
-        if let Some(of) = kind.strip_suffix("List") {
-            return object.items("items").iter().try_for_each(|item| self.read(item, of, part));
-        }
-        let name = object.get("metadata").and_then(|it| it.text("name")).unwrap_or_default();
-        let about = |cause: String| Problem::at(object.line, format!("{kind} {name:?}: {cause}"));
-        // Custom resources reuse these names: Volcano has a Job, and Longhorn a Node.
-        let group = object.text("apiVersion").and_then(|it| it.split_once('/')).map(|it| it.0);
-        let is_built_in = matches!(group, None | Some("apps" | "batch" | "extensions"));
-        let import = match kind {
-            "" => return Err(Problem::at(object.line, "this object has no kind")),
-            "Node" if is_built_in => {
-                part.spec.nodes.push(node::convert(object.read_foreign()?, self).map_err(about)?);
-                part.lines.push((Section::Nodes, object.line));
-                None
-            }
-            "Pod" if is_built_in => workload::pod(&object.read_foreign()?, self).map_err(about)?,
-            _ if is_built_in && CONTROLLERS.contains(&kind) => {
-                workload::controller(kind, &object.read_foreign()?, self).map_err(about)?
-            }
-            "PriorityClass" => {
-                let class: objects::PriorityClass = object.read_foreign()?;
-                part.imports.priorities.insert(class.metadata.name, class.value);
-                None
-            }
-            _ => {
-                let has_pods = object
-                    .get("spec")
-                    .is_some_and(|it| it.get("template").or(it.get("tasks")).is_some());
-                if has_pods || UNMODELLED.contains(&kind) {
-                    part.warnings.push(about("it is not modelled, and is left out".to_owned()));
-                }
-                None
-            }
-        };
-        part.warnings.extend(import.iter().flat_map(|_| strays::warnings(object)));
-        part.imports.all.extend(import.map(|it| (object.line, it)));
-        Ok(())
-    }
-}
-
-pub(crate) fn is_object(root: &tree::Node) -> bool {
-    root.get("apiVersion").is_some()
-        || (root.get("kind").is_some() && root.get("metadata").is_some())
 }

@@ -1,16 +1,14 @@
-//! The parts of Kubernetes' objects that bear on placement. Other fields are passed over.
+//! The parts of Kubernetes' objects that are read. `fields.rs` accounts for all the others.
 
-use std::collections::BTreeMap;
-
+use billet_engine::Timestamp;
 use billet_engine::spec::{Effect, Labels, Resources};
-use billet_engine::{Quantity, Timestamp};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 /// Every field may be left out, and is named in camel case.
 macro_rules! objects {
     ($($name:ident { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
-        #[derive(Default, Deserialize)]
+        #[derive(Clone, Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
         pub(super) struct $name { $($(#[$note])* pub $field: $type,)* }
     )*};
@@ -25,10 +23,15 @@ objects! {
         labels: Labels,
         annotations: Annotations,
         owner_references: Vec<Owner>,
+        creation_timestamp: Option<Timestamp>,
+        deletion_timestamp: Option<Timestamp>,
     }
-    Annotations { #[serde(rename = "billet/policy")] policy: Option<String>, }
+    Annotations {
+        #[serde(rename = "billet/policy")] policy: Option<String>,
+        #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")] deletion_cost: String,
+    }
     Owner { kind: String, name: String, controller: bool, }
-    Condition { r#type: String, status: String, last_transition_time: Option<Timestamp>, }
+    Condition { r#type: String, status: String, reason: String, last_transition_time: Option<Timestamp>, }
 
     Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus, }
     NodeSpec { unschedulable: bool, taints: Vec<Taint>, }
@@ -56,24 +59,38 @@ objects! {
         topology_spread_constraints: Vec<Spread>,
         priority: Option<i32>,
         priority_class_name: String,
+        preemption_policy: Option<String>,
         runtime_class_name: String,
+        scheduler_name: String,
         host_network: bool,
+        host_users: Option<bool>,
+        os: Option<IgnoredAny>,
         volumes: Vec<Volume>,
-        resource_claims: Vec<IgnoredAny>,
-        scheduling_gates: Vec<IgnoredAny>,
     }
-    Container { name: String, image: String, restart_policy: String, resources: Requirements, ports: Vec<Port>, }
+    Container {
+        name: String,
+        image: String,
+        restart_policy: String,
+        restart_policy_rules: Vec<RestartRule>,
+        resources: Requirements,
+        ports: Vec<Port>,
+    }
+    RestartRule { action: String, }
     Requirements { requests: Resources, limits: Resources, }
     Port { container_port: u32, host_port: u32, protocol: String, #[serde(rename = "hostIP")] host_ip: String, }
     Volume { persistent_volume_claim: Option<IgnoredAny>, ephemeral: Option<IgnoredAny>, }
-    Toleration { key: String, operator: Option<String>, value: String, effect: String, }
+    Toleration { key: String, operator: Option<String>, value: String, effect: String, toleration_seconds: Option<i64>, }
     PodStatus {
         phase: String,
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
+        nominated_node_name: String,
+        resize: String,
+        resources: Option<Requirements>,
+        allocated_resources: Resources,
     }
-    ContainerStatus { name: String, resources: Requirements, allocated_resources: BTreeMap<String, Quantity>, }
+    ContainerStatus { name: String, resources: Option<Requirements>, allocated_resources: Resources, }
 
     Affinity { node_affinity: NodeAffinity, pod_affinity: PodRules, pod_anti_affinity: PodRules, }
     NodeAffinity {
@@ -115,11 +132,14 @@ objects! {
         parallelism: Option<u32>,
         completions: Option<u32>,
         suspend: bool,
+        managed_by: String,
+        pod_replacement_policy: String,
+        pod_failure_policy: Option<IgnoredAny>,
         template: Option<Pod>,
         volume_claim_templates: Vec<IgnoredAny>,
     }
     ControllerStatus { succeeded: u32, conditions: Vec<Condition>, }
-    PriorityClass { metadata: Metadata, value: i32, }
+    PriorityClass { metadata: Metadata, value: i32, global_default: bool, preemption_policy: Option<String>, }
 }
 
 impl Metadata {
@@ -136,6 +156,18 @@ impl Metadata {
 
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|it| it.controller)
+    }
+}
+
+impl PodStatus {
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.holds(name))
+    }
+
+    /// Whether the node has refused a resize for good. Before 1.33 that was a field of its own.
+    pub fn cannot_resize(&self) -> bool {
+        let mut pending = self.conditions.iter().filter(|it| it.r#type == "PodResizePending");
+        self.resize == "Infeasible" || pending.any(|condition| condition.reason == "Infeasible")
     }
 }
 

@@ -6,7 +6,7 @@ use billet_engine::Quantity;
 use billet_engine::spec::Resources;
 
 use super::Dialect;
-use super::objects::{Container, ContainerStatus, Pod};
+use super::objects::{Container, ContainerStatus, Pod, PodStatus, Requirements};
 
 /// Thousandths, by resource.
 #[derive(Clone, Default)]
@@ -34,13 +34,32 @@ impl Sum {
     }
 }
 
-/// A limit stands in for a missing request. While a container is being resized, the larger size counts.
-fn of_container(container: &Container, statuses: &[ContainerStatus]) -> Sum {
+/// A limit stands in for a missing request.
+fn asked(container: &Container) -> Sum {
     let mut asked = Sum::of(&container.resources.limits);
     asked.0.extend(Sum::of(&container.resources.requests).0);
-    let held = statuses.iter().filter(|it| it.name == container.name);
-    held.flat_map(|it| [&it.resources.requests, &it.allocated_resources])
-        .fold(asked, |asked, held| asked.at_least(&Sum::of(held)))
+    asked
+}
+
+/// During a resize the larger size counts, unless the node has refused it for good.
+fn while_resizing(
+    asked: Sum,
+    running_with: &Requirements,
+    allocated: &Resources,
+    pod: &PodStatus,
+) -> Sum {
+    let held = Sum::of(&running_with.requests).at_least(&Sum::of(allocated));
+    if pod.cannot_resize() { held } else { asked.at_least(&held) }
+}
+
+/// For a container that runs for the whole life of its pod.
+fn of_running(container: &Container, statuses: &[ContainerStatus], pod: &PodStatus) -> Sum {
+    match statuses.iter().find(|status| status.name == container.name) {
+        Some(ContainerStatus { resources: Some(running_with), allocated_resources, .. }) => {
+            while_resizing(asked(container), running_with, allocated_resources, pod)
+        }
+        _ => asked(container),
+    }
 }
 
 pub(super) fn of_pod(
@@ -51,19 +70,26 @@ pub(super) fn of_pod(
     let (mut sidecars, mut starting) = (Sum::default(), Sum::default());
     for container in &spec.init_containers {
         if container.restart_policy == "Always" {
-            sidecars = sidecars.plus(&of_container(container, &status.init_container_statuses));
+            sidecars =
+                sidecars.plus(&of_running(container, &status.init_container_statuses, status));
         } else {
-            starting = starting.at_least(&of_container(container, &[]).plus(&sidecars));
+            starting = starting.at_least(&asked(container).plus(&sidecars));
         }
     }
-    let containers = spec.containers.iter().map(|it| of_container(it, &status.container_statuses));
+    let containers =
+        spec.containers.iter().map(|it| of_running(it, &status.container_statuses, status));
     let mut total = containers.fold(sidecars, |sum, it| sum.plus(&it)).at_least(&starting);
 
     // The pod's own requests replace its containers'; its limits only fill in for them.
     for (name, limit) in Sum::of(&spec.resources.limits).0 {
         total.0.entry(name).or_insert(limit);
     }
-    total.0.extend(Sum::of(&spec.resources.requests).0);
+    let mut own = Sum::of(&spec.resources.requests);
+    if let Some(running_with) = &status.resources {
+        own = while_resizing(own, running_with, &status.allocated_resources, status);
+        own.0.retain(|name, _| spec.resources.requests.contains_key(name));
+    }
+    total.0.extend(own.0);
     let total = total.plus(&Sum::of(&spec.overhead)).0.into_iter().filter(|it| it.1 > 0);
 
     let each = total.chain([("pods".to_owned(), 1000)]).map(|(name, milli)| {

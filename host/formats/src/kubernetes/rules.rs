@@ -13,10 +13,15 @@ use crate::imports::label_attribute;
 /// Stands for all of a node's addresses.
 const ANY_ADDRESS: &str = "0.0.0.0";
 
+/// The start of the label that stands for a host port.
+pub(super) const PORT: &str = "billet/port.";
+
 /// Adds rules to a workload that has its labels already.
 pub(super) struct Rules<'a> {
     pub out: &'a mut WorkloadSpec,
     pub gaps: &'a mut Vec<String>,
+    /// The tolerations that have no `tolerationSeconds`.
+    pub lasting_tolerations: &'a mut Vec<Toleration>,
     pub namespace: &'a str,
 }
 
@@ -95,7 +100,13 @@ fn like(
 impl Rules<'_> {
     pub fn add(&mut self, pod: &PodSpec) -> Result<(), String> {
         self.node_rules(pod)?;
-        pod.tolerations.iter().try_for_each(|it| self.toleration(it))?;
+        for written in &pod.tolerations {
+            let toleration = self.toleration(written)?;
+            if written.toleration_seconds.is_none() {
+                self.lasting_tolerations.extend(toleration.clone());
+            }
+            self.out.tolerations.extend(toleration);
+        }
         pod.topology_spread_constraints.iter().try_for_each(|it| self.spread(it))?;
         let (apart, together) = (&pod.affinity.pod_anti_affinity, &pod.affinity.pod_affinity);
         for term in &apart.required {
@@ -112,8 +123,11 @@ impl Rules<'_> {
             let selectors = self.selectors(term)?;
             self.out.spread.extend(selectors.into_iter().map(rule));
         }
-        if !together.required.is_empty() || !together.preferred.is_empty() {
+        if !together.required.is_empty() {
             self.gaps.push("podAffinity".to_owned());
+        }
+        if !together.preferred.is_empty() {
+            self.gaps.push("preferred podAffinity".to_owned());
         }
         Ok(())
     }
@@ -152,7 +166,7 @@ impl Rules<'_> {
         Ok(())
     }
 
-    fn toleration(&mut self, it: &objects::Toleration) -> Result<(), String> {
+    fn toleration(&mut self, it: &objects::Toleration) -> Result<Option<Toleration>, String> {
         let effect = match it.effect.as_str() {
             "" => None,
             "NoSchedule" => Some(Effect::NoSchedule),
@@ -163,18 +177,14 @@ impl Rules<'_> {
         let operator = match it.operator.as_deref() {
             None | Some("" | "Equal") => TolerationOperator::Equal,
             Some("Exists") => TolerationOperator::Exists,
+            Some("Gt") => TolerationOperator::Gt,
+            Some("Lt") => TolerationOperator::Lt,
             Some(other) => {
                 self.gaps.push(format!("a toleration with the operator {other:?}"));
-                return Ok(());
+                return Ok(None);
             }
         };
-        self.out.tolerations.push(Toleration {
-            key: it.key.clone(),
-            operator,
-            value: it.value.clone(),
-            effect,
-        });
-        Ok(())
+        Ok(Some(Toleration { key: it.key.clone(), operator, value: it.value.clone(), effect }))
     }
 
     fn spread(&mut self, rule: &objects::Spread) -> Result<(), String> {
@@ -247,7 +257,7 @@ impl Rules<'_> {
                 continue;
             }
             let key = format!(
-                "billet/port.{}.{number}",
+                "{PORT}{}.{number}",
                 if port.protocol.is_empty() { "TCP" } else { &port.protocol }
             );
             let address =

@@ -1,7 +1,6 @@
 //! Slips in manifests that were written by hand.
 //!
-//! Kubernetes has far more fields than bear on placement, so unknown ones are passed over. These are the
-//! ones that look as if they were meant to count.
+//! These are the unknown fields that look like a known one, misspelt or out of its place.
 
 use billet_engine::wording::nearest;
 
@@ -20,21 +19,27 @@ const OF_A_POD: [&str; 7] = [
 const OF_RESOURCES: [&str; 3] = ["requests", "limits", "claims"];
 
 /// `known` may stand in `object`. Each of `elsewhere` belongs where its second part says.
-fn look(object: &Node, known: &[&str], elsewhere: &[(&[&str], &str)], found: &mut Vec<Problem>) {
+fn look(
+    object: &Node,
+    known: &[&str],
+    elsewhere: &[(&[&str], &str)],
+    found: &mut Vec<(String, Problem)>,
+) {
     for entry in object.entries().iter().filter(|it| !known.contains(&&*it.key)) {
         let key = &*entry.key;
         let advice = match elsewhere.iter().find(|it| it.0.contains(&key)) {
             Some((_, place)) => Some(format!("it belongs under {place}")),
             None => nearest(key, known.iter().copied()).map(|it| format!("did you mean {it:?}?")),
         };
-        found.extend(
-            advice.map(|it| Problem::at(entry.line, format!("{key:?} is passed over; {it}"))),
-        );
+        if let Some(advice) = advice {
+            let problem = Problem::at(entry.line, format!("{key:?} is passed over; {advice}"));
+            found.push((key.to_owned(), problem));
+        }
     }
 }
 
-/// Of a pod, or a controller of pods.
-pub(super) fn warnings(object: &Node) -> Vec<Problem> {
+/// Of a pod, or a controller of pods: each field's name, and a warning about it.
+pub(super) fn warnings(object: &Node) -> Vec<(String, Problem)> {
     let (mut found, astray) = (Vec::new(), (&OF_A_POD[..], "the pod's spec"));
     let template = object.get("spec").and_then(|it| it.get("template"));
     let outside = [Some(object), template, template.and(object.get("spec"))];

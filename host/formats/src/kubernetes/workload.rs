@@ -1,13 +1,13 @@
-//! Pods, and the controllers that make them.
+//! One pod, or one controller's template, as a workload.
 
 use std::collections::BTreeSet;
 
+use billet_engine::Timestamp;
 use billet_engine::spec::{Effect, Kind, Toleration, TolerationOperator, WorkloadSpec};
 
-use super::objects::{Controller, Metadata, Pod};
+use super::objects::{self, Metadata, PodSpec};
 use super::rules::Rules;
-use super::{Dialect, IMAGES, NAMESPACE, SYSTEM, requests, short_image};
-use crate::imports::{Import, Role, Seat};
+use super::{Dialect, IMAGES, NAMESPACE, requests, short_image};
 
 /// What the DaemonSet controller has its pods tolerate.
 const DAEMONS_TOLERATE: [(&str, Effect); 6] = [
@@ -19,24 +19,59 @@ const DAEMONS_TOLERATE: [(&str, Effect); 6] = [
     ("unschedulable", Effect::NoSchedule),
 ];
 
+const PERSISTENT_VOLUME: &str = "the place of a persistent volume";
+
+/// What a pod's spec amounts to, as far as one object can tell.
+#[derive(Clone)]
+pub(super) struct Template {
+    pub spec: WorkloadSpec,
+    /// What bears on its placement, and is not modelled.
+    pub gaps: Vec<String>,
+    /// Empty if it names none.
+    pub priority_class: String,
+    /// Whether the API server has filled in its priority. If not, `spec` has 0.
+    pub has_priority: bool,
+    pub lasting_tolerations: Vec<Toleration>,
+}
+
+/// A pod that holds room, or waits for some.
+pub(super) struct Pod {
+    pub template: Template,
+    /// The kind of its controller, whose name is its class.
+    pub owner: Option<String>,
+    pub node: Option<String>,
+    pub bound_at: Option<Timestamp>,
+    pub created_at: Option<Timestamp>,
+    pub is_running: bool,
+    pub is_ready: bool,
+    pub deletion_cost: i32,
+}
+
+/// An object that keeps pods running.
+pub(super) struct Controller {
+    pub kind: String,
+    pub template: Template,
+    /// Kept, since some of the template's labels are known only once its pods have been read.
+    pub object: objects::Controller,
+}
+
 /// `owner` gives the name and the namespace, and `pod` all the rest.
-fn from_template(
+fn template(
     kind: &str,
     owner: &Metadata,
-    pod: &Pod,
+    pod: &objects::Pod,
     dialect: &Dialect,
-) -> Result<Import, String> {
-    let (spec, namespace) = (&pod.spec, owner.namespace());
-    let containers = || spec.containers.iter().chain(&spec.init_containers);
-    let images: BTreeSet<_> =
-        containers().filter(|it| !it.image.is_empty()).map(|it| short_image(&it.image)).collect();
-    let system_priority = match spec.priority_class_name.as_str() {
-        "" => Some(0),
+) -> Result<Template, String> {
+    let spec = &pod.spec;
+    let namespace = owner.namespace();
+    let containers = spec.containers.iter().chain(&spec.init_containers);
+    let images: BTreeSet<String> =
+        containers.filter(|it| !it.image.is_empty()).map(|it| short_image(&it.image)).collect();
+    let priority = spec.priority.or(match spec.priority_class_name.as_str() {
         "system-cluster-critical" => Some(2_000_000_000),
         "system-node-critical" => Some(2_000_001_000),
         _ => None,
-    };
-    let priority = spec.priority.or(system_priority);
+    });
     let mut out = WorkloadSpec {
         name: owner.full_name()?,
         tasks: spec
@@ -46,45 +81,70 @@ fn from_template(
             .filter(|it| !it.is_empty())
             .collect(),
         priority: priority.or(Some(0)),
+        preempts: preempts(spec.preemption_policy.as_deref()),
         requests: requests::of_pod(pod, dialect)?,
         labels: pod.metadata.labels.clone(),
-        wants: (!images.is_empty())
-            .then(|| (IMAGES.to_owned(), images.into_iter().collect()))
-            .into_iter()
-            .collect(),
         policy: pod.metadata.annotations.policy.clone(),
         ..WorkloadSpec::default()
     };
     out.labels.insert(NAMESPACE.to_owned(), namespace.to_owned());
+    if !images.is_empty() {
+        out.wants.insert(IMAGES.to_owned(), images.into_iter().collect());
+    }
 
-    let has_claim = spec
-        .volumes
-        .iter()
-        .any(|it| it.persistent_volume_claim.is_some() || it.ephemeral.is_some());
-    let gaps = [
-        (has_claim, "the place of a persistent volume"),
-        (!spec.resource_claims.is_empty(), "resourceClaims"),
-        (!spec.scheduling_gates.is_empty(), "schedulingGates"),
-        // By the time that a pod exists, its class's overhead and selector have been copied into it.
-        (
-            !spec.runtime_class_name.is_empty() && (owner.uid.is_empty() || kind != "Pod"),
-            "runtimeClassName",
-        ),
-    ];
-    let mut gaps: Vec<String> =
-        gaps.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()).collect();
-    let mut rules = Rules { out: &mut out, gaps: &mut gaps, namespace };
+    let mut gaps = gaps_in(spec, kind == "Pod" && !owner.uid.is_empty());
+    let mut lasting_tolerations = Vec::new();
+    let mut rules = Rules {
+        out: &mut out,
+        gaps: &mut gaps,
+        lasting_tolerations: &mut lasting_tolerations,
+        namespace,
+    };
     rules.add(spec)?;
     rules.ports(spec, kind == "Pod" && !spec.node_name.is_empty());
-    let priority_class = priority.is_none().then(|| spec.priority_class_name.clone());
-    Ok(Import {
-        system: SYSTEM,
-        kind: kind.to_owned(),
+    Ok(Template {
         spec: out,
-        role: Role::Controller,
         gaps,
-        priority_class,
+        priority_class: spec.priority_class_name.clone(),
+        has_priority: priority.is_some(),
+        lasting_tolerations,
     })
+}
+
+/// A workload's `preempts`, for a `preemptionPolicy`.
+pub(super) fn preempts(policy: Option<&str>) -> Option<bool> {
+    (policy == Some("Never")).then_some(false)
+}
+
+/// The fields that are left out for some of their values only. `fields.rs` has the rest.
+fn gaps_in(spec: &PodSpec, is_admitted: bool) -> Vec<String> {
+    let mut gaps = Vec::new();
+    let mut volumes = spec.volumes.iter();
+    if volumes.any(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some())
+    {
+        gaps.push(PERSISTENT_VOLUME.to_owned());
+    }
+    // By the time that a pod exists, its class's overhead and selector have been copied into it.
+    if !spec.runtime_class_name.is_empty() && !is_admitted {
+        gaps.push("runtimeClassName".to_owned());
+    }
+    // The scheduler passes over it, but a kubelet on another system refuses the pod.
+    if spec.os.is_some() && !spec.node_selector.contains_key("kubernetes.io/os") {
+        gaps.push("os, without a nodeSelector for kubernetes.io/os,".to_owned());
+    }
+    if !["", "default-scheduler"].contains(&spec.scheduler_name.as_str()) {
+        gaps.push(format!("what the schedulerName {:?} would do", spec.scheduler_name));
+    }
+    // These run only on a node that lists them under declaredFeatures.
+    if spec.host_network && spec.host_users == Some(false) {
+        gaps.push("hostUsers beside hostNetwork".to_owned());
+    }
+    let containers = spec.containers.iter().chain(&spec.init_containers);
+    let mut restart_rules = containers.flat_map(|container| &container.restart_policy_rules);
+    if restart_rules.any(|rule| rule.action == "RestartAllContainers") {
+        gaps.push("RestartAllContainers in restartPolicyRules".to_owned());
+    }
+    gaps
 }
 
 /// The kind and name of what users know as its controller: a Deployment, and not its ReplicaSet.
@@ -95,72 +155,92 @@ fn owner(pod: &Metadata) -> Option<(&str, &str)> {
     Some(deployment.map_or((&owner.kind, &owner.name), |name| ("Deployment", name)))
 }
 
-/// Nothing for one that has finished, since it takes no room.
-pub(super) fn pod(pod: &Pod, dialect: &Dialect) -> Result<Option<Import>, String> {
-    if matches!(pod.status.phase.as_str(), "Succeeded" | "Failed") {
+/// Nothing for one that has finished, or was deleted before it was bound, since it takes no room.
+pub(super) fn pod(pod: &objects::Pod, dialect: &Dialect) -> Result<Option<Pod>, String> {
+    let objects::Pod { metadata, status, .. } = pod;
+    let node = Some(pod.spec.node_name.clone()).filter(|name| !name.is_empty());
+    let is_deleted = metadata.deletion_timestamp.is_some();
+    if matches!(status.phase.as_str(), "Succeeded" | "Failed") || (is_deleted && node.is_none()) {
         return Ok(None);
     }
-    let (mut import, owner) =
-        (from_template("Pod", &pod.metadata, pod, dialect)?, owner(&pod.metadata));
-    import.spec.class = owner.map(|(_, name)| format!("{}/{name}", pod.metadata.namespace()));
-    import.spec.kind =
-        if owner.is_some_and(|it| it.0 == "Job") { Kind::Batch } else { Kind::Service };
-    let since = pod
-        .status
-        .conditions
-        .iter()
-        .find(|it| it.holds("PodScheduled"))
-        .and_then(|it| it.last_transition_time);
-    let node = Some(pod.spec.node_name.clone()).filter(|it| !it.is_empty());
-    let seat = node.map(|node| Seat { node, node_id: None, since });
-    import.spec.check()?;
-    Ok(Some(Import {
-        role: Role::Replica { owner: owner.map(|it| it.0.to_owned()), seat },
-        ..import
+    let mut template = template("Pod", metadata, pod, dialect)?;
+    let owner = owner(metadata);
+    let spec = &mut template.spec;
+    spec.class = owner.map(|(_, name)| format!("{}/{name}", metadata.namespace()));
+    if owner.is_some_and(|(kind, _)| kind == "Job") {
+        spec.kind = Kind::Batch;
+    }
+    if node.is_none() && !status.nominated_node_name.is_empty() {
+        spec.nominated_node = Some(status.nominated_node_name.clone());
+    }
+    spec.check()?;
+    spec.terminating = is_deleted;
+    Ok(Some(Pod {
+        template,
+        owner: owner.map(|(kind, _)| kind.to_owned()),
+        node,
+        bound_at: status.condition("PodScheduled").and_then(|it| it.last_transition_time),
+        created_at: metadata.creation_timestamp,
+        is_running: status.phase == "Running",
+        is_ready: status.condition("Ready").is_some(),
+        deletion_cost: metadata.annotations.deletion_cost.parse().unwrap_or(0),
     }))
 }
 
 /// Nothing for a ReplicaSet that a Deployment stands for.
 pub(super) fn controller(
     kind: &str,
-    it: &Controller,
+    object: objects::Controller,
     dialect: &Dialect,
-) -> Result<Option<Import>, String> {
-    let Controller { metadata, spec, status } = it;
-    if kind == "ReplicaSet" && metadata.controller().is_some() {
+) -> Result<Option<Controller>, String> {
+    if kind == "ReplicaSet" && object.metadata.controller().is_some() {
         return Ok(None);
     }
-    let template = spec.template.as_ref().ok_or("it has no spec.template")?;
-    let mut import = from_template(kind, metadata, template, dialect)?;
-    let out = &mut import.spec;
+    let template = controller_template(kind, &object, dialect)?;
+    Ok(Some(Controller { kind: kind.to_owned(), template, object }))
+}
+
+pub(super) fn controller_template(
+    kind: &str,
+    controller: &objects::Controller,
+    dialect: &Dialect,
+) -> Result<Template, String> {
+    let objects::Controller { metadata, spec, status } = controller;
+    let pod = spec.template.as_ref().ok_or("it has no spec.template")?;
+    let mut template = template(kind, metadata, pod, dialect)?;
+    let out = &mut template.spec;
     match kind {
         "DaemonSet" => {
             out.kind = Kind::System;
             let on_host =
-                template.spec.host_network.then_some(("network-unavailable", Effect::NoSchedule));
-            out.tolerations.extend(DAEMONS_TOLERATE.into_iter().chain(on_host).map(
-                |(key, effect)| Toleration {
+                pod.spec.host_network.then_some(("network-unavailable", Effect::NoSchedule));
+            for (key, effect) in DAEMONS_TOLERATE.into_iter().chain(on_host) {
+                out.tolerations.push(Toleration {
                     key: format!("node.kubernetes.io/{key}"),
                     operator: TolerationOperator::Exists,
                     value: String::new(),
                     effect: Some(effect),
-                },
-            ));
+                });
+            }
         }
         "Job" => {
+            let endings = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
             let is_over = spec.suspend
-                || status.conditions.iter().any(|it| it.holds("Complete") || it.holds("Failed"));
+                || status.conditions.iter().any(|it| endings.iter().any(|ending| it.holds(ending)));
             let left = spec.completions.map_or(u32::MAX, |it| it.saturating_sub(status.succeeded));
-            (out.kind, out.count) = (
-                Kind::Batch,
-                Some(if is_over { 0 } else { left.min(spec.parallelism.unwrap_or(1)) }),
-            );
+            out.kind = Kind::Batch;
+            out.count = Some(if is_over { 0 } else { left.min(spec.parallelism.unwrap_or(1)) });
         }
         _ => out.count = Some(spec.replicas.unwrap_or(1)),
     }
-    out.at = Some(template.spec.node_name.clone()).filter(|it| !it.is_empty()).map(|it| vec![it]);
-    if !spec.volume_claim_templates.is_empty() {
-        import.gaps.push("the place of a persistent volume".to_owned());
+    if !pod.spec.node_name.is_empty() {
+        out.at = Some(vec![pod.spec.node_name.clone()]);
     }
-    Ok(Some(import))
+    if !spec.volume_claim_templates.is_empty() {
+        template.gaps.push(PERSISTENT_VOLUME.to_owned());
+    }
+    if !["", "kubernetes.io/job-controller"].contains(&spec.managed_by.as_str()) {
+        template.gaps.push("managedBy".to_owned());
+    }
+    Ok(template)
 }

@@ -1,0 +1,114 @@
+//! Reads the objects in one document of a file.
+
+use std::collections::HashMap;
+
+use billet_engine::Section;
+
+use super::fields::{Omission, omissions};
+use super::shapes::{self, Shape};
+use super::{Dialect, kinds, node, strays, workload};
+use crate::error::Problem;
+use crate::fleet::{DOUBTS, Part};
+use crate::tree::Node;
+
+const CONTROLLERS: [&str; 6] =
+    ["Deployment", "StatefulSet", "DaemonSet", "Job", "ReplicaSet", "ReplicationController"];
+
+pub(crate) fn is_object(root: &Node) -> bool {
+    root.get("apiVersion").is_some()
+        || (root.get("kind").is_some() && root.get("metadata").is_some())
+}
+
+impl Dialect {
+    pub(crate) fn read(&self, objects: &[Node], part: &mut Part) -> Result<(), Problem> {
+        let mut reader = Reader { dialect: self, part, left_out: HashMap::new() };
+        objects.iter().try_for_each(|object| reader.read(object, ""))
+    }
+}
+
+struct Reader<'a> {
+    dialect: &'a Dialect,
+    part: &'a mut Part,
+    /// How many objects of each kind have drawn a warning.
+    left_out: HashMap<String, usize>,
+}
+
+impl Reader<'_> {
+    /// `listed` is the kind that an enclosing list gives its items.
+    fn read(&mut self, object: &Node, listed: &str) -> Result<(), Problem> {
+        let kind = object.text("kind").unwrap_or(listed);
+        if let Some(of) = kind.strip_suffix("List") {
+            return object.items("items").iter().try_for_each(|item| self.read(item, of));
+        }
+        let name = object.get("metadata").and_then(|it| it.text("name")).unwrap_or_default();
+        let about = |cause: String| Problem::at(object.line, format!("{kind} {name:?}: {cause}"));
+        // Custom resources reuse these names: Volcano has a Job, and Longhorn a Node.
+        let group = object.text("apiVersion").and_then(|it| it.split_once('/')).map(|it| it.0);
+        let is_built_in = matches!(group, None | Some("apps" | "batch" | "extensions"));
+        match kind {
+            "" => return Err(Problem::at(object.line, "this object has no kind")),
+            "Node" if is_built_in => {
+                let node = node::convert(object.read_foreign()?, self.dialect).map_err(about)?;
+                let gaps = omissions(object, &shapes::NODE).into_iter().map(Omission::into_gap);
+                self.part.kubernetes.gaps.extend(gaps.map(|gap| (gap, node.name.clone())));
+                self.part.spec.nodes.push(node);
+                self.part.lines.push((Section::Nodes, object.line));
+            }
+            "Pod" if is_built_in => {
+                let pod = workload::pod(&object.read_foreign()?, self.dialect).map_err(about)?;
+                self.add_pod(object, pod);
+            }
+            _ if is_built_in && CONTROLLERS.contains(&kind) => {
+                let read = workload::controller(kind, object.read_foreign()?, self.dialect);
+                if let Some(mut controller) = read.map_err(about)? {
+                    let omissions = self.omissions(object, &shapes::CONTROLLER);
+                    controller.template.gaps.extend(omissions.into_iter().map(Omission::into_gap));
+                    self.part.kubernetes.controllers.push((object.line, controller));
+                }
+            }
+            "PriorityClass" => self.part.kubernetes.classes.push(object.read_foreign()?),
+            _ if kinds::bears_on_placement(kind, object) => {
+                let count = self.left_out.entry(kind.to_owned()).or_default();
+                *count += 1;
+                if *count <= DOUBTS {
+                    let rest = if *count == DOUBTS { ", as are any more of its kind" } else { "" };
+                    self.part
+                        .warnings
+                        .push(about(format!("it is not modelled, and is left out{rest}")));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn add_pod(&mut self, object: &Node, pod: Option<workload::Pod>) {
+        let Some(mut pod) = pod else { return };
+        for omission in self.omissions(object, &shapes::POD) {
+            // What chose a running pod's node no longer matters. What it may hold there does.
+            let may_hold_room = match &omission {
+                Omission::Unknown { .. } => true,
+                Omission::Unmodelled(name) => name == "nodeAllocatableResourceClaimStatuses",
+            };
+            if pod.node.is_none() {
+                pod.template.gaps.push(omission.into_gap());
+            } else if may_hold_room {
+                self.part
+                    .kubernetes
+                    .gaps
+                    .push((omission.into_gap(), pod.template.spec.name.clone()));
+            }
+        }
+        self.part.kubernetes.pods.push((object.line, pod));
+    }
+
+    /// Warns at once of the fields that look like slips, and returns the rest.
+    fn omissions(&mut self, object: &Node, shape: &Shape) -> Vec<Omission> {
+        let mut omissions = omissions(object, shape);
+        for (slip, warning) in strays::warnings(object) {
+            omissions.retain(|it| !matches!(it, Omission::Unknown { name, .. } if *name == slip));
+            self.part.warnings.push(warning);
+        }
+        omissions
+    }
+}

@@ -1,0 +1,52 @@
+//! Tells which of the kinds that are not read bear on placement.
+
+use super::fields::Written;
+use crate::tree::Node;
+
+/// Kinds that make, limit, group or protect pods, or that offer devices to them.
+#[rustfmt::skip]
+const UNMODELLED: [&str; 21] = [
+    "ClusterQueue", "CompositePodGroup", "CronJob", "DeviceClass", "DeviceTaintRule", "ElasticQuota",
+    "HorizontalPodAutoscaler", "LimitRange", "LocalQueue", "PodDisruptionBudget", "PodGroup", "Queue",
+    "ResourceClaim", "ResourceClaimTemplate", "ResourceFlavor", "ResourceQuota", "ResourceSlice",
+    "RuntimeClass", "ScaledObject", "VerticalPodAutoscaler", "Workload",
+];
+
+/// A custom resource whose spec has one of these, at any depth, most likely runs pods.
+#[rustfmt::skip]
+const FIELDS_OF_PODS: [&str; 15] = [
+    "affinity", "containers", "image", "instances", "nodeSelector", "podTemplate", "priorityClassName",
+    "replicas", "resources", "runtimeRef", "schedulerName", "tasks", "template", "tolerations",
+    "topologySpreadConstraints",
+];
+
+/// They have such fields and run nothing. A pod that uses a volume draws a warning of its own.
+const HARMLESS: [&str; 5] = [
+    "CustomResourceDefinition",
+    "FlowSchema",
+    "MutatingAdmissionPolicy",
+    "PersistentVolumeClaim",
+    "ValidatingAdmissionPolicy",
+];
+
+/// By these, an admission plugin adds to every pod in a namespace.
+const NAMESPACE_ANNOTATIONS: [&str; 2] = [
+    "scheduler.alpha.kubernetes.io/node-selector",
+    "scheduler.alpha.kubernetes.io/defaultTolerations",
+];
+
+pub(super) fn bears_on_placement(kind: &str, object: &Node) -> bool {
+    if kind == "Namespace" {
+        let annotations =
+            object.field("metadata").and_then(|metadata| metadata.field("annotations"));
+        let mut keys = annotations.into_iter().flat_map(Written::fields);
+        return keys.any(|(key, _)| NAMESPACE_ANNOTATIONS.contains(&key));
+    }
+    UNMODELLED.contains(&kind)
+        || (!HARMLESS.contains(&kind) && object.field("spec").is_some_and(speaks_of_pods))
+}
+
+fn speaks_of_pods(value: &Node) -> bool {
+    value.as_list().unwrap_or_default().iter().any(speaks_of_pods)
+        || value.fields().any(|(key, value)| FIELDS_OF_PODS.contains(&key) || speaks_of_pods(value))
+}

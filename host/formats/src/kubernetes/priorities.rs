@@ -1,0 +1,62 @@
+//! Gives templates the priority that the API server would give their pods.
+
+use std::collections::BTreeMap;
+
+use super::objects::PriorityClass;
+use super::workload::{Template, preempts};
+
+#[derive(Clone, Copy)]
+struct Priority {
+    value: i32,
+    preempts: Option<bool>,
+}
+
+/// The cluster's priority classes, as far as the files show them.
+#[derive(Default)]
+pub(super) struct Priorities {
+    by_class: BTreeMap<String, Priority>,
+    /// For a pod that names no class.
+    default: Option<Priority>,
+}
+
+impl Priorities {
+    /// A pod that exists shows the priority of its class, even if the class is in none of the files.
+    pub fn new<'a>(classes: &[PriorityClass], pods: impl Iterator<Item = &'a Template>) -> Self {
+        let mut priorities = Self::default();
+        for pod in pods.filter(|pod| pod.has_priority && !pod.priority_class.is_empty()) {
+            let priority = Priority { value: pod.spec.priority(), preempts: pod.spec.preempts };
+            priorities.by_class.insert(pod.priority_class.clone(), priority);
+        }
+        for class in classes {
+            let priority = Priority {
+                value: class.value,
+                preempts: preempts(class.preemption_policy.as_deref()),
+            };
+            priorities.by_class.insert(class.metadata.name.clone(), priority);
+            // Of several defaults, Kubernetes takes the lowest.
+            if class.global_default && priorities.default.is_none_or(|it| class.value < it.value) {
+                priorities.default = Some(priority);
+            }
+        }
+        priorities
+    }
+
+    pub fn fill_in(&self, template: &mut Template) {
+        if template.has_priority {
+            return;
+        }
+        let class = &template.priority_class;
+        let priority =
+            if class.is_empty() { self.default } else { self.by_class.get(class).copied() };
+        match priority {
+            Some(Priority { value, preempts }) => {
+                template.spec.priority = Some(value);
+                template.spec.preempts = template.spec.preempts.or(preempts);
+            }
+            None if class.is_empty() => {}
+            None => template
+                .gaps
+                .push(format!("priorityClassName {class:?}, without its PriorityClass,")),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Clusters as `kubectl` shows them in the middle of things: rollouts, resizes and deletions.
+
+use serde_json::{Value, json};
+
+use crate::harness::{case, each, nodes, place, replicas};
+
+const PREEMPTING: &str = "{preemption: true, scorers: [{plugin: headroom}]}";
+
+fn place_case(name: &str) -> Value {
+    place(&case(&format!("kubernetes/{name}")), "default")
+}
+
+fn place_objects(objects: &[Value], policy: &str) -> Value {
+    place(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(), policy)
+}
+
+fn node(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"host": name}},
+        "status": {"allocatable": {"cpu": "4", "pods": "110"}}})
+}
+
+fn pod(name: &str, cpu: &str) -> Value {
+    let container = json!({"name": "c", "image": "app:1", "resources": {"requests": {"cpu": cpu}}});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": "web"}},
+        "spec": {"containers": [container]}})
+}
+
+fn deployment(replicas: u32, cpu: &str) -> Value {
+    let mut template = pod("", cpu);
+    template["metadata"] = json!({"labels": {"app": "web"}});
+    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"},
+        "spec": {"replicas": replicas, "template": template}})
+}
+
+/// A pod of the Deployment `web`. It is pending if `node` is empty.
+fn replica(name: &str, revision: &str, cpu: &str, node: &str) -> Value {
+    let mut pod = pod(name, cpu);
+    pod["metadata"]["labels"]["pod-template-hash"] = json!(revision);
+    pod["metadata"]["ownerReferences"] =
+        json!([{"kind": "ReplicaSet", "name": format!("web-{revision}"), "controller": true}]);
+    pod["spec"]["nodeName"] = json!(node);
+    pod
+}
+
+/// `object`, with the field at a path of names set.
+fn with(mut object: Value, path: &str, value: Value) -> Value {
+    *path.split(' ').fold(&mut object, |inner, key| &mut inner[key]) = value;
+    object
+}
+
+fn warnings(answer: &Value) -> String {
+    answer["warnings"].to_string()
+}
+
+#[test]
+fn a_terminating_pod_holds_its_room_but_is_no_replica_and_counts_in_no_spread() {
+    assert_eq!(replicas(&place_case("terminating-spread.json")["placements"]), ["default/new/0@a"]);
+    let answer = place_case("terminating-replica.json");
+    assert_eq!(replicas(&answer["unplaced"]), ["default/web/0@-"]);
+    assert!(each(&answer["unplaced"], "reason")[0].contains("not enough cpu"));
+
+    let deleted =
+        with(pod("never-ran", "1"), "metadata deletionTimestamp", json!("2026-01-01T00:00:00Z"));
+    assert_eq!(place_objects(&[node("a"), deleted], "default")["workloads"], json!([]));
+}
+
+#[test]
+fn both_pods_of_a_rollout_stay_and_its_surge_pod_is_placed() {
+    let answer = place_case("mid-rollout.yaml");
+    assert_eq!(
+        (&answer["removed"], replicas(&answer["unplaced"])),
+        (&json!([]), vec!["default/big/0@-".into()])
+    );
+
+    let old = replica("web-old-1", "old", "3", "a");
+    let surge = replica("web-new-1", "new", "3", "");
+    let answer = place_objects(&[node("a"), node("b"), deployment(1, "3"), old, surge], "default");
+    assert_eq!((nodes(&answer), &answer["removed"]), (vec!["b"], &json!([])));
+}
+
+#[test]
+fn a_scale_down_removes_the_pod_that_kubernetes_would() {
+    let ready = json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
+    let starting = with(replica("web-x-1", "x", "1", "a"), "status", json!({"phase": "Running"}));
+    let serving = with(replica("web-x-2", "x", "1", "b"), "status", ready);
+    let answer =
+        place_objects(&[node("a"), node("b"), deployment(1, "1"), starting, serving], "default");
+    assert_eq!(each(&answer["removed"], "node"), ["a"]);
+}
+
+#[test]
+fn a_running_pod_stays_unless_kubernetes_would_remove_it() {
+    assert_eq!(place_case("ignored-during-execution.json")["removed"], json!([]));
+
+    let apart = json!([{"topologyKey": "host", "labelSelector": {"matchLabels": {"app": "web"}}}]);
+    let rule = "spec affinity podAntiAffinity requiredDuringSchedulingIgnoredDuringExecution";
+    let pair = |cpu: &str| ["web-x-1", "web-x-2"].map(|name| replica(name, "x", cpu, "a"));
+    let mut crowded =
+        vec![with(deployment(2, "1"), &format!("spec template {rule}"), apart.clone())];
+    crowded.extend(pair("1").map(|pod| with(pod, rule, apart.clone())));
+    let overbooked = [vec![deployment(2, "3")], pair("3").into()].concat();
+    for objects in [crowded, overbooked] {
+        let answer = place_objects(&[vec![node("a"), node("b")], objects].concat(), "default");
+        assert_eq!((&answer["removed"], &answer["placements"]), (&json!([]), &json!([])));
+    }
+
+    let tainted = with(node("a"), "spec taints", json!([{"key": "k", "effect": "NoExecute"}]));
+    for (toleration, removed) in [
+        (json!({"operator": "Exists"}), 0),
+        (json!({"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}), 1),
+    ] {
+        let running =
+            with(replica("web-x-1", "x", "1", "a"), "spec tolerations", json!([toleration]));
+        let answer =
+            place_objects(&[tainted.clone(), node("b"), deployment(1, "1"), running], "default");
+        assert_eq!(replicas(&answer["removed"]).len(), removed, "{toleration}");
+    }
+}
+
+#[test]
+fn a_daemon_set_gets_its_room_first() {
+    let answer = place_case("daemonset-crowded-out.yaml");
+    assert_eq!(
+        replicas(&answer["placements"])[..2],
+        ["default/log-agent/0@n1", "default/log-agent/1@n2"]
+    );
+}
+
+#[test]
+fn a_resize_that_the_node_refused_counts_at_the_size_that_runs() {
+    assert_eq!(nodes(&place_case("resize-infeasible.json")), ["a"]);
+    let deferred = case("kubernetes/resize-infeasible.json").replace("Infeasible", "Deferred");
+    assert_eq!(replicas(&place(&deferred, "default")["unplaced"]), ["default/new/0@-"]);
+}
+
+#[test]
+fn priority_classes_give_the_default_and_may_forbid_preemption() {
+    assert_eq!(
+        each(&place_case("global-default-priority.json")["placements"], "workload"),
+        ["default/web"]
+    );
+    let polite = case("kubernetes/preemption-never.json");
+    assert_eq!(place(&polite, PREEMPTING)["removed"], json!([]));
+    let rude = polite.replace("\"Never\"", "\"PreemptLowerPriority\"");
+    assert_eq!(each(&place(&rude, PREEMPTING)["removed"], "workload"), ["default/web"]);
+}
+
+#[test]
+fn an_old_revision_does_not_block_the_new_but_the_same_one_does() {
+    assert_eq!(nodes(&place_case("template-hash.json")), ["a"]);
+    let same = case("kubernetes/template-hash.json").replace("200m", "100m");
+    assert_eq!(each(&place(&same, "default")["unplaced"], "workload"), ["default/web"]);
+    let new_image = same.replacen("app:1", "app:2", 1);
+    assert_eq!(nodes(&place(&new_image, "default")), ["a"]);
+}
+
+#[test]
+fn a_nominated_pod_keeps_its_room_from_equals_but_not_from_a_higher_priority() {
+    let victim = with(pod("victim", "3"), "spec nodeName", json!("a"));
+    let victim = with(victim, "metadata deletionTimestamp", json!("2026-01-01T00:00:00Z"));
+    let nominated = with(pod("urgent", "4"), "status nominatedNodeName", json!("a"));
+    for (priority, placed) in [(0, 0), (1, 1)] {
+        let small = with(pod("small", "1"), "spec priority", json!(priority));
+        let answer =
+            place_objects(&[node("a"), victim.clone(), nominated.clone(), small], "default");
+        assert_eq!(nodes(&answer).len(), placed, "{answer}");
+    }
+    let nominated = with(pod("urgent", "1"), "status nominatedNodeName", json!("b"));
+    assert_eq!(nodes(&place_objects(&[node("a"), node("b"), nominated], "default")), ["b"]);
+}
+
+#[test]
+fn a_toleration_compares_numbers() {
+    let rated = |name: &str, value: &str| {
+        with(
+            node(name),
+            "spec taints",
+            json!([{"key": "sla", "value": value, "effect": "NoSchedule"}]),
+        )
+    };
+    for (operator, expected) in [("Gt", "c"), ("Lt", "a")] {
+        let toleration = json!([{"key": "sla", "operator": operator, "value": "900"}]);
+        let pod = with(pod("p", "1"), "spec tolerations", toleration);
+        let answer = place_objects(
+            &[rated("a", "800"), rated("b", "900"), rated("c", "950"), pod],
+            "default",
+        );
+        assert_eq!(
+            (nodes(&answer), &answer["placements"][0]["feasible"]),
+            (vec![expected], &json!(1))
+        );
+    }
+}
+
+#[test]
+fn what_bears_on_placement_and_is_not_modelled_is_named() {
+    let named = |answer: Value, names: &[&str]| {
+        for name in names {
+            assert!(warnings(&answer).contains(name), "no {name} in {}", warnings(&answer));
+        }
+    };
+    named(place_case("custom-resources.yaml"), &["MPIJob", "PyTorchJob", "Prometheus"]);
+    named(place_case("pod-group.json"), &["PodGroup", "schedulingGroup"]);
+
+    let budget = json!({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "b"}});
+    let mut odd =
+        with(pod("p", "1"), "spec volumes", json!([{"name": "v", "rbd": {"image": "x"}}]));
+    odd = with(odd, "spec schedulerName", json!("volcano"));
+    odd = with(odd, "spec affinity rackAffinity", json!({"near": "db"}));
+    odd = with(odd, "metadata annotations billet/gang", json!("g"));
+    let running =
+        with(with(pod("q", "1"), "spec nodeName", json!("a")), "spec quantumCores", json!(2));
+    let node = with(node("a"), "spec podQuota", json!(3));
+    named(
+        place_objects(&[node, budget, odd, running], "default"),
+        &[
+            "PodDisruptionBudget",
+            "rbd",
+            "volcano",
+            "rackAffinity",
+            "billet/gang",
+            "quantumCores",
+            "podQuota",
+        ],
+    );
+}
