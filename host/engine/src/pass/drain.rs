@@ -1,5 +1,6 @@
 //! Moves replicas off draining nodes, each starting on its new node before it leaves the old.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Placer;
@@ -8,7 +9,8 @@ use crate::answer::{Code, Placement, Removal, Unplaced};
 use crate::decision::Request;
 use crate::fleet::{NodeId, NodeSet};
 use crate::spec::{AllocationSpec, Status, WorkloadSpec};
-use crate::{Change, Move, MoveEnd, Timestamp};
+use crate::wording::{counted, some_of};
+use crate::{Change, Fleet, Move, MoveEnd, Timestamp};
 
 const DRAINING: &str = "its node is draining";
 
@@ -231,5 +233,31 @@ impl Placer<'_> {
             }
         }
         self.answer.removed.len() > before
+    }
+}
+
+impl Fleet {
+    /// A warning about what Billet will not move off `node`, if that is draining.
+    pub fn undrainable(&self, node: &str) -> Option<String> {
+        let node = self.node(self.node_id(node)?);
+        if node.spec.status() != Status::Draining {
+            return None;
+        }
+        let mut by_cause = BTreeMap::<String, Vec<String>>::new();
+        for resident in node.residents().iter().filter(|resident| !resident.workload.is_movable()) {
+            let cause = match &resident.workload.source {
+                Some(source) => format!("that only {source} can move"),
+                None => "pinned with at".to_owned(),
+            };
+            let name = format!("{}/{}", resident.workload.name, resident.replica);
+            by_cause.entry(cause).or_default().push(name);
+        }
+        let groups = by_cause.iter().map(|(cause, names)| {
+            let some = some_of(names.iter().take(5), names.len());
+            format!("{} {cause} ({some})", counted(names.len(), "replica"))
+        });
+        let groups: Vec<String> = groups.collect();
+        let name = &node.spec.name;
+        (!groups.is_empty()).then(|| format!("draining {name} will leave {}", groups.join(" and ")))
     }
 }

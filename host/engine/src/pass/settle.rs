@@ -9,7 +9,7 @@ use crate::Fleet;
 use crate::answer::Answer;
 use crate::fleet::{NodeId, Suspects, mark};
 use crate::order::{Rank, Ranks};
-use crate::spec::{Kind, WorkloadSpec};
+use crate::spec::{Kind, Status, WorkloadSpec};
 use crate::wording::some_of;
 
 /// A gang's workloads, anchors first; or one workload alone.
@@ -50,8 +50,12 @@ impl Placer<'_> {
         self.fleet.agenda.suspect = Suspects::All;
         self.settle(true);
         let overbooked = self.fleet.overbooking(self.fleet.node_names());
+        let draining = self.fleet.closed_nodes(Status::Draining).into_iter();
+        let undrainable: Vec<String> =
+            draining.filter_map(|node| self.fleet.undrainable(self.fleet.name(node))).collect();
         let mut answer = self.finish();
         answer.warnings.extend(overbooked);
+        answer.warnings.extend(undrainable);
         answer
     }
 
