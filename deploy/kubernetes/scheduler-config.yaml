@@ -13,6 +13,8 @@ extenders:
     #   prioritizeVerb: prioritize
     #   weight: 5
     filterVerb: choose
+    # Otherwise pods may be evicted from a node that Billet then vetoes.
+    preemptVerb: preempt
     nodeCacheCapable: true
     # With Billet down, pods are placed without it, and so without its vetoes. With false they wait,
     # and Billet's own pod then needs another scheduler.

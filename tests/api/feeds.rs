@@ -1,89 +1,9 @@
-//! The extender, the poller and posted scrapes, against stand-ins. `peers/` has the real programs.
+//! The poller and posted scrapes, against stand-ins. `peers/` has the real programs.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::desk::Desk;
-use crate::server::{BY_HEAT, FLEET, Server, eventually, stand_in};
-
-fn node(name: &str) -> Value {
-    json!({"metadata": {"name": name}, "status": {"allocatable": {"cpu": "2", "pods": "10"}}})
-}
-
-fn ask(pod: &str, cpu: u32, offer: &Value) -> String {
-    let mut request = offer.clone();
-    request["Pod"] = json!({"metadata": {"name": pod, "uid": pod}, "spec": {"containers": [{"resources": {"requests": {"cpu": cpu}}}]}});
-    request.to_string()
-}
-
-#[test]
-fn the_extender_waits_for_the_cluster_and_counts_what_it_has_answered() {
-    let is_up = Arc::new(AtomicBool::new(false));
-    let seen = is_up.clone();
-    let api = stand_in(move |target, _| {
-        if target.contains("watch=true") {
-            std::thread::sleep(std::time::Duration::from_secs(20));
-            return String::new();
-        }
-        let items = if target.contains("/nodes") {
-            json!([node("a"), node("b"), node("c")])
-        } else {
-            json!([])
-        };
-        let list = json!({"metadata": {"resourceVersion": "1"}, "items": items});
-        if seen.load(Ordering::Relaxed) { list.to_string() } else { "starting".to_owned() }
-    });
-    let kubeconfig = format!(
-        "{{current-context: it, contexts: [{{name: it, context: {{cluster: it}}}}], clusters: [{{name: it, cluster: {{server: 'http://{api}'}}}}]}}"
-    );
-    let server =
-        Server::on(Desk::new().with("config", kubeconfig), "--kubernetes --kubeconfig config");
-    let (names, whole) = (
-        json!({"NodeNames": ["a", "b", "c", "new"]}),
-        json!({"Nodes": {"items": [node("b"), node("c")]}, "NodeNames": null}),
-    );
-    server
-        .send("POST /v1/kubernetes/filter", ask("p", 1, &names))
-        .is(200, "\"Error\":\"Billet: the cluster");
-    server
-        .send("POST /v1/kubernetes/prioritize", ask("p", 1, &names))
-        .is(503, "have not been read");
-    server.send("GET /readyz", "").is(503, "have not been read");
-    is_up.store(true, Ordering::Relaxed);
-    eventually("it is ready", || server.send("GET /readyz", "").status == 200);
-
-    server.ok("PUT /v1/policies/default", BY_HEAT);
-    server.ok("POST /v1/metrics", "samples: [{node: a, metrics: {temp: 40}}, {node: b, metrics: {temp: 41}}, {node: c, metrics: {temp: 60}}]");
-    let scores = server.ok("POST /v1/kubernetes/prioritize", ask("p", 2, &names));
-    assert_eq!(
-        scores,
-        json!([{"Host": "a", "Score": 10}, {"Host": "b", "Score": 9}, {"Host": "c", "Score": 0}, {"Host": "new", "Score": 0}])
-    );
-    assert_eq!(
-        server.ok("POST /v1/kubernetes/filter", ask("p", 2, &names))["NodeNames"],
-        json!(["a", "b", "c"])
-    );
-
-    let second = server.ok("POST /v1/kubernetes/choose", ask("q", 2, &names));
-    assert_eq!(second["NodeNames"], json!(["b"]));
-    assert_eq!(second["FailedNodes"]["a"], "Billet: needs 2 more cpu (asks for 2; 0 of 2 is free)");
-    let third = server.ok("POST /v1/kubernetes/choose", ask("r", 2, &whole));
-    assert_eq!(
-        (&third["Nodes"]["items"], &third["NodeNames"]),
-        (&json!([node("c")]), &Value::Null)
-    );
-    assert_eq!(
-        server.ok("POST /v1/kubernetes/choose", ask("s", 2, &whole))["Nodes"]["items"],
-        json!([])
-    );
-    server.send("POST /v1/kubernetes/choose", ask("s", 2, &names)).is(200, "has not heard of node");
-    server.send("POST /v1/kubernetes/filter", "{}").is(400, "not an extender's request");
-    Server::start("")
-        .send("POST /v1/kubernetes/filter", ask("p", 1, &names))
-        .is(404, "without --kubernetes");
-}
+use crate::server::{FLEET, Server, eventually, stand_in};
 
 #[test]
 fn series_are_mapped_by_the_rule_and_an_empty_reply_changes_nothing() {

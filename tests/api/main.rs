@@ -9,6 +9,7 @@ mod damage;
 #[path = "../support/desk.rs"]
 mod desk;
 mod durability;
+mod extender;
 mod feeds;
 mod history;
 mod inventory;
@@ -26,6 +27,8 @@ mod ports;
 #[path = "../support/postgres.rs"]
 mod postgres;
 mod rebalancing;
+#[path = "../support/seeds.rs"]
+mod seeds;
 mod server;
 mod sharing;
 mod upkeep;

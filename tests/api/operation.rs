@@ -13,7 +13,7 @@ use crate::server::{BY_HEAT, Server, eventually, in_parallel};
 const DAWDLE: &str = "(loop (br_if 0 (i32.lt_u (local.tee $out (i32.add (local.get $out) (i32.const 1))) (i32.const 9000000))))";
 
 /// No score for this input is kept, so it is called in every decision.
-fn slow() -> Vec<u8> {
+pub fn slow() -> Vec<u8> {
     Fixture { input: Some("pair.peers"), score: DAWDLE, ..Fixture::default() }.build()
 }
 

@@ -54,7 +54,7 @@ pub(crate) struct Resolved<At> {
 }
 
 /// A replica that another system has placed, and that only it may move.
-pub fn mirrored(spec: WorkloadSpec, system: &str) -> WorkloadSpec {
+pub(crate) fn mirrored(spec: WorkloadSpec, system: &str) -> WorkloadSpec {
     let (affinities, spread, wants) = Default::default();
     WorkloadSpec {
         source: Some(system.to_owned()),

@@ -25,7 +25,6 @@ pub use document::Document;
 pub use error::ReadError;
 pub use fleet::FleetReader;
 pub use ganeti::Ganeti;
-pub use imports::mirrored;
 pub use policy::PolicyFile;
 pub use source::{FILE_BYTES, Source};
 pub use trace::{Job, Trace};

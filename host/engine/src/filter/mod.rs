@@ -7,6 +7,7 @@ mod nominated;
 mod reserved;
 mod standing;
 mod together;
+mod waived;
 
 use std::sync::Arc;
 
@@ -165,6 +166,26 @@ impl Filters {
 
     pub fn drop(&mut self, code: Code) {
         self.all.retain(|filter| filter.code() != code);
+    }
+
+    /// The nodes that the filters with `code` refuse.
+    pub fn refused_for(&self, scene: Scene, code: Code) -> NodeSet {
+        let mut refused = NodeSet::none(scene.size());
+        for filter in self.all.iter().filter(|filter| filter.code() == code) {
+            refused.add(&filter.refused(scene));
+        }
+        refused
+    }
+
+    /// Lets `nodes` pass the filters with `code`.
+    pub fn waive(&mut self, code: Code, nodes: &NodeSet) {
+        for filter in std::mem::take(&mut self.all) {
+            if filter.code() == code {
+                self.all.push(Box::new(waived::Waived { filter, on: nodes.clone() }));
+            } else {
+                self.all.push(filter);
+            }
+        }
     }
 
     pub fn exempt(&mut self, nodes: NodeSet) {

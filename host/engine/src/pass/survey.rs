@@ -4,7 +4,9 @@ use super::Placer;
 use super::outcome::Outcome;
 use crate::ChangeError;
 use crate::answer::{Answer, Code, Placement, Refusal};
+use crate::decision::Request;
 use crate::fleet::{NodeId, NodeSet};
+use crate::spec::WorkloadSpec;
 
 pub struct Survey {
     /// With one placement or one unplaced replica. The fleet is not changed.
@@ -28,15 +30,57 @@ impl Placer<'_> {
         })
     }
 
-    /// Weighs the `offered` nodes for a declared workload's next replica.
-    pub fn survey(mut self, workload: &str, offered: &[&str]) -> Result<Survey, ChangeError> {
+    /// Waives on the `offered` nodes what the scheduler of `source` has checked already. Its view is
+    /// the newer one, and it knows of resources that the fleet does not. It cannot know of the
+    /// workloads that are not its own, so what they take and forbid still counts.
+    fn trust(&self, request: &mut Request, offered: &NodeSet, source: &str) {
+        let is_unknown_to_it = |spec: &WorkloadSpec| spec.source.as_deref() != Some(source);
+        let asking = request.workload.clone();
+        while request.filters.drop_preferences() {}
+        for code in [Code::Taint, Code::Constraint, Code::Skew] {
+            request.filters.waive(code, offered);
+        }
+
+        let others = self.fleet.workloads().with_anti_affinity().map(|other| &*other.spec);
+        let is_shunned = others
+            .filter(|other| other.name != asking.name && is_unknown_to_it(other))
+            .any(|other| {
+                other
+                    .anti_affinity
+                    .iter()
+                    .any(|rule| other.selects(rule.selector.as_ref(), &asking))
+            });
+        if !is_shunned {
+            request.filters.waive(Code::AntiAffinity, offered);
+        }
+
+        let mut full = request.filters.refused_for(self.scene(self.fleet), Code::Insufficient);
+        full.keep(offered);
+        let known_to_it = full.iter().filter(|&node| {
+            let node = self.fleet.node(node);
+            node.standbys().is_empty()
+                && !node.residents().iter().any(|it| is_unknown_to_it(&it.workload))
+        });
+        request
+            .filters
+            .waive(Code::Insufficient, &NodeSet::of(self.fleet.node_count(), known_to_it));
+    }
+
+    /// Weighs for a declared workload's next replica the nodes that the scheduler of `source` has
+    /// `offered`, since they passed its own filters.
+    pub fn survey(
+        mut self,
+        workload: &str,
+        offered: &[&str],
+        source: &str,
+    ) -> Result<Survey, ChangeError> {
         let spec = self.fleet.require_workload(workload)?.spec.clone();
         self.turn_to(&spec);
         let nodes: Vec<Option<NodeId>> = offered.iter().map(|it| self.fleet.node_id(it)).collect();
         let (mut request, explain) = (self.request(&spec), self.explain);
-        request
-            .filters
-            .offer(NodeSet::of(self.fleet.node_count(), nodes.iter().flatten().copied()));
+        let offered = NodeSet::of(self.fleet.node_count(), nodes.iter().flatten().copied());
+        self.trust(&mut request, &offered, source);
+        request.filters.offer(offered);
 
         let (outcome, mut survey) = self.decide(&request, |decision, panel| {
             let known =

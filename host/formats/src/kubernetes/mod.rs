@@ -105,6 +105,9 @@ impl Dialect {
             let spec = object.get_mut("spec").and_then(Value::as_object_mut).ok_or(cause)?;
             let rules = ["affinity", "nodeSelector", "tolerations", "topologySpreadConstraints"];
             spec.retain(|key, _| !rules.contains(&key.as_str()));
+            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
+                metadata.remove("annotations");
+            }
             self.pod(object)
         })
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use billet_engine::Survey;
 use billet_engine::answer::Code;
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::app::App;
 use crate::http::{Call, NoQuery, Reply};
-use crate::kubernetes::Verb;
+use crate::kubernetes::{Live, Verb};
 use crate::problem::Problem;
 
 const HIGHEST_SCORE: f64 = 10.0;
@@ -84,23 +85,19 @@ impl Offer {
     }
 }
 
-/// The outer error is the request's own fault.
-fn weigh(
-    app: &App,
+/// The cluster that the request is about, and the request.
+pub(super) fn read<'a, T: DeserializeOwned>(
+    app: &'a App,
     call: &Call<NoQuery>,
-    verb: Verb,
-) -> Result<(Offer, Result<Survey, Problem>), Problem> {
+) -> Result<(&'a Live, T), Problem> {
     let live = app
         .kubernetes
         .as_ref()
         .ok_or_else(|| Problem::not_found("the server was started without --kubernetes"))?;
-    let ExtenderArgs { pod, offer } = serde_json::from_slice(call.bytes()).map_err(|error| {
+    let request = serde_json::from_slice(call.bytes()).map_err(|error| {
         Problem::bad_request(format!("this is not an extender's request: {error}"))
     })?;
-    let survey = live
-        .require_synced()
-        .and_then(|()| live.weigh(app, Value::Object(pod), &offer.names(), verb));
-    Ok((offer, survey))
+    Ok((live, request))
 }
 
 pub fn filter(app: &App, call: Call<NoQuery>) -> Result<Reply<ExtenderFilterResult>, Problem> {
@@ -111,22 +108,32 @@ pub fn choose(app: &App, call: Call<NoQuery>) -> Result<Reply<ExtenderFilterResu
     sift(app, &call, Verb::Choose)
 }
 
-/// An `Error` reaches the pod's events, and has it tried again soon. A status would only be logged as a number.
+/// An `Error` reaches the pod's events, and has it tried again soon. But a scheduler for which the
+/// extender is `ignorable` goes on without its vetoes. So that is only for when Billet knows nothing
+/// of the nodes, and any trouble with the pod or its policy refuses every node.
 fn sift(
     app: &App,
     call: &Call<NoQuery>,
     verb: Verb,
 ) -> Result<Reply<ExtenderFilterResult>, Problem> {
-    let ((offer, survey), mut result) = (weigh(app, call, verb)?, ExtenderFilterResult::default());
-    let Survey { answer, totals, refused, .. } = match survey {
-        Ok(survey) => survey,
-        Err(problem) => {
-            return Reply::json(&ExtenderFilterResult {
-                error: format!("Billet: {}", problem.detail),
-                ..result
-            });
-        }
-    };
+    let (live, ExtenderArgs { pod, offer }) = read(app, call)?;
+    let mut result = ExtenderFilterResult::default();
+    if let Err(problem) = live.require_synced() {
+        result.error = format!("Billet: {}", problem.detail);
+        return Reply::json(&result);
+    }
+    let Survey { answer, totals, refused, .. } =
+        match live.weigh(app, pod.into(), &offer.names(), verb) {
+            Ok(survey) => survey,
+            Err(problem) => {
+                let cause = format!("Billet: {}", problem.detail);
+                let refused =
+                    offer.names().into_iter().map(|name| (name.to_owned(), cause.clone()));
+                result.failed_and_unresolvable_nodes = refused.collect();
+                return Reply::json(&ExtenderFilterResult { passed: offer.only(&[]), ..result });
+            }
+        };
+    let knows_none = totals.is_empty() && refused.iter().all(|(_, refusal)| refusal.is_none());
     let (names, winner) = (offer.names(), answer.placements.first().map(|it| it.node.as_str()));
     for (place, refusal) in refused {
         let name = names[place].to_owned();
@@ -138,7 +145,7 @@ fn sift(
                 result.failed_and_unresolvable_nodes.insert(name, format!("Billet: {}", it.reason))
             }
             None => {
-                if winner.is_none() {
+                if knows_none {
                     result.error = format!("Billet has not heard of node {name:?} yet");
                 }
                 result
@@ -157,8 +164,9 @@ fn sift(
 
 /// Totals are spread over 0 to 10, and only the highest gets 10.
 pub fn prioritize(app: &App, call: Call<NoQuery>) -> Result<Reply<Vec<HostPriority>>, Problem> {
-    let (offer, survey) = weigh(app, &call, Verb::Prioritize)?;
-    let totals = survey?.totals;
+    let (live, ExtenderArgs { pod, offer }) = read(app, &call)?;
+    live.require_synced()?;
+    let totals = live.weigh(app, pod.into(), &offer.names(), Verb::Prioritize)?.totals;
     let (low, high) =
         totals.iter().fold((f64::MAX, f64::MIN), |(low, high), it| (low.min(it.1), high.max(it.1)));
     let mut scores: Vec<_> = offer

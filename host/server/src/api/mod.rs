@@ -8,6 +8,7 @@ mod decisions;
 mod declare;
 mod events;
 mod extender;
+mod extender_preemption;
 mod heatmap;
 mod jobs;
 mod links;
@@ -105,12 +106,14 @@ pub fn routes() -> Routes {
         .takes::<sources::Mirror>();
     api.add("DELETE /v1/sources/{name}/allocations", Submit, Lane::Write, "Forget what another system has placed", sources::delete);
 
-    api.add("POST /v1/kubernetes/filter", Schedule, Lane::Query, "For kube-scheduler: the nodes that may take a pod", extender::filter)
+    api.add("POST /v1/kubernetes/filter", Schedule, Lane::Scheduler, "For kube-scheduler: the nodes that may take a pod", extender::filter)
         .takes::<extender::ExtenderArgs>().at(WriterIfAny);
-    api.add("POST /v1/kubernetes/prioritize", Schedule, Lane::Query, "For kube-scheduler: their scores, 0 to 10", extender::prioritize)
+    api.add("POST /v1/kubernetes/prioritize", Schedule, Lane::Scheduler, "For kube-scheduler: their scores, 0 to 10", extender::prioritize)
         .takes::<extender::ExtenderArgs>().at(WriterIfAny);
-    api.add("POST /v1/kubernetes/choose", Schedule, Lane::Query, "For kube-scheduler: a filter that passes only the winner", extender::choose)
+    api.add("POST /v1/kubernetes/choose", Schedule, Lane::Scheduler, "For kube-scheduler: a filter that passes only the winner", extender::choose)
         .takes::<extender::ExtenderArgs>().at(WriterIfAny);
+    api.add("POST /v1/kubernetes/preempt", Schedule, Lane::Scheduler, "For kube-scheduler: the nodes on which it is worth evicting pods", extender_preemption::preempt)
+        .takes::<extender_preemption::ExtenderPreemptionArgs>().at(WriterIfAny);
     api.add("GET /v1/feeds", Read, Lane::Read, "Read how the Kubernetes watches and Prometheus queries fare", probes::feeds)
         .at(WriterIfAny);
 

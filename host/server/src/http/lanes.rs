@@ -19,11 +19,13 @@ pub enum Lane {
     Admin,
     /// Rollbacks, and stopping a shadow.
     Rescue,
+    /// kube-scheduler's calls. If one timed out behind a query, a pod could be placed past a veto.
+    Scheduler,
 }
 
 pub struct Lanes {
     /// For each [`Lane`], the requests that may be in it, and those that may run at once.
-    gates: [(Arc<Semaphore>, Arc<Semaphore>); 6],
+    gates: [(Arc<Semaphore>, Arc<Semaphore>); 7],
     pub waiters: Arc<Semaphore>,
     pub forwards: Arc<Semaphore>,
     pub streams: Arc<Semaphore>,
@@ -35,7 +37,8 @@ impl Lanes {
         let room = |permits| Arc::new(Semaphore::new(permits));
         let cores = std::thread::available_parallelism().map_or(1, usize::from).min(128);
         // Writes mostly wait for the disk, and the more of them wait, the more share an fsync.
-        let sizes = [(queue, cores), (2048, 4), (queue, 128), (2048, 2), (64, 2), (64, 4)];
+        let sizes =
+            [(queue, cores), (2048, 4), (queue, 128), (2048, 2), (64, 2), (64, 4), (256, 4)];
         Self {
             gates: sizes.map(|(admitted, running)| (room(admitted), room(running))),
             waiters: room(limits::WAITERS),

@@ -3,7 +3,7 @@
 //! The watches only note how each object now is. A thread of its own commits the differences, so a
 //! slow disk loses no event, and many changes to one object cost one write.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -114,7 +114,12 @@ impl<T: PartialEq> Watched<T> {
     }
 }
 
-fn is_pod(spec: &WorkloadSpec) -> bool {
+/// A pod keeps its policy and its preferences, so that `why` weighs it as the extender did.
+pub(super) fn as_mirrored(pod: WorkloadSpec) -> WorkloadSpec {
+    WorkloadSpec { source: Some(SYSTEM.to_owned()), nominated_node: None, ..pod }
+}
+
+pub(super) fn is_pod(spec: &WorkloadSpec) -> bool {
     spec.source.as_deref() == Some(SYSTEM)
 }
 
@@ -171,10 +176,15 @@ impl Mirror {
 
     pub fn hear_of_pods(&self, update: Update<Pod>) {
         let mut seen = lock(&self.seen);
-        seen.needs_resync |= seen
-            .pods
-            .hear(update, |it| Pod { spec: billet_formats::mirrored(it.spec, SYSTEM), ..it });
+        seen.needs_resync |= seen.pods.hear(update, |it| Pod { spec: as_mirrored(it.spec), ..it });
         self.stirred.notify_one();
+    }
+
+    /// The names of the pods that have these uids.
+    pub fn names_of(&self, uids: &HashSet<&str>) -> Vec<String> {
+        let seen = lock(&self.seen);
+        let pods = seen.pods.all().filter(|(_, pod)| uids.contains(pod.uid.as_str()));
+        pods.map(|(name, _)| name.clone()).collect()
     }
 
     pub fn status(&self) -> MirrorStatus {
@@ -212,19 +222,16 @@ impl Live {
             }
             let ((nodes, pods), was_synced) =
                 (seen.next_batch(&app.published.current().fleet), seen.synced);
+            // On a busy cluster there is always more by the time that this batch is committed.
+            let is_last = !seen.has_work();
             drop(seen);
             let committed = self.commit(app, nodes, pods, was_synced);
             let mut seen = lock(shared);
             seen.needs_resync |= committed.is_err();
-            // On a busy cluster there is always more, so a batch that was not full is the end of the list.
-            if !seen.synced
-                && committed.as_ref().is_ok_and(|&it| it < OBJECTS_PER_COMMIT)
-                && !seen.needs_resync
-            {
+            if !seen.synced && is_last && !seen.needs_resync {
                 seen.synced = true;
                 tracing::info!("read the cluster's nodes and pods");
             }
-            seen.needs_resync |= !seen.synced && !seen.has_work();
             drop(seen);
             if let Err(problem) = committed {
                 tracing::error!(%problem, "cannot mirror the cluster");
@@ -233,15 +240,14 @@ impl Live {
         }
     }
 
-    /// Returns how many objects there were.
     fn commit(
         &self,
         app: &App,
         nodes: Batch<NodeSpec>,
         pods: Batch<Pod>,
         is_news: bool,
-    ) -> Result<usize, Problem> {
-        let (count, promises) = (nodes.len() + pods.len(), lock(&self.promises));
+    ) -> Result<(), Problem> {
+        let promises = lock(&self.promises);
         let pods: Vec<_> = pods
             .into_iter()
             .map(|(name, it)| (it.as_ref().and_then(|it| promises.to(it)), name, it))
@@ -255,7 +261,7 @@ impl Live {
             })
         })?;
         lock(&self.promises).settle(&kept);
-        Ok(count)
+        Ok(())
     }
 }
 

@@ -1,19 +1,26 @@
 //! Decides where a pod should go, among the nodes that kube-scheduler offers.
 
+use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use billet_engine::answer::Answer;
-use billet_engine::{Change, Fleet, Survey};
-use billet_formats::kubernetes::SYSTEM;
+use billet_engine::spec::WorkloadSpec;
+use billet_engine::{Change, Fleet, Survey, Timestamp};
+use billet_formats::kubernetes::{Pod, SYSTEM};
 use serde_json::Value;
 
 use super::Live;
+use super::mirror::{as_mirrored, is_pod};
 use super::promises::Promise;
 use crate::app::App;
 use crate::lock;
+use crate::policies::Serving;
 use crate::problem::Problem;
 use crate::state::State;
+
+/// How far the mirror may be behind the scheduler, when all is well.
+const MIRROR_LAG: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
@@ -22,7 +29,65 @@ pub enum Verb {
     Choose,
 }
 
+fn weigh_on(
+    fleet: &Fleet,
+    serving: &Serving,
+    pod: &Arc<WorkloadSpec>,
+    offered: &[&str],
+    now: Timestamp,
+) -> Result<Survey, Problem> {
+    let mut fleet = fleet.clone();
+    fleet.apply(Change::PutWorkload(pod.clone()), now)?;
+    let survey = serving.placer(&mut fleet, now).survey(&pod.name, offered, SYSTEM)?;
+    match survey.answer.unplaced.iter().find(|unplaced| unplaced.failed_by.is_some()) {
+        Some(failed) => Err(Problem::unavailable(failed.reason.to_string())),
+        None => Ok(survey),
+    }
+}
+
+/// The fleet without the last pod of this name, whose end may not have been heard of yet.
+fn without_namesake(fleet: &Fleet, name: &str, now: Timestamp) -> Result<Fleet, Problem> {
+    let mut fleet = fleet.clone();
+    match fleet.workload_spec(name).map(|spec| spec.source.as_deref()) {
+        Some(Some(SYSTEM)) => fleet.apply(Change::RemoveWorkload(name.to_owned()), now)?,
+        Some(_) => return Err(Problem::conflict("a workload that is no pod has this name")),
+        None => {}
+    }
+    Ok(fleet)
+}
+
 impl Live {
+    fn read_pod(&self, pod: Value) -> Result<Pod, Problem> {
+        let pod = self.settings.dialect.pod(pod);
+        let pod = pod.and_then(|pod| pod.ok_or("it has finished, or is being deleted".to_owned()));
+        pod.map_err(|cause| Problem::bad_request(format!("cannot read the pod: {cause}")))
+    }
+
+    /// Of the `offered` nodes, those that would take the pod once the pods with the uids in
+    /// `victims` were gone.
+    pub fn worth_preempting_on(
+        &self,
+        app: &App,
+        pod: Value,
+        offered: &[&str],
+        victims: &HashSet<&str>,
+    ) -> Result<Vec<usize>, Problem> {
+        let spec = Arc::new(self.read_pod(pod)?.spec);
+        let state = app.published.current();
+        let now = crate::now();
+        let serving = app.serving(&state, None, [&*spec].into_iter())?;
+        let mut fleet = without_namesake(&state.fleet, &spec.name, now)?;
+        for victim in self.mirror.names_of(victims) {
+            if fleet.workload_spec(&victim).is_some_and(is_pod) {
+                fleet.apply(Change::RemoveWorkload(victim), now)?;
+            }
+        }
+        let survey = weigh_on(&fleet, &serving, &spec, offered, now)?;
+        Ok(survey.totals.into_iter().map(|(place, _)| place).collect())
+    }
+
+    /// A node that has just joined may be the only one that takes the pod, and the scheduler is slow
+    /// to try a refused pod again. So the mirror is given a moment to hear of it.
     pub fn weigh(
         &self,
         app: &App,
@@ -30,27 +95,38 @@ impl Live {
         offered: &[&str],
         verb: Verb,
     ) -> Result<Survey, Problem> {
-        let pod =
-            self.settings.dialect.pod(pod).and_then(|it| it.ok_or("it has finished".to_owned()));
-        let pod =
-            pod.map_err(|cause| Problem::bad_request(format!("cannot read the pod: {cause}")))?;
+        let pod = self.read_pod(pod)?;
+        let survey = self.weigh_now(app, pod.clone(), offered, verb)?;
+        let unheard_of = survey.refused.iter().filter(|(_, refusal)| refusal.is_none());
+        let unheard_of: Vec<&str> = unheard_of.map(|&(place, _)| offered[place]).collect();
+        if !survey.totals.is_empty() || unheard_of.is_empty() {
+            return Ok(survey);
+        }
+        let deadline = Instant::now() + MIRROR_LAG;
+        let has_heard = || {
+            let fleet = &app.published.current().fleet;
+            unheard_of.iter().all(|node| fleet.node_status(node).is_some())
+        };
+        while !has_heard() && Instant::now() < deadline {
+            std::thread::sleep(MIRROR_LAG / 50);
+        }
+        self.weigh_now(app, pod, offered, verb)
+    }
+
+    fn weigh_now(
+        &self,
+        app: &App,
+        pod: Pod,
+        offered: &[&str],
+        verb: Verb,
+    ) -> Result<Survey, Problem> {
         let (spec, mut promises) = (Arc::new(pod.spec), lock(&self.promises));
         let (state, now, started) = (app.published.current(), crate::now(), Instant::now());
         let serving = app.serving(&state, None, [&*spec].into_iter())?;
         promises.withdraw(&spec.name);
 
-        let mut seen = state.fleet.clone();
-        match seen.workload_spec(&spec.name).map(|it| it.source.as_deref()) {
-            // The last pod of its name, whose end has not been heard of yet.
-            Some(Some(SYSTEM)) => seen.apply(Change::RemoveWorkload(spec.name.clone()), now)?,
-            Some(_) => return Err(Problem::conflict("a workload that is no pod has this name")),
-            None => {}
-        }
-        let survey = |fleet: &Fleet| {
-            let mut fleet = fleet.clone();
-            fleet.apply(Change::PutWorkload(spec.clone()), now)?;
-            serving.placer(&mut fleet, now).survey(&spec.name, offered)
-        };
+        let seen = without_namesake(&state.fleet, &spec.name, now)?;
+        let survey = |fleet: &Fleet| weigh_on(fleet, &serving, &spec, offered, now);
         let mut fleet = seen.clone();
         let has_promises = promises.count(&mut fleet);
         let mut found = survey(&fleet)?;
@@ -58,15 +134,12 @@ impl Live {
         if found.totals.is_empty() && has_promises && verb != Verb::Choose {
             (found, fleet) = (survey(&seen)?, seen);
         }
-        if let Some(failed) = found.answer.unplaced.iter().find(|it| it.failed_by.is_some()) {
-            return Err(Problem::unavailable(failed.reason.to_string()));
-        }
 
         if let Some(placement) = found.answer.placements.first() {
             let totals = found.totals.iter().filter(|_| verb != Verb::Choose);
             promises.add(Promise {
                 uid: pod.uid,
-                spec: Arc::new(billet_formats::mirrored((*spec).clone(), SYSTEM)),
+                spec: Arc::new(as_mirrored((*spec).clone())),
                 totals: totals.map(|&(place, total)| (offered[place].to_owned(), total)).collect(),
                 running: serving
                     .running(&placement.policy.as_ref().unwrap_or(&found.answer.policy).name)
