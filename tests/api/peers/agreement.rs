@@ -1,4 +1,4 @@
-//! Billet and kube-scheduler find the same nodes feasible.
+//! Billet and kube-scheduler find the same nodes feasible. `BILLET_SEEDS=0..300` tries more clusters.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -6,255 +6,175 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, node, pod};
+use super::cluster::{Cluster, path_of};
+use super::generated::{any_node, any_pod, any_resize, any_rollout, priority_classes};
 use crate::desk::{Desk, each};
+use crate::seeds::seeds;
 use crate::server::{eventually, stand_in};
 
-const NODES: usize = 120;
-const BOUND: usize = 150;
-const PENDING: usize = 300;
-const HOST: &str = "kubernetes.io/hostname";
+const NODES: usize = 24;
+const BOUND: usize = 36;
+const PENDING: usize = 24;
+const NOMINATED: usize = 8;
+const NAMESPACES: [&str; 2] = ["default", "billet-other"];
 
-fn one(rng: &mut Rng, options: Value) -> Value {
-    rng.choice(options.as_array().unwrap()).unwrap().clone()
+/// By pod, the nodes that passed the scheduler's own filters.
+type Offers = Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>;
+
+fn name_of(object: &Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap()
 }
 
-/// Sets the field at a JSON pointer, one time in `odds`.
-fn maybe(rng: &mut Rng, odds: u32, object: &mut Value, path: &str, options: Value) {
-    let value = one(rng, options);
-    if rng.u32(..odds) == 0 {
-        *path.split('|').fold(object, |it, key| &mut it[key]) = value;
-    }
+fn create_pod(cluster: &Cluster, pod: &Value) {
+    let namespace = pod["metadata"]["namespace"].as_str().unwrap();
+    cluster.call(&format!("POST /api/v1/namespaces/{namespace}/pods"), pod);
 }
 
-fn any_node(rng: &mut Rng, name: &str) -> Value {
-    let mut it = node(name);
-    it["metadata"]["labels"] = json!({HOST: name, "disk": one(rng, json!(["ssd", "hdd"]))});
-    it["status"]["allocatable"] = json!({"cpu": one(rng, json!(["1900m", "4", "7910m"])), "memory": one(rng, json!(["4Gi", "8G", "30Gi"])), "pods": one(rng, json!(["2", "110", "110"]))});
-    it["metadata"]["labels"]["zone"] = one(rng, json!(["a", "a", "b", "c", "d"]));
-    if rng.u32(..12) == 0 {
-        it["metadata"]["labels"].as_object_mut().unwrap().remove("zone");
-    }
-    let taint = |key, effect| json!([{"key": key, "value": "yes", "effect": effect}]);
-    for (odds, path, options) in [
-        (2, "metadata|labels|generation", json!(["3", "04", "5", "4.5", "new"])),
-        (2, "metadata|labels|node.example.com/kind", json!(["8", "08"])),
-        (
-            5,
-            "spec|taints",
-            json!([
-                taint("gpu", "NoSchedule"),
-                taint("old", "NoExecute"),
-                taint("spot", "PreferNoSchedule")
-            ]),
-        ),
-        (12, "spec|unschedulable", json!([true])),
-        (3, "status|allocatable|nvidia.com/gpu", json!(["1", "4"])),
-        (3, "status|allocatable|example.com/dongle", json!(["0", "2"])),
-    ] {
-        maybe(rng, odds, &mut it, path, options);
-    }
-    it["status"]["capacity"] = it["status"]["allocatable"].clone();
-    it
+fn set_status(cluster: &Cluster, pod: &Value, status: Value) {
+    cluster.call(&format!("PATCH {}/status", path_of(pod)), &json!({"status": status}));
 }
 
-fn container(rng: &mut Rng, name: &str) -> Value {
-    let mut it = json!({"name": name, "image": "app:1"});
-    for (odds, path, options) in [
-        (2, "resources|requests|cpu", json!(["100m", "0.5", "1", "1900m"])),
-        (3, "resources|limits|cpu", json!(["2", "3"])),
-        (3, "resources|limits|memory", json!(["1Gi", "2.1Gi", "4e9", "5G"])),
-        (12, "resources|limits|nvidia.com/gpu", json!(["1", "2"])),
-        (20, "resources|limits|example.com/dongle", json!(["1"])),
-    ] {
-        maybe(rng, odds, &mut it, path, options);
+/// Replaces the cluster's nodes and pods. Returns the Deployment that some of them belong to.
+fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize) -> Value {
+    for namespace in NAMESPACES {
+        let everything = format!("DELETE /api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0");
+        cluster.call(&everything, &Value::Null);
     }
-    it
+    cluster.call("DELETE /api/v1/nodes", &Value::Null);
+    let nodes: Vec<String> = (0..NODES).map(|n| format!("n{n}")).collect();
+    for name in &nodes {
+        cluster.call("POST /api/v1/nodes", &any_node(rng, name));
+    }
+    for n in 0..BOUND {
+        let node = rng.choice(&nodes).cloned();
+        let pod = any_pod(rng, &format!("bound-{n}"), node);
+        create_pod(cluster, &pod);
+        match rng.u32(..12) {
+            0 => set_status(cluster, &pod, json!({"phase": "Succeeded"})),
+            1..=3 => set_status(cluster, &pod, any_resize(rng, &pod)),
+            // With no kubelet to end it, it stays terminating.
+            4..=6 => _ = cluster.call(&format!("DELETE {}", path_of(&pod)), &Value::Null),
+            _ => {}
+        }
+    }
+    for n in 0..nominated {
+        let mut pod = any_pod(rng, &format!("nominated-{n}"), None);
+        // It keeps waiting, as if its victims never finished.
+        pod["spec"]["nodeSelector"] = json!({"victims": "gone"});
+        create_pod(cluster, &pod);
+        set_status(cluster, &pod, json!({"nominatedNodeName": rng.choice(&nodes)}));
+    }
+    let (deployment, mut pods) = any_rollout(rng, &nodes);
+    pods.extend((0..PENDING).map(|n| any_pod(rng, &format!("pending-{n}"), None)));
+    for pod in &pods {
+        create_pod(cluster, pod);
+    }
+    deployment
 }
 
-fn selector(rng: &mut Rng) -> Value {
-    let expression = |operator, values: &[&str]| json!({"matchExpressions": [{"key": "app", "operator": operator, "values": values}]});
-    one(
-        rng,
-        json!([{"matchLabels": {"app": "web"}}, {"matchLabels": {"app": "rare"}}, expression("In", &["db", "rare"]), expression("NotIn", &["web", "db"]), expression("Exists", &[]), {}]),
-    )
+/// The pod as its author wrote it, before the API server worked out its priority.
+fn without_priority(pod: &Value) -> Value {
+    let mut pod = pod.clone();
+    let spec = pod["spec"].as_object_mut().unwrap();
+    spec.remove("priority");
+    spec.retain(|key, value| key != "priorityClassName" || value != "usual");
+    pod
 }
 
-fn any_pod(rng: &mut Rng, name: &str, node: Option<String>) -> Value {
-    let mut it = pod(name, "0");
-    it["metadata"]["namespace"] = one(rng, json!(["default", "default", "billet-other"]));
-    it["metadata"]["labels"] = one(
-        rng,
-        json!([{"app": "web", "track": "new"}, {"app": "web", "track": "old"}, {"app": "db"}, {}]),
-    );
-    it["spec"]["containers"] =
-        (0..rng.usize(1..3)).map(|n| container(rng, &format!("c{n}"))).collect();
-    maybe(
-        rng,
-        8,
-        &mut it["spec"]["containers"][0],
-        "ports",
-        json!([[{"containerPort": 80, "hostPort": 80}], [{"containerPort": 80, "hostPort": 80, "hostIP": "10.0.0.1"}], [{"containerPort": 80, "hostPort": 80, "hostIP": "10.0.0.2"}], [{"containerPort": 80, "hostPort": 80, "protocol": "UDP"}]]),
-    );
-    let init = |n| {
-        let mut it = container(rng, &format!("i{n}"));
-        maybe(rng, 2, &mut it, "restartPolicy", json!(["Always"]));
-        it
-    };
-    let inits: Vec<Value> = (0..2).map(init).collect();
-    maybe(rng, 3, &mut it, "spec|initContainers", json!([inits]));
-    maybe(rng, 6, &mut it, "spec|runtimeClassName", json!(["heavy"]));
-    maybe(rng, 25, &mut it, "metadata|labels|app", json!(["rare"]));
-
-    let mut apart = json!({"labelSelector": selector(rng), "topologyKey": HOST});
-    maybe(rng, 3, &mut apart, "namespaces", json!([["billet-other"], ["default", "billet-other"]]));
-    maybe(
-        rng,
-        4,
-        &mut apart,
-        "namespaceSelector",
-        json!([{}, {"matchLabels": {"kubernetes.io/metadata.name": "default"}}]),
-    );
-    maybe(rng, 4, &mut apart, "matchLabelKeys", json!([["track"]]));
-    let by_zone = json!({"labelSelector": {"matchLabels": {"app": "rare"}}, "topologyKey": "zone"});
-    let required = "requiredDuringSchedulingIgnoredDuringExecution";
-    maybe(
-        rng,
-        5,
-        &mut it,
-        &format!("spec|affinity|podAntiAffinity|{required}"),
-        json!([[apart], [apart], [apart], [by_zone]]),
-    );
-    if let Some(node) = node {
-        it["spec"]["nodeName"] = json!(node);
-        return it;
-    }
-
-    let mut spread = json!({"maxSkew": rng.u32(1..6), "topologyKey": one(rng, json!(["zone", HOST])), "whenUnsatisfiable": one(rng, json!(["DoNotSchedule", "DoNotSchedule", "ScheduleAnyway"])), "labelSelector": selector(rng)});
-    maybe(rng, 3, &mut spread, "nodeTaintsPolicy", json!(["Honor"]));
-    maybe(rng, 3, &mut spread, "nodeAffinityPolicy", json!(["Ignore"]));
-    maybe(rng, 4, &mut spread, "matchLabelKeys", json!([["track"]]));
-    if spread["whenUnsatisfiable"] == "DoNotSchedule" {
-        maybe(rng, 5, &mut spread, "minDomains", json!([2, 5]));
-    }
-    let term = |key, operator, values: &[&str]| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
-    let terms = json!([term("zone", "In", &["a", "b"]), term("zone", "NotIn", &["a"]), term("generation", "Gt", &["3"]), term("generation", "Lt", &["5"]), term("generation", "DoesNotExist", &[]), {"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": ["n1"]}]}, {}]);
-    let terms: Vec<Value> = (0..rng.usize(1..3)).map(|_| one(rng, terms.clone())).collect();
-    for (odds, path, options) in [
-        (5, "spec|nodeSelector", json!([{"disk": "ssd"}, {"node.example.com/kind": "8"}])),
-        (3, &format!("spec|affinity|nodeAffinity|{required}|nodeSelectorTerms"), json!([terms])),
-        (3, "spec|topologySpreadConstraints", json!([[spread]])),
-        (
-            2,
-            "spec|tolerations",
-            json!([[{"operator": "Exists"}], [{"key": "gpu", "value": "yes"}], [{"key": "old", "operator": "Exists", "effect": "NoSchedule"}], [{"key": "node.kubernetes.io/unschedulable", "operator": "Exists"}]]),
-        ),
-    ] {
-        maybe(rng, odds, &mut it, path, options);
-    }
-    it
-}
-
-fn names(list: &Value) -> BTreeSet<String> {
-    list.as_array().into_iter().flatten().map(|it| it.as_str().unwrap().to_owned()).collect()
+#[track_caller]
+fn assert_feasible(answer: &Value, expected: &BTreeSet<String>, context: &str) {
+    let decision = answer["placements"].get(0);
+    let candidates =
+        decision.map_or(Vec::new(), |placement| each(&placement["candidates"], "node"));
+    let found: BTreeSet<String> = candidates.into_iter().map(str::to_owned).collect();
+    let differing: BTreeSet<&String> = found.symmetric_difference(expected).collect();
+    let verdicts = decision.or(answer["unplaced"].get(0)).and_then(|it| it["verdicts"].as_array());
+    let verdicts: Vec<&Value> = verdicts
+        .into_iter()
+        .flatten()
+        .filter(|it| differing.iter().any(|node| it["node"] == **node))
+        .collect();
+    assert!(differing.is_empty(), "{context}\nthey differ on {differing:?}: {}", json!(verdicts));
+    assert_eq!(answer["removed"], json!([]), "{context}");
 }
 
 #[test]
 #[ignore = "needs etcd, kube-apiserver, kube-scheduler and kubectl"]
 fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
-    let seed = std::env::var("BILLET_SEED").map_or(1, |it| it.parse().unwrap());
-    let (cluster, rng) = (Cluster::start(), &mut Rng::with_seed(seed));
+    let cluster = Cluster::start();
     cluster.create([
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "billet-other"}}),
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACES[1]}}),
         json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "heavy"}, "handler": "heavy", "overhead": {"podFixed": {"cpu": "450m"}}}),
     ]);
-    let nodes: Vec<String> = (0..NODES).map(|n| format!("n{n}")).collect();
-    cluster.create(nodes.iter().map(|name| any_node(rng, name)));
-    cluster.create((0..BOUND).map(|n| {
-        let node = rng.choice(&nodes).cloned();
-        any_pod(rng, &format!("bound-{n}"), node)
-    }));
-    cluster.kubectl(
-        "patch pod bound-0 --subresource status -p {\"status\":{\"phase\":\"Succeeded\"}}",
-        "",
-    );
-    cluster.create((0..PENDING).map(|n| any_pod(rng, &format!("pending-{n}"), None)));
-
+    cluster.create(priority_classes());
     // An extender is shown the nodes that passed the scheduler's own filters. This one refuses them all.
-    let offers = Arc::new(Mutex::new(BTreeMap::new()));
+    let offers = Offers::default();
     let noted = offers.clone();
     let recorder = stand_in(move |_, body| {
         let request: Value = serde_json::from_str(body).unwrap();
-        noted
-            .lock()
-            .unwrap()
-            .insert(request["Pod"]["metadata"]["name"].to_string(), names(&request["NodeNames"]));
+        let nodes = serde_json::from_value(request["NodeNames"].clone()).unwrap();
+        noted.lock().unwrap().insert(request["Pod"]["metadata"]["uid"].to_string(), nodes);
         "{}".to_owned()
     });
-    let _scheduler = cluster.scheduler_calling(&format!(
-        "urlPrefix: 'http://{recorder}', filterVerb: filter, nodeCacheCapable: true"
-    ));
-    let server = cluster.billet(Desk::new(), "--policy binpack");
-    let pending = || {
-        cluster.kubectl("get pods -A --field-selector spec.nodeName= -o json", "").json()["items"]
-            .take()
-    };
-    eventually("every pod has been tried", || {
-        pending()
-            .as_array()
-            .unwrap()
-            .iter()
-            .all(|it| it["status"]["conditions"][0]["reason"] == "Unschedulable")
-    });
-    eventually("Billet has read the cluster", || server.send("GET /readyz", "").status == 200);
-    server.desk.write(
-        "cluster.json",
-        cluster.kubectl("get nodes -o json", "").stdout
-            + &cluster.kubectl("get pods -A --field-selector spec.nodeName!= -o json", "").stdout,
-    );
 
-    let (offers, mut sizes) = (offers.lock().unwrap().clone(), BTreeSet::new());
-    for (place, pod) in pending().as_array().unwrap().iter().enumerate() {
-        let expected =
-            offers.get(&pod["metadata"]["name"].to_string()).cloned().unwrap_or_default();
-        sizes.insert(expected.len());
-        // Asking again under one name withdraws the last answer, so no pod counts against the next.
-        let mut probe = pod.clone();
-        probe["metadata"]["name"] = json!("probe");
-        let ask = |nodes: &[String]| {
-            server.ok(
-                "POST /v1/kubernetes/filter",
-                json!({"Pod": probe, "NodeNames": nodes}).to_string(),
-            )
-        };
-        let reply = ask(&nodes);
-        ask(&[]);
-        let found = names(&reply["NodeNames"]);
-        let differing: Vec<_> = found
-            .symmetric_difference(&expected)
-            .map(|it| (it, &reply["FailedNodes"][it], &reply["FailedAndUnresolvableNodes"][it]))
-            .collect();
-        assert!(
-            differing.is_empty() && reply["Error"] == "",
-            "{}\n{} {}\n{differing:?}",
-            reply["Error"],
-            pod["metadata"],
-            pod["spec"]
-        );
+    let mut sizes = BTreeSet::new();
+    for seed in seeds(6) {
+        // A server does not watch pending pods, so it is asked only where none is nominated.
+        let is_live = seed % 3 == 0;
+        let nominated = if is_live { 0 } else { NOMINATED };
+        let deployment = populate(&cluster, &mut Rng::with_seed(seed), nominated);
+        let scheduler = cluster.scheduler_calling(&format!(
+            "urlPrefix: 'http://{recorder}', filterVerb: filter, nodeCacheCapable: true"
+        ));
+        eventually("every pod has been tried", || {
+            cluster.list("Pod").iter().all(|pod| {
+                pod["spec"]["nodeName"].is_string()
+                    || pod["status"]["conditions"][0]["reason"] == "Unschedulable"
+            })
+        });
+        drop(scheduler);
 
-        if place % 30 == 0 {
-            let run = server.desk.pipe(
-                "place cluster.json - --policy binpack --explain all --json",
-                &pod.to_string(),
+        let (mut others, pending): (Vec<Value>, Vec<Value>) =
+            cluster.list("Pod").into_iter().partition(|pod| {
+                pod["spec"]["nodeName"].is_string()
+                    || pod["status"]["nominatedNodeName"].is_string()
+            });
+        assert_eq!(pending.len(), PENDING + 1, "the nominations have stood");
+        others
+            .extend(cluster.list("Node").into_iter().chain(priority_classes()).chain([deployment]));
+        let desk = Desk::new()
+            .with("cluster.json", json!(others).to_string())
+            .with("none.yaml", "scorers: []");
+        let server = is_live.then(|| {
+            cluster.billet(Desk::new().with("none.yaml", "scorers: []"), "--policy none.yaml")
+        });
+        if let Some(server) = &server {
+            eventually("Billet has read the cluster", || {
+                server.send("GET /readyz", "").status == 200
+            });
+        }
+
+        for pod in pending {
+            let offered = offers.lock().unwrap().remove(&pod["metadata"]["uid"].to_string());
+            let expected = offered.unwrap_or_default();
+            sizes.insert(expected.len());
+            let context =
+                format!("seed {seed}, {}: {} {}", name_of(&pod), pod["metadata"], pod["spec"]);
+            let line = "place cluster.json - --policy none.yaml --explain all --json";
+            assert_feasible(
+                &desk.pipe(line, &without_priority(&pod).to_string()).json(),
+                &expected,
+                &context,
             );
-            let candidates =
-                run.json()["placements"].get(0).map_or(json!([]), |it| it["candidates"].clone());
-            assert_eq!(
-                BTreeSet::from_iter(each(&candidates, "node").into_iter().map(str::to_owned)),
-                expected,
-                "{pod}"
-            );
+            if let Some(server) = &server {
+                let line = format!("place - --explain all --json --server {}", server.url);
+                assert_feasible(
+                    &desk.pipe(&line, &pod.to_string()).json(),
+                    &expected,
+                    &format!("live, {context}"),
+                );
+            }
         }
     }
-    assert!(sizes.len() > 40 && sizes.contains(&0), "the pods are too alike: {sizes:?}");
+    assert!(sizes.len() > NODES / 2 && sizes.contains(&0), "the pods are too alike: {sizes:?}");
 }

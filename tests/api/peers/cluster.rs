@@ -1,7 +1,11 @@
 //! etcd and kube-apiserver, with Node objects and no kubelet.
 
+use std::net::TcpStream;
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
+use super::relay::delaying_relay;
 use super::{Peer, command, free_port};
 use crate::desk::{Desk, Run, checkout};
 use crate::server::{Server, eventually};
@@ -11,6 +15,8 @@ const TOKEN: &str = "admin-token";
 pub struct Cluster {
     api: Option<Peer>,
     _etcd: Peer,
+    /// Offers the API over plain HTTP, which is far quicker than a `kubectl` for each call.
+    proxy: Option<(Peer, u16)>,
     etcd_url: String,
     port: u16,
     pub desk: Desk,
@@ -24,6 +30,12 @@ pub fn node(name: &str) -> Value {
 pub fn pod(name: &str, cpu: &str) -> Value {
     let container = json!({"name": "c", "image": "app:1", "resources": {"requests": {"cpu": cpu}}});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default"}, "spec": {"containers": [container]}})
+}
+
+/// Where the API has a pod.
+pub fn path_of(pod: &Value) -> String {
+    let [namespace, name] = ["namespace", "name"].map(|key| pod["metadata"][key].as_str().unwrap());
+    format!("/api/v1/namespaces/{namespace}/pods/{name}")
 }
 
 pub fn shipped(file: &str) -> String {
@@ -43,14 +55,79 @@ impl Cluster {
         );
         let key = rcgen::KeyPair::from_pem(&desk.read("accounts.key")).unwrap();
         desk.write("accounts.pub", key.public_key_pem());
-        let mut cluster =
-            Self { api: None, _etcd: Peer::start(&desk, &etcd), etcd_url, port: free_port(), desk };
+        let mut cluster = Self {
+            api: None,
+            proxy: None,
+            _etcd: Peer::start(&desk, &etcd),
+            etcd_url,
+            port: free_port(),
+            desk,
+        };
         cluster.write_kubeconfig("admin.conf", TOKEN);
         cluster.restart_api();
         cluster.kubectl("apply -f -", &shipped("rbac.yaml")).exits(0);
         let token = cluster.kubectl("create token billet -n billet", "").exits(0).stdout;
         cluster.write_kubeconfig("billet.conf", token.trim());
+        let port = free_port();
+        let proxy =
+            format!("kubectl --kubeconfig admin.conf proxy --address 127.0.0.1 --port {port}");
+        cluster.proxy = Some((Peer::start(&cluster.desk, &proxy), port));
+        eventually("the proxy listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
         cluster
+    }
+
+    /// `line` is a method and a path. A patch is a merge patch. Returns the reply, whatever its status.
+    pub fn attempt(&self, line: &str, body: &Value) -> Value {
+        let (method, path) = line.split_once(' ').unwrap();
+        let url = format!("http://127.0.0.1:{}{path}", self.proxy.as_ref().unwrap().1);
+        let media_type =
+            if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let request = ureq::http::Request::builder()
+            .method(method)
+            .uri(url)
+            .header("content-type", media_type);
+        let agent: ureq::Agent =
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        let reply = agent.run(request.body(body).unwrap()).unwrap();
+        serde_json::from_reader(std::io::BufReader::new(reply.into_body().into_reader())).unwrap()
+    }
+
+    /// As [`Cluster::attempt`], for a call that must succeed.
+    #[track_caller]
+    pub fn call(&self, line: &str, body: &Value) -> Value {
+        let reply = self.attempt(line, body);
+        assert_ne!(reply["status"], "Failure", "{line} {body}: {reply}");
+        reply
+    }
+
+    /// Each with its `apiVersion` and `kind`, which a list leaves out.
+    pub fn list(&self, kind: &str) -> Vec<Value> {
+        let mut list = self.call(&format!("GET /api/v1/{}s", kind.to_lowercase()), &Value::Null);
+        let mut items: Vec<Value> = serde_json::from_value(list["items"].take()).unwrap();
+        for item in &mut items {
+            item["apiVersion"] = json!("v1");
+            item["kind"] = json!(kind);
+            item["metadata"].as_object_mut().unwrap().remove("managedFields");
+        }
+        items
+    }
+
+    /// Runs Deployments, and nothing that would notice that there are no kubelets.
+    pub fn controller_manager(&self) -> Peer {
+        let line =
+            "kube-controller-manager --kubeconfig admin.conf --secure-port 0 --leader-elect=false
+                    --controllers deployment,replicaset";
+        Peer::start(&self.desk, line)
+    }
+
+    /// From now on, a Billet that is started hears of everything this much later.
+    pub fn delay_watches(&self, delay: Duration) {
+        let relay = delaying_relay(self.port, delay);
+        let config = self.desk.read("billet.conf");
+        let config =
+            config.replace(&format!("127.0.0.1:{}", self.port), &format!("127.0.0.1:{relay}"));
+        self.desk.write("billet.conf", config);
     }
 
     fn write_kubeconfig(&self, file: &str, token: &str) {

@@ -2,7 +2,10 @@
 
 mod agreement;
 mod cluster;
+mod controllers;
+mod generated;
 mod prometheus;
+mod relay;
 mod scheduling;
 
 use std::process::{Child, Command};
