@@ -35,10 +35,11 @@ pub const FLEET: &str = "nodes:
 pub const BY_LOAD: &str = "scorers: [{plugin: load}]";
 pub const BY_HEAT: &str = "scorers: [{plugin: thermal}]";
 
-fn spawn(desk: &Desk, flags: &str) -> (Child, Api) {
+fn spawn(desk: &Desk, flags: &str, env: &[(&str, &str)]) -> (Child, Api) {
     let log = std::fs::File::options().create(true).append(true).open(desk.path("log")).unwrap();
     let mut command = billet(&desk.path(""));
     command.arg("serve").args(flags.split_whitespace()).env("BILLET_LISTEN", "127.0.0.1:0");
+    command.envs(env.iter().copied());
     let mut child = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
     let mut line = String::new();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
@@ -55,7 +56,12 @@ fn spawn(desk: &Desk, flags: &str) -> (Child, Api) {
 
 impl Server {
     pub fn on(desk: Desk, flags: &str) -> Self {
-        let (child, api) = spawn(&desk, flags);
+        Self::with_env(desk, flags, &[])
+    }
+
+    /// A restart goes without `env`.
+    pub fn with_env(desk: Desk, flags: &str, env: &[(&str, &str)]) -> Self {
+        let (child, api) = spawn(&desk, flags, env);
         Self { desk, api, child, flags: flags.to_owned() }
     }
 
@@ -67,7 +73,7 @@ impl Server {
     /// `kill -9`, then the same command again.
     pub fn crash_and_restart(&mut self) {
         self.kill();
-        (self.child, self.api) = spawn(&self.desk, &self.flags);
+        (self.child, self.api) = spawn(&self.desk, &self.flags, &[]);
     }
 
     pub fn kill(&mut self) {
