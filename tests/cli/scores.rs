@@ -25,7 +25,7 @@ fn each_plugin_follows_its_formula() {
         ("load", "metrics: {cpu_load: 140}", "", json!(0.0), "140% busy"),
         ("load", "", "", Value::Null, "no fresh cpu_load"),
         ("thermal", "metrics: {temp: 61}", "", json!(-61.0), "61 °C"),
-        ("thermal", "metrics: {temp: 900}", "", json!(-150.0), "900 °C"),
+        ("thermal", "metrics: {temp: 150}", "", json!(-150.0), "150 °C"),
         (
             "thermal, config: {degrees_per_percent: 0.2}",
             &format!("{sized}, metrics: {{temp: 50}}"),

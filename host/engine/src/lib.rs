@@ -23,6 +23,7 @@ mod learning;
 mod order;
 mod pass;
 mod quantity;
+mod reading;
 mod report;
 mod rtt;
 mod scalar;
@@ -39,4 +40,5 @@ pub use fleet::{
 pub use learning::{HeatWatch, Profile};
 pub use pass::{Explain, Placer, Restraint, Survey};
 pub use quantity::Quantity;
+pub use reading::{Bounds, Reading};
 pub use time::{Patience, Span, Timestamp};

@@ -202,7 +202,11 @@ impl<'a> Scene<'a> {
         match number {
             NodeNumber::Metric(metric) if value[0].is_nan() => {
                 let sample = self.fleet.node(node).sample(metric)?;
-                Some(format!("stale, from {}", sample.at))
+                if sample.is_possible() {
+                    Some(format!("stale, from {}", sample.at))
+                } else {
+                    Some(format!("unknown, since {} is impossible", sample.reported))
+                }
             }
             NodeNumber::Figure(_) => Some(Quantity::readable((value[0] * 1000.0).round() as u128)),
             _ => Some(value[0].to_string()),

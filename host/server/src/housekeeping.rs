@@ -1,4 +1,5 @@
-//! Slow chores, off the writer's thread: snapshots, saving telemetry and reloading tokens.
+//! Slow chores, off the writer's thread: snapshots, saving telemetry, reloading tokens and
+//! watching the clock.
 
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -6,7 +7,9 @@ use std::time::{Duration, Instant};
 use billet_store::Revision;
 
 use crate::app::App;
+use crate::clock::ClockWatch;
 use crate::problem::Problem;
+use crate::published::Sample;
 
 const TICK: Duration = Duration::from_millis(250);
 const TELEMETRY_EVERY: Duration = Duration::from_secs(10);
@@ -32,7 +35,10 @@ impl Housekeeping {
     }
 
     pub fn run(mut self, app: &App) {
+        let mut clock = ClockWatch::default();
         while !app.is_stopping() {
+            // A failure is in the log, and the next look tries again.
+            _ = clock.look(app);
             app.access.reload();
             app.metrics.forget_retired();
             if app.is_writer() && self.snapshot(app).and(self.telemetry(app)).is_err() {
@@ -82,16 +88,34 @@ pub fn save_telemetry(app: &App) -> Result<(), Problem> {
 }
 
 impl App {
+    /// Telemetry soon comes again, so what cannot be read is passed over.
     pub fn restore_telemetry(&self) -> Result<(), Problem> {
-        self.store.telemetry()?.iter().for_each(|saved| self.take_in_telemetry(saved));
+        match self.store.telemetry() {
+            Ok(Some(saved)) => self.take_in_telemetry(&saved),
+            Ok(None) => {}
+            Err(problem @ billet_store::Error::Damaged(_)) => {
+                tracing::warn!(%problem, "going on without some stored telemetry");
+            }
+            Err(error) => return Err(error.into()),
+        }
         Ok(())
     }
 
-    /// Telemetry soon comes again, so what cannot be read is passed over.
     pub fn take_in_telemetry(&self, body: &str) {
-        let samples = serde_json::from_str::<Vec<_>>(body).map_err(Problem::from);
-        if let Err(problem) = samples.and_then(|samples| self.published.take_in(&samples)) {
+        if let Err(problem) = self.take_in_stored(body) {
             tracing::warn!(%problem, "going on without some stored telemetry");
         }
+    }
+
+    fn take_in_stored(&self, body: &str) -> Result<(), Problem> {
+        let mut samples: Vec<Sample> = serde_json::from_str(body)?;
+        // A stored sample has one metric and no window. Every server is given the same queries, so
+        // its own tell the window.
+        if let Some(poller) = &self.prometheus {
+            for sample in &mut samples {
+                sample.window = sample.metrics.keys().find_map(|metric| poller.window_of(metric));
+            }
+        }
+        self.published.take_in(&samples).map(drop)
     }
 }

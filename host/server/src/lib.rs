@@ -8,6 +8,7 @@
 mod api;
 mod app;
 mod client;
+mod clock;
 mod configure;
 mod heartbeats;
 mod housekeeping;

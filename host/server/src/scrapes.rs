@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use billet_engine::Fleet;
+use billet_engine::{Fleet, Reading, Span, Timestamp};
 use billet_formats::prometheus::{CpuSeconds, Scrape};
 
 use crate::lock;
@@ -11,19 +11,23 @@ use crate::problem::Problem;
 use crate::prometheus::Owners;
 use crate::published::Sample;
 
-/// Each node's CPU counters, as last posted.
+/// What the kernel's one-minute load average looks back over.
+const LOAD_AVERAGE_WINDOW: Span = Span::from_seconds(60);
+
+/// Each node's CPU counters as last posted, and when they were read.
 #[derive(Default)]
-pub struct Scrapes(Mutex<HashMap<String, CpuSeconds>>);
+pub struct Scrapes(Mutex<HashMap<String, (CpuSeconds, Timestamp)>>);
 
 impl Scrapes {
-    /// With a remark, if something had to be estimated.
-    pub fn sample(
+    /// Adds to `warnings` what had to be estimated or left out.
+    pub fn samples(
         &self,
         fleet: &Fleet,
         node: Option<String>,
         scrape: Scrape,
-    ) -> Result<(Sample, Option<String>), Problem> {
-        let Scrape { host, mut metrics, cpu, load_average } = scrape;
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Sample>, Problem> {
+        let Scrape { host, at, metrics, cpu, load_average, broken_sensors } = scrape;
         let named = node
             .or(host)
             .ok_or_else(|| Problem::bad_request("the scrape names no host; add ?node=NAME"))?;
@@ -34,24 +38,42 @@ impl Scrapes {
                 found.ok_or_else(|| Problem::no_such("node", &named))?.to_owned()
             }
         };
-        let mut counters = lock(&self.0);
-        if counters.len() > 2 * fleet.node_count() {
-            counters.retain(|node, _| fleet.node_status(node).is_some());
-        }
-        let earlier = cpu.and_then(|now| counters.insert(node.clone(), now));
-        let load = cpu.zip(earlier).and_then(|(now, earlier)| now.load_since(earlier));
-        // A retry must not replace a measured load with an estimate.
-        let is_repeat = cpu.is_some() && cpu == earlier;
-        let load_average = load_average.filter(|_| !is_repeat);
-        metrics.extend(load.or(load_average).map(|it| ("cpu_load".to_owned(), it)));
         if metrics.is_empty() && cpu.is_none() {
             return Err(Problem::bad_request(
                 "the scrape has none of node_exporter's or DCGM's series for load, heat or memory",
             ));
         }
-        let estimated =
-            "cpu_load takes two scrapes; until the next, the load average stands in for it";
-        let remark = (cpu.is_some() && load.is_none() && !is_repeat).then(|| estimated.to_owned());
-        Ok((Sample { node: Some(node), selector: None, metrics, at: None }, remark))
+        let now = crate::now();
+        let at = at.unwrap_or(now).min(now);
+        let mut samples = Vec::new();
+        for (metric, value) in metrics {
+            samples.push(Sample::of_node(&node, &metric, Reading { value, at, window: None }));
+        }
+        warnings.extend(broken_sensors);
+        warnings.extend(samples.iter().flat_map(Sample::warnings));
+        let Some(cpu) = cpu else { return Ok(samples) };
+
+        let mut counters = lock(&self.0);
+        if counters.len() > 2 * fleet.node_count() {
+            counters.retain(|node, _| fleet.node_status(node).is_some());
+        }
+        // A retry must not replace a measured load with an estimate.
+        if counters.get(&node).is_some_and(|(earlier, _)| *earlier == cpu) {
+            return Ok(samples);
+        }
+        let earlier = counters.insert(node.clone(), (cpu, at));
+        let mut load = earlier.and_then(|(earlier, then)| {
+            Some(Reading { value: cpu.load_since(earlier)?, at, window: Some(at.since(then)) })
+        });
+        if load.is_none() {
+            warnings.push(
+                "cpu_load takes two scrapes; until the next, the load average stands in for it"
+                    .into(),
+            );
+            load =
+                load_average.map(|value| Reading { value, at, window: Some(LOAD_AVERAGE_WINDOW) });
+        }
+        samples.extend(load.map(|reading| Sample::of_node(&node, "cpu_load", reading)));
+        Ok(samples)
     }
 }

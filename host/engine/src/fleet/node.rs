@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Touched;
 use super::ledger::{Ledger, position};
+use super::sample::Sample;
 use crate::learning::Record;
 use crate::spec::{Devices, FailedMoves, Moved, NodeSpec, SampledAt, Size, WorkloadSpec};
-use crate::{Timestamp, limits};
+use crate::{Reading, Timestamp, limits};
 
 #[derive(Clone)]
 pub(crate) struct Node {
@@ -22,18 +23,6 @@ pub(crate) struct Node {
     residents: Vec<Resident>,
     /// In the same order.
     standbys: Vec<Standby>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Sample {
-    pub metric: Arc<str>,
-    pub value: f64,
-    /// Never later than when it was received, whatever the node's clock said.
-    pub at: Timestamp,
-    /// The time that came with it, if any.
-    written_at: Option<Timestamp>,
-    /// Thousandths of a core requested by the replicas that this sample cannot have seen.
-    pub cpu_since: u128,
 }
 
 /// A replica on this node.
@@ -92,25 +81,19 @@ impl Resident {
     pub fn is_leaving(&self) -> bool {
         self.role == Role::Leaving
     }
-
-    fn cpu_since(&self, sampled: Timestamp) -> u128 {
-        match self.placed_at {
-            Some(placed) if placed >= sampled => self.workload.request("cpu").milli().into(),
-            _ => 0,
-        }
-    }
 }
 
 impl Node {
     pub fn new(mut spec: NodeSpec, now: Timestamp) -> Result<Self, String> {
         spec.check()?;
         let ledger = Ledger::new(&spec)?;
-        let samples = std::mem::take(&mut spec.metrics).into_iter().map(|(metric, value)| {
-            let written_at = spec.sampled_at(&metric);
-            let at = written_at.map_or(now, |at| at.min(now));
-            Sample { metric: metric.into(), value, at, written_at, cpu_since: 0 }
-        });
-        let samples = samples.collect();
+        let mut samples = Vec::with_capacity(spec.metrics.len());
+        for (metric, value) in std::mem::take(&mut spec.metrics) {
+            let given_at = spec.sampled_at(&metric);
+            let reading = Reading { value, at: given_at.unwrap_or(now).min(now), window: None };
+            let sample = Sample::new(metric.into(), reading, &[]);
+            samples.push(Sample { is_dated: given_at.is_some(), ..sample });
+        }
         spec.metrics_at = None;
         Ok(Self {
             spec: Arc::new(spec),
@@ -127,16 +110,17 @@ impl Node {
         let times: BTreeMap<String, Timestamp> = self
             .samples
             .iter()
-            .filter_map(|sample| Some((named(sample), sample.written_at?)))
+            .filter(|sample| sample.is_dated)
+            .map(|sample| (named(sample), sample.at))
             .collect();
         let metrics_at = match times.values().next() {
             None => None,
-            Some(&first) if self.samples.iter().all(|sample| sample.written_at == Some(first)) => {
+            Some(&first) if self.samples.iter().all(|it| it.is_dated && it.at == first) => {
                 Some(SampledAt::All(first))
             }
             Some(_) => Some(SampledAt::Each(times)),
         };
-        let metrics = self.samples.iter().map(|sample| (named(sample), sample.value)).collect();
+        let metrics = self.samples.iter().map(|sample| (named(sample), sample.reported)).collect();
         NodeSpec { metrics, metrics_at, ..NodeSpec::clone(&self.spec) }
     }
 
@@ -148,33 +132,40 @@ impl Node {
         position(&self.samples, |it| &it.metric, metric)
     }
 
-    pub fn readings(&self) -> impl Iterator<Item = (&str, &str, f64, Timestamp)> {
-        self.samples.iter().map(|it| (self.spec.name.as_str(), &*it.metric, it.value, it.at))
+    pub fn samples(&self) -> &[Sample] {
+        &self.samples
     }
 
-    /// The last value wins, by the time that it was sampled.
+    /// Leaves out the impossible ones.
+    pub fn readings(&self) -> impl Iterator<Item = (&str, &str, f64, Timestamp)> {
+        let possible = self.samples.iter().filter(|sample| sample.is_possible());
+        possible.map(|it| (self.spec.name.as_str(), &*it.metric, it.value, it.at))
+    }
+
+    /// Takes in a reading, unless it has a newer one.
     pub(super) fn record(
         &mut self,
         metric: &str,
-        value: f64,
-        at: Timestamp,
+        reading: Reading,
+        now: Timestamp,
     ) -> Result<Touched, String> {
-        let cpu_since = self.residents.iter().map(|resident| resident.cpu_since(at)).sum();
         match self.sample_position(metric) {
-            Ok(index) if self.samples[index].at > at => return Ok(Touched::NOTHING),
             Ok(index) => {
-                let sample = &mut self.samples[index];
-                (sample.at, sample.written_at) = (at, Some(at));
-                if (sample.value.to_bits(), sample.cpu_since) == (value.to_bits(), cpu_since) {
+                let old = &self.samples[index];
+                if !reading.replaces(old.at, now) {
                     return Ok(Touched::NOTHING);
                 }
-                (sample.value, sample.cpu_since) = (value, cpu_since);
+                let new = Sample::new(old.metric.clone(), reading, &self.residents);
+                let is_same =
+                    old.value.to_bits() == new.value.to_bits() && old.cpu_since == new.cpu_since;
+                self.samples[index] = new;
+                if is_same {
+                    return Ok(Touched::NOTHING);
+                }
             }
             Err(index) => {
                 limits::at_most(self.samples.len() + 1, limits::KEYS, "metrics on one node")?;
-                let sample =
-                    Sample { metric: metric.into(), value, at, written_at: Some(at), cpu_since };
-                self.samples.insert(index, sample);
+                self.samples.insert(index, Sample::new(metric.into(), reading, &self.residents));
             }
         }
         Ok(Touched::metric(metric))
@@ -223,7 +214,9 @@ impl Node {
 
     /// Puts another value in place of a sample's, and leaves its time.
     pub(super) fn revise(&mut self, metric: &str, value: f64) -> Touched {
-        self.samples.iter_mut().filter(|it| *it.metric == *metric).for_each(|it| it.value = value);
+        if let Ok(index) = self.sample_position(metric) {
+            self.samples[index].value = value;
+        }
         Touched::metric(metric)
     }
 
@@ -235,7 +228,7 @@ impl Node {
         resident.devices.retain(|_, held| !held.is_empty());
         self.ledger.take(&resident.workload, &resident.devices);
         for sample in &mut self.samples {
-            sample.cpu_since += resident.cpu_since(sample.at);
+            sample.cpu_since += sample.unseen_cpu(&resident);
         }
         // A fleet is loaded in this order, and a search would miss the CPU's cache at each step.
         if self.residents.last().is_none_or(|last| last.workload.name < resident.workload.name) {
@@ -247,6 +240,11 @@ impl Node {
 
     /// Takes in the replicas and standbys of the node as it was. Replicas keep their devices where they can.
     pub(super) fn inherit(&mut self, old: &Self) {
+        // A declaration carries a sample's value and time, but not its window.
+        for sample in &mut self.samples {
+            let same = old.sample(&sample.metric).filter(|known| known.at == sample.at);
+            sample.window = same.and_then(|known| known.window);
+        }
         let (keeping, losing): (Vec<_>, Vec<_>) = old.residents.iter().cloned().partition(|it| {
             !it.devices.is_empty() && self.ledger.check_devices(&it.workload, &it.devices).is_ok()
         });
@@ -262,7 +260,7 @@ impl Node {
         let resident = self.residents.remove(at);
         self.ledger.give_back(&resident.workload, &resident.devices);
         for sample in &mut self.samples {
-            sample.cpu_since -= resident.cpu_since(sample.at);
+            sample.cpu_since -= sample.unseen_cpu(&resident);
         }
     }
 }

@@ -1,16 +1,29 @@
 //! Telemetry. It is no [`Change`](super::Change), since it is not logged.
 
 use super::{Fleet, Node, NodeId, Touched};
+use crate::quantity::units;
 use crate::spec::AllocationSpec;
-use crate::{ChangeError, Timestamp};
+use crate::{ChangeError, Reading, Timestamp};
 
 impl Fleet {
-    /// Takes in one node's samples.
+    /// Takes in one node's gauges, all read at one time.
     pub fn record<'a>(
         &mut self,
         node: &str,
-        readings: impl IntoIterator<Item = (&'a str, f64)>,
+        values: impl IntoIterator<Item = (&'a str, f64)>,
         at: Timestamp,
+    ) -> Result<(), ChangeError> {
+        let readings =
+            values.into_iter().map(|(metric, value)| (metric, Reading { value, at, window: None }));
+        self.record_readings(node, readings, Timestamp::from_unix_ms(i64::MAX))
+    }
+
+    /// Takes in one node's readings, by a clock that may have been set back since the last ones.
+    pub fn record_readings<'a>(
+        &mut self,
+        node: &str,
+        readings: impl IntoIterator<Item = (&'a str, Reading)>,
+        now: Timestamp,
     ) -> Result<(), ChangeError> {
         let unknown =
             || ChangeError::Unknown { kind: "node", name: node.to_owned(), hint: String::new() };
@@ -18,37 +31,50 @@ impl Fleet {
         let mut outcome = Ok(());
         self.edit_node(id, |node| {
             let mut touched = Touched::SAMPLE_TIME;
-            outcome = readings.into_iter().try_for_each(|(metric, value)| {
-                node.record(metric, value, at).map(|own| touched = touched | own)
-            });
+            for (metric, reading) in readings {
+                match node.record(metric, reading, now) {
+                    Ok(own) => touched = touched | own,
+                    Err(cause) => {
+                        outcome = Err(cause);
+                        break;
+                    }
+                }
+            }
             touched
         });
         Ok(outcome?)
     }
 
-    /// Takes a replica's request for CPU off a reading in percent, if the reading includes it.
+    /// A node's last reading of each metric, the impossible ones included.
+    pub fn reported(&self, node: &str) -> impl Iterator<Item = (&str, Reading)> {
+        let samples = self.node_id(node).map_or(&[][..], |id| self.node(id).samples());
+        samples.iter().map(|sample| (&*sample.metric, sample.reading()))
+    }
+
+    /// Takes a replica's request for CPU off a reading in percent, as far as the reading includes it.
     pub(crate) fn discount(&mut self, replica: &AllocationSpec, metric: &str) {
         let (Some(id), Some(spec)) =
             (self.node_id(&replica.node), self.workload_spec(&replica.workload))
         else {
             return;
         };
-        let (node, cores) = (self.node(id), spec.request("cpu").units());
-        let sample = node.sample(metric).filter(|it| replica.placed_at < Some(it.at));
-        let physical =
-            node.ledger.account("cpu").map(|it| it.physical.units()).filter(|&it| it > 0.0);
-        if let Some(value) = sample
-            .zip(physical)
-            .map(|(sample, physical)| (sample.value - 100.0 * cores / physical).max(0.0))
-        {
-            self.edit_node(id, |node| node.revise(metric, value));
+        let node = self.node(id);
+        let physical = node.ledger.account("cpu").map_or(0.0, |it| it.physical.units());
+        let Some(sample) = node.sample(metric) else { return };
+        if !sample.is_possible() || replica.placed_at >= Some(sample.at) || physical <= 0.0 {
+            return;
         }
+        let unseen = units(sample.unseen_share(spec, replica.placed_at));
+        let seen = spec.request("cpu").units() - unseen;
+        let value = (sample.value - 100.0 * seen / physical).max(0.0);
+        self.edit_node(id, |node| node.revise(metric, value));
     }
 
     /// Undoes [`Fleet::discount`].
     pub(crate) fn restore_readings(&mut self, measured: &Self, metric: &str) {
         for (row, node) in measured.nodes().enumerate() {
-            let value = |node: &Node| node.sample(metric).map(|it| it.value);
+            let value =
+                |node: &Node| node.sample(metric).filter(|it| it.is_possible()).map(|it| it.value);
             if let Some(old) =
                 value(node).filter(|&old| Some(old) != value(self.node(NodeId::at(row))))
             {

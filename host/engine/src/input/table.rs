@@ -70,9 +70,9 @@ inputs! {
         |key| Input::Node(N::Set(key));
     "node.matches.CONDITION": Number, "1 if the node meets a condition such as `zone in a,b`, else 0",
         |key| Input::Node(N::Number(NodeNumber::Matches(key.parse()?)));
-    "node.metric.METRIC": Number, "The last reading; unknown if there is none or it is stale",
+    "node.metric.METRIC": Number, "The last reading; unknown if there is none, or it is stale or impossible",
         |key| Input::Node(N::Number(NodeNumber::Metric(key)));
-    "node.cpu_since.METRIC": Number, "Cores requested by the replicas placed since that metric was sampled",
+    "node.cpu_since.METRIC": Number, "Cores requested by the replicas placed since that metric was sampled; for an average, the share that it has yet to cover",
         |key| figure(Figure::CpuSince(key));
     "node.physical.RESOURCE": Number, "As declared",
         |key| figure(Figure::Physical(key));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::fleet::Node;
 use crate::spec::Run;
-use crate::{Fleet, Span, Timestamp};
+use crate::{Bounds, Fleet, Span, Timestamp};
 
 const METRIC: &str = "temp";
 /// How old the first reading may be, and how long the second is waited for.
@@ -34,7 +34,9 @@ impl HeatWatch {
         // A node that is still warming up from an earlier replica would mislead.
         let warming = |at: Timestamp| at < placed_at && placed_at < at + self.settle;
         let is_steady = !node.residents().iter().filter_map(|it| it.placed_at).any(warming);
-        let before = node.sample(METRIC).filter(|it| is_steady && placed_at.since(it.at) <= FRESH);
+        let before = node
+            .sample(METRIC)
+            .filter(|it| is_steady && it.is_possible() && placed_at.since(it.at) <= FRESH);
         match before {
             Some(sample) => {
                 _ = self.nodes.insert(
@@ -55,7 +57,7 @@ impl HeatWatch {
                 return true;
             }
             let Some(node) = fleet.node_id(name).map(|id| fleet.node(id)) else { return false };
-            let after = node.sample(METRIC).filter(|it| it.at >= settled);
+            let after = node.sample(METRIC).filter(|it| it.is_possible() && it.at >= settled);
             runs.extend(after.and_then(|sample| watch.run(node, sample.value)));
             after.is_none() && now < settled + FRESH
         });
@@ -73,10 +75,12 @@ impl Watch {
         let alone = new
             .iter()
             .all(|it| it.placed_at == Some(self.placed_at) && it.workload.class() == class);
-        (alone && node.residents().len() == self.residents).then(|| Run {
+        let rise = (degrees - self.degrees) / new.len() as f64;
+        let is_possible = Bounds::TEMPERATURE_RISE.contains(rise);
+        (alone && is_possible && node.residents().len() == self.residents).then(|| Run {
             class: class.to_owned(),
             node: node.spec.name.clone(),
-            temp_rise: Some(((degrees - self.degrees) / new.len() as f64).clamp(-200.0, 200.0)),
+            temp_rise: Some(rise),
             ..Run::default()
         })
     }

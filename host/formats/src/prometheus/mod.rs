@@ -4,22 +4,36 @@ mod text;
 
 use std::collections::BTreeMap;
 
+use billet_engine::{Bounds, Timestamp};
+
 use crate::{ReadError, Source};
 use text::Series;
 
 /// The hwmon drivers of processors. Wi-Fi chips, disks and boards have sensors too.
 pub const CPU_CHIPS: [&str; 5] = ["coretemp", "k10temp", "zenpower", "k8temp", "cpu_thermal"];
 const CPU_ZONES: [&str; 3] = ["x86_pkg_temp", "cpu-thermal", "cpu_thermal"];
+/// The series that tell how old a scrape is.
+const DATED_BY: [&str; 5] = [
+    "node_cpu_seconds_total",
+    "node_hwmon_temp_celsius",
+    "node_thermal_zone_temp",
+    "node_memory_MemTotal_bytes",
+    "DCGM_FI_DEV_GPU_TEMP",
+];
 
 #[derive(Debug, Default)]
 pub struct Scrape {
     pub host: Option<String>,
+    /// If its series have timestamps, the latest.
+    pub at: Option<Timestamp>,
     /// `temp`, `gpu_temp` and `memory_used`, as far as it tells.
     pub metrics: BTreeMap<String, f64>,
     /// Counters, so it takes two scrapes to tell the load.
     pub cpu: Option<CpuSeconds>,
     /// The one-minute load average, in percent of the processors.
     pub load_average: Option<f64>,
+    /// A warning for each metric that leaves out a sensor with an impossible reading.
+    pub broken_sensors: Vec<String>,
 }
 
 /// Summed over the processors.
@@ -49,26 +63,30 @@ impl All<'_> {
         self.0.iter().filter(move |it| it.name == name)
     }
 
-    fn highest(&self, name: &str, counts: impl Fn(&Series) -> bool) -> Option<f64> {
-        self.named(name).filter(|it| counts(it)).map(|it| it.value).reduce(f64::max)
+    fn values(&self, name: &str, counts: impl Fn(&Series) -> bool) -> Vec<f64> {
+        self.named(name).filter(|series| counts(series)).map(|series| series.value).collect()
     }
 
     fn one(&self, name: &str) -> Option<f64> {
-        self.highest(name, |_| true)
+        self.named(name).map(|series| series.value).reduce(f64::max)
     }
 
-    fn temp(&self) -> Option<f64> {
+    /// The sensors of the processors' own chips; and their thermal zones, if none of those works.
+    fn cpu_temps(&self) -> Vec<f64> {
         let is_among =
             |value: Option<&str>, all: &[&str]| value.is_some_and(|it| all.contains(&it));
         let chips = self
             .named("node_hwmon_chip_names")
             .filter(|it| is_among(it.label("chip_name"), &CPU_CHIPS));
         let chips: Vec<&str> = chips.filter_map(|it| it.label("chip")).take(256).collect();
-        let of_cpu =
-            self.highest("node_hwmon_temp_celsius", |it| is_among(it.label("chip"), &chips));
-        of_cpu.or_else(|| {
-            self.highest("node_thermal_zone_temp", |it| is_among(it.label("type"), &CPU_ZONES))
-        })
+        let mut temps =
+            self.values("node_hwmon_temp_celsius", |it| is_among(it.label("chip"), &chips));
+        if !temps.iter().any(|&temp| Bounds::TEMPERATURE.contains(temp)) {
+            temps.extend(
+                self.values("node_thermal_zone_temp", |it| is_among(it.label("type"), &CPU_ZONES)),
+            );
+        }
+        temps
     }
 
     fn memory_used(&self) -> Option<f64> {
@@ -93,29 +111,42 @@ impl Scrape {
             .filter(|it| !it.as_ref().is_ok_and(|it| !it.value.is_finite()));
         let all =
             All(all.collect::<Result<_, _>>().map_err(|problem| problem.in_file(&source.name))?);
-        let metrics = [
-            ("temp", all.temp()),
-            ("gpu_temp", all.one("DCGM_FI_DEV_GPU_TEMP")),
-            ("memory_used", all.memory_used()),
-        ];
-        let metrics = metrics
-            .into_iter()
-            .filter_map(|(name, it)| Some((name.to_owned(), it.filter(|it| it.is_finite())?)));
         let processors = all.seconds(|mode| mode == "idle").count();
         let host = all.named("node_uname_info").find_map(|it| it.label("nodename"));
-        Ok(Self {
-            host: host
-                .or_else(|| all.0.iter().find_map(|it| it.label("Hostname")))
-                .map(str::to_owned),
-            metrics: metrics.collect(),
+        let dated = all.0.iter().filter(|series| DATED_BY.contains(&series.name));
+        let mut scrape = Self {
+            host: host.or_else(|| all.0.iter().find_map(Series::host)).map(str::to_owned),
+            at: dated.filter_map(|series| series.at).max(),
             cpu: (processors > 0).then(|| CpuSeconds {
                 idle: all.seconds(|mode| mode == "idle").sum(),
                 all: all.seconds(|_| true).sum(),
             }),
             load_average: all
                 .one("node_load1")
-                .filter(|_| processors > 0)
-                .map(|it| (100.0 * it / processors as f64).clamp(0.0, 100.0)),
-        })
+                .filter(|&load| processors > 0 && load >= 0.0)
+                .map(|load| (100.0 * load / processors as f64).min(100.0)),
+            ..Self::default()
+        };
+        scrape.add_hottest("temp", &all.cpu_temps());
+        scrape.add_hottest("gpu_temp", &all.values("DCGM_FI_DEV_GPU_TEMP", |_| true));
+        if let Some(used) = all.memory_used().filter(|used| used.is_finite()) {
+            scrape.metrics.insert("memory_used".to_owned(), used);
+        }
+        Ok(scrape)
+    }
+
+    /// The hottest sensor that works. If none does, the metric gets an impossible value, which
+    /// makes it unknown at once.
+    fn add_hottest(&mut self, metric: &str, temps: &[f64]) {
+        let bounds = Bounds::TEMPERATURE;
+        let hottest = temps.iter().copied().filter(|&temp| bounds.contains(temp)).reduce(f64::max);
+        if let Some(temp) = hottest.or(temps.first().copied()) {
+            self.metrics.insert(metric.to_owned(), temp);
+        }
+        if hottest.is_some()
+            && let Some(objection) = temps.iter().find_map(|&temp| bounds.objection(metric, temp))
+        {
+            self.broken_sensors.push(format!("a sensor reports {objection} and is left out"));
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use billet_engine::Timestamp;
 use billet_engine::wording::clipped;
 
 use crate::error::Problem;
@@ -10,11 +11,19 @@ pub(super) struct Series<'a> {
     pub name: &'a str,
     labels: Vec<(Cow<'a, str>, Cow<'a, str>)>,
     pub value: f64,
+    /// Exporters give none, but a Prometheus that federates does.
+    pub at: Option<Timestamp>,
 }
 
 impl Series<'_> {
     pub fn label(&self, name: &str) -> Option<&str> {
         self.labels.iter().find(|it| it.0 == name).map(|it| &*it.1)
+    }
+
+    /// DCGM's exporter calls the label `Hostname` or `hostname`, by its version.
+    pub fn host(&self) -> Option<&str> {
+        let label = self.labels.iter().find(|(key, _)| key.eq_ignore_ascii_case("hostname"));
+        label.map(|(_, host)| &**host).filter(|host| !host.is_empty())
     }
 }
 
@@ -76,8 +85,17 @@ fn parse(line: &str) -> Option<Series<'_>> {
         }
         rest = &rest[1..];
     }
-    let value = rest.split_whitespace().next()?.parse().ok().filter(|_| is_named)?;
-    Some(Series { name, labels, value })
+    let mut words = rest.split_whitespace();
+    let value = words.next()?.parse().ok().filter(|_| is_named)?;
+    Some(Series { name, labels, value, at: words.next().and_then(timestamp) })
+}
+
+/// Prometheus writes milliseconds and OpenMetrics seconds. 10¹¹ is 1973 in the one and the year
+/// 5138 in the other.
+fn timestamp(word: &str) -> Option<Timestamp> {
+    let number = word.parse::<f64>().ok().filter(|number| number.is_finite())?;
+    let ms = if number < 1e11 { number * 1000.0 } else { number };
+    Some(Timestamp::from_unix_ms(ms as i64))
 }
 
 #[cfg(test)]

@@ -111,7 +111,9 @@ pub fn list(app: &App, call: Call<Paging>) -> Result<Reply<Nodes>, Problem> {
 }
 
 pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
-    reply(&app.published.current(), &call.name, Vec::new())
+    let state = app.published.current();
+    let doubt = state.fleet.node_spec(&call.name).and_then(|spec| spec.doubt());
+    reply(&state, &call.name, Vec::from_iter(doubt))
 }
 
 fn write_one(

@@ -2,7 +2,7 @@
 
 use billet_engine::answer::Removal;
 use billet_engine::spec::{Kind, Run};
-use billet_engine::{Change, Span};
+use billet_engine::{Bounds, Change, Span};
 use billet_formats::Document;
 use billet_store::Revision;
 use schemars::JsonSchema;
@@ -134,7 +134,14 @@ impl Outcome {
             }
         };
         let class = spec.map_or(name, |it| it.class()).to_owned();
-        let Self { duration, throughput, temp_rise, .. } = *self;
+        let Self { duration, throughput, mut temp_rise, .. } = *self;
+        // A broken sensor must not keep the run from being recorded, or its replica from finishing.
+        if let Some(rise) = temp_rise
+            && let Some(objection) = Bounds::TEMPERATURE_RISE.objection("temp_rise", rise)
+        {
+            reply.warnings.push(format!("{name:?} reports {objection} and counts as unknown"));
+            temp_rise = None;
+        }
         txn.change(Change::Learn(Run {
             class,
             node: node.clone(),

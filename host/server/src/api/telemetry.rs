@@ -13,6 +13,9 @@ use crate::limits;
 use crate::problem::Problem;
 use crate::published::Sample;
 
+/// About impossible values, in one reply.
+const MOST_WARNINGS: usize = 10;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Samples {
@@ -35,13 +38,17 @@ pub struct Whose {
 /// One retired node in a collector's batch does not cost the others their samples.
 pub fn report(app: &App, call: Call<Whose>) -> Result<Reply<Accepted>, Problem> {
     let source = call.source()?;
-    let alone =
-        (!app.is_writer()).then(|| "there is no writer, so only this server has these".to_owned());
+    let mut notes = Vec::new();
+    if !app.is_writer() {
+        notes.push("there is no writer, so only this server has these".to_owned());
+    }
     if prometheus::is_scrape(&source.text) {
         let fleet = &app.published.current().fleet;
-        let (sample, remark) =
-            app.scrapes.sample(fleet, call.query.node, Scrape::read(&source)?)?;
-        return accept(1, &app.published.record(&[sample])?, alone.or(remark));
+        let scrape = Scrape::read(&source)?;
+        let samples = app.scrapes.samples(fleet, call.query.node, scrape, &mut notes)?;
+        let mut unknown = app.published.record(&samples)?;
+        unknown.dedup();
+        return accept(1, &unknown, notes);
     }
     if source.text.trim().is_empty() {
         return Err(Problem::bad_request(
@@ -69,7 +76,8 @@ pub fn report(app: &App, call: Call<Whose>) -> Result<Reply<Accepted>, Problem> 
         limits::READINGS_PER_REQUEST,
         "readings (a selector's count once for every node)",
     )?;
-    accept(samples.len(), &app.published.record(&samples)?, alone)
+    notes.extend(samples.iter().flat_map(Sample::warnings).take(MOST_WARNINGS));
+    accept(samples.len(), &app.published.record(&samples)?, notes)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -103,15 +111,13 @@ fn hear(app: &App, nodes: Vec<String>) -> Result<Reply<Accepted>, Problem> {
     accept(
         sent,
         &unknown,
-        app.heartbeats.timeout.is_none().then(|| unwatched.to_owned()).or(kept_down),
+        Vec::from_iter(
+            app.heartbeats.timeout.is_none().then(|| unwatched.to_owned()).or(kept_down),
+        ),
     )
 }
 
-fn accept(
-    sent: usize,
-    unknown: &[String],
-    note: Option<String>,
-) -> Result<Reply<Accepted>, Problem> {
+fn accept(sent: usize, unknown: &[String], notes: Vec<String>) -> Result<Reply<Accepted>, Problem> {
     let warning = format!(
         "there is no node named {}",
         some_of(unknown.iter().take(10).map(|name| format!("{name:?}")), unknown.len())
@@ -119,6 +125,6 @@ fn accept(
     if sent > 0 && sent == unknown.len() {
         return Err(Problem::not_found(warning));
     }
-    let warnings = (!unknown.is_empty()).then_some(warning).into_iter().chain(note).collect();
+    let warnings = (!unknown.is_empty()).then_some(warning).into_iter().chain(notes).collect();
     Reply::json(&Accepted { accepted: sent - unknown.len(), warnings })
 }

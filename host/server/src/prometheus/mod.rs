@@ -1,20 +1,19 @@
 //! Polls a Prometheus-compatible API. What it cannot read is left to go stale, and is never taken as 0.
 
+mod ages;
+mod client;
 mod owners;
+mod promql;
 mod settings;
 
 use std::collections::BTreeMap;
-use std::io::{BufReader, Read};
-use std::path::Path;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use billet_engine::spec::Labels;
-use billet_engine::wording::clipped;
-use billet_engine::{Span, Timestamp};
+use billet_engine::{Bounds, Reading, Span, Timestamp};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use owners::Owners;
 pub use settings::Prometheus;
@@ -22,16 +21,17 @@ pub use settings::Prometheus;
 use crate::app::App;
 use crate::lock;
 use crate::published::Sample;
+use ages::Ages;
+use client::{Client, Vector};
 use settings::Query;
 
 const EVERY: Duration = Duration::from_secs(15);
-const QUERY_TIME: Duration = Duration::from_secs(10);
-const REPLY_BYTES: u64 = 256 << 20;
+/// Nodes with an impossible reading that one query's status names.
+const MOST_BROKEN: usize = 10;
 
 pub struct Poller {
-    settings: Prometheus,
+    client: Client,
     queries: Vec<Query>,
-    agent: ureq::Agent,
     statuses: Mutex<Vec<QueryStatus>>,
 }
 
@@ -47,52 +47,30 @@ pub struct QueryStatus {
     unmatched: usize,
     #[serde(skip_serializing_if = "Option::is_none")]
     first_unmatched: Option<Labels>,
+    /// Prometheus' own, and those about impossible values.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    warnings: Vec<String>,
     /// If the last attempt failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
 }
 
-#[derive(Deserialize)]
-struct Reply {
-    error: Option<String>,
-    data: Option<Data>,
-}
-
-#[derive(Deserialize)]
-struct Data {
-    result: Vec<Series>,
-}
-
-#[derive(Deserialize)]
-struct Series {
-    metric: Labels,
-    value: (f64, String),
-}
-
-/// Read each time, so that it can be rotated.
-fn secret(file: &Path) -> Result<String, String> {
-    let text = std::fs::read_to_string(file)
-        .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    Ok(text.trim().to_owned())
-}
-
 impl Poller {
     pub fn new(settings: Prometheus) -> Result<Self, String> {
-        let (queries, config) =
-            (settings.queries()?, crate::client_config(settings.ca_cert.as_deref())?);
+        let queries = settings.queries()?;
         let status = |it: &Query| QueryStatus {
             metric: it.metric.clone(),
             query: it.text.clone(),
             ..QueryStatus::default()
         };
         let statuses = Mutex::new(queries.iter().map(status).collect());
-        let poller = Self {
-            settings,
-            queries,
-            agent: config.timeout_global(Some(QUERY_TIME)).build().into(),
-            statuses,
-        };
-        poller.authorization().map(|_| poller)
+        Ok(Self { client: Client::new(settings)?, queries, statuses })
+    }
+
+    /// How far back the query that fills a metric averages.
+    pub fn window_of(&self, metric: &str) -> Option<Span> {
+        self.queries.iter().find(|query| query.metric == metric)?.window
     }
 
     pub fn statuses(&self) -> Vec<QueryStatus> {
@@ -101,7 +79,7 @@ impl Poller {
 
     /// The writer polls for all. While the database is away, each server polls for itself.
     pub fn run(&self, app: &App) {
-        let every = self.settings.every.map_or(EVERY, Span::duration);
+        let every = self.client.settings.every.map_or(EVERY, Span::duration);
         while !app.is_stopping() {
             if !app.is_writer() && app.sharing.as_ref().is_none_or(|it| it.outage().is_none()) {
                 std::thread::sleep(every.min(Duration::from_millis(250)));
@@ -128,75 +106,78 @@ impl Poller {
                     }
                     _ => {}
                 }
+                // A broken sensor's value changes with every poll, so only a change in number is news.
+                if new.warnings.len() > old.warnings.len() {
+                    let warnings = new.warnings.join("; ");
+                    tracing::warn!(metric = query.metric, warnings, "a query has warnings");
+                }
                 lock(&self.statuses)[place] = new;
             }
             std::thread::sleep(every.saturating_sub(started.elapsed()));
         }
     }
 
-    fn authorization(&self) -> Result<Option<String>, String> {
-        let Prometheus { token_file, username, password_file, .. } = &self.settings;
-        match (token_file, username, password_file) {
-            (None, None, None) => Ok(None),
-            (Some(file), None, None) => Ok(Some(format!("Bearer {}", secret(file)?))),
-            (None, Some(user), Some(file)) => Ok(Some(format!(
-                "Basic {}",
-                BASE64_STANDARD.encode(format!("{user}:{}", secret(file)?))
-            ))),
-            _ => {
-                Err("Prometheus takes either token_file, or username with password_file".to_owned())
-            }
-        }
-    }
-
-    fn ask(&self, query: &str) -> Result<Vec<Series>, String> {
-        let url = format!("{}/api/v1/query", self.settings.url.trim_end_matches('/'));
-        let headers = self.settings.headers.clone().into_iter();
-        let headers =
-            headers.chain(self.authorization()?.map(|it| ("authorization".to_owned(), it)));
-        let request = headers
-            .fold(self.agent.get(&url).query("query", query), |it, (name, value)| {
-                it.header(name, value)
-            });
-        let response = request.call().map_err(|error| format!("cannot reach {url}: {error}"))?;
-        let (status, body) =
-            (response.status(), response.into_body().into_reader().take(REPLY_BYTES));
-        match serde_json::from_reader(BufReader::new(body)) {
-            Ok(Reply { error: Some(error), .. }) => Err(clipped(&error, 500)),
-            Ok(Reply { data: Some(data), .. }) if status.is_success() => Ok(data.result),
-            _ if status.is_success() => Err("the reply is not an instant vector".to_owned()),
-            _ => Err(format!("{url} answered {status}")),
-        }
-    }
-
     fn poll(&self, app: &App, query: &Query, old: &QueryStatus) -> Result<QueryStatus, String> {
-        let (at, series) = (crate::now(), self.ask(&query.text)?);
+        let asked_at = crate::now();
+        let Vector { series, mut warnings } = self.client.ask(&query.text, None)?;
         let state = app.published.current();
         let owners = Owners::new(&state.fleet, query.rule.node_label.as_deref());
-        let (mut values, mut unmatched) = (BTreeMap::<&str, Vec<f64>>::new(), Vec::new());
-        for Series { metric: labels, value: (_, text) } in series {
-            match (
-                owners.of_series(query, &labels),
-                text.parse().ok().filter(|it: &f64| it.is_finite()),
-            ) {
-                (Some(node), Some(value)) => values.entry(node).or_default().push(value),
-                (Some(_), None) => {}
-                (None, _) => unmatched.push(labels),
+        let evaluated_at = series.iter().map(|series| series.evaluated_at()).max();
+
+        let mut values = BTreeMap::<&str, Vec<f64>>::new();
+        let mut times = BTreeMap::<&str, Timestamp>::new();
+        let mut unmatched = Vec::new();
+        for series in series {
+            let Some(node) = owners.of_series(query, &series.labels) else {
+                unmatched.push(series.labels);
+                continue;
+            };
+            if let Some(value) = series.value() {
+                values.entry(node).or_default().push(value);
+                let time = times.entry(node).or_insert(asked_at);
+                *time = series.evaluated_at().min(*time);
             }
         }
-        let sample = |(node, values): (&&str, &Vec<f64>)| Sample {
-            node: Some((*node).to_owned()),
-            ..Sample::reading(&query.metric, query.combine.of(values), at)
-        };
-        let samples: Vec<Sample> = values.iter().map(sample).collect();
+        if let Some(evaluated_at) = evaluated_at.filter(|_| !times.is_empty()) {
+            let ages = Ages { client: &self.client, query, owners: &owners, evaluated_at };
+            if let Err(cause) = ages.backdate(&mut times) {
+                warnings.push(format!("cannot tell how old the samples are: {cause}"));
+            }
+        }
+
+        let mut samples = Vec::new();
+        let mut broken = Vec::new();
+        for (node, values) in values {
+            if let Some(value) = combine(query, node, &values, &mut broken) {
+                let reading = Reading { value, at: times[node], window: query.window };
+                samples.push(Sample::of_node(node, &query.metric, reading));
+            }
+        }
+        warnings.extend(broken.into_iter().take(MOST_BROKEN));
         app.published.record(&samples).map_err(|problem| problem.detail)?;
         Ok(QueryStatus {
-            answered_at: Some(at),
+            answered_at: Some(asked_at),
             nodes: samples.len(),
             unmatched: unmatched.len(),
             first_unmatched: unmatched.into_iter().next(),
+            warnings,
             error: None,
             ..old.clone()
         })
     }
+}
+
+/// One node's value, from those of its series that are possible. Warns in `broken` of the others.
+fn combine(query: &Query, node: &str, values: &[f64], broken: &mut Vec<String>) -> Option<f64> {
+    let Query { bounds, metric, .. } = query;
+    let possible: Vec<f64> = values.iter().copied().filter(|&it| bounds.contains(it)).collect();
+    if let Some(objection) = values.iter().find_map(|&value| bounds.objection(metric, value)) {
+        let fate = if possible.is_empty() { "counts as unknown" } else { "is left out" };
+        broken.push(format!("a series of node {node:?} has {objection} and {fate}"));
+    }
+    if possible.is_empty() {
+        // Recorded, it makes the metric unknown at once; but not under a name that has no bounds.
+        return values.first().copied().filter(|&value| !Bounds::of(metric).contains(value));
+    }
+    Some(query.combine.of(&possible))
 }

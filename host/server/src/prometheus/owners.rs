@@ -8,10 +8,6 @@ use billet_formats::kubernetes::ADDRESS;
 
 use super::settings::Query;
 
-/// Where exporters and the usual relabelling put a node's name, the most telling first.
-const USUAL_LABELS: [&str; 6] =
-    ["node", "kubernetes_node", "nodename", "Hostname", "hostname", "instance"];
-
 /// Each way to name a node. One that several nodes share names none.
 pub struct Owners<'a>(HashMap<&'a str, Option<&'a str>>);
 
@@ -48,9 +44,8 @@ impl<'a> Owners<'a> {
     }
 
     pub(super) fn of_series(&self, query: &Query, labels: &Labels) -> Option<&'a str> {
-        let own = query.rule.label.as_deref().map(|it| [it]);
-        own.as_ref().map_or(&USUAL_LABELS[..], |it| it).iter().find_map(|label| {
-            let value = labels.get(*label)?;
+        query.node_labels().into_iter().find_map(|label| {
+            let value = labels.get(label)?;
             let Some(pattern) = &query.pattern else { return self.of_host(value) };
             let found = pattern.captures(value)?;
             *self.0.get(found.get(1).or(found.get(0))?.as_str())?

@@ -3,18 +3,23 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use billet_engine::Span;
 use billet_engine::spec::check_name;
 use billet_engine::wording::unknown;
+use billet_engine::{Bounds, Span};
 use billet_formats::prometheus::CPU_CHIPS;
 use billet_formats::{Document, Source};
 use regex::Regex;
 use serde::Deserialize;
 
+use super::promql::Outline;
+
 const METRICS: usize = 64;
 /// Each ready-made query's name, and the metric that it fills unless a file says otherwise.
 const READY_MADE: [(&str, &str); 3] =
     [("cpu_load", "cpu_load"), ("cpu_temp", "temp"), ("gpu_temp", "gpu_temp")];
+/// Where exporters and the usual relabelling put a node's name, the most telling first.
+const USUAL_LABELS: [&str; 6] =
+    ["node", "kubernetes_node", "nodename", "Hostname", "hostname", "instance"];
 
 /// They keep every label that could name a node.
 fn ready_made(name: &str) -> Result<String, String> {
@@ -25,10 +30,17 @@ fn ready_made(name: &str) -> Result<String, String> {
                 |mode| format!("sum without (cpu, mode) (rate(node_cpu_seconds_total{mode}[2m]))");
             format!("100 * (1 - {} / {})", rate(r#"{mode="idle"}"#), rate(""))
         }
-        "cpu_temp" => format!(
-            r#"max without (chip, sensor) (node_hwmon_temp_celsius and on (instance, chip) node_hwmon_chip_names{{chip_name=~"{}"}})"#,
-            CPU_CHIPS.join("|")
-        ),
+        // Broken sensors come apart from the hottest of the rest, so that they cannot hide it.
+        "cpu_temp" => {
+            let Bounds { lowest, highest } = Bounds::TEMPERATURE;
+            let temps = "node_hwmon_temp_celsius";
+            let chips = CPU_CHIPS.join("|");
+            let of_cpu =
+                format!(r#"and on (instance, chip) node_hwmon_chip_names{{chip_name=~"{chips}"}}"#);
+            let working = format!("{temps} >= {lowest} <= {highest} {of_cpu}");
+            let broken = format!("({temps} < {lowest} or {temps} > {highest}) {of_cpu}");
+            format!("max without (chip, sensor) ({working}) or ({broken})")
+        }
         "gpu_temp" => "DCGM_FI_DEV_GPU_TEMP".to_owned(),
         _ => return Err(unknown("preset", name, &READY_MADE.map(|it| it.0))),
     })
@@ -55,6 +67,8 @@ struct Written {
     preset: Option<String>,
     node: Option<NodeRule>,
     combine: Combine,
+    /// For a query that does not show how far back it averages, such as a recording rule.
+    window: Option<Span>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -85,6 +99,20 @@ pub(super) struct Query {
     pub rule: NodeRule,
     pub pattern: Option<Regex>,
     pub combine: Combine,
+    pub outline: Outline,
+    pub window: Option<Span>,
+    /// Of one series. A preset keeps its own, whichever metric it fills.
+    pub bounds: Bounds,
+}
+
+impl Query {
+    /// The labels of a series that may name its node.
+    pub fn node_labels(&self) -> Vec<&str> {
+        match &self.rule.label {
+            Some(label) => vec![label],
+            None => USUAL_LABELS.to_vec(),
+        }
+    }
 }
 
 impl Prometheus {
@@ -140,7 +168,18 @@ impl Prometheus {
                 .map(Regex::new)
                 .transpose()
                 .map_err(|error| error.to_string())?;
-            Ok(Query { metric: metric.clone(), text, rule, pattern, combine: it.combine })
+            let outline = Outline::of(&text);
+            let preset = READY_MADE.iter().find(|(name, _)| it.preset.as_deref() == Some(name));
+            Ok(Query {
+                metric: metric.clone(),
+                text,
+                rule,
+                pattern,
+                combine: it.combine,
+                window: it.window.or(outline.window),
+                outline,
+                bounds: Bounds::of(preset.map_or(metric.as_str(), |&(_, filled)| filled)),
+            })
         };
         let all = self.metrics.iter();
         all.map(|(metric, it)| {

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwap;
-use billet_engine::Timestamp;
 use billet_engine::spec::Labels;
+use billet_engine::{Reading, Span, Timestamp};
 use billet_store::Revision;
 use tokio::sync::watch;
 
@@ -21,7 +21,7 @@ use crate::problem::Problem;
 use crate::state::State;
 use crate::{limits, lock};
 
-type Readings<K> = BTreeMap<(K, String), (f64, Timestamp)>;
+type Readings<K> = BTreeMap<(K, String), Reading>;
 
 #[derive(Default)]
 struct Telemetry {
@@ -29,6 +29,8 @@ struct Telemetry {
     unseen: Readings<String>,
     selected: Readings<Labels>,
     unsaved: bool,
+    /// The revision that was current when a sample last came without a commit.
+    sampled_in: Option<Revision>,
     /// Absent if there are no other servers.
     unshared: Option<Unshared>,
 }
@@ -47,9 +49,14 @@ pub struct Published {
     pub revision: watch::Sender<Revision>,
 }
 
-fn keep_newer<K: Ord>(readings: &mut Readings<K>, key: (K, String), reading: (f64, Timestamp)) {
+fn keep_newer<K: Ord>(
+    readings: &mut Readings<K>,
+    key: (K, String),
+    reading: Reading,
+    now: Timestamp,
+) {
     let kept = readings.entry(key).or_insert(reading);
-    if reading.1 >= kept.1 {
+    if reading.replaces(kept.at, now) {
         *kept = reading;
     }
 }
@@ -68,6 +75,12 @@ impl Published {
         self.state.load_full()
     }
 
+    /// Whether the state is still exactly as `revision` left it, with no telemetry since.
+    pub fn is_as_of(&self, revision: Revision) -> bool {
+        let telemetry = lock(&self.telemetry);
+        self.current().revision == revision && telemetry.sampled_in != Some(revision)
+    }
+
     /// The writer's copy to build on.
     pub fn begin(&self) -> State {
         let mut telemetry = lock(&self.telemetry);
@@ -78,18 +91,22 @@ impl Published {
     /// `declared` names the nodes that joined or changed, which selectors may now cover.
     pub fn publish(&self, mut state: State, declared: &[String]) {
         let mut telemetry = lock(&self.telemetry);
+        let now = crate::now();
         // A node may have gone since its sample was accepted.
-        for ((node, metric), &(value, at)) in &telemetry.unseen {
-            _ = state.fleet.record(node, [(metric.as_str(), value)], at);
+        for ((node, metric), &reading) in &telemetry.unseen {
+            _ = state.fleet.record_readings(node, [(metric.as_str(), reading)], now);
         }
-        for ((selector, metric), &(value, at)) in &telemetry.selected {
+        for ((selector, metric), &reading) in &telemetry.selected {
             for node in declared {
                 if state.fleet.has_labels(node, selector) {
-                    _ = state.fleet.record(node, [(metric.as_str(), value)], at);
+                    _ = state.fleet.record_readings(node, [(metric.as_str(), reading)], now);
                 }
             }
         }
         telemetry.unsaved |= !declared.is_empty();
+        if !declared.is_empty() && state.revision == self.current().revision {
+            telemetry.sampled_in = Some(state.revision);
+        }
         let revision = state.revision;
         self.state.store(Arc::new(state));
         self.revision.send_if_modified(|last| std::mem::replace(last, revision) != revision);
@@ -127,9 +144,7 @@ impl Published {
         };
         let (mut samples, state) =
             (if taken.selectors { self.selector_samples() } else { Vec::new() }, self.current());
-        samples.extend(
-            taken.nodes.iter().flat_map(|node| state.fleet.readings_of(node)).map(Sample::of_node),
-        );
+        samples.extend(taken.nodes.iter().flat_map(|node| Sample::all_of(&state.fleet, node)));
         if samples.is_empty() {
             return Ok(());
         }
@@ -148,37 +163,58 @@ impl Published {
         let (mut state, now) = (State::clone(&self.current()), crate::now());
         let (mut recorded, mut selected, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
         for sample in samples {
-            let at = sample.at.map_or(now, |at| at.min(now));
             let nodes = targets(&state.fleet, sample);
             unknown.extend(sample.node.clone().filter(|_| nodes.is_empty()));
             for node in &nodes {
-                state.fleet.record(
-                    node,
-                    sample.metrics.iter().map(|(name, &it)| (name.as_str(), it)),
-                    at,
-                )?;
+                state.fleet.record_readings(node, sample.readings(now), now)?;
             }
-            for (metric, &value) in &sample.metrics {
-                recorded
-                    .extend(nodes.iter().map(|node| ((node.clone(), metric.clone()), (value, at))));
-                selected.extend(
-                    sample
-                        .selector
-                        .clone()
-                        .map(|selector| ((selector, metric.clone()), (value, at))),
-                );
+            for (metric, reading) in sample.readings(now) {
+                for node in &nodes {
+                    recorded.push(((node.clone(), metric.to_owned()), reading));
+                }
+                if let Some(selector) = &sample.selector {
+                    selected.push(((selector.clone(), metric.to_owned()), reading));
+                }
             }
         }
-        recorded
-            .into_iter()
-            .for_each(|(key, reading)| keep_newer(&mut telemetry.unseen, key, reading));
-        selected
-            .into_iter()
-            .for_each(|(key, reading)| keep_newer(&mut telemetry.selected, key, reading));
+        for (key, reading) in recorded {
+            keep_newer(&mut telemetry.unseen, key, reading, now);
+        }
+        for (key, reading) in selected {
+            keep_newer(&mut telemetry.selected, key, reading, now);
+        }
+        telemetry.sampled_in = Some(state.revision);
         telemetry.forget_oldest_selectors();
         telemetry.unsaved = true;
         self.state.store(Arc::new(state));
         Ok(unknown)
+    }
+
+    /// Moves each reading that is dated in the future back by the `step` that the clock has taken,
+    /// so that it keeps its age; or to now, if the step is not known.
+    pub fn redate(&self, step: Option<Span>) {
+        let mut telemetry = lock(&self.telemetry);
+        let before = self.current();
+        let now = crate::now();
+        let earlier = |reading: Reading| {
+            let shifted =
+                step.map(|step| Timestamp::from_unix_ms(reading.at.unix_ms() - step.ms()));
+            Reading { at: shifted.unwrap_or(now).min(now), ..reading }
+        };
+        for reading in telemetry.selected.values_mut().filter(|reading| reading.at > now) {
+            *reading = earlier(*reading);
+        }
+        let mut state = State::clone(&before);
+        for node in before.fleet.node_names() {
+            for (metric, reading) in before.fleet.reported(node).filter(|it| it.1.at > now) {
+                // This cannot fail, since the node has the metric already.
+                _ = state.fleet.record_readings(node, [(metric, earlier(reading))], now);
+                telemetry.unseen.insert((node.to_owned(), metric.to_owned()), earlier(reading));
+                telemetry.sampled_in = Some(state.revision);
+                telemetry.unsaved = true;
+            }
+        }
+        self.state.store(Arc::new(state));
     }
 
     /// After a restore, the samples that came with the old fleet must not reach the new one.
@@ -191,17 +227,19 @@ impl Published {
     /// The samples by selector, which no node's record holds.
     pub fn selector_samples(&self) -> Vec<Sample> {
         let telemetry = lock(&self.telemetry);
-        let sample = |((labels, metric), &(value, at)): (&(Labels, String), _)| Sample {
-            selector: Some(labels.clone()),
-            ..Sample::reading(metric, value, at)
-        };
-        telemetry.selected.iter().map(sample).collect()
+        let selected = telemetry.selected.iter();
+        selected
+            .map(|((labels, metric), &reading)| Sample::of_selector(labels, metric, reading))
+            .collect()
     }
 
     /// Samples that would rebuild all telemetry.
     pub fn samples(&self) -> Vec<Sample> {
-        let (mut samples, state) = (self.selector_samples(), self.current());
-        samples.extend(state.fleet.readings().map(Sample::of_node));
+        let mut samples = self.selector_samples();
+        let state = self.current();
+        for node in state.fleet.node_names() {
+            samples.extend(Sample::all_of(&state.fleet, node));
+        }
         samples
     }
 
@@ -214,8 +252,11 @@ impl Published {
 impl Telemetry {
     fn forget_oldest_selectors(&mut self) {
         while self.selected.len() > limits::SELECTORS {
-            let oldest =
-                self.selected.iter().min_by_key(|(_, (_, at))| *at).map(|(key, _)| key.clone());
+            let oldest = self
+                .selected
+                .iter()
+                .min_by_key(|(_, reading)| reading.at)
+                .map(|(key, _)| key.clone());
             oldest.iter().for_each(|key| _ = self.selected.remove(key));
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use billet_engine::spec::{Labels, check_metrics};
-use billet_engine::{Fleet, Timestamp};
+use billet_engine::{Bounds, Fleet, Reading, Span, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -20,20 +20,47 @@ pub struct Sample {
     /// Now, if left out or in the future.
     #[serde(default)]
     pub at: Option<Timestamp>,
+    /// How far back from `at` the metrics are averaged. Only this server's own feeds give one.
+    #[serde(skip)]
+    pub window: Option<Span>,
 }
 
 impl Sample {
-    pub fn reading(metric: &str, value: f64, at: Timestamp) -> Self {
-        Self {
-            node: None,
-            selector: None,
-            metrics: [(metric.to_owned(), value)].into(),
-            at: Some(at),
-        }
+    pub fn of_node(node: &str, metric: &str, reading: Reading) -> Self {
+        Self { node: Some(node.to_owned()), ..Self::of_nobody(metric, reading) }
     }
 
-    pub(super) fn of_node((node, metric, value, at): (&str, &str, f64, Timestamp)) -> Self {
-        Self { node: Some(node.to_owned()), ..Self::reading(metric, value, at) }
+    pub(super) fn of_selector(selector: &Labels, metric: &str, reading: Reading) -> Self {
+        Self { selector: Some(selector.clone()), ..Self::of_nobody(metric, reading) }
+    }
+
+    fn of_nobody(metric: &str, Reading { value, at, window }: Reading) -> Self {
+        let metrics = [(metric.to_owned(), value)].into();
+        Self { node: None, selector: None, metrics, at: Some(at), window }
+    }
+
+    /// Samples that would rebuild one node's telemetry.
+    pub(super) fn all_of<'a>(fleet: &'a Fleet, node: &'a str) -> impl Iterator<Item = Self> {
+        fleet.reported(node).map(move |(metric, reading)| Self::of_node(node, metric, reading))
+    }
+
+    pub(super) fn readings(&self, now: Timestamp) -> impl Iterator<Item = (&str, Reading)> {
+        let at = self.at.unwrap_or(now).min(now);
+        self.metrics.iter().map(move |(metric, &value)| {
+            (metric.as_str(), Reading { value, at, window: self.window })
+        })
+    }
+
+    /// A warning for each of its values that is impossible.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.metrics.iter().filter_map(|(metric, &value)| {
+            let objection = Bounds::of(metric).objection(metric, value)?;
+            let subject = match &self.node {
+                Some(node) => format!("node {node:?}"),
+                None => "a selector".to_owned(),
+            };
+            Some(format!("{subject} reports {objection} and counts as unknown"))
+        })
     }
 
     pub(super) fn check(&self) -> Result<(), String> {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use billet_engine::Change;
 use billet_engine::answer::Removal;
 use billet_engine::spec::{AllocationSpec, NodeSpec, SampledAt, Status};
 use billet_engine::wording::counted;
+use billet_engine::{Change, Reading};
 
 use super::Txn;
 use crate::problem::Problem;
@@ -28,6 +28,16 @@ pub fn declare_node(
     }
     let old = txn.state.fleet.node_spec(&spec.name);
     let mut new = NodeSpec { metrics: BTreeMap::new(), metrics_at: None, ..spec.clone() };
+    // Not clamped, or each repeat of the declaration would start the node's timers again.
+    if let Some(since) = new.status_since.take_if(|since| *since > txn.now) {
+        warnings.push(format!(
+            "status_since of {:?} is {since}, which is in the future, so the server's own time is used",
+            spec.name
+        ));
+        if old.as_ref().is_none_or(|old| old.status_since.is_none()) {
+            new.status_since = Some(txn.now);
+        }
+    }
     if let Some(old) = &old {
         new.status = new.status.or(old.status);
         new.eligible = new.eligible.or(old.eligible);
@@ -47,7 +57,8 @@ pub fn declare_node(
 
     let now = txn.now;
     let readings = spec.metrics.iter().map(|(metric, &value)| {
-        (metric, value, spec.sampled_at(metric).map_or(now, |at| at.min(now)))
+        let at = spec.sampled_at(metric).unwrap_or(now).min(now);
+        (metric.as_str(), Reading { value, at, window: None })
     });
     if changed {
         // Here the metrics ride along in the log, so that they are as durable as the node.
@@ -56,10 +67,10 @@ pub fn declare_node(
             .keys()
             .map(|metric| (metric.clone(), new.sampled_at(metric).unwrap_or(now)))
             .collect();
-        for (metric, value, at) in readings {
-            if times.get(metric).is_none_or(|&known| at >= known) {
-                times.insert(metric.clone(), at);
-                new.metrics.insert(metric.clone(), value);
+        for (metric, reading) in readings {
+            if times.get(metric).is_none_or(|&known| reading.replaces(known, now)) {
+                times.insert(metric.to_owned(), reading.at);
+                new.metrics.insert(metric.to_owned(), reading.value);
             }
         }
         new.metrics_at = (!times.is_empty()).then_some(SampledAt::Each(times));
@@ -81,13 +92,9 @@ pub fn declare_node(
             format!("node {:?} lost {} with its devices", spec.name, counted(lost, "replica"))
         }));
         txn.change(Change::PutNode(Box::new(new))).map_err(|error| about(error.into()))?;
-    } else {
-        for (metric, value, at) in readings {
-            txn.state
-                .fleet
-                .record(&spec.name, [(metric.as_str(), value)], at)
-                .map_err(|error| about(error.into()))?;
-        }
+    } else if !spec.metrics.is_empty() {
+        let recorded = txn.state.fleet.record_readings(&spec.name, readings, now);
+        recorded.map_err(|error| about(error.into()))?;
     }
     txn.declared_nodes.extend((changed || !spec.metrics.is_empty()).then(|| spec.name.clone()));
     Ok(changed)

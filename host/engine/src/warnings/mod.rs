@@ -1,8 +1,9 @@
 //! What is legal, but probably not what the operator meant.
 
+mod metrics;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Fleet;
 use crate::answer::{Answer, Code, Unplaced};
 use crate::fleet::{Figure, NodeId, Workload, charge};
 use crate::input::{Input, NodeInput, NodeText};
@@ -10,7 +11,9 @@ use crate::policy::Policy;
 use crate::quantity::MILLI;
 use crate::scene::Scene;
 use crate::spec::{NodeSpec, Resources, WorkloadSpec};
-use crate::wording::{counted, some_of, suggestion};
+use crate::wording::{some_of, suggestion};
+use crate::{Bounds, Fleet};
+use metrics::about_metric;
 
 const MOST: usize = 20;
 
@@ -74,35 +77,6 @@ pub(crate) fn about<'a>(
         metrics.chain(labels).chain(resources).chain(others).take(MOST + 1).collect();
     if warnings.len() > MOST {
         warnings[MOST] = "further warnings are left out".to_owned();
-    }
-    warnings
-}
-
-fn about_metric(scene: Scene, metric: &str, guard: Option<&str>) -> Vec<String> {
-    let times = scene.fleet.figures(&Figure::SampledAtMs(metric.to_owned()));
-    let (down, fresh_from) = (&scene.fleet.roster().down, scene.fresh_from_ms(metric));
-    let count = |test: &dyn Fn(f64) -> bool| {
-        let everywhere = times.iter().filter(|&&at| test(at)).count();
-        everywhere - down.iter().filter(|node| test(times[node.row()])).count()
-    };
-    let (stale, silent, up) =
-        (count(&|at| at < fresh_from), count(&f64::is_nan), scene.size() - down.count());
-    let nodes = counted(up, "node");
-    let mut warnings = Vec::new();
-    if stale > 0 {
-        let age = scene.max_metric_age.of(metric);
-        warnings.push(format!("{metric} is stale (older than {age}) on {stale} of {nodes}, and counts as unknown there"));
-    }
-    match guard {
-        Some(scorer) if silent + stale > 0 => warnings.push(format!(
-            "scorer {scorer:?} cannot check {metric} on {} of {nodes}; set unknown: exclude to refuse them",
-            silent + stale
-        )),
-        // A fleet with no telemetry at all is an ordinary way to run.
-        _ if silent > 0 && silent < up => {
-            warnings.push(format!("{metric} is missing on {silent} of {nodes}, and counts as unknown there"));
-        }
-        _ => {}
     }
     warnings
 }
@@ -171,8 +145,19 @@ fn millibytes(kind: &str, name: &str, verb: &str, amounts: &Resources) -> Option
 impl NodeSpec {
     /// What looks like a slip, whatever the fleet is.
     pub fn doubt(&self) -> Option<String> {
-        millibytes("node", &self.name, "has", &self.capacity)
-            .or_else(|| millibytes("node", &self.name, "reserves", &self.reserved))
+        let mut doubts = Vec::from_iter(
+            millibytes("node", &self.name, "has", &self.capacity)
+                .or_else(|| millibytes("node", &self.name, "reserves", &self.reserved)),
+        );
+        for (metric, &value) in &self.metrics {
+            if let Some(objection) = Bounds::of(metric).objection(metric, value) {
+                doubts.push(format!(
+                    "node {:?} reports {objection} and counts as unknown",
+                    self.name
+                ));
+            }
+        }
+        (!doubts.is_empty()).then(|| doubts.join("; "))
     }
 }
 
