@@ -105,6 +105,7 @@ impl FleetReader {
         self.warnings.extend(
             nodes.chain(self.spec.workloads.iter().filter_map(|it| it.doubt())).take(DOUBTS),
         );
+        self.warnings.extend(self.spec.future_times(now));
         let fleet =
             Fleet::load_checked(self.spec, now).map_err(|error| self.origins.locate(&error))?;
         Ok((fleet, self.warnings))

@@ -77,8 +77,9 @@ impl From<String> for ChangeError {
 
 impl Fleet {
     /// Applies a change whole, or refuses it and changes nothing.
-    pub fn apply(&mut self, change: Change, now: Timestamp) -> Result<(), ChangeError> {
+    pub fn apply(&mut self, mut change: Change, now: Timestamp) -> Result<(), ChangeError> {
         use Change as C;
+        change.clamp_times(now);
         if matches!(
             change,
             C::PutNode(_)
