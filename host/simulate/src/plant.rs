@@ -215,7 +215,10 @@ impl Plant {
     pub fn sense(&mut self, node: usize, now_ms: i64) -> Option<[f64; 3]> {
         self.warm(node, now_ms);
         let machine = &self.machines[node];
-        let values = [100.0 * machine.load(), machine.temp, machine.watts];
+        // A model may run hotter than any sensor reads, and must not then look like a broken one.
+        let sensor = billet_engine::Bounds::TEMPERATURE;
+        let temp = machine.temp.clamp(sensor.lowest, sensor.highest);
+        let values = [100.0 * machine.load(), temp, machine.watts];
         (!machine.is_down).then(|| values.map(|it| (it * 10.0).round() / 10.0))
     }
 }
