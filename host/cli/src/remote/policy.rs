@@ -226,7 +226,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
 fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow::Result<Status> {
     let (policy, now) =
         (local_catalog()?.load(choice, billet_catalog::AUDITED)?, billet_server::now());
-    let (mut fleet, _) = inputs::read(files, shared)?.finish(now)?;
+    let (mut fleet, mut warnings) = inputs::read(files, shared)?.finish(now)?;
+    warnings.extend(fleet.unreported_metrics(&policy));
     let mut probed = fleet.clone();
     let probe = probed.add_probe(now)?;
     let tried = Placer::new(&mut probed, &policy, now).place([probe]);
@@ -235,7 +236,7 @@ fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow:
         return Err(bad_input(render::fault(fault)));
     }
     let (done, left) = (placed.placements.len(), placed.unplaced.len());
-    let reply = json!({"name": policy.id.name, "digest": policy.id.digest, "placed": done, "unplaced": left});
+    let reply = json!({"name": policy.id.name, "digest": policy.id.digest, "placed": done, "unplaced": left, "warnings": warnings});
     let outcome = if files.is_empty() {
         String::new()
     } else {

@@ -52,6 +52,9 @@ pub struct Activated {
     #[serde(skip_serializing_if = "Option::is_none")]
     restored: Option<u32>,
     revision: Revision,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    warnings: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -110,6 +113,7 @@ fn commit(
     app: &App,
     activation: Activation,
     prepared: Prepared,
+    warnings: Vec<String>,
 ) -> Result<Reply<Activated>, Problem> {
     let (name, restored) =
         (activation.name.clone(), activation.restores.as_ref().map(|(it, _)| it.version));
@@ -120,6 +124,7 @@ fn commit(
         digest: active.pinned.digest.clone(),
         restored,
         revision,
+        warnings,
     };
     Reply::tagged(&activated, Some(active.version.into()))
 }
@@ -138,6 +143,7 @@ pub(super) fn try_out(
     if active.is_none_or(|it| it.pinned.digest != prepared.digest) {
         app.trial(state, &call.name, &prepared, call.query.force.unwrap_or_default().0)?;
     }
+    let warnings = state.fleet.unreported_metrics(&prepared.rehearsal(&call.name)?);
     if call.query.dry_run.unwrap_or_default().0 {
         return Reply::json(&Activated {
             name: call.name.clone(),
@@ -145,9 +151,15 @@ pub(super) fn try_out(
             digest: prepared.digest,
             restored: None,
             revision: state.revision,
+            warnings,
         });
     }
-    commit(app, Activation { if_match, ..Activation::new(&call.name, &call.by, how) }, prepared)
+    commit(
+        app,
+        Activation { if_match, ..Activation::new(&call.name, &call.by, how) },
+        prepared,
+        warnings,
+    )
 }
 
 pub fn put(app: &App, call: Call<Applying>) -> Result<Reply<Activated>, Problem> {
@@ -181,6 +193,7 @@ pub fn rollback(app: &App, call: Call<Returning>) -> Result<Reply<Activated>, Pr
         app,
         Activation { restores, ..Activation::new(&call.name, &call.by, How::RolledBack) },
         prepared,
+        Vec::new(),
     )
 }
 
