@@ -3,13 +3,14 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use billet_formats::{Document, Source};
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::IfMatch;
 use super::body::Buffered;
 use crate::problem::Problem;
 
@@ -48,6 +49,11 @@ impl<Query> Call<Query> {
     }
 
     pub fn source(&self) -> Result<Source, Problem> {
+        if self.bytes().starts_with(&[0x1f, 0x8b]) {
+            return Err(Problem::bad_request(
+                "the body is gzipped; say so with Content-Encoding: gzip",
+            ));
+        }
         Ok(Source::decode("body".into(), self.bytes())?)
     }
 
@@ -67,31 +73,7 @@ impl<Query> Call<Query> {
     }
 
     pub fn if_match(&self) -> IfMatch {
-        IfMatch(
-            self.headers
-                .get(header::IF_MATCH)
-                .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned()),
-        )
-    }
-}
-
-#[derive(Clone, Default)]
-pub struct IfMatch(Option<String>);
-
-impl IfMatch {
-    /// `current` is the ETag of what is being changed, if it exists.
-    pub fn check(&self, current: Option<u64>) -> Result<(), Problem> {
-        let Some(tags) = &self.0 else { return Ok(()) };
-        let matches = |current: u64| {
-            tags.split(',')
-                .any(|tag| tag.trim() == "*" || tag.trim().trim_matches('"') == current.to_string())
-        };
-        let cause = match current {
-            Some(current) if matches(current) => return Ok(()),
-            Some(current) => format!("If-Match does not match: the ETag is now \"{current}\""),
-            None => "If-Match does not match: it does not exist".to_owned(),
-        };
-        Err(Problem::new(StatusCode::PRECONDITION_FAILED, cause))
+        IfMatch::of(&self.headers)
     }
 }
 

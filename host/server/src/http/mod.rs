@@ -3,6 +3,7 @@
 mod access;
 mod body;
 mod call;
+mod conditions;
 mod connection;
 mod lanes;
 mod revision;
@@ -10,7 +11,8 @@ mod routes;
 mod spec;
 
 pub use access::{Access, Role};
-pub use call::{Call, Flag, IfMatch, NoQuery, Opaque, Reply};
+pub use call::{Call, Flag, NoQuery, Opaque, Reply};
+pub use conditions::IfMatch;
 pub use connection::serve;
 pub use lanes::{Lane, Lanes};
 pub use revision::REVISION;

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 
-use super::{Call, Lane, Reply, Role, body, revision, spec};
+use super::{Call, IfMatch, Lane, Reply, Role, body, revision, spec};
 use crate::app::App;
 use crate::limits;
 use crate::problem::Problem;
@@ -102,7 +102,7 @@ impl Route {
             .await
             .map_err(|it| Problem::bad_request(it.body_text()))?;
         let name = parameters.iter().next().map(|(_, value)| value.to_owned()).unwrap_or_default();
-        let body = Arc::new(body::read(&app, body, self.body_bytes).await?);
+        let body = Arc::new(body::read(&app, &head.headers, body, self.body_bytes).await?);
         let (query, min_revision) = revision::take_min_revision(&head.uri)?;
         if let Some(sharing) = &app.sharing {
             let request = (&head, by.as_str(), Bytes::from_owner(body::Lent(body.clone())));
@@ -111,7 +111,14 @@ impl Route {
             }
         }
         app.reach(min_revision).await?;
-        (self.handler)(app, Call { name, query, headers: head.headers, by, body }).await
+        let conditions = IfMatch::of(&head.headers);
+        let call = Call { name, query, headers: head.headers, by, body };
+        let response = (self.handler)(app.clone(), call).await?;
+        // A write checks its own, in the transaction that makes it.
+        if self.method == Method::GET {
+            return conditions.filter_read(&app, self.path, response);
+        }
+        Ok(response)
     }
 
     async fn serve(&self, app: Arc<App>, request: Request) -> Response {
@@ -122,7 +129,11 @@ impl Route {
         response
             .headers_mut()
             .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-
+        if response.status() == StatusCode::UNSUPPORTED_MEDIA_TYPE {
+            response
+                .headers_mut()
+                .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
         revision::stamp(&app, response.headers_mut());
 
         let (method, status, time) =

@@ -102,6 +102,10 @@ fn parameters(route: &Route, generator: &mut SchemaGenerator) -> Vec<Value> {
             "Acts only if this is the ETag of the item, or for a collection the current revision";
         parameters.push(json!({"name": "If-Match", "in": "header", "description": description, "schema": {"type": "string", "pattern": r#"^(\*|"[0-9]+")$"#}}));
     }
+    if route.method == Method::PUT {
+        let description = "With `*`, acts only if the item does not exist yet";
+        parameters.push(json!({"name": "If-None-Match", "in": "header", "description": description, "schema": {"type": "string", "pattern": r#"^(\*|"[0-9]+")$"#}}));
+    }
     parameters
 }
 

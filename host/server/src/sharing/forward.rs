@@ -133,12 +133,11 @@ impl Sharing {
         let target = head.uri.path_and_query().map_or("/", |it| it.as_str());
         let mut request =
             Request::builder().method(&head.method).uri(format!("{}{target}", writer.url));
-        for name in [header::CONTENT_TYPE, header::IF_MATCH] {
-            request = head
-                .headers
-                .get(&name)
-                .into_iter()
-                .fold(request, |it, value| it.header(&name, value));
+        // The body has been unzipped, so its Content-Encoding stays behind.
+        for name in [header::CONTENT_TYPE, header::IF_MATCH, header::IF_NONE_MATCH] {
+            for value in head.headers.get_all(&name) {
+                request = request.header(&name, value);
+            }
         }
         let request =
             match request.header(TERM, &writer.term).header(BY, by.as_bytes()).body(body.into()) {
