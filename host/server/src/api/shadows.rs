@@ -34,9 +34,8 @@ fn report_of(state: &State, name: &str) -> Result<Reply<ShadowReport>, Problem> 
 }
 
 fn check(state: &State, name: &str, if_match: &IfMatch) -> Result<(), Problem> {
-    if_match.check(Some(
-        state.active(name).ok_or_else(|| Problem::no_such("policy", name))?.version.into(),
-    ))
+    let active = state.active(name).ok_or_else(|| Problem::no_such("policy", name))?;
+    if_match.check_part(active.version.into(), pinned_shadow(state, name).is_ok())
 }
 
 pub fn report(app: &App, call: Call<NoQuery>) -> Result<Reply<ShadowReport>, Problem> {

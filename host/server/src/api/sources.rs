@@ -103,7 +103,10 @@ fn replace(app: &App, call: &Call<NoQuery>, mirror: Mirror) -> Result<Reply<Repl
     check_name("source", &call.name)?;
     let source = call.name.clone();
     let (workloads, allocations) = mirror.resolve(&source)?;
-    let (replaced, revision) = app.write_for(call, Urgency::InTurn, move |txn| {
+    let if_match = call.if_match();
+    let (replaced, revision) = app.writer.write(Urgency::InTurn, &call.by, move |txn| {
+        let exists = mirrored(&txn.state.fleet, &source).next().is_some();
+        if_match.check_part(txn.state.revision, exists)?;
         sync(txn, &source, &workloads, &allocations)
     })?;
     Reply::json(&Replaced { revision, ..replaced })
