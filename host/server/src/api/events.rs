@@ -4,11 +4,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::http::StatusCode;
 use axum::response::sse::{Event, KeepAlive, Sse};
-use billet_store::{Entry, Revision};
+use billet_store::{Entry, Error, Revision};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::app::App;
 use crate::http::{Call, Flag, Lane, Lanes, Opaque, Reply};
@@ -26,42 +28,63 @@ pub struct From {
     follow: Option<Flag>,
 }
 
+/// An agent cannot follow past a damaged entry, so it is told to start over, as after a compaction.
+fn unreadable(error: Error) -> Problem {
+    match error {
+        Error::Damaged(_) => {
+            tracing::error!(%error, "cannot send events");
+            let advice = "list the allocations again, and follow on from their revision";
+            Problem::new(StatusCode::GONE, format!("{error}; {advice}"))
+        }
+        _ => error.into(),
+    }
+}
+
 /// Entries are sent only once they are published, so that a reader of one can see its effect.
+fn published_after(app: &App, after: Revision) -> Result<Vec<Entry>, Error> {
+    let published = app.published.current().revision;
+    let mut page = Vec::new();
+    for entry in app.store.entries(after)? {
+        if entry.revision > published {
+            break;
+        }
+        if let Err(cause) = serde_json::from_str::<IgnoredAny>(&entry.body) {
+            if page.is_empty() {
+                return Err(Error::Damaged(format!("revision {}: {cause}", entry.revision)));
+            }
+            break;
+        }
+        page.push(entry);
+    }
+    Ok(page)
+}
+
 async fn read(app: &Arc<App>, after: Revision) -> Result<Vec<Entry>, Problem> {
-    Lane::Read
-        .run(app, move |app| {
-            let published = app.published.current().revision;
-            Ok(app
-                .store
-                .entries(after)?
-                .into_iter()
-                .take_while(|entry| entry.revision <= published)
-                .collect())
-        })
-        .await
+    Lane::Read.run(app, move |app| published_after(app, after).map_err(unreadable)).await
 }
 
 /// The revision after which the log is whole.
 fn floor(app: &App) -> Result<Revision, Problem> {
     match app.store.entries(0) {
-        Err(billet_store::Error::Compacted { oldest }) => Ok(oldest),
-        entries => Ok(entries.map(|_| 0)?),
+        Ok(_) => Ok(0),
+        Err(Error::Compacted { oldest }) => Ok(oldest),
+        Err(error) => Err(unreadable(error)),
     }
 }
 
 pub async fn follow(app: Arc<App>, call: Call<From>) -> Result<Reply<Opaque>, Problem> {
-    let resumed =
-        call.headers.get("last-event-id").map(|id| id.to_str().ok().and_then(|id| id.parse().ok()));
+    let resumed = call.headers.get("last-event-id").filter(|id| !id.is_empty());
     let resumed = resumed
+        .map(|id| id.to_str().ok().and_then(|id| id.parse().ok()))
         .map(|id| id.ok_or_else(|| Problem::bad_request("Last-Event-ID must be a revision")))
         .transpose()?;
     let (current, follow) =
         (app.published.current().revision, call.query.follow.is_none_or(|Flag(follow)| follow));
-    let after = match (resumed.or(call.query.after), call.query.oldest) {
-        (Some(after), _) => after,
-        (None, Some(Flag(true))) => Lane::Read.run(&app, floor).await?,
-        (None, _) => current,
+    let given = match (resumed.or(call.query.after), call.query.oldest) {
+        (None, Some(Flag(true))) => Some(Lane::Read.run(&app, floor).await?),
+        (after, _) => after,
     };
+    let after = given.unwrap_or(current);
     app.reach(after).await?;
     let place = Arc::new(Lanes::place(&app.lanes.streams, "event streams")?);
     // Read once first, so that a revision that is too old gets a status and not an event.
@@ -72,8 +95,13 @@ pub async fn follow(app: Arc<App>, call: Call<From>) -> Result<Reply<Opaque>, Pr
         async move { next_page(&app, after?, follow).await }
     });
     // The comment sends the headers on their way through proxies that wait for a first byte.
-    let events = stream::iter([Event::default().comment(format!("after revision {after}"))])
-        .chain(pages.flat_map(stream::iter));
+    let mut opening = Event::default().comment(format!("after revision {after}"));
+    if given.is_none() {
+        // A client that reconnects before the first change would otherwise start at a later present.
+        // An id with no data fires no event, and comes back as Last-Event-ID.
+        opening = opening.id(after.to_string());
+    }
+    let events = stream::iter([opening]).chain(pages.flat_map(stream::iter));
     Ok(Reply::opaque(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())))
 }
 
