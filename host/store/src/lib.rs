@@ -32,11 +32,11 @@ pub struct Entry {
 }
 
 /// Names a decision: the revision that committed it, and its place in that commit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DecisionId(pub Revision, pub u32);
 
 /// An explanation, with the fields that it can be found by.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Decision {
     pub id: DecisionId,
     pub at_ms: i64,
@@ -152,7 +152,7 @@ pub trait Store: Send + Sync {
 
     fn blob(&self, digest: &str) -> Result<Option<Vec<u8>>, Error>;
 
-    /// Newest first.
+    /// Newest first. A row that cannot be read has only its id, and an empty body.
     fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error>;
 
     /// The last telemetry saved. It is outside the log, and the last write wins.

@@ -1,6 +1,10 @@
 //! The query for decisions, in SQL that both databases take.
 
-use crate::{DecisionFilter, DecisionId};
+use crate::{Decision, DecisionFilter, DecisionId, Error};
+
+pub const ALL_COLUMNS: &str = "revision, place, at_ms, workload, node, policy, version, body";
+/// The indexes hold these, so they can be read when the rest of a row cannot.
+pub const ID_COLUMNS: &str = "revision, place";
 
 pub enum Bound {
     Number(i64),
@@ -13,7 +17,7 @@ pub fn signed(number: u64) -> i64 {
 }
 
 impl DecisionFilter {
-    pub(crate) fn sql(&self, table: &str, limit: usize) -> (String, Vec<Bound>) {
+    pub(crate) fn sql(&self, columns: &str, table: &str, limit: usize) -> (String, Vec<Bound>) {
         let number = |number: Option<i64>| number.map(|it| vec![Bound::Number(it)]);
         let id = |DecisionId(revision, place)| {
             vec![Bound::Number(signed(revision)), Bound::Number(place.into())]
@@ -34,7 +38,6 @@ impl DecisionFilter {
             ("AND revision > ?", number(self.after_revision.map(signed))),
             ("ORDER BY revision DESC, place DESC LIMIT ?", number(Some(signed(limit as u64)))),
         ];
-        let columns = "revision, place, at_ms, workload, node, policy, version, body";
         let (mut sql, mut values) =
             (format!("SELECT {columns} FROM {table} WHERE true"), Vec::new());
         for (condition, bound) in conditions.into_iter().filter_map(|(sql, it)| Some((sql, it?))) {
@@ -45,5 +48,31 @@ impl DecisionFilter {
             }
         }
         (sql, values)
+    }
+}
+
+/// A database's table of decisions.
+pub trait Table {
+    fn rows(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error>;
+
+    fn ids(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<DecisionId>, Error>;
+
+    /// One bad row fails a whole query, so after a failure the rows are read one by one.
+    fn search(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
+        match self.rows(filter, limit) {
+            Err(Error::Damaged(_) | Error::Io(_)) => {}
+            found => return found,
+        }
+        let mut found = Vec::new();
+        for id in self.ids(filter, limit)? {
+            match self.rows(&DecisionFilter { id: Some(id), ..DecisionFilter::default() }, 1) {
+                Ok(row) => found.extend(row),
+                Err(Error::Damaged(_) | Error::Io(_)) => {
+                    found.push(Decision { id, ..Decision::default() });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(found)
     }
 }

@@ -2,20 +2,22 @@
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 
-mod lenient;
+mod rejection;
+mod verifier;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
-use lenient::Lenient;
+pub use rejection::Rejection;
+use verifier::{Roots, Verifier, version_one_key};
 
 /// A certificate chain, and its key.
 pub type Identity<'a> = (&'a Path, &'a Path);
@@ -59,23 +61,43 @@ fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
         .map_err(|_| format!("cannot read a PEM private key from {}", path.display()))
 }
 
-fn roots(path: &Path) -> Result<Arc<RootCertStore>, String> {
-    let mut roots = RootCertStore::empty();
-    match roots.add_parsable_certificates(certificates(path)?) {
+fn roots(path: &Path) -> Result<Roots, String> {
+    let certificates = certificates(path)?;
+    let mut anchors = RootCertStore::empty();
+    match anchors.add_parsable_certificates(certificates.iter().cloned()) {
         (0, _) => Err(format!("no certificate in {} can be read", path.display())),
-        _ => Ok(roots.into()),
+        _ => Ok(Roots { anchors: anchors.into(), certificates }),
     }
 }
 
-fn unusable(error: impl std::fmt::Display) -> String {
+fn unusable(error: rustls::Error) -> String {
+    if Rejection::of(&error) == Some(Rejection::VersionOne) {
+        return "the certificate is X.509 version 1; issue it again with a subjectAltName, which \
+                makes it version 3"
+            .to_owned();
+    }
     format!("cannot use the certificate with its key: {error}")
+}
+
+/// A client's certificate is for the server to judge, so it may be of version 1.
+fn client_identity((chain, key): Identity) -> Result<CertifiedKey, String> {
+    let chain = certificates(chain)?;
+    let key = private_key(key)?;
+    let Some(public_key) = version_one_key(&chain[0]) else {
+        return CertifiedKey::from_der(chain, key, &provider()).map_err(unusable);
+    };
+    let key = provider().key_provider.load_private_key(key).map_err(unusable)?;
+    if key.public_key().is_some_and(|own| own != public_key) {
+        return Err(unusable(rustls::InconsistentKeys::KeyMismatch.into()));
+    }
+    Ok(CertifiedKey::new(chain, key))
 }
 
 /// With a `client_ca`, clients may show a certificate from it. Those that show none are let in too.
 pub fn server((chain, key): Identity, client_ca: Option<&Path>) -> Result<ServerConfig, String> {
     let clients = match client_ca.map(roots).transpose()? {
         None => WebPkiClientVerifier::no_client_auth(),
-        Some(roots) => WebPkiClientVerifier::builder_with_provider(roots, provider())
+        Some(roots) => WebPkiClientVerifier::builder_with_provider(roots.anchors, provider())
             .allow_unauthenticated()
             .build()
             .map_err(|error| error.to_string())?,
@@ -90,18 +112,17 @@ pub fn server((chain, key): Identity, client_ca: Option<&Path>) -> Result<Server
 
 pub fn client(trust: Trust, identity: Option<Identity>) -> Result<ClientConfig, String> {
     let verifier: Arc<dyn ServerCertVerifier> = match trust {
-        Trust::Host(Some(ca)) => {
-            WebPkiServerVerifier::builder_with_provider(roots(ca)?, provider())
-                .build()
-                .map_err(|error| error.to_string())?
-        }
+        Trust::Host(Some(ca)) => Arc::new(Verifier::new(Some(roots(ca)?), true)),
         Trust::Host(None) => match rustls_platform_verifier::Verifier::new(provider()) {
             Ok(system) => Arc::new(system),
             // A system with no certificates trusts nobody, and can still use plain connections.
-            Err(_) => Arc::new(Lenient::new(Some(RootCertStore::empty().into()))),
+            Err(_) => {
+                let anchors = RootCertStore::empty().into();
+                Arc::new(Verifier::new(Some(Roots { anchors, certificates: Vec::new() }), true))
+            }
         },
-        Trust::Authority(ca) => Arc::new(Lenient::new(Some(roots(ca)?))),
-        Trust::Anyone => Arc::new(Lenient::new(None)),
+        Trust::Authority(ca) => Arc::new(Verifier::new(Some(roots(ca)?), false)),
+        Trust::Anyone => Arc::new(Verifier::new(None, false)),
     };
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
@@ -109,8 +130,9 @@ pub fn client(trust: Trust, identity: Option<Identity>) -> Result<ClientConfig, 
         .dangerous()
         .with_custom_certificate_verifier(verifier);
     match identity {
-        Some((chain, key)) => {
-            builder.with_client_auth_cert(certificates(chain)?, private_key(key)?).map_err(unusable)
+        Some(identity) => {
+            let identity = SingleCertAndKey::from(client_identity(identity)?);
+            Ok(builder.with_client_cert_resolver(Arc::new(identity)))
         }
         None => Ok(builder.with_no_client_auth()),
     }

@@ -1,13 +1,14 @@
 //! A `postgres://` URL, read as libpq reads one.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use billet_tls::Trust;
 use percent_encoding::percent_decode_str;
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// Until a host that says nothing is given up on.
@@ -25,30 +26,106 @@ const IMPLIED: [&str; 4] = [
 /// It is shown without its user and password.
 #[derive(Clone)]
 pub struct Address {
+    /// All the settings but where to connect.
     pub(super) config: Config,
+    pub(super) hosts: Vec<Host>,
     pub(super) tls: MakeRustlsConnect,
+}
+
+/// One of the hosts that the URL lists.
+#[derive(Clone)]
+pub(super) struct Host {
+    /// A name, an address, or the folder of a socket.
+    pub name: String,
+    /// From `hostaddr`. It saves looking the name up.
+    pub ip: Option<IpAddr>,
+    pub port: u16,
+}
+
+impl Host {
+    pub fn is_socket(&self) -> bool {
+        self.ip.is_none() && self.name.starts_with('/')
+    }
 }
 
 type Settings<'a> = BTreeMap<&'a str, String>;
 
-fn take_tls_settings(url: &str) -> (String, Settings<'_>) {
-    // A password may hold a question mark.
-    let host = url.find('@').unwrap_or(0);
-    let (base, query) = url[host..].find('?').map_or((url, ""), |at| url.split_at(host + at));
-    let (mut rest, mut settings) = (Vec::new(), Settings::new());
-    for pair in query
-        .trim_start_matches('?')
-        .split('&')
-        .filter(|it| !it.is_empty() && !IMPLIED.iter().any(|own| own.eq_ignore_ascii_case(it)))
-    {
-        match pair.split_once('=').filter(|(key, _)| TLS_KEYS.contains(key)) {
-            Some((key, it)) => {
-                _ = settings.insert(key, percent_decode_str(it).decode_utf8_lossy().into())
+fn decoded(text: &str) -> String {
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
+}
+
+/// The URL for the driver, and the settings that are Billet's to act on. As in libpq, the hosts and
+/// ports before the path become the settings `host` and `port`, which the query may override.
+fn take_own_settings(url: &str) -> Result<(String, Settings<'_>), String> {
+    // A password may hold a question mark or a slash.
+    let start = url.find('@').or(url.find("//").map(|at| at + 1)).map_or(0, |at| at + 1);
+    let (credentials, rest) = url.split_at(start);
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    if rest.contains('@') {
+        return Err("write an @ in the password as %40".into());
+    }
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+
+    let mut names = Vec::new();
+    let mut ports = Vec::new();
+    for host in authority.split(',') {
+        let with_port = host.rsplit_once(':').filter(|_| !host.ends_with(']'));
+        let (name, port) = with_port.unwrap_or((host, ""));
+        names.push(name.trim_matches(['[', ']']));
+        ports.push(port);
+    }
+    let mut settings =
+        Settings::from([("host", decoded(&names.join(","))), ("port", decoded(&ports.join(",")))]);
+    let mut others = Vec::new();
+    let mut repeated = Settings::new();
+    for pair in query.split('&') {
+        match pair.split_once('=') {
+            // Given several times, these add up to a list.
+            Some((key @ ("host" | "hostaddr" | "port"), value)) => {
+                let list = repeated.entry(key).and_modify(|list| list.push(',')).or_default();
+                list.push_str(&decoded(value));
             }
-            None => rest.push(pair),
+            Some((key, value)) if TLS_KEYS.contains(&key) => {
+                settings.insert(key, decoded(value));
+            }
+            _ if pair.is_empty() || IMPLIED.iter().any(|own| own.eq_ignore_ascii_case(pair)) => {}
+            _ => others.push(pair),
         }
     }
-    (format!("{base}?{}", rest.join("&")), settings)
+    settings.extend(repeated);
+    Ok((format!("{credentials}{path}?{}", others.join("&")), settings))
+}
+
+fn hosts(settings: &Settings) -> Result<Vec<Host>, String> {
+    let list = |key| match settings.get(key) {
+        Some(list) if !list.is_empty() => list.split(',').collect(),
+        _ => Vec::new(),
+    };
+    let names = list("host");
+    let ips = list("hostaddr");
+    let ports = list("port");
+    let count = names.len().max(ips.len());
+    if !names.is_empty() && !ips.is_empty() && names.len() != ips.len() {
+        return Err("give one hostaddr for each host".into());
+    }
+    if ports.len() > 1 && ports.len() != count {
+        return Err("give one port for all hosts, or one for each".into());
+    }
+    let mut hosts = Vec::new();
+    // The messages quote nothing, since a URL that lacks its @ has the password here.
+    for index in 0..count.max(1) {
+        let ip = ips.get(index).filter(|ip| !ip.is_empty());
+        let name = names.get(index).filter(|name| !name.is_empty()).or(ip);
+        let name = name.ok_or("it needs a host, as in postgres://USER@HOST/DATABASE")?;
+        let ip =
+            ip.map(|ip| ip.parse()).transpose().map_err(|_| "hostaddr is not an IP address")?;
+        let port = match ports.get(index).or(ports.first()) {
+            None | Some(&"") => 5432,
+            Some(port) => port.parse().map_err(|_| "a port is not a number up to 65535")?,
+        };
+        hosts.push(Host { name: (*name).to_owned(), ip, port });
+    }
+    Ok(hosts)
 }
 
 fn tls(settings: &Settings) -> Result<(SslMode, MakeRustlsConnect), String> {
@@ -82,14 +159,9 @@ impl Address {
 
     /// `password` is used if the URL has none.
     pub fn parse(url: &str, password: Option<&str>) -> Result<Self, String> {
-        let (url, settings) = take_tls_settings(url);
-        if url.rsplit_once('?').is_some_and(|(base, _)| base.matches('@').count() > 1) {
-            return Err("write an @ in the password as %40".into());
-        }
+        let (url, settings) = take_own_settings(url)?;
+        let hosts = hosts(&settings)?;
         let mut config: Config = url.parse().map_err(|error| super::link::describe(&error))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err("it needs a host, as in postgres://USER@HOST/DATABASE".into());
-        }
         if let Some(password) = password.filter(|_| config.get_password().is_none()) {
             config.password(password);
         }
@@ -104,22 +176,24 @@ impl Address {
             .keepalives_interval(SILENCE);
         // Of several hosts, a standby will not do.
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        Ok(Self { config, tls })
+        Ok(Self { config, hosts, tls })
+    }
+
+    /// How long one address of one host gets to complete a login.
+    pub(super) fn connect_time(&self) -> Duration {
+        self.config.get_connect_timeout().copied().unwrap_or(SILENCE)
+    }
+}
+
+impl std::fmt::Display for Host {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}:{}", self.name, self.port)
     }
 }
 
 impl std::fmt::Display for Address {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let ports = self.config.get_ports();
-        let hosts = self.config.get_hosts().iter().enumerate().map(|(at, host)| {
-            let port = ports.get(at).or(ports.first()).unwrap_or(&5432);
-            match host {
-                Host::Tcp(name) => format!("{name}:{port}"),
-                #[cfg(unix)]
-                Host::Unix(folder) => format!("{}:{port}", folder.display()),
-            }
-        });
-        let hosts = hosts.collect::<Vec<_>>().join(",");
+        let hosts = self.hosts.iter().map(Host::to_string).collect::<Vec<_>>().join(",");
         write!(f, "postgres://{hosts}/{}", self.config.get_dbname().unwrap_or_default())
     }
 }

@@ -4,7 +4,8 @@ use std::future::{pending, poll_fn};
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::{GenericClient, Manager, Object, Pool, PoolError};
+use billet_tls::Rejection;
+use deadpool_postgres::{GenericClient, Manager, ManagerConfig, Object, Pool, PoolError};
 use tokio::runtime::Runtime;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
@@ -13,6 +14,7 @@ use tokio_postgres::error::Severity;
 use tokio_postgres::types::ToSql;
 
 use super::Address;
+use super::locator::{Locator, ToTarget};
 use crate::Error;
 
 /// For each of the two pools.
@@ -39,6 +41,7 @@ pub enum Errand {
 
 pub struct Link {
     runtime: Option<Runtime>,
+    locator: Arc<Locator>,
     own: Pool,
     readers: Pool,
     /// Why the last probe failed, if it did. It cuts every other errand short.
@@ -47,10 +50,34 @@ pub struct Link {
 }
 
 pub fn describe(error: &tokio_postgres::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
-    match error.as_db_error() {
-        Some(error) => error.message().to_owned(),
-        None => causes.map(ToString::to_string).collect::<Vec<_>>().join(": "),
+    if let Some(error) = error.as_db_error() {
+        return error.message().to_owned();
+    }
+    let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
+    let text = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    match causes().find_map(Rejection::within) {
+        Some(rejection) => format!("{text}; {}", cure(rejection)),
+        None => text,
+    }
+}
+
+/// What to do about a certificate that Billet does not accept, though psql may.
+fn cure(rejection: Rejection) -> &'static str {
+    match rejection {
+        Rejection::VersionOne => {
+            "the database's certificate is X.509 version 1, whose issuer cannot be checked. Issue \
+             it again with a subjectAltName, which makes it version 3; or use sslmode=require \
+             without sslrootcert"
+        }
+        Rejection::IsAuthority => {
+            "the database's certificate is marked as an authority. If it is self-signed, give that \
+             very certificate as sslrootcert; or issue it again with basicConstraints=CA:FALSE"
+        }
+        Rejection::UnknownIssuer => "give the certificate of its authority as sslrootcert",
+        Rejection::WrongName => {
+            "only subjectAltName counts, not the common name. Connect by a name that it lists, \
+             issue it again with this one, or use sslmode=verify-ca"
+        }
     }
 }
 
@@ -83,8 +110,19 @@ pub async fn query_log(
     row.ok_or_else(|| Error::Damaged("billet_log has no row, or names no term".to_owned()))
 }
 
-async fn listen(Address { config, tls }: &Address, notified: &Notify) -> Option<()> {
-    let (client, mut connection) = config.connect(tls.clone()).await.ok()?;
+/// Returns when the connection ends, or the database has moved to another host.
+async fn listen(locator: &Arc<Locator>, notified: &Notify) {
+    if locator.locate().await.is_err() {
+        return;
+    }
+    let mut target = locator.target.subscribe();
+    let config = locator.config(*target.borrow_and_update());
+    let connecting = config.connect(locator.address.tls.clone());
+    let Ok(Ok((client, mut connection))) =
+        timeout(locator.address.connect_time(), connecting).await
+    else {
+        return;
+    };
     let hear = async {
         while let Some(Ok(_)) = poll_fn(|context| connection.poll_message(context)).await {
             notified.notify_one();
@@ -96,8 +134,9 @@ async fn listen(Address { config, tls }: &Address, notified: &Notify) -> Option<
         }
     };
     tokio::select! {
-        () = hear => None,
-        () = subscribe => None,
+        () = hear => {}
+        () = subscribe => {}
+        _ = target.changed() => {}
     }
 }
 
@@ -106,23 +145,38 @@ impl Link {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime =
             builder.worker_threads(1).thread_name("billet-database").enable_all().build()?;
+        let locator = Arc::new(Locator::new(address.clone()));
         let pool = || {
-            let builder = Pool::builder(Manager::new(address.config.clone(), address.tls.clone()));
-            builder.max_size(CONNECTIONS).build().map_err(|error| Error::Io(error.to_string()))
+            let connect = ToTarget(locator.clone());
+            let manager =
+                Manager::from_connect(address.config.clone(), connect, ManagerConfig::default());
+            let builder = Pool::builder(manager).max_size(CONNECTIONS);
+            builder.build().map_err(|error| Error::Io(error.to_string()))
         };
-        let (own, readers, notified) = (pool()?, pool()?, Arc::new(Notify::new()));
-        let (address, bell) = (address.clone(), notified.clone());
-        runtime.spawn(async move {
+        let link = Self {
+            own: pool()?,
+            readers: pool()?,
+            locator: locator.clone(),
+            away: watch::Sender::new(None),
+            notified: Arc::default(),
+            runtime: Some(runtime),
+        };
+        let notified = link.notified.clone();
+        link.runtime().spawn(async move {
             loop {
-                listen(&address, &bell).await;
+                listen(&locator, &notified).await;
                 sleep(LISTEN_AGAIN).await;
             }
         });
-        Ok(Self { runtime: Some(runtime), own, readers, away: watch::Sender::new(None), notified })
+        Ok(link)
+    }
+
+    fn runtime(&self) -> &Runtime {
+        self.runtime.as_ref().expect("it is taken only on drop")
     }
 
     fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
-        self.runtime.as_ref().expect("it is taken only on drop").block_on(work)
+        self.runtime().block_on(work)
     }
 
     /// Returns at the next notification, or at once if there has been one since the last call.
@@ -140,9 +194,9 @@ impl Link {
         patience: Duration,
         work: impl AsyncFnOnce(&mut Object) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (pool, mut used) =
-            (if errand == Errand::Read { &self.readers } else { &self.own }, None);
-        let attempt = async {
+        let pool = if errand == Errand::Read { &self.readers } else { &self.own };
+        let mut used = None;
+        let statements = async {
             let client = used.insert(pool.get().await.map_err(|error| match error {
                 PoolError::Backend(error) => Error::Away(describe(&error)),
                 other => Error::Away(other.to_string()),
@@ -152,21 +206,38 @@ impl Link {
             }
             work(client).await
         };
+        let attempt = async {
+            self.locator.locate().await?;
+            let mut target = self.locator.target.subscribe();
+            tokio::select! {
+                result = statements => result,
+                _ = target.changed() => Err(Error::Away("it has moved to another host".to_owned())),
+            }
+        };
         let mut away = self.away.subscribe();
+        let mut was_tried = true;
         let result = self.block_on(async {
             tokio::select! {
                 biased;
                 Ok(cause) = away.wait_for(Option::is_some), if errand != Errand::Probe => {
+                    was_tried = false;
                     Err(Error::Away(cause.clone().unwrap_or_default()))
                 }
                 result = attempt => result,
                 () = sleep(patience) => Err(Error::Away(format!("no reply in {patience:.0?}"))),
             }
         });
-        if let (Err(Error::Away(_)), Some(client)) = (&result, used) {
-            // It may be in mid-statement, and the idle ones have most likely gone the same way.
-            drop(Object::take(client));
-            [&self.own, &self.readers].iter().for_each(|pool| _ = pool.retain(|_, _| false));
+        if let Err(Error::Away(_)) = &result {
+            if was_tried {
+                self.locator.distrust();
+            }
+            if let Some(client) = used {
+                // It may be in mid-statement, and the idle ones have most likely gone the same way.
+                drop(Object::take(client));
+                for pool in [&self.own, &self.readers] {
+                    pool.retain(|_, _| false);
+                }
+            }
         }
         result
     }

@@ -4,6 +4,7 @@ mod address;
 mod follow;
 mod lease;
 mod link;
+mod locator;
 mod write;
 
 use std::collections::BTreeSet;
@@ -18,7 +19,7 @@ pub use address::Address;
 pub use follow::{News, Position};
 pub use lease::{Lease, Roll};
 
-use crate::search::Bound;
+use crate::search::{ALL_COLUMNS, Bound, ID_COLUMNS, Table};
 use crate::{
     Batch, Decision, DecisionFilter, DecisionId, Entry, Error, FORMAT, Retention, Revision, Store,
 };
@@ -90,16 +91,53 @@ impl Postgres {
     /// Makes the tables if need be. It writes nothing else until it has [claimed](Self::claim) the lease.
     pub fn open(address: &Address, retention: Retention, member: Member) -> Result<Self, Error> {
         let link = Link::new(address)?;
-        link.run(Errand::Own, 3 * patience(0), set_up).map_err(|error| match error {
-            // At the start it is as likely to be a slip in the URL.
-            Error::Away(cause) => Error::Io(format!("cannot connect: {cause}")),
-            error => error,
-        })?;
+        let search_time =
+            address.connect_time().saturating_mul(address.hosts.len() as u32).min(BULK_TIME);
+        link.run(Errand::Own, 3 * patience(0) + search_time, set_up).map_err(
+            |error| match error {
+                // At the start it is as likely to be a slip in the URL.
+                Error::Away(cause) => Error::Io(format!("cannot connect: {cause}")),
+                error => error,
+            },
+        )?;
         Ok(Self { member, link, retention, held: Mutex::default(), writing: Default::default() })
     }
 
     fn read(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Error> {
         self.link.run(Errand::Read, BULK_TIME, async |client| query(client, sql, values).await)
+    }
+
+    fn select(&self, (sql, values): (String, Vec<Bound>)) -> Result<Vec<Row>, Error> {
+        let values = values.iter().map(|value| match value {
+            Bound::Number(number) => number as &(dyn ToSql + Sync),
+            Bound::Text(text) => text,
+        });
+        self.read(&sql, &values.collect::<Vec<_>>())
+    }
+}
+
+fn decision_id(row: &Row) -> DecisionId {
+    DecisionId(row.get::<_, i64>(0) as Revision, row.get::<_, i64>(1) as u32)
+}
+
+impl Table for Postgres {
+    fn rows(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
+        let decision = |row: &Row| Decision {
+            id: decision_id(row),
+            at_ms: row.get(2),
+            workload: row.get(3),
+            node: row.get(4),
+            policy: row.get(5),
+            version: row.get::<_, Option<i64>>(6).map(|it| it as u32),
+            body: row.get(7),
+        };
+        let rows = self.select(filter.sql(ALL_COLUMNS, "billet_decisions", limit))?;
+        Ok(rows.iter().map(decision).collect())
+    }
+
+    fn ids(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<DecisionId>, Error> {
+        let rows = self.select(filter.sql(ID_COLUMNS, "billet_decisions", limit))?;
+        Ok(rows.iter().map(decision_id).collect())
     }
 }
 
@@ -134,21 +172,7 @@ impl Store for Postgres {
     }
 
     fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
-        let (sql, values) = filter.sql("billet_decisions", limit);
-        let values = values.iter().map(|value| match value {
-            Bound::Number(number) => number as &(dyn ToSql + Sync),
-            Bound::Text(text) => text,
-        });
-        let decision = |row: &Row| Decision {
-            id: DecisionId(row.get::<_, i64>(0) as Revision, row.get::<_, i64>(1) as u32),
-            at_ms: row.get(2),
-            workload: row.get(3),
-            node: row.get(4),
-            policy: row.get(5),
-            version: row.get::<_, Option<i64>>(6).map(|it| it as u32),
-            body: row.get(7),
-        };
-        Ok(self.read(&sql, &values.collect::<Vec<_>>())?.iter().map(decision).collect())
+        self.search(filter, limit)
     }
 
     fn telemetry(&self) -> Result<Option<String>, Error> {

@@ -11,7 +11,7 @@ use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Transaction, ffi, params, params_from_iter,
 };
 
-use crate::search::Bound;
+use crate::search::{ALL_COLUMNS, Bound, ID_COLUMNS, Table};
 use crate::{
     Batch, Decision, DecisionFilter, DecisionId, Entry, Error, PAGE_BYTES, PAGE_ENTRIES, Retention,
     Revision, Store, gap,
@@ -76,6 +76,22 @@ impl Sqlite {
 
     fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T, Error>) -> Result<T, Error> {
         transaction(&self.reader, work)
+    }
+
+    fn select<T>(
+        &self,
+        (sql, values): (String, Vec<Bound>),
+        read_row: fn(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>, Error> {
+        let values = values.into_iter().map(|value| match value {
+            Bound::Number(number) => Value::Integer(number),
+            Bound::Text(text) => Value::Text(text),
+        });
+        self.read(|tx| {
+            let mut select = tx.prepare_cached(&sql)?;
+            let rows = select.query_map(params_from_iter(values), read_row)?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        })
     }
 
     /// Writes a batch's decisions and blobs, and moves the head.
@@ -146,6 +162,27 @@ fn put_snapshot(tx: &Transaction, snapshot: &Entry, floor: Revision) -> Result<(
     tx.execute("DELETE FROM entries WHERE revision <= ?", [floor])?;
     tx.execute("UPDATE log SET floor = max(floor, ?)", [floor])?;
     Ok(())
+}
+
+impl Table for Sqlite {
+    fn rows(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
+        self.select(filter.sql(ALL_COLUMNS, "decisions", limit), |row| {
+            Ok(Decision {
+                id: DecisionId(row.get(0)?, row.get(1)?),
+                at_ms: row.get(2)?,
+                workload: row.get(3)?,
+                node: row.get(4)?,
+                policy: row.get(5)?,
+                version: row.get(6)?,
+                body: row.get(7)?,
+            })
+        })
+    }
+
+    fn ids(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<DecisionId>, Error> {
+        let query = filter.sql(ID_COLUMNS, "decisions", limit);
+        self.select(query, |row| Ok(DecisionId(row.get(0)?, row.get(1)?)))
+    }
 }
 
 impl Store for Sqlite {
@@ -236,26 +273,7 @@ impl Store for Sqlite {
     }
 
     fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
-        let (sql, values) = filter.sql("decisions", limit);
-        let values = values.into_iter().map(|value| match value {
-            Bound::Number(number) => Value::Integer(number),
-            Bound::Text(text) => Value::Text(text),
-        });
-        self.read(|tx| {
-            let mut select = tx.prepare_cached(&sql)?;
-            let rows = select.query_map(params_from_iter(values), |row| {
-                Ok(Decision {
-                    id: DecisionId(row.get(0)?, row.get(1)?),
-                    at_ms: row.get(2)?,
-                    workload: row.get(3)?,
-                    node: row.get(4)?,
-                    policy: row.get(5)?,
-                    version: row.get(6)?,
-                    body: row.get(7)?,
-                })
-            })?;
-            Ok(rows.collect::<Result<_, _>>()?)
-        })
+        self.search(filter, limit)
     }
 
     fn telemetry(&self) -> Result<Option<String>, Error> {
