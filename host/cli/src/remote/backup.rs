@@ -1,13 +1,13 @@
 //! `billet export`, `backup` and `restore`.
 
-use std::io::{self, BufRead, Read, Seek, Write};
+use std::io::{self, BufRead, Write};
 use std::path::PathBuf;
 
 use billet_engine::spec::FleetSpec;
 use billet_formats::{Format, Ganeti};
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::{Shared, items, text};
 use crate::exit::{Status, bad_input};
 use crate::out::Out;
 use crate::output;
@@ -46,12 +46,17 @@ fn export_history(out: Option<PathBuf>, shared: &Shared) -> anyhow::Result<Statu
     let events = client.get("/v1/events").flag("oldest", true).query("follow", Some(false));
     let events = io::BufReader::new(events.open("application/json", &[])?);
     let copy = |out: &mut dyn Write| {
+        let mut has_failed = false;
         for line in events.lines() {
             match line?.split_once(": ") {
-                Some(("data", commit)) => writeln!(out, "{commit}")?,
-                Some(("event", _)) => {
-                    return Err(io::Error::other("the server broke off its history"));
+                Some(("data", problem)) if has_failed => {
+                    let cause = text(&serde_json::from_str::<Value>(problem)?["detail"]);
+                    return Err(io::Error::other(format!(
+                        "the server broke off its history: {cause}"
+                    )));
                 }
+                Some(("data", commit)) => writeln!(out, "{commit}")?,
+                Some(("event", _)) => has_failed = true,
                 _ => {}
             }
         }
@@ -80,27 +85,36 @@ pub fn export(Export { out, history }: Export, shared: &Shared) -> anyhow::Resul
 }
 
 pub fn backup(Backup { file }: Backup, shared: &Shared) -> anyhow::Result<Status> {
-    let (mut reply, mut bytes) =
-        (shared.client()?.get("/v1/backup").open("application/json", &[])?, 0);
+    let reply = shared.client()?.get("/v1/backup").open("application/json", &[])?;
+    let mut reply = io::BufReader::new(reply);
+    let mut bytes = 0;
+    let mut warnings = Vec::new();
     billet_formats::save(&file, |file| {
         // Only an admin may take one, so only its owner may read it.
         #[cfg(unix)]
         if file.metadata()?.is_file() {
             file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
         }
-        bytes = io::copy(&mut reply, file)?;
-        // A pipe cannot be read back, and `restore` checks again in any case.
-        let mut end = [0; END.len()];
-        match file
-            .seek(io::SeekFrom::End(-(END.len() as i64)))
-            .and_then(|_| file.read_exact(&mut end))
-        {
-            Ok(()) if end != END => Err(io::Error::other("the server's reply was cut short")),
-            _ => Ok(()),
+        let mut out = io::BufWriter::new(file);
+        let mut line = Vec::new();
+        let mut is_whole = false;
+        while reply.read_until(b'\n', &mut line)? > 0 {
+            out.write_all(&line)?;
+            bytes += line.len();
+            is_whole = line == END;
+            if line.starts_with(b"{\"end\":") {
+                let end: Value = serde_json::from_slice(&line)?;
+                warnings.extend(items(&end["end"]["warnings"]).cloned());
+            }
+            line.clear();
         }
+        if !is_whole {
+            return Err(io::Error::other("the server's reply was cut short"));
+        }
+        out.flush()
     })?;
     shared.say(
-        &json!({"file": file, "bytes": bytes}),
+        &json!({"file": file, "bytes": bytes, "warnings": warnings}),
         &format!("Saved {} ({} KiB).", file.display(), bytes.div_ceil(1024)),
     )
 }

@@ -1,7 +1,9 @@
 //! Why past placements were made.
 
+use axum::http::StatusCode;
 use billet_engine::Timestamp;
-use billet_store::{DecisionFilter, DecisionId};
+use billet_engine::wording::{counted, some_of};
+use billet_store::{Decision, DecisionFilter, DecisionId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +39,38 @@ pub struct Decisions {
     decisions: Vec<Decided>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<String>,
+    /// Names the decisions that this page leaves out as damaged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    warnings: Vec<String>,
+}
+
+/// Nothing if the row is damaged. A body that is not about its own row could not be restored.
+fn decode(row: &Decision) -> Option<Decided> {
+    let decided: Decided = serde_json::from_str(&row.body).ok()?;
+    let placement = &decided.placement;
+    let is_own = placement.id.as_deref().and_then(DecisionId::parse) == Some(row.id);
+    (is_own && placement.policy.is_some()).then_some(decided)
+}
+
+/// The decisions of the rows that are sound. The others' ids are added to `damaged`.
+pub(super) fn decode_all(rows: &[Decision], damaged: &mut Vec<DecisionId>) -> Vec<Decided> {
+    let mut sound = Vec::new();
+    for row in rows {
+        match decode(row) {
+            Some(decided) => sound.push(decided),
+            None => damaged.push(row.id),
+        }
+    }
+    sound
+}
+
+pub(super) fn damage_warning(damaged: &[DecisionId]) -> Option<String> {
+    if damaged.is_empty() {
+        return None;
+    }
+    let count = counted(damaged.len(), "damaged decision");
+    Some(format!("left out {count}: {}", some_of(damaged.iter().take(20), damaged.len())))
 }
 
 pub fn list(app: &App, call: Call<Which>) -> Result<Reply<Decisions>, Problem> {
@@ -71,13 +105,9 @@ pub fn list(app: &App, call: Call<Which>) -> Result<Reply<Decisions>, Problem> {
         page(app.store.decisions(&filter, limit + 1)?.into_iter(), Some(limit), |it| {
             it.id.to_string()
         })?;
-    Reply::json(&Decisions {
-        decisions: found
-            .iter()
-            .map(|it| serde_json::from_str(&it.body))
-            .collect::<Result<_, _>>()?,
-        next,
-    })
+    let mut damaged = Vec::new();
+    let decisions = decode_all(&found, &mut damaged);
+    Reply::json(&Decisions { decisions, next, warnings: Vec::from_iter(damage_warning(&damaged)) })
 }
 
 pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Decided>, Problem> {
@@ -91,7 +121,10 @@ pub fn get(app: &App, call: Call<NoQuery>) -> Result<Reply<Decided>, Problem> {
         id: Some(DecisionId::parse(&call.name).ok_or_else(missing)?),
         ..DecisionFilter::default()
     };
-    Reply::json(&serde_json::from_str(
-        &app.store.decisions(&filter, 1)?.pop().ok_or_else(missing)?.body,
-    )?)
+    let row = app.store.decisions(&filter, 1)?.pop().ok_or_else(missing)?;
+    let damaged = || {
+        let cause = format!("the store's copy of decision {} is damaged", row.id);
+        Problem::new(StatusCode::GONE, cause)
+    };
+    Reply::json(&decode(&row).ok_or_else(damaged)?)
 }
