@@ -38,7 +38,12 @@ pub struct Ceilings {
 }
 
 impl Ceilings {
+    /// For a server.
     pub fn catalog(&self, log: Log) -> anyhow::Result<Catalog> {
+        self.open(log, |warning| tracing::warn!("{warning}"))
+    }
+
+    fn open(&self, log: Log, warn: fn(&str)) -> anyhow::Result<Catalog> {
         let compiler = Compiler {
             // This path still names the running program after an upgrade has replaced its file.
             command: (
@@ -58,13 +63,17 @@ impl Ceilings {
             deadline: self.max_deadline.map_or(CEILINGS.deadline, Span::duration),
             memory_bytes: self.max_memory.map_or(CEILINGS.memory_bytes, |it| it.units() as usize),
         };
-        Ok(Catalog::new(Sandbox::new(cache_folder(), log)?).guarded(compiler, ceilings))
+        let sandbox = Sandbox::new(cache_folder(), log)?;
+        if let Some(warning) = &sandbox.cache_warning {
+            warn(warning);
+        }
+        Ok(Catalog::new(sandbox).guarded(compiler, ceilings))
     }
 }
 
 /// For commands that work from files.
 pub fn local_catalog() -> anyhow::Result<Catalog> {
-    Ceilings::default().catalog(std::sync::Arc::new(crate::output::plugin_log))
+    Ceilings::default().open(std::sync::Arc::new(crate::output::plugin_log), crate::output::warning)
 }
 
 /// An empty `BILLET_CACHE` turns the cache off.

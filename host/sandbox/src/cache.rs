@@ -1,8 +1,9 @@
-//! Compiled components on disk, so that each is compiled once. Any failure here is a cache miss.
+//! Compiled components on disk, so that each is compiled once. An entry that cannot be read or
+//! written is a cache miss.
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
@@ -20,10 +21,17 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn open(folder: PathBuf, engine: &Engine) -> Option<Self> {
+    /// The error is a warning for the user.
+    pub fn open(folder: PathBuf, engine: &Engine) -> Result<Self, String> {
+        if let Err(cause) = create_private(&folder) {
+            return Err(format!(
+                "plugins are compiled at every start, since the cache {} cannot be used: {cause}",
+                folder.display()
+            ));
+        }
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        is_private(&folder)?.then(|| Self { folder, runtime: hasher.finish() })
+        Ok(Self { folder, runtime: hasher.finish() })
     }
 
     fn path(&self, digest: &str) -> PathBuf {
@@ -77,14 +85,26 @@ fn checksum(digest: &str, code: &[u8]) -> [u8; 32] {
 
 /// Creates the folder. Whoever can write to it can run code as this user, so nobody else may.
 #[cfg(unix)]
-fn is_private(folder: &Path) -> Option<bool> {
+fn create_private(folder: &Path) -> io::Result<()> {
     use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
-    let (about, own_file) = (fs::metadata(folder).ok()?, tempfile::tempfile_in(folder).ok()?);
-    Some(about.uid() == own_file.metadata().ok()?.uid() && about.mode() & 0o022 == 0)
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let about = fs::metadata(folder)?;
+    let own_file = tempfile::tempfile_in(folder)?;
+    if about.uid() != own_file.metadata()?.uid() {
+        return Err(io::Error::other(
+            "another user owns it. Set BILLET_CACHE to a new folder, which may be inside that one",
+        ));
+    }
+    if about.mode() & 0o022 != 0 {
+        return Err(io::Error::other(
+            "its group or others can write to it. Delete it, and Billet makes a private one. On \
+             Kubernetes, also set fsGroupChangePolicy: OnRootMismatch",
+        ));
+    }
+    Ok(())
 }
 
 #[cfg(not(unix))]
-fn is_private(folder: &Path) -> Option<bool> {
-    fs::create_dir_all(folder).ok().map(|()| true)
+fn create_private(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)
 }

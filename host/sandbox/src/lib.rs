@@ -55,6 +55,8 @@ pub struct Sandbox {
     engine: Engine,
     linker: Linker<Guard>,
     cache: Option<Cache>,
+    /// Why the cache that was asked for is not used.
+    pub cache_warning: Option<String>,
     log: Log,
 }
 
@@ -110,8 +112,12 @@ impl Sandbox {
 
         let mut linker = Linker::new(&engine);
         guard::link(&mut linker).map_err(runtime)?;
-        let cache = cache.and_then(|folder| Cache::open(folder, &engine));
-        Ok(Self { engine, linker, cache, log })
+        let (cache, cache_warning) = match cache.map(|folder| Cache::open(folder, &engine)) {
+            Some(Ok(cache)) => (Some(cache), None),
+            Some(Err(warning)) => (None, Some(warning)),
+            None => (None, None),
+        };
+        Ok(Self { engine, linker, cache, cache_warning, log })
     }
 
     /// Compiles in this process, with no limit on time or memory. It is for components that are trusted.
