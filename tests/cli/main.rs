@@ -1,6 +1,9 @@
 //! Black-box tests of the `billet` binary.
 
 mod bad_input;
+#[cfg(unix)]
+mod cache;
+mod configs;
 #[path = "../support/desk.rs"]
 mod desk;
 mod draining;

@@ -203,6 +203,22 @@ fn swf_is_read_gzipped_with_its_unknowns_and_wide_jobs_as_gangs() {
 }
 
 #[test]
+fn swf_is_read_whatever_follows_its_eighteen_fields() {
+    let jobs = ["1 0 -1 100 2 -1 -1 -1 -1", "2 5 -1 30 1 -1 -1 2 50"];
+    let simulate = |endings: [&str; 2]| {
+        let line = |at: usize| format!("{} -1 1 1 1 -1 -1 -1 -1 -1{}", jobs[at], endings[at]);
+        let desk = Desk::new().with("fleet", fleet(3)).with("log", line(0) + &line(1));
+        desk.run("simulate fleet --trace log --json --each-job --policy binpack")
+    };
+    let plain = simulate(["\n"; 2]).exits(0).json();
+    for ending in [" 7 -20.5\n", "\tgpu_partition alice\r\n", " ; a note\n", " 1\r"] {
+        assert_eq!(simulate([ending; 2]).exits(0).json(), plain, "{ending:?}");
+    }
+    let joined = format!("\n{0} {0} {0} {0}\n", jobs[0]);
+    simulate([&joined, "\n"]).exits(2).says("log:2: this line seems to hold two jobs");
+}
+
+#[test]
 fn a_bad_trace_is_refused_at_its_line() {
     for (trace, message) in [
         ("", "trace: the file is empty"),

@@ -149,3 +149,35 @@ fn a_trace_is_not_taken_for_a_fleet() {
     let desk = Desk::new().with("log.swf", "; Version: 2.2\n1 0 -1 60 2 -1 -1\n2 5 -1 9 1 -1 -1\n");
     desk.run("place log.swf").exits(2).says("this is a trace");
 }
+
+#[test]
+fn a_label_with_a_decimal_comma_is_a_number() {
+    let desk = Desk::new().with("n.csv", "node;cpu;price\na;8;190,50\nb;8;520,50\n").with(
+        "w.yaml",
+        "workloads: [{name: w, constraints: [{attribute: price, operator: '<', value: 300}]}]",
+    );
+    let answer = desk.run("place n.csv w.yaml --json").exits(0).json();
+    assert_eq!((crate::harness::nodes(&answer), &answer["warnings"]), (vec!["a"], &json!([])));
+
+    for (table, first, warning) in [
+        ("node;x\na;1.234,5\nb;n/a\n", "1234.5", ""),
+        ("node;x\na;-1,024\nb;0,5\n", "-1.024", ""),
+        ("node;x\na;0,1\nb;0,1,2\n", "0,1", ""),
+        (
+            "node;x\na;80,443\nb;22\n",
+            "80,443",
+            "a.csv:2: \"80,443\" in column \"x\" is read as text",
+        ),
+        (
+            "node;x\na;0,5\nb;1.234\n",
+            "0.5",
+            "a.csv:3: \"1.234\" in column \"x\" is read as a decimal",
+        ),
+        ("node,x\na,\"190,50\"\n", "190,50", "a.csv:2: \"190,50\" in column \"x\" is read as text"),
+    ] {
+        let (fleet, warnings) = read("a.csv", table);
+        assert_eq!(fleet["nodes"][0]["labels"]["x"], first);
+        let said = warnings[0].as_str().unwrap_or_default();
+        assert!(said.starts_with(warning) && said.is_empty() == warning.is_empty(), "{said}");
+    }
+}

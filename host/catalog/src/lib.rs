@@ -5,6 +5,7 @@
 mod audit;
 mod builtin;
 mod choice;
+mod config;
 mod limits;
 
 use std::collections::VecDeque;
@@ -13,11 +14,11 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
-use billet_engine::plugin::Plugin;
+use billet_engine::plugin::{Plugin, Setup};
 use billet_engine::policy::{Policy, PolicyError, PolicySpec, ScorerSpec};
 use billet_engine::wording::unknown;
 use billet_formats::{PolicyFile, ReadError, Source};
-use billet_sandbox::{COMPONENT_BYTES, Compiler, Component, Limits, Pool, Sandbox};
+use billet_sandbox::{COMPONENT_BYTES, Compiler, Component, Error, Limits, Pool, Sandbox};
 
 pub use builtin::{PLUGINS, PRESETS};
 pub use choice::Choice;
@@ -181,13 +182,34 @@ pub fn assemble(
             {
                 return Err(format!("it is pinned to sha256 {pin}, but the component has {hash}"));
             }
-            let configured =
-                component.configure(scorer.name(), &scorer.config.json(), limits::of(scorer));
-            configured
-                .map(|(setup, plugin)| (setup, wrap(scorer, plugin)))
-                .map_err(|error| error.to_string())
+            let (setup, plugin) = configure(component, scorer)?;
+            Ok((setup, wrap(scorer, plugin)))
         },
     )
+}
+
+/// A config that the plugin takes is left as it is written. One that it refuses gets a second try,
+/// with text read as the numbers and booleans that the plugin's schema asks for.
+fn configure(component: &Component, scorer: &ScorerSpec) -> Result<(Setup, Pool), String> {
+    let limits = limits::of(scorer);
+    let mut refusal = match component.configure(scorer.name(), &scorer.config.json(), limits) {
+        Err(refusal @ Error::Config(_)) => refusal,
+        configured => return configured.map_err(|error| error.to_string()),
+    };
+    let manifest = component.describe(scorer.name(), limits).ok();
+    let schema = manifest.and_then(|manifest| serde_json::from_str(&manifest.config_schema).ok());
+    let written = serde_json::Value::Object(scorer.config.0.clone());
+    let review = config::review(written.clone(), &schema.unwrap_or_default());
+    if review.config != written {
+        match component.configure(scorer.name(), &review.config.to_string(), limits) {
+            Ok(configured) => return Ok(configured),
+            Err(error) => refusal = error,
+        }
+    }
+    Err(match review.culprit {
+        Some(path) => format!("{refusal}{}", PolicyFile::pointer_to(&path)),
+        None => refusal.to_string(),
+    })
 }
 
 /// Covers all that can change a decision, and not the policy's name or where its plugins were found.

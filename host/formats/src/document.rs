@@ -66,6 +66,11 @@ impl<'a> Document<'a> {
         self.root.lines_of(field).collect()
     }
 
+    /// The items of a list at the top.
+    pub(crate) fn items(&self, field: &str) -> &[Node<'a>] {
+        self.root.items(field)
+    }
+
     fn edit(mut self, edit: impl FnOnce(&mut Vec<Entry<'a>>)) -> Self {
         if let Some(mut entries) = entries(&self.root) {
             edit(&mut entries);

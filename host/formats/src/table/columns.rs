@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use billet_engine::wording::nearest;
 
+use super::decimals::has_decimal_commas;
 use super::sheet::Sheet;
 use crate::error::Problem;
 
@@ -26,6 +27,8 @@ pub(super) enum Meaning {
         key: String,
         suffix: &'static str,
     },
+    /// A label whose values are numbers with a decimal comma.
+    DecimalLabel(String),
     Labels,
     Taints,
     Tolerations,
@@ -280,6 +283,13 @@ impl Columns {
                     line,
                     format!("column {header:?} repeats an earlier column"),
                 ));
+            }
+        }
+        for (index, meaning) in meanings.iter_mut().enumerate() {
+            if let Meaning::Keyed { field: "labels", key, .. } = meaning
+                && has_decimal_commas(sheet, index, warnings)
+            {
+                *meaning = Meaning::DecimalLabel(key.clone());
             }
         }
         Ok(Self { subject, meanings })

@@ -2,6 +2,7 @@
 
 mod cell;
 mod columns;
+mod decimals;
 mod row;
 mod sheet;
 

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use billet_engine::condition::{Condition, Constraint, Operand, Operator};
 use billet_engine::spec::{NodeSpec, WorkloadSpec};
 
-use super::cell;
 use super::columns::{Columns, Meaning};
 use super::sheet::{Row, Sheet};
+use super::{cell, decimals};
 use crate::error::Problem;
 use crate::tree::{Entry, Node, Value};
 
@@ -100,6 +100,10 @@ impl Draft {
                     ),
                     _ => None,
                 });
+            }
+            Meaning::DecimalLabel(key) => {
+                let value = self.text(&decimals::with_point(text));
+                self.mappings.entry("labels").or_default().push((key.clone(), value));
             }
             Meaning::Labels => {
                 for pair in items(text, LIST) {

@@ -1,4 +1,5 @@
 //! The Standard Workload Format: a job to a line, in 18 numbers, where −1 means unknown.
+//! Some logs add columns of their own after those, which are not read.
 
 use std::collections::BTreeMap;
 
@@ -28,8 +29,13 @@ fn is_comment(line: &str) -> bool {
     line.trim_start().starts_with([';', '#'])
 }
 
+/// A lone carriage return ends a line too, or the jobs after it would pass for further columns.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.trim_end_matches('\r').split('\r'))
+}
+
 pub(crate) fn is_swf(text: &str) -> bool {
-    let first = text.lines().find(|line| !line.trim().is_empty() && !is_comment(line));
+    let first = lines(text).find(|line| !line.trim().is_empty() && !is_comment(line));
     first.is_none_or(|line| {
         line.split_whitespace().take(2).filter(|it| it.parse::<f64>().is_ok()).count() == 2
     })
@@ -37,7 +43,8 @@ pub(crate) fn is_swf(text: &str) -> bool {
 
 pub(super) fn read(text: &str, nodes: &[NodeSpec]) -> Result<Draft, Problem> {
     let (mut draft, sizes, mut skipped) = (Draft::default(), Sizes::of(nodes), Vec::new());
-    for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+    let mut first_width = None;
+    for (line, number) in lines(text).zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
         if is_comment(line) {
             let start = line.split_once("UnixStartTime:").and_then(|it| it.1.trim().parse().ok());
             let start = start.map(|seconds: i64| seconds.saturating_mul(1000));
@@ -45,6 +52,10 @@ pub(super) fn read(text: &str, nodes: &[NodeSpec]) -> Result<Draft, Problem> {
             continue;
         }
         let record = Record::parse(line).map_err(|cause| Problem::at(number, cause))?;
+        let width = line.split_whitespace().take_while(|word| word.parse::<f64>().is_ok()).count();
+        if width >= *first_width.get_or_insert(width) + FIELDS - 1 {
+            return Err(Problem::at(number, "this line seems to hold two jobs; split it"));
+        }
         // Each part of a job that was swapped out has a line, besides the job's own.
         if matches!(record.0[STATUS], 2.0 | 3.0 | 4.0) {
             continue;
@@ -65,7 +76,7 @@ struct Record([f64; FIELDS]);
 
 impl Record {
     fn parse(line: &str) -> Result<Self, String> {
-        let numbers = line.split_whitespace().map(|word| {
+        let numbers = line.split_whitespace().take(FIELDS).map(|word| {
             let number = word.parse::<f64>().ok().filter(|it| (-1.0..1e15).contains(it));
             number.ok_or_else(|| format!("{:?} is not a number from -1 up", clipped(word, 40)))
         });
