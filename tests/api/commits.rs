@@ -190,11 +190,17 @@ fn wait_answers_with_the_placements_once_there_is_room() {
             server.ok("PUT /v1/workloads/huge?wait=100ms&pending=false", "requests: {cpu: 9}");
         assert_eq!(each(&timed_out["workloads"], "status"), ["refused"]);
 
+        let rows_scored = || {
+            let metrics = server.send("GET /metrics", "").text;
+            let counters = metrics.lines().filter(|it| it.starts_with("billet_scorer_rows_total"));
+            counters.filter_map(|it| it.rsplit(' ').next()?.parse::<u64>().ok()).sum::<u64>()
+        };
         let answer = std::thread::scope(|scope| {
+            let before = rows_scored();
             let waiter = scope.spawn(|| {
                 server.ok(&format!("PUT /v1/workloads/w?{query}"), "{count: 2, requests: {cpu: 4}}")
             });
-            std::thread::sleep(std::time::Duration::from_millis(300));
+            eventually("it has been tried while there was no room", || rows_scored() != before);
             assert!(!waiter.is_finished());
             server.ok("DELETE /v1/workloads/hog", "");
             waiter.join().unwrap()

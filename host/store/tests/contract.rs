@@ -234,13 +234,27 @@ fn store() -> (tempfile::TempDir, Sqlite) {
     (folder, store)
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_restart_waits_for_the_old_process_to_let_go() {
     let (folder, old) = store();
-    let new = std::thread::spawn(move || Sqlite::open(folder.path(), KEEP).map(drop));
-    std::thread::sleep(std::time::Duration::from_millis(100));
-    drop(old);
-    new.join().unwrap().unwrap();
+    let lock = folder.path().canonicalize().unwrap().join("lock");
+    let handles_on_lock = || {
+        let open = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+        open.filter(|it| std::fs::read_link(it.path()).is_ok_and(|file| file == lock)).count()
+    };
+    std::thread::scope(|scope| {
+        let new = scope.spawn(|| Sqlite::open(folder.path(), KEEP).map(drop));
+        // It is seen at the lock twice over, which one that gave up at once would not be.
+        let mut sightings = 0;
+        while sightings < 2 {
+            assert!(!new.is_finished(), "it did not wait");
+            sightings += usize::from(handles_on_lock() == 2);
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        drop(old);
+        new.join().unwrap().unwrap();
+    });
 }
 
 #[test]
