@@ -2,9 +2,13 @@
 
 mod access;
 mod adopting;
+mod backups;
+#[cfg(target_os = "linux")]
+mod clock;
 mod commands;
 mod commits;
 mod compat;
+mod conditions;
 mod damage;
 #[path = "../support/desk.rs"]
 mod desk;
@@ -26,6 +30,7 @@ mod policies;
 mod ports;
 #[path = "../support/postgres.rs"]
 mod postgres;
+mod readings;
 mod rebalancing;
 #[path = "../support/seeds.rs"]
 mod seeds;

@@ -19,6 +19,7 @@ mod manual;
 mod openb;
 mod out;
 mod preemption;
+mod readings;
 mod rebalancing;
 mod replacing;
 mod scaling_down;

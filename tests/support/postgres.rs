@@ -92,6 +92,15 @@ impl Postgres {
         )
     }
 
+    /// Whether psql gets in by `url`, from a folder.
+    #[allow(dead_code, reason = "the store's own tests share this file")]
+    pub fn admits_psql(&self, url: &str, folder: &Path) -> bool {
+        let psql = self.command("psql").get_program().to_owned();
+        let mut command = Command::new(psql);
+        command.env_clear().current_dir(folder).args(["-Xw", "-c", "SELECT 1", "-d", url]);
+        command.output().unwrap().status.success()
+    }
+
     /// As Billet's role.
     pub fn sql(&self, sql: &str) -> String {
         self.psql("billet", sql)

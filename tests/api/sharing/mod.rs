@@ -1,10 +1,12 @@
 //! Several servers on a real PostgreSQL.
 
+mod certificates;
 mod chaos;
 mod checker;
 mod connecting;
 mod failing;
 mod following;
+mod hosts;
 mod proxy;
 
 use serde_json::Value;
