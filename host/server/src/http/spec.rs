@@ -70,6 +70,9 @@ fn operation(route: &Route, generator: &mut SchemaGenerator) -> Value {
             "504": problem,
         },
     });
+    if route.method == Method::GET {
+        operation["responses"]["304"] = json!({"description": "If-None-Match has its ETag"});
+    }
     if let Some(role) = route.role {
         operation["description"] =
             json!(format!("Needs the role `{}`, if the server has tokens.", role.name()));
