@@ -22,7 +22,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         fsGroup: 65532
-        # Or each start would open the cache of compiled plugins to the group, and Billet would shun it.
+        # Otherwise each start opens the plugin cache to the group, and Billet does not use it.
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       containers:
