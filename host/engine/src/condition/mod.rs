@@ -2,6 +2,7 @@
 
 mod attribute;
 mod constraint;
+mod nomad;
 mod operator;
 mod predicate;
 mod version;
@@ -15,6 +16,7 @@ use foldhash::fast::FixedState;
 
 pub use attribute::Grouping;
 pub use constraint::Constraint;
+pub use nomad::{NomadOperator, NomadTest, go_float};
 pub use operator::{Operand, Operator};
 pub(crate) use predicate::Predicate;
 

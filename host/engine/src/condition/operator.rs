@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::NomadOperator;
 use crate::scalar::{OneOr, one_or, parsed};
 use crate::wording::unknown;
 
@@ -28,10 +29,12 @@ pub enum Operator {
     Version,
     DistinctHosts,
     DistinctProperty,
+    /// Written with `nomad:` before it.
+    Nomad(NomadOperator),
 }
 
 /// An operator's first spelling is the one that is written back.
-const SPELLINGS: [(&str, Operator); 19] = [
+const SPELLINGS: [(&str, Operator); 30] = [
     ("=", Operator::Equal),
     ("==", Operator::Equal),
     ("!=", Operator::NotEqual),
@@ -51,6 +54,17 @@ const SPELLINGS: [(&str, Operator); 19] = [
     ("version", Operator::Version),
     ("distinct_hosts", Operator::DistinctHosts),
     ("distinct_property", Operator::DistinctProperty),
+    ("nomad:=", Operator::Nomad(NomadOperator::Equal)),
+    ("nomad:!=", Operator::Nomad(NomadOperator::NotEqual)),
+    ("nomad:<", Operator::Nomad(NomadOperator::Less)),
+    ("nomad:<=", Operator::Nomad(NomadOperator::AtMost)),
+    ("nomad:>", Operator::Nomad(NomadOperator::Greater)),
+    ("nomad:>=", Operator::Nomad(NomadOperator::AtLeast)),
+    ("nomad:regexp", Operator::Nomad(NomadOperator::Regexp)),
+    ("nomad:set_contains", Operator::Nomad(NomadOperator::SetContains)),
+    ("nomad:set_contains_any", Operator::Nomad(NomadOperator::SetContainsAny)),
+    ("nomad:version", Operator::Nomad(NomadOperator::Version)),
+    ("nomad:semver", Operator::Nomad(NomadOperator::Semver)),
 ];
 
 impl Operator {

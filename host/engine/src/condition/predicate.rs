@@ -8,7 +8,7 @@ use regex::{Regex, RegexBuilder};
 
 use super::operator::comma_list;
 use super::version::Requirement;
-use super::{Operand, Operator};
+use super::{NomadTest, Operand, Operator};
 use crate::input::NodeInput;
 use crate::{Quantity, limits};
 
@@ -35,6 +35,7 @@ enum Test {
     HoldsAll(Vec<String>),
     HoldsAny(BTreeSet<String>),
     Version(Requirement),
+    Nomad(NomadTest),
 }
 
 const COMPILED_PATTERN_BYTES: usize = 1 << 20;
@@ -88,6 +89,10 @@ impl Predicate {
             O::SetContains => Test::HoldsAll(items()?.collect()),
             O::SetContainsAny => Test::HoldsAny(items()?.collect()),
             O::Version => Test::Version(one()?.parse()?),
+            O::Nomad(_) if matches!(input, NodeInput::Set(_)) => {
+                return Err(format!("the operator {operator} is for labels, and this is a set"));
+            }
+            O::Nomad(operator) => Test::Nomad(NomadTest::new(operator, one()?)?),
         };
         Ok(Self { operator, test })
     }
@@ -102,6 +107,9 @@ impl Predicate {
     }
 
     pub(crate) fn passes_text(&self, text: Option<&str>) -> bool {
+        if let Test::Nomad(test) = &self.test {
+            return test.passes(text);
+        }
         text.is_some_and(|text| self.matches_text(text)) != self.is_negated()
     }
 
@@ -145,6 +153,7 @@ impl Predicate {
             }
             Test::HoldsAny(wanted) => comma_list(text).any(|held| wanted.contains(held)),
             Test::Version(requirement) => requirement.allows(text),
+            Test::Nomad(test) => test.passes(Some(text)),
         }
     }
 
@@ -180,7 +189,12 @@ fn whole_number(text: &str) -> Option<i128> {
 
 fn regexp(pattern: &str) -> Result<Regex, String> {
     limits::at_most(pattern.len(), limits::PATTERN_BYTES, "bytes of pattern")?;
-    RegexBuilder::new(pattern).size_limit(COMPILED_PATTERN_BYTES).build().map_err(|error| {
+    compile_regexp(pattern, pattern)
+}
+
+/// `pattern` is as the user wrote it, and `translated` the same in the `regex` crate's syntax.
+pub(super) fn compile_regexp(pattern: &str, translated: &str) -> Result<Regex, String> {
+    RegexBuilder::new(translated).size_limit(COMPILED_PATTERN_BYTES).build().map_err(|error| {
         // The library draws the pattern over several lines, and ends with the cause.
         let message = error.to_string();
         let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
