@@ -16,6 +16,7 @@ mod imports;
 mod kit;
 mod kubernetes;
 mod manual;
+mod nomad;
 mod openb;
 mod out;
 mod preemption;

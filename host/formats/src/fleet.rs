@@ -22,6 +22,7 @@ pub(crate) struct Part {
     pub warnings: Vec<Problem>,
     pub imports: Imports<u32>,
     pub kubernetes: Snapshot<u32>,
+    pub nomad: nomad::Objects<u32>,
 }
 
 type Origin = (Arc<str>, u32);
@@ -40,6 +41,7 @@ pub struct FleetReader {
     warnings: Vec<String>,
     imports: Imports<Origin>,
     kubernetes: Snapshot<Origin>,
+    nomad: nomad::Objects<Origin>,
     dialect: Dialect,
     /// Of the last file in that format.
     pub ganeti: Ganeti,
@@ -61,6 +63,7 @@ impl FleetReader {
         };
         for part in parts.map_err(|problem| problem.in_file(file))? {
             self.spec.extend(part.spec);
+            self.nomad.extend(part.nomad, |line| (file.clone(), line));
             self.imports
                 .all
                 .extend(part.imports.all.into_iter().map(|(line, it)| ((file.clone(), line), it)));
@@ -74,7 +77,11 @@ impl FleetReader {
         Ok(())
     }
 
-    fn resolve_imports(&mut self) {
+    fn resolve_imports(&mut self) -> Result<(), ReadError> {
+        let of_nomad = std::mem::take(&mut self.nomad)
+            .resolve(&mut self.spec.nodes, &mut self.warnings)
+            .map_err(|((file, line), cause)| Problem::at(line, cause).in_file(&file))?;
+        self.imports.all.extend(of_nomad);
         let mut resolver = Resolver::new(&self.spec);
         std::mem::take(&mut self.kubernetes).resolve(&self.dialect, &mut resolver);
         std::mem::take(&mut self.imports).resolve(&mut resolver);
@@ -85,6 +92,7 @@ impl FleetReader {
             .into_iter()
             .for_each(|(section, it)| self.origins.0.entry(section).or_default().push(it));
         self.warnings.extend(resolved.warnings);
+        Ok(())
     }
 
     pub fn nodes(&self) -> &[NodeSpec] {
@@ -93,14 +101,14 @@ impl FleetReader {
 
     /// The entries as written, for a server to judge; and what was guessed at in reading them.
     pub fn into_spec(mut self) -> Result<(FleetSpec, Vec<String>), ReadError> {
-        self.resolve_imports();
+        self.resolve_imports()?;
         self.spec.check_unique().map_err(|error| self.origins.locate(&error))?;
         Ok((self.spec, self.warnings))
     }
 
     /// The fleet, and what was guessed at in reading it.
     pub fn finish(mut self, now: Timestamp) -> Result<(Fleet, Vec<String>), ReadError> {
-        self.resolve_imports();
+        self.resolve_imports()?;
         let nodes = self.spec.nodes.iter().filter_map(NodeSpec::doubt);
         self.warnings.extend(
             nodes.chain(self.spec.workloads.iter().filter_map(|it| it.doubt())).take(DOUBTS),

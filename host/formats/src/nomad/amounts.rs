@@ -9,48 +9,80 @@ use super::objects::Lifecycle;
 
 pub(super) const MHZ: &str = "cpu_mhz";
 pub(super) const CORES: &str = "reserved_cores";
-pub(super) const MIB: u128 = 1 << 20;
 
 /// Whole units, by resource.
-pub(super) type Units = BTreeMap<String, u128>;
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Units(pub BTreeMap<String, u128>);
 
-pub(super) fn units(pairs: impl IntoIterator<Item = (impl Into<String>, u128)>) -> Units {
-    pairs.into_iter().fold(Units::new(), |mut all, (name, amount)| {
-        *all.entry(name.into()).or_default() += amount;
-        all
-    })
+pub(super) fn bytes(mib: u64) -> u128 {
+    u128::from(mib) << 20
 }
 
-pub(super) fn resources(units: Units) -> Result<Resources, String> {
-    let each = units.into_iter().filter(|it| it.1 > 0).map(|(name, amount)| {
-        let amount = Quantity::from_milli(amount.saturating_mul(1000));
-        Ok((
-            name.clone(),
-            amount.ok_or_else(|| format!("its {name} is over the limit of {}", Quantity::MAX))?,
-        ))
-    });
-    each.collect()
+pub(super) fn quantity(resource: &str, amount: u128) -> Result<Quantity, String> {
+    Quantity::from_milli(amount.saturating_mul(1000))
+        .ok_or_else(|| format!("its {resource} is over the limit of {}", Quantity::MAX))
 }
 
-/// Tasks that run before or after the main ones take the same room. Sidecars run throughout.
-pub(super) fn of_group<'a>(
-    tasks: impl Iterator<Item = (&'a Lifecycle, Units)>,
-    disk_mib: u64,
-) -> Result<Resources, String> {
-    let mut phases = BTreeMap::<String, [u128; 4]>::new();
-    for (lifecycle, amounts) in tasks {
-        let phase = match (lifecycle.hook.as_str(), lifecycle.sidecar) {
-            ("prestart", true) => 0,
-            ("prestart", false) => 1,
-            ("poststop", _) => 2,
-            _ => 3,
-        };
-        amounts
-            .into_iter()
-            .for_each(|(name, amount)| phases.entry(name).or_default()[phase] += amount);
+impl Units {
+    pub fn add(&mut self, resource: &str, amount: u128) {
+        if amount > 0 {
+            let sum = self.0.entry(resource.to_owned()).or_default();
+            *sum = sum.saturating_add(amount);
+        }
     }
-    let totals = phases.into_iter().map(|(name, [sidecars, before, after, main])| {
-        (name, sidecars + before.max(after).max(main))
-    });
-    resources(totals.chain([("disk".to_owned(), u128::from(disk_mib) * MIB)]).collect())
+
+    pub fn resources(&self) -> Result<Resources, String> {
+        let mut resources = Resources::new();
+        for (resource, &amount) in &self.0 {
+            resources.insert(resource.clone(), quantity(resource, amount)?);
+        }
+        Ok(resources)
+    }
+}
+
+/// What one task asks for, or holds.
+pub(super) struct TaskAmounts<'a> {
+    pub lifecycle: &'a Lifecycle,
+    pub mhz: u128,
+    pub cores: u128,
+    pub memory: u128,
+    /// The type and the count.
+    pub devices: Vec<(&'a str, u128)>,
+}
+
+/// The most that is in use at once: before the main tasks, beside them, or after them.
+fn peak(tasks: &[TaskAmounts], amount: impl Fn(&TaskAmounts) -> u128) -> u128 {
+    let mut before = 0;
+    let mut during = 0;
+    let mut after = 0;
+    for task in tasks {
+        match task.lifecycle.hook.as_str() {
+            "prestart" if task.lifecycle.sidecar => {
+                before += amount(task);
+                during += amount(task);
+            }
+            "prestart" => before += amount(task),
+            "poststop" => after += amount(task),
+            _ => during += amount(task),
+        }
+    }
+    before.max(during).max(after)
+}
+
+/// Tasks that run one after another share memory and MHz. Cores and devices are a task's alone.
+pub(super) fn of_group(tasks: &[TaskAmounts], disk_mib: u64) -> Units {
+    let mut units = Units::default();
+    units.add("disk", bytes(disk_mib));
+    units.add("memory", peak(tasks, |task| task.memory));
+    units.add(MHZ, peak(tasks, |task| if task.cores == 0 { task.mhz } else { 0 }));
+    for task in tasks {
+        if task.cores > 0 {
+            units.add(CORES, task.cores);
+            units.add(MHZ, task.mhz);
+        }
+        for &(kind, count) in &task.devices {
+            units.add(kind, count);
+        }
+    }
+    units
 }

@@ -1,18 +1,35 @@
 //! Nomad's nodes, jobs and allocations, as its API gives them.
+//!
+//! Nodes are converted as they are read. Jobs and allocations wait until every file has been read,
+//! since some of what a job asks for can only be put in Billet's terms with the nodes at hand.
 
+mod allocation;
 mod amounts;
+mod cluster;
+mod device_attribute;
+mod devices;
+mod fields;
+mod implied;
 mod job;
+mod node;
 mod objects;
+mod ports;
+mod replacing;
+mod rules;
+mod volumes;
 
-use billet_engine::spec::{NodeSpec, Status, WorkloadSpec};
-use billet_engine::{Section, Timestamp};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use billet_engine::Section;
+use billet_engine::spec::NodeSpec;
+use billet_engine::wording::some_of;
 
 use crate::error::Problem;
 use crate::fleet::Part;
-use crate::imports::{Import, NODE_ID, Role, Seat};
+use crate::imports::Import;
 use crate::tree;
-use amounts::{CORES, MHZ, MIB};
-use objects::{Allocation, Amounts, Job, Lifecycle, Node};
+use cluster::Cluster;
+use objects::{Allocation, Job, Node, or_default};
 
 const SYSTEM: &str = "nomad";
 const JOB_LABEL: &str = "billet/job";
@@ -20,8 +37,48 @@ const JOB_LABEL: &str = "billet/job";
 const MARKS: [&str; 6] =
     ["Job", "TaskGroups", "JobSummary", "JobID", "NodeResources", "Datacenter"];
 
+/// Each warning, and the names that it is about.
+#[derive(Default)]
+struct Remarks(BTreeMap<String, BTreeSet<String>>);
+
+impl Remarks {
+    fn add(&mut self, name: &str, remark: String) {
+        self.0.entry(remark).or_default().insert(name.to_owned());
+    }
+
+    fn add_all(&mut self, name: &str, remarks: Vec<String>) {
+        for remark in remarks {
+            self.add(name, remark);
+        }
+    }
+}
+
+/// What has been read of Nomad's. `At` is where each object came from.
+pub(crate) struct Objects<At> {
+    nodes: Vec<Node>,
+    jobs: Vec<(At, Job)>,
+    allocations: Vec<(At, Allocation)>,
+    remarks: Remarks,
+}
+
+impl<At> Default for Objects<At> {
+    fn default() -> Self {
+        Self {
+            nodes: Vec::new(),
+            jobs: Vec::new(),
+            allocations: Vec::new(),
+            remarks: Remarks::default(),
+        }
+    }
+}
+
 fn full_name(namespace: &str, name: &str) -> String {
-    format!("{}/{name}", if namespace.is_empty() { "default" } else { namespace })
+    format!("{}/{name}", or_default(namespace))
+}
+
+/// The start of an id, as Nomad's commands show it.
+fn short_id(id: &str) -> String {
+    id.chars().take(8).collect()
 }
 
 pub(crate) fn is_object(root: &tree::Node) -> bool {
@@ -29,139 +86,98 @@ pub(crate) fn is_object(root: &tree::Node) -> bool {
 }
 
 pub(crate) fn read(object: &tree::Node, part: &mut Part) -> Result<(), Problem> {
-    let (line, has) = (object.line, |key| object.get(key).is_some());
+    let line = object.line;
     let name = object.text("Name").or(object.text("ID")).unwrap_or_default();
-    let about = |kind: &'static str| {
-        move |cause: String| Problem::at(line, format!("{kind} {name:?}: {cause}"))
-    };
-    if has("JobID") {
-        let import = allocation(object.read_foreign()?).map_err(about("allocation"))?;
-        part.imports.all.extend(import.map(|it| (line, it)));
+    let objects = &mut part.nomad;
+    if object.get("JobID").is_some() {
+        let allocation: Allocation = object.read_foreign()?;
+        objects.remarks.add_all(name, fields::ALLOCATION.unknown_fields(object));
+        objects.allocations.push((line, allocation));
     } else if let Some(job) = object.get("Job") {
         read(job, part)?;
-    } else if has("Datacenter") || has("NodeResources") {
-        let node = node(object.read_foreign()?, part, line).map_err(about("node"))?;
-        part.spec.nodes.push(node);
+    } else if object.get("Datacenter").is_some() || object.get("NodeResources").is_some() {
+        let mut node: Node = object.read_foreign()?;
+        node.fill_in();
+        let spec = node
+            .to_spec(&mut objects.remarks)
+            .map_err(|cause| Problem::at(line, format!("node {name:?}: {cause}")))?;
+        objects.remarks.add_all(&spec.name, fields::NODE.unknown_fields(object));
+        objects.nodes.push(node);
+        part.spec.nodes.push(spec);
         part.lines.push((Section::Nodes, line));
     } else {
         let job: Job = object.read_foreign()?;
         if job.task_groups.is_empty() {
-            return Err(about("job")("it has no TaskGroups; a list of jobs leaves them out, so save each with nomad job inspect".into()));
+            let cause = "it has no TaskGroups; a list of jobs leaves them out, so save each with \
+                         nomad job inspect";
+            return Err(Problem::at(line, format!("job {name:?}: {cause}")));
         }
-        for group in &job.task_groups {
-            part.imports.all.push((line, job::workload(&job, group).map_err(about("job"))?));
-        }
+        objects.remarks.add_all(&job.full_name(), fields::JOB.unknown_fields(object));
+        objects.jobs.push((line, job));
     }
     Ok(())
 }
 
-fn pooled(it: &Amounts) -> [(&str, u128); 3] {
-    [
-        (MHZ, it.cpu.cpu_shares.into()),
-        ("memory", u128::from(it.memory.mib) * MIB),
-        ("disk", u128::from(it.disk.mib) * MIB),
-    ]
-}
-
-fn node(node: Node, part: &mut Part, line: u32) -> Result<NodeSpec, String> {
-    let all = node
-        .node_resources
-        .ok_or("it has no NodeResources; list nodes with ?resources=true, or save each")?;
-    let cores = (CORES, all.cpu.reservable_cpu_cores.len() as u128);
-    let mut out = NodeSpec {
-        capacity: amounts::resources(amounts::units(pooled(&all).into_iter().chain([cores])))?,
-        reserved: amounts::resources(amounts::units(pooled(&node.reserved_resources)))?,
-        labels: node.attributes,
-        status: match node.status.as_str() {
-            "" | "ready" => {
-                (node.drain || node.drain_strategy.is_some()).then_some(Status::Draining)
-            }
-            _ => Some(Status::Down),
-        },
-        eligible: (node.scheduling_eligibility == "ineligible").then_some(false),
-        name: node.name,
-        ..NodeSpec::default()
-    };
-    if out.status == Some(Status::Down) {
-        out.status_since =
-            Some(Timestamp::from_unix_ms(node.status_updated_at.saturating_mul(1000)));
-        // A machine that joins anew leaves its old entry behind, under the same name.
-        out.name = format!("{} ({})", out.name, node.id.chars().take(8).collect::<String>());
-    }
-    for group in &all.devices {
-        *out.devices.entry(group.r#type.clone()).or_default() +=
-            group.instances.iter().filter(|it| it.healthy).count() as u32;
-    }
-    for (name, driver) in node.drivers {
-        out.labels.insert(
-            format!("driver.{name}"),
-            u8::from(driver.detected && driver.healthy).to_string(),
-        );
-    }
-    let mut warn = |remark: String| {
-        part.warnings.push(Problem::at(line, format!("node {:?}: {remark}", out.name)))
-    };
-    let pool = if node.node_pool.is_empty() { "default".to_owned() } else { node.node_pool };
-    let own = [
-        ("datacenter", node.datacenter),
-        ("node_class", node.node_class),
-        ("node_pool", pool),
-        (NODE_ID, node.id),
-    ];
-    let own =
-        own.into_iter().filter(|it| !it.1.is_empty()).map(|(key, value)| (key.to_owned(), value));
-    for (key, value) in node.meta.into_iter().chain(own) {
-        if let Some(old) = out.labels.insert(key.clone(), value.clone()).filter(|old| *old != value)
-        {
-            warn(format!(
-                "attributes and meta share one set of labels, so {key} is {value:?} and not {old:?}"
-            ));
+impl<At: Clone> Objects<At> {
+    /// Adds those of one document. `locate` turns a line of it into an origin.
+    pub fn extend(&mut self, more: Objects<u32>, locate: impl Fn(u32) -> At) {
+        self.nodes.extend(more.nodes);
+        self.jobs.extend(more.jobs.into_iter().map(|(line, job)| (locate(line), job)));
+        for (line, allocation) in more.allocations {
+            self.allocations.push((locate(line), allocation));
+        }
+        for (remark, names) in more.remarks.0 {
+            self.remarks.0.entry(remark).or_default().extend(names);
         }
     }
-    if node.node_max_allocs > 0 {
-        warn("NodeMaxAllocs is not modelled".to_owned());
-    }
-    Ok(out)
-}
 
-/// Nothing for one that has stopped.
-fn allocation(it: Allocation) -> Result<Option<Import>, String> {
-    if matches!(it.client_status.as_str(), "complete" | "failed" | "lost") {
-        return Ok(None);
+    /// Converts the jobs and the allocations. `nodes` are all that were read, in order, and are
+    /// given the labels and resources that the jobs need. An error comes with its origin.
+    pub fn resolve(
+        mut self,
+        nodes: &mut [NodeSpec],
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<(At, Import)>, (At, String)> {
+        // So that the result does not depend on the order of the files.
+        self.jobs.sort_by_cached_key(|(_, job)| job.full_name());
+        let mut by_group = HashMap::<String, Vec<&Allocation>>::new();
+        for (_, allocation) in &self.allocations {
+            by_group.entry(allocation.group_name()).or_default().push(allocation);
+        }
+        let allocations = self.allocations.iter().map(|(_, allocation)| allocation);
+        let mut cluster = Cluster::new(&self.nodes, nodes, allocations);
+
+        let mut imports = Vec::new();
+        let mut requests = HashMap::new();
+        for (at, job) in &self.jobs {
+            for group in &job.task_groups {
+                let name = job.group_name(group);
+                let own = by_group.get(&name).map_or(&[][..], Vec::as_slice);
+                let (import, asked) =
+                    job::workload(job, group, own, cluster.as_mut(), &mut self.remarks)
+                        .map_err(|cause| (at.clone(), format!("job {:?}: {cause}", job.id())))?;
+                requests.insert(name, asked);
+                imports.push((at.clone(), import));
+            }
+        }
+        for (at, allocation) in &self.allocations {
+            if allocation.is_live() {
+                let asked = requests.get(&allocation.group_name());
+                let import = allocation.to_import(asked, cluster.as_mut()).map_err(|cause| {
+                    (at.clone(), format!("allocation {:?}: {cause}", allocation.name))
+                })?;
+                imports.push((at.clone(), import));
+            }
+        }
+        if cluster.is_none() || self.jobs.is_empty() {
+            for node in self.nodes.iter().filter(|node| node.node_max_allocs > 0) {
+                let remark = "NodeMaxAllocs binds only Nomad's jobs in the same command";
+                self.remarks.add(&node.name, remark.to_owned());
+            }
+        }
+        for (remark, names) in &self.remarks.0 {
+            warnings.push(format!("{}: {remark}", some_of(names.iter().take(5), names.len())));
+        }
+        Ok(imports)
     }
-    let held = it
-        .allocated_resources
-        .ok_or("it has no AllocatedResources; list allocations with ?resources=true")?;
-    let main = Lifecycle::default();
-    let tasks = held.tasks.iter().map(|(name, task)| {
-        let devices = task.devices.iter().map(|it| (it.r#type.as_str(), it.ids.len() as u128));
-        let own = pooled(task).into_iter().chain([(CORES, task.cpu.reserved_cores.len() as u128)]);
-        (held.task_lifecycles.get(name).unwrap_or(&main), amounts::units(own.chain(devices)))
-    });
-    let job = full_name(&it.namespace, &it.job_id);
-    let spec = WorkloadSpec {
-        // An allocation and the one that replaces it have the same name.
-        name: format!(
-            "{} {}",
-            full_name(&it.namespace, &it.name),
-            it.id.chars().take(8).collect::<String>()
-        ),
-        class: Some(format!("{job}.{}", it.task_group)),
-        requests: amounts::of_group(tasks, held.shared.mib)?,
-        labels: [(JOB_LABEL.to_owned(), job)].into(),
-        ..WorkloadSpec::default()
-    };
-    let since = (it.create_time > 0).then(|| Timestamp::from_unix_ms(it.create_time / 1_000_000));
-    let seat = Some(Seat { node: it.node_name, node_id: Some(it.node_id), since });
-    // One that is being stopped still takes room, and is no longer among its job's replicas.
-    let owner = matches!(it.desired_status.as_str(), "" | "run").then(|| "job".to_owned());
-    let role = Role::Replica { owner, seat };
-    Ok(Some(Import {
-        system: SYSTEM,
-        kind: "allocation".to_owned(),
-        spec,
-        role,
-        gaps: Vec::new(),
-        priority_class: None,
-    }))
 }
