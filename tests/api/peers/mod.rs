@@ -4,6 +4,7 @@ mod agreement;
 mod cluster;
 mod controllers;
 mod generated;
+mod nomad;
 mod prometheus;
 mod relay;
 mod scheduling;
