@@ -84,7 +84,8 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Whether an instance of this disk template keeps its disks on its nodes.
+/// Whether an instance of this disk template takes disk and spindles of its nodes. `htools` cannot
+/// tell which storage a `file` instance is on, and so does not count it.
 fn is_local(template: &str) -> bool {
-    ["drbd", "plain", "file"].contains(&template)
+    ["drbd", "plain"].contains(&template)
 }

@@ -14,6 +14,8 @@ use crate::fleet::Part;
 
 const TEMPLATES: [&str; 9] =
     ["drbd", "plain", "file", "diskless", "sharedfile", "blockdev", "rbd", "ext", "gluster"];
+/// The templates whose instances `hbal` never moves.
+const UNMOVABLE: [&str; 3] = ["plain", "file", "diskless"];
 const EXCLUSION: &str = "htools:iextags:";
 
 struct Reader<'a> {
@@ -238,7 +240,7 @@ impl<'a> Reader<'a> {
             Condition::new(GROUP.to_owned(), Operator::default(), Some(Operand::One(group)))
                 .map_err(wrong)?;
         let list = |names: &[&str]| names.iter().map(|&it| it.to_owned()).collect::<Vec<_>>();
-        let is_pinned = !is_balanced || (is_local(template) && standby.is_none());
+        let is_pinned = !is_balanced || UNMOVABLE.contains(&template);
         self.part.spec.workloads.push(WorkloadSpec {
             name: name.to_owned(),
             requests: requests
