@@ -152,3 +152,50 @@ fn standbys_leave_a_draining_node_as_migrations_within_the_limit() {
     }
     assert_eq!(each(&server.get("/v1/allocations")["allocations"], "standby"), ["c"; 3]);
 }
+
+const SPREAD_OUT: &str = include_str!("../cases/fleet/rebalance-undoes-spread.yaml");
+
+#[test]
+fn a_plan_that_worsens_a_spread_is_neither_made_nor_applied_unless_it_may() {
+    let server = Server::on(Desk::new().with("f.yaml", SPREAD_OUT), "f.yaml");
+    assert_eq!(server.ok("POST /v1/rebalance", "")["moves"], json!([]));
+    server
+        .desk
+        .write("plan.json", server.run("rebalance --json --may-worsen-spread").exits(0).stdout);
+    server
+        .run("rebalance --apply-plan plan.json")
+        .says("would worsen the spread of web across zone");
+    assert_eq!(nodes_of(&server, "web"), json!(["a1", "b1", "c1"]));
+    server.run("rebalance --apply-plan plan.json --may-worsen-spread").exits(0).says("Started 2");
+}
+
+#[test]
+fn the_automatic_rebalancer_keeps_a_spread_unless_it_may_worsen_it() {
+    let flags = "f.yaml --rebalance balance --rebalance-every 0s --migration-timeout 0s";
+    // Its second zone has a node to spare, so the same plan that moves one replica must hold the other.
+    let pinned = SPREAD_OUT.replace("{name: db", "{at: [a1, b1], name: db");
+    let spare = "  - {name: b2, capacity: {cpu: 8, memory: 32Gi}, labels: {zone: b}}\nworkloads:";
+    let server = Server::on(Desk::new().with("f.yaml", pinned.replace("workloads:", spare)), flags);
+    eventually("one has moved", || nodes_of(&server, "web")[1] == "b2");
+    assert_eq!(nodes_of(&server, "web"), json!(["a1", "b2", "c1"]));
+
+    let flags = format!("{flags} --rebalance-may-worsen-spread");
+    let server = Server::on(Desk::new().with("f.yaml", SPREAD_OUT), &flags);
+    eventually("both have moved", || nodes_of(&server, "web") == json!(["c1", "c1", "c1"]));
+}
+
+#[test]
+fn a_plan_says_that_it_cannot_move_mirrored_replicas_off_a_vetoed_node() {
+    let server = Server::start("");
+    let pod = |number| json!({"workload": format!("pod-{number}"), "node": "idle", "requests": {"cpu": "100m"}});
+    let pods: Vec<Value> = (0..15).map(pod).collect();
+    server.ok("PUT /v1/sources/cluster/allocations", json!({"allocations": pods}).to_string());
+    server.ok("PUT /v1/policies/default", "scorers: [{plugin: thermal, config: {limit: 60}}]");
+    for objective in ["balance", "policy"] {
+        let plan = server.ok("POST /v1/rebalance", format!("objective: {objective}"));
+        assert_eq!(each(&plan["stuck"], "reason"), ["thermal vetoes idle"; 15]);
+        assert_eq!(each(&plan["stuck"], "cause"), ["placed by cluster"; 15]);
+        let text = server.run(&format!("rebalance --objective {objective}")).exits(0);
+        assert!(!text.says("15 replicas should move, and cannot").stdout.contains("worthwhile"));
+    }
+}

@@ -140,3 +140,67 @@ fn the_scores_are_hbals_own_and_the_plan_is_no_worse() {
     desk.run(&format!("rebalance f.yaml --max-moves 0 --out {out}")).exits(0);
     assert_eq!(hbal_score(&out), hbal_score(&cluster));
 }
+
+const DISKLESS: &str = include_str!("../cases/ganeti/diskless.data");
+const SHARED_STORAGE: &str = include_str!("../cases/ganeti/shared-storage-n1.data");
+const EXCLUSION: &str = include_str!("../cases/ganeti/exclusion-conflict.data");
+
+#[test]
+fn only_the_templates_that_hbal_moves_are_moved() {
+    for (template, moves) in [("diskless", 0), ("file", 0), ("plain", 0), ("rbd", 1), ("ext", 1)] {
+        let desk =
+            Desk::new().with("f.data", DISKLESS.replace("|diskless|", &format!("|{template}|")));
+        let plan = desk.run("rebalance f.data --json").exits(0).json();
+        assert_eq!(each(&plan["moves"], "workload").len(), moves, "{template}");
+    }
+}
+
+#[test]
+fn status_names_the_nodes_that_cannot_be_evacuated() {
+    let desk = Desk::new().with("f.data", SHARED_STORAGE);
+    desk.run("status f.data").exits(0).says("Cannot be evacuated (N+1): a, b");
+    for (size, expected) in [("|4096|", json!(["a", "b"])), ("|4095|", json!([]))] {
+        desk.write("f.data", SHARED_STORAGE.replace("|6144|", size));
+        assert_eq!(desk.run("status f.data --json").json()["not_evacuable"], expected, "{size}");
+    }
+}
+
+#[test]
+fn instances_that_share_an_exclusion_tag_and_a_node_are_shown_and_parted() {
+    let desk = Desk::new().with("f.data", EXCLUSION);
+    desk.run("status f.data").exits(0).says("In conflict with anti-affinity: h1 (dns1, dns2)");
+    let status = desk.run("status f.data --json --weights hbal").json();
+    assert_eq!(status["conflicts"], json!([{"node": "h1", "workloads": ["dns1", "dns2"]}]));
+    assert_eq!(status["balance"]["hbal_pri_tags_score"], 1.0);
+
+    // At its usual weight, parting them is not worth the unevenness, to hbal either.
+    desk.run("rebalance f.data --weights hbal,hbal_pri_tags_score=10 --out g.data").exits(0);
+    assert_eq!(desk.run("status g.data --json").json()["conflicts"], json!([]));
+}
+
+#[test]
+#[ignore = "needs hbal and hcheck"]
+fn the_reported_clusters_have_hbals_scores_and_hchecks_problems() {
+    let on_files = DISKLESS.replace("0|1|running|Y|a||diskless", "1024|1|running|Y|a||file");
+    let reserve_just_free = EXCLUSION.replace("32768|1024|29696", "4096|1024|1024");
+    for cluster in [DISKLESS, SHARED_STORAGE, EXCLUSION, &on_files, &reserve_just_free] {
+        let desk = Desk::new().with("f.data", cluster);
+        let file = desk.path("f.data").display().to_string();
+        let status = desk.run("status f.data --json --weights hbal").json();
+        assert!((status["balance"]["total"].as_f64().unwrap() - hbal_score(&file)).abs() < 1e-8);
+        let count = |list: &str| status[list].as_array().unwrap().len();
+        Run::of(Command::new("hcheck").args(["-t", &file, "--no-simulation"]), "")
+            .says(&format!("Nodes not directly evacuateable: {}\n", count("not_evacuable")))
+            .says(&format!("Nodes with conflicting instances: {}\n", count("conflicts")));
+    }
+}
+
+#[test]
+#[ignore = "needs hbal, and Ganeti's clusters in BILLET_DATA"]
+fn an_evacuation_ends_no_worse_than_hbals() {
+    let desk = Desk::new();
+    let out = desk.path("out.data").display().to_string();
+    desk.run(&format!("rebalance {} --weights hbal --out {out}", shared("hbal-evac.data")))
+        .exits(0);
+    assert!(hbal_score(&out) <= 0.266_067_43, "that is where hbal's own plan ends");
+}

@@ -191,3 +191,118 @@ fn checking_a_policy_places_nothing_on_a_fleet_with_no_nodes() {
         .exits(0)
         .says("places 0 of 1");
 }
+
+#[test]
+fn a_node_can_be_evacuated_only_to_nodes_that_suit_its_replicas_and_have_the_room() {
+    let roomy: String = (0..300)
+        .map(|number| format!("  - {{name: r{number}, capacity: {{memory: 64Gi}}}}\n"))
+        .collect();
+    for (spare, expected) in [
+        ("devices: {gpu: 2}, labels: {os: linux}", false),
+        ("devices: {gpu: 1}, labels: {os: linux}", true),
+        ("devices: {gpu: 2}", true),
+        ("devices: {gpu: 2}, labels: {os: linux}, taints: [{key: t}]", true),
+        ("devices: {gpu: 2}, labels: {os: linux}, eligible: false", true),
+    ] {
+        let fleet = format!(
+            "nodes:
+  - {{name: a, capacity: {{memory: 4Gi}}, devices: {{gpu: 2}}, labels: {{os: linux}}}}
+  - {{name: spare, capacity: {{memory: 4Gi}}, {spare}}}
+{roomy}workloads:
+  - {{name: w, count: 2, requests: {{memory: 1Gi, gpu: 1}}, constraints: [{{attribute: os, value: linux}}]}}
+allocations: [{{workload: w, node: a}}, {{workload: w, node: a}}]"
+        );
+        let status = Desk::new().pipe("status - --json", &fleet).json();
+        assert_eq!(status["not_evacuable"] == serde_json::json!(["a"]), expected, "{spare}");
+    }
+}
+
+const SPREAD_OUT: &str = include_str!("../cases/fleet/rebalance-undoes-spread.yaml");
+
+/// The nodes of `web` once the plan is done, in order of name.
+fn webs_nodes(fleet: &str, flags: &str) -> String {
+    let desk = Desk::new().with("f.yaml", fleet);
+    plan(&desk, &format!("f.yaml --out g.json {flags}"));
+    let after: Value = serde_json::from_str(&desk.read("g.json")).unwrap();
+    let mut nodes = Vec::new();
+    for allocation in after["allocations"].as_array().unwrap() {
+        if allocation["workload"] == "web" {
+            nodes.push(allocation["node"].as_str().unwrap());
+        }
+    }
+    nodes.sort_unstable();
+    nodes.join(" ")
+}
+
+#[test]
+fn a_plan_worsens_no_spread_unless_it_may() {
+    let watched = SPREAD_OUT.replace("spread: [{attribute: zone}]}", "labels: {app: web}}\n  - {name: watcher, count: 0, spread: [{attribute: zone, selector: {app: web}}]}");
+    for objective in ["", "--objective policy --policy headroom --min-gain 1"] {
+        assert_eq!(webs_nodes(SPREAD_OUT, objective), "a1 b1 c1", "{objective}");
+        assert_eq!(webs_nodes(&watched, objective), "a1 b1 c1", "{objective}");
+        let freed = webs_nodes(SPREAD_OUT, &format!("{objective} --may-worsen-spread"));
+        assert_eq!(freed, "c1 c1 c1", "{objective}");
+    }
+    Desk::new()
+        .with("f.yaml", SPREAD_OUT)
+        .run("rebalance f.yaml")
+        .says("2 replicas should move, and cannot")
+        .says("it would worsen the spread of web across zone");
+}
+
+#[test]
+fn a_plan_still_makes_the_moves_that_a_spread_has_no_quarrel_with() {
+    let with_node = |labels: &str| {
+        let node =
+            format!("  - {{name: a2, capacity: {{cpu: 8, memory: 32Gi}}, labels: {labels}}}");
+        let pinned = SPREAD_OUT.replace("{name: db", "{at: [a1, b1], name: db");
+        pinned.replace("workloads:", &format!("{node}\nworkloads:"))
+    };
+    assert_eq!(webs_nodes(&with_node("{zone: a}"), ""), "a2 b1 c1");
+    assert_eq!(webs_nodes(&with_node("{}"), ""), "a1 b1 c1");
+    let targeted =
+        SPREAD_OUT.replace("attribute: zone", "attribute: zone, targets: {b: 50, c: 50}");
+    assert_eq!(webs_nodes(&targeted, ""), "b1 c1 c1");
+    let zone_lost = SPREAD_OUT.replace("name: c1,", "name: c1, status: down,");
+    assert!(!webs_nodes(&zone_lost, "").contains("c1"));
+}
+
+#[test]
+fn a_plan_names_the_replicas_that_it_would_move_and_cannot() {
+    let heat = "--objective policy --policy heat.yaml";
+    let cool = "--objective policy --policy cool.yaml";
+    let only_a = "constraints: [{attribute: node.name, value: a}]";
+    for (workload, flags, reason, cause) in [
+        ("source: k8s", heat, "thermal vetoes a", "placed by k8s"),
+        ("source: k8s", "--policy heat.yaml", "thermal vetoes a", "placed by k8s"),
+        ("source: k8s", "", "a move would better the balance", "placed by k8s"),
+        ("at: [a]", cool, "its policy prefers another node", "pinned"),
+        ("disruption_limit: 0", "", "a move would better the balance", "at a disruption limit"),
+        (only_a, heat, "thermal vetoes a", "no other node would take it"),
+    ] {
+        let desk = crowded("", &[("w", 3, workload)]);
+        let stuck = plan(&desk, &format!("f.yaml {flags}"))["stuck"].take();
+        let expected = [0, 1, 2].map(|replica| {
+            serde_json::json!({"workload": "w", "replica": replica, "node": "a", "reason": reason, "cause": cause})
+        });
+        assert_eq!(stuck, serde_json::json!(expected), "{workload}; {flags}");
+        desk.run(&format!("rebalance f.yaml {flags}")).says("No move can be made").says(cause);
+    }
+
+    // One that is held where it belongs is not stuck.
+    let desk = crowded("", &[("w", 1, "at: [a]")]);
+    assert_eq!(plan(&desk, "f.yaml")["stuck"], serde_json::json!([]));
+
+    let lost = "nodes: [{name: a, status: down, capacity: {cpu: 2}}, {name: b, capacity: {cpu: 1}}]
+workloads: [{name: w, requests: {cpu: 2}}]
+allocations: [{workload: w, node: a}]";
+    let stuck = plan(&Desk::new().with("f.yaml", lost), "f.yaml")["stuck"].take();
+    assert_eq!(each(&stuck, "reason"), ["its node is down"]);
+
+    let both =
+        plan(&crowded("", &[("own", 1, ""), ("w", 1, "at: [a]")]), &format!("f.yaml {heat}"));
+    assert_eq!(
+        [each(&both["moves"], "workload"), each(&both["stuck"], "workload")],
+        [["own"], ["w"]]
+    );
+}

@@ -37,6 +37,9 @@ pub struct Args {
     /// Move only what one version of a policy placed, such as default@3
     #[arg(long, value_name = "POLICY@N")]
     placed_by: Option<String>,
+    /// Allow moves that leave replicas further from their spread rules
+    #[arg(long)]
+    may_worsen_spread: bool,
     /// Write the fleet as it would be after the moves: .json, Ganeti's .data, else YAML
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -67,11 +70,19 @@ impl From<ObjectiveArg> for Objective {
 }
 
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
-    let Args { min_gain, max_moves, disruption_limit, cooldown, .. } = args;
+    let Args { min_gain, max_moves, disruption_limit, cooldown, may_worsen_spread, .. } = args;
     let (objective, weights, placed_by) =
         (args.objective.into(), args.weights.parse()?, args.placed_by.clone());
-    let goal =
-        Goal { objective, weights, min_gain, max_moves, disruption_limit, cooldown, placed_by };
+    let goal = Goal {
+        objective,
+        weights,
+        min_gain,
+        max_moves,
+        disruption_limit,
+        cooldown,
+        placed_by,
+        may_worsen_spread,
+    };
     goal.check().map_err(bad_input)?;
     if shared.has_server() || !args.inputs.has_files() {
         return ask_server(&args, &goal, shared);
@@ -120,7 +131,7 @@ fn ask_server(args: &Args, goal: &Goal, shared: &Shared) -> anyhow::Result<Statu
         );
     }
     let mut was_converged = false;
-    let body = match &args.apply_plan {
+    let mut body = match &args.apply_plan {
         Some(path) => {
             let source = billet_formats::Source::open(path)?;
             let plan: Plan = serde_json::from_str(&source.text).map_err(|error| {
@@ -134,6 +145,10 @@ fn ask_server(args: &Args, goal: &Goal, shared: &Shared) -> anyhow::Result<Statu
             "disruption_limit": goal.disruption_limit, "cooldown": goal.cooldown, "placed_by": goal.placed_by, "apply": args.apply,
         }),
     };
+    // A server from before this field refuses a request that has it.
+    if goal.may_worsen_spread {
+        body["may_worsen_spread"] = json!(true);
+    }
     let reply: Value = client.post("/v1/rebalance").json(&body)?;
     let mut plan: Plan = serde_json::from_value(reply.clone())?;
     plan.converged |= was_converged;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use billet_engine::balance::{Overview, Weights};
+use billet_engine::balance::{Health, Overview, Weights};
 use serde_json::{Value, json};
 
 use crate::exit::{Status, bad_input};
@@ -41,13 +41,17 @@ pub fn run(Args { files, weights: asked }: Args, shared: &Shared) -> anyhow::Res
         (false, false) => {
             let (fleet, warnings) = inputs::read(&files, shared)?.finish(billet_server::now())?;
             let mut reply = json!(fleet.overview(&weights));
+            let health = fleet.health();
+            reply["not_evacuable"] = json!(health.not_evacuable);
+            reply["conflicts"] = json!(health.conflicts);
             reply["warnings"] =
                 warnings.into_iter().chain(fleet.overbooking(fleet.node_names())).collect();
             reply
         }
     };
     let overview: Overview = serde_json::from_value(reply.clone())?;
-    shared.show(&reply, |out| render::overview(out, &overview, &weights))?;
+    let health: Health = serde_json::from_value(reply.clone())?;
+    shared.show(&reply, |out| render::overview(out, &overview, &health, &weights))?;
     for (field, note) in [
         ("paused", "automatic moves and evictions are paused"),
         ("holding_off", "replicas on silent nodes are being left where they are"),

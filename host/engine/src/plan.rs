@@ -29,6 +29,8 @@ pub struct Goal {
     pub cooldown: Option<Span>,
     /// Only the replicas of this policy version, such as `default@3`.
     pub placed_by: Option<String>,
+    /// Whether a move may leave replicas further from their `spread` rules.
+    pub may_worsen_spread: bool,
 }
 
 impl Goal {
@@ -63,8 +65,23 @@ pub struct Plan {
     pub after: Balance,
     /// Whether it ended for want of a worthwhile move, rather than of budget or time.
     pub converged: bool,
+    /// The replicas that it would move and cannot, by node. Only a plan that converged lists them.
+    #[serde(default)]
+    pub stuck: Vec<Stuck>,
     pub faults: Vec<FaultReport>,
     pub warnings: Vec<String>,
+}
+
+/// A replica that should leave its node, and that the plan cannot move.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Stuck {
+    pub workload: String,
+    pub replica: u32,
+    pub node: String,
+    /// Why it should leave, such as `thermal vetoes a`.
+    pub reason: String,
+    /// Why it stays, such as `placed by kubernetes`.
+    pub cause: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use billet_engine::answer::Answer;
-use billet_engine::plan::{Goal, Objective, Plan, PlannedMove};
+use billet_engine::plan::{Goal, Plan, PlannedMove};
 use billet_engine::{Explain, Fleet};
 use billet_store::Revision;
 
@@ -34,14 +34,14 @@ impl App {
     pub fn recheck(
         &self,
         state: &State,
-        objective: Objective,
+        goal: &Goal,
         moves: &[PlannedMove],
     ) -> Result<Fleet, Problem> {
         let (serving, mut fleet, started) =
             (self.serving_all(state)?, state.fleet.clone(), Instant::now());
         let mut go_on = || started.elapsed() < limits::PASS_TIME;
         let rechecked =
-            serving.placer(&mut fleet, crate::now()).watched(&mut go_on).recheck(objective, moves);
+            serving.placer(&mut fleet, crate::now()).watched(&mut go_on).recheck_for(goal, moves);
         rechecked.map_err(|cause| {
             Problem::conflict(format!("the plan does not hold now, and nothing was moved: {cause}"))
         })?;
@@ -53,7 +53,7 @@ impl App {
         &self,
         by: &str,
         if_match: IfMatch,
-        objective: Objective,
+        goal: Goal,
         moves: Vec<PlannedMove>,
     ) -> Result<(usize, Revision), Problem> {
         self.writer.write(Urgency::InTurn, by, move |txn| {
@@ -66,9 +66,9 @@ impl App {
                     "an earlier plan is still under way; wait for it, or cancel it",
                 ));
             }
-            txn.app.recheck(&txn.state, objective, &moves)?;
+            txn.app.recheck(&txn.state, &goal, &moves)?;
             if !moves.is_empty() {
-                txn.emit(Event::QueueMoves { objective, moves: moves.clone() })?;
+                txn.emit(Event::QueueMoves { objective: goal.objective, moves: moves.clone() })?;
             }
             advance(txn)
         })
@@ -126,7 +126,7 @@ impl Continuous {
                 app.plan(&state, &self.goal).and_then(|plan| match plan.moves.is_empty() {
                     true => Ok(()),
                     false => app
-                        .apply_plan("billet", IfMatch::default(), plan.objective, plan.moves)
+                        .apply_plan("billet", IfMatch::default(), self.goal.clone(), plan.moves)
                         .map(drop),
                 });
             if let Err(problem) = applied {

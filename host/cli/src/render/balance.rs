@@ -1,14 +1,18 @@
 //! A fleet's figures, and a plan to better them.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anstyle::Style;
-use billet_engine::balance::{Balance, Overview, PARTS, Utilisation, Weights};
-use billet_engine::plan::{Objective, Plan};
+use billet_engine::balance::{Balance, Health, Overview, PARTS, Utilisation, Weights};
+use billet_engine::plan::{Objective, Plan, Stuck};
 use billet_engine::wording::{counted, some_of};
 
 use super::table::{Align, Table};
 use super::{BAD, BOLD, DIM, fixed, plain};
+
+/// The most names, or rows, that one problem is shown with. The JSON has them all.
+const SHOWN: usize = 10;
 
 fn tallied(total: String, parts: &[(usize, &str)]) -> String {
     let parts: Vec<String> = parts
@@ -24,7 +28,12 @@ fn parts(balance: &Balance) -> impl Iterator<Item = (&'static str, f64)> {
     PARTS.iter().filter_map(|part| Some((part.name, *balance.parts.get(part.name)?)))
 }
 
-pub fn overview(out: &mut dyn Write, it: &Overview, weights: &Weights) -> io::Result<()> {
+pub fn overview(
+    out: &mut dyn Write,
+    it: &Overview,
+    health: &Health,
+    weights: &Weights,
+) -> io::Result<()> {
     let (nodes, replicas) = (&it.nodes, &it.replicas);
     writeln!(
         out,
@@ -59,14 +68,26 @@ pub fn overview(out: &mut dyn Write, it: &Overview, weights: &Weights) -> io::Re
     }
     table.row(BOLD, ["total".to_owned(), fixed(it.balance.total, 8)]);
     table.write(out, 2)?;
-    if !it.n1_failures.is_empty() {
-        writeln!(
-            out,
-            "\n{BAD}Failing N+1:{BAD:#} {}",
-            plain(&some_of(it.n1_failures.iter().take(10), it.n1_failures.len()))
-        )?;
+    let conflicts: Vec<String> = health
+        .conflicts
+        .iter()
+        .map(|conflict| format!("{} ({})", conflict.node, few(&conflict.workloads)))
+        .collect();
+    problem(out, "Failing N+1", &it.n1_failures)?;
+    problem(out, "Cannot be evacuated (N+1)", &health.not_evacuable)?;
+    problem(out, "In conflict with anti-affinity", &conflicts)
+}
+
+fn few(names: &[String]) -> String {
+    some_of(names.iter().take(3), names.len())
+}
+
+fn problem(out: &mut dyn Write, title: &str, nodes: &[String]) -> io::Result<()> {
+    if nodes.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let nodes = some_of(nodes.iter().take(SHOWN), nodes.len());
+    writeln!(out, "\n{BAD}{title}:{BAD:#} {}", plain(&nodes))
 }
 
 pub(super) fn utilisation(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
@@ -90,9 +111,41 @@ pub(super) fn utilisation(out: &mut dyn Write, overview: &Overview) -> io::Resul
 
 pub fn plan(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     if plan.moves.is_empty() {
-        let why = if plan.converged { "No move is worthwhile" } else { "No move fits the budget" };
-        return writeln!(out, "{why}. The balance score is {}.", fixed(plan.before.total, 8));
+        let why = match (plan.converged, plan.stuck.is_empty()) {
+            (true, true) => "No move is worthwhile",
+            (true, false) => "No move can be made",
+            (false, _) => "No move fits the budget",
+        };
+        writeln!(out, "{why}. The balance score is {}.", fixed(plan.before.total, 8))?;
+    } else {
+        moves(out, plan)?;
     }
+    stuck(out, &plan.stuck)
+}
+
+/// A row for the replicas of one node that have the same story.
+fn stuck(out: &mut dyn Write, stuck: &[Stuck]) -> io::Result<()> {
+    if stuck.is_empty() {
+        return Ok(());
+    }
+    let mut rows = BTreeMap::<[&String; 3], Vec<String>>::new();
+    for Stuck { workload, replica, node, reason, cause } in stuck {
+        rows.entry([node, reason, cause]).or_default().push(format!("{workload}/{replica}"));
+    }
+    writeln!(out, "\n{BAD}{} should move, and cannot:{BAD:#}", counted(stuck.len(), "replica"))?;
+    let mut table = Table::new(&[Align::Left]);
+    table.row(DIM, ["node", "replicas", "should move because", "held back"].map(str::to_owned));
+    for (&[node, reason, cause], replicas) in rows.iter().take(SHOWN) {
+        table.row(Style::new(), [node.clone(), few(replicas), reason.clone(), cause.clone()]);
+    }
+    table.write(out, 2)?;
+    if rows.len() > SHOWN {
+        writeln!(out, "  and {} more rows; --json lists every replica", rows.len() - SHOWN)?;
+    }
+    Ok(())
+}
+
+fn moves(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     let by_policy = plan.objective == Objective::Policy;
     let (digits, mut table) = (
         if by_policy { 1 } else { 8 },

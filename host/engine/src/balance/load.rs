@@ -1,5 +1,6 @@
 //! A node as the balance score sees it: small enough to copy for every move that is tried.
 
+use super::conflicts::excess;
 use crate::fleet::Node;
 use crate::quantity::units;
 use crate::spec::{Status, WorkloadSpec};
@@ -32,6 +33,8 @@ pub(crate) struct Load {
     pub reserve: f64,
     /// Whether it fails N+1 for a resource other than memory.
     fails_otherwise: bool,
+    /// Replicas that an `anti_affinity` rule says should not be here.
+    pub conflicts: f64,
 }
 
 /// What replicas take of [`RESOURCES`].
@@ -42,6 +45,8 @@ pub(crate) struct Demand {
     holds: [f64; 4],
     /// Of memory.
     pub reserves: f64,
+    /// The conflicts that end when it leaves its node. The filters let it begin none elsewhere.
+    pub conflicts: f64,
 }
 
 impl Demand {
@@ -58,6 +63,7 @@ impl Demand {
             runs: RESOURCES.map(|it| workload.request(it).units()),
             holds: RESOURCES.map(|it| under(standby.map(|it| &it.holds), it)),
             reserves: under(standby.map(|it| &it.reserves), "memory"),
+            conflicts: 0.0,
         }
     }
 
@@ -66,6 +72,7 @@ impl Demand {
         Self {
             replicas: self.replicas + other.replicas,
             runs: std::array::from_fn(|at| self.runs[at] + other.runs[at]),
+            conflicts: self.conflicts + other.conflicts,
             ..Self::default()
         }
     }
@@ -118,6 +125,7 @@ impl Load {
                 .accounts()
                 .iter()
                 .any(|it| &*it.resource != "memory" && it.fails_n1()),
+            conflicts: excess(node) as f64,
         }
     }
 
@@ -137,6 +145,7 @@ impl Load {
     pub fn running(self, demand: &Demand, sign: f64) -> Self {
         Self {
             primaries: self.primaries + sign * demand.replicas,
+            conflicts: self.conflicts + sign.min(0.0) * demand.conflicts,
             ..self.taking(&demand.runs, sign)
         }
     }
@@ -182,6 +191,12 @@ impl Load {
     #[inline]
     pub fn if_failing(&self, figure: f64) -> f64 {
         if self.fails_otherwise | self.fails_on_memory() { figure } else { 0.0 }
+    }
+
+    /// As [`Load::if_failing`], by Ganeti's rule: the reserve may take all the free memory.
+    #[inline]
+    pub fn if_short(&self, figure: f64) -> f64 {
+        if self.fails_otherwise | (self.memory.free() < self.reserve) { figure } else { 0.0 }
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! How evenly a fleet is loaded: a weighted sum of named parts. Lower is better.
 
+mod conflicts;
+mod health;
 mod load;
 mod parts;
 mod scale;
@@ -10,6 +12,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use conflicts::relief;
+pub use health::{Conflict, Health};
 pub(crate) use load::{Demand, Load};
 pub use parts::PARTS;
 pub(crate) use scale::{Figures, Scale, Sums};

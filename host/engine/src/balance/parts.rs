@@ -48,7 +48,7 @@ parts! {
     // repeat the plain ones unless there are forthcoming instances.
     "hbal_free_mem_cv": Deviation, [0.0, 0.5], |n| n.if_up(n.memory.free_share());
     "hbal_free_disk_cv": Deviation, [0.0, 0.5], |n| n.if_up(n.disk.free_share());
-    "hbal_n1_cnt": Sum, [0.0, 1.0], |n| n.if_up(n.if_failing(n.copies()));
+    "hbal_n1_cnt": Sum, [0.0, 1.0], |n| n.if_up(n.if_short(n.copies()));
     "hbal_reserved_mem_cv": Deviation, [0.0, 1.0], |n| n.if_up(n.reserve_share());
     "hbal_offline_all_cnt": Sum, [0.0, 4.0], |n| n.if_down(n.copies());
     "hbal_offline_pri_cnt": Sum, [0.0, 16.0], |n| n.if_down(n.primaries);
@@ -57,6 +57,7 @@ parts! {
     "hbal_mem_load_cv": Deviation, [0.0, 1.0], |n| n.if_up(n.primaries);
     "hbal_disk_load_cv": Deviation, [0.0, 1.0], |n| n.if_up(n.copies());
     "hbal_net_load_cv": Deviation, [0.0, 1.0], |n| n.if_up(n.primaries);
+    "hbal_pri_tags_score": Sum, [0.0, 2.0], |n| n.if_up(n.conflicts);
     "hbal_spindles_cv": Deviation, [0.0, 0.5], |n| n.if_up(n.spindle_share());
     "hbal_free_mem_cv_forth": Deviation, [0.0, 0.5], |n| n.if_up(n.memory.free_share());
     "hbal_free_disk_cv_forth": Deviation, [0.0, 0.5], |n| n.if_up(n.disk.free_share());

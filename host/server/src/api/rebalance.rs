@@ -1,7 +1,7 @@
 //! The fleet's balance, and plans to better it.
 
 use billet_engine::Span;
-use billet_engine::balance::{Overview, Weights};
+use billet_engine::balance::{Health, Overview, Weights};
 use billet_engine::plan::{Goal, Objective, Plan, PlannedMove};
 use billet_store::Revision;
 use schemars::JsonSchema;
@@ -27,6 +27,8 @@ pub struct FleetStatus {
     automation: Automation,
     #[serde(flatten)]
     overview: Overview,
+    #[serde(flatten)]
+    health: Health,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -42,6 +44,9 @@ pub struct Request {
     cooldown: Option<Span>,
     /// Only what this policy version placed, such as `default@3`.
     placed_by: Option<String>,
+    /// Whether a move may leave replicas further from their `spread` rules.
+    #[serde(default)]
+    may_worsen_spread: bool,
     /// Those of an earlier plan, to check or to apply in place of a new one.
     moves: Option<Vec<PlannedMove>>,
     #[serde(default)]
@@ -69,25 +74,24 @@ pub struct Queued {
 pub fn status(app: &App, call: Call<Weighing>) -> Result<Reply<FleetStatus>, Problem> {
     let state = app.published.current();
     let overview = state.fleet.overview(&call.query.weights.unwrap_or_default());
-    Reply::json(&FleetStatus { automation: Automation::of(app, &state), overview })
+    let health = state.fleet.health();
+    Reply::json(&FleetStatus { automation: Automation::of(app, &state), overview, health })
 }
 
 pub fn plan(app: &App, call: Call<NoQuery>) -> Result<Reply<Planned>, Problem> {
-    let request = call.body_or_default()?;
-    let Request {
+    let request: Request = call.body_or_default()?;
+    let Request { moves, apply, .. } = request;
+    let objective = request.objective.unwrap_or_default();
+    let goal = Goal {
         objective,
-        weights,
-        min_gain,
-        max_moves,
-        disruption_limit,
-        cooldown,
-        placed_by,
-        moves,
-        apply,
-    } = request;
-    let (objective, weights) = (objective.unwrap_or_default(), weights.unwrap_or_default());
-    let goal =
-        Goal { objective, weights, min_gain, max_moves, disruption_limit, cooldown, placed_by };
+        weights: request.weights.unwrap_or_default(),
+        min_gain: request.min_gain,
+        max_moves: request.max_moves,
+        disruption_limit: request.disruption_limit,
+        cooldown: request.cooldown,
+        placed_by: request.placed_by,
+        may_worsen_spread: request.may_worsen_spread,
+    };
     goal.check().map_err(Problem::bad_request)?;
     let state = app.published.current();
     let plan = match moves {
@@ -99,13 +103,14 @@ pub fn plan(app: &App, call: Call<NoQuery>) -> Result<Reply<Planned>, Problem> {
         None => app.plan(&state, &goal)?,
         Some(moves) => {
             Problem::at_most(moves.len(), billet_engine::limits::MOVES_PER_PLAN, "moves")?;
-            let after = app.recheck(&state, objective, &moves)?.balance(&goal.weights);
+            let after = app.recheck(&state, &goal, &moves)?.balance(&goal.weights);
             Plan {
                 objective,
                 moves,
                 before: state.fleet.balance(&goal.weights),
                 after,
                 converged: false,
+                stuck: Vec::new(),
                 faults: Vec::new(),
                 warnings: Vec::new(),
             }
@@ -121,7 +126,7 @@ pub fn plan(app: &App, call: Call<NoQuery>) -> Result<Reply<Planned>, Problem> {
         });
     }
     let (started, revision) =
-        app.apply_plan(&call.by, call.if_match(), objective, plan.moves.clone())?;
+        app.apply_plan(&call.by, call.if_match(), goal, plan.moves.clone())?;
     Reply::json(&Planned {
         revision,
         applied: true,

@@ -6,10 +6,10 @@
 use super::Planning;
 use super::model::{Model, Offer, Piece, Place, Targets};
 use super::movers::{Lead, Parcel};
-use crate::balance::Demand;
+use crate::balance::{Demand, relief};
 use crate::fleet::{NodeId, NodeSet};
-use crate::pass::Placer;
-use crate::plan::{Objective, PlannedMove};
+use crate::pass::{Checkpoint, Placer};
+use crate::plan::{Goal, Objective, PlannedMove};
 use crate::spec::Status;
 
 /// Pairs of a replica and a node that are priced for one step, and for the first rough ranking.
@@ -17,6 +17,13 @@ const PAIRS_PER_STEP: usize = 20_000;
 const PAIRS_AT_FIRST: usize = 2_000_000;
 /// The default minimum gain, as a share of one node's part of the score.
 const WORTHWHILE: f64 = 0.001;
+
+/// The least that a step must gain.
+pub(super) fn least_gain(model: &Model, goal: &Goal) -> f64 {
+    let usual = model.total * WORTHWHILE / model.nodes.len().max(1) as f64;
+    // Under the floor, a gain could be an error of rounding.
+    goal.min_gain.unwrap_or(usual).max(1e-13 + model.total * 1e-9)
+}
 
 struct Mover {
     lead: Lead,
@@ -107,13 +114,19 @@ impl Mover {
 impl Placer<'_> {
     pub(super) fn lower_balance(&mut self, planning: &mut Planning) {
         let start = self.checkpoint();
+        self.descend_twice(&start, planning);
+        self.retry_steps(&start, planning);
+    }
+
+    /// `start` is the fleet before the plan's first move.
+    pub(super) fn descend_twice(&mut self, start: &Checkpoint, planning: &mut Planning) {
         self.descend(planning);
         // A move that has come to look wrong is taken out of the plan, rather than left for the next to undo.
         let straight = planning.moves.len();
         if straight > 0 && planning.moves_left() > 0 && !self.stopped {
             planning.forgetting_since = Some(start.fleet.clone());
             self.descend(planning);
-            self.cut_detours(&start, straight, planning);
+            self.cut_detours(start, straight, planning);
         }
     }
 
@@ -166,7 +179,13 @@ impl Placer<'_> {
             let demand = parcel
                 .replicas
                 .iter()
-                .map(|(spec, _)| Demand::of(spec))
+                .map(|(spec, allocation)| {
+                    let mut demand = Demand::of(spec);
+                    let replica = allocation.replica.unwrap_or_default();
+                    demand.conflicts =
+                        relief(self.fleet.node(parcel.node), &spec.name, replica) as f64;
+                    demand
+                })
                 .reduce(Demand::plus)
                 .unwrap_or_default();
             let standby = parcel
@@ -192,21 +211,20 @@ impl Placer<'_> {
         planning: &mut Planning,
     ) -> bool {
         let nodes = model.nodes.len().max(1);
-        // Under the floor, a gain could be an error of rounding.
-        let least = planning
-            .goal
-            .min_gain
-            .unwrap_or(model.total * WORTHWHILE / nodes as f64)
-            .max(1e-13 + model.total * 1e-9);
+        let least = least_gain(model, planning.goal);
         for portion in order.chunks(PAIRS_PER_STEP.div_ceil(nodes).max(8)) {
             for &index in portion {
                 let mover = &mut movers[index];
                 if mover.is_tied
+                    || mover.cargo.iter().any(|cargo| cargo.piece.demand.conflicts > 0.0)
                     || mover.lead.0.disruption_limit.or(planning.goal.disruption_limit).is_some()
                 {
                     mover.cargo = self.cargo(&mover.lead, planning);
                 }
                 mover.price(model, open, (0, 1));
+                if planning.passes_over(&mover.lead.0.name, mover.lead.1) {
+                    mover.gain = f64::NEG_INFINITY;
+                }
             }
             let mut refusals = vec![0; portion.len()];
             // Of equals the first, where `max_by` would take the last.
@@ -229,7 +247,7 @@ impl Placer<'_> {
                     return true;
                 } else {
                     refusals[at] += 1;
-                    self.learn_from_refusal(mover, model, refusals[at]);
+                    self.learn_from_refusal(mover, model, refusals[at], planning);
                     mover.price(model, open, (0, 1));
                 }
             }
@@ -272,7 +290,9 @@ impl Placer<'_> {
             .map(|node| Model::place(self.fleet, node))
             .collect();
         let (start, before) = (self.checkpoint(), model.total);
-        if self.take_step(Objective::Balance, &step).is_err() {
+        if planning.spreads.check_step(self.scene(self.fleet), &step).is_err()
+            || self.take_step(Objective::Balance, &step).is_err()
+        {
             return false;
         }
         // The model leaves out shared requests and the like, so the books have the last word.
@@ -287,16 +307,23 @@ impl Placer<'_> {
     }
 
     /// First it asks the filters. If a move that they allow is refused too, its nodes are struck off.
-    fn learn_from_refusal(&mut self, mover: &mut Mover, model: &Model, refusals: usize) {
+    fn learn_from_refusal(
+        &mut self,
+        mover: &mut Mover,
+        model: &Model,
+        refusals: usize,
+        planning: &Planning,
+    ) {
         const MOST_REFUSALS: usize = 16;
         let (Some(openings), 2..) = (&mut mover.openings, refusals) else {
-            mover.openings = Some(
-                mover
-                    .cargo
-                    .iter()
-                    .map(|it| self.openings(&it.parcel.lead().0, &it.parcel.lead().1))
-                    .collect(),
-            );
+            let mut all = Vec::new();
+            for Cargo { parcel, .. } in &mover.cargo {
+                let (lead, allocation) = parcel.lead();
+                let [mut runs, stands_by] = self.openings(lead, allocation, None);
+                runs.remove(&self.barred_by_spreads(parcel, planning));
+                all.push([runs, stands_by]);
+            }
+            mover.openings = Some(all);
             return;
         };
         for (([runs, stands_by], offer), cargo) in

@@ -9,11 +9,28 @@ use crate::plan::{Objective, PlannedMove};
 use crate::spec::Status;
 
 /// In points, for each replica.
-const MARGIN: f64 = 10.0;
+pub(super) const MARGIN: f64 = 10.0;
 /// The best nodes that are tried, since a dependant or a standby may rule out the first.
 const CHOICES: usize = 5;
 /// By convention, the percentage of a node's CPU that is busy.
-const LOAD: &str = "cpu_load";
+pub(super) const LOAD: &str = "cpu_load";
+
+/// What a replica's scorers make of its node and of the others.
+pub(super) struct Weighing {
+    /// Its total where it is. None if that node is vetoed.
+    pub here: Option<f64>,
+    /// Who vetoes that node, as a phrase.
+    pub veto: Option<String>,
+    /// The best other nodes, best first.
+    pub choices: Vec<Choice>,
+}
+
+pub(super) struct Choice {
+    pub node: NodeId,
+    pub total: f64,
+    /// What favours it.
+    reason: String,
+}
 
 struct Proposal {
     step: Vec<PlannedMove>,
@@ -85,15 +102,12 @@ impl Placer<'_> {
             (self.fleet.node(parcel.node).spec.status() == Status::Ready).then_some(())?;
             // Its own load goes where it goes, and is no reason to leave.
             parcel.replicas.iter().for_each(|(_, it)| self.fleet.discount(it, LOAD));
-            let (here, choices) = self.weigh(parcel, planning)?;
-            let is_worthwhile =
-                |total: f64| parcels.len() > 1 || here.is_none_or(|here| total > here);
-            let (step, total) = choices.into_iter().take_while(|it| is_worthwhile(it.1)).find_map(
-                |(node, total, reason)| {
-                    let step: Vec<_> = parcel.moves(self.fleet.name(node), None, &reason).collect();
-                    self.take_step(Objective::Policy, &step).ok().map(|()| (step, total))
-                },
-            )?;
+            let mut barred = self.barred_by_spreads(parcel, planning);
+            barred.add(&NodeSet::of(self.fleet.node_count(), self.shunned(parcel, planning)));
+            let Weighing { here, mut choices, .. } = self.weigh(parcel, &barred, None)?;
+            choices
+                .retain(|choice| parcels.len() > 1 || here.is_none_or(|here| choice.total > here));
+            let (step, total) = self.take_first(parcel, &choices, planning)?;
             proposal.step.extend(step);
             (proposal.before, proposal.after) =
                 (proposal.before.zip(here).map(|(sum, here)| sum + here), proposal.after + total);
@@ -101,18 +115,40 @@ impl Placer<'_> {
         Some(proposal)
     }
 
-    /// The lead's total where it is, and the best other nodes, each with its total and what favours it.
-    /// None if a scorer faulted: nothing is moved on half a judgement.
-    #[expect(clippy::type_complexity, reason = "it has one caller")]
-    fn weigh(
+    /// Moves the parcel to the first of `choices` that takes it. Returns the moves and that total.
+    fn take_first(
         &mut self,
         parcel: &Parcel,
+        choices: &[Choice],
         planning: &Planning,
-    ) -> Option<(Option<f64>, Vec<(NodeId, f64, String)>)> {
-        let (spec, shunned) = (&parcel.lead().0, self.shunned(parcel, planning));
+    ) -> Option<(Vec<PlannedMove>, f64)> {
+        for choice in choices {
+            let step: Vec<_> =
+                parcel.moves(self.fleet.name(choice.node), None, &choice.reason).collect();
+            if planning.spreads.check_step(self.scene(self.fleet), &step).is_ok()
+                && self.take_step(Objective::Policy, &step).is_ok()
+            {
+                return Some((step, choice.total));
+            }
+        }
+        None
+    }
+
+    /// Weighs the parcel's lead against the nodes that are not `barred`, leaving out the filters with
+    /// the code `waived`. None if a scorer faulted: nothing is moved on half a judgement.
+    pub(super) fn weigh(
+        &mut self,
+        parcel: &Parcel,
+        barred: &NodeSet,
+        waived: Option<Code>,
+    ) -> Option<Weighing> {
+        let spec = &parcel.lead().0;
         self.turn_to(spec);
         self.without(parcel.replicas.iter().map(|(_, it)| it.clone().removal("")), |placer| {
             let mut request = placer.request(spec);
+            if let Some(code) = waived {
+                request.filters.drop(code);
+            }
             // Its node need only be one that it may stay on.
             request.filters.exempt(NodeSet::of(placer.fleet.node_count(), [parcel.node]));
             placer.decide(&request, |decision, _| {
@@ -126,30 +162,31 @@ impl Placer<'_> {
                 });
                 let veto = decision.ballots.iter().find(|it| it.bars(own) == Some(Code::Veto));
                 (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
+                let veto = veto
+                    .map(|ballot| format!("{} vetoes {}", ballot.scorer.name, decision.name(own)));
                 let reason = |row: NodeId| {
-                    let lead = |it: &&crate::decision::Ballot| {
-                        it.scorer.weight
-                            * (it.scorer.counted(it.score(row)) - it.scorer.counted(it.score(own)))
+                    let lead = |ballot: &&crate::decision::Ballot| {
+                        let scorer = &ballot.scorer;
+                        scorer.weight
+                            * (scorer.counted(ballot.score(row))
+                                - scorer.counted(ballot.score(own)))
                     };
-                    match (veto, decision.ballots.iter().max_by(|a, b| lead(a).total_cmp(&lead(b))))
-                    {
-                        (Some(veto), _) => {
-                            format!("{} vetoes {}", veto.scorer.name, decision.name(own))
-                        }
+                    let most = decision.ballots.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)));
+                    match (&veto, most) {
+                        (Some(veto), _) => veto.clone(),
                         (None, Some(most)) => {
                             format!("{} gives it {:.1} more", most.scorer.name, lead(&most))
                         }
                         (None, None) => String::new(),
                     }
                 };
-                let best = decision
-                    .best(CHOICES + 1 + shunned.len())
-                    .into_iter()
-                    .filter(|&row| row != own && !shunned.contains(&row));
-                Some((
-                    here,
-                    best.take(CHOICES).map(|row| (row, decision.total(row), reason(row))).collect(),
-                ))
+                let best = decision.best(CHOICES + 1 + barred.count());
+                let others = best.into_iter().filter(|&node| node != own && !barred.contains(node));
+                let choices = others
+                    .take(CHOICES)
+                    .map(|node| Choice { node, total: decision.total(node), reason: reason(node) })
+                    .collect();
+                Some(Weighing { here, veto, choices })
             })
         })
     }

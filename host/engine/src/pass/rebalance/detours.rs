@@ -79,7 +79,7 @@ impl Placer<'_> {
     }
 
     /// Returns whether every step is valid, and lowers the score.
-    fn replay(
+    pub(super) fn replay(
         &mut self,
         start: &Checkpoint,
         moves: &[PlannedMove],

@@ -6,17 +6,23 @@ mod by_policy;
 mod detours;
 mod model;
 mod movers;
+mod retries;
+mod spreads;
 mod step;
+mod stuck;
 
 use std::collections::{HashMap, HashSet};
 
 use super::Placer;
 use crate::plan::{Goal, Objective, Plan, PlannedMove};
 use crate::{Fleet, limits};
+use spreads::Spreads;
 
 /// A plan under way.
 struct Planning<'g> {
     goal: &'g Goal,
+    /// The rules that no step may worsen.
+    spreads: &'g Spreads,
     moves: Vec<PlannedMove>,
     /// The replicas that it has moved, by workload.
     moved: HashMap<String, HashSet<u32>>,
@@ -24,9 +30,29 @@ struct Planning<'g> {
     is_cramped: bool,
     /// If set, replicas may go back to the nodes that they have left since this fleet.
     forgetting_since: Option<Fleet>,
+    /// A number of moves, and the workload and replica that may not be the next after so many.
+    passed_over: Option<(usize, String, u32)>,
 }
 
-impl Planning<'_> {
+impl<'g> Planning<'g> {
+    fn new(goal: &'g Goal, spreads: &'g Spreads) -> Self {
+        Self {
+            goal,
+            spreads,
+            moves: Vec::new(),
+            moved: HashMap::new(),
+            is_cramped: false,
+            forgetting_since: None,
+            passed_over: None,
+        }
+    }
+
+    fn passes_over(&self, workload: &str, replica: u32) -> bool {
+        self.passed_over.as_ref().is_some_and(|(moves, name, number)| {
+            *moves == self.moves.len() && name == workload && *number == replica
+        })
+    }
+
     fn moves_left(&self) -> usize {
         self.goal.max_moves.unwrap_or(limits::MOVES_PER_PLAN).saturating_sub(self.moves.len())
     }
@@ -41,16 +67,15 @@ impl Planning<'_> {
 }
 
 impl Placer<'_> {
+    fn spreads_to_keep(&self, goal: &Goal) -> Spreads {
+        if goal.may_worsen_spread { Spreads::default() } else { Spreads::of(self.fleet) }
+    }
+
     /// Leaves the fleet as it would be with every move done.
     pub fn rebalance(mut self, goal: &Goal) -> Plan {
         let before = self.fleet.balance(&goal.weights);
-        let mut planning = Planning {
-            goal,
-            moves: Vec::new(),
-            moved: HashMap::new(),
-            is_cramped: false,
-            forgetting_since: None,
-        };
+        let spreads = self.spreads_to_keep(goal);
+        let mut planning = Planning::new(goal, &spreads);
         match goal.objective {
             Objective::Balance => self.lower_balance(&mut planning),
             Objective::Policy => self.follow_policy(&mut planning),
@@ -83,9 +108,12 @@ impl Placer<'_> {
         {
             warnings.push(format!("no replica was placed by {version}"));
         }
+        let converged = !self.stopped && !planning.is_cramped && planning.moves_left() > 0;
+        let stuck = if converged { self.stuck(&planning, &mut warnings) } else { Vec::new() };
         Plan {
             objective: goal.objective,
-            converged: !self.stopped && !planning.is_cramped && planning.moves_left() > 0,
+            converged,
+            stuck,
             moves: planning.moves,
             before,
             after: self.fleet.balance(&goal.weights),

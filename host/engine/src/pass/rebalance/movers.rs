@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::Planning;
-use crate::fleet::{NodeId, Resident, Workload};
+use crate::fleet::{NodeId, NodeSet, Resident, Workload};
 use crate::pass::Placer;
 use crate::plan::{Action, Objective, PlannedMove};
 use crate::spec::{AllocationSpec, Kind, WorkloadSpec};
@@ -156,27 +156,51 @@ impl Placer<'_> {
     /// A warning for each thing that keeps replicas where they are, whatever a move would gain.
     pub(super) fn hindrances(&self, planning: &Planning) -> Vec<String> {
         let mut counts = BTreeMap::<_, usize>::new();
-        let own = self
-            .fleet
-            .workloads()
-            .all()
-            .filter(|it| it.spec.source.is_none() && !it.spec.follows_nodes());
-        for Workload { spec, replicas, .. } in own {
-            let limit = spec.disruption_limit.or(planning.goal.disruption_limit);
-            let is_limited =
-                limit.is_some_and(|it| self.fleet.migrating_count(&spec.name) >= it as usize);
-            for &(replica, node) in replicas {
-                let Some(it) = self.fleet.allocation(&spec.name, replica) else { continue };
-                let cause = self
-                    .hindrance(spec, &it, node, planning)
-                    .or(is_limited.then_some("at a disruption limit"));
-                cause.into_iter().for_each(|cause| *counts.entry(cause).or_default() += 1);
+        for Workload { spec, replicas, .. } in self.fleet.workloads().all() {
+            if spec.follows_nodes() {
+                continue;
+            }
+            for &(replica, _) in replicas {
+                if let Some(allocation) = self.fleet.allocation(&spec.name, replica)
+                    && let Some(cause) = self.hold_on(spec, &allocation, planning)
+                {
+                    *counts.entry(cause).or_default() += 1;
+                }
             }
         }
         counts
             .into_iter()
             .map(|(cause, count)| format!("{} may not move: {cause}", counted(count, "replica")))
             .collect()
+    }
+
+    /// What keeps a replica where it is, whatever a move would gain.
+    pub(super) fn hold_on(
+        &self,
+        spec: &WorkloadSpec,
+        allocation: &AllocationSpec,
+        planning: &Planning,
+    ) -> Option<String> {
+        if let Some(source) = &spec.source {
+            return Some(format!("placed by {source}"));
+        }
+        let node = self.fleet.node_id(&allocation.node)?;
+        if let Some(cause) = self.hindrance(spec, allocation, node, planning) {
+            return Some(cause.to_owned());
+        }
+        let limit = spec.disruption_limit.or(planning.goal.disruption_limit)?;
+        let moved = planning.moved.get(&spec.name).map_or(0, |moved| moved.len());
+        let is_limited = moved + self.fleet.migrating_count(&spec.name) >= limit as usize;
+        is_limited.then(|| "at a disruption limit".to_owned())
+    }
+
+    /// The nodes where one of the parcel's replicas would worsen a spread.
+    pub(super) fn barred_by_spreads(&self, parcel: &Parcel, planning: &Planning) -> NodeSet {
+        let mut barred = NodeSet::none(self.fleet.node_count());
+        for (spec, _) in &parcel.replicas {
+            barred.add(&planning.spreads.barred(self.scene(self.fleet), spec, parcel.node));
+        }
+        barred
     }
 
     fn hindrance(

@@ -4,18 +4,32 @@ use crate::answer::Code;
 use crate::decision::Request;
 use crate::fleet::{NodeId, NodeSet};
 use crate::pass::Placer;
-use crate::plan::{Objective, PlannedMove};
+use crate::plan::{Goal, Objective, PlannedMove};
 use crate::spec::{AllocationSpec, Status, WorkloadSpec};
 use crate::{Change, Move};
 
 impl Placer<'_> {
     /// Checks a plan against the fleet as it is now, as if each step were done before the next.
-    pub fn recheck(mut self, objective: Objective, moves: &[PlannedMove]) -> Result<(), String> {
-        moves.chunk_by(|a, b| a.step == b.step).try_for_each(|step| {
-            self.take_step(objective, step)
-                .map_err(|cause| format!("step {}: {cause}", step[0].step))?;
-            self.tick().then_some(()).ok_or_else(|| "checking it took too long".to_owned())
-        })
+    pub fn recheck(self, objective: Objective, moves: &[PlannedMove]) -> Result<(), String> {
+        self.recheck_for(&Goal { objective, ..Goal::default() }, moves)
+    }
+
+    /// As [`Placer::recheck`], for a goal that may let a spread worsen.
+    pub fn recheck_for(mut self, goal: &Goal, moves: &[PlannedMove]) -> Result<(), String> {
+        let spreads = self.spreads_to_keep(goal);
+        for step in moves.chunk_by(|a, b| a.step == b.step) {
+            let number = step[0].step;
+            let keeps_spreads = spreads.check_step(self.scene(self.fleet), step);
+            self.take_step(goal.objective, step)
+                .map_err(|cause| format!("step {number}: {cause}"))?;
+            keeps_spreads.map_err(|cause| {
+                format!("step {number}: {cause}; may_worsen_spread allows that")
+            })?;
+            if !self.tick() {
+                return Err("checking it took too long".to_owned());
+            }
+        }
+        Ok(())
     }
 
     /// Starts steps in order, as migrations, until one cannot start yet. Returns how many moves it
@@ -211,8 +225,14 @@ impl Placer<'_> {
         Ok(())
     }
 
-    /// The nodes that the filters and vetoes would let a replica run on, and stand by on.
-    pub(super) fn openings(&mut self, spec: &WorkloadSpec, it: &AllocationSpec) -> [NodeSet; 2] {
+    /// The nodes that the filters and vetoes would let a replica run on, and stand by on. Filters
+    /// with the code `waived` are left out.
+    pub(super) fn openings(
+        &mut self,
+        spec: &WorkloadSpec,
+        it: &AllocationSpec,
+        waived: Option<Code>,
+    ) -> [NodeSet; 2] {
         self.turn_to(spec);
         let Some(node) = self.fleet.node_id(&it.node) else {
             return [(); 2].map(|()| NodeSet::none(self.fleet.node_count()));
@@ -222,6 +242,9 @@ impl Placer<'_> {
                 Request::for_standby(placer.scene(placer.fleet), placer.workload(spec), node);
             let [primary, mut standby] = [placer.request(spec), standby].map(|mut request| {
                 request.filters.drop(Code::Failover);
+                if let Some(code) = waived {
+                    request.filters.drop(code);
+                }
                 let open = match placer.panel().policy.may_bar() {
                     true => placer.decide(&request, |decision, _| decision.feasible.to_vec()),
                     false => request.filters.sift(placer.scene(placer.fleet)).0.to_vec(),
