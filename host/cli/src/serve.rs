@@ -115,6 +115,9 @@ pub struct Args {
     /// The least that a step must gain [default: as for billet rebalance]
     #[arg(long, env = "BILLET_REBALANCE_MIN_GAIN", value_name = "GAIN")]
     rebalance_min_gain: Option<f64>,
+    /// Allow it moves that leave replicas further from their spread rules
+    #[arg(long, env = "BILLET_REBALANCE_MAY_WORSEN_SPREAD", value_parser = BoolishValueParser::new())]
+    rebalance_may_worsen_spread: bool,
     /// error, warn, info or debug; debug logs every request and plugins' own lines
     #[arg(long, env = "BILLET_LOG", value_name = "LEVEL", default_value = "info")]
     log: tracing::Level,
@@ -200,6 +203,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         objective: it.into(),
         max_moves,
         min_gain,
+        may_worsen_spread: args.rebalance_may_worsen_spread,
         ..Goal::default()
     });
     goal.iter().try_for_each(Goal::check).map_err(bad_input)?;
