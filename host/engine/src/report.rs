@@ -67,6 +67,7 @@ fn summary(fleet: &Fleet, workload: &Workload) -> String {
         (on(Status::Down), "on a node that is down"),
         (on(Status::Draining), "on a draining node"),
         (workload.missing_standbys(), "without a standby"),
+        (workload.undersized, "at an old size"),
         (fleet.migrating_count(&spec.name), "migrating"),
     ] {
         summary.extend((count > 0).then(|| format!(", {count} {state}")));

@@ -18,8 +18,6 @@ pub(crate) struct Import {
     pub role: Role,
     /// What affects its placement, and is not modelled.
     pub gaps: Vec<String>,
-    /// A name for its priority, which another object defines.
-    pub priority_class: Option<String>,
 }
 
 pub(crate) enum Role {
@@ -133,7 +131,7 @@ impl<'a, At: Clone> Resolver<'a, At> {
         self.notes.entry(remark).or_default().insert(name.to_owned());
     }
 
-    fn add(&mut self, at: At, Import { system, kind, mut spec, role, gaps, .. }: Import) {
+    fn add(&mut self, at: At, Import { system, kind, mut spec, role, gaps }: Import) {
         let Role::Replica { owner, seat } = role else {
             self.controllers
                 .insert((kind.clone(), spec.name.clone()), self.out.spec.workloads.len());

@@ -12,7 +12,7 @@ use crate::http::IfMatch;
 use crate::limits;
 use crate::problem::Problem;
 use crate::state::{Event, State};
-use crate::writer::{Txn, Urgency};
+use crate::writer::{Txn, Urgency, serve_waiters};
 
 const TICK: Duration = Duration::from_millis(100);
 
@@ -25,7 +25,7 @@ pub struct Continuous {
 impl App {
     pub fn plan(&self, state: &State, goal: &Goal) -> Result<Plan, Problem> {
         let (serving, mut fleet, started) =
-            (self.serving_all(state)?, state.fleet.clone(), Instant::now());
+            (self.serving_plan(state)?, state.fleet.clone(), Instant::now());
         let mut go_on = || started.elapsed() < limits::PASS_TIME && !self.is_stopping();
         Ok(serving.placer(&mut fleet, crate::now()).watched(&mut go_on).rebalance(goal))
     }
@@ -38,7 +38,7 @@ impl App {
         moves: &[PlannedMove],
     ) -> Result<Fleet, Problem> {
         let (serving, mut fleet, started) =
-            (self.serving_all(state)?, state.fleet.clone(), Instant::now());
+            (self.serving_all(state)?.for_query(), state.fleet.clone(), Instant::now());
         let mut go_on = || started.elapsed() < limits::PASS_TIME;
         let rechecked =
             serving.placer(&mut fleet, crate::now()).watched(&mut go_on).recheck_for(goal, moves);
@@ -66,6 +66,8 @@ impl App {
                     "an earlier plan is still under way; wait for it, or cancel it",
                 ));
             }
+            // A move takes room too, and whatever is pending needs that more.
+            serve_waiters(txn, i32::MIN)?;
             txn.app.recheck(&txn.state, &goal, &moves)?;
             if !moves.is_empty() {
                 txn.emit(Event::QueueMoves { objective: goal.objective, moves: moves.clone() })?;

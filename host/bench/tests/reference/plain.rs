@@ -23,7 +23,9 @@ pub fn place(world: &mut World) -> (Vec<Decided>, usize) {
 
 fn round(world: &mut World) -> (Vec<Decided>, usize) {
     let mut order = world.workloads.clone();
-    order.sort_by_key(|workload| (-workload.priority, workload.name.clone()));
+    order.sort_by_key(|workload| {
+        (-workload.priority, workload.count.is_some(), workload.name.clone())
+    });
     let (mut decided, mut unplaced) = (Vec::new(), 0);
     for workload in &order {
         let coupled = workload.per_zone.is_some()

@@ -94,7 +94,6 @@ impl Allocation {
             spec,
             role: Role::Replica { owner, seat: Some(seat) },
             gaps: Vec::new(),
-            priority_class: None,
         })
     }
 }

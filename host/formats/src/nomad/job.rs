@@ -113,7 +113,6 @@ pub(super) fn workload(
         spec,
         role: Role::Controller,
         gaps: Vec::new(),
-        priority_class: None,
     };
     Ok((import, requests))
 }

@@ -111,6 +111,19 @@ impl App {
         Ok(self.serving_fleet(state, main))
     }
 
+    /// For working out a plan, which also weighs mirrored workloads to say which of them should move.
+    pub fn serving_plan(&self, state: &State) -> Result<Serving, Problem> {
+        let mut serving = self.serving_all(state)?.for_query();
+        for name in state.fleet.workload_specs().filter_map(|workload| workload.policy.as_ref()) {
+            if !serving.named.contains_key(name)
+                && let Ok(running) = self.running(state, Some(name))
+            {
+                serving.named.insert(name.clone(), running);
+            }
+        }
+        Ok(serving)
+    }
+
     /// For workloads that are already declared. `default` is needed only if one of them uses it.
     pub fn serving_stored<'a>(
         &self,

@@ -64,8 +64,6 @@ fn clear(nomad: &Nomad, nodes: &[String]) {
 #[test]
 #[ignore = "needs Nomad"]
 fn billet_places_as_many_as_nomad_plans() {
-    let seeds = std::env::var("BILLET_SEEDS").unwrap_or_else(|_| "4".to_owned());
-    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
     let nomad = Nomad::start();
     nomad.call("POST /v1/node/pools", json!({"Name": "spare"}));
     // No scorer can change how many fit.
@@ -73,7 +71,7 @@ fn billet_places_as_many_as_nomad_plans() {
 
     let mut totals = Vec::new();
     let mut disagreements = Vec::new();
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+    for seed in crate::seeds::seeds(4) {
         let rng = &mut Rng::with_seed(seed);
         let nodes = populate(&nomad, rng);
         for number in 0..PLANNED {

@@ -230,6 +230,7 @@ impl Placer<'_> {
         [
             (!spec.is_movable(), "pinned"),
             (it.is_migrating(), "migrating"),
+            (it.size.is_some(), "waiting for room to grow"),
             (is_cooling && !is_in_plan, "in the cooldown after a move"),
             (is_awaited, "on a down node, until replace_after runs out"),
             (self.restraint.unrunnable.contains(&spec.policy), "under a policy that cannot run"),

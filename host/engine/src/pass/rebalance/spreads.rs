@@ -44,7 +44,7 @@ impl Rule {
     fn standing(&self, scene: Scene) -> Standing {
         let fleet = scene.fleet;
         let rule = self.spread();
-        let counted = fleet.workloads().selected(&self.owner, rule.selector.as_ref());
+        let counted = fleet.workloads().spread_with(&self.owner, rule.selector.as_ref());
         let tally = Tally::new(fleet, &rule.attribute, nodes_of(counted));
         let total = f64::from(tally.counts.iter().sum::<u32>());
         let target = |code: usize| rule.targets.get(&tally.groups.values()[code]);

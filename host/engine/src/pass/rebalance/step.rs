@@ -93,6 +93,7 @@ impl Placer<'_> {
         let spec = self.fleet.workload_spec(&it.workload).cloned().unwrap_or_default();
         let faults = [
             (it.is_migrating(), "it is migrating"),
+            (it.size.is_some(), "it is waiting for room to grow"),
             (
                 (&it.node, &it.standby) != (&planned.from, &planned.standby_from),
                 "it is no longer where the plan found it",

@@ -95,7 +95,11 @@ impl Placer<'_> {
                     continue;
                 };
                 let is_chosen = placed_by.is_none() || resident.placed_by.as_deref() == placed_by;
-                if !is_chosen || spec.follows_nodes() || allocation.is_migrating() {
+                if !is_chosen
+                    || spec.follows_nodes()
+                    || spec.terminating
+                    || allocation.is_migrating()
+                {
                     continue;
                 }
                 if self.hold_on(spec, &allocation, planning).is_some()
