@@ -53,3 +53,13 @@ fn packing_a_drain_heeds_vetoes() {
         settle(&fleet, "scorers: [{plugin: headroom}, {plugin: thermal, config: {limit: 80}}]");
     assert_eq!(replicas(&answer["placements"]), ["vm101/0@p3", "vm102/0@p3", "vm103/0@p2"]);
 }
+
+#[test]
+fn a_drain_names_what_it_will_not_move() {
+    let fleet = "{nodes: [{name: a, status: draining}, {name: b}],
+        workloads: [{name: w, at: [a]}], allocations: [{workload: w, node: a}]}";
+    assert_eq!(
+        settle(fleet, "default")["warnings"],
+        json!(["draining a will leave 1 replica pinned with at (w/0)"])
+    );
+}

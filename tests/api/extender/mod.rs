@@ -207,3 +207,34 @@ fn a_slow_query_does_not_hold_up_the_scheduler() {
     assert_eq!(ask(&server, "choose", &pod("p", 1), &["a"])["NodeNames"], json!(["a"]));
     server.send("POST /v1/placements", "workloads: []").is(429, "");
 }
+
+#[test]
+fn pods_stay_counted_while_their_nodes_gpus_dip() {
+    let with_gpus = |count: u32| {
+        let mut node = node("a");
+        node["status"]["allocatable"]["nvidia.com/gpu"] = json!(count);
+        node
+    };
+    let mut trainer = bound(pod("trainer", 1), "a");
+    trainer["spec"]["containers"][0]["resources"]["limits"] = json!({"nvidia.com/gpu": 2});
+    let api = ApiServer::with([with_gpus(2), trainer]);
+    let server = api.billet();
+    for count in [1, 0, 2] {
+        let revision = server.revision();
+        api.change("MODIFIED", with_gpus(count));
+        eventually("the node is mirrored", || server.revision() > revision);
+        assert_eq!(server.get("/v1/nodes/a")["replicas"], 1, "with {count}");
+    }
+    let answer = server.ok("POST /v1/placements", "workloads: [{name: w, requests: {gpu: 1}}]");
+    assert_eq!(answer["placements"], json!([]));
+}
+
+#[test]
+fn a_drain_says_which_pods_it_cannot_move() {
+    let (_api, server) = with_a_hot_node((0..15).map(|n| bound(pod(&format!("p{n}"), 0), "hot")));
+    server.run("rebalance --objective policy").says("placed by kubernetes");
+    server
+        .run("node drain hot")
+        .exits(0)
+        .says("will leave 15 replicas that only kubernetes can move");
+}

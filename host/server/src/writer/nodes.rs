@@ -75,8 +75,11 @@ pub fn declare_node(
         }
         new.metrics_at = (!times.is_empty()).then_some(SampledAt::Each(times));
         // A running replica cannot be handed another device, so one whose device is gone starts over.
-        let lost = txn.state.fleet.allocations_on(&spec.name).filter(|it| {
+        // A mirrored one runs on whatever Billet thinks, so it must still count.
+        let fleet = &txn.state.fleet;
+        let lost = fleet.allocations_on(&spec.name).filter(|it| {
             it.node == spec.name
+                && fleet.workload_spec(&it.workload).is_some_and(|spec| spec.source.is_none())
                 && it.devices.iter().any(|(kind, held)| {
                     held.iter()
                         .any(|index| new.devices.get(kind).is_none_or(|count| index >= count))
@@ -92,6 +95,7 @@ pub fn declare_node(
             format!("node {:?} lost {} with its devices", spec.name, counted(lost, "replica"))
         }));
         txn.change(Change::PutNode(Box::new(new))).map_err(|error| about(error.into()))?;
+        warnings.extend(txn.state.fleet.undrainable(&spec.name));
     } else if !spec.metrics.is_empty() {
         let recorded = txn.state.fleet.record_readings(&spec.name, readings, now);
         recorded.map_err(|error| about(error.into()))?;
