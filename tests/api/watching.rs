@@ -87,3 +87,25 @@ fn with_no_last_good_version_a_bad_file_stops_the_start() {
         .exits(2)
         .says("did you mean \"thermal\"?");
 }
+
+#[test]
+fn a_heat_limit_is_judged_on_what_still_exists_and_a_file_can_force_it() {
+    let server = Server::on(desk().with("p.yaml", BY_LOAD), "fleet.yaml --policy p.yaml --watch");
+    let limit =
+        |degrees: u32| format!("scorers: [{{plugin: thermal, config: {{limit: {degrees}}}}}]");
+    let policy = || server.get("/v1/policies/default");
+    server.ok("PUT /v1/workloads/gone", "{}");
+    server.ok("DELETE /v1/workloads/gone", "");
+    server.ok("PUT /v1/policies/default?dry_run", limit(30));
+
+    server.ok("PUT /v1/workloads/here", "{}");
+    save_as_an_editor_does(&server.desk, "p.yaml", &limit(30));
+    eventually("the refusal shows", || {
+        policy()["file"]["last_error"]
+            .as_str()
+            .is_some_and(|error| error.contains("1 of 1") && error.contains("\"here\""))
+    });
+    let refused = policy()["file"]["wanted_digest"].take();
+    save_as_an_editor_does(&server.desk, "p.yaml", &format!("force: true\n{}", limit(30)));
+    eventually("it is live", || policy()["digest"] == refused);
+}

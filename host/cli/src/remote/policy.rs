@@ -145,8 +145,11 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         Command::List => list(&client.get("/v1/policies").send()?, shared),
         Command::Check { policy, which, .. } => {
             let spec = which.read(&policy, uploads)?;
-            let reply: Value =
-                which.call(&client, Method::PUT).flag("dry_run", true).json(&spec)?;
+            let reply: Value = which
+                .call(&client, Method::PUT)
+                .flag("dry_run", true)
+                .flag("force", spec.force)
+                .json(&spec)?;
             shared.say(
                 &reply,
                 &format!(
@@ -158,15 +161,15 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         }
         Command::Diff { sides, which } => diff(&client, uploads, &sides, &which, shared),
         Command::Apply { policy, switch } => {
+            let spec = switch.which.read(&policy, uploads)?;
             let put = || {
                 switch
                     .which
                     .call(&client, Method::PUT)
-                    .flag("force", switch.force)
+                    .flag("force", switch.force || spec.force)
                     .if_match(switch.if_version)
             };
             // A policy that is refused must not have replaced the uploads that it names.
-            let spec = switch.which.read(&policy, uploads)?;
             if !uploads.is_empty() {
                 put().flag("dry_run", true).json::<Value>(&spec)?;
                 *uploads = Uploads::new(&client, true);

@@ -25,6 +25,10 @@ pub struct PolicySpec {
     /// How long a replica waits before room is kept for it; 5m if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reserve_after: Option<Patience>,
+    /// A server activates it even if it leaves markedly more of the recent requests unplaced. This is
+    /// no part of the policy: it is not stored, and does not count in its digest.
+    #[serde(default, skip_serializing)]
+    pub force: bool,
     pub scorers: Vec<ScorerSpec>,
 }
 

@@ -10,6 +10,7 @@ use billet_engine::{Change, Fleet, Placer, Timestamp};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Recent;
 use crate::app::App;
 use crate::limits;
 use crate::problem::Problem;
@@ -175,7 +176,7 @@ impl App {
     ) -> Result<(Comparison, Vec<FaultReport>), Problem> {
         let (now, deadline) = (crate::now(), Instant::now() + limits::PASS_TIME);
         let (mut comparison, mut faults) = (Comparison::default(), Vec::new());
-        for workload in self.policies.recent(state, name).iter().rev() {
+        for Recent { workload, .. } in self.policies.recent(state, name).iter().rev() {
             let after = replay(&state.fleet, to, workload, now, deadline)?;
             comparison.add(&replay(&state.fleet, from, workload, now, deadline)?, &after);
             after.faults.into_iter().for_each(|it| it.add_to(&mut faults));

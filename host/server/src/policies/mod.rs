@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use billet_catalog::Catalog;
+use billet_engine::Fleet;
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
 
@@ -51,7 +52,23 @@ pub struct Policies {
     pub files: Mutex<BTreeMap<String, FileStatus>>,
     /// Started on first use.
     presets: Mutex<BTreeMap<String, Arc<Running>>>,
-    recent: Mutex<BTreeMap<String, VecDeque<Arc<WorkloadSpec>>>>,
+    recent: Mutex<BTreeMap<String, VecDeque<Recent>>>,
+}
+
+/// A workload that a policy was lately asked about.
+#[derive(Clone)]
+struct Recent {
+    workload: Arc<WorkloadSpec>,
+    caller: Caller,
+}
+
+impl Recent {
+    /// Whether it is still of concern. What a query asked about never existed, and may be asked again.
+    fn is_current(&self, fleet: &Fleet) -> bool {
+        let name = &self.workload.name;
+        self.caller == Caller::Query
+            || (fleet.workload_spec(name).is_some() && !fleet.is_finished(name))
+    }
 }
 
 pub fn too_slow() -> Problem {
@@ -73,8 +90,8 @@ impl Policies {
         for workload in workloads.iter().rev().take(RECENT).rev().filter(|it| it.count() != Some(0))
         {
             let ring = recent.entry(serving.name_for(workload).to_owned()).or_default();
-            ring.retain(|old| old.name != workload.name);
-            ring.push_front(workload.clone());
+            ring.retain(|old| old.workload.name != workload.name);
+            ring.push_front(Recent { workload: workload.clone(), caller: serving.caller });
             ring.truncate(RECENT);
         }
     }
@@ -84,7 +101,7 @@ impl Policies {
     }
 
     /// A policy's recent requests. After a restart, its declared workloads stand in for them.
-    fn recent(&self, state: &State, policy: &str) -> Vec<Arc<WorkloadSpec>> {
+    fn recent(&self, state: &State, policy: &str) -> Vec<Recent> {
         if let Some(ring) = lock(&self.recent).get(policy) {
             return ring.iter().cloned().collect();
         }
@@ -96,7 +113,7 @@ impl Policies {
             .workload_specs()
             .filter(own)
             .take(RECENT)
-            .map(|it| Arc::new(it.clone()))
+            .map(|spec| Recent { workload: Arc::new(spec.clone()), caller: Caller::Live })
             .collect()
     }
 }

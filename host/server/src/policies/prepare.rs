@@ -123,7 +123,7 @@ impl Prepared {
     pub fn pinned(&self, at: Timestamp, by: &str) -> Pinned {
         Pinned {
             digest: self.digest.clone(),
-            policy: self.spec.clone(),
+            policy: PolicySpec { force: false, ..self.spec.clone() },
             plugins: self.plugins(),
             at,
             by: by.to_owned(),

@@ -25,7 +25,7 @@ pub struct Serving {
     /// By the name that a workload gave.
     named: BTreeMap<String, Arc<Running>>,
     restraint: Restraint,
-    caller: Caller,
+    pub(super) caller: Caller,
 }
 
 impl Serving {

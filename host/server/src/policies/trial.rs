@@ -35,18 +35,24 @@ impl App {
         force: bool,
     ) -> Result<(), Problem> {
         let (now, deadline) = (crate::now(), Instant::now() + limits::PASS_TIME);
+        let force = force || prepared.spec.force;
         let candidate = prepared.rehearsal(name)?;
         // Every scorer runs, even before the first real request.
         let mut fleet = state.fleet.clone();
         let probe = fleet.add_probe(now)?;
         faultless(Placer::new(&mut fleet, &candidate, now).place([probe]))?;
 
-        let recent = self.policies.recent(state, name);
+        let mut judged = 0;
         let mut unplaced = Vec::new();
-        for workload in &recent {
-            let answer = faultless(replay(&state.fleet, &candidate, workload, now, deadline)?)?;
-            if !answer.is_whole() {
-                unplaced.push((workload, answer));
+        for recent in self.policies.recent(state, name) {
+            // Any request may show up a fault, but losing one that is gone harms nobody.
+            let answer =
+                faultless(replay(&state.fleet, &candidate, &recent.workload, now, deadline)?)?;
+            if recent.is_current(&state.fleet) {
+                judged += 1;
+                if !answer.is_whole() {
+                    unplaced.push((recent.workload, answer));
+                }
             }
         }
         // An active policy that cannot even start sets no standard.
@@ -57,19 +63,17 @@ impl App {
         let mut lost = Vec::new();
         for (workload, answer) in unplaced {
             // A replay that runs out of time proves nothing, so it fails the trial.
-            let before = replay(&state.fleet, &active, workload, now, deadline)?;
+            let before = replay(&state.fleet, &active, &workload, now, deadline)?;
             if before.placements.len() > answer.placements.len() {
                 lost.push((workload, answer));
             }
         }
         match lost.first() {
-            Some((workload, answer))
-                if lost.len() as f64 > TOLERATED_LOSS * recent.len() as f64 =>
-            {
+            Some((workload, answer)) if lost.len() as f64 > TOLERATED_LOSS * judged as f64 => {
                 Err(Problem::refused(format!(
-                    "it leaves {} of {} recent requests unplaced that the active version places, such as {:?}: {}. It goes ahead only with force",
+                    "it leaves {} of {} recent requests unplaced that the active version places, such as {:?}: {}. It goes ahead only with force, or with force: true in the policy",
                     lost.len(),
-                    recent.len(),
+                    judged,
                     workload.name,
                     answer.workloads.first().map_or("", |it| &it.summary),
                 )))
