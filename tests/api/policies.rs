@@ -327,3 +327,23 @@ fn a_server_with_only_a_policy_of_its_own_is_not_restored_over_by_accident() {
     server.ok("PUT /v1/policies/mine", BY_HEAT);
     server.send("POST /v1/restore", backup).is(409, "not empty");
 }
+
+#[test]
+fn a_promotion_or_a_rollback_goes_ahead_only_for_the_digests_that_were_seen() {
+    let server = Server::start("");
+    let digest = |reply: &Value| reply["digest"].as_str().unwrap().to_owned();
+    let first = digest(&server.get("/v1/policies/default"));
+    let seen = digest(&server.ok("PUT /v1/policies/default/shadow", BY_LOAD)["shadow"]);
+    let unseen = digest(&server.ok("PUT /v1/policies/default/shadow", BY_HEAT)["shadow"]);
+    server
+        .send(&format!("POST /v1/policies/default/promote?if_digest={seen}"), "")
+        .is(412, &unseen);
+    server.send("POST /v1/policies/default/promote?if_digest=abc", "").is(400, "at least 8");
+    server.run(&format!("policy promote --if-digest {}", &unseen[7..19])).exits(0);
+
+    for wrong in [format!("--if-digest {unseen}"), format!("--if-live-digest {first}")] {
+        server.run(&format!("policy rollback {wrong}")).exits(1).says("look again");
+    }
+    server.run(&format!("policy rollback --if-digest {first} --if-live-digest {unseen}")).exits(0);
+    assert_eq!(digest(&server.get("/v1/policies/default")), first);
+}

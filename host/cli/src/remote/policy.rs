@@ -62,12 +62,19 @@ pub enum Command {
         which: Which,
     },
     /// Make the shadow live
-    Promote(Switch),
+    Promote {
+        #[command(flatten)]
+        switch: Switch,
+        #[command(flatten)]
+        seen: Seen,
+    },
     /// Go back to the version before the active one
     Rollback {
         /// Go back to this version instead
         #[arg(long, value_name = "VERSION")]
         to: Option<u32>,
+        #[command(flatten)]
+        seen: Seen,
         #[command(flatten)]
         which: Which,
     },
@@ -97,6 +104,23 @@ pub struct Switch {
     /// Go ahead only if this is the active version
     #[arg(long, value_name = "VERSION")]
     if_version: Option<u32>,
+}
+
+/// The digests that the user saw before deciding to switch.
+#[derive(clap::Args)]
+pub struct Seen {
+    /// Go ahead only if the policy that is to go live has this digest
+    #[arg(long, value_name = "DIGEST")]
+    if_digest: Option<String>,
+    /// Go ahead only if the live policy has this digest
+    #[arg(long, value_name = "DIGEST")]
+    if_live_digest: Option<String>,
+}
+
+impl Seen {
+    fn required_by(self, call: Call) -> Call {
+        call.query("if_digest", self.if_digest).query("if_live_digest", self.if_live_digest)
+    }
 }
 
 impl Which {
@@ -192,16 +216,13 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         Command::Shadow { which, .. } => {
             report(&which.call(&client, Method::GET).item("shadow").send()?, shared)
         }
-        Command::Promote(Switch { which, force, if_version }) => serves(
-            which
-                .call(&client, Method::POST)
-                .item("promote")
-                .flag("force", force)
-                .if_match(if_version)
-                .send()?,
-        ),
-        Command::Rollback { to, which } => {
-            serves(which.call(&client, Method::POST).item("rollback").query("version", to).send()?)
+        Command::Promote { switch: Switch { which, force, if_version }, seen } => {
+            let call = which.call(&client, Method::POST).item("promote");
+            serves(seen.required_by(call).flag("force", force).if_match(if_version).send()?)
+        }
+        Command::Rollback { to, seen, which } => {
+            let call = which.call(&client, Method::POST).item("rollback");
+            serves(seen.required_by(call).query("version", to).send()?)
         }
         Command::History(which) => {
             let reply: Value = which.call(&client, Method::GET).item("versions").send()?;

@@ -11,7 +11,7 @@ use super::{Changed, check_name};
 use crate::app::App;
 use crate::http::{Call, Flag, NoQuery, Reply};
 use crate::lock;
-use crate::policies::{Activation, DEFAULT, FileStatus, Health, Prepared};
+use crate::policies::{Activation, DEFAULT, FileStatus, Health, Prepared, SeenDigest, SeenDigests};
 use crate::problem::Problem;
 use crate::state::{Event, How, State, Version};
 use crate::writer::Urgency;
@@ -64,6 +64,10 @@ pub struct Applying {
     pub force: Option<Flag>,
     /// Checks and tries it, and stops there.
     pub dry_run: Option<Flag>,
+    /// Goes ahead only if this is the digest of the policy that is to go live.
+    if_digest: Option<SeenDigest>,
+    /// Goes ahead only if this is the digest of the one that is live.
+    if_live_digest: Option<SeenDigest>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -71,6 +75,10 @@ pub struct Applying {
 pub struct Returning {
     /// By default, the one that the active version replaced.
     version: Option<u32>,
+    /// Goes ahead only if this is the digest of the version that is brought back.
+    if_digest: Option<SeenDigest>,
+    /// Goes ahead only if this is the digest of the one that is live.
+    if_live_digest: Option<SeenDigest>,
 }
 
 fn view(app: &App, state: &State, name: &str) -> Option<Active> {
@@ -139,6 +147,9 @@ pub(super) fn try_out(
 ) -> Result<Reply<Activated>, Problem> {
     let (active, if_match) = (state.active(&call.name), call.if_match());
     if_match.check(active.map(|it| it.version.into()))?;
+    let seen =
+        SeenDigests { next: call.query.if_digest.clone(), live: call.query.if_live_digest.clone() };
+    seen.check(&prepared.digest, active.map(|active| &**active))?;
     // Sending the active version again is no change, however the fleet has changed under it.
     if active.is_none_or(|it| it.pinned.digest != prepared.digest) {
         app.trial(state, &call.name, &prepared, call.query.force.unwrap_or_default().0)?;
@@ -156,7 +167,7 @@ pub(super) fn try_out(
     }
     commit(
         app,
-        Activation { if_match, ..Activation::new(&call.name, &call.by, how) },
+        Activation { if_match, seen, ..Activation::new(&call.name, &call.by, how) },
         prepared,
         warnings,
     )
@@ -179,7 +190,12 @@ pub fn rollback(app: &App, call: Call<Returning>) -> Result<Reply<Activated>, Pr
     let state = app.published.current();
     let active = state.active(&call.name).ok_or_else(|| Problem::no_such("policy", &call.name))?;
     call.if_match().check(Some(active.version.into()))?;
-    let asked = call.body_or_default::<Returning>()?.version.or(call.query.version);
+    let body: Returning = call.body_or_default()?;
+    let asked = body.version.or(call.query.version);
+    let seen = SeenDigests {
+        next: body.if_digest.or(call.query.if_digest.clone()),
+        live: body.if_live_digest.or(call.query.if_live_digest.clone()),
+    };
     let wanted = asked
         .or(active.previous)
         .ok_or_else(|| Problem::conflict("there is no earlier version to go back to"))?;
@@ -191,7 +207,7 @@ pub fn rollback(app: &App, call: Call<Returning>) -> Result<Reply<Activated>, Pr
     let restores = Some((target.clone(), active.version));
     commit(
         app,
-        Activation { restores, ..Activation::new(&call.name, &call.by, How::RolledBack) },
+        Activation { restores, seen, ..Activation::new(&call.name, &call.by, How::RolledBack) },
         prepared,
         Vec::new(),
     )

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use billet_store::Revision;
 
-use super::Prepared;
+use super::{Prepared, SeenDigests};
 use crate::app::App;
 use crate::http::IfMatch;
 use crate::limits;
@@ -17,6 +17,7 @@ pub struct Activation {
     pub by: String,
     pub how: How,
     pub if_match: IfMatch,
+    pub seen: SeenDigests,
     /// For a rollback, the version that is brought back and the one that it was chosen from.
     pub restores: Option<(Arc<Version>, u32)>,
     /// Of the file that it came from.
@@ -30,6 +31,7 @@ impl Activation {
             by: by.to_owned(),
             how,
             if_match: IfMatch::default(),
+            seen: SeenDigests::default(),
             restores: None,
             fingerprint: None,
         }
@@ -46,6 +48,7 @@ impl Activation {
         let (name, by) = (self.name.clone(), self.by.clone());
         let ((active, changed), revision) = app.writer.write(urgency, &by, move |txn| {
             let before = txn.state.active(&self.name).cloned();
+            self.seen.check(&prepared.digest, before.as_deref())?;
             self.check(txn, before.as_deref())?;
             // A policy that failed to start is started by applying it again.
             let same = before.as_ref().is_some_and(|it| it.pinned.digest == prepared.digest)

@@ -5,6 +5,7 @@ mod compare;
 mod files;
 mod monitor;
 mod prepare;
+mod seen;
 mod serving;
 mod shadow;
 mod trial;
@@ -22,6 +23,7 @@ pub use compare::Comparison;
 pub use files::{FileStatus, PolicyFiles};
 pub use monitor::{Caller, Health, Monitor};
 pub use prepare::Prepared;
+pub use seen::{SeenDigest, SeenDigests};
 pub use serving::Serving;
 pub use shadow::{Shadow, ShadowQueue, ShadowReport};
 
