@@ -112,8 +112,8 @@ fn a_backup_moves_everything_to_another_server() {
     let mut new =
         Server::on(Desk::new().with("saved", &saved).with("cut", &saved[..saved.len() - 11]), "");
     new.run("restore cut").exits(2).says("cut short");
-    new.send("POST /v1/restore", saved.replacen("\"format\":1", "\"format\":2", 1))
-        .is(400, "it has format 2");
+    new.send("POST /v1/restore", saved.replacen("\"format\":2", "\"format\":99", 1))
+        .is(400, "it has format 99");
     new.send("POST /v1/restore", saved.replace("{\"component\":\"AGFz", "{\"component\":\"AGFa"))
         .is(400, "missing or damaged");
     new.run("restore saved").exits(0);

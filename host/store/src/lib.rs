@@ -15,7 +15,10 @@ pub use postgres::Postgres;
 pub use sqlite::Sqlite;
 
 /// Covers the tables and what the server writes in them. A newer one is refused.
-pub const FORMAT: u32 = 1;
+///
+/// Format 2 has the tables of format 1. Its entries may have fields and changes that format 1 lacks,
+/// so a store is marked as format 2 before anything is written to it, and nothing is rewritten.
+pub const FORMAT: u32 = 2;
 
 /// A page of entries ends at either bound.
 const PAGE_ENTRIES: usize = 256;

@@ -220,8 +220,8 @@ fn a_database_that_is_too_new_or_damaged_is_refused() {
     store.append(&batch(1..=3)).unwrap();
     database.sql("DELETE FROM billet_entries WHERE revision = 2");
     assert!(matches!(store.entries(0), Err(Error::Damaged(_))));
-    database.sql("UPDATE billet_log SET format = 2");
-    assert!(matches!(open_postgres(&database), Err(Error::NewerFormat(2))));
+    database.sql("UPDATE billet_log SET format = 99");
+    assert!(matches!(open_postgres(&database), Err(Error::NewerFormat(99))));
     database.sql("DELETE FROM billet_log");
     assert!(matches!(open_postgres(&database), Err(Error::Damaged(_))));
     database.sql("DROP TABLE billet_log");
@@ -268,8 +268,8 @@ fn a_store_in_use_too_new_or_damaged_is_refused() {
     let tamper = |sql: &str| rusqlite::Connection::open(&file).unwrap().execute_batch(sql).unwrap();
     tamper("DELETE FROM entries WHERE revision = 3");
     assert!(matches!(open().unwrap().entries(0), Err(Error::Damaged(_))));
-    tamper("PRAGMA user_version = 2");
-    assert!(matches!(open(), Err(Error::NewerFormat(2))));
+    tamper("PRAGMA user_version = 99");
+    assert!(matches!(open(), Err(Error::NewerFormat(99))));
     for content in ["", "this is not a database, whatever its name says"] {
         std::fs::write(&file, content).unwrap();
         assert!(matches!(open(), Err(Error::Damaged(_))), "{content:?}");

@@ -12,7 +12,7 @@ use deadpool_postgres::Object;
 use super::link::{Errand, query, query_log};
 use super::{Position, Postgres};
 use crate::search::signed;
-use crate::{Error, Revision};
+use crate::{Error, FORMAT, Revision};
 
 /// How long a commit's outcome is sought before its caller is told that it is unknown.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
@@ -44,9 +44,11 @@ pub struct Roll {
 }
 
 /// Starts term `$2` for the URL `$3` and `$4` seconds, if the log is in term `$1` and at head `$5`.
+/// It raises the format to `$6`, since a writer may write what older versions cannot read.
 /// It is one statement, so a process that is paused meanwhile holds no lock.
 const SUCCEED: &str = "
-    WITH log AS (UPDATE billet_log SET term = $2 WHERE term = $1 AND head = coalesce($5, head) RETURNING head),
+    WITH log AS (UPDATE billet_log SET term = $2, format = greatest(format, $6)
+        WHERE term = $1 AND head = coalesce($5, head) RETURNING head),
       ended AS (UPDATE billet_terms SET ended_at = log.head FROM log WHERE id = $1),
       forgotten AS (DELETE FROM billet_terms USING log
         WHERE id <> $1 AND number < (SELECT max(number) - 1000 FROM billet_terms)),
@@ -109,8 +111,10 @@ impl Postgres {
         (new, lease): (&str, Duration),
     ) -> Result<bool, Error> {
         let (seconds, head) = (lease.as_secs_f64(), head.map(signed));
-        let attempt =
-            async || query(client, SUCCEED, &[&old, &new, &self.member.url, &seconds, &head]).await;
+        let format = FORMAT as i32;
+        let attempt = async || {
+            query(client, SUCCEED, &[&old, &new, &self.member.url, &seconds, &head, &format]).await
+        };
         match attempt().await {
             Err(Error::Locked) => query(client, EVICT, &[&old]).await?,
             done => return Ok(!done?.is_empty()),

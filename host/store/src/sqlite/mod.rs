@@ -41,6 +41,14 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
+/// Has older versions refuse the store by its format, and not by the first entry that they cannot read.
+fn raise_format(tx: &Transaction) -> Result<(), Error> {
+    if tx.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? < crate::FORMAT {
+        tx.pragma_update(None, "user_version", crate::FORMAT)?;
+    }
+    Ok(())
+}
+
 impl Sqlite {
     /// Opens the store in a folder, creating both if need be.
     pub fn open(path: &Path, retention: Retention) -> Result<Self, Error> {
@@ -53,6 +61,7 @@ impl Sqlite {
         let store =
             Self { writer: Mutex::new(writer), reader: Mutex::new(reader), retention, folder };
         store.folder.check_reaches(store.read(head_and_floor)?.0)?;
+        store.write(raise_format)?;
         Ok(store)
     }
 
