@@ -146,7 +146,7 @@ impl Placer<'_> {
         doubtful.sort_by_key(|(spec, _)| (spec.priority(), Reverse(&spec.name)));
         for (spec, devices) in doubtful {
             self.reseat(spec, devices)?;
-            self.relieve_moves(spec);
+            self.relieve_other_nodes(spec);
         }
         // An anchor must be on its node before what is colocated with it can be.
         let mut adopting: Vec<_> =
@@ -155,10 +155,10 @@ impl Placer<'_> {
         adopting.into_iter().try_for_each(|spec| self.adopt(spec))
     }
 
-    /// [`Placer::reseat`] judges each replica on its own node, and in order. A replica that is
-    /// moving also takes room on its old node and on its standbys, so those may still be overbooked.
-    fn relieve_moves(&mut self, spec: &WorkloadSpec) {
-        if self.fleet.migrating_count(&spec.name) == 0 {
+    /// [`Placer::reseat`] judges each replica on its own node, and in order. A replica also takes room
+    /// on its standby, and on any node that it is leaving, so those may still be overbooked.
+    fn relieve_other_nodes(&mut self, spec: &WorkloadSpec) {
+        if self.fleet.migrating_count(&spec.name) == 0 && spec.standby.is_none() {
             return;
         }
         let held: Vec<AllocationSpec> = self.fleet.allocations(&spec.name).collect();
@@ -176,11 +176,13 @@ impl Placer<'_> {
             if let Some(resource) = own {
                 let reason = format!("its workload changed: its node has too little {resource}");
                 self.remove(allocation.removal(&reason));
-            } else if standby_is_short && allocation.is_migrating() {
-                self.call_back(
-                    &allocation,
-                    "its workload changed: its standby has too little room",
-                );
+            } else if standby_is_short {
+                let reason = "its workload changed: its standby has too little room";
+                if allocation.is_migrating() {
+                    self.call_back(&allocation, reason);
+                } else {
+                    self.set_standby(&allocation, None, reason);
+                }
             }
         }
     }

@@ -10,7 +10,7 @@ use crate::order::Rank;
 
 impl Placer<'_> {
     /// Gives each unit in the queue a turn. A waiting workload that is ahead of one, and that may
-    /// now fit, goes first. The answer lists such a workload only if it gets a node.
+    /// now fit, goes first. The answer lists such a workload only if something changes for it.
     pub(super) fn serve_in_turn(&mut self, mut queue: Queue) {
         let asked: HashSet<_> = queue.units.keys().map(|rank| rank.name.clone()).collect();
         let opened = self.queue_those_ahead(&mut queue).opened;
@@ -27,10 +27,14 @@ impl Placer<'_> {
     }
 
     fn serve_unasked(&mut self, unit: &Unit) {
-        let placements = self.answer.placements.len();
+        let changes = self.answer.placements.len() + self.answer.removed.len();
         let turns = self.turns.len();
+        // Its turn takes it off the agenda, so all that was due for it must be done.
+        for spec in unit {
+            self.trim(&spec.name);
+        }
         self.serve(unit);
-        if self.answer.placements.len() == placements {
+        if self.answer.placements.len() + self.answer.removed.len() == changes {
             self.turns.truncate(turns);
         }
     }
