@@ -15,6 +15,7 @@ mod desk;
 mod durability;
 mod extender;
 mod feeds;
+mod histories;
 mod history;
 mod inventory;
 mod languages;

@@ -1,6 +1,7 @@
 //! Judges one pass by the fleet before and after it. It reads the file format, and uses none of the
 //! engine's logic. It knows the rules that `history.rs` generates.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use billet_engine::answer::Answer;
@@ -9,6 +10,10 @@ use billet_engine::spec::{
     AllocationSpec, Effect, FleetSpec, Kind, NodeSpec, Status, WorkloadSpec,
 };
 use billet_engine::{Patience, Timestamp};
+
+/// The temperature above which each policy vetoes a node. The first is for workloads that name none.
+pub const HEAT_LIMITS: [(Option<&str>, f64); 3] =
+    [(None, 80.0), (Some("strict"), 60.0), (Some("careless"), 100.0)];
 
 pub struct Audit<'a> {
     pub before: &'a FleetSpec,
@@ -59,15 +64,41 @@ impl<'a> View<'a> {
             .filter(move |it| it.node == node || it.migrating_from.as_deref() == Some(node))
     }
 
+    /// Its workload, at the size that it runs with: on the side that it is leaving, or else its own.
+    fn sized(self, it: &AllocationSpec, is_leaving: bool) -> Cow<'a, WorkloadSpec> {
+        let workload = self.workload(&it.workload);
+        match if is_leaving { &it.migrating_from_size } else { &it.size } {
+            None => Cow::Borrowed(workload),
+            Some(size) => Cow::Owned(WorkloadSpec {
+                requests: size.requests.clone(),
+                shared: size.shared.clone(),
+                ..workload.clone()
+            }),
+        }
+    }
+
+    /// What each replica on the node takes of it.
+    fn sizes_on(self, node: &str) -> Vec<Cow<'a, WorkloadSpec>> {
+        self.on(node).map(|it| self.sized(it, it.node != node)).collect()
+    }
+
+    /// Whether the workload's own policy has a limit that the node is hotter than.
+    fn is_vetoed(workload: &WorkloadSpec, node: &NodeSpec) -> bool {
+        let limit =
+            HEAT_LIMITS.iter().find(|(name, _)| *name == workload.policy.as_deref()).unwrap().1;
+        node.metrics["temp"] > limit
+    }
+
     /// Each workload that `node` stands by for, and the node that it would take it over from.
-    fn standing_by(self, node: &str) -> impl Iterator<Item = (&'a WorkloadSpec, &'a String)> {
+    fn standing_by(self, node: &str) -> impl Iterator<Item = (Cow<'a, WorkloadSpec>, &'a String)> {
         self.0.allocations.iter().filter_map(move |it| {
             let from = it.migrating_from.as_ref().unwrap_or(&it.node);
             let primary = [(&it.standby, &it.node), (&it.migrating_from_standby, from)]
                 .into_iter()
                 .find(|(standby, _)| standby.as_deref() == Some(node))?
                 .1;
-            (it.node != node && from != node).then_some((self.workload(&it.workload), primary))
+            (it.node != node && from != node)
+                .then(|| (self.sized(it, it.standby.as_deref() != Some(node)), primary))
         })
     }
 
@@ -76,7 +107,8 @@ impl<'a> View<'a> {
         self.standing_by(&node.name).for_each(|(it, primary)| {
             *by_primary.entry(primary).or_default() += it.request("memory").milli()
         });
-        let here = || self.on(&node.name).map(|it| self.workload(&it.workload));
+        let sizes = self.sizes_on(&node.name);
+        let here = || sizes.iter();
         let shared = here()
             .filter_map(|it| Some(it.shared.as_ref()?.requests["memory"].milli()))
             .max()
@@ -111,11 +143,8 @@ impl<'a> View<'a> {
 
     /// Whether `workload` takes some of what the node has too little of, with `extra` more of its replicas.
     fn is_short(self, node: &NodeSpec, workload: &WorkloadSpec, extra: usize) -> bool {
-        let here: Vec<_> = self
-            .on(&node.name)
-            .map(|it| self.workload(&it.workload))
-            .chain(vec![workload; extra])
-            .collect();
+        let mut here = self.sizes_on(&node.name);
+        here.extend(vec![Cow::Borrowed(workload); extra]);
         let shared = |it: &WorkloadSpec, resource: &str| {
             it.shared
                 .iter()
@@ -127,7 +156,7 @@ impl<'a> View<'a> {
             let held =
                 self.standing_by(&node.name).filter(|_| resource == "disk").map(|(it, _)| it);
             let own: u64 =
-                here.iter().copied().chain(held).map(|it| it.request(resource).milli()).sum();
+                here.iter().cloned().chain(held).map(|it| it.request(resource).milli()).sum();
             let once = here.iter().map(|it| shared(it, resource)).max().unwrap_or(0);
             workload.request(resource).milli() + shared(workload, resource) > 0
                 && own + once > node.capacity.get(resource).map_or(0, |it| it.milli())
@@ -136,7 +165,7 @@ impl<'a> View<'a> {
         for it in self.on(&node.name) {
             let held = if it.node == node.name { &it.devices } else { &it.migrating_from_devices };
             held.values().flatten().for_each(|&index| {
-                gpus[index as usize] += self.workload(&it.workload).request("gpu").milli()
+                gpus[index as usize] += self.sized(it, it.node != node.name).request("gpu").milli()
             });
         }
         let gpu = workload.request("gpu").milli();
@@ -208,7 +237,7 @@ impl<'a> View<'a> {
             && wait_ms.is_some_and(|ms| now.unix_ms() - node.status_since.unwrap().unix_ms() >= ms);
         is_lost
             .then_some("a node long down")
-            .or(self.is_short(node, workload, 0).then_some("an overbooked node"))
+            .or(self.is_short(node, &self.sized(it, false), 0).then_some("an overbooked node"))
             .or(self.broken_rule(workload, node, Some(it)))
     }
 
@@ -219,29 +248,90 @@ impl<'a> View<'a> {
             && !is_tainted
     }
 
+    /// Whether `node` would surely take one more replica. `own` is that replica, if it runs elsewhere.
+    fn takes(self, node: &NodeSpec, workload: &WorkloadSpec, own: Option<&AllocationSpec>) -> bool {
+        let mut others = self.0.workloads.iter().filter(|other| other.name != workload.name);
+        let mut rest = self.0.clone();
+        rest.allocations.retain(|it| Some(it) != own);
+        Self::is_open(node, workload)
+            && !Self::is_vetoed(workload, node)
+            && self.standing_by(&node.name).next().is_none()
+            && !others.any(|other| other.reservation.contains(&node.name))
+            && !self.is_short(node, workload, 1)
+            && View(&rest).broken_rule(workload, node, None).is_none()
+    }
+
     fn node_with_room(
         self,
         workload: &WorkloadSpec,
         own: Option<&AllocationSpec>,
     ) -> Option<&'a str> {
-        let reserved: BTreeSet<_> = self
-            .0
-            .workloads
+        self.0
+            .nodes
             .iter()
-            .filter(|it| it.name != workload.name)
-            .flat_map(|it| &it.reservation)
-            .collect();
-        let mut rest = self.0.clone();
-        rest.allocations.retain(|it| Some(it) != own);
-        let takes = |node: &&NodeSpec| {
-            Self::is_open(node, workload)
-                && self.standing_by(&node.name).next().is_none()
-                && !reserved.contains(&node.name)
-                && !self.is_short(node, workload, 1)
-                && View(&rest).broken_rule(workload, node, None).is_none()
-        };
-        self.0.nodes.iter().find(takes).map(|it| it.name.as_str())
+            .find(|node| self.takes(node, workload, own))
+            .map(|node| node.name.as_str())
     }
+
+    /// Whether it lacks a replica that needs nothing but one node.
+    fn waits_alone(self, workload: &WorkloadSpec) -> bool {
+        let lacks = self.lacks(workload);
+        let is_new_group =
+            workload.kind == Kind::Lockstep && self.replicas(&workload.name).is_empty();
+        workload.gang.is_none()
+            && workload.standby.is_none()
+            && !(is_new_group && lacks > 1)
+            && (lacks > 0 || workload.kind == Kind::System)
+    }
+
+    /// The nodes on which some replica takes more than there is.
+    fn overbooked(self) -> BTreeSet<&'a str> {
+        let is_overbooked = |node: &&NodeSpec| {
+            let standbys = self.standing_by(&node.name).map(|(it, _)| {
+                Cow::Owned(WorkloadSpec {
+                    requests: [("disk".into(), it.request("disk"))].into(),
+                    ..WorkloadSpec::default()
+                })
+            });
+            self.sizes_on(&node.name)
+                .into_iter()
+                .chain(standbys)
+                .any(|it| self.is_short(node, &it, 0))
+        };
+        self.0.nodes.iter().filter(is_overbooked).map(|node| node.name.as_str()).collect()
+    }
+}
+
+/// Judges the moment at which a replica of `workload` is about to take room on `node`.
+pub fn check_turn(
+    fleet: &FleetSpec,
+    workload: &str,
+    node: &str,
+    has_preempted: bool,
+) -> Result<(), String> {
+    let view = View(fleet);
+    let (taker, target) = (view.workload(workload), view.node(node));
+    require!(
+        !View::is_vetoed(taker, target),
+        "{workload} lands on {node}, which its policy vetoes"
+    );
+    // The room of its victims is its own.
+    for waiter in fleet.workloads.iter().filter(|waiter| !has_preempted && view.waits_alone(waiter))
+    {
+        require!(
+            view.priority(waiter) <= view.priority(taker) || !view.takes(target, waiter, None),
+            "{workload} takes {node} ahead of {}, which would have fitted",
+            waiter.name
+        );
+    }
+    Ok(())
+}
+
+/// A request may find nodes overbooked, since no pass has seen to them yet. It must not add to those.
+pub fn check_request(before: &FleetSpec, after: &FleetSpec) -> Result<(), String> {
+    let overbooked = &View(after).overbooked() - &View(before).overbooked();
+    require!(overbooked.is_empty(), "the request overbooks {overbooked:?}");
+    Ok(())
 }
 
 impl Audit<'_> {
@@ -358,12 +448,7 @@ impl Audit<'_> {
                 });
                 require!(is_moving || !(*any_lacks && *any_runs), "gang {gang} is placed in part");
             }
-            let alone = workload.gang.is_none()
-                && workload.standby.is_none()
-                && !(workload.kind == Kind::Lockstep && replicas.is_empty() && lacks > 1);
-            let room = after
-                .node_with_room(workload, None)
-                .filter(|_| alone && (lacks > 0 || workload.kind == Kind::System));
+            let room = after.node_with_room(workload, None).filter(|_| after.waits_alone(workload));
             require!(room.is_none(), "{name} waits, though it fits on {}", room.unwrap());
 
             let moving = replicas.iter().filter(|it| it.is_migrating()).count();
@@ -372,6 +457,9 @@ impl Audit<'_> {
             for it in replicas.iter().filter(|it| {
                 !it.is_migrating() && after.node(&it.node).status == Some(Status::Draining)
             }) {
+                let backs_off = it.failed_moves.as_ref().is_some_and(|failed| {
+                    self.now.since(failed.at).ms() < 1000 << (failed.to.len() - 1)
+                });
                 let can_go = match workload.kind {
                     Kind::System => after
                         .on(&it.node)
@@ -383,7 +471,11 @@ impl Audit<'_> {
                     {
                         false
                     }
-                    _ => moving < limit && after.node_with_room(workload, Some(it)).is_some(),
+                    _ => {
+                        !backs_off
+                            && moving < limit
+                            && after.node_with_room(workload, Some(it)).is_some()
+                    }
                 };
                 require!(!can_go, "{name} stays on {}, which is draining", it.node);
             }
@@ -452,6 +544,7 @@ impl Audit<'_> {
             || gang_fell
             || (!it.is_migrating()
                 && (is_draining
+                    || it.size.is_some()
                     || anchor_left
                     || is_victim
                     || before.invalidity(it, self.now).is_some()))

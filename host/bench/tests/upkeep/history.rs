@@ -1,4 +1,4 @@
-//! Joins, failures, drains, scaling and outcomes at random, with the server's pass after each.
+//! Joins, failures, drains, heat, requests and outcomes at random, with the server's pass after each.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,8 +11,11 @@ use billet_engine::{Change, Explain, Fleet, Placer, Restraint, Timestamp};
 use fastrand::Rng;
 use serde_json::{from_value, json};
 
-use crate::audit::Audit;
+use crate::audit::{Audit, HEAT_LIMITS, check_request, check_turn};
+use crate::seeds::seeds;
 use crate::{at, default_spec, policy};
+
+const TEMPERATURES: [f64; 5] = [40.0, 40.0, 40.0, 70.0, 90.0];
 
 pub fn pick<T: Clone>(rng: &mut Rng, options: &[T]) -> Option<T> {
     rng.choice(options).cloned()
@@ -26,6 +29,7 @@ fn node(rng: &mut Rng, name: String) -> NodeSpec {
         "devices": {"gpu": pick(rng, &[0, 2])},
         "labels": {"zone": pick(rng, &["a", "b", "c"])},
         "taints": taint.iter().map(|effect| json!({"key": "t", "effect": effect})).collect::<Vec<_>>(),
+        "metrics": {"temp": pick(rng, &TEMPERATURES)},
         "eligible": rng.u32(..10) > 0,
     }))
     .unwrap()
@@ -61,6 +65,10 @@ fn workload(rng: &mut Rng, name: String, anchors: &[String]) -> WorkloadSpec {
             json!((kind != "system").then(|| json!({"holds": ["disk"], "reserves": ["memory"]}))),
         ),
         (3, "disruption_limit", json!(1)),
+        (2, "policy", json!(pick(rng, &["strict", "careless"]))),
+        (2, "on_resize", json!("migrate")),
+        (4, "scale_down", json!("balanced")),
+        (8, "preempts", json!(false)),
         (4, "tolerations", json!([{"operator": "Exists"}])),
     ] {
         if rng.u32(..odds) == 0 {
@@ -131,15 +139,120 @@ pub fn event(rng: &mut Rng, fleet: &Fleet, step: i64, now: Timestamp) -> Vec<Cha
     }
 }
 
+/// A request of one or two workloads: new ones, or old ones at another size, the migrating above all.
+fn request(rng: &mut Rng, fleet: &Fleet, step: i64) -> Vec<Arc<WorkloadSpec>> {
+    let names: Vec<String> = fleet.workload_specs().map(|spec| spec.name.clone()).collect();
+    let migrating: Vec<String> = fleet.migrations().map(|allocation| allocation.workload).collect();
+    let mut workloads = Vec::new();
+    let old =
+        pick(rng, &migrating).or(pick(rng, &names)).and_then(|name| fleet.workload_spec(&name));
+    if let Some(old) = old.filter(|old| fleet.check_anchor(old).is_ok()) {
+        let WorkloadSpec { requests, shared, .. } = workload(rng, String::new(), &[]);
+        workloads.push(Arc::new(WorkloadSpec { requests, shared, ..old.clone() }));
+    }
+    if names.len() < 9 && rng.bool() {
+        workloads.push(Arc::new(workload(rng, format!("r{step}"), &[])));
+    }
+    workloads
+}
+
+/// The policies of [`HEAT_LIMITS`].
+struct Policies(Vec<Policy>);
+
+impl Policies {
+    fn new(preemption: bool) -> Self {
+        let with_limit = |&(name, limit): &(Option<&str>, f64)| {
+            let mut spec = PolicySpec { preemption, ..default_spec() };
+            spec.max_metric_age = from_value(json!("1d")).unwrap();
+            let thermal =
+                spec.scorers.iter_mut().find(|scorer| scorer.plugin == "thermal").unwrap();
+            thermal.config = from_value(json!({"limit": limit})).unwrap();
+            let mut policy = policy(&spec);
+            policy.id.name = name.unwrap_or("default").to_owned();
+            policy
+        };
+        Self(HEAT_LIMITS.iter().map(with_limit).collect())
+    }
+
+    /// As a server has it for a request under the policy that allows the most.
+    fn placer<'a>(&'a self, fleet: &'a mut Fleet, now: Timestamp) -> Placer<'a> {
+        let [default, strict, careless] = &self.0[..] else { unreachable!() };
+        Placer::new(fleet, careless, now)
+            .defaulting_to(default)
+            .knowing("strict", strict)
+            .knowing("careless", careless)
+            .explaining(Explain::Best(0))
+            .restrained(Restraint { tracks_moves: true, ..Restraint::default() })
+    }
+}
+
+/// Applies a pass's changes one by one, and judges each that takes room.
+fn replay(fleet: &mut Fleet, changes: &[Change], now: Timestamp) -> Result<(), String> {
+    let has_preempted = |workload: &str, fleet: &Fleet| {
+        let gang = fleet.workload_spec(workload).unwrap().gang();
+        let mut unit = fleet
+            .workload_specs()
+            .filter(|it| it.name == workload || (gang.is_some() && it.gang() == gang));
+        unit.any(|member| {
+            let reason = format!("preempted by {} ", member.name);
+            changes.iter().any(
+                |change| matches!(change, Change::Release(it) if it.reason.starts_with(&reason)),
+            )
+        })
+    };
+    for change in changes {
+        let taken = match change {
+            Change::Allocate(allocation) => Some((&allocation.workload, &allocation.node)),
+            Change::Move(start) if start.to != start.from => Some((&start.workload, &start.to)),
+            _ => None,
+        };
+        if let Some((workload, node)) = taken {
+            check_turn(&fleet.to_spec(), workload, node, has_preempted(workload, fleet))?;
+        }
+        fleet.apply(change.clone(), now).map_err(|error| error.to_string())?;
+    }
+    Ok(())
+}
+
+/// Declares workloads before any pass has seen to the last events, as when upkeep is backing off.
+fn declare(
+    fleet: &mut Fleet,
+    policies: &Policies,
+    workloads: Vec<Arc<WorkloadSpec>>,
+    whole_only: bool,
+    now: Timestamp,
+    place: &str,
+) -> Answer {
+    let mut replayed = fleet.clone();
+    let mut changes = Vec::new();
+    let answer = policies
+        .placer(fleet, now)
+        .recording(&mut changes)
+        .declare(workloads, whole_only)
+        .expect(place);
+    let before = replayed.to_spec();
+    let judged = replay(&mut replayed, &changes, now)
+        .and_then(|()| check_request(&before, &fleet.to_spec()));
+    if let Err(fault) = judged {
+        panic!("{fault}: {place}\nbefore: {}\nchanges: {}", json!(before), json!(changes));
+    }
+    assert!(replayed.to_spec() == fleet.to_spec(), "the log does not replay: {place}");
+    answer
+}
+
 fn tally(seen: &mut BTreeMap<String, usize>, answer: &Answer, changes: &[Change]) {
     let reasons = answer
         .removed
         .iter()
         .map(|it| it.reason.as_str())
         .chain(answer.placements.iter().map(|it| it.reason.as_str()));
-    let reserved =
-        changes.iter().filter(|it| matches!(it, Change::Reserve { .. })).map(|_| "reserve");
-    for reason in reasons.chain(reserved) {
+    let others = changes.iter().filter_map(|change| match change {
+        Change::Reserve { .. } => Some("reserve"),
+        Change::Resize(_) => Some("resize"),
+        _ => None,
+    });
+    let vetoes = answer.unplaced.iter().filter(|it| it.reason.contains("vetoed")).map(|_| "veto");
+    for reason in reasons.chain(others).chain(vetoes) {
         *seen
             .entry(
                 reason
@@ -157,14 +270,18 @@ fn tally(seen: &mut BTreeMap<String, usize>, answer: &Answer, changes: &[Change]
 }
 
 /// Makes a plan's moves, and holds the result to the audit's rules. Returns how many there were.
-fn rebalance(fleet: &mut Fleet, policy: &Policy, now: Timestamp, step: i64, place: &str) -> usize {
+fn rebalance(
+    fleet: &mut Fleet,
+    policies: &Policies,
+    now: Timestamp,
+    step: i64,
+    place: &str,
+) -> usize {
     let objective = if step % 20 == 9 { Objective::Balance } else { Objective::Policy };
     // So that what the audit finds afterwards is the plan's doing.
-    Placer::new(fleet, policy, now)
-        .restrained(Restraint { tracks_moves: true, ..Restraint::default() })
-        .tend(true);
+    policies.placer(fleet, now).tend(true);
     let (start, before) = (fleet.clone(), fleet.to_spec());
-    let plan = Placer::new(fleet, policy, now).rebalance(&Goal { objective, ..Goal::default() });
+    let plan = policies.placer(fleet, now).rebalance(&Goal { objective, ..Goal::default() });
     let context = || format!("{place}\nbefore: {}\nchanges: {}", json!(before), json!(plan.moves));
     if let Err(fault) = (Audit {
         before: &before,
@@ -177,12 +294,11 @@ fn rebalance(fleet: &mut Fleet, policy: &Policy, now: Timestamp, step: i64, plac
     {
         panic!("{fault}: {}", context());
     }
-    if let Err(fault) = Placer::new(&mut start.clone(), policy, now).recheck(objective, &plan.moves)
-    {
+    if let Err(fault) = policies.placer(&mut start.clone(), now).recheck(objective, &plan.moves) {
         panic!("{fault}: {}", context());
     }
-    let again = Placer::new(&mut fleet.clone(), policy, now)
-        .rebalance(&Goal { objective, ..Goal::default() });
+    let again =
+        policies.placer(&mut fleet.clone(), now).rebalance(&Goal { objective, ..Goal::default() });
     let is_limited = before.workloads.iter().any(|it| it.disruption_limit.is_some());
     assert!(
         again.moves.is_empty() || is_limited,
@@ -196,30 +312,35 @@ fn rebalance(fleet: &mut Fleet, policy: &Policy, now: Timestamp, step: i64, plac
 #[test]
 fn every_invariant_holds_after_every_step() {
     let mut seen = BTreeMap::new();
-    let seeds = std::env::var("BILLET_SEEDS").unwrap_or_else(|_| "40".to_owned());
-    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+    for seed in seeds(40) {
         let (rng, mut fleet, preemption) =
             (&mut Rng::with_seed(seed), Fleet::default(), seed % 2 == 0);
-        let policy = policy(&PolicySpec { preemption, ..default_spec() });
-        let restraint = || Restraint { tracks_moves: true, ..Restraint::default() };
+        let policies = Policies::new(preemption);
         for step in 0..100 {
             let (now, place) = (at(step * 25), format!("seed {seed}, step {step}"));
             if step % 10 == 9 {
                 *seen.entry("rebalanced".to_owned()).or_default() +=
-                    rebalance(&mut fleet, &policy, now, step, &place);
+                    rebalance(&mut fleet, &policies, now, step, &place);
             }
             let events = event(rng, &fleet, step, now);
             let place = format!("{place}, after {}", json!(events));
             for change in events {
                 fleet.apply(change, now).expect(&place);
             }
+            let names: Vec<String> = fleet.node_names().map(str::to_owned).collect();
+            if let Some(node) = pick(rng, &names).filter(|_| rng.u32(..5) == 0) {
+                fleet
+                    .record(&node, pick(rng, &TEMPERATURES).map(|temp| ("temp", temp)), now)
+                    .unwrap();
+            }
+            if rng.u32(..4) == 0 {
+                let workloads = request(rng, &fleet, step);
+                let answer =
+                    declare(&mut fleet, &policies, workloads, rng.u32(..4) == 0, now, &place);
+                tally(&mut seen, &answer, &[]);
+            }
             let (before, mut replayed, mut changes) = (fleet.to_spec(), fleet.clone(), Vec::new());
-            let answer = Placer::new(&mut fleet, &policy, now)
-                .explaining(Explain::Best(0))
-                .restrained(restraint())
-                .recording(&mut changes)
-                .tend(true);
+            let answer = policies.placer(&mut fleet, now).recording(&mut changes).tend(true);
             let after = fleet.to_spec();
             let context =
                 || format!("{place}\nbefore: {}\nchanges: {}", json!(before), json!(changes));
@@ -230,16 +351,14 @@ fn every_invariant_holds_after_every_step() {
             }
             tally(&mut seen, &answer, &changes);
 
-            changes.iter().for_each(|change| replayed.apply(change.clone(), now).expect(&place));
+            if let Err(fault) = replay(&mut replayed, &changes, now) {
+                panic!("{fault}: {}", context());
+            }
             assert!(replayed.to_spec() == after, "the log does not replay: {}", context());
             // A whole pass over the fleet as saved finds nothing that the incremental one missed.
             let (mut saved, mut more) =
                 (Fleet::load(after.clone(), now).expect(&place), Vec::new());
-            Placer::new(&mut saved, &policy, now)
-                .explaining(Explain::Best(0))
-                .restrained(restraint())
-                .recording(&mut more)
-                .place_all();
+            policies.placer(&mut saved, now).recording(&mut more).place_all();
             assert!(
                 more.is_empty() && saved.to_spec() == after,
                 "a second pass makes {}: {}",
@@ -264,6 +383,9 @@ fn every_invariant_holds_after_every_step() {
         "rebalanced",
         "taint",
         "reserve",
+        "resize",
+        "veto",
+        "its workload",
     ] {
         assert!(seen.get(reason) >= Some(&5), "the histories hardly have {reason:?}: {seen:?}");
     }
@@ -273,8 +395,7 @@ fn every_invariant_holds_after_every_step() {
 fn the_audit_catches_a_pass_that_misbehaves() {
     let fleet = |allocations| {
         let workloads = json!([{"name": "a", "gang": "g", "requests": {"cpu": 2}}, {"name": "b", "gang": "g", "requests": {"cpu": 2}}, {"name": "c", "requests": {"cpu": 1}}]);
-        let nodes =
-            json!([{"name": "n", "capacity": {"cpu": 4}}, {"name": "m", "capacity": {"cpu": 1}}]);
+        let nodes = json!([{"name": "n", "capacity": {"cpu": 4}, "metrics": {"temp": 40}}, {"name": "m", "capacity": {"cpu": 1}, "metrics": {"temp": 40}}]);
         let allocations: &[(&str, &str)] = allocations;
         let allocations: Vec<_> = allocations
             .iter()
@@ -300,6 +421,22 @@ fn the_audit_catches_a_pass_that_misbehaves() {
         let found = audit.check().unwrap_err();
         assert!(found.contains(fault), "{found}");
     }
+}
+
+#[test]
+fn the_audit_catches_a_turn_that_is_out_of_order_or_past_a_veto() {
+    let fleet = crate::load(json!({
+        "nodes": [{"name": "n", "capacity": {"cpu": 1}, "metrics": {"temp": 70}}],
+        "workloads": [
+            {"name": "high", "priority": 90, "requests": {"cpu": 1}},
+            {"name": "low", "priority": 1, "requests": {"cpu": 1}},
+            {"name": "wary", "priority": 95, "policy": "strict"},
+        ],
+    }));
+    let judge = |workload| check_turn(&fleet.to_spec(), workload, "n", false);
+    assert_eq!(judge("high"), Ok(()));
+    assert!(judge("low").unwrap_err().contains("ahead of high"));
+    assert!(judge("wary").unwrap_err().contains("vetoes"));
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod history;
 mod keeping;
 mod lockstep;
 mod restless;
+#[path = "../../../../tests/support/seeds.rs"]
+mod seeds;
 
 use billet_engine::policy::{Policy, PolicySpec};
 use billet_engine::{Fleet, Timestamp};
