@@ -6,8 +6,10 @@ use crate::desk::{Desk, checkout};
 use crate::postgres::Postgres;
 use crate::server::Server;
 
-fn kept(name: &str) -> Vec<u8> {
-    std::fs::read(checkout().join("tests/compat/format-1").join(name)).unwrap()
+const FORMATS: [u32; 2] = [1, 2];
+
+fn kept(format: u32, name: &str) -> Vec<u8> {
+    std::fs::read(checkout().join(format!("tests/compat/format-{format}/{name}"))).unwrap()
 }
 
 /// A later version may add fields, but must show all that the first did.
@@ -24,8 +26,9 @@ fn covers(now: &Value, then: &Value) -> bool {
 }
 
 /// `expected` has what the server that wrote it answered, by path.
-fn holds_all(server: &Server, expected: &str) {
-    let mut expected: serde_json::Map<_, _> = serde_json::from_slice(&kept(expected)).unwrap();
+fn holds_all(server: &Server, format: u32, expected: &str) {
+    let mut expected: serde_json::Map<_, _> =
+        serde_json::from_slice(&kept(format, expected)).unwrap();
     assert!(expected.len() > 5);
     // Built-in plugins come with the binary and not the store, so only their names must last.
     let (plugins, now) = (expected.remove("/v1/plugins").unwrap(), server.get("/v1/plugins"));
@@ -46,24 +49,34 @@ fn holds_all(server: &Server, expected: &str) {
 }
 
 #[test]
-fn a_sqlite_store_of_format_1_opens_whole() {
-    holds_all(
-        &Server::on(Desk::new().with("billet-data/billet.db", kept("billet.db")), ""),
-        "sqlite.json",
-    );
+fn a_sqlite_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
+    for format in FORMATS {
+        let mut server =
+            Server::on(Desk::new().with("billet-data/billet.db", kept(format, "billet.db")), "");
+        holds_all(&server, format, "sqlite.json");
+        server.kill();
+        let store = rusqlite::Connection::open(server.desk.path("billet-data/billet.db")).unwrap();
+        assert_eq!(store.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(2));
+    }
 }
 
 #[test]
-fn a_backup_of_format_1_is_restored_whole() {
-    let server = Server::on(Desk::new(), "");
-    server.ok("POST /v1/restore", kept("backup.jsonl"));
-    holds_all(&server, "sqlite.json");
+fn a_backup_of_each_format_is_restored_whole() {
+    for format in FORMATS {
+        let server = Server::on(Desk::new(), "");
+        server.ok("POST /v1/restore", kept(format, "backup.jsonl"));
+        holds_all(&server, format, "sqlite.json");
+    }
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_postgresql_store_of_format_1_opens_whole() {
-    let database = Postgres::start();
-    database.sql(str::from_utf8(&kept("postgres.sql")).unwrap());
-    holds_all(&Server::on(Desk::new(), &format!("--store {}", database.url())), "postgres.json");
+fn a_postgresql_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
+    for format in FORMATS {
+        let database = Postgres::start();
+        database.sql(str::from_utf8(&kept(format, "postgres.sql")).unwrap());
+        let server = Server::on(Desk::new(), &format!("--store {}", database.url()));
+        holds_all(&server, format, "postgres.json");
+        assert_eq!(database.sql("SELECT format FROM billet_log").trim(), "2");
+    }
 }
