@@ -11,8 +11,9 @@ use billet_engine::{Change, Explain, Fleet, Placer, Restraint, Timestamp};
 use fastrand::Rng;
 use serde_json::{from_value, json};
 
-use crate::audit::{Audit, HEAT_LIMITS, check_request, check_turn};
+use crate::audit::{Audit, check_request, check_turn};
 use crate::seeds::seeds;
+use crate::view::HEAT_LIMITS;
 use crate::{at, default_spec, policy};
 
 const TEMPERATURES: [f64; 5] = [40.0, 40.0, 40.0, 70.0, 90.0];

@@ -8,6 +8,7 @@ mod lockstep;
 mod restless;
 #[path = "../../../../tests/support/seeds.rs"]
 mod seeds;
+mod view;
 
 use billet_engine::policy::{Policy, PolicySpec};
 use billet_engine::{Fleet, Timestamp};
