@@ -97,9 +97,9 @@ impl Outline {
                 callers.push(previous);
             } else if token == ")" {
                 callers.pop();
-            } else if token.starts_with('[') {
+            } else if let Some(inside) = token.strip_prefix('[') {
                 // A subquery has its step after a colon.
-                let range = token[1..].split([':', ']']).next().unwrap_or_default();
+                let range = inside.split([':', ']']).next().unwrap_or_default();
                 let range = range.trim().parse().ok();
                 outline.reach = outline.reach.max(range);
                 if !is_among(&NOT_AVERAGING, caller) {

@@ -21,8 +21,7 @@ impl Placer<'_> {
         }
         let weights = &planning.goal.weights;
         let mut score = Model::new(self.fleet, weights).total;
-        let mut step = 0;
-        for _ in 0..TRIES {
+        for step in 0..TRIES {
             let steps: Vec<_> = planning.moves.chunk_by(|a, b| a.step == b.step).collect();
             // Under this floor, a gain could be an error of rounding.
             if step >= steps.len() || score < 1e-9 || !self.tick() {
@@ -44,7 +43,6 @@ impl Placer<'_> {
             } else {
                 *self.fleet = end;
             }
-            step += 1;
         }
     }
 }
