@@ -4,41 +4,30 @@
 //!
 //! The engine does no I/O, reads no clock and does not know how plugins run. Start at [`Placer`].
 
-pub mod answer;
-pub mod balance;
-pub mod condition;
-pub mod input;
-pub mod limits;
-pub mod plan;
-pub mod plugin;
-pub mod policy;
-pub mod spec;
-pub mod why;
-pub mod wording;
+// The layers. Each imports only those before it.
+mod base;
 
-mod decision;
-mod filter;
+mod model;
+
 mod fleet;
-mod learning;
-mod order;
-mod pass;
-mod quantity;
-mod reading;
-mod report;
-mod rtt;
-mod scalar;
-mod scene;
-mod schema;
-mod time;
-mod topology;
-mod warnings;
 
+mod decide;
+
+mod schedule;
+
+pub mod plan;
+
+mod explain;
+
+pub use base::{Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, wording};
+pub use decide::{input, policy};
+pub use explain::survey::Survey;
+pub use explain::why;
+pub use fleet::learning::{HeatWatch, Profile};
 pub use fleet::{
     Change, ChangeError, Fleet, Item, Move, MoveEnd, Resize, Section, SpecError, StandbyChange,
     Usage,
 };
-pub use learning::{HeatWatch, Profile};
-pub use pass::{Explain, Placer, Restraint, Survey};
-pub use quantity::Quantity;
-pub use reading::{Bounds, Reading};
-pub use time::{Patience, Span, Timestamp};
+pub use model::{Explain, answer, condition, plugin, spec};
+pub use plan::balance;
+pub use schedule::{PassOptions, Placer};

@@ -7,7 +7,7 @@ use billet_engine::answer::Answer;
 use billet_engine::plan::{Goal, Objective};
 use billet_engine::policy::{Policy, PolicySpec};
 use billet_engine::spec::{Kind, NodeSpec, Run, Status, WorkloadSpec};
-use billet_engine::{Change, Explain, Fleet, Placer, Restraint, Timestamp};
+use billet_engine::{Change, Explain, Fleet, PassOptions, Placer, Timestamp};
 use fastrand::Rng;
 use serde_json::{from_value, json};
 
@@ -183,7 +183,7 @@ impl Policies {
             .knowing("strict", strict)
             .knowing("careless", careless)
             .explaining(Explain::Best(0))
-            .restrained(Restraint { tracks_moves: true, ..Restraint::default() })
+            .restrained(PassOptions { tracks_moves: true, ..PassOptions::default() })
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use imbl::OrdSet;
 
 use super::{Fleet, NodeId};
-use crate::Timestamp;
+use crate::base::Timestamp;
 
 pub(crate) type Names = OrdSet<Arc<str>>;
 

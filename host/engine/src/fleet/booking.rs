@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::agenda::mark;
 use super::node::{Resident, Role, Standby, Ties};
 use super::{ChangeError, Fleet, NodeId, Touched};
-use crate::spec::{AllocationSpec, Size};
+use crate::model::spec::{AllocationSpec, Size};
 
 impl AllocationSpec {
     /// Each node that stands by for it, for which node, and at what size. One that also runs it

@@ -6,14 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fleet, Move, MoveEnd, Node, NodeId, Resize, StandbyChange, Touched, Workload, mark};
-use crate::answer::Removal;
-use crate::learning::Record;
-use crate::spec::{
+use crate::base::wording::{counted, suggestion};
+use crate::base::{Timestamp, limits};
+use crate::fleet::learning::Record;
+use crate::model::answer::Removal;
+use crate::model::spec::{
     AllocationSpec, Devices, ExperienceSpec, Finished, Kind, LinkSpec, NodeSpec, OnResize,
     ProfileSpec, Run, Size, Status, WorkloadSpec,
 };
-use crate::wording::{counted, suggestion};
-use crate::{Timestamp, limits};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

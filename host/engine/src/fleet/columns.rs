@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use super::ledger::Account;
 use super::rooms::Rooms;
 use super::{Fleet, Node, NodeId, NodeSet, TextColumn, Touched};
-use crate::input::NodeText;
-use crate::quantity::units;
-use crate::spec::{NodeSpec, Status, Taint};
+use crate::base::quantity::units;
+use crate::decide::input::NodeText;
+use crate::model::spec::{NodeSpec, Status, Taint};
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 

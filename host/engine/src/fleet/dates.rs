@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use super::{Change, Fleet};
-use crate::Timestamp;
-use crate::spec::FleetSpec;
-use crate::wording::counted;
+use crate::base::Timestamp;
+use crate::base::wording::counted;
+use crate::model::spec::FleetSpec;
 
 /// Clocks that are kept in step differ by less than this, which is worth no warning.
 const SKEW_MS: i64 = 60_000;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use crate::Quantity;
-use crate::spec::WorkloadSpec;
+use crate::base::Quantity;
+use crate::model::spec::WorkloadSpec;
 
 /// Requests, and the rules that say which nodes could ever serve them.
 type Shape = (Vec<(String, Quantity)>, String);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::{ChangeError, Fleet};
-use crate::limits;
-use crate::spec::LinkSpec;
+use crate::base::limits;
+use crate::model::spec::LinkSpec;
 
 /// Each link is held under both of its ends.
 pub(super) type Links = OrdMap<(Arc<str>, Arc<str>), f64>;

@@ -5,11 +5,11 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::{Change, ChangeError, Fleet};
-use crate::Timestamp;
-use crate::spec::{
+use crate::base::Timestamp;
+use crate::base::wording::clipped;
+use crate::model::spec::{
     AllocationSpec, FleetSpec, NodeSpec, Status, Toleration, TolerationOperator, WorkloadSpec,
 };
-use crate::wording::clipped;
 
 pub(crate) const PROBE: &str = "billet-probe";
 

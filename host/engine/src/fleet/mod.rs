@@ -4,6 +4,9 @@
 //! records on first use and patched as they change. A clone shares everything until it is changed,
 //! so it serves as a snapshot or as a scratch copy.
 
+pub(crate) mod learning;
+pub(crate) mod rank;
+
 mod agenda;
 mod booking;
 mod change;
@@ -42,9 +45,11 @@ pub use replicas::{Move, MoveEnd, Resize, StandbyChange};
 pub(crate) use text_column::TextColumn;
 pub(crate) use workloads::Workload;
 
-use crate::Timestamp;
-use crate::learning::{Experience, Profiles};
-use crate::spec::{AllocationSpec, FleetSpec, Labels, NodeSpec, ProfileSpec, Status, WorkloadSpec};
+use crate::base::Timestamp;
+use crate::fleet::learning::{Experience, Profiles};
+use crate::model::spec::{
+    AllocationSpec, FleetSpec, Labels, NodeSpec, ProfileSpec, Status, WorkloadSpec,
+};
 use agenda::Agenda;
 use columns::{Columns, Memo};
 use journal::Journal;

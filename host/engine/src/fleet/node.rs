@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::Touched;
 use super::ledger::{Ledger, position};
 use super::sample::Sample;
-use crate::learning::Record;
-use crate::spec::{Devices, FailedMoves, Moved, NodeSpec, SampledAt, Size, WorkloadSpec};
-use crate::{Reading, Timestamp, limits};
+use crate::base::{Reading, Timestamp, limits};
+use crate::fleet::learning::Record;
+use crate::model::spec::{Devices, FailedMoves, Moved, NodeSpec, SampledAt, Size, WorkloadSpec};
 
 #[derive(Clone)]
 pub(crate) struct Node {

@@ -1,9 +1,10 @@
 //! Telemetry. It is no [`Change`](super::Change), since it is not logged.
 
 use super::{Fleet, Node, NodeId, Touched};
-use crate::quantity::units;
-use crate::spec::AllocationSpec;
-use crate::{ChangeError, Reading, Timestamp};
+use crate::base::quantity::units;
+use crate::base::{Reading, Timestamp};
+use crate::fleet::ChangeError;
+use crate::model::spec::AllocationSpec;
 
 impl Fleet {
     /// Takes in one node's gauges, all read at one time.

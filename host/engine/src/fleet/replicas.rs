@@ -5,8 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeError, Fleet};
-use crate::spec::{AllocationSpec, Devices, FailedMoves, Finished, Kind, Moved, WorkloadSpec};
-use crate::{Timestamp, limits};
+use crate::base::{Timestamp, limits};
+use crate::model::spec::{
+    AllocationSpec, Devices, FailedMoves, Finished, Kind, Moved, WorkloadSpec,
+};
 
 /// The start of a migration. The replica holds room on its old nodes too, until its [`MoveEnd`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::Resident;
-use crate::spec::WorkloadSpec;
-use crate::{Bounds, Reading, Span, Timestamp};
+use crate::base::{Bounds, Reading, Span, Timestamp};
+use crate::model::spec::WorkloadSpec;
 
 #[derive(Clone)]
 pub(crate) struct Sample {

@@ -9,7 +9,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Change, Fleet, Node, Workload};
-use crate::Timestamp;
+use crate::base::Timestamp;
 
 struct Each<F>(F);
 

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use super::columns::Memo;
 use super::{NodeId, NodeSet};
-use crate::condition::{Condition, Operand, Operator};
+use crate::model::condition::{Condition, Operand, Operator};
 
 /// One label, or the name, of every node. Each value is stored once, so each is tested once.
 pub(crate) struct TextColumn {

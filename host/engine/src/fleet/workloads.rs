@@ -6,8 +6,8 @@ use imbl::{OrdMap, OrdSet};
 
 use super::NodeId;
 use super::demand::Demand;
-use crate::Timestamp;
-use crate::spec::{Finished, Selector, WorkloadSpec};
+use crate::base::Timestamp;
+use crate::model::spec::{Finished, Selector, WorkloadSpec};
 
 #[derive(Clone)]
 pub(crate) struct Workload {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Fleet, Placer, Restraint, Timestamp};
+use billet_engine::{Fleet, PassOptions, Placer, Timestamp};
 
 use super::{Caller, DEFAULT, Running};
 use crate::app::App;
@@ -24,7 +24,7 @@ pub struct Serving {
     default: Option<Arc<Running>>,
     /// By the name that a workload gave.
     named: BTreeMap<String, Arc<Running>>,
-    restraint: Restraint,
+    restraint: PassOptions,
     pub(super) caller: Caller,
 }
 
@@ -138,7 +138,7 @@ impl App {
 
     fn serving_fleet(&self, state: &State, main: Arc<Running>) -> Serving {
         let mut restraint =
-            Restraint { paused: state.paused, tracks_moves: true, ..Restraint::default() };
+            PassOptions { paused: state.paused, tracks_moves: true, ..PassOptions::default() };
         if self.heartbeats.is_holding_off() {
             restraint.spared = state.silenced.keys().map(|node| node.to_string()).collect();
         }

@@ -4,9 +4,9 @@ mod standby;
 
 use std::sync::Arc;
 
-use crate::Quantity;
-use crate::quantity::MILLI;
-use crate::spec::{Devices, NodeSpec, WorkloadSpec};
+use crate::base::Quantity;
+use crate::base::quantity::MILLI;
+use crate::model::spec::{Devices, NodeSpec, WorkloadSpec};
 
 #[derive(Clone, Default)]
 pub(crate) struct Ledger(Vec<Account>);

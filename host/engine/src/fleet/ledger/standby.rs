@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Account, Ledger};
-use crate::spec::WorkloadSpec;
+use crate::model::spec::WorkloadSpec;
 
 impl Account {
     pub fn reserves(&self) -> impl Iterator<Item = (&str, u128)> {
@@ -62,7 +62,7 @@ impl Ledger {
         workload: &'a WorkloadSpec,
         primary: &str,
     ) -> Option<&'a str> {
-        let lacks = |&(resource, amount, is_held): &(&str, crate::Quantity, bool)| {
+        let lacks = |&(resource, amount, is_held): &(&str, crate::base::Quantity, bool)| {
             let (Some(account), amount) = (self.account(resource), u128::from(amount.milli()))
             else {
                 return true;

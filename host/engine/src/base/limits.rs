@@ -1,0 +1,69 @@
+//! Every bound on what the engine accepts. `docs/limits.md` lists them for users.
+
+pub const NODES: usize = 1_000_000;
+pub const WORKLOADS: usize = 2_000_000;
+pub const REPLICAS_PER_WORKLOAD: u32 = 100_000;
+pub const REPLICAS: usize = 5_000_000;
+/// Resources, labels, sets or metrics on one node or workload.
+pub const KEYS: usize = 1024;
+pub const DEVICES_PER_NODE: u32 = 1024;
+pub const NAME_BYTES: usize = 512;
+/// Constraints, affinities, tolerations, spreads or anti-affinities on one workload; taints on one node.
+pub const RULES: usize = 100;
+pub const ANY_OF_DEPTH: usize = 4;
+pub const PATTERN_BYTES: usize = 1024;
+pub const AFFINITY_WEIGHT: f64 = 1000.0;
+
+pub const LINKS: usize = 1_000_000;
+/// Anchors above one workload.
+pub const COLOCATION_DEPTH: usize = 16;
+/// Pairs of a class and a node that are remembered. Past it, the one heard of longest ago goes.
+pub const LEARNED_PAIRS: usize = 200_000;
+/// A workload or gang reserves no room while this many ahead of it do.
+pub const RESERVATIONS: usize = 8;
+/// Sets of victims that are tried on one node, in search of a smaller one than the greedy choice.
+pub const VICTIM_SETS: usize = 2000;
+/// Decisions that one search for a tighter drain may take back.
+pub const REPACK_DECISIONS: usize = 1000;
+
+pub const MOVES_PER_PLAN: usize = 10_000;
+/// A replica is not moved back to the last nodes that the rebalancer took it from.
+pub const MOVES_REMEMBERED: usize = 8;
+pub const MOVES_REMEMBERED_FOR: crate::base::Span = crate::base::Span::from_seconds(7 * 86_400);
+/// A replica that must move tries the nodes of its last failed moves after all others.
+pub const FAILED_MOVES_REMEMBERED: usize = 32;
+
+/// Request shapes in the mix that scorers are shown.
+pub const MIX_SHAPES: usize = 128;
+
+/// Each scorer keeps its scores for this many kinds of request, within this many bytes.
+pub const KEPT_SHAPES: usize = 256;
+pub const KEPT_SCORE_BYTES: usize = 48 << 20;
+
+pub const SCORERS: usize = 64;
+pub const INPUTS_PER_SCORER: usize = 128;
+/// With [`SCORE`] and [`SCORERS`], this keeps every total finite.
+pub const WEIGHT: f64 = 1e6;
+pub const SCORE: f64 = 1e15;
+
+pub const NODES_PER_REJECTION: usize = 10;
+/// Reasons are repeated for every replica, so they are cut.
+pub const REASON_BYTES: usize = 512;
+/// Of one workload's unplaced replicas, this many repeat the same `rejected`.
+pub const UNPLACED_IN_FULL: usize = 100;
+/// In a decision that is stored.
+pub const CANDIDATES_KEPT: usize = 10;
+/// Longer text from a plugin is cut.
+pub const PLUGIN_TEXT_BYTES: usize = 1024;
+/// Different faults kept in one answer, for each scorer.
+pub const FAULTS_PER_SCORER: usize = 10;
+/// A scorer that runs into a sandbox limit this many times in a row sits out the rest of the pass.
+pub const EXHAUSTIONS: u32 = 3;
+
+/// Refuses `count` things if there may only be `limit`.
+pub fn at_most(count: usize, limit: usize, things: &str) -> Result<(), String> {
+    if count > limit {
+        return Err(format!("{count} {things} is over the limit of {limit}"));
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+use std::cell::OnceCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::decide::filter::Filters;
+use crate::decide::input::Mix;
+use crate::decide::rtt::Distances;
+use crate::decide::topology::{Spreading, nodes_of};
+use crate::decide::view::FleetView;
+use crate::fleet::Fleet;
+use crate::fleet::learning::Profiles;
+use crate::fleet::{NodeId, TextColumn, Workload};
+use crate::model::spec::WorkloadSpec;
+
+/// What the decisions about one workload's replicas share. It holds while only they change the fleet.
+pub(crate) struct Request {
+    /// No other request has it.
+    pub serial: u64,
+    pub workload: Arc<WorkloadSpec>,
+    pub filters: Filters,
+    /// Replicas of its class, for the nodes that have any, ascending.
+    pub replicas: Vec<(NodeId, u32)>,
+    pub spreads: Vec<Spreading>,
+    pub profiles: Arc<Profiles>,
+    /// The node of the replica, when it is a standby that is asked for.
+    pub standby_for: Option<NodeId>,
+    /// Worked out only if a scorer asks.
+    distances: OnceCell<Distances>,
+    mix: OnceCell<Mix>,
+}
+
+fn peers(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<NodeId> {
+    nodes_of(fleet.workloads().unit(workload)).collect()
+}
+
+impl Request {
+    pub fn new(view: FleetView, workload: &Workload) -> Self {
+        let (fleet, spec) = (view.fleet, &workload.spec);
+        let mut nodes: Vec<_> = nodes_of(fleet.workloads().spread_with(spec, None)).collect();
+        nodes.sort_unstable();
+        let replicas = nodes.chunk_by(NodeId::eq).map(|it| (it[0], it.len() as u32)).collect();
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self {
+            serial: NEXT.fetch_add(1, Ordering::Relaxed),
+            workload: spec.clone(),
+            filters: Filters::new(view, workload),
+            replicas,
+            spreads: spec.spread.iter().map(|rule| Spreading::new(fleet, workload, rule)).collect(),
+            profiles: fleet.profiles_of(spec.class(), view.now),
+            standby_for: None,
+            distances: OnceCell::new(),
+            mix: OnceCell::new(),
+        }
+    }
+
+    /// Scorers see a request for just what a standby holds and reserves.
+    pub fn for_standby(view: FleetView, workload: &Workload, primary: NodeId) -> Self {
+        let requests = workload
+            .spec
+            .standby_demands()
+            .map(|(resource, amount, _)| (resource.to_owned(), amount));
+        Self {
+            workload: Arc::new(WorkloadSpec {
+                requests: requests.collect(),
+                shared: None,
+                ..WorkloadSpec::clone(&workload.spec)
+            }),
+            filters: Filters::for_standby(view, &workload.spec, primary),
+            standby_for: Some(primary),
+            ..Self::new(view, workload)
+        }
+    }
+
+    /// Weighs the nodes that the workload has in `fleet`, each beside the others.
+    pub fn among_members(self, fleet: &Fleet) -> Self {
+        let distances = Distances::to(fleet, &peers(fleet, &self.workload), true).into();
+        Self { distances, ..self }
+    }
+
+    /// Where no node's replica bears on another node, one decision places a whole system workload.
+    pub fn takes_every_node(&self) -> bool {
+        self.workload.follows_nodes() && !self.filters.couple_nodes()
+    }
+
+    pub fn distances(&self, fleet: &Fleet) -> &Distances {
+        self.distances.get_or_init(|| Distances::to(fleet, &peers(fleet, &self.workload), false))
+    }
+
+    /// By code; unknown for the nodes without a value.
+    pub fn replicas_by_group(&self, groups: &TextColumn) -> Vec<f64> {
+        let mut counts = vec![0.0; groups.unset() + 1];
+        self.replicas
+            .iter()
+            .for_each(|&(node, count)| counts[groups.code(node)] += f64::from(count));
+        counts[groups.unset()] = f64::NAN;
+        counts
+    }
+
+    pub fn mix(&self, view: FleetView) -> &Mix {
+        self.mix.get_or_init(|| Mix::of(view))
+    }
+
+    pub fn placed(&mut self, fleet: &Fleet, node: NodeId) {
+        self.filters.placed(node);
+        match self.replicas.binary_search_by_key(&node, |it| it.0) {
+            Ok(at) => self.replicas[at].1 += 1,
+            Err(at) => self.replicas.insert(at, (node, 1)),
+        }
+        self.spreads.iter_mut().for_each(|spread| spread.placed(node));
+        self.distances.get_mut().into_iter().for_each(|it| it.add_peer(fleet, node));
+    }
+}

@@ -1,0 +1,181 @@
+//! Calls a policy's scorers, holds them to the contract, and keeps the record of their faults.
+
+use super::sheet::{CachedScores, Rows};
+use super::{BARRED, Scores};
+use crate::base::limits;
+use crate::base::wording::{clipped, counted};
+use crate::decide::input::{CacheKey, Input, Sources};
+use crate::decide::policy::{Policy, Scorer};
+use crate::fleet::{NodeId, NodeSet};
+use crate::model::answer::FaultReport;
+use crate::model::plugin::{Batch, Call, Column, Fault};
+
+/// A policy's scorers, for the length of one pass.
+pub(crate) struct ScorerRunner<'policy> {
+    pub policy: &'policy Policy,
+    pub faults: Vec<FaultReport>,
+    /// For each scorer and each [`Call`], how many times in a row it has run into a limit.
+    exhaustions: Vec<[u32; 2]>,
+    /// Emptied columns. Every scorer gathers into the same few, which so stay in the CPU's cache.
+    spare: Vec<Vec<f64>>,
+    basis: CacheKey,
+    /// The nodes that were last scored, which the next scorer is likely to want too.
+    listed: Option<Rows>,
+}
+
+impl<'policy> ScorerRunner<'policy> {
+    pub fn new(policy: &'policy Policy) -> Self {
+        Self {
+            policy,
+            faults: Vec::new(),
+            exhaustions: vec![[0; 2]; policy.scorers.len()],
+            spare: Vec::new(),
+            basis: CacheKey::default(),
+            listed: None,
+        }
+    }
+
+    /// The plugin is asked only about the nodes whose inputs have changed since it last scored them.
+    pub fn score(
+        &mut self,
+        seat: usize,
+        sources: Sources,
+        nodes: &NodeSet,
+    ) -> Result<Scores<'policy>, Fault> {
+        let scorer = &self.policy.scorers[seat];
+        let mut sheet = scorer.shelf.take(scorer, sources, &mut self.basis);
+        if !self.policy.keeps_scores {
+            sheet.known.clear();
+        }
+        let filled = if nodes.is_within(&sheet.known) {
+            Ok(())
+        } else {
+            self.fill(seat, sources, nodes, &mut sheet)
+        };
+        let ballot = Scores { seat, scorer, scores: sheet.scores.clone(), vetoes: sheet.vetoes };
+        scorer.shelf.put_back(sheet);
+        filled.map(|()| ballot)
+    }
+
+    fn fill(
+        &mut self,
+        seat: usize,
+        sources: Sources,
+        nodes: &NodeSet,
+        sheet: &mut CachedScores,
+    ) -> Result<(), Fault> {
+        let (scorer, mut wanted) = (&self.policy.scorers[seat], nodes.clone());
+        wanted.remove(&sheet.known);
+        let listed =
+            self.listed.take().filter(|it| it.set == wanted).unwrap_or_else(|| Rows::new(wanted));
+        let (rows, sources) = (&listed.nodes, Sources { runs: &listed.runs, ..sources });
+        let filled = self.call(seat, Call::Score, sources, rows, |batch| {
+            let scores = one_per_row(scorer.plugin.score(batch)?, batch, "score")?;
+            // One pass without branches clears nearly every answer. NaN fails both comparisons.
+            let outside = |score: f64| (score < scorer.lowest) | (score > scorer.highest);
+            if scores.iter().fold(0_u64, |count, &score| count + u64::from(outside(score))) > 0 {
+                let illegal = |score: f64| outside(score) && !(score == BARRED && scorer.may_veto);
+                let offenders = rows.iter().zip(&scores).filter(|(_, score)| illegal(**score));
+                let named = offenders.map(|(&node, &score)| (sources.view.fleet.name(node), score));
+                if let Some((node, score)) = named.min_by_key(|&(node, _)| node) {
+                    return Err(out_of_range(scorer, node, score));
+                }
+                sheet.vetoes = true;
+            }
+            sheet.enter(&listed, &scores);
+            Ok(())
+        });
+        self.listed = Some(listed);
+        filled
+    }
+
+    /// A sentence for each of `nodes`, which must be ascending. A fault here changes no decision.
+    pub fn reasons(&mut self, seat: usize, sources: Sources, nodes: &[NodeId]) -> Vec<String> {
+        let plugin = &self.policy.scorers[seat].plugin;
+        let explain = |batch: &Batch| one_per_row(plugin.explain(batch)?, batch, "reason");
+        let mut reasons = Vec::with_capacity(nodes.len());
+        // Sentences cost far more than scores, so they are asked for in portions that fit the limits.
+        for portion in nodes.chunks(256) {
+            match self.call(seat, Call::Explain, sources, portion, explain) {
+                Ok(sentences) => reasons.extend(sentences.into_iter().map(bounded)),
+                Err(_) => reasons
+                    .extend(portion.iter().map(|_| "no reason: the plugin faulted".to_owned())),
+            }
+        }
+        reasons
+    }
+
+    fn call<T>(
+        &mut self,
+        seat: usize,
+        call: Call,
+        sources: Sources,
+        nodes: &[NodeId],
+        run: impl FnOnce(&Batch) -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        let scorer = &self.policy.scorers[seat];
+        if self.exhaustions[seat][call as usize] >= limits::EXHAUSTIONS {
+            let times = limits::EXHAUSTIONS;
+            let fault = Fault::Suspended(format!(
+                "not called again after running into a limit {times} times in a row"
+            ));
+            self.record(scorer, call, &fault);
+            return Err(fault);
+        }
+        let extra: &[Input] = match call {
+            Call::Score => &[],
+            Call::Explain => &scorer.reason_inputs,
+        };
+        let inputs = scorer.inputs.iter().chain(extra);
+        let columns = inputs.map(|input| sources.gather(input, nodes, &mut self.spare)).collect();
+        let batch = Batch { rows: nodes.len() as u32, columns };
+        let result = run(&batch);
+        scorer.plugin.judged(call, result.as_ref().err());
+        for column in batch.columns {
+            if let Column::Numbers(mut buffer) = column {
+                buffer.clear();
+                self.spare.push(buffer);
+            }
+        }
+
+        let streak = &mut self.exhaustions[seat][call as usize];
+        *streak = if matches!(result, Err(Fault::Exhausted(_))) { *streak + 1 } else { 0 };
+        result.inspect_err(|fault| self.record(scorer, call, fault))
+    }
+
+    fn record(&mut self, scorer: &Scorer, call: Call, fault: &Fault) {
+        let error = match call {
+            Call::Score => bounded(fault.to_string()),
+            Call::Explain => bounded(format!("while explaining: {fault}")),
+        };
+        FaultReport { scorer: scorer.name.clone(), error, count: 1 }.add_to(&mut self.faults);
+    }
+}
+
+fn bounded(text: String) -> String {
+    if text.len() > limits::PLUGIN_TEXT_BYTES {
+        clipped(&text, limits::PLUGIN_TEXT_BYTES)
+    } else {
+        text
+    }
+}
+
+fn one_per_row<T>(answers: Vec<T>, batch: &Batch, noun: &str) -> Result<Vec<T>, Fault> {
+    let rows = batch.rows as usize;
+    if answers.len() != rows {
+        return Err(Fault::Broken(format!(
+            "returned {} for {}",
+            counted(answers.len(), noun),
+            counted(rows, "row")
+        )));
+    }
+    Ok(answers)
+}
+
+fn out_of_range(scorer: &Scorer, node: &str, score: f64) -> Fault {
+    let Scorer { lowest, highest, .. } = scorer;
+    Fault::Broken(match score {
+        BARRED => format!("vetoed {node} without declaring that it may veto"),
+        _ => format!("scored {node} {score:?}, outside its range of {lowest} to {highest}"),
+    })
+}

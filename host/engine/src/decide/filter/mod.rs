@@ -1,0 +1,258 @@
+//! The hard rules: which nodes may take a replica at all.
+
+mod apart;
+mod failover;
+mod fit;
+mod nominated;
+mod reserved;
+mod standing;
+mod together;
+mod waived;
+
+use std::sync::Arc;
+
+pub(crate) use reserved::{Claims, need};
+pub(crate) use standing::misfit;
+
+use crate::decide::view::FleetView;
+use crate::fleet::{NodeId, NodeSet, Workload};
+use crate::model::answer::{Code, Refusal, Rejection};
+use crate::model::condition::Constraint;
+use crate::model::spec::WorkloadSpec;
+
+pub(crate) trait Filter {
+    fn code(&self) -> Code;
+    /// What all the nodes that it refuses have in common.
+    fn reason(&self) -> String;
+    fn refused(&self, view: FleetView) -> Arc<NodeSet>;
+    /// Why it refuses this node, and by how much.
+    fn detail(&self, view: FleetView, node: NodeId) -> String;
+    /// A replica of the workload has been placed on `node`.
+    fn placed(&mut self, _node: NodeId) {}
+    /// Whether it also disqualifies a replica that is already there.
+    fn evicts(&self) -> bool;
+    /// Whether it is dropped when it would leave no node.
+    fn gives_way(&self) -> bool {
+        false
+    }
+    /// From now on it does not give way.
+    fn insist(&mut self) {}
+    /// Whether a replica on one node can close another.
+    fn couples_nodes(&self) -> bool {
+        false
+    }
+}
+
+/// One workload's filters.
+pub(crate) struct Filters {
+    all: Vec<Box<dyn Filter>>,
+    /// Nodes that pass whatever the filters say.
+    exempt: Option<NodeSet>,
+}
+
+impl Filters {
+    /// A node is counted under the first filter that refuses it, so the order runs from what an
+    /// operator cannot change by waiting to what the next release of a replica may change.
+    pub fn new(view: FleetView, workload: &Workload) -> Self {
+        let spec = &workload.spec;
+        let mut filters: Vec<Box<dyn Filter>> = Vec::new();
+        if spec.is_one_per_node() {
+            filters.push(Box::new(apart::Distinct::hosts(view, workload)));
+        }
+        filters.extend(standing::closed(view));
+        filters.extend(standing::pinned(view, spec));
+        filters.extend(standing::taints(view, spec));
+        let mut counting: Vec<Box<dyn Filter>> = Vec::new();
+        for constraint in &spec.constraints {
+            match constraint {
+                Constraint::Holds(_) | Constraint::AnyOf(_) => {
+                    filters.push(Box::new(standing::Meets(constraint.clone())));
+                }
+                Constraint::DistinctHosts(false) => {}
+                Constraint::DistinctHosts(true) => {
+                    counting.push(Box::new(apart::Distinct::hosts(view, workload)));
+                }
+                Constraint::DistinctProperty { attribute, limit } => {
+                    counting.push(Box::new(apart::Distinct::property(
+                        view, workload, attribute, *limit,
+                    )));
+                }
+            }
+        }
+        filters.extend(together::beside_anchor(view, spec));
+        filters.extend(fit::requests(spec));
+        filters.extend(reserved::filter(view, spec));
+        filters.extend(failover::keeps_reserve(view, spec));
+        filters.extend(counting);
+        filters.extend(apart::anti_affinities(view, spec));
+        filters.extend(apart::skews(view, spec));
+        filters.extend(nominated::leaves_room(view, spec));
+        filters.extend(together::with_dependants(view, workload));
+        filters.extend(nominated::prefers_own(view, spec));
+        Self { all: filters, exempt: None }
+    }
+
+    /// A standby must be a node that the replica could run on. The rules that count replicas are
+    /// left for the failover, since they may hold by then.
+    pub fn for_standby(view: FleetView, spec: &Arc<WorkloadSpec>, primary: NodeId) -> Self {
+        let mut all: Vec<_> = standing::closed(view)
+            .chain(standing::pinned(view, spec))
+            .chain(standing::taints(view, spec))
+            .collect();
+        all.extend(spec.constraints.iter().map(|it| Box::new(standing::Meets(it.clone())) as _));
+        all.push(standing::listed(
+            Code::Distinct,
+            "runs the replica itself".to_owned(),
+            NodeSet::of(view.size(), [primary]),
+        ));
+        all.push(Box::new(failover::CanStandBy {
+            workload: spec.clone(),
+            primary: view.fleet.name(primary).to_owned(),
+        }));
+        Self { all, exempt: None }
+    }
+
+    /// The nodes that pass, and the rest grouped by reason.
+    pub fn sift(&self, view: FleetView) -> (NodeSet, Vec<Rejection>) {
+        let mut open = NodeSet::all(view.size());
+        let mut rejections = Vec::new();
+        for filter in &self.all {
+            let refused = filter.refused(view);
+            if refused.is_empty() {
+                continue;
+            }
+            let mut refused = Arc::unwrap_or_clone(refused);
+            refused.keep(&open);
+            self.exempt.iter().for_each(|exempt| refused.remove(exempt));
+            if !(refused.is_empty() || (filter.gives_way() && refused.count() == open.count())) {
+                open.remove(&refused);
+                rejections.push(Rejection::new(
+                    view.fleet,
+                    filter.code(),
+                    filter.reason(),
+                    &refused,
+                ));
+            }
+        }
+        (open, rejections)
+    }
+
+    /// The nodes that would pass if they had the room, leaving aside filters with the code `but`.
+    pub fn suited(&self, view: FleetView, but: Option<Code>) -> NodeSet {
+        let mut open = NodeSet::all(view.size());
+        let of_room = |code| {
+            matches!(code, Code::Insufficient | Code::Reserved | Code::Failover)
+                || Some(code) == but
+        };
+        for filter in self.all.iter().filter(|it| !of_room(it.code()) && !it.gives_way()) {
+            open.remove(&filter.refused(view));
+        }
+        open
+    }
+
+    /// Returns whether there was such a filter.
+    pub fn drop_preferences(&mut self) -> bool {
+        self.all.pop_if(|filter| filter.gives_way()).is_some()
+    }
+
+    pub fn insist(&mut self) {
+        self.all.iter_mut().for_each(|filter| filter.insist());
+    }
+
+    /// Keeps the filters that a running replica must also pass.
+    pub fn keep_evicting(&mut self) {
+        self.all.retain(|filter| filter.evicts() || filter.code() == Code::Down);
+    }
+
+    pub fn drop(&mut self, code: Code) {
+        self.all.retain(|filter| filter.code() != code);
+    }
+
+    /// The nodes that the filters with `code` refuse.
+    pub fn refused_for(&self, view: FleetView, code: Code) -> NodeSet {
+        let mut refused = NodeSet::none(view.size());
+        for filter in self.all.iter().filter(|filter| filter.code() == code) {
+            refused.add(&filter.refused(view));
+        }
+        refused
+    }
+
+    /// Lets `nodes` pass the filters with `code`.
+    pub fn waive(&mut self, code: Code, nodes: &NodeSet) {
+        for filter in std::mem::take(&mut self.all) {
+            if filter.code() == code {
+                self.all.push(Box::new(waived::Waived { filter, on: nodes.clone() }));
+            } else {
+                self.all.push(filter);
+            }
+        }
+    }
+
+    pub fn exempt(&mut self, nodes: NodeSet) {
+        self.exempt = Some(nodes);
+    }
+
+    /// Refuses a node that no standby can be found for.
+    pub fn pass_over(&mut self, nodes: usize, node: NodeId) {
+        self.all.insert(
+            0,
+            standing::listed(
+                Code::Failover,
+                "no node can stand by for it".to_owned(),
+                NodeSet::of(nodes, [node]),
+            ),
+        );
+    }
+
+    /// Refuses `nodes` for a reason of the pass's own, which is shown only where no filter has one.
+    pub fn keep_off(&mut self, nodes: NodeSet, code: Code, reason: &str) {
+        let before_preferences = self.all.iter().take_while(|filter| !filter.gives_way()).count();
+        self.all.insert(before_preferences, standing::listed(code, reason.to_owned(), nodes));
+    }
+
+    pub fn confine(&mut self, nodes: NodeSet) {
+        self.all.insert(
+            0,
+            standing::listed(Code::Pinned, "not under consideration".to_owned(), nodes.inverted()),
+        );
+    }
+
+    /// As [`Filters::confine`], but it answers only for the nodes that nothing else refuses.
+    pub fn offer(&mut self, nodes: NodeSet) {
+        self.all.push(standing::listed(Code::Pinned, "not offered".to_owned(), nodes.inverted()));
+    }
+
+    /// For each of `nodes`, every filter that refuses it.
+    pub fn refusals(&self, view: FleetView, nodes: &[NodeId]) -> Vec<Vec<Refusal>> {
+        let mut refusals = vec![Vec::new(); nodes.len()];
+        for filter in &self.all {
+            let refused = filter.refused(view);
+            for (&node, list) in
+                nodes.iter().zip(&mut refusals).filter(|(node, _)| refused.contains(**node))
+            {
+                list.push(Refusal { code: filter.code(), reason: filter.detail(view, node) });
+            }
+        }
+        refusals
+    }
+
+    /// Why a replica could not stay on `node`, if it could not. Filters with the code `but` are left aside.
+    pub fn eviction(&self, view: FleetView, node: NodeId, but: Option<Code>) -> Option<String> {
+        let mut evicting = self.all.iter().filter(|it| it.evicts() && Some(it.code()) != but);
+        let filter = evicting.find(|filter| filter.refused(view).contains(node))?;
+        Some(filter.detail(view, node))
+    }
+
+    pub fn placed(&mut self, node: NodeId) {
+        self.all.iter_mut().for_each(|filter| filter.placed(node));
+    }
+
+    pub fn couple_nodes(&self) -> bool {
+        self.all.iter().any(|filter| filter.couples_nodes())
+    }
+
+    /// Whether a node's verdict may rest on what runs elsewhere.
+    pub fn look_at_other_nodes(&self) -> bool {
+        self.all.iter().any(|filter| filter.couples_nodes() || filter.code() == Code::AntiAffinity)
+    }
+}

@@ -1,0 +1,45 @@
+//! A filter that some nodes need not pass, since another scheduler has checked them for the same thing.
+
+use std::sync::Arc;
+
+use super::Filter;
+use crate::decide::view::FleetView;
+use crate::fleet::{NodeId, NodeSet};
+use crate::model::answer::Code;
+
+pub(super) struct Waived {
+    pub filter: Box<dyn Filter>,
+    pub on: NodeSet,
+}
+
+impl Filter for Waived {
+    fn evicts(&self) -> bool {
+        self.filter.evicts()
+    }
+
+    fn code(&self) -> Code {
+        self.filter.code()
+    }
+
+    fn reason(&self) -> String {
+        self.filter.reason()
+    }
+
+    fn refused(&self, view: FleetView) -> Arc<NodeSet> {
+        let mut refused = self.filter.refused(view);
+        Arc::make_mut(&mut refused).remove(&self.on);
+        refused
+    }
+
+    fn detail(&self, view: FleetView, node: NodeId) -> String {
+        self.filter.detail(view, node)
+    }
+
+    fn placed(&mut self, node: NodeId) {
+        self.filter.placed(node);
+    }
+
+    fn couples_nodes(&self) -> bool {
+        self.filter.couples_nodes()
+    }
+}

@@ -1,0 +1,227 @@
+//! What a scorer's rows rest on besides the nodes' own records, so that it can be told which of its
+//! earlier scores still hold.
+
+use std::sync::Arc;
+
+use super::{FleetInput, Input, NodeInput, NodeNumber, PairInput, Sources};
+use crate::fleet::learning::{Estimate, Profiles};
+use crate::fleet::{Figure, NodeId, NodeSet, TextColumn, Touched};
+use crate::model::condition::Condition;
+use crate::model::plugin::Column;
+use crate::model::spec::Effect;
+
+/// A figure for each group of nodes is part of a key up to this many groups.
+const GROUPS_IN_KEY: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct CacheKey {
+    /// What all rows depend on. Scores under different keys are kept apart.
+    pub key: Vec<u8>,
+    /// What some rows depend on. Equal keys come with the same kinds, in the same order.
+    pub witnesses: Vec<Dependency>,
+    /// Whether placing one of the request's replicas may change either.
+    pub shifts: bool,
+}
+
+pub(crate) enum Dependency {
+    /// A row depends on whether its node is in the set.
+    Set(Arc<NodeSet>),
+    /// Ascending; 0 for the other nodes.
+    Counts(Vec<(NodeId, u32)>),
+    Profiles(Arc<Profiles>, fn(&Estimate) -> f64),
+    /// The key has a figure for each group's code, which means the same while the column does.
+    Groups(Arc<TextColumn>),
+    /// Its rows depend on other nodes, so none is kept.
+    Unknown,
+}
+
+/// Calls `differs` on the nodes that only one ascending list has, or that have different values.
+fn compare<T>(
+    [old, new]: [&[(NodeId, T)]; 2],
+    same: impl Fn(&T, &T) -> bool,
+    mut differs: impl FnMut(NodeId),
+) {
+    let mut old = old.iter().peekable();
+    for (node, value) in new {
+        while let Some((gone, _)) = old.next_if(|it| it.0 < *node) {
+            differs(*gone);
+        }
+        if !old.next_if(|it| it.0 == *node).is_some_and(|it| same(&it.1, value)) {
+            differs(*node);
+        }
+    }
+    old.for_each(|it| differs(it.0));
+}
+
+impl Dependency {
+    /// Takes out of `known` the nodes whose rows differ between `self` and `new`.
+    pub fn revoke(&self, new: &Self, known: &mut NodeSet) {
+        match (self, new) {
+            (Self::Set(old), Self::Set(new)) => known.keep_agreeing(old, new),
+            (Self::Counts(old), Self::Counts(new)) => {
+                compare([old, new], u32::eq, |it| known.take(it))
+            }
+            (Self::Profiles(old, _), Self::Profiles(new, _)) if Arc::ptr_eq(old, new) => {}
+            (Self::Profiles(old, _), Self::Profiles(new, field))
+                if old.class.map(|it| field(&it).to_bits())
+                    == new.class.map(|it| field(&it).to_bits()) =>
+            {
+                let same = |a: &Estimate, b: &Estimate| field(a).to_bits() == field(b).to_bits();
+                compare([&old.nodes, &new.nodes], same, |it| known.take(it));
+            }
+            (Self::Groups(old), Self::Groups(new)) if Arc::ptr_eq(old, new) => {}
+            _ => known.clear(),
+        }
+    }
+}
+
+impl Input {
+    /// The parts of a node's own record that its row follows.
+    pub fn watches(&self) -> Touched {
+        Touched::DECLARATION
+            | match self {
+                Self::Node(NodeInput::Number(NodeNumber::Figure(figure))) => figure.watches(),
+                Self::Node(NodeInput::Number(NodeNumber::Metric(metric))) => {
+                    Touched::metric(metric)
+                }
+                Self::Node(NodeInput::DeviceFree(_))
+                | Self::Pair(PairInput::Shared(_) | PairInput::DeviceFreeAfter(_)) => {
+                    Touched::RESIDENTS
+                }
+                _ => Touched::NOTHING,
+            }
+    }
+}
+
+impl CacheKey {
+    fn number(&mut self, number: f64) {
+        self.key.extend(number.to_bits().to_le_bytes());
+    }
+
+    fn text(&mut self, text: Option<&str>) {
+        self.number(text.map_or(-1.0, |it| it.len() as f64));
+        self.key.extend(text.unwrap_or_default().as_bytes());
+    }
+
+    fn numbers(&mut self, numbers: &[f64]) {
+        self.number(numbers.len() as f64);
+        numbers.iter().for_each(|&it| self.number(it));
+    }
+
+    fn texts(&mut self, texts: &[String]) {
+        self.number(texts.len() as f64);
+        texts.iter().for_each(|it| self.text(Some(it)));
+    }
+
+    fn unknown(&mut self) {
+        self.shifts = true;
+        self.witnesses.push(Dependency::Unknown);
+    }
+
+    fn groups(&mut self, label: &str, groups: &Arc<TextColumn>, figures: &[f64]) {
+        self.shifts = true;
+        let is_small = figures.len() <= GROUPS_IN_KEY;
+        self.text(Some(label));
+        self.numbers(if is_small { figures } else { &[] });
+        self.witnesses.push(if is_small {
+            Dependency::Groups(groups.clone())
+        } else {
+            Dependency::Unknown
+        });
+    }
+
+    /// The set decides each row. The condition is in the key only so that unlike ones keep their own scores.
+    fn condition(&mut self, sources: Sources, condition: &Condition) {
+        self.shifts |= !condition.is_lasting();
+        self.key.extend(condition.fingerprint().to_le_bytes());
+        self.witnesses.push(Dependency::Set(sources.view.passing(condition)));
+    }
+
+    pub fn add(&mut self, sources: Sources, input: &Input) {
+        match input {
+            Input::Node(NodeInput::Number(NodeNumber::Metric(metric))) => {
+                let times = sources.view.fleet.figures(&Figure::SampledAtMs(metric.clone()));
+                let fresh_from = sources.view.fresh_from_ms(metric);
+                self.witnesses.push(Dependency::Set(Arc::new(NodeSet::matching(&times, |&at| {
+                    at >= fresh_from
+                }))));
+            }
+            Input::Node(NodeInput::Number(NodeNumber::Matches(it))) => self.condition(sources, it),
+            Input::Node(_) => {}
+            Input::Pair(input) => self.add_pair(sources, input),
+            Input::Workload(_) | Input::Fleet(_) | Input::Mix(_) => {
+                self.shifts |=
+                    matches!(input, Input::Fleet(FleetInput::Mean(_) | FleetInput::Deviation(_)));
+                match sources.gather(input, &[], &mut Vec::new()) {
+                    Column::Number(number) => self.number(number),
+                    Column::Text(text) => self.text(text.as_deref()),
+                    Column::NumberList(numbers) => self.numbers(&numbers),
+                    Column::TextList(texts) => self.texts(&texts),
+                    _ => self.unknown(),
+                }
+            }
+        }
+    }
+
+    fn add_pair(&mut self, sources: Sources, input: &PairInput) {
+        let (Sources { view, request, lags, .. }, workload) = (sources, &sources.request.workload);
+        match input {
+            PairInput::Replicas => {
+                self.shifts = true;
+                self.witnesses.push(Dependency::Counts(request.replicas.clone()));
+            }
+            PairInput::ReplicasIn(label) => {
+                let groups = view.fleet.texts(label);
+                self.groups("", &groups, &request.replicas_by_group(&groups));
+            }
+            PairInput::SpreadLag => {
+                self.number(lags.len() as f64);
+                for (spread, lags) in request.spreads.iter().zip(lags) {
+                    self.groups(spread.tally.attribute.written(), &spread.tally.groups, lags);
+                }
+            }
+            PairInput::Affinity => {
+                self.number(workload.affinities.len() as f64);
+                for affinity in &workload.affinities {
+                    self.number(affinity.weight);
+                    self.number(affinity.and.len() as f64);
+                    affinity.conditions().for_each(|it| self.condition(sources, it));
+                }
+            }
+            PairInput::SoftTaints => {
+                let taints = view.fleet.roster().taints.keys();
+                let mut soft = taints.filter(|it| it.effect == Effect::PreferNoSchedule);
+                let tolerations =
+                    if soft.next().is_some() { &workload.tolerations[..] } else { &[] };
+                self.text(Some(&format!("{tolerations:?}")));
+            }
+            PairInput::Profile(field) => self.profiles(sources, field.reader()),
+            PairInput::ProfileScope => self.profiles(sources, |it| f64::from(it.scope as u8)),
+            PairInput::Shared(resource) => {
+                let shared = workload.shared_demands().find(|it| it.1 == resource);
+                self.text(shared.map(|it| it.0));
+                self.key.extend(shared.map_or(0, |it| it.2.milli()).to_le_bytes());
+                self.key.extend(workload.request(resource).milli().to_le_bytes());
+            }
+            PairInput::DeviceFreeAfter(resource) => {
+                self.key.extend(workload.request(resource).milli().to_le_bytes())
+            }
+            PairInput::Cached(key) => {
+                self.texts(workload.wants.get(key).map_or(&[], Vec::as_slice))
+            }
+            PairInput::SpreadGroups
+            | PairInput::Affinities
+            | PairInput::BalanceChange(_)
+            | PairInput::Peers
+            | PairInput::PeersUnlinked
+            | PairInput::RttMean
+            | PairInput::RttMax => self.unknown(),
+        }
+    }
+
+    fn profiles(&mut self, sources: Sources, field: fn(&Estimate) -> f64) {
+        let profiles = &sources.request.profiles;
+        self.text(profiles.class.map(|_| sources.request.workload.class()));
+        self.witnesses.push(Dependency::Profiles(profiles.clone(), field));
+    }
+}

@@ -1,0 +1,271 @@
+//! Copies the inputs that a scorer named out of the fleet, for the rows of one call.
+
+use std::ops::Range;
+
+use super::{FleetInput, Input, NodeInput, NodeNumber, PairInput, WorkloadInput};
+use crate::base::quantity::{MILLI, units};
+use crate::decide::decision::Request;
+use crate::decide::rtt::Distances;
+use crate::decide::view::FleetView;
+use crate::fleet::learning::{Estimate, Scope};
+use crate::fleet::{NodeId, TextColumn};
+use crate::model::plugin::Column;
+use crate::model::spec::Effect;
+
+/// Where the inputs of one decision come from.
+#[derive(Clone, Copy)]
+pub(crate) struct Sources<'a> {
+    pub view: FleetView<'a>,
+    pub request: &'a Request,
+    /// For each `spread` rule, the lag of each group.
+    pub lags: &'a [Vec<f64>],
+    /// The rows to be gathered, as stretches, where those are long enough to be worth copying whole.
+    pub runs: &'a [Range<usize>],
+}
+
+impl Sources<'_> {
+    /// `rows` must be ascending. A column of numbers reuses one of the `spare` buffers.
+    pub fn gather(&self, input: &Input, rows: &[NodeId], spare: &mut Vec<Vec<f64>>) -> Column {
+        let mut buffer = || spare.pop().unwrap_or_default();
+        let each = rows.iter().copied();
+        match input {
+            Input::Node(NodeInput::Number(number)) => {
+                let mut out = buffer();
+                match self.runs {
+                    [] => self.view.numbers(number, rows, &mut out),
+                    runs => self.view.numbers_in(number, runs, &mut out),
+                }
+                Column::Numbers(out)
+            }
+            Input::Node(NodeInput::Text(text)) => texts(&self.view.fleet.texts(text), rows),
+            Input::Node(NodeInput::DeviceFree(resource)) => Column::NumberLists(
+                each.map(|node| self.view.device_free(resource, node)).collect(),
+            ),
+            Input::Node(NodeInput::Set(key)) => Column::TextLists(
+                each.map(|node| self.view.set(key, node).iter().cloned()).collect(),
+            ),
+            Input::Workload(input) => self.workload(input),
+            Input::Pair(input) => self.pair(input, rows, buffer),
+            Input::Fleet(input) => Column::Number(self.fleet(input)),
+            Input::Mix(input) => self.request.mix(self.view).gather(input, rows),
+        }
+    }
+
+    fn workload(&self, input: &WorkloadInput) -> Column {
+        let workload = &self.request.workload;
+        let text = |text: &str| Column::Text(Some(text.to_owned()));
+        match input {
+            WorkloadInput::Name => text(&workload.name),
+            WorkloadInput::Class => text(workload.class()),
+            WorkloadInput::Job => Column::Text(workload.job.clone()),
+            WorkloadInput::Kind => text(workload.kind.name()),
+            WorkloadInput::Priority => Column::Number(workload.priority().into()),
+            WorkloadInput::Count => Column::Number(workload.count().map_or(f64::NAN, f64::from)),
+            WorkloadInput::Duration => {
+                Column::Number(workload.duration.map_or(f64::NAN, |it| it.seconds()))
+            }
+            WorkloadInput::Request(resource) => Column::Number(workload.request(resource).units()),
+            WorkloadInput::Label(key) => Column::Text(workload.labels.get(key).cloned()),
+            WorkloadInput::Wants(key) => {
+                Column::TextList(workload.wants.get(key).cloned().unwrap_or_default())
+            }
+        }
+    }
+
+    fn pair(
+        &self,
+        input: &PairInput,
+        rows: &[NodeId],
+        buffer: impl FnOnce() -> Vec<f64>,
+    ) -> Column {
+        let Self { view, request, lags, .. } = *self;
+        let workload = &request.workload;
+        let each = rows.iter().copied();
+        match input {
+            PairInput::Replicas => filled(buffer(), rows, 0.0, |out| {
+                paired(&request.replicas, rows).for_each(|(row, &count)| out[row] = count.into());
+            }),
+            PairInput::ReplicasIn(label) => {
+                let groups = view.fleet.texts(label);
+                let counts = request.replicas_by_group(&groups);
+                numbers(buffer(), each.map(|node| counts[groups.code(node)]))
+            }
+            PairInput::SpreadLag => filled(buffer(), rows, 0.0, |out| {
+                for (spread, lags) in request.spreads.iter().zip(lags) {
+                    let groups = &*spread.tally.groups;
+                    out.iter_mut()
+                        .zip(rows)
+                        .for_each(|(sum, &node)| *sum += lags[groups.code(node)]);
+                }
+            }),
+            PairInput::SpreadGroups => Column::TextLists(
+                each.map(|node| request.spreads.iter().map(move |spread| spread.describe(node)))
+                    .collect(),
+            ),
+            PairInput::Affinity => filled(buffer(), rows, 0.0, |out| {
+                for affinity in &workload.affinities {
+                    let (passing, points) = (view.drawing(affinity), [0.0, affinity.weight]);
+                    for (sum, &node) in out.iter_mut().zip(rows) {
+                        *sum += points[usize::from(passing.contains(node))];
+                    }
+                }
+            }),
+            PairInput::Affinities => {
+                let all: Vec<_> =
+                    workload.affinities.iter().map(|it| (it, view.drawing(it))).collect();
+                let met = |node| {
+                    let met = all.iter().filter(move |(_, passing)| passing.contains(node));
+                    met.map(|(it, _)| it.to_string())
+                };
+                Column::TextLists(each.map(met).collect())
+            }
+            PairInput::SoftTaints => filled(buffer(), rows, 0.0, |out| {
+                let taints = view.fleet.roster().taints.iter();
+                let soft = taints.filter(|(it, _)| {
+                    it.effect == Effect::PreferNoSchedule && !workload.tolerates(it)
+                });
+                let tainted = soft.flat_map(|(_, nodes)| nodes);
+                tainted
+                    .filter_map(|node| rows.binary_search(node).ok())
+                    .for_each(|row| out[row] += 1.0);
+            }),
+            PairInput::Profile(field) => self.profile(buffer(), rows, field.reader()),
+            PairInput::ProfileScope => {
+                let values = ["class", "node", "pair"].map(str::to_owned);
+                let mut codes =
+                    vec![
+                        request.profiles.class.map_or(u32::MAX, |_| Scope::Class as u32);
+                        rows.len()
+                    ];
+                paired(&self.request.profiles.nodes, rows)
+                    .for_each(|(row, it)| codes[row] = it.scope as u32);
+                occurring(&values, codes.into_iter())
+            }
+            PairInput::Shared(resource) => {
+                let own = workload.request(resource).milli();
+                let extra = |node| view.fleet.node(node).ledger.need(workload, resource) - own;
+                numbers(buffer(), each.map(|node| units(extra(node).into())))
+            }
+            PairInput::BalanceChange(weights) => {
+                Column::Numbers(view.fleet.balance_changes(request, weights, rows))
+            }
+            PairInput::Peers => {
+                self.distance(buffer(), rows, |it, row| it.linked[row] + it.unlinked[row])
+            }
+            PairInput::PeersUnlinked => self.distance(buffer(), rows, |it, row| it.unlinked[row]),
+            PairInput::RttMean => {
+                self.distance(buffer(), rows, |it, row| it.sum_ms[row] / it.linked[row])
+            }
+            PairInput::RttMax => self.distance(buffer(), rows, |it, row| {
+                if it.linked[row] > 0.0 { it.max_ms[row] } else { f64::NAN }
+            }),
+            PairInput::Cached(key) => {
+                let wanted = workload.wants.get(key).map_or(&[][..], Vec::as_slice);
+                let held =
+                    |node| wanted.iter().filter(|item| view.set(key, node).contains(item)).count();
+                numbers(buffer(), each.map(|node| held(node) as f64 / wanted.len().max(1) as f64))
+            }
+            PairInput::DeviceFreeAfter(resource) => Column::NumberLists(
+                each.map(|node| self.device_free_after(resource, node)).collect(),
+            ),
+        }
+    }
+
+    fn distance(&self, out: Vec<f64>, rows: &[NodeId], of: fn(&Distances, usize) -> f64) -> Column {
+        let distances = self.request.distances(self.view.fleet);
+        numbers(out, rows.iter().map(|node| of(distances, node.row())))
+    }
+
+    fn profile(&self, out: Vec<f64>, rows: &[NodeId], field: fn(&Estimate) -> f64) -> Column {
+        filled(out, rows, self.request.profiles.class.as_ref().map_or(f64::NAN, field), |out| {
+            paired(&self.request.profiles.nodes, rows)
+                .for_each(|(row, profile)| out[row] = field(profile));
+        })
+    }
+
+    fn device_free_after(&self, resource: &str, node: NodeId) -> Vec<f64> {
+        let Some(account) = self.view.fleet.node(node).ledger.account(resource) else {
+            return Vec::new();
+        };
+        let request = self.request.workload.request(resource);
+        let mut free: Vec<u64> = account.device_free().collect();
+        for index in account.pick(request) {
+            let device = &mut free[index as usize];
+            *device = device.saturating_sub(request.milli().min(MILLI));
+        }
+        free.into_iter().map(|free| units(free.into())).collect()
+    }
+
+    fn fleet(&self, input: &FleetInput) -> f64 {
+        let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
+        match input {
+            FleetInput::Now => (self.view.now.minute() * 60) as f64,
+            FleetInput::Nodes => (self.view.size() - self.view.fleet.roster().down.count()) as f64,
+            FleetInput::Mean(number) => mean(&self.known(number)),
+            FleetInput::Deviation(number) => {
+                let values = self.known(number);
+                let centre = mean(&values);
+                let squares: Vec<f64> =
+                    values.iter().map(|value| (value - centre) * (value - centre)).collect();
+                mean(&squares).sqrt()
+            }
+        }
+    }
+
+    /// The known values on nodes that are not down. They are in name order, so that a sum of them
+    /// rounds the same way however the nodes were registered.
+    fn known(&self, number: &NodeNumber) -> Vec<f64> {
+        let roster = self.view.fleet.roster();
+        let mut nodes: Vec<NodeId> = roster.by_name.iter().map(|it| it.0).collect();
+        nodes.retain(|&node| !roster.down.contains(node));
+        let mut values = Vec::new();
+        self.view.numbers(number, &nodes, &mut values);
+        values.retain(|value| !value.is_nan());
+        values
+    }
+}
+
+/// The values of some nodes, each with its place among `rows`. Both lists ascend.
+fn paired<'a, T>(
+    values: &'a [(NodeId, T)],
+    rows: &[NodeId],
+) -> impl Iterator<Item = (usize, &'a T)> {
+    let (mut row, is_sparse) = (0, values.len() < rows.len() / 16);
+    values.iter().filter_map(move |(node, value)| {
+        row += match is_sparse {
+            true => rows[row..].partition_point(|other| other < node),
+            false => rows[row..].iter().take_while(|&other| other < node).count(),
+        };
+        (rows.get(row) == Some(node)).then_some((row, value))
+    })
+}
+
+fn numbers(mut out: Vec<f64>, values: impl Iterator<Item = f64>) -> Column {
+    out.extend(values);
+    Column::Numbers(out)
+}
+
+fn filled(mut out: Vec<f64>, rows: &[NodeId], value: f64, edit: impl FnOnce(&mut [f64])) -> Column {
+    out.resize(rows.len(), value);
+    edit(&mut out);
+    Column::Numbers(out)
+}
+
+fn texts(column: &TextColumn, rows: &[NodeId]) -> Column {
+    occurring(column.values(), rows.iter().map(|node| column.codes()[node.row()]))
+}
+
+/// Renumbers `codes`, so that only the values that occur cross into the sandbox.
+pub(crate) fn occurring(all: &[String], codes: impl Iterator<Item = u32>) -> Column {
+    let mut values = Vec::new();
+    let mut renumbered = vec![None; all.len()];
+    let codes = codes.map(|code| match renumbered.get_mut(code as usize) {
+        None => u32::MAX,
+        Some(new) => *new.get_or_insert_with(|| {
+            values.push(all[code as usize].clone());
+            values.len() as u32 - 1
+        }),
+    });
+    let codes = codes.collect();
+    Column::Texts { values, codes }
+}

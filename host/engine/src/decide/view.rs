@@ -1,0 +1,216 @@
+//! The fleet at one moment, which decides what its metrics are worth.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::base::quantity::units;
+use crate::base::wording::clipped;
+use crate::base::{Quantity, Timestamp};
+use crate::decide::input::{NodeInput, NodeNumber};
+use crate::decide::policy::MetricAges;
+use crate::fleet::Fleet;
+use crate::fleet::{Figure, NodeId, NodeSet};
+use crate::model::condition::{Condition, Constraint};
+use crate::model::spec::{Affinity, WorkloadSpec};
+
+#[derive(Clone, Copy)]
+pub(crate) struct FleetView<'a> {
+    pub fleet: &'a Fleet,
+    pub now: Timestamp,
+    pub max_metric_age: &'a MetricAges,
+}
+
+impl<'a> FleetView<'a> {
+    pub fn size(&self) -> usize {
+        self.fleet.node_count()
+    }
+
+    /// Samples from before this time are stale.
+    pub fn fresh_from_ms(&self, metric: &str) -> f64 {
+        (self.now.unix_ms() - self.max_metric_age.of(metric).ms()) as f64
+    }
+
+    /// Appends the value of `number` on each of `nodes`.
+    pub fn numbers(&self, number: &NodeNumber, nodes: &[NodeId], out: &mut Vec<f64>) {
+        match number {
+            NodeNumber::Figure(figure) => {
+                let column = self.fleet.figures(figure);
+                let column = column.as_slice();
+                out.extend(nodes.iter().map(|node| column[node.row()]));
+            }
+            NodeNumber::Metric(metric) => {
+                let readings = self.fleet.figures(&Figure::Reading(metric.clone()));
+                let times = self.fleet.figures(&Figure::SampledAtMs(metric.clone()));
+                let (readings, times) = (readings.as_slice(), times.as_slice());
+                let fresh_from = self.fresh_from_ms(metric);
+                out.extend(nodes.iter().map(|node| {
+                    let reading = readings[node.row()];
+                    if times[node.row()] >= fresh_from { reading } else { f64::NAN }
+                }));
+            }
+            NodeNumber::Matches(condition) => {
+                let passing = self.passing(condition);
+                out.extend(nodes.iter().map(|&node| f64::from(u8::from(passing.contains(node)))));
+            }
+        }
+    }
+
+    /// The same, for stretches of rows.
+    pub fn numbers_in(&self, number: &NodeNumber, runs: &[Range<usize>], out: &mut Vec<f64>) {
+        match number {
+            NodeNumber::Figure(figure) => {
+                let column = self.fleet.figures(figure);
+                runs.iter().for_each(|run| out.extend_from_slice(&column[run.clone()]));
+            }
+            NodeNumber::Metric(metric) => {
+                let readings = self.fleet.figures(&Figure::Reading(metric.clone()));
+                let times = self.fleet.figures(&Figure::SampledAtMs(metric.clone()));
+                let fresh_from = self.fresh_from_ms(metric);
+                for run in runs {
+                    let samples = readings[run.clone()].iter().zip(&times[run.clone()]);
+                    out.extend(
+                        samples.map(|(&it, &at)| if at >= fresh_from { it } else { f64::NAN }),
+                    );
+                }
+            }
+            NodeNumber::Matches(condition) => {
+                let passing = self.passing(condition);
+                for run in runs {
+                    out.extend(
+                        run.clone()
+                            .map(|row| [0.0, 1.0][usize::from(passing.contains(NodeId::at(row)))]),
+                    );
+                }
+            }
+        }
+    }
+
+    pub fn device_free(&self, resource: &str, node: NodeId) -> Vec<f64> {
+        let account = self.fleet.node(node).ledger.account(resource);
+        account.into_iter().flat_map(|it| it.device_free()).map(|free| units(free.into())).collect()
+    }
+
+    pub fn set(&self, key: &str, node: NodeId) -> &'a [String] {
+        self.fleet
+            .node(node)
+            .spec
+            .sets
+            .as_ref()
+            .and_then(|sets| sets.get(key))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    pub fn passing(&self, condition: &Condition) -> Arc<NodeSet> {
+        let predicate = condition.predicate();
+        let all = || (0..self.size()).map(NodeId::at).collect::<Vec<_>>();
+        Arc::new(match condition.input() {
+            NodeInput::Text(text) => return self.fleet.texts(text).passing(condition),
+            NodeInput::Number(number) => {
+                let mut values = Vec::new();
+                self.numbers(number, &all(), &mut values);
+                NodeSet::matching(&values, |&value| predicate.passes_numbers(&[value]))
+            }
+            NodeInput::DeviceFree(resource) => NodeSet::matching(&all(), |&node| {
+                predicate.passes_numbers(&self.device_free(resource, node))
+            }),
+            NodeInput::Set(key) => {
+                NodeSet::matching(&all(), |&node| predicate.passes_set(self.set(key, node)))
+            }
+        })
+    }
+
+    /// The nodes that meet an affinity.
+    pub fn drawing(&self, affinity: &Affinity) -> Arc<NodeSet> {
+        let mut nodes = self.passing(&affinity.condition);
+        affinity.and.iter().for_each(|it| Arc::make_mut(&mut nodes).keep(&self.passing(it)));
+        nodes
+    }
+
+    /// The nodes that meet all of `constraints`, leaving aside those that count replicas.
+    pub fn meeting(&self, constraints: &[Constraint]) -> NodeSet {
+        let mut nodes = NodeSet::all(self.size());
+        for constraint in constraints {
+            match constraint {
+                Constraint::Holds(condition) => nodes.keep(&self.passing(condition)),
+                Constraint::AnyOf(alternatives) => {
+                    let mut any = NodeSet::none(self.size());
+                    alternatives.iter().for_each(|all| any.add(&self.meeting(all)));
+                    nodes.keep(&any);
+                }
+                Constraint::DistinctHosts(_) | Constraint::DistinctProperty { .. } => {}
+            }
+        }
+        nodes
+    }
+
+    /// The nodes that a workload's lasting constraints and its tolerations allow.
+    pub fn suiting(&self, workload: &WorkloadSpec) -> NodeSet {
+        let lasting: Vec<_> =
+            workload.constraints.iter().filter(|it| it.is_lasting()).cloned().collect();
+        let taints = self.fleet.roster().taints.iter();
+        let barred = taints.filter(|(it, _)| workload.is_barred_by(it)).flat_map(|it| it.1);
+        let mut nodes = self.meeting(&lasting);
+        nodes.remove(&NodeSet::of(self.size(), barred.copied()));
+        nodes
+    }
+
+    /// [`FleetView::meeting`], for one node.
+    pub fn meets(&self, constraint: &Constraint, node: NodeId) -> bool {
+        let condition = match constraint {
+            Constraint::Holds(condition) => condition,
+            Constraint::AnyOf(alternatives) => {
+                return alternatives.iter().any(|all| all.iter().all(|it| self.meets(it, node)));
+            }
+            Constraint::DistinctHosts(_) | Constraint::DistinctProperty { .. } => return true,
+        };
+        let predicate = condition.predicate();
+        match condition.input() {
+            NodeInput::Text(text) => predicate.passes_text(text.of(&self.fleet.node(node).spec)),
+            NodeInput::Number(number) => {
+                let mut value = Vec::new();
+                self.numbers(number, &[node], &mut value);
+                predicate.passes_numbers(&value)
+            }
+            NodeInput::DeviceFree(resource) => {
+                predicate.passes_numbers(&self.device_free(resource, node))
+            }
+            NodeInput::Set(key) => predicate.passes_set(self.set(key, node)),
+        }
+    }
+
+    /// What a node has for a condition's attribute, such as `os is "windows"`.
+    pub fn describe(&self, condition: &Condition, node: NodeId) -> String {
+        let value = match condition.input() {
+            NodeInput::Text(text) => {
+                text.of(&self.fleet.node(node).spec).map(|it| format!("{it:?}"))
+            }
+            NodeInput::Number(number) => self.describe_number(number, node),
+            NodeInput::DeviceFree(resource) => {
+                Some(format!("{:?}", self.device_free(resource, node)))
+            }
+            NodeInput::Set(key) => Some(format!("{:?}", self.set(key, node))),
+        };
+        format!(
+            "{} is {}",
+            condition.attribute(),
+            clipped(value.as_deref().unwrap_or("not set"), 200)
+        )
+    }
+
+    fn describe_number(&self, number: &NodeNumber, node: NodeId) -> Option<String> {
+        let mut value = Vec::new();
+        self.numbers(number, &[node], &mut value);
+        match number {
+            NodeNumber::Metric(metric) if value[0].is_nan() => {
+                let sample = self.fleet.node(node).sample(metric)?;
+                if sample.is_possible() {
+                    Some(format!("stale, from {}", sample.at))
+                } else {
+                    Some(format!("unknown, since {} is impossible", sample.reported))
+                }
+            }
+            NodeNumber::Figure(_) => Some(Quantity::readable((value[0] * 1000.0).round() as u128)),
+            _ => Some(value[0].to_string()),
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Says what happened and why: answers, reports and warnings.
+
+pub mod why;
+
+pub(crate) mod lockstep;
+pub(crate) mod report;
+pub(crate) mod survey;
+pub(crate) mod warnings;

@@ -1,0 +1,123 @@
+//! The records of classes on nodes, and which of them to forget first.
+
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
+
+use super::{Record, sum};
+use crate::base::limits;
+
+/// By then a thousandth is left.
+const FORGOTTEN_AFTER_MINUTES: i64 = 60 * 60;
+
+#[derive(Clone)]
+pub(super) struct Class {
+    /// The sum of what it has seen on all its nodes.
+    pub all: Record,
+    pub nodes: OrdMap<Arc<str>, Record>,
+    /// No record is from an earlier minute.
+    oldest: i64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Experience {
+    classes: OrdMap<Arc<str>, Class>,
+    by_age: OrdSet<(i64, Arc<str>)>,
+    pairs: usize,
+    /// Whether any node may have a record of its own.
+    pub(super) of_nodes: bool,
+}
+
+impl Class {
+    fn count(&mut self, record: Record, sign: f64) {
+        self.all = self.all.at(record.minute);
+        self.all.seen = sum(self.all.seen, record.at(self.all.minute).seen, sign);
+    }
+}
+
+impl Experience {
+    pub(super) fn class(&self, class: &str) -> Option<&Class> {
+        self.classes.get(class)
+    }
+
+    pub(super) fn of_class(
+        &self,
+        class: &str,
+    ) -> impl Iterator<Item = (&Arc<str>, &Record)> + use<'_> {
+        self.class(class).into_iter().flat_map(|it| &it.nodes)
+    }
+
+    /// In order of class and node.
+    pub(super) fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Arc<str>, &Record)> {
+        self.classes
+            .iter()
+            .flat_map(|(class, it)| it.nodes.iter().map(move |(node, it)| (class, node, it)))
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.pairs
+    }
+
+    /// Replaces records of one class, none of them from before `minute`.
+    pub(super) fn put(
+        &mut self,
+        name: &str,
+        minute: i64,
+        records: impl IntoIterator<Item = (Arc<str>, Record)>,
+    ) {
+        if self.class(name).is_none_or(|it| minute < it.oldest) {
+            self.set_oldest(name, minute);
+        }
+        let Some(class) = self.classes.get_mut(name) else { return };
+        for (node, record) in records {
+            match class.nodes.insert(node, record) {
+                Some(old) => class.count(old, -1.0),
+                None => self.pairs += 1,
+            }
+            class.count(record, 1.0);
+        }
+    }
+
+    fn set_oldest(&mut self, name: &str, minute: i64) {
+        let (name, all) = (Arc::<str>::from(name), Record { minute, ..Record::default() });
+        let class = self.classes.entry(name.clone()).or_insert_with(|| Class {
+            all,
+            nodes: OrdMap::new(),
+            oldest: minute,
+        });
+        self.by_age.remove(&(std::mem::replace(&mut class.oldest, minute), name.clone()));
+        self.by_age.insert((minute, name));
+    }
+
+    pub(super) fn remove(&mut self, name: &str, node: &str) -> Option<Record> {
+        let class = self.classes.get_mut(name)?;
+        let record = class.nodes.remove(node)?;
+        class.count(record, -1.0);
+        self.pairs -= 1;
+        if class.nodes.is_empty() {
+            self.by_age.remove(&(class.oldest, name.into()));
+            self.classes.remove(name);
+        }
+        Some(record)
+    }
+
+    /// What a pair taught of its node stays in the node's record.
+    pub(super) fn prune(&mut self, minute: i64) {
+        let is_forgotten = |at: i64| minute - at > FORGOTTEN_AFTER_MINUTES;
+        while let Some((oldest, name)) = self.by_age.get_min().cloned()
+            && (self.pairs > limits::LEARNED_PAIRS || is_forgotten(oldest))
+        {
+            let surplus =
+                if is_forgotten(oldest) { usize::MAX } else { self.pairs - limits::LEARNED_PAIRS };
+            let due = self
+                .of_class(&name)
+                .filter(|(_, it)| it.minute == oldest || is_forgotten(it.minute));
+            for node in due.take(surplus).map(|it| it.0.clone()).collect::<Vec<_>>() {
+                self.remove(&name, &node);
+            }
+            if let Some(oldest) = self.of_class(&name).map(|it| it.1.minute).min() {
+                self.set_oldest(&name, oldest);
+            }
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! The order in which workloads get their turn, and the anchors that it rests on.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::base::wording::suggestion;
+use crate::base::{Timestamp, limits};
+use crate::fleet::Fleet;
+use crate::fleet::Workload;
+use crate::model::spec::{Kind, WorkloadSpec};
+
+/// Lower goes first. The workloads of a gang have one rank between them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rank {
+    priority: Reverse<i32>,
+    /// How many anchors must be placed before it.
+    depth: usize,
+    /// A system workload goes first: it needs one node in particular, and the others can choose.
+    is_system: Reverse<bool>,
+    /// One with no known time has been there all along.
+    submitted_at: Option<Timestamp>,
+    /// Of a gang, its first member's.
+    pub name: Arc<str>,
+}
+
+impl Rank {
+    /// The highest among itself, its gang and all that is colocated with either.
+    pub fn priority(&self) -> i32 {
+        self.priority.0
+    }
+
+    /// Whether it has the better claim to room. Depth is left out, or a dependant could starve.
+    pub fn is_owed_before(&self, other: &Self) -> bool {
+        (self.priority, self.submitted_at, &self.name)
+            < (other.priority, other.submitted_at, &other.name)
+    }
+}
+
+/// Works out ranks, each gang's once. It holds while no workload is declared or removed.
+#[derive(Default)]
+pub(crate) struct Ranks {
+    gangs: HashMap<String, Rank>,
+}
+
+/// Tells gangs and lone workloads apart.
+fn unit_key(spec: &WorkloadSpec) -> (bool, &str) {
+    (spec.gang().is_some(), spec.gang().unwrap_or(&spec.name))
+}
+
+/// The units that `step` leads to from `spec`'s own, nearest first, by how many steps away they are.
+fn reach<'a, I: Iterator<Item = &'a Workload>>(
+    fleet: &'a Fleet,
+    spec: &'a WorkloadSpec,
+    step: impl Fn(&'a Workload) -> I,
+) -> Vec<Vec<&'a Workload>> {
+    let (mut seen, mut rings) = (BTreeSet::from([unit_key(spec)]), Vec::new());
+    let mut ring = fleet.workloads().unit(spec);
+    while !ring.is_empty() {
+        let next =
+            ring.iter().flat_map(|&it| step(it)).filter(|it| seen.insert(unit_key(&it.spec)));
+        let next = next.flat_map(|it| fleet.workloads().unit(&it.spec)).collect();
+        rings.push(std::mem::replace(&mut ring, next));
+    }
+    rings
+}
+
+impl Ranks {
+    pub fn of(&mut self, fleet: &Fleet, spec: &WorkloadSpec) -> Rank {
+        if let Some(known) = spec.gang().and_then(|gang| self.gangs.get(gang)) {
+            return known.clone();
+        }
+        let workloads = fleet.workloads();
+        let below = reach(fleet, spec, |it| workloads.dependants(&it.spec.name));
+        let above = reach(fleet, spec, |it| {
+            it.spec.anchor().and_then(|name| workloads.get(name)).into_iter()
+        });
+        let unit = below.first().map_or(&[][..], Vec::as_slice);
+        let rank = Rank {
+            priority: Reverse(
+                below
+                    .iter()
+                    .flatten()
+                    .map(|it| it.spec.priority())
+                    .max()
+                    .unwrap_or(spec.priority()),
+            ),
+            depth: above.len(),
+            is_system: Reverse(unit.iter().any(|member| member.spec.kind == Kind::System)),
+            submitted_at: unit.iter().map(|it| it.history.submitted_at).min().flatten(),
+            name: unit.first().map_or(&spec.name, |it| &it.spec.name).as_str().into(),
+        };
+        self.gangs.extend(spec.gang().map(|gang| (gang.to_owned(), rank.clone())));
+        rank
+    }
+
+    pub fn priority(&mut self, fleet: &Fleet, spec: &WorkloadSpec) -> i32 {
+        match spec.gang().is_none() && fleet.workloads().dependants(&spec.name).next().is_none() {
+            true => spec.priority(),
+            false => self.of(fleet, spec).priority(),
+        }
+    }
+}
+
+impl Fleet {
+    /// Its anchor, that one's anchor and so on, up to one past the limit.
+    pub(crate) fn anchors<'a>(&'a self, spec: &'a WorkloadSpec) -> impl Iterator<Item = &'a str> {
+        let next = |name: &&str| self.workload_spec(name)?.anchor();
+        std::iter::successors(spec.anchor(), next).take(limits::COLOCATION_DEPTH + 1)
+    }
+
+    /// Refuses a missing anchor, and a cycle of them.
+    pub fn check_anchor(&self, spec: &WorkloadSpec) -> Result<(), String> {
+        let Some(anchor) = spec.anchor() else { return Ok(()) };
+        if self.workload_spec(anchor).is_none() {
+            let hint = suggestion(
+                anchor,
+                self.workload_specs().map(|it| it.name.as_str()).filter(|it| *it != spec.name),
+            );
+            return Err(format!(
+                "its anchor is missing: there is no workload named {anchor:?}{hint}"
+            ));
+        }
+        let chain: Vec<&str> = self.anchors(spec).collect();
+        let is_mate = |name: &&&str| {
+            spec.gang().is_some()
+                && self.workload_spec(name).and_then(|it| it.gang()) == spec.gang()
+        };
+        let mut outside = chain.iter().skip_while(is_mate);
+        if let Some((between, mate)) = outside.next().zip(outside.find(is_mate)) {
+            return Err(format!(
+                "{between} lies between it and {mate} in a chain of anchors, and so must join their gang"
+            ));
+        }
+        let repeats = |at: &usize| chain[*at] == spec.name || chain[..*at].contains(&chain[*at]);
+        match (0..chain.len()).find(repeats) {
+            Some(at) => Err(format!(
+                "colocate_with forms a cycle: {} → {}",
+                spec.name,
+                chain[..=at].join(" → ")
+            )),
+            None => limits::at_most(chain.len(), limits::COLOCATION_DEPTH, "anchors in a chain"),
+        }
+    }
+
+    /// The names of the workloads that are colocated with `anchor`.
+    pub fn dependants(&self, anchor: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.workloads().dependants(anchor).map(|it| it.spec.name.as_str())
+    }
+}

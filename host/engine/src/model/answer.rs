@@ -1,0 +1,327 @@
+//! What a pass answers. These types are the JSON that users get, field for field.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::base::limits;
+use crate::fleet::NodeSet;
+use crate::fleet::{Fleet, StandbyChange};
+use crate::model::spec::{AllocationSpec, Devices};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Answer {
+    /// From a server: of the state that it answered from, or that it committed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
+    pub policy: PolicyId,
+    /// New allocations only, in the order decided.
+    pub placements: Vec<Placement>,
+    pub unplaced: Vec<Unplaced>,
+    pub removed: Vec<Removal>,
+    /// Standbys that were found for, or taken from, replicas that stay where they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub standbys: Vec<StandbyChange>,
+    pub workloads: Vec<WorkloadReport>,
+    /// The jobs that those workloads belong to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<JobReport>,
+    pub faults: Vec<FaultReport>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyId {
+    pub name: String,
+    pub digest: String,
+    /// For a policy that a server stores.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Placement {
+    /// Of the decision, once a server has committed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// Where that is not the answer's policy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<PolicyId>,
+    pub workload: String,
+    pub replica: u32,
+    pub node: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<String>,
+    /// Why it needed a node.
+    #[serde(default)]
+    pub reason: String,
+    /// The node that it leaves, once it has started on this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from: Option<String>,
+    /// The replicas that were evicted to make room for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub preempted: Vec<Removal>,
+    pub total: f64,
+    #[serde(default, skip_serializing_if = "Devices::is_empty")]
+    pub devices: Devices,
+    /// How many nodes passed every filter and veto.
+    pub feasible: usize,
+    /// The best of those, the winner first.
+    pub candidates: Vec<Candidate>,
+    pub rejected: Arc<[Rejection]>,
+    /// Scorers that faulted, and that it was decided without.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+    /// What its workload asks for, and the decision left out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Every refused node, when everything is explained.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Candidate {
+    pub node: String,
+    /// The sum of the points, in order.
+    pub total: f64,
+    pub scores: Vec<Score>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Score {
+    pub scorer: String,
+    /// `None` if the plugin could not tell.
+    pub score: Option<f64>,
+    /// What an unknown score counted as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counted_as: Option<f64>,
+    pub weight: f64,
+    pub points: f64,
+    pub reason: String,
+}
+
+/// The nodes that were refused for one reason.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rejection {
+    pub code: Code,
+    pub reason: String,
+    pub count: usize,
+    /// The first few by name.
+    pub nodes: Vec<Arc<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    Down,
+    Draining,
+    Ineligible,
+    Pinned,
+    Taint,
+    Constraint,
+    /// Its anchor is not there, or what is colocated with it would not fit there.
+    Colocation,
+    Insufficient,
+    /// The room is kept for a replica that has waited longer.
+    Reserved,
+    /// It would leave too little free for a failover.
+    Failover,
+    Distinct,
+    AntiAffinity,
+    Skew,
+    Veto,
+    /// A scorer could not tell, and the policy excludes such nodes.
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdict {
+    pub node: String,
+    pub refusals: Vec<Refusal>,
+}
+
+/// One reason why one node was refused.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Refusal {
+    pub code: Code,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Unplaced {
+    pub workload: String,
+    pub replica: u32,
+    pub reason: Arc<str>,
+    pub rejected: Arc<[Rejection]>,
+    /// The scorer whose fault failed the decision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_by: Option<String>,
+    /// Every refused node, when everything is explained; on a workload's first unplaced replica.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Removal {
+    pub workload: String,
+    pub replica: u32,
+    pub node: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkloadReport {
+    pub name: String,
+    pub status: Progress,
+    pub needs: String,
+    pub summary: String,
+    /// The node of each placed replica, in order of replica; for a lockstep workload, of name.
+    pub nodes: Vec<String>,
+    /// For a lockstep workload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Group {
+    /// The sum of the members' scores.
+    pub score: f64,
+    /// In name order.
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Member {
+    pub node: String,
+    /// Its total beside the other members; 0 if it cannot run the workload.
+    pub score: f64,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct JobReport {
+    pub name: String,
+    pub status: Progress,
+    pub summary: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Progress {
+    Placed,
+    Partial,
+    Pending,
+    /// Every replica of a batch workload has had its final outcome.
+    Finished,
+    /// It could not be placed whole, and so was not declared.
+    Refused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct FaultReport {
+    pub scorer: String,
+    pub error: String,
+    pub count: usize,
+}
+
+impl Unplaced {
+    /// For a replica that stays as it is for a reason that is no node's.
+    pub(crate) fn because(allocation: &AllocationSpec, reason: String) -> Self {
+        Self {
+            workload: allocation.workload.clone(),
+            replica: allocation.replica.unwrap_or_default(),
+            reason: reason.into(),
+            rejected: Arc::default(),
+            failed_by: None,
+            verdicts: Vec::new(),
+        }
+    }
+}
+
+impl FaultReport {
+    /// Counts it with its like. Past a few kinds for one scorer, the rest are counted together.
+    pub fn add_to(mut self, all: &mut Vec<Self>) {
+        let own = || all.iter().filter(|it| it.scorer == self.scorer);
+        if own().count() >= limits::FAULTS_PER_SCORER && own().all(|it| it.error != self.error) {
+            self.error = "other faults".to_owned();
+        }
+        match all.iter_mut().find(|it| (&it.scorer, &it.error) == (&self.scorer, &self.error)) {
+            Some(known) => known.count += self.count,
+            None => all.push(self),
+        }
+    }
+}
+
+impl Answer {
+    /// Whether every workload has what it needs.
+    pub fn is_whole(&self) -> bool {
+        self.workloads.iter().all(|report| report.status.is_whole())
+    }
+}
+
+impl PolicyId {
+    /// Such as `default@3`, for a policy that a server stores.
+    pub fn versioned(&self) -> Option<String> {
+        self.version.map(|version| format!("{}@{version}", self.name))
+    }
+}
+
+impl Progress {
+    /// Whether there is nothing left to wait for.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Placed | Self::Finished)
+    }
+}
+
+impl Placement {
+    /// The reason of a replica that replaces none.
+    pub const NEW: &str = "new replica";
+
+    /// A copy whose size does not grow with the fleet, for keeping.
+    pub fn abridged(&self) -> Self {
+        Self {
+            id: self.id.clone(),
+            policy: self.policy.clone(),
+            workload: self.workload.clone(),
+            node: self.node.clone(),
+            standby: self.standby.clone(),
+            reason: self.reason.clone(),
+            migrating_from: self.migrating_from.clone(),
+            preempted: self.preempted.clone(),
+            devices: self.devices.clone(),
+            candidates: self.candidates.iter().take(limits::CANDIDATES_KEPT).cloned().collect(),
+            rejected: self.rejected.clone(),
+            skipped: self.skipped.clone(),
+            warnings: self.warnings.clone(),
+            verdicts: Vec::new(),
+            ..*self
+        }
+    }
+}
+
+impl Rejection {
+    pub(crate) fn new(fleet: &Fleet, code: Code, reason: String, refused: &NodeSet) -> Self {
+        let (roster, count) = (fleet.roster(), refused.count());
+        let name = |place: u32| roster.by_name[place as usize].1.clone();
+        let nodes = if roster.is_in_order {
+            refused
+                .iter()
+                .take(limits::NODES_PER_REJECTION)
+                .map(|it| name(it.row() as u32))
+                .collect()
+        } else if count * count > limits::NODES_PER_REJECTION * roster.rank.len() {
+            // Where many are refused, the first few by name are soon found.
+            let first = roster.by_name.iter().filter(|it| refused.contains(it.0));
+            first.take(limits::NODES_PER_REJECTION).map(|it| it.1.clone()).collect()
+        } else {
+            let places = refused.iter().map(|node| roster.rank[node.row()]);
+            crate::decide::decision::least(places, limits::NODES_PER_REJECTION, u32::cmp)
+                .into_iter()
+                .map(name)
+                .collect()
+        };
+        Self { code, reason, count, nodes }
+    }
+}

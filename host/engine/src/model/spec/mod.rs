@@ -1,0 +1,181 @@
+//! A fleet as users declare it. These types are the file format, field for field.
+
+mod failed_moves;
+mod link;
+mod node;
+mod physics;
+mod profile;
+mod rules;
+mod selector;
+mod size;
+mod workload;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use failed_moves::FailedMoves;
+pub use link::LinkSpec;
+pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
+pub use physics::{Power, Thermal};
+pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
+pub use rules::{Affinity, AntiAffinity, Honoured, Spread, Toleration, TolerationOperator};
+pub use selector::{Requirement, Selector, Tests};
+pub use size::{OnResize, Size};
+pub use workload::{Finished, Kind, ScaleDown, Shared, StandbySpec, WorkloadSpec};
+
+use crate::base::{Quantity, Timestamp, limits};
+pub use crate::fleet::in_settling_order;
+use crate::model::answer::Removal;
+
+pub type Labels = BTreeMap<String, String>;
+pub type Resources = BTreeMap<String, Quantity>;
+pub type Sets = BTreeMap<String, Vec<String>>;
+/// The indices of the devices that a replica holds, by resource.
+pub type Devices = BTreeMap<String, Vec<u32>>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct FleetSpec {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<NodeSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<LinkSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub profiles: Vec<ProfileSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub experience: Vec<ExperienceSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub workloads: Vec<WorkloadSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allocations: Vec<AllocationSpec>,
+}
+
+/// A replica that is already on a node.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct AllocationSpec {
+    pub workload: String,
+    /// The lowest free number if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<u32>,
+    pub node: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub devices: Devices,
+    /// What it still runs with, if its workload has since been declared larger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<Arc<Size>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<String>,
+    /// If left out, the replica is taken to be older than every metric.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_at: Option<Timestamp>,
+    /// The version of a server's policy that chose its node, such as `default@3`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_by: Option<String>,
+    /// The node that it is still leaving, and also takes room on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from: Option<String>,
+    /// What it holds on that node.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub migrating_from_devices: Devices,
+    /// What it runs with there, if its workload has since been declared larger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from_size: Option<Arc<Size>>,
+    /// The standby that it is still leaving.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub migrating_from_standby: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved: Option<Moved>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_moves: Option<FailedMoves>,
+}
+
+/// What the rebalancer remembers of a replica, so that it does not move it back and forth.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Moved {
+    pub at: Timestamp,
+    /// The nodes that it has left, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub from: Vec<String>,
+    pub objective: String,
+}
+
+impl Moved {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        limits::at_most(self.from.len(), limits::MOVES_REMEMBERED, "nodes under moved")
+    }
+}
+
+impl FleetSpec {
+    /// How many entries it has, in all sections.
+    pub fn entries(&self) -> usize {
+        let Self { nodes, links, profiles, experience, workloads, allocations } = self;
+        nodes.len()
+            + links.len()
+            + profiles.len()
+            + experience.len()
+            + workloads.len()
+            + allocations.len()
+    }
+
+    pub fn extend(
+        &mut self,
+        Self { nodes, links, profiles, experience, workloads, allocations }: Self,
+    ) {
+        self.nodes.extend(nodes);
+        self.links.extend(links);
+        self.profiles.extend(profiles);
+        self.experience.extend(experience);
+        self.workloads.extend(workloads);
+        self.allocations.extend(allocations);
+    }
+}
+
+impl AllocationSpec {
+    pub fn removal(self, reason: &str) -> Removal {
+        let Self { workload, replica, node, .. } = self;
+        Removal { workload, replica: replica.unwrap_or_default(), node, reason: reason.to_owned() }
+    }
+}
+
+pub fn check_name(what: &str, name: &str) -> Result<(), String> {
+    if name.trim().is_empty() {
+        return Err(format!("{what} is empty"));
+    }
+    if name.len() > limits::NAME_BYTES {
+        return Err(format!("{what} is over the limit of {} bytes", limits::NAME_BYTES));
+    }
+    if name.chars().any(char::is_control) {
+        return Err(format!("{what} {name:?} holds a control character"));
+    }
+    Ok(())
+}
+
+pub fn check_metrics(metrics: &BTreeMap<String, f64>) -> Result<(), String> {
+    check_keys("a metric name", metrics)?;
+    match metrics.iter().find(|(_, value)| !value.is_finite()) {
+        Some((metric, _)) => Err(format!("metric {metric:?} is not a finite number; leave it out")),
+        None => Ok(()),
+    }
+}
+
+fn check_keys<T>(what: &str, map: &BTreeMap<String, T>) -> Result<(), String> {
+    limits::at_most(map.len(), limits::KEYS, "keys in one mapping")?;
+    map.keys().try_for_each(|key| check_name(what, key))
+}
+
+pub(crate) fn check_range(what: &str, value: f64, low: f64, high: f64) -> Result<(), String> {
+    if !(low..=high).contains(&value) {
+        let value = if value.abs() < 1e16 { value.to_string() } else { format!("{value:e}") };
+        return Err(format!("{what} is {value}; it must be from {low} to {high}"));
+    }
+    Ok(())
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

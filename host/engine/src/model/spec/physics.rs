@@ -1,0 +1,65 @@
+//! How much power a node draws, and how warm that makes it.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{check_range, is_default};
+use crate::base::Span;
+
+const MOST_WATTS: f64 = 1e6;
+
+/// In watts. Between `idle` and `full` it rises in line with the share of CPU that is requested.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Power {
+    /// With no replica. If left out the node never sleeps, and this is `idle`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub off: Option<f64>,
+    pub idle: f64,
+    pub full: f64,
+    /// Added for each whole `gpu` that is requested.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub per_gpu: f64,
+}
+
+/// Only a simulation reads it, and has a default for each field.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Thermal {
+    /// °C at no power.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ambient: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub degrees_per_watt: Option<f64>,
+    /// For each watt drawn by the other nodes with its `rack` label.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub degrees_per_rack_watt: Option<f64>,
+    /// How long it takes to get 63% of the way to a new temperature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_constant: Option<Span>,
+}
+
+impl Power {
+    pub fn off(&self) -> f64 {
+        self.off.unwrap_or(self.idle)
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        check_range("power.full", self.full, 0.0, MOST_WATTS)?;
+        check_range("power.idle", self.idle, 0.0, self.full)?;
+        check_range("power.off", self.off(), 0.0, self.idle)?;
+        check_range("power.per_gpu", self.per_gpu, 0.0, MOST_WATTS)
+    }
+}
+
+impl Thermal {
+    pub(super) fn check(&self) -> Result<(), String> {
+        [
+            ("thermal.ambient", self.ambient, -100.0, 200.0),
+            ("thermal.degrees_per_watt", self.degrees_per_watt, 0.0, 100.0),
+            ("thermal.degrees_per_rack_watt", self.degrees_per_rack_watt, 0.0, 100.0),
+        ]
+        .into_iter()
+        .try_for_each(|(what, value, low, high)| check_range(what, value.unwrap_or(0.0), low, high))
+    }
+}

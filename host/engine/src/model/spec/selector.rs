@@ -1,0 +1,122 @@
+//! Picks workloads by their labels.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::Labels;
+use crate::base::scalar::{OneOr, one_or};
+
+/// Each label must meet its requirement. With none, it picks every workload.
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(transparent)]
+pub struct Selector(pub BTreeMap<String, Requirement>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Requirement {
+    Equals(String),
+    Meets(Tests),
+}
+
+/// All that are given must hold. A workload without the label passes `not_in`.
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(deny_unknown_fields, default)]
+#[schemars(inline)]
+pub struct Tests {
+    #[serde(rename = "in", skip_serializing_if = "Option::is_none")]
+    pub among: Option<BTreeSet<String>>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub not_in: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub is_set: Option<bool>,
+}
+
+impl<'de> Deserialize<'de> for Requirement {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match one_or(deserializer)? {
+            OneOr::One(value) => Self::Equals(value),
+            OneOr::Many(tests) => Self::Meets(tests),
+        })
+    }
+}
+
+impl Requirement {
+    fn allows(&self, value: Option<&String>) -> bool {
+        match self {
+            Self::Equals(wanted) => value == Some(wanted),
+            Self::Meets(Tests { among, not_in, is_set }) => {
+                among.as_ref().is_none_or(|among| value.is_some_and(|it| among.contains(it)))
+                    && !value.is_some_and(|it| not_in.contains(it))
+                    && is_set.is_none_or(|is_set| is_set == value.is_some())
+            }
+        }
+    }
+
+    fn into_tests(self) -> Tests {
+        match self {
+            Self::Equals(value) => Tests { among: Some([value].into()), ..Tests::default() },
+            Self::Meets(tests) => tests,
+        }
+    }
+}
+
+impl Selector {
+    pub fn picks(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|(key, requirement)| requirement.allows(labels.get(key)))
+    }
+
+    /// Adds to whatever it requires of that label already.
+    pub fn require(&mut self, key: &str, more: Requirement) {
+        let (mut all, more) = (
+            self.0.remove(key).map(Requirement::into_tests).unwrap_or_default(),
+            more.into_tests(),
+        );
+        all.among = match (all.among, more.among) {
+            _ if all.is_set.zip(more.is_set).is_some_and(|(a, b)| a != b) => Some(BTreeSet::new()),
+            (Some(a), Some(b)) => Some(&a & &b),
+            (a, b) => a.or(b),
+        };
+        all.not_in.extend(more.not_in);
+        all.is_set = all.is_set.or(more.is_set);
+        let only = all.among.as_ref().filter(|it| it.len() == 1).and_then(BTreeSet::first);
+        let only = only.filter(|_| all.not_in.is_empty() && all.is_set.is_none()).cloned();
+        self.0.insert(key.to_owned(), only.map_or(Requirement::Meets(all), Requirement::Equals));
+    }
+
+    /// The labels that every workload it picks must have.
+    pub(crate) fn equalities(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.0.iter().filter_map(|(key, requirement)| match requirement {
+            Requirement::Equals(value) => Some((key, value)),
+            Requirement::Meets(_) => None,
+        })
+    }
+}
+
+/// As `kubectl` writes one.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let list = |values: &BTreeSet<String>| values.iter().cloned().collect::<Vec<_>>().join(",");
+        let mut parts = Vec::new();
+        for (key, requirement) in &self.0 {
+            match requirement {
+                Requirement::Equals(value) => parts.push(format!("{key}={value}")),
+                Requirement::Meets(Tests { among, not_in, is_set }) => {
+                    parts.extend(among.iter().map(|it| format!("{key} in ({})", list(it))));
+                    parts.extend(
+                        (!not_in.is_empty()).then(|| format!("{key} notin ({})", list(not_in))),
+                    );
+                    parts.extend(is_set.map(|it| format!("{}{key}", if it { "" } else { "!" })));
+                }
+            }
+        }
+        f.write_str(if parts.is_empty() { "every workload" } else { "" })?;
+        f.write_str(&parts.join(","))
+    }
+}

@@ -1,0 +1,345 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Affinity, AntiAffinity, Effect, Labels, OnResize, Resources, Selector, Sets, Spread, Taint,
+    Toleration, check_keys, check_name, is_default,
+};
+use crate::base::{Patience, Quantity, Span, Timestamp, limits};
+use crate::model::condition::{Constraint, Grouping};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct WorkloadSpec {
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub count: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<i32>,
+    /// If false it waits for room, even where its policy allows preemption.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preempts: Option<bool>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub requests: Resources,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shared: Option<Shared>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration: Option<Span>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: Labels,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub wants: Sets,
+    /// An empty list allows no node at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub constraints: Vec<Constraint>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub affinities: Vec<Affinity>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tolerations: Vec<Toleration>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub spread: Vec<Spread>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub anti_affinity: Vec<AntiAffinity>,
+    /// Its constraints, anti-affinities and requests bar new replicas, and evict none that run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignored_during_execution: bool,
+    /// The node that it waits for. Workloads of its priority or lower must leave it its place there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nominated_node: Option<String>,
+    /// Its anchor: it runs only on the nodes of that workload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub colocate_with: Option<String>,
+    /// The workloads of one gang are placed whole or not at all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gang: Option<String>,
+    /// Gives each replica a second node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<StandbySpec>,
+    /// How long a replica stays on a node that is down; 60s if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replace_after: Option<Patience>,
+    /// The most replicas that may be migrating at once; no limit if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disruption_limit: Option<u32>,
+    /// Which replicas go when the count is lowered; the highest-numbered if left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scale_down: ScaleDown,
+    /// What becomes of a replica that outgrows its node; it is replaced if left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_resize: OnResize,
+    /// The policy that places it, in place of the request's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// A server deletes it this long after it was last declared.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl: Option<Span>,
+    /// The system that places it. Its allocations count, and Billet neither adds nor removes any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// For a workload with a `source`: it is shutting down. It holds its room, and counts in no spread.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub terminating: bool,
+    /// What its own system says of its placement, and Billet does not model. Each draws a warning.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmodelled: Vec<String>,
+
+    // The rest is its history, which a server keeps and a fleet file may give.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub submitted_at: Option<Timestamp>,
+    /// Since when it has lacked a replica.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Timestamp>,
+    /// The node where room is kept for each waiting replica.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reservation: Vec<String>,
+    /// Replicas that are done, and are not placed again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub finished: Vec<Finished>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct StandbySpec {
+    /// Resources that are taken on the standby too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<String>,
+    /// Resources that must stay free there, for a failover.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reserves: Vec<String>,
+}
+
+/// Resources that are charged once per node, however many replicas there ask for them by this name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Shared {
+    pub name: String,
+    pub requests: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Finished {
+    pub replica: u32,
+    pub success: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    #[default]
+    Service,
+    Batch,
+    /// One replica on every node that passes the filters.
+    System,
+    /// One member on each of `count` nodes, or on every node that passes the filters.
+    Lockstep,
+}
+
+/// Which replicas go when a workload's count is lowered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ScaleDown {
+    /// Those with the highest numbers.
+    #[default]
+    Highest,
+    /// Those whose going leaves the rest best spread.
+    Balanced,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Service => "service",
+            Self::Batch => "batch",
+            Self::System => "system",
+            Self::Lockstep => "lockstep",
+        }
+    }
+}
+
+impl WorkloadSpec {
+    pub fn class(&self) -> &str {
+        self.class.as_deref().unwrap_or(&self.name)
+    }
+
+    /// How many replicas it wants; `None` for one that follows the nodes, or another system.
+    pub fn count(&self) -> Option<u32> {
+        (!self.follows_nodes() && self.source.is_none()).then(|| self.count.unwrap_or(1))
+    }
+
+    /// Whether it wants a replica on every node that will have it.
+    pub fn follows_nodes(&self) -> bool {
+        self.source.is_none()
+            && (self.kind == Kind::System || (self.kind == Kind::Lockstep && self.count.is_none()))
+    }
+
+    pub(crate) fn is_one_per_node(&self) -> bool {
+        matches!(self.kind, Kind::System | Kind::Lockstep)
+    }
+
+    /// Whether Billet may take a replica off its node without being asked to.
+    pub fn is_movable(&self) -> bool {
+        self.source.is_none() && self.at.is_none()
+    }
+
+    /// A mirrored workload's groups are its own system's business.
+    pub fn gang(&self) -> Option<&str> {
+        self.gang.as_deref().filter(|_| self.source.is_none())
+    }
+
+    pub fn anchor(&self) -> Option<&str> {
+        self.colocate_with.as_deref().filter(|_| self.source.is_none())
+    }
+
+    /// The name, resource and amount of each shared request that takes anything.
+    pub(crate) fn shared_demands(&self) -> impl Iterator<Item = (&str, &str, Quantity)> {
+        let all = self.shared.iter().flat_map(|it| {
+            it.requests
+                .iter()
+                .map(|(resource, &amount)| (it.name.as_str(), resource.as_str(), amount))
+        });
+        all.filter(|(_, _, amount)| !amount.is_zero())
+    }
+
+    /// What it asks of a standby: each resource and amount, and whether that is held or only reserved.
+    pub(crate) fn standby_demands(&self) -> impl Iterator<Item = (&str, Quantity, bool)> {
+        self.demands().filter_map(|(resource, amount)| {
+            let StandbySpec { holds, reserves } = self.standby.as_ref()?;
+            let [held, reserved] =
+                [holds, reserves].map(|list| list.iter().any(|it| it == resource));
+            (held || reserved).then_some((resource, amount, held))
+        })
+    }
+
+    /// Each resource that it takes any of, for itself or shared, in order of name.
+    pub(crate) fn resources(&self) -> impl Iterator<Item = &str> {
+        let mut all: Vec<&str> =
+            self.demands().map(|it| it.0).chain(self.shared_demands().map(|it| it.1)).collect();
+        all.sort_unstable();
+        all.dedup();
+        all.into_iter()
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.priority.unwrap_or(50)
+    }
+
+    pub fn request(&self, resource: &str) -> Quantity {
+        self.requests.get(resource).copied().unwrap_or_default()
+    }
+
+    /// The requests that take anything. A request of 0 fits even a node that is overbooked.
+    pub(crate) fn demands(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        let all = self.requests.iter().map(|(resource, &amount)| (resource.as_str(), amount));
+        all.filter(|(_, amount)| !amount.is_zero())
+    }
+
+    /// Whether a rule of this workload covers `other`. With no selector, it covers its own class.
+    pub(crate) fn selects(&self, selector: Option<&Selector>, other: &Self) -> bool {
+        match selector {
+            None => self.class() == other.class(),
+            Some(selector) => selector.picks(&other.labels),
+        }
+    }
+
+    /// The attributes that its rules group nodes by.
+    pub(crate) fn groupings(&self) -> impl Iterator<Item = &Grouping> {
+        let distinct = self.constraints.iter().filter_map(|constraint| match constraint {
+            Constraint::DistinctProperty { attribute, .. } => Some(attribute),
+            _ => None,
+        });
+        let apart = self.anti_affinity.iter().map(|rule| &rule.attribute);
+        self.spread.iter().map(|rule| &rule.attribute).chain(apart).chain(distinct)
+    }
+
+    /// A sentence for each thing that it asks for and that decisions about it leave out.
+    pub(crate) fn unmodelled_warnings(&self) -> Vec<String> {
+        self.unmodelled
+            .iter()
+            .map(|field| format!("{}: {field} is not modelled", self.name))
+            .collect()
+    }
+
+    /// Whether it has a `max_skew`.
+    pub(crate) fn limits_skew(&self) -> bool {
+        self.spread.iter().any(|rule| rule.max_skew.is_some())
+    }
+
+    pub(crate) fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations.iter().any(|toleration| toleration.covers(taint))
+    }
+
+    pub(crate) fn is_barred_by(&self, taint: &Taint) -> bool {
+        taint.effect != Effect::PreferNoSchedule && !self.tolerates(taint)
+    }
+
+    pub fn check(&self) -> Result<(), String> {
+        check_name("the name", &self.name)?;
+        check_name("the class", self.class())?;
+        self.job.iter().try_for_each(|job| check_name("the job", job))?;
+        self.policy.iter().try_for_each(|policy| check_name("the policy", policy))?;
+        self.source.iter().try_for_each(|source| check_name("the source", source))?;
+        self.gang.iter().try_for_each(|gang| check_name("the gang", gang))?;
+        self.colocate_with.iter().try_for_each(|anchor| check_name("colocate_with", anchor))?;
+        self.nominated_node.iter().try_for_each(|node| check_name("nominated_node", node))?;
+        self.unmodelled.iter().try_for_each(|field| check_name("an unmodelled field", field))?;
+        if self.terminating && self.source.is_none() {
+            return Err("only a workload with a source can be terminating".into());
+        }
+        if let Some(shared) = &self.shared {
+            check_name("the shared name", &shared.name)?;
+            check_keys("a resource name", &shared.requests)?;
+        }
+        if let Some(StandbySpec { holds, reserves }) = &self.standby {
+            limits::at_most(holds.len() + reserves.len(), limits::KEYS, "resources under standby")?;
+            if let Some(both) = holds.iter().find(|it| reserves.contains(it)) {
+                return Err(format!("its standby both holds and reserves {both:?}; keep one"));
+            }
+            if self.follows_nodes() {
+                return Err("a workload that runs on every node has no use for a standby".into());
+            }
+        }
+        if !self.finished.is_empty() && self.kind != Kind::Batch {
+            return Err("only a batch workload has finished replicas".into());
+        }
+        let history = self.finished.len().max(self.reservation.len());
+        limits::at_most(history, limits::REPLICAS_PER_WORKLOAD as usize, "replicas")?;
+        if self.ttl.is_some_and(|ttl| ttl.ms() == 0) {
+            return Err("ttl must be more than 0".into());
+        }
+        self.tasks.iter().try_for_each(|task| check_name("a task", task))?;
+        check_keys("a resource name", &self.requests)?;
+        check_keys("a label name", &self.labels)?;
+        check_keys("a set name", &self.wants)?;
+        if let Some(count) = self.count {
+            if self.kind == Kind::System {
+                return Err("a system workload runs once on every node; remove its count".into());
+            }
+            limits::at_most(count as usize, limits::REPLICAS_PER_WORKLOAD as usize, "replicas")?;
+        }
+        for (count, what) in [
+            (self.constraints.iter().map(Constraint::size).sum(), "constraints"),
+            (self.affinities.iter().map(|it| 1 + it.and.len()).sum(), "affinities"),
+            (self.tolerations.len(), "tolerations"),
+            (self.unmodelled.len(), "unmodelled fields"),
+            (self.spread.len(), "spreads"),
+            (self.anti_affinity.len(), "anti-affinities"),
+        ] {
+            limits::at_most(count, limits::RULES, what)?;
+        }
+        self.tolerations.iter().try_for_each(Toleration::check)?;
+        self.spread.iter().try_for_each(Spread::check)
+    }
+}
