@@ -50,6 +50,8 @@ pub(crate) struct Agenda {
     pub restless: Names,
     pub reserving: Names,
     pub migrating: OrdSet<(Arc<str>, u32)>,
+    /// Replicas whose last move failed.
+    pub failed: OrdSet<(Arc<str>, u32)>,
     /// Whether all that wait deserve another turn.
     pub reopened: bool,
     /// Whether a reading or a profile has changed, which may lift a restless workload's veto.

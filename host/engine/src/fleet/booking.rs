@@ -137,6 +137,9 @@ impl Fleet {
         if role == Role::Arriving {
             self.agenda.migrating.insert((it.workload.as_str().into(), replica));
         }
+        if it.failed_moves.is_some() {
+            self.agenda.failed.insert((it.workload.as_str().into(), replica));
+        }
         if let Some(workload) = self.workloads.get_mut(&it.workload) {
             let (Ok(at) | Err(at)) = workload.position(replica);
             workload.replicas.insert(at, (replica, id));
@@ -194,6 +197,12 @@ impl Fleet {
         it.nodes().for_each(|node| mark(&mut self.agenda.opened, node, true));
         if it.is_migrating() {
             self.agenda.migrating.remove(&(name.into(), replica));
+        }
+        if let Some(target) = it.failed_target() {
+            mark(&mut self.agenda.opened, target, true);
+        }
+        if it.failed_moves.is_some() {
+            self.agenda.failed.remove(&(name.into(), replica));
         }
         if let Some(workload) = self.workloads.get_mut(name)
             && let Ok(at) = workload.position(replica)

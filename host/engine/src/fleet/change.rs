@@ -183,6 +183,10 @@ impl Fleet {
             self.agenda.suspect.add(&node.spec.name);
             let old = &self.nodes[id.row()];
             node.inherit(old);
+            // Room that was kept for a second try at leaving it is free again.
+            self.agenda.reopened |= old.spec.status() == Status::Draining
+                && node.spec.status() != Status::Draining
+                && !self.agenda.failed.is_empty();
             if node.spec.status() == Status::Draining {
                 let leaving = node
                     .residents()

@@ -4,10 +4,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeError, Fleet};
+use super::{ChangeError, Fleet, NodeId};
 use crate::base::{Timestamp, limits};
 use crate::model::spec::{
-    AllocationSpec, Devices, FailedMoves, Finished, Kind, Moved, WorkloadSpec,
+    AllocationSpec, Devices, FailedMoves, Finished, Kind, Moved, Status, WorkloadSpec,
 };
 
 /// The start of a migration. The replica holds room on its old nodes too, until its [`MoveEnd`].
@@ -79,6 +79,11 @@ impl AllocationSpec {
         self.failed_moves.as_ref().map(FailedMoves::retry_at).filter(|&at| now < at)
     }
 
+    /// The node that its last move was to, if that move failed.
+    pub(crate) fn failed_target(&self) -> Option<&String> {
+        self.failed_moves.as_ref()?.to.last()
+    }
+
     pub fn move_end(&self, success: bool, reason: &str) -> MoveEnd {
         MoveEnd {
             workload: self.workload.clone(),
@@ -124,6 +129,19 @@ impl Fleet {
             .migrating
             .iter()
             .filter_map(|(workload, replica)| self.allocation(workload, *replica))
+    }
+
+    /// The replicas that have failed to leave a draining node, each with the node that it was going
+    /// to. That room is kept for it until it tries again, since a drain preempts nothing.
+    pub(crate) fn awaiting_retry(&self) -> impl Iterator<Item = (&WorkloadSpec, NodeId)> {
+        self.agenda.failed.iter().filter_map(|(name, replica)| {
+            let allocation = self.allocation(name, *replica)?;
+            let must_leave = self.node_status(&allocation.node) == Some(Status::Draining);
+            if !must_leave || allocation.is_migrating() {
+                return None;
+            }
+            Some((self.workload_spec(name)?, self.node_id(allocation.failed_target()?)?))
+        })
     }
 
     pub(crate) fn migrating_count(&self, workload: &str) -> usize {

@@ -29,7 +29,7 @@ struct Claim {
 impl Claims {
     pub fn against(fleet: &Fleet, workload: &WorkloadSpec) -> Self {
         let (mut claims, mut ranks, mut holders) = (Self::default(), Ranks::default(), Vec::new());
-        if fleet.agenda.reserving.is_empty() {
+        if fleet.agenda.reserving.is_empty() && fleet.agenda.failed.is_empty() {
             return claims;
         }
         let own = ranks.of(fleet, workload);
@@ -39,6 +39,11 @@ impl Claims {
                 let nodes = other.history.reservation.iter().filter_map(|name| fleet.node_id(name));
                 nodes.for_each(|node| claims.add(fleet, node, &other.spec));
                 holders.extend((!holders.contains(&rank)).then_some(rank));
+            }
+        }
+        for (other, node) in fleet.awaiting_retry() {
+            if ranks.of(fleet, other) < own {
+                claims.add(fleet, node, other);
             }
         }
         Self { holders: holders.len(), ..claims }
@@ -77,7 +82,8 @@ struct Reserved {
 
 pub(super) fn filter(view: FleetView, workload: &Arc<WorkloadSpec>) -> Option<Box<dyn Filter>> {
     let claims = Claims::against(view.fleet, workload);
-    (claims.holders > 0).then(|| Box::new(Reserved { workload: workload.clone(), claims }) as _)
+    (!claims.nodes.is_empty())
+        .then(|| Box::new(Reserved { workload: workload.clone(), claims }) as _)
 }
 
 impl Filter for Reserved {
