@@ -23,6 +23,8 @@ struct Shares<'a> {
 /// How soon a node should give up a replica. The greatest goes first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Crowding {
+    /// A replica that does not run goes before any that does.
+    is_down: bool,
     /// For each rule, the millionths of a replica by which the node's group is over its share.
     excess: Vec<i64>,
     is_closed: bool,
@@ -91,6 +93,7 @@ fn most_crowded(fleet: &Fleet, workload: &Workload, surplus: usize) -> Vec<Repli
             excess.map_or(i64::MAX, |excess| (excess * 1e6).round() as i64)
         });
         Some(Crowding {
+            is_down: fleet.node(node).spec.status() == Status::Down,
             excess: excess.collect(),
             is_closed: fleet.node(node).spec.status() != Status::Ready,
             replicas_here: here.len(),
