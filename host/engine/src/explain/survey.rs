@@ -58,8 +58,18 @@ impl Placer<'_> {
         full.keep(offered);
         let known_to_it = full.iter().filter(|&node| {
             let node = self.fleet.node(node);
-            node.standbys().is_empty()
-                && !node.residents().iter().any(|it| is_unknown_to_it(&it.workload))
+            let takes_what_is_short = |other: &WorkloadSpec| {
+                asking.resources().any(|resource| {
+                    let room = node.ledger.account(resource).map_or(0, |account| account.room());
+                    node.ledger.need(&asking, resource) > room
+                        && other.resources().any(|taken| taken == resource)
+                })
+            };
+            let residents = node.residents().iter().map(|resident| &resident.workload);
+            let standbys = node.standbys().iter().map(|standby| &standby.workload);
+            !residents
+                .chain(standbys)
+                .any(|other| is_unknown_to_it(other) && takes_what_is_short(other))
         });
         request
             .filters
