@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::Placer;
 use crate::decide::decision::Request;
 use crate::fleet::{Change, ChangeError};
-use crate::model::answer::Placement;
-use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
+use crate::model::answer::{Code, Placement};
+use crate::model::spec::{AllocationSpec, Finished, OnResize, Status, WorkloadSpec};
 
 /// Allocations that came with a request, by workload.
 pub(crate) type Adoptions = HashMap<String, Vec<AllocationSpec>>;
@@ -18,6 +18,22 @@ impl Placer<'_> {
             self.adoptions.entry(allocation.workload.clone()).or_default().push(allocation);
         }
         self
+    }
+
+    /// A request with allocations tells of the past, so a new workload's finished replicas count too.
+    /// Without any, it asks for a fresh run.
+    pub(crate) fn adopt_finished(&mut self, spec: &WorkloadSpec) -> Result<(), ChangeError> {
+        if self.adoptions.is_empty() && !spec.finished.is_empty() {
+            self.answer.warnings.push(format!(
+                "{:?} is new here, so the replicas that it lists as finished run again",
+                spec.name
+            ));
+            return Ok(());
+        }
+        for &Finished { replica, success } in &spec.finished {
+            self.commit(Change::Finish { workload: spec.name.clone(), replica, success })?;
+        }
+        Ok(())
     }
 
     /// What the fleet already knows of a replica stands. One that its node could not hold is an error.
@@ -69,7 +85,12 @@ impl Placer<'_> {
         request: &mut Request,
         listed: AllocationSpec,
     ) -> Result<(), ChangeError> {
-        let spec = request.workload.clone();
+        let size = listed.size.clone().filter(|size| {
+            request.workload.on_resize == OnResize::Migrate && request.workload.is_larger_than(size)
+        });
+        let spec = request.workload.at_size(size.as_deref());
+        // The filters know only the workload's own size.
+        let waived = size.as_ref().map(|_| Code::Insufficient);
         let node = self.fleet.require_node(&listed.node)?;
         let ledger = &self.fleet.node(node).ledger;
         let mut devices = ledger.pick_devices(&spec);
@@ -84,8 +105,11 @@ impl Placer<'_> {
             Some("it is migrating".to_owned())
         } else if self.fleet.node(node).spec.status() == Status::Down {
             Some("the node is down".to_owned())
-        } else if let Some(refusal) = request.filters.eviction(self.view(self.fleet), node, None) {
+        } else if let Some(refusal) = request.filters.eviction(self.view(self.fleet), node, waived)
+        {
             Some(refusal)
+        } else if size.is_some() && !ledger.fits(&spec) {
+            Some("it has no room even at its old size".to_owned())
         } else if !ledger.has_room_on(&spec, &devices) {
             Some("its devices are not free".to_owned())
         } else {
@@ -100,7 +124,7 @@ impl Placer<'_> {
 
         let replica = listed.replica.or(self.workload(&spec).free_numbers().next());
         let placed_at = listed.placed_at.map(|at| at.min(self.now));
-        let allocation = AllocationSpec { replica, devices, placed_at, size: None, ..listed };
+        let allocation = AllocationSpec { replica, devices, placed_at, size, ..listed };
         self.commit(Change::Allocate(allocation.clone()))?;
         request.placed(self.fleet, node);
         self.report_placement(Placement {

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use super::Placer;
 use crate::base::Timestamp;
 use crate::decide::decision::Request;
+use crate::decide::filter::{Claims, need};
 use crate::explain::report;
-use crate::fleet::{Change, ChangeError, Fleet};
+use crate::fleet::{Change, ChangeError, Fleet, NodeId};
 use crate::model::answer::{Answer, Code, Progress, Unplaced, WorkloadReport};
-use crate::model::spec::{AllocationSpec, Devices, ScaleDown, WorkloadSpec};
+use crate::model::spec::{AllocationSpec, Devices, ScaleDown, Size, WorkloadSpec};
 
 /// Whether a replica that suited `old` may not suit `new`.
 fn moves_the_goalposts(old: &WorkloadSpec, new: &WorkloadSpec) -> bool {
@@ -20,6 +21,26 @@ fn moves_the_goalposts(old: &WorkloadSpec, new: &WorkloadSpec) -> bool {
             != (&new.constraints, &new.at, &new.tolerations, &new.colocate_with)
         || (&old.anti_affinity, &old.labels, old.class())
             != (&new.anti_affinity, &new.labels, new.class())
+}
+
+/// Names the resource, if a replica that has grown from `old_size` would take what `node` keeps
+/// for others. `fleet` lacks the replica.
+fn grows_into_reserved_room(
+    fleet: &Fleet,
+    node: NodeId,
+    spec: &WorkloadSpec,
+    old_size: &Size,
+    claims: &Claims,
+) -> Option<String> {
+    for (resource, amount) in spec.demands() {
+        let has_grown = old_size.requests.get(resource).is_none_or(|&old| amount > old);
+        let kept = claims.on(node, resource);
+        let room = fleet.node(node).ledger.account(resource).map_or(0, |account| account.room());
+        if has_grown && kept > 0 && room < kept.saturating_add(need(fleet, node, spec, resource)) {
+            return Some(format!("the {resource} that it would grow into is reserved"));
+        }
+    }
+    None
 }
 
 impl Fleet {
@@ -65,7 +86,10 @@ impl Placer<'_> {
         let lowest = workloads.iter().map(|spec| spec.priority()).min().unwrap_or(i32::MAX);
         let has_waiters_ahead = self.fleet.has_waiter_at(lowest);
         let by_name: HashMap<_, _> = workloads.iter().map(|it| (&it.name, it)).collect();
-        for unit in queue.units.into_values() {
+        let mut units: Vec<_> = queue.units.into_values().collect();
+        // What runs already has its room before anything else is placed.
+        units.sort_by_key(|unit| !unit.iter().any(|spec| self.adoptions.contains_key(&spec.name)));
+        for unit in units {
             if self.stopped {
                 break;
             }
@@ -140,19 +164,29 @@ impl Placer<'_> {
             let old = self.fleet.workload_spec(&spec.name);
             if old.is_some_and(|old| moves_the_goalposts(old, spec)) {
                 let devices = self.fleet.allocations(&spec.name).map(|held| held.devices);
-                doubtful.push((spec, devices.collect::<Vec<_>>()));
+                let old_size = old.map(WorkloadSpec::size).unwrap_or_default();
+                doubtful.push((spec, old_size, devices.collect::<Vec<_>>()));
             }
+            let is_new = old.is_none();
             self.commit(change)?;
+            if is_new {
+                self.adopt_finished(spec)?;
+            }
         }
         // Where several have outgrown a node, the lowest priority leaves.
-        doubtful.sort_by_key(|(spec, _)| (spec.priority(), Reverse(&spec.name)));
-        for (spec, devices) in doubtful {
-            self.reseat(spec, devices)?;
+        doubtful.sort_by_key(|(spec, ..)| (spec.priority(), Reverse(&spec.name)));
+        for (spec, old_size, devices) in doubtful {
+            self.reseat(spec, &old_size, devices)?;
             self.relieve_other_nodes(spec);
         }
         // An anchor must be on its node before what is colocated with it can be.
         let mut adopting: Vec<_> =
             workloads.iter().filter(|spec| self.adoptions.contains_key(&spec.name)).collect();
+        if !adopting.is_empty() {
+            for spec in workloads {
+                self.trim(&spec.name);
+            }
+        }
         adopting.sort_by_cached_key(|spec| self.fleet.anchors(spec).count());
         adopting.into_iter().try_for_each(|spec| self.adopt(spec))
     }
@@ -194,6 +228,7 @@ impl Placer<'_> {
     fn reseat(
         &mut self,
         spec: &WorkloadSpec,
+        old_size: &Size,
         old_devices: Vec<Devices>,
     ) -> Result<(), ChangeError> {
         self.turn_to(spec);
@@ -203,6 +238,7 @@ impl Placer<'_> {
             copy.apply(Change::Release(allocation.clone().removal("")), self.now)?;
         }
         let mut request = Request::new(self.view(&copy), copy.require_workload(&spec.name)?);
+        let claims = Claims::against(&copy, spec);
         for (mut allocation, old_devices) in held.into_iter().zip(old_devices) {
             // Those that are left are over the count, and go anyway if the highest numbers do.
             let is_whole = copy.require_workload(&spec.name)?.missing() == Some(0);
@@ -218,7 +254,9 @@ impl Placer<'_> {
                 allocation.devices.retain(|resource, _| !spec.request(resource).is_zero());
                 let keeps_devices = copy.node(node).ledger.has_room_on(spec, &allocation.devices);
                 let refusal = request.filters.eviction(self.view(&copy), node, None);
-                refusal.or((!keeps_devices).then(|| "needs other devices".to_owned()))
+                refusal
+                    .or((!keeps_devices).then(|| "needs other devices".to_owned()))
+                    .or_else(|| grows_into_reserved_room(&copy, node, spec, old_size, &claims))
             };
             match cause {
                 Some(cause) => {
