@@ -123,3 +123,70 @@ fn a_workload_that_grows_in_mid_move_overbooks_neither_node() {
     report_move(&server, false);
     assert_eq!(used(&server, &["a", "b"]), [8.0, 0.0]);
 }
+
+#[test]
+fn the_room_of_a_failed_move_is_kept_for_its_next_try() {
+    let server = server_with(&[4, 4]);
+    server.ok("PUT /v1/workloads/w", "{priority: 90, requests: {cpu: 4}}");
+    server.ok("PATCH /v1/nodes/a", "status: draining");
+    assert_eq!(await_migration(&server)["node"], "b");
+    server.ok("PUT /v1/workloads/low", "{priority: 1, requests: {cpu: 4}}");
+    report_move(&server, false);
+    assert_eq!(await_migration(&server)["node"], "b");
+
+    report_move(&server, false);
+    server.ok("PATCH /v1/nodes/a", "status: ready");
+    eventually("the room was let go", || server.get("/v1/workloads/low")["nodes"] == json!(["b"]));
+}
+
+#[test]
+fn a_replica_does_not_grow_into_reserved_room() {
+    let desk = Desk::new()
+        .with("fleet.yaml", "nodes: [{name: a, capacity: {cpu: 8}}]")
+        .with("policy.yaml", "{reserve_after: 0s, scorers: [{plugin: spread}]}");
+    let server = Server::on(desk, "fleet.yaml --policy policy.yaml");
+    server.ok("PUT /v1/workloads/small", "{priority: 10, requests: {cpu: 1}}");
+    server.ok("PUT /v1/workloads/job", "{kind: batch, requests: {cpu: 4}}");
+    server.ok("PUT /v1/workloads/urgent", "{priority: 90, requests: {cpu: 6}}");
+    eventually("it reserved", || server.get("/v1/workloads/urgent")["reservation"] == json!(["a"]));
+    server.ok("PUT /v1/workloads/small", "{priority: 10, requests: {cpu: 4}}");
+    server.ok("DELETE /v1/workloads/job", "");
+    eventually("it ran", || server.get("/v1/workloads/urgent")["nodes"] == json!(["a"]));
+}
+
+#[test]
+fn a_balanced_scale_down_keeps_the_replicas_that_run() {
+    let server = server_with(&[2, 1]);
+    let workload = |count: u32| {
+        json!({
+            "count": count, "requests": {"cpu": 1}, "scale_down": "balanced",
+            "spread": [{"attribute": "node.name"}], "replace_after": "never",
+        })
+        .to_string()
+    };
+    server.ok("PUT /v1/workloads/w", workload(3));
+    server.ok("PATCH /v1/nodes/b", "status: down");
+    server.ok("PUT /v1/workloads/w", workload(2));
+    assert_eq!(server.get("/v1/workloads/w")["nodes"], json!(["a", "a"]));
+}
+
+#[test]
+fn an_export_is_adopted_with_its_old_sizes_and_finished_replicas() {
+    for route in ["POST /v1/workloads", "POST /v1/workloads?pending=false"] {
+        let server = server_with(&[4, 4]);
+        let export = "
+            workloads:
+              - {name: first, priority: 90, requests: {cpu: 3}}
+              - {name: vm, on_resize: migrate, requests: {cpu: 6}}
+              - {name: job, kind: batch, count: 2, finished: [{replica: 0, success: true}]}
+            allocations:
+              - {workload: vm, node: a, size: {requests: {cpu: 3}}}
+              - {workload: job, replica: 1, node: a}";
+        server.ok(route, export);
+        let allocations = server.get("/v1/allocations")["allocations"].take();
+        let places: Vec<Value> = (allocations.as_array().unwrap().iter())
+            .map(|found| json!([found["workload"], found["replica"], found["node"]]))
+            .collect();
+        assert_eq!(json!(places), json!([["first", 0, "b"], ["job", 1, "a"], ["vm", 0, "a"]]));
+    }
+}
