@@ -13,21 +13,24 @@ mod fleet;
 
 mod decide;
 
+mod txn;
+
 mod schedule;
 
 pub mod plan;
 
 mod explain;
 
+mod placer;
+
 pub use base::{Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, wording};
 pub use decide::{input, policy};
 pub use explain::survey::Survey;
 pub use explain::why;
 pub use fleet::learning::{HeatWatch, Profile};
-pub use fleet::{
-    Change, ChangeError, Fleet, Item, Move, MoveEnd, Resize, Section, SpecError, StandbyChange,
-    Usage,
-};
+pub use fleet::{Fleet, Item, Section, SpecError, Usage};
+pub use model::change::{Change, ChangeError, Move, MoveEnd, Release, Resize, StandbyChange};
 pub use model::{Explain, answer, condition, plugin, spec};
+pub use placer::Placer;
 pub use plan::balance;
-pub use schedule::{PassOptions, Placer};
+pub use schedule::{PassOptions, ScheduledFleet};

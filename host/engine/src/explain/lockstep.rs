@@ -1,64 +1,71 @@
 //! Scores a lockstep workload's members, each beside the others.
 
+use crate::decide::decision::{Decision, ScorerRunner};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::Explain;
-use crate::model::answer::{Group, Member, Refusal};
+use crate::model::answer::{Group, Member};
 use crate::model::spec::WorkloadSpec;
-use crate::schedule::Placer;
+use crate::schedule::Pass;
 
-impl Placer<'_> {
-    pub(crate) fn group(&mut self, spec: &WorkloadSpec) -> Group {
-        self.turn_to(spec);
-        let (real, replicas) = (self.fleet.clone(), self.workload(spec).replicas.clone());
-        let running = NodeSet::of(real.node_count(), replicas.iter().map(|it| it.1));
-        let mut members = running.clone();
-        // With no count, a node that matches is a member even if it has no room.
-        if spec.follows_nodes() {
-            members.add(&self.request(spec).filters.suited(self.view(&real), None));
-        }
-        let mut nodes: Vec<NodeId> = members.iter().collect();
-        nodes.sort_by_key(|&node| real.name(node));
-
-        let removals: Vec<_> =
-            replicas.into_iter().map(|it| self.removal(&spec.name, it, "")).collect();
-        let worded = self.explain != Explain::Best(0);
-        let members: Vec<Member> = self.without(removals, |placer| {
-            let mut request = placer.request(spec).among_members(&real);
-            request.filters.keep_evicting();
-            request.filters.confine(members);
-            placer.decide(&request, |decision, runner| {
-                let able =
-                    |node: &NodeId| running.contains(*node) && decision.feasible.contains(*node);
-                let rows: Vec<NodeId> =
-                    nodes.iter().copied().filter(|it| worded && able(it)).collect();
-                let mut explained = decision.explain(&rows, runner).into_iter();
-                let member = |(node, refusals): (&NodeId, Vec<Refusal>)| {
-                    let (score, reason) = match able(node) {
-                        true => {
-                            let scores = explained.next().into_iter().flat_map(|it| it.scores);
-                            let reasons: Vec<String> = scores.map(|it| it.reason).collect();
-                            (
-                                decision.total(*node),
-                                if reasons.is_empty() {
-                                    "runs it".to_owned()
-                                } else {
-                                    reasons.join("; ")
-                                },
-                            )
-                        }
-                        false => (
-                            0.0,
-                            format!(
-                                "cannot run it: {}",
-                                refusals.first().map_or("it has no replica", |it| &it.reason)
-                            ),
-                        ),
-                    };
-                    Member { node: real.name(*node).to_owned(), score, reason }
-                };
-                nodes.iter().zip(decision.refusals(&nodes, runner)).map(member).collect()
-            })
-        });
-        Group { score: members.iter().fold(0.0, |sum, it| sum + it.score), members }
+pub(super) fn score_group(pass: &mut Pass, spec: &WorkloadSpec) -> Group {
+    pass.warn_of_unknown_policy(spec);
+    let with_replicas = pass.fleet().clone();
+    let replicas = &pass.workload(spec).replicas;
+    let running = NodeSet::of(with_replicas.node_count(), replicas.iter().map(|&(_, node)| node));
+    let mut members = running.clone();
+    // With no count, a node that matches is a member even if it has no room.
+    if spec.follows_nodes() {
+        members.add(&pass.request(spec).filters.suited(pass.view(spec), None));
     }
+    let mut nodes: Vec<NodeId> = members.iter().collect();
+    nodes.sort_by_key(|&node| with_replicas.name(node));
+
+    let removals: Vec<_> = replicas
+        .iter()
+        .map(|&(replica, node)| pass.removal(&spec.name, replica, node, ""))
+        .collect();
+    let with_reasons = pass.explain != Explain::Best(0);
+    let members = pass.without(removals, |pass| {
+        let mut request = pass.request(spec).among_members(&with_replicas);
+        request.filters.keep_evicting();
+        request.filters.confine(members);
+        pass.decide(&request, |decision, runner| {
+            score_members(decision, runner, &nodes, &running, with_reasons)
+        })
+    });
+    Group { score: members.iter().fold(0.0, |sum, member| sum + member.score), members }
+}
+
+/// A member that has no replica, or that would now be refused one, scores 0.
+fn score_members(
+    decision: &Decision,
+    runner: &mut ScorerRunner,
+    nodes: &[NodeId],
+    running: &NodeSet,
+    with_reasons: bool,
+) -> Vec<Member> {
+    let is_able = |node: NodeId| running.contains(node) && decision.feasible.contains(node);
+    let mut to_explain = Vec::new();
+    if with_reasons {
+        to_explain.extend(nodes.iter().copied().filter(|&node| is_able(node)));
+    }
+    let mut explained = decision.explain(&to_explain, runner).into_iter();
+    let mut members = Vec::new();
+    for (&node, refusals) in nodes.iter().zip(decision.refusals(nodes, runner)) {
+        let name = decision.name(node).to_owned();
+        if !is_able(node) {
+            let cause = refusals.first().map_or("it has no replica", |refusal| &refusal.reason);
+            members.push(Member {
+                node: name,
+                score: 0.0,
+                reason: format!("cannot run it: {cause}"),
+            });
+            continue;
+        }
+        let scores = explained.next().map(|candidate| candidate.scores).unwrap_or_default();
+        let reasons: Vec<String> = scores.into_iter().map(|score| score.reason).collect();
+        let reason = if reasons.is_empty() { "runs it".to_owned() } else { reasons.join("; ") };
+        members.push(Member { node: name, score: decision.total(node), reason });
+    }
+    members
 }

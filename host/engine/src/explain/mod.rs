@@ -2,7 +2,11 @@
 
 pub mod why;
 
-pub(crate) mod lockstep;
+pub(crate) mod answer;
 pub(crate) mod report;
 pub(crate) mod survey;
 pub(crate) mod warnings;
+
+mod lockstep;
+mod undrainable;
+mod weight_change;

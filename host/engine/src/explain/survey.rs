@@ -1,13 +1,15 @@
 //! One decision in full, for another scheduler to act on.
 
-use crate::decide::decision::Request;
-use crate::fleet::ChangeError;
-use crate::fleet::{NodeId, NodeSet};
-use crate::model::answer::{Answer, Code, Placement, Refusal};
+use super::answer;
+use crate::decide::decision::{Decision, Request, ScorerRunner};
+use crate::fleet::{Node, NodeId, NodeSet};
+use crate::model::answer::{Answer, Code, Refusal};
+use crate::model::change::ChangeError;
 use crate::model::spec::WorkloadSpec;
-use crate::schedule::Placer;
-use crate::schedule::outcome::Outcome;
+use crate::schedule::Pass;
+use crate::schedule::choose::Outcome;
 
+/// What Billet makes of each node that another scheduler has offered.
 pub struct Survey {
     /// With one placement or one unplaced replica. The fleet is not changed.
     pub answer: Answer,
@@ -19,110 +21,107 @@ pub struct Survey {
     pub is_narrowed: bool,
 }
 
-impl Placer<'_> {
-    /// The decision about a declared workload's next replica, and nothing else: no booking, no answer.
-    pub fn preview(mut self, workload: &str) -> Result<Option<Placement>, ChangeError> {
-        let spec = self.fleet.require_workload(workload)?.spec.clone();
-        self.turn_to(&spec);
-        Ok(match self.choose(&mut self.request(&spec)) {
-            Outcome::Won(winners) => winners.into_iter().next().map(|it| it.1),
-            Outcome::Lost(_) => None,
-        })
-    }
+pub(crate) fn survey(
+    mut pass: Pass,
+    workload: &str,
+    offered: &[&str],
+    source: &str,
+) -> Result<Survey, ChangeError> {
+    let fleet = pass.fleet();
+    let spec = fleet.require_workload(workload)?.spec.clone();
+    let nodes: Vec<Option<NodeId>> = offered.iter().map(|name| fleet.node_id(name)).collect();
+    let offered = NodeSet::of(fleet.node_count(), nodes.iter().flatten().copied());
+    pass.warn_of_unknown_policy(&spec);
+    let mut request = pass.request(&spec);
+    trust(&pass, &mut request, &offered, source);
+    request.filters.offer(offered);
 
-    /// Waives on the `offered` nodes what the scheduler of `source` has checked already. Its view is
-    /// the newer one, and it knows of resources that the fleet does not. It cannot know of the
-    /// workloads that are not its own, so what they take and forbid still counts.
-    fn trust(&self, request: &mut Request, offered: &NodeSet, source: &str) {
-        let is_unknown_to_it = |spec: &WorkloadSpec| spec.source.as_deref() != Some(source);
-        let asking = request.workload.clone();
-        while request.filters.drop_preferences() {}
-        for code in [Code::Taint, Code::Constraint, Code::Skew] {
-            request.filters.waive(code, offered);
-        }
-
-        let others = self.fleet.workloads().with_anti_affinity().map(|other| &*other.spec);
-        let is_shunned = others
-            .filter(|other| other.name != asking.name && is_unknown_to_it(other))
-            .any(|other| {
-                other
-                    .anti_affinity
-                    .iter()
-                    .any(|rule| other.selects(rule.selector.as_ref(), &asking))
-            });
-        if !is_shunned {
-            request.filters.waive(Code::AntiAffinity, offered);
-        }
-
-        let mut full = request.filters.refused_for(self.view(self.fleet), Code::Insufficient);
-        full.keep(offered);
-        let known_to_it = full.iter().filter(|&node| {
-            let node = self.fleet.node(node);
-            let takes_what_is_short = |other: &WorkloadSpec| {
-                asking.resources().any(|resource| {
-                    let room = node.ledger.account(resource).map_or(0, |account| account.room());
-                    node.ledger.need(&asking, resource) > room
-                        && other.resources().any(|taken| taken == resource)
-                })
-            };
-            let residents = node.residents().iter().map(|resident| &resident.workload);
-            let standbys = node.standbys().iter().map(|standby| &standby.workload);
-            !residents
-                .chain(standbys)
-                .any(|other| is_unknown_to_it(other) && takes_what_is_short(other))
-        });
-        request
-            .filters
-            .waive(Code::Insufficient, &NodeSet::of(self.fleet.node_count(), known_to_it));
-    }
-
-    /// Weighs for a declared workload's next replica the nodes that the scheduler of `source` has
-    /// `offered`, since they passed its own filters.
-    pub fn survey(
-        mut self,
-        workload: &str,
-        offered: &[&str],
-        source: &str,
-    ) -> Result<Survey, ChangeError> {
-        let spec = self.fleet.require_workload(workload)?.spec.clone();
-        self.turn_to(&spec);
-        let nodes: Vec<Option<NodeId>> = offered.iter().map(|it| self.fleet.node_id(it)).collect();
-        let (mut request, explain) = (self.request(&spec), self.explain);
-        let offered = NodeSet::of(self.fleet.node_count(), nodes.iter().flatten().copied());
-        self.trust(&mut request, &offered, source);
-        request.filters.offer(offered);
-
-        let (outcome, mut survey) = self.decide(&request, |decision, runner| {
-            let known =
-                nodes.iter().enumerate().filter_map(|(place, node)| Some((place, (*node)?)));
-            let (feasible, others): (Vec<_>, Vec<_>) =
-                known.partition(|it| decision.feasible.contains(it.1));
-            let refusals =
-                decision.refusals(&others.iter().map(|it| it.1).collect::<Vec<_>>(), runner);
-            let refused =
-                others.iter().zip(refusals).map(|(it, all)| (it.0, all.into_iter().next()));
-            let unknown =
-                (0..nodes.len()).filter(|&place| nodes[place].is_none()).map(|it| (it, None));
-            let survey = Survey {
-                answer: Answer::default(),
-                totals: feasible
-                    .into_iter()
-                    .map(|(place, node)| (place, decision.total(node)))
-                    .collect(),
-                refused: refused.chain(unknown).collect(),
-                is_narrowed: decision.rejected.iter().any(|it| it.code == Code::Pinned),
-            };
-            (Outcome::of(decision, runner, explain), survey)
-        });
-        let lost = match outcome {
-            Outcome::Won(winners) => {
-                winners.into_iter().take(1).for_each(|(_, it)| self.report_placement(it));
-                None
+    let explain = pass.explain;
+    let (mut survey, outcome) = pass.decide(&request, |decision, runner| {
+        (Survey::of(decision, runner, &nodes), Outcome::of(decision, runner, explain))
+    });
+    let lost = match outcome {
+        Outcome::Won(winners) => {
+            if let Some((_, placement)) = winners.into_iter().next() {
+                pass.report_placement(&spec, placement);
             }
-            Outcome::Lost(lost) => Some(lost),
-        };
-        self.turns.record(&spec, self.seat, lost, None, 0);
-        survey.answer = self.finish();
-        Ok(survey)
+            None
+        }
+        Outcome::Lost(lost) => Some(lost),
+    };
+    pass.attempts.record(&spec, lost, None, 0);
+    survey.answer = answer::write(pass);
+    Ok(survey)
+}
+
+impl Survey {
+    /// All but the answer. `offered` has None for each node that the fleet lacks.
+    fn of(decision: &Decision, runner: &mut ScorerRunner, offered: &[Option<NodeId>]) -> Self {
+        let mut totals = Vec::new();
+        let mut refused_places = Vec::new();
+        let mut refused_nodes = Vec::new();
+        let mut unknown = Vec::new();
+        for (place, &node) in offered.iter().enumerate() {
+            match node {
+                Some(node) if decision.feasible.contains(node) => {
+                    totals.push((place, decision.total(node)));
+                }
+                Some(node) => {
+                    refused_places.push(place);
+                    refused_nodes.push(node);
+                }
+                None => unknown.push((place, None)),
+            }
+        }
+        let refusals = decision.refusals(&refused_nodes, runner);
+        let first_refusals = refusals.into_iter().map(|all| all.into_iter().next());
+        Self {
+            answer: Answer::default(),
+            totals,
+            refused: refused_places.into_iter().zip(first_refusals).chain(unknown).collect(),
+            is_narrowed: decision.rejected.iter().any(|rejection| rejection.code == Code::Pinned),
+        }
     }
+}
+
+/// Waives on the `offered` nodes what the scheduler of `source` has checked already. Its view is
+/// the newer one, and it knows of resources that the fleet does not. It cannot know of the
+/// workloads that are not its own, so what they take and forbid still counts.
+fn trust(pass: &Pass, request: &mut Request, offered: &NodeSet, source: &str) {
+    let fleet = pass.fleet();
+    let asking = request.workload.clone();
+    let is_unknown_to_it = |spec: &WorkloadSpec| spec.source.as_deref() != Some(source);
+    while request.filters.drop_preferences() {}
+    for code in [Code::Taint, Code::Constraint, Code::Skew] {
+        request.filters.waive(code, offered);
+    }
+
+    let shuns_it = |other: &WorkloadSpec| {
+        other.name != asking.name
+            && is_unknown_to_it(other)
+            && other.anti_affinity.iter().any(|rule| other.selects(rule.selector.as_ref(), &asking))
+    };
+    if !fleet.workloads().with_anti_affinity().any(|other| shuns_it(&other.spec)) {
+        request.filters.waive(Code::AntiAffinity, offered);
+    }
+
+    let mut full = request.filters.refused_for(pass.view(&asking), Code::Insufficient);
+    full.keep(offered);
+    let known_to_it = full.iter().filter(|&node| {
+        let node = fleet.node(node);
+        let residents = node.residents().iter().map(|resident| &resident.workload);
+        let standbys = node.standbys().iter().map(|standby| &standby.workload);
+        let mut unknown = residents.chain(standbys).filter(|other| is_unknown_to_it(other));
+        !unknown.any(|other| takes_what_is_short(node, other, &asking))
+    });
+    request.filters.waive(Code::Insufficient, &NodeSet::of(fleet.node_count(), known_to_it));
+}
+
+/// Whether `other` takes any resource that `node` has too little of for `asking`.
+fn takes_what_is_short(node: &Node, other: &WorkloadSpec, asking: &WorkloadSpec) -> bool {
+    asking.resources().any(|resource| {
+        let room = node.ledger.account(resource).map_or(0, |account| account.room());
+        node.ledger.need(asking, resource) > room
+            && other.resources().any(|taken| taken == resource)
+    })
 }

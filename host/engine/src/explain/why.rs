@@ -1,19 +1,21 @@
 //! Why one node won, lost or was refused.
 
-use std::sync::Arc;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::limits;
+pub use super::weight_change::WeightChange;
+use super::weight_change::smallest_change;
+use crate::base::wording::some_of;
 use crate::decide::decision::{Decision, ScorerRunner};
-use crate::fleet::ChangeError;
-use crate::fleet::NodeId;
+use crate::fleet::{NodeId, Workload};
 use crate::model::Explain;
-use crate::model::answer::{Candidate, FaultReport, PolicyId, Refusal, Removal};
-use crate::model::spec::WorkloadSpec;
-use crate::schedule::Placer;
+use crate::model::answer::{Candidate, FaultReport, PolicyId, Refusal};
+use crate::model::change::ChangeError;
+use crate::model::spec::{Kind, WorkloadSpec};
+use crate::schedule::queue::lineup::Unit;
+use crate::schedule::{Pass, evict, fill, rounds, turn};
 
+/// How one node fared in the decision about one replica.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Why {
     pub policy: PolicyId,
@@ -47,6 +49,7 @@ pub struct Why {
     pub warnings: Vec<String>,
 }
 
+/// What became of a node in a decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
@@ -57,6 +60,7 @@ pub enum Standing {
     Failed,
 }
 
+/// One scorer's part of the margin between two nodes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     pub scorer: String,
@@ -64,105 +68,137 @@ pub struct Difference {
     pub points: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct WeightChange {
-    pub scorer: String,
-    pub from: f64,
-    pub to: f64,
+pub(crate) fn why<'n>(
+    pass: &mut Pass,
+    beside: impl IntoIterator<Item = &'n str>,
+    workload: &'n str,
+    node: &str,
+    replica: Option<u32>,
+) -> Result<Why, ChangeError> {
+    let spec = pass.fleet().require_workload(workload)?.spec.clone();
+    let id = pass.fleet().require_node(node)?;
+    pass.explain = Explain::Best(0);
+    let note = run_up_to(pass, beside, workload, node);
+    pass.policies.runner_of(&spec).faults.clear();
+
+    let mut why = match placed_replica(pass.workload(&spec), id, replica) {
+        Some((replica, runs_on)) => {
+            pass.remove(pass.removal(workload, replica, runs_on, ""));
+            let request = pass.request(&spec);
+            let why =
+                pass.decide(&request, |decision, runner| Why::of(decision, runner, id, replica));
+            Why { runs_on: Some(pass.fleet().name(runs_on).to_owned()), ..why }
+        }
+        None => why_new(pass, &spec, id, replica)?,
+    };
+    why.faults = std::mem::take(&mut pass.policies.runner_of(&spec).faults);
+    why.note = note;
+    Ok(why)
 }
 
-impl Placer<'_> {
-    /// Runs a pass over `workload` and those `beside` it as far as `workload`, and looks at `node`
-    /// in one of its decisions: that of `replica`, else one that the node won, else the first.
-    pub fn why<'n>(
-        self,
-        beside: impl IntoIterator<Item = &'n str>,
-        workload: &'n str,
-        node: &str,
-        replica: Option<u32>,
-    ) -> Result<Why, ChangeError> {
-        let spec = self.fleet.require_workload(workload)?.spec.clone();
-        let node = self.fleet.require_node(node)?;
-        let mut placer = self.explaining(Explain::Best(0));
-        let name = placer.fleet.name(node).to_owned();
-        let note = placer.run_up_to(beside, workload, &name);
-        placer.turn_to(&spec);
-        placer.runner().faults.clear();
-
-        let placed = placer.workload(&spec);
-        let here = placed.replicas.iter().find(|&&(_, on)| on == node);
-        let existing = match replica {
-            Some(replica) => placed.position(replica).ok().map(|at| &placed.replicas[at]),
-            None if placed.missing() == Some(0) => here.or(placed.replicas.first()),
-            None if spec.follows_nodes() => here,
-            None => None,
-        };
-        let why = match existing.copied() {
-            Some((replica, runs_on)) => {
-                let runs_on = placer.fleet.name(runs_on).to_owned();
-                placer.remove(Removal {
-                    workload: workload.to_owned(),
-                    replica,
-                    node: runs_on.clone(),
-                    reason: String::new(),
-                });
-                let runs_on = Some(runs_on);
-                let request = placer.request(&spec);
-                Why {
-                    runs_on,
-                    ..placer.decide(&request, |decision, runner| {
-                        Why::of(decision, runner, node, replica)
-                    })
-                }
-            }
-            None => placer.why_new(&spec, node, replica)?,
-        };
-        Ok(Why { faults: std::mem::take(&mut placer.runner().faults), note, ..why })
-    }
-
-    fn why_new(
-        &mut self,
-        spec: &Arc<WorkloadSpec>,
-        node: NodeId,
-        wanted: Option<u32>,
-    ) -> Result<Why, ChangeError> {
-        let workload = self.workload(spec);
-        let missing = workload.missing().unwrap_or(self.fleet.node_count()).max(1);
-        let numbers: Vec<u32> = workload.free_numbers().take(missing).collect();
-        if let Some(replica) = wanted.filter(|replica| !numbers.contains(replica)) {
-            return Err(ChangeError::Invalid(format!(
-                "workload {:?} has no replica {replica}",
-                spec.name
-            )));
-        }
-        let mut request = self.request(spec);
-        let mut found = None;
-        for replica in numbers {
-            let (winner, settled) = self.decide(&request, |decision, runner| {
-                let winner = decision.best(1).pop();
-                // With no winner the fleet stays as it is, so this is every later replica's decision too.
-                let settled = match wanted {
-                    Some(wanted) => wanted == replica || winner.is_none(),
-                    None => winner == Some(node) || decision.request.takes_every_node(),
-                };
-                if settled || (found.is_none() && wanted.is_none()) {
-                    found = Some(Why::of(decision, runner, node, wanted.unwrap_or(replica)));
-                }
-                (winner, settled)
-            });
-            match winner {
-                Some(winner) if !settled && self.tick() => {
-                    _ = self.allocate(&mut request, winner, None)
-                }
-                _ => break,
-            }
-        }
-        found.ok_or_else(|| {
-            ChangeError::Conflict("the pass was stopped before it reached that replica".to_owned())
-        })
-    }
+/// The replica that the question is about, and its node, if it is about one that runs already.
+fn placed_replica(workload: &Workload, node: NodeId, asked: Option<u32>) -> Option<(u32, NodeId)> {
+    let here = workload.replicas.iter().find(|&&(_, on)| on == node);
+    let found = match asked {
+        Some(replica) => workload.position(replica).ok().map(|at| &workload.replicas[at]),
+        None if workload.missing() == Some(0) => here.or(workload.replicas.first()),
+        None if workload.spec.follows_nodes() => here,
+        None => None,
+    };
+    found.copied()
 }
 
+/// Evicts, and serves those of `names` that come before `last`. Returns a note on `last` and `node`.
+fn run_up_to<'n>(
+    pass: &mut Pass,
+    names: impl IntoIterator<Item = &'n str>,
+    last: &'n str,
+    node: &str,
+) -> Option<String> {
+    evict::evict_invalid(pass, true);
+    for unit in rounds::line_up(pass, names.into_iter().chain([last])).units.into_values() {
+        let Some(at) = unit.iter().position(|spec| spec.name == last) else {
+            turn::serve(pass, &unit);
+            continue;
+        };
+        let note = foresee(pass, &unit, &unit[at], node);
+        for earlier in &unit[..at] {
+            fill::fill(pass, earlier, None);
+        }
+        return note;
+    }
+    None
+}
+
+/// What its whole turn would come to that one decision does not show.
+fn foresee(pass: &mut Pass, unit: &Unit, spec: &WorkloadSpec, node: &str) -> Option<String> {
+    let is_group = spec.gang().is_some() || spec.kind == Kind::Lockstep;
+    if !is_group && !pass.policies.let_preempt(spec) {
+        return None;
+    }
+    let start = pass.checkpoint();
+    turn::serve(pass, unit);
+    let preemption = pass.answer.placements[start.placements..].iter().find(|placement| {
+        placement.workload == spec.name && placement.node == node && !placement.preempted.is_empty()
+    });
+    let mut note = None;
+    if let Some(placement) = preemption {
+        let victims = placement.preempted.iter().take(5);
+        let victims = victims.map(|victim| format!("{}/{}", victim.workload, victim.replica));
+        let victims = some_of(victims, placement.preempted.len());
+        note = Some(format!(
+            "{}/{} takes {node} by preempting {victims}",
+            spec.name, placement.replica
+        ));
+    } else if is_group && let Some(lost) = pass.attempts.shortfall(pass.workload(spec)) {
+        note = Some(format!("It is not placed, since {}", lost.reason));
+    }
+    pass.roll_back(&start);
+    note
+}
+
+/// Places missing replicas one by one, until it comes to the decision that is asked about.
+fn why_new(
+    pass: &mut Pass,
+    spec: &WorkloadSpec,
+    node: NodeId,
+    wanted: Option<u32>,
+) -> Result<Why, ChangeError> {
+    let workload = pass.workload(spec);
+    let missing = workload.missing().unwrap_or(pass.fleet().node_count()).max(1);
+    let numbers: Vec<u32> = workload.free_numbers().take(missing).collect();
+    if let Some(replica) = wanted.filter(|replica| !numbers.contains(replica)) {
+        return Err(ChangeError::Invalid(format!(
+            "workload {:?} has no replica {replica}",
+            spec.name
+        )));
+    }
+    let mut request = pass.request(spec);
+    let mut found = None;
+    for replica in numbers {
+        let (winner, settled) = pass.decide(&request, |decision, runner| {
+            let winner = decision.best(1).pop();
+            // With no winner the fleet stays as it is, so this is every later replica's decision too.
+            let settled = match wanted {
+                Some(wanted) => wanted == replica || winner.is_none(),
+                None => winner == Some(node) || decision.request.takes_every_node(),
+            };
+            if settled || (found.is_none() && wanted.is_none()) {
+                found = Some(Why::of(decision, runner, node, wanted.unwrap_or(replica)));
+            }
+            (winner, settled)
+        });
+        match winner {
+            Some(winner) if !settled && pass.tick() => {
+                pass.allocate(&mut request, winner, None);
+            }
+            _ => break,
+        }
+    }
+    found.ok_or_else(|| {
+        ChangeError::Conflict("the pass was stopped before it reached that replica".to_owned())
+    })
+}
 impl Why {
     fn of(decision: &Decision, runner: &mut ScorerRunner, node: NodeId, replica: u32) -> Self {
         let ranking = decision.best(usize::MAX);
@@ -175,12 +211,20 @@ impl Why {
             None if refusals.is_empty() => Standing::Failed,
             None => Standing::Refused,
         };
-        let rival = place.and_then(|place| ranking.get(usize::from(place == 0))).filter(|_| !alone);
-        let rows: Vec<NodeId> =
-            place.map(|place| ranking[place]).into_iter().chain(rival.copied()).collect();
+        // Where every node gets a replica, none has a rival and none is the winner.
+        let winner = if alone { None } else { ranking.first() };
+        let mut rows = Vec::new();
+        if let Some(place) = place {
+            rows.push(node);
+            let rival = if place == 0 && !alone { ranking.get(1) } else { winner };
+            rows.extend(rival);
+        }
         let mut shown = decision.explain(&rows, runner).into_iter();
-        let (candidate, rival) = (shown.next(), shown.next());
+        let candidate = shown.next();
+        let rival = shown.next();
         let pair = candidate.as_ref().zip(rival.as_ref());
+        let weight_change =
+            if outcome == Standing::Lost { smallest_change(decision, node) } else { None };
         Self {
             policy: runner.policy.id.clone(),
             workload: decision.request.workload.name.clone(),
@@ -188,14 +232,12 @@ impl Why {
             node: decision.view.fleet.name(node).to_owned(),
             outcome,
             runs_on: None,
-            winner: ranking.first().filter(|_| !alone).map(|&row| decision.name(row).to_owned()),
+            winner: winner.map(|&row| decision.name(row).to_owned()),
             feasible: ranking.len(),
             rank: place.map(|place| place + 1),
             margin: pair.map(|(own, rival)| own.total - rival.total),
             differences: pair.map(|(own, rival)| differences(own, rival)).unwrap_or_default(),
-            weight_change: (outcome == Standing::Lost)
-                .then(|| smallest_change(decision, rows[0]))
-                .flatten(),
+            weight_change,
             candidate,
             rival,
             refusals,
@@ -217,54 +259,4 @@ fn differences(own: &Candidate, rival: &Candidate) -> Vec<Difference> {
         .collect();
     differences.sort_by(|a, b| b.points.abs().total_cmp(&a.points.abs()));
     differences
-}
-
-fn smallest_change(decision: &Decision, row: NodeId) -> Option<WeightChange> {
-    let changes = decision.ballots.iter().enumerate().filter_map(|(at, ballot)| {
-        let to = winning_weight(decision, at, row)?;
-        Some(WeightChange { scorer: ballot.scorer.name.clone(), from: ballot.scorer.weight, to })
-    });
-    changes.min_by(|a, b| (a.to - a.from).abs().total_cmp(&(b.to - b.from).abs()))
-}
-
-/// The weight for one ballot, nearest to its present one, under which `row` beats every other row.
-fn winning_weight(decision: &Decision, at: usize, row: NodeId) -> Option<f64> {
-    let ballot = &decision.ballots[at];
-    let (weight, score) =
-        (ballot.scorer.weight, |row: NodeId| ballot.scorer.counted(ballot.score(row)));
-    // Totals are linear in the weight, so each rival bounds it from one side.
-    let (mut low, mut high) = (0.0_f64, limits::WEIGHT);
-    for rival in decision.feasible.iter() {
-        let lead = score(row) - score(rival);
-        let level_at = weight + (decision.total(rival) - decision.total(row)) / lead;
-        if lead > 0.0 {
-            low = low.max(level_at);
-        } else if lead < 0.0 {
-            high = high.min(level_at);
-        }
-    }
-    // Try round numbers next to the bound, and believe only the real sum.
-    let nearest = weight.clamp(low.min(high), high).max(0.0);
-    (2..=9).find_map(|digits| {
-        let scale = 10_f64.powi(digits);
-        let tries = [-1.0, 0.0, 1.0].map(|step| ((nearest * scale).round() + step) / scale + 0.0);
-        let valid = tries
-            .into_iter()
-            .filter(|&to| (0.0..=limits::WEIGHT).contains(&to) && wins(decision, at, to, row));
-        valid.min_by(|a, b| (a - weight).abs().total_cmp(&(b - weight).abs()))
-    })
-}
-
-fn wins(decision: &Decision, changed: usize, weight: f64, row: NodeId) -> bool {
-    let total = |row: NodeId| {
-        decision.ballots.iter().enumerate().fold(0.0, |total, (at, ballot)| {
-            let weight = if at == changed { weight } else { ballot.scorer.weight };
-            total + weight * ballot.scorer.counted(ballot.score(row))
-        })
-    };
-    let own = total(row);
-    decision.feasible.iter().all(|rival| {
-        let theirs = total(rival);
-        own > theirs || (own == theirs && decision.name(row) <= decision.name(rival))
-    })
 }

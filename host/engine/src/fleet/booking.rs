@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
-use super::agenda::mark;
 use super::node::{Resident, Role, Standby, Ties};
-use super::{ChangeError, Fleet, NodeId, Touched};
-use crate::model::spec::{AllocationSpec, Size};
+use super::{Effect, Fleet, Node, NodeId, Touched};
+use crate::model::change::ChangeError;
+use crate::model::spec::{AllocationSpec, Size, WorkloadSpec};
 
 impl AllocationSpec {
     /// Each node that stands by for it, for which node, and at what size. One that also runs it
@@ -24,9 +24,35 @@ impl AllocationSpec {
             .filter(move |(standby, ..)| **standby != self.node && *standby != before)
     }
 
+    /// What about it cannot be true of a replica of `spec`, if anything.
+    fn contradiction(&self, spec: &WorkloadSpec) -> Option<&'static str> {
+        let before = self.migrating_from.as_ref().unwrap_or(&self.node);
+        let has_standby = self.standby.is_some() || self.migrating_from_standby.is_some();
+        if self.migrating_from.as_ref() == Some(&self.node) {
+            Some("migrating_from names the node that it is on")
+        } else if self.migrating_from.is_none() && !self.migrating_from_devices.is_empty() {
+            Some("migrating_from_devices needs migrating_from")
+        } else if self.migrating_from_size.is_some() && !self.is_migrating() {
+            Some("migrating_from_size needs migrating_from")
+        } else if has_standby && spec.standby.is_none() {
+            Some("it has a standby, but its workload asks for none")
+        } else if self.standby.as_ref() == Some(&self.node)
+            || self.migrating_from_standby.as_ref() == Some(before)
+        {
+            Some("its standby is the node that it is on")
+        } else if self.standby.is_some() && self.standby == self.migrating_from_standby {
+            Some("migrating_from_standby names its standby")
+        } else {
+            None
+        }
+    }
+
     /// Every node that it takes room on.
     pub fn nodes(&self) -> impl Iterator<Item = &String> {
-        [&self.node].into_iter().chain(&self.migrating_from).chain(self.standbys().map(|it| it.0))
+        [&self.node]
+            .into_iter()
+            .chain(&self.migrating_from)
+            .chain(self.standbys().map(|(node, ..)| node))
     }
 }
 
@@ -50,7 +76,9 @@ impl Fleet {
             placed_at: resident.placed_at,
             placed_by: resident.placed_by.as_deref().map(str::to_owned),
             migrating_from: from,
-            migrating_from_devices: before.map(|it| it.devices.clone()).unwrap_or_default(),
+            migrating_from_devices: before
+                .map(|leaving| leaving.devices.clone())
+                .unwrap_or_default(),
             migrating_from_size: from_size,
             migrating_from_standby: from_standby,
             moved,
@@ -61,165 +89,145 @@ impl Fleet {
     /// The replicas that a node stands by for, in order.
     pub fn standbys_on(&self, node: &str) -> impl Iterator<Item = AllocationSpec> {
         let standbys = self.node_id(node).into_iter().flat_map(|id| self.node(id).standbys());
-        standbys.filter_map(|it| self.allocation(&it.workload.name, it.replica))
+        standbys.filter_map(|standby| self.allocation(&standby.workload.name, standby.replica))
     }
 
-    pub(super) fn check_allocation(&self, it: &AllocationSpec) -> Result<(), ChangeError> {
-        let spec = &self.require_workload(&it.workload)?.spec;
-        it.size.iter().chain(&it.migrating_from_size).try_for_each(|size| size.check())?;
-        let ledger = &self.node(self.require_node(&it.node)?).ledger;
-        ledger.check_devices(&spec.at_size(it.size.as_deref()), &it.devices)?;
-        if let Some(from) = &it.migrating_from {
-            let leaving = spec.at_size(it.migrating_from_size.as_deref());
-            let ledger = &self.node(self.require_node(from)?).ledger;
-            ledger.check_devices(&leaving, &it.migrating_from_devices)?;
+    pub(super) fn check_allocation(&self, allocation: &AllocationSpec) -> Result<(), ChangeError> {
+        let spec = &self.require_workload(&allocation.workload)?.spec;
+        for size in allocation.size.iter().chain(&allocation.migrating_from_size) {
+            size.check()?;
         }
-        for standby in it.standby.iter().chain(&it.migrating_from_standby) {
+        let ledger = &self.node(self.require_node(&allocation.node)?).ledger;
+        ledger.check_devices(&spec.at_size(allocation.size.as_deref()), &allocation.devices)?;
+        if let Some(from) = &allocation.migrating_from {
+            let leaving = spec.at_size(allocation.migrating_from_size.as_deref());
+            let ledger = &self.node(self.require_node(from)?).ledger;
+            ledger.check_devices(&leaving, &allocation.migrating_from_devices)?;
+        }
+        for standby in allocation.standby.iter().chain(&allocation.migrating_from_standby) {
             self.require_node(standby)?;
         }
-        it.moved.iter().try_for_each(|moved| moved.check())?;
-        it.failed_moves.iter().try_for_each(|failed| failed.check())?;
-        let (before, has_standby) = (
-            it.migrating_from.as_ref().unwrap_or(&it.node),
-            it.standby.is_some() || it.migrating_from_standby.is_some(),
-        );
-        let faults = [
-            (
-                it.migrating_from.as_ref() == Some(&it.node),
-                "migrating_from names the node that it is on",
-            ),
-            (
-                it.migrating_from.is_none() && !it.migrating_from_devices.is_empty(),
-                "migrating_from_devices needs migrating_from",
-            ),
-            (
-                it.migrating_from_size.is_some() && !it.is_migrating(),
-                "migrating_from_size needs migrating_from",
-            ),
-            (
-                has_standby && spec.standby.is_none(),
-                "it has a standby, but its workload asks for none",
-            ),
-            (
-                it.standby.as_ref() == Some(&it.node)
-                    || it.migrating_from_standby.as_ref() == Some(before),
-                "its standby is the node that it is on",
-            ),
-            (
-                it.standby.is_some() && it.standby == it.migrating_from_standby,
-                "migrating_from_standby names its standby",
-            ),
-        ];
-        faults.into_iter().find(|it| it.0).map_or(Ok(()), |(_, cause)| Err(cause.to_owned().into()))
+        if let Some(moved) = &allocation.moved {
+            moved.check()?;
+        }
+        if let Some(failed) = &allocation.failed_moves {
+            failed.check()?;
+        }
+        match allocation.contradiction(spec) {
+            Some(cause) => Err(ChangeError::Invalid(cause.to_owned())),
+            None => Ok(()),
+        }
     }
 
-    /// The allocation must be checked and numbered. It is given any devices that it does not name.
-    pub(super) fn enter(&mut self, it: AllocationSpec) {
-        let (Some(workload), Some(id)) = (self.workloads.get(&it.workload), self.node_id(&it.node))
-        else {
-            return;
-        };
-        let (spec, replica) = (workload.spec.clone(), it.replica.unwrap_or_default());
-        // What follows it, or shares with it, may now fit there.
-        let attracts =
-            spec.shared.is_some() || self.workloads.dependants(&spec.name).next().is_some();
-        self.agenda.suspect.add(&it.node);
-        self.agenda.has_new_replicas |= !self.agenda.restless.is_empty();
-        self.agenda.opened.extend(attracts.then(|| Arc::<str>::from(&*it.node)));
-        for (node, primary, size) in it.standbys() {
+    /// Enters an allocation in the books. It must be checked and numbered, and is given any devices
+    /// that it does not name.
+    pub(super) fn book(&mut self, allocation: AllocationSpec) {
+        let name = allocation.workload.as_str();
+        let Some(workload) = self.workloads.get(name) else { return };
+        let Some(id) = self.node_id(&allocation.node) else { return };
+        let spec = workload.spec.clone();
+        let replica = allocation.replica.unwrap_or_default();
+        self.note(Effect::NodeSuspect(allocation.node.as_str().into()));
+        self.note(Effect::NewReplica);
+        if spec.shared.is_some() || self.workloads.dependants(name).next().is_some() {
+            // What follows it, or shares with it, may now fit there.
+            self.note(Effect::NodeOpened(allocation.node.as_str().into()));
+        }
+        for (node, primary, size) in allocation.standbys() {
             let standby =
                 Standby { workload: spec.at_size(size), replica, primary: primary.as_str().into() };
             self.edit_named(node, |node| node.stand_by(standby));
-            self.agenda.suspect.add(node);
+            self.note(Effect::NodeSuspect(node.as_str().into()));
             self.standbys += 1;
         }
-        let role = if it.is_migrating() { Role::Arriving } else { Role::Settled };
+        let role = if allocation.is_migrating() { Role::Arriving } else { Role::Settled };
         if role == Role::Arriving {
-            self.agenda.migrating.insert((it.workload.as_str().into(), replica));
+            self.indexes.migrating.insert((name.into(), replica));
         }
-        if it.failed_moves.is_some() {
-            self.agenda.failed.insert((it.workload.as_str().into(), replica));
+        if allocation.failed_moves.is_some() {
+            self.indexes.failed.insert((name.into(), replica));
         }
-        if let Some(workload) = self.workloads.get_mut(&it.workload) {
+        if let Some(workload) = self.workloads.get_mut(name) {
             let (Ok(at) | Err(at)) = workload.position(replica);
             workload.replicas.insert(at, (replica, id));
-            workload.with_standby += usize::from(it.standby.is_some());
-            workload.undersized += usize::from(it.size.is_some());
+            workload.with_standby += usize::from(allocation.standby.is_some());
+            workload.undersized += usize::from(allocation.size.is_some());
         }
-        let placed_by = it.placed_by.map(Arc::from);
         let mut resident = Resident {
-            workload: spec.at_size(it.size.as_deref()),
+            workload: spec.at_size(allocation.size.as_deref()),
             replica,
-            devices: it.devices,
-            placed_at: it.placed_at,
-            placed_by,
+            devices: allocation.devices,
+            placed_at: allocation.placed_at,
+            placed_by: allocation.placed_by.map(Arc::from),
             role,
             ties: None,
         };
-        if let Some(from) = &it.migrating_from {
+        if let Some(from) = &allocation.migrating_from {
             let leaving = Resident {
-                workload: spec.at_size(it.migrating_from_size.as_deref()),
-                devices: it.migrating_from_devices,
+                workload: spec.at_size(allocation.migrating_from_size.as_deref()),
+                devices: allocation.migrating_from_devices,
                 placed_at: None,
                 role: Role::Leaving,
                 ..resident.clone()
             };
             self.edit_named(from, |node| node.admit(leaving));
-            self.agenda.suspect.add(from);
+            self.note(Effect::NodeSuspect(from.as_str().into()));
         }
         let ties = Ties {
-            standby: it.standby,
-            from: it.migrating_from,
-            from_standby: it.migrating_from_standby,
-            size: it.size,
-            from_size: it.migrating_from_size,
-            moved: it.moved,
-            failed_moves: it.failed_moves,
+            standby: allocation.standby,
+            from: allocation.migrating_from,
+            from_standby: allocation.migrating_from_standby,
+            size: allocation.size,
+            from_size: allocation.migrating_from_size,
+            moved: allocation.moved,
+            failed_moves: allocation.failed_moves,
         };
-        resident.ties = (ties != Ties::default()).then(|| Arc::new(ties));
+        if ties != Ties::default() {
+            resident.ties = Some(Arc::new(ties));
+        }
         self.edit_books(id, |node| node.admit(resident));
     }
 
-    /// `it` must be as [`Fleet::allocation`] gave it.
-    pub(super) fn strike(&mut self, it: &AllocationSpec) {
-        let (name, replica) = (it.workload.as_str(), it.replica.unwrap_or_default());
+    /// Takes an allocation out of the books. It must be as [`Fleet::allocation`] gave it.
+    pub(super) fn unbook(&mut self, allocation: &AllocationSpec) {
+        let name = allocation.workload.as_str();
+        let replica = allocation.replica.unwrap_or_default();
         let is_anchor = self.workloads.dependants(name).next().is_some();
-        for node in [&it.node].into_iter().chain(&it.migrating_from) {
+        for node in [&allocation.node].into_iter().chain(&allocation.migrating_from) {
             self.edit_named(node, |node| node.release(name, replica));
             if is_anchor {
-                self.agenda.suspect.add(node);
+                self.note(Effect::NodeSuspect(node.as_str().into()));
             }
         }
-        for (node, ..) in it.standbys() {
+        for (node, ..) in allocation.standbys() {
             self.edit_named(node, |node| node.stand_down(name, replica));
             self.standbys -= 1;
         }
-        it.nodes().for_each(|node| mark(&mut self.agenda.opened, node, true));
-        if it.is_migrating() {
-            self.agenda.migrating.remove(&(name.into(), replica));
+        for node in allocation.nodes().chain(allocation.failed_target()) {
+            self.note(Effect::NodeOpened(node.as_str().into()));
         }
-        if let Some(target) = it.failed_target() {
-            mark(&mut self.agenda.opened, target, true);
+        if allocation.is_migrating() {
+            self.indexes.migrating.remove(&(name.into(), replica));
         }
-        if it.failed_moves.is_some() {
-            self.agenda.failed.remove(&(name.into(), replica));
+        if allocation.failed_moves.is_some() {
+            self.indexes.failed.remove(&(name.into(), replica));
         }
         if let Some(workload) = self.workloads.get_mut(name)
             && let Ok(at) = workload.position(replica)
         {
             workload.replicas.remove(at);
-            workload.with_standby -= usize::from(it.standby.is_some());
-            workload.undersized -= usize::from(it.size.is_some());
+            workload.with_standby -= usize::from(allocation.standby.is_some());
+            workload.undersized -= usize::from(allocation.size.is_some());
         }
     }
 
-    fn edit_named(&mut self, node: &str, edit: impl FnOnce(&mut super::Node)) {
+    fn edit_named(&mut self, node: &str, edit: impl FnOnce(&mut Node)) {
         if let Some(id) = self.node_id(node) {
             self.edit_books(id, edit);
         }
     }
 
-    fn edit_books(&mut self, id: NodeId, edit: impl FnOnce(&mut super::Node)) {
+    fn edit_books(&mut self, id: NodeId, edit: impl FnOnce(&mut Node)) {
         self.edit_node(id, |node| {
             edit(node);
             Touched::RESIDENTS

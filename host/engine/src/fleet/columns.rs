@@ -136,6 +136,7 @@ pub(crate) struct Roster {
     pub label_keys: BTreeSet<String>,
 }
 
+/// The columns that have been asked for so far. Each has one row for each node.
 #[derive(Clone, Default)]
 pub(super) struct Columns {
     figures: Memo<Figure, Vec<f64>>,
@@ -157,13 +158,10 @@ fn patch<T: Copy>(column: &mut Arc<Vec<T>>, row: usize, value: T, bits: fn(T) ->
 impl Columns {
     /// Every change to a node's record ends here. `id` may be one past the last row.
     pub fn sync(&mut self, id: NodeId, node: &Node, touched: Touched) {
-        for (figure, column) in self
-            .figures
-            .entries()
-            .iter_mut()
-            .filter(|it| touched.meets(it.0.watches() | Touched::DECLARATION))
-        {
-            patch(column, id.row(), figure.of(node), f64::to_bits);
+        for (figure, column) in self.figures.entries() {
+            if touched.meets(figure.watches() | Touched::DECLARATION) {
+                patch(column, id.row(), figure.of(node), f64::to_bits);
+            }
         }
         if !touched.meets(Touched::RESIDENTS | Touched::DECLARATION) {
             return;
@@ -190,10 +188,9 @@ impl Columns {
 
     /// A node joined or left, and `nodes` remain.
     pub fn resized(&mut self, nodes: usize) {
-        self.figures
-            .entries()
-            .values_mut()
-            .for_each(|column| Arc::make_mut(column).truncate(nodes));
+        for column in self.figures.entries().values_mut() {
+            Arc::make_mut(column).truncate(nodes);
+        }
         self.rooms.entries().clear();
         self.shares.entries().clear();
         self.texts.entries().clear();
@@ -202,6 +199,26 @@ impl Columns {
 }
 
 impl Fleet {
+    /// A copy that shares no column with it, so that its next change copies none.
+    pub(crate) fn records_only(&self) -> Self {
+        Self { columns: Arc::default(), ..self.clone() }
+    }
+
+    /// Becomes `earlier` again. It keeps its columns, and patches the rows that were edited since.
+    pub(crate) fn rewind_to(&mut self, earlier: &Self) {
+        let edits = self.journal.edits_since(&earlier.journal);
+        let mut columns = std::mem::replace(self, earlier.clone()).columns;
+        // In either case the columns are built again when they are next read.
+        let Some(edits) = edits else { return };
+        if edits.iter().any(|(_, touched)| touched.meets(Touched::DECLARATION)) {
+            return;
+        }
+        for (id, touched) in edits {
+            Arc::make_mut(&mut columns).sync(id, self.node(id), touched);
+        }
+        self.columns = columns;
+    }
+
     pub(crate) fn figures(&self, figure: &Figure) -> Arc<Vec<f64>> {
         self.columns.figures.get(figure, || self.nodes().map(|node| figure.of(node)).collect())
     }

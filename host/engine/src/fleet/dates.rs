@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use super::{Change, Fleet};
+use super::Fleet;
 use crate::base::Timestamp;
 use crate::base::wording::counted;
+use crate::model::change::Change;
 use crate::model::spec::FleetSpec;
 
 /// Clocks that are kept in step differ by less than this, which is worth no warning.

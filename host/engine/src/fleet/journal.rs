@@ -50,8 +50,10 @@ impl BitOr for Touched {
     }
 }
 
+/// One edit of one node.
 #[derive(Clone, Copy)]
 struct Mark {
+    /// No other mark of any fleet has it.
     id: u64,
     node: NodeId,
     touched: Touched,
@@ -64,6 +66,7 @@ impl Mark {
     }
 }
 
+/// A fleet's latest marks, oldest first. A mark's *position* counts from the journal's start.
 #[derive(Clone)]
 pub(crate) struct Journal {
     /// Whole pages, which clones share, and then the page being written, which is never empty.
@@ -102,17 +105,42 @@ impl Journal {
         Arc::make_mut(&mut self.last).push(Mark::new(node, touched));
     }
 
-    /// The marks from `place` to the end of its page.
-    fn from(&self, place: usize) -> &[Mark] {
-        let page = match (place / PAGE).checked_sub(self.dropped) {
+    /// The marks from `position` to the end of its page. None if it is dropped, or yet to come.
+    fn marks_from(&self, position: usize) -> &[Mark] {
+        let page = match (position / PAGE).checked_sub(self.dropped) {
             Some(page) if page == self.pages.len() => Some(&self.last),
-            page => page.and_then(|page| self.pages.get(page)),
+            Some(page) => self.pages.get(page),
+            None => None,
         };
-        page.and_then(|it| it.get(place % PAGE..)).unwrap_or_default()
+        page.and_then(|marks| marks.get(position % PAGE..)).unwrap_or_default()
     }
 
-    /// Calls `changed` on the nodes that differ, in the `watched` parts, from when `bookmark` was last
-    /// moved, and moves it to the end. Returns false if that cannot be told.
+    /// Whether `mark` is part of this history, at `position`.
+    fn has(&self, mark: &Mark, position: usize) -> bool {
+        self.marks_from(position).first().is_some_and(|own| own.id == mark.id)
+    }
+
+    /// The position of the first mark of the page being written.
+    fn last_page_start(&self) -> usize {
+        (self.dropped + self.pages.len()) * PAGE
+    }
+
+    /// Each edit that it has beyond those of `earlier`. None if it does not go on from that one.
+    pub(super) fn edits_since(&self, earlier: &Self) -> Option<Vec<(NodeId, Touched)>> {
+        let mut position = earlier.last_page_start() + earlier.last.len();
+        if !self.has(earlier.last.last()?, position - 1) {
+            return None;
+        }
+        let mut edits = Vec::new();
+        while let marks @ [_, ..] = self.marks_from(position) {
+            edits.extend(marks.iter().map(|mark| (mark.node, mark.touched)));
+            position += marks.len();
+        }
+        Some(edits)
+    }
+
+    /// Calls `changed` on the nodes that differ, in the `watched` parts, from when `bookmark` was
+    /// last moved, and moves it to the end. Returns false if that cannot be told.
     pub fn catch_up(
         &self,
         bookmark: &mut Bookmark,
@@ -125,22 +153,81 @@ impl Journal {
                 changed(mark.node);
             }
         };
-        while let Some(mark) =
-            tail.pop_back_if(|it| self.from(*end - 1).first().is_none_or(|own| own.id != it.id))
-        {
+        // Edits that the reader saw, and this fleet never had, are differences too.
+        while let Some(mark) = tail.pop_back_if(|mark| !self.has(mark, *end - 1)) {
             read(&mark);
             *end -= 1;
         }
-        let is_related = !tail.is_empty();
-        if !is_related {
-            *end = (self.dropped + self.pages.len()) * PAGE;
+        let shares_history = !tail.is_empty();
+        if !shares_history {
+            *end = self.last_page_start();
         }
-        while let marks @ [_, ..] = self.from(*end) {
-            marks.iter().filter(|_| is_related).for_each(&mut read);
+        while let marks @ [_, ..] = self.marks_from(*end) {
+            if shares_history {
+                for mark in marks {
+                    read(mark);
+                }
+            }
             tail.drain(..(tail.len() + marks.len()).saturating_sub(TAIL));
             tail.extend(marks);
             *end += marks.len();
         }
-        is_related
+        shares_history
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn edit(journal: &mut Journal, rows: impl IntoIterator<Item = usize>, touched: Touched) {
+        for row in rows {
+            journal.note(NodeId::at(row), touched, 1);
+        }
+    }
+
+    /// The rows whose residents have changed, or None if the journal cannot tell.
+    fn changed(journal: &Journal, bookmark: &mut Bookmark) -> Option<Vec<usize>> {
+        let mut rows = Vec::new();
+        let can_tell = journal.catch_up(bookmark, Touched::RESIDENTS, |node| rows.push(node.row()));
+        can_tell.then_some(rows)
+    }
+
+    fn read_to_the_end() -> (Journal, Bookmark) {
+        let journal = Journal::default();
+        let mut bookmark = Bookmark::default();
+        assert_eq!(changed(&journal, &mut bookmark), None);
+        (journal, bookmark)
+    }
+
+    #[test]
+    fn a_reader_hears_once_of_each_edit_that_it_watches() {
+        let (mut journal, mut bookmark) = read_to_the_end();
+        edit(&mut journal, [7], Touched::metric("temp"));
+        edit(&mut journal, 0..3 * PAGE, Touched::RESIDENTS);
+        assert_eq!(changed(&journal, &mut bookmark), Some((0..3 * PAGE).collect()));
+        assert_eq!(changed(&journal, &mut bookmark), Some(Vec::new()));
+    }
+
+    #[test]
+    fn a_reader_that_changes_clones_hears_of_the_edits_of_both() {
+        let (mut one, mut bookmark) = read_to_the_end();
+        let mut other = one.clone();
+        edit(&mut one, [1], Touched::RESIDENTS);
+        edit(&mut other, [2], Touched::RESIDENTS);
+        assert_eq!(changed(&one, &mut bookmark), Some(vec![1]));
+        assert_eq!(changed(&other, &mut bookmark), Some(vec![1, 2]));
+        assert_eq!(other.edits_since(&one), None);
+    }
+
+    #[test]
+    fn nothing_is_claimed_about_edits_that_have_been_dropped() {
+        let (mut journal, mut bookmark) = read_to_the_end();
+        let start = journal.clone();
+        edit(&mut journal, 0..LEAST_MARKS, Touched::RESIDENTS);
+        assert_eq!(journal.edits_since(&start).map(|edits| edits.len()), Some(LEAST_MARKS));
+        edit(&mut journal, 0..2 * PAGE, Touched::RESIDENTS);
+        assert_eq!(journal.edits_since(&start), None);
+        assert_eq!(changed(&journal, &mut bookmark), None);
     }
 }

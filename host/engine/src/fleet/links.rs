@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 
-use super::{ChangeError, Fleet};
+use super::Fleet;
 use crate::base::limits;
+use crate::model::change::ChangeError;
 use crate::model::spec::LinkSpec;
 
 /// Each link is held under both of its ends.

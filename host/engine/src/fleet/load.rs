@@ -1,22 +1,21 @@
-//! Builds a fleet from a whole declaration.
+//! Turns a whole declaration into the changes that build its fleet.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::{Change, ChangeError, Fleet};
-use crate::base::Timestamp;
 use crate::base::wording::clipped;
-use crate::model::spec::{
-    AllocationSpec, FleetSpec, NodeSpec, Status, Toleration, TolerationOperator, WorkloadSpec,
-};
+use crate::model::change::Change;
+use crate::model::spec::{AllocationSpec, FleetSpec};
 
+/// The name of the workload that tries out a policy, and of its node if it needs one.
 pub(crate) const PROBE: &str = "billet-probe";
 
 /// An entry of a [`FleetSpec`], by its section and index, so that a reader can say which line it came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Item(pub Section, pub usize);
 
+/// One of the lists of a [`FleetSpec`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Section {
     Nodes,
@@ -39,6 +38,7 @@ impl Section {
     ];
 }
 
+/// What is wrong with one entry of a [`FleetSpec`].
 #[derive(Debug, thiserror::Error)]
 #[error("{subject}: {cause}")]
 pub struct SpecError {
@@ -50,7 +50,7 @@ pub struct SpecError {
 }
 
 impl SpecError {
-    fn new(item: Item, name: &str, cause: String) -> Self {
+    pub(crate) fn new(item: Item, name: &str, cause: String) -> Self {
         let (_, _, kind) = Section::ALL[item.0 as usize];
         Self { item, first: None, subject: format!("{kind} {:?}", clipped(name, 80)), cause }
     }
@@ -127,58 +127,6 @@ impl FleetSpec {
         .chain(section(Section::Allocations, allocations, |it| {
             (it.workload.clone(), Change::Allocate(it))
         }))
-    }
-}
-
-impl Fleet {
-    /// Adds a workload that any open node takes, and a node if none is open, so that placing it
-    /// has every scorer run. Returns the name of both.
-    pub fn add_probe(&mut self, now: Timestamp) -> Result<&'static str, ChangeError> {
-        if !self.nodes().any(|node| node.spec.status() == Status::Ready && node.spec.is_eligible())
-        {
-            self.apply(
-                Change::PutNode(Box::new(NodeSpec {
-                    name: PROBE.to_owned(),
-                    ..NodeSpec::default()
-                })),
-                now,
-            )?;
-        }
-        if self.workload_spec(PROBE).is_some() {
-            self.apply(Change::RemoveWorkload(PROBE.to_owned()), now)?;
-        }
-        let tolerations =
-            vec![Toleration { operator: TolerationOperator::Exists, ..Toleration::default() }];
-        let workload =
-            WorkloadSpec { name: PROBE.to_owned(), tolerations, ..WorkloadSpec::default() };
-        self.apply(Change::PutWorkload(Arc::new(workload)), now).map(|()| PROBE)
-    }
-
-    /// The result does not depend on the order of the entries. Metrics without a time date from `now`.
-    pub fn load(spec: FleetSpec, now: Timestamp) -> Result<Self, SpecError> {
-        spec.check_unique()?;
-        let mut fleet = Self::for_loading();
-        for (item, name, change) in spec.into_changes() {
-            fleet
-                .apply(change, now)
-                .map_err(|error| SpecError::new(item, &name, error.to_string()))?;
-        }
-        Ok(fleet)
-    }
-
-    /// As [`Fleet::load`], for what a user wrote. A server's own state may lack an anchor, since a
-    /// mirrored or expiring one can go at any time.
-    pub fn load_checked(spec: FleetSpec, now: Timestamp) -> Result<Self, SpecError> {
-        let dependants = spec.workloads.iter().enumerate().filter(|(_, it)| it.anchor().is_some());
-        let dependants: Vec<_> = dependants.map(|(index, it)| (index, it.name.clone())).collect();
-        let fleet = Self::load(spec, now)?;
-        for (index, name) in dependants {
-            let checked =
-                fleet.workload_spec(&name).map_or(Ok(()), |spec| fleet.check_anchor(spec));
-            checked
-                .map_err(|cause| SpecError::new(Item(Section::Workloads, index), &name, cause))?;
-        }
-        Ok(fleet)
     }
 }
 

@@ -7,12 +7,13 @@
 pub(crate) mod learning;
 pub(crate) mod rank;
 
-mod agenda;
+mod apply;
 mod booking;
-mod change;
 mod columns;
 mod dates;
 mod demand;
+mod effects;
+mod indexes;
 mod journal;
 mod ledger;
 mod links;
@@ -32,16 +33,16 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 
-pub(crate) use agenda::{Suspects, mark};
-pub use change::{Change, ChangeError};
 pub(crate) use columns::{Figure, UNSHAREABLE, Watts};
+pub(crate) use effects::Effect;
+pub(crate) use indexes::{Names, mark};
 pub(crate) use journal::{Bookmark, Touched};
 pub(crate) use ledger::{Ledger, charge};
 pub(crate) use load::PROBE;
 pub use load::{Item, Section, SpecError, in_settling_order};
 pub(crate) use node::{Node, Resident, Role};
 pub(crate) use node_set::{BLOCK, NodeSet};
-pub use replicas::{Move, MoveEnd, Resize, StandbyChange};
+pub(crate) use saved::read_saved;
 pub(crate) use text_column::TextColumn;
 pub(crate) use workloads::Workload;
 
@@ -50,8 +51,8 @@ use crate::fleet::learning::{Experience, Profiles};
 use crate::model::spec::{
     AllocationSpec, FleetSpec, Labels, NodeSpec, ProfileSpec, Status, WorkloadSpec,
 };
-use agenda::Agenda;
 use columns::{Columns, Memo};
+use indexes::Indexes;
 use journal::Journal;
 use links::Links;
 use workloads::Workloads;
@@ -70,6 +71,7 @@ impl NodeId {
     }
 }
 
+/// All the nodes and workloads, and which replica runs where.
 #[derive(Clone, Default)]
 pub struct Fleet {
     nodes: Vector<Arc<Node>>,
@@ -92,7 +94,9 @@ pub struct Fleet {
     standbys: usize,
     columns: Arc<Columns>,
     journal: Journal,
-    pub(crate) agenda: Agenda,
+    pub(crate) indexes: Indexes,
+    /// Empty, except while a change is being applied.
+    effects: Vec<Effect>,
 }
 
 /// How much of one resource is taken, in thousandths.
@@ -151,14 +155,14 @@ impl Fleet {
 
     /// A workload's replicas, in order.
     pub fn allocations(&self, workload: &str) -> impl Iterator<Item = AllocationSpec> {
-        let replicas = self.workloads.get(workload).into_iter().flat_map(|it| &it.replicas);
+        let replicas = self.workloads.get(workload).into_iter().flat_map(|found| &found.replicas);
         replicas.filter_map(move |&(replica, _)| self.allocation(workload, replica))
     }
 
     /// In order of workload and replica. It includes those that are still leaving the node.
     pub fn allocations_on(&self, node: &str) -> impl Iterator<Item = AllocationSpec> {
         let residents = self.node_id(node).into_iter().flat_map(|id| self.node(id).residents());
-        residents.filter_map(|it| self.allocation(&it.workload.name, it.replica))
+        residents.filter_map(|resident| self.allocation(&resident.workload.name, resident.replica))
     }
 
     pub fn node_label(&self, node: &str, key: &str) -> Option<&str> {
@@ -174,10 +178,10 @@ impl Fleet {
     }
 
     pub fn has_finished(&self, workload: &str, replica: u32) -> bool {
-        self.workloads.get(workload).is_some_and(|it| it.finished_position(replica).is_ok())
+        self.workloads.get(workload).is_some_and(|found| found.finished_position(replica).is_ok())
     }
 
-    /// Whether every replica of a batch workload has.
+    /// Whether every replica of a batch workload has finished.
     pub fn is_finished(&self, workload: &str) -> bool {
         self.workloads.get(workload).is_some_and(Workload::is_finished)
     }
@@ -258,8 +262,23 @@ impl Fleet {
         self.nodes.iter().map(|node| &**node)
     }
 
+    /// In order of name.
+    pub(crate) fn node_ids(&self) -> impl Iterator<Item = NodeId> {
+        self.node_ids.values().copied()
+    }
+
     pub(crate) fn nodes_by_name(&self) -> impl Iterator<Item = &Node> {
         self.node_ids.values().map(|&id| self.node(id))
+    }
+
+    /// Each replica of `workload` as its node has it, in order.
+    pub(crate) fn residents_of<'a>(
+        &'a self,
+        workload: &'a Workload,
+    ) -> impl Iterator<Item = (&'a Resident, NodeId)> {
+        workload.replicas.iter().filter_map(|&(replica, node)| {
+            Some((self.node(node).resident(&workload.spec.name, replica)?, node))
+        })
     }
 
     pub(crate) fn workloads(&self) -> &Workloads {

@@ -1,26 +1,14 @@
-//! Telemetry. It is no [`Change`](super::Change), since it is not logged.
+//! Telemetry. It is no [`Change`](crate::model::change::Change), since it is not logged.
 
 use super::{Fleet, Node, NodeId, Touched};
 use crate::base::quantity::units;
 use crate::base::{Reading, Timestamp};
-use crate::fleet::ChangeError;
+use crate::model::change::ChangeError;
 use crate::model::spec::AllocationSpec;
 
 impl Fleet {
-    /// Takes in one node's gauges, all read at one time.
-    pub fn record<'a>(
-        &mut self,
-        node: &str,
-        values: impl IntoIterator<Item = (&'a str, f64)>,
-        at: Timestamp,
-    ) -> Result<(), ChangeError> {
-        let readings =
-            values.into_iter().map(|(metric, value)| (metric, Reading { value, at, window: None }));
-        self.record_readings(node, readings, Timestamp::from_unix_ms(i64::MAX))
-    }
-
     /// Takes in one node's readings, by a clock that may have been set back since the last ones.
-    pub fn record_readings<'a>(
+    pub(crate) fn record_readings<'a>(
         &mut self,
         node: &str,
         readings: impl IntoIterator<Item = (&'a str, Reading)>,
@@ -54,13 +42,10 @@ impl Fleet {
 
     /// Takes a replica's request for CPU off a reading in percent, as far as the reading includes it.
     pub(crate) fn discount(&mut self, replica: &AllocationSpec, metric: &str) {
-        let (Some(id), Some(spec)) =
-            (self.node_id(&replica.node), self.workload_spec(&replica.workload))
-        else {
-            return;
-        };
+        let Some(id) = self.node_id(&replica.node) else { return };
+        let Some(spec) = self.workload_spec(&replica.workload) else { return };
         let node = self.node(id);
-        let physical = node.ledger.account("cpu").map_or(0.0, |it| it.physical.units());
+        let physical = node.ledger.account("cpu").map_or(0.0, |account| account.physical.units());
         let Some(sample) = node.sample(metric) else { return };
         if !sample.is_possible() || replica.placed_at >= Some(sample.at) || physical <= 0.0 {
             return;
@@ -73,13 +58,15 @@ impl Fleet {
 
     /// Undoes [`Fleet::discount`].
     pub(crate) fn restore_readings(&mut self, measured: &Self, metric: &str) {
+        let value = |node: &Node| {
+            node.sample(metric).filter(|sample| sample.is_possible()).map(|sample| sample.value)
+        };
         for (row, node) in measured.nodes().enumerate() {
-            let value =
-                |node: &Node| node.sample(metric).filter(|it| it.is_possible()).map(|it| it.value);
-            if let Some(old) =
-                value(node).filter(|&old| Some(old) != value(self.node(NodeId::at(row))))
+            let id = NodeId::at(row);
+            if let Some(old) = value(node)
+                && value(self.node(id)) != Some(old)
             {
-                self.edit_node(NodeId::at(row), |node| node.revise(metric, old));
+                self.edit_node(id, |node| node.revise(metric, old));
             }
         }
     }

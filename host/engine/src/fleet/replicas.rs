@@ -1,68 +1,12 @@
-//! Putting replicas on nodes, moving them and taking them off. Each change strikes a replica's
-//! whole record from the books, and enters the new one.
+//! Putting replicas on nodes, moving them and taking them off. Each change takes a replica's
+//! whole record out of the books, and enters the new one.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{ChangeError, Fleet, NodeId};
+use super::{Effect, Fleet, NodeId};
 use crate::base::{Timestamp, limits};
+use crate::model::change::{ChangeError, Move, MoveEnd, Resize, StandbyChange};
 use crate::model::spec::{
     AllocationSpec, Devices, FailedMoves, Finished, Kind, Moved, Status, WorkloadSpec,
 };
-
-/// The start of a migration. The replica holds room on its old nodes too, until its [`MoveEnd`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Move {
-    pub workload: String,
-    pub replica: u32,
-    pub from: String,
-    /// The same as `from`, if only the standby changes.
-    pub to: String,
-    /// On the new node.
-    #[serde(default, skip_serializing_if = "Devices::is_empty")]
-    pub devices: Devices,
-    /// The standby that it is to have.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub standby: Option<String>,
-    /// What the rebalancer moves it for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub objective: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub placed_by: Option<String>,
-    pub reason: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct MoveEnd {
-    pub workload: String,
-    pub replica: u32,
-    /// If not, it is back where it was.
-    pub success: bool,
-    /// The node that it no longer runs on, unless only its standby moved.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub leaves: Option<String>,
-    pub reason: String,
-}
-
-/// A replica that had kept its old size grows to its workload's, on the node where it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Resize {
-    pub workload: String,
-    pub replica: u32,
-    pub node: String,
-    /// What it holds from now on.
-    #[serde(default, skip_serializing_if = "Devices::is_empty")]
-    pub devices: Devices,
-}
-
-/// A replica's standby changes at once; or, in a failover, takes over and leaves it without one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct StandbyChange {
-    pub workload: String,
-    pub replica: u32,
-    pub standby: Option<String>,
-    pub reason: String,
-}
 
 impl AllocationSpec {
     pub fn is_migrating(&self) -> bool {
@@ -71,7 +15,7 @@ impl AllocationSpec {
 
     /// When it was last placed or moved.
     pub fn changed_at(&self) -> Option<Timestamp> {
-        self.placed_at.max(self.moved.as_ref().map(|it| it.at))
+        self.placed_at.max(self.moved.as_ref().map(|moved| moved.at))
     }
 
     /// When it may move again, if a move of it has failed and that time has not come.
@@ -82,29 +26,6 @@ impl AllocationSpec {
     /// The node that its last move was to, if that move failed.
     pub(crate) fn failed_target(&self) -> Option<&String> {
         self.failed_moves.as_ref()?.to.last()
-    }
-
-    pub fn move_end(&self, success: bool, reason: &str) -> MoveEnd {
-        MoveEnd {
-            workload: self.workload.clone(),
-            replica: self.replica.unwrap_or_default(),
-            success,
-            leaves: self
-                .migrating_from
-                .as_ref()
-                .map(|from| if success { from } else { &self.node })
-                .cloned(),
-            reason: reason.to_owned(),
-        }
-    }
-
-    pub fn standby_change(&self, standby: Option<String>, reason: &str) -> StandbyChange {
-        StandbyChange {
-            workload: self.workload.clone(),
-            replica: self.replica.unwrap_or_default(),
-            standby,
-            reason: reason.to_owned(),
-        }
     }
 }
 
@@ -125,7 +46,7 @@ impl Moved {
 impl Fleet {
     /// In order of workload and replica.
     pub fn migrations(&self) -> impl Iterator<Item = AllocationSpec> {
-        self.agenda
+        self.indexes
             .migrating
             .iter()
             .filter_map(|(workload, replica)| self.allocation(workload, *replica))
@@ -134,7 +55,7 @@ impl Fleet {
     /// The replicas that have failed to leave a draining node, each with the node that it was going
     /// to. That room is kept for it until it tries again, since a drain preempts nothing.
     pub(crate) fn awaiting_retry(&self) -> impl Iterator<Item = (&WorkloadSpec, NodeId)> {
-        self.agenda.failed.iter().filter_map(|(name, replica)| {
+        self.indexes.failed.iter().filter_map(|(name, replica)| {
             let allocation = self.allocation(name, *replica)?;
             let must_leave = self.node_status(&allocation.node) == Some(Status::Draining);
             if !must_leave || allocation.is_migrating() {
@@ -145,7 +66,7 @@ impl Fleet {
     }
 
     pub(crate) fn migrating_count(&self, workload: &str) -> usize {
-        self.agenda.migrating.range((workload.into(), 0)..=(workload.into(), u32::MAX)).count()
+        self.indexes.migrating.range((workload.into(), 0)..=(workload.into(), u32::MAX)).count()
     }
 
     /// Whether its disruption limit lets one more replica migrate.
@@ -166,12 +87,12 @@ impl Fleet {
 
     fn require_settled(&self, name: &str, replica: u32) -> Result<AllocationSpec, ChangeError> {
         let allocation = self.require_allocation(name, replica)?;
-        match allocation.is_migrating() {
-            true => {
-                Err(ChangeError::Conflict(format!("replica {replica} of {name:?} is migrating")))
-            }
-            false => Ok(allocation),
+        if allocation.is_migrating() {
+            return Err(ChangeError::Conflict(format!(
+                "replica {replica} of {name:?} is migrating"
+            )));
         }
+        Ok(allocation)
     }
 
     fn replace(
@@ -181,11 +102,11 @@ impl Fleet {
         now: Timestamp,
     ) -> Result<(), ChangeError> {
         self.check_allocation(&new)?;
-        self.strike(old);
-        self.enter(new);
+        self.unbook(old);
+        self.book(new);
         self.note_progress(&old.workload, now);
         // Its standby may need replacing, or the next of its replicas may now go.
-        self.agenda.due.insert(old.workload.as_str().into());
+        self.note(Effect::WorkloadDue(old.workload.as_str().into()));
         Ok(())
     }
 
@@ -194,21 +115,19 @@ impl Fleet {
         mut allocation: AllocationSpec,
         now: Timestamp,
     ) -> Result<(), ChangeError> {
-        let (name, workload) =
-            (allocation.workload.clone(), self.require_workload(&allocation.workload)?);
+        let name = allocation.workload.clone();
+        let workload = self.require_workload(&name)?;
         let replica = *allocation
             .replica
             .get_or_insert_with(|| workload.free_numbers().next().unwrap_or_default());
-        for (taken, state) in [
-            (workload.position(replica), "already placed"),
-            (workload.finished_position(replica), "finished"),
-        ] {
-            if taken.is_ok() {
-                return Err(ChangeError::Conflict(format!("replica {replica} is {state}")));
-            }
+        if workload.position(replica).is_ok() {
+            return Err(ChangeError::Conflict(format!("replica {replica} is already placed")));
+        }
+        if workload.finished_position(replica).is_ok() {
+            return Err(ChangeError::Conflict(format!("replica {replica} is finished")));
         }
         self.check_allocation(&allocation)?;
-        self.enter(allocation);
+        self.book(allocation);
         self.note_progress(&name, now);
         Ok(())
     }
@@ -220,10 +139,10 @@ impl Fleet {
         now: Timestamp,
     ) -> Result<(), ChangeError> {
         let old = self.require_allocation(name, replica)?;
-        self.strike(&old);
+        self.unbook(&old);
         self.note_progress(name, now);
-        if self.agenda.short.contains(name) || old.is_migrating() {
-            self.agenda.due.insert(name.into());
+        if self.indexes.short.contains(name) || old.is_migrating() {
+            self.note(Effect::WorkloadDue(name.into()));
         }
         Ok(())
     }
@@ -232,7 +151,8 @@ impl Fleet {
         let Move { workload, replica, from, to, devices, standby, objective, placed_by, .. } =
             start;
         let old = self.require_settled(&workload, replica)?;
-        let migrating_from_standby = old.standby.clone().filter(|it| Some(it) != standby.as_ref());
+        let migrating_from_standby =
+            old.standby.clone().filter(|own| Some(own) != standby.as_ref());
         let mut new = AllocationSpec {
             standby,
             migrating_from_standby,
@@ -241,18 +161,19 @@ impl Fleet {
             ..old.clone()
         };
         if let Some(objective) = objective {
-            let from =
-                old.moved.as_ref().map(|it| it.shuns(&objective, now).to_vec()).unwrap_or_default();
-            new.moved = Some(Moved { at: now, from, objective });
-            new.moved
-                .iter_mut()
-                .filter(|_| to != old.node)
-                .for_each(|it| it.leaving(old.node.clone()));
+            let shunned = old.moved.as_ref().map(|moved| moved.shuns(&objective, now).to_vec());
+            let mut moved = Moved { at: now, from: shunned.unwrap_or_default(), objective };
+            if to != old.node {
+                moved.leaving(old.node.clone());
+            }
+            new.moved = Some(moved);
         }
         if to != old.node {
-            (new.migrating_from, new.migrating_from_devices) =
-                (Some(old.node.clone()), old.devices.clone());
-            (new.node, new.devices, new.placed_at) = (to, devices, Some(now));
+            new.migrating_from = Some(old.node.clone());
+            new.migrating_from_devices = old.devices.clone();
+            new.node = to;
+            new.devices = devices;
+            new.placed_at = Some(now);
             new.size = None;
         }
         if old.node != from || !new.is_migrating() {
@@ -273,7 +194,8 @@ impl Fleet {
             )));
         }
         let mut new = old.clone();
-        let (from, standby) = (new.migrating_from.take(), new.migrating_from_standby.take());
+        let from = new.migrating_from.take();
+        let standby = new.migrating_from_standby.take();
         let devices = std::mem::take(&mut new.migrating_from_devices);
         let size = new.migrating_from_size.take();
         new.failed_moves = None;
@@ -283,11 +205,15 @@ impl Fleet {
                 target.map(|target| FailedMoves::adding(old.failed_moves.as_ref(), target, now));
             if let Some(from) = from {
                 // The rebalancer is not to try the same node again.
-                new.moved.iter_mut().for_each(|it| it.leaving(old.node.clone()));
-                (new.node, new.devices, new.placed_at) = (from, devices, None);
+                if let Some(moved) = &mut new.moved {
+                    moved.leaving(old.node.clone());
+                }
+                new.node = from;
+                new.devices = devices;
+                new.placed_at = None;
                 new.size = size;
             }
-            new.standby = standby.or(new.standby).filter(|it| *it != new.node);
+            new.standby = standby.or(new.standby).filter(|standby| *standby != new.node);
         }
         self.replace(&old, new, now)
     }
@@ -316,7 +242,7 @@ impl Fleet {
         now: Timestamp,
     ) -> Result<(), ChangeError> {
         let old = self.require_settled(&change.workload, change.replica)?;
-        let node = change.standby.filter(|it| Some(it) == old.standby.as_ref());
+        let node = change.standby.filter(|named| Some(named) == old.standby.as_ref());
         let node = node.ok_or_else(|| {
             ChangeError::Conflict(format!("that is not the standby of replica {}", change.replica))
         })?;
@@ -339,7 +265,8 @@ impl Fleet {
         finished: Finished,
         now: Timestamp,
     ) -> Result<(), ChangeError> {
-        let (workload, replica) = (self.require_workload(name)?, finished.replica);
+        let workload = self.require_workload(name)?;
+        let replica = finished.replica;
         if workload.spec.kind != Kind::Batch || workload.spec.source.is_some() {
             return Err(format!("only a batch replica can finish, and {name:?} has none").into());
         }
@@ -349,10 +276,9 @@ impl Fleet {
                 "replica {replica} of {name:?} is placed, or finished already"
             )));
         };
-        self.workloads
-            .get_mut(name)
-            .into_iter()
-            .for_each(|it| it.history.finished.insert(at, finished));
+        if let Some(workload) = self.workloads.get_mut(name) {
+            workload.history.finished.insert(at, finished);
+        }
         self.note_progress(name, now);
         Ok(())
     }

@@ -8,9 +8,10 @@ use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Change, Fleet, Node, Workload};
-use crate::base::Timestamp;
+use super::{Fleet, Node, Workload};
+use crate::model::change::{Change, ChangeError};
 
+/// Writes as a list what its function yields.
 struct Each<F>(F);
 
 impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Each<F> {
@@ -28,52 +29,63 @@ impl Serialize for Fleet {
         map.serialize_entry("profiles", &Each(|| self.profiles.values()))?;
         map.serialize_entry("experience", &self.experience_specs())?;
         map.serialize_entry("workloads", &Each(|| self.workloads.all().map(Workload::to_spec)))?;
-        let allocations = || self.workload_specs().flat_map(|it| self.allocations(&it.name));
+        let allocations = || self.workload_specs().flat_map(|spec| self.allocations(&spec.name));
         map.serialize_entry("allocations", &Each(allocations))?;
         map.end()
     }
 }
 
-impl Fleet {
-    /// Reads what a fleet wrote of itself. Metrics without a time date from `now`.
-    pub fn read_saved<'de, D: Deserializer<'de>>(
-        deserializer: D,
-        now: Timestamp,
-    ) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Sections(now))
-    }
+/// Takes each change as it is read.
+type Apply<'a> = &'a mut dyn FnMut(Change) -> Result<(), ChangeError>;
+
+/// Reads what a fleet wrote of itself, as the changes that build it again.
+pub(crate) fn read_saved<'de, D: Deserializer<'de>>(
+    deserializer: D,
+    apply: Apply,
+) -> Result<(), D::Error> {
+    deserializer.deserialize_map(Sections { apply })
 }
 
-struct Sections(Timestamp);
+/// Reads the map of sections.
+struct Sections<'a> {
+    apply: Apply<'a>,
+}
 
-impl<'de> Visitor<'de> for Sections {
-    type Value = Fleet;
+impl<'de> Visitor<'de> for Sections<'_> {
+    type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("a fleet")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fleet, A::Error> {
-        let (mut whole, now) = (Fleet::for_loading(), self.0);
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some(section) = map.next_key::<String>()? {
-            let fleet = &mut whole;
+            let apply = &mut *self.apply;
             match section.as_str() {
-                "nodes" => map.next_value_seed(Entries(fleet, now, Change::PutNode)),
-                "links" => map.next_value_seed(Entries(fleet, now, Change::PutLink)),
-                "profiles" => map.next_value_seed(Entries(fleet, now, Change::PutProfile)),
-                "experience" => map.next_value_seed(Entries(fleet, now, Change::PutExperience)),
-                "workloads" => {
-                    map.next_value_seed(Entries(fleet, now, |it| Change::PutWorkload(Arc::new(it))))
+                "nodes" => map.next_value_seed(Entries { apply, change: Change::PutNode }),
+                "links" => map.next_value_seed(Entries { apply, change: Change::PutLink }),
+                "profiles" => map.next_value_seed(Entries { apply, change: Change::PutProfile }),
+                "experience" => {
+                    map.next_value_seed(Entries { apply, change: Change::PutExperience })
                 }
-                "allocations" => map.next_value_seed(Entries(fleet, now, Change::Allocate)),
+                "workloads" => {
+                    let change = |spec| Change::PutWorkload(Arc::new(spec));
+                    map.next_value_seed(Entries { apply, change })
+                }
+                "allocations" => map.next_value_seed(Entries { apply, change: Change::Allocate }),
                 other => Err(A::Error::custom(format!("unknown section {other:?}"))),
             }?;
         }
-        Ok(whole)
+        Ok(())
     }
 }
 
-struct Entries<'a, T>(&'a mut Fleet, Timestamp, fn(T) -> Change);
+/// Reads one section's list.
+struct Entries<'a, T> {
+    apply: Apply<'a>,
+    /// Makes the change that adds one entry.
+    change: fn(T) -> Change,
+}
 
 impl<'de, T: Deserialize<'de>> DeserializeSeed<'de> for Entries<'_, T> {
     type Value = ();
@@ -91,9 +103,8 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Entries<'_, T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        let Self(fleet, now, change) = self;
         while let Some(entry) = list.next_element()? {
-            fleet.apply(change(entry), now).map_err(A::Error::custom)?;
+            (self.apply)((self.change)(entry)).map_err(A::Error::custom)?;
         }
         Ok(())
     }

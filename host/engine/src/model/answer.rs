@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::limits;
+use crate::fleet::Fleet;
 use crate::fleet::NodeSet;
-use crate::fleet::{Fleet, StandbyChange};
+use crate::model::change::StandbyChange;
 use crate::model::spec::{AllocationSpec, Devices};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

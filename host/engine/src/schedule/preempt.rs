@@ -1,13 +1,16 @@
 //! Makes room for a replica that fits nowhere, by evicting replicas of lower priority.
+//!
+//! It prefers the nodes whose highest victim is lowest, and of those the ones with the fewest
+//! victims. The scorers choose among the nodes that are equal in both.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Placer;
-use super::outcome::Outcome;
-use super::victims::{Search, VictimSearch};
+use super::choose::{self, Outcome};
+use super::victims::{NodeSearch, VictimSearch};
+use super::{Pass, standby};
 use crate::decide::decision::Request;
-use crate::fleet::{Ledger, NodeId, NodeSet};
+use crate::fleet::{Ledger, Node, NodeId, NodeSet};
 use crate::model::answer::{Code, Rejection, Removal, Unplaced};
 use crate::model::spec::WorkloadSpec;
 
@@ -20,6 +23,146 @@ pub(crate) type Spares = Vec<(NodeId, Vec<Removal>)>;
 /// With this many replicas to go, a tier is used up before the whole fleet is searched again.
 const BULK: usize = 16;
 
+/// Preempts for the replicas of one turn.
+#[derive(Default)]
+pub(crate) struct Preemptor {
+    /// Whether any node has had enough victims, even if it then refused the replica anyway.
+    pub has_found_victims: bool,
+}
+
+impl Preemptor {
+    /// Returns whether it placed the request's next replica. If not, nobody was evicted.
+    /// `spares` carries equally good nodes over to the next replica.
+    pub(super) fn preempt(
+        &mut self,
+        pass: &mut Pass,
+        request: &Request,
+        lost: &Unplaced,
+        spares: &mut Spares,
+    ) -> bool {
+        let spec = &*request.workload;
+        if preempt_on(pass, spec, spares, lost) {
+            return true;
+        }
+        let suited = request.filters.suited(pass.view(spec), Some(Code::AntiAffinity));
+        let before = pass.txn.savepoint();
+        let fleet = before.fleet();
+        let mut victims = VictimSearch::new(fleet, true);
+        let own_priority = victims.ranks.priority(fleet, spec);
+        let resources: Vec<&str> = spec.resources().collect();
+
+        let mut by_priority = BTreeMap::<i32, Vec<(NodeId, NodeSearch)>>::new();
+        for node in suited.iter() {
+            let evictions = victims.on(node, |_, priority| priority < own_priority);
+            if evictions.is_empty() {
+                continue;
+            }
+            let mut search = NodeSearch::new(fleet.node(node), evictions, &resources);
+            if let Some(highest) = search.threshold(&fits_on(fleet.node(node), spec)) {
+                by_priority.entry(highest).or_default().push((node, search));
+            }
+        }
+        self.has_found_victims |= !by_priority.is_empty();
+
+        let reason = format!("preempted by {} (priority {own_priority})", spec.name);
+        for nodes in by_priority.into_values() {
+            let mut by_count = BTreeMap::<usize, Tier>::new();
+            for (node, search) in nodes {
+                if let Some(victims) = search.fewest(&fits_on(fleet.node(node), spec)) {
+                    let tier = by_count.entry(victims.count()).or_default();
+                    tier.insert(node, victims.removals(fleet, &reason));
+                }
+            }
+            for tier in by_count.into_values() {
+                *spares = rank(pass, spec, tier);
+                if preempt_on(pass, spec, spares, lost) {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+}
+
+/// Judges whether enough residents of `node` are gone: there is room, and no rival is left.
+fn fits_on<'a>(node: &Node, spec: &'a WorkloadSpec) -> impl Fn(&Ledger, &[u32]) -> bool + use<'a> {
+    let shuns = |owner: &WorkloadSpec, other: &WorkloadSpec| {
+        owner.anti_affinity.iter().any(|rule| {
+            owner.selects(rule.selector.as_ref(), other)
+                && rule.attribute.text().of(&node.spec).is_some()
+        })
+    };
+    let mut rivals = Vec::new();
+    for (at, resident) in node.residents().iter().enumerate() {
+        if shuns(spec, &resident.workload) || shuns(&resident.workload, spec) {
+            rivals.push(at);
+        }
+    }
+    move |ledger, gone| ledger.fits(spec) && rivals.iter().all(|&at| gone[at] > 0)
+}
+
+/// A request that only `nodes` can win.
+fn confined_request(
+    pass: &Pass,
+    spec: &WorkloadSpec,
+    nodes: impl IntoIterator<Item = NodeId>,
+) -> Request {
+    let mut request = pass.request(spec);
+    request.filters.drop_preferences();
+    request.filters.confine(NodeSet::of(pass.fleet().node_count(), nodes));
+    request
+}
+
+/// The scorers choose among the tier's nodes, each as it would be without its victims.
+fn rank(pass: &mut Pass, spec: &WorkloadSpec, mut tier: Tier) -> Spares {
+    let ranking: Vec<NodeId> = pass.without(tier.values().flatten().cloned(), |pass| {
+        let request = confined_request(pass, spec, tier.keys().copied());
+        pass.decide(&request, |decision, _| decision.best(usize::MAX))
+    });
+    ranking.into_iter().rev().filter_map(|node| Some((node, tier.remove(&node)?))).collect()
+}
+
+/// Places one replica on the best of `spares` that takes it. Returns whether one did.
+fn preempt_on(pass: &mut Pass, spec: &WorkloadSpec, spares: &mut Spares, lost: &Unplaced) -> bool {
+    while let Some((node, victims)) = spares.pop() {
+        // A gang's victims may have gone with an earlier node's.
+        let is_still_there = |victim: &Removal| {
+            let allocation = pass.fleet().allocation(&victim.workload, victim.replica);
+            allocation.is_some_and(|allocation| allocation.node == victim.node)
+        };
+        if !victims.iter().all(is_still_there) {
+            continue;
+        }
+        let start = pass.checkpoint();
+        let ledger = &pass.fleet().node(node).ledger;
+        let lacking = spec.resources().find(|resource| {
+            let room = ledger.account(resource).map_or(0, |account| account.room());
+            ledger.need(spec, resource) > room
+        });
+        for victim in &victims {
+            pass.remove(victim.clone());
+        }
+        let mut request = confined_request(pass, spec, [node]);
+        // With only its own victims gone, a node may be refused after all.
+        let Outcome::Won(mut winners) = standby::choose_with_standby(pass, &mut request) else {
+            pass.roll_back(&start);
+            continue;
+        };
+        // What refused the other nodes is in the decision that failed, and not in this one.
+        for (_, placement) in &mut winners {
+            placement.rejected = rejected_but(lost, &placement.node, lacking);
+            placement.verdicts = lost.verdicts.clone();
+            placement.verdicts.retain(|verdict| verdict.node != placement.node);
+        }
+        choose::place_winners(pass, &mut request, winners, victims);
+        if pass.workload(spec).missing().is_some_and(|missing| missing < BULK) {
+            spares.clear();
+        }
+        return true;
+    }
+    false
+}
+
 /// The groups of a failed decision, less `node`, which lacked that resource or else held a rival.
 fn rejected_but(lost: &Unplaced, node: &str, lacking: Option<&str>) -> Arc<[Rejection]> {
     let mut groups = lost.rejected.to_vec();
@@ -29,128 +172,7 @@ fn rejected_but(lost: &Unplaced, node: &str, lacking: Option<&str>) -> Arc<[Reje
     };
     if let Some(group) = groups.iter_mut().find(is_own) {
         group.count -= 1;
-        group.nodes.retain(|it| &**it != node);
+        group.nodes.retain(|name| &**name != node);
     }
-    groups.into_iter().filter(|it| it.count > 0).collect()
-}
-
-impl Placer<'_> {
-    /// Returns whether it placed the request's next replica. If not, nobody was evicted.
-    /// `spares` carries equally good nodes over to the next replica.
-    pub(crate) fn preempt(
-        &mut self,
-        request: &Request,
-        lost: &Unplaced,
-        spares: &mut Spares,
-    ) -> bool {
-        if self.preempt_on(&request.workload, spares, lost) {
-            return true;
-        }
-        let (fleet, spec) = (self.fleet.clone(), &*request.workload);
-        let mut strike = VictimSearch::new(&fleet, true);
-        let (own, resources) =
-            (strike.ranks.priority(&fleet, spec), spec.resources().collect::<Vec<_>>());
-        let fits_on = |node: NodeId| {
-            let node = fleet.node(node);
-            let shuns = |a: &WorkloadSpec, b: &WorkloadSpec| {
-                a.anti_affinity.iter().any(|it| {
-                    a.selects(it.selector.as_ref(), b)
-                        && it.attribute.text().of(&node.spec).is_some()
-                })
-            };
-            let rivals = node
-                .residents()
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| shuns(spec, &it.workload) || shuns(&it.workload, spec));
-            let rivals: Vec<usize> = rivals.map(|(at, _)| at).collect();
-            move |ledger: &Ledger, gone: &[u32]| {
-                ledger.fits(spec) && rivals.iter().all(|&at| gone[at] > 0)
-            }
-        };
-
-        let mut by_priority = BTreeMap::<i32, Vec<(NodeId, Search)>>::new();
-        for node in request.filters.suited(self.view(&fleet), Some(Code::AntiAffinity)).iter() {
-            let bundles = strike.on(node, |_, priority| priority < own);
-            if !bundles.is_empty() {
-                let mut search = Search::new(fleet.node(node), bundles, &resources);
-                if let Some(highest) = search.threshold(&fits_on(node)) {
-                    by_priority.entry(highest).or_default().push((node, search));
-                }
-            }
-        }
-        self.was_balked |= !by_priority.is_empty();
-        let reason = format!("preempted by {} (priority {own})", spec.name);
-        by_priority.into_values().any(|nodes| {
-            let mut by_count = BTreeMap::<usize, Tier>::new();
-            for (node, search) in nodes {
-                if let Some(victims) = search.fewest(&fits_on(node)) {
-                    by_count
-                        .entry(victims.count())
-                        .or_default()
-                        .insert(node, victims.removals(&fleet, &reason));
-                }
-            }
-            by_count.into_values().any(|tier| {
-                *spares = self.rank(spec, tier);
-                self.preempt_on(spec, spares, lost)
-            })
-        })
-    }
-
-    fn confined_request(
-        &self,
-        spec: &WorkloadSpec,
-        nodes: impl IntoIterator<Item = NodeId>,
-    ) -> Request {
-        let mut request = self.request(spec);
-        request.filters.drop_preferences();
-        request.filters.confine(NodeSet::of(self.fleet.node_count(), nodes));
-        request
-    }
-
-    /// The scorers choose among the tier's nodes, each as it would be without its victims.
-    fn rank(&mut self, spec: &WorkloadSpec, mut tier: Tier) -> Spares {
-        let ranking: Vec<NodeId> = self.without(tier.values().flatten().cloned(), |placer| {
-            let request = placer.confined_request(spec, tier.keys().copied());
-            placer.decide(&request, |decision, _| decision.best(usize::MAX))
-        });
-        ranking.into_iter().rev().filter_map(|node| Some((node, tier.remove(&node)?))).collect()
-    }
-
-    fn preempt_on(&mut self, spec: &WorkloadSpec, spares: &mut Spares, lost: &Unplaced) -> bool {
-        while let Some((node, victims)) = spares.pop() {
-            // A gang's victims may have gone with an earlier node's.
-            if !victims.iter().all(|it| {
-                self.fleet
-                    .allocation(&it.workload, it.replica)
-                    .is_some_and(|own| own.node == it.node)
-            }) {
-                continue;
-            }
-            let (start, ledger) = (self.checkpoint(), &self.fleet.node(node).ledger);
-            let lacking = spec
-                .resources()
-                .find(|it| ledger.need(spec, it) > ledger.account(it).map_or(0, |it| it.room()));
-            victims.iter().for_each(|victim| self.remove(victim.clone()));
-            let mut request = self.confined_request(spec, [node]);
-            // With only its own victims gone, a node may be refused after all.
-            let Outcome::Won(mut winners) = self.choose_with_standby(&mut request) else {
-                self.roll_back(&start);
-                continue;
-            };
-            // What refused the other nodes is in the decision that failed, and not in this confined one.
-            for (_, placement) in &mut winners {
-                placement.rejected = rejected_but(lost, &placement.node, lacking);
-                placement.verdicts =
-                    lost.verdicts.iter().filter(|it| it.node != placement.node).cloned().collect();
-            }
-            self.seat_winners(&mut request, winners, victims);
-            if self.workload(spec).missing().is_some_and(|missing| missing < BULK) {
-                spares.clear();
-            }
-            return true;
-        }
-        false
-    }
+    groups.into_iter().filter(|group| group.count > 0).collect()
 }

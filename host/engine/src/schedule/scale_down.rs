@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeMap, BinaryHeap};
 
-use super::Placer;
+use super::Pass;
 use crate::decide::topology::{Tally, nodes_of};
-use crate::fleet::Fleet;
-use crate::fleet::{NodeId, Workload};
+use crate::fleet::{Fleet, NodeId, Workload};
 use crate::model::spec::{ScaleDown, Spread, Status};
 
 /// A replica's number, and its node.
@@ -81,12 +80,12 @@ fn most_crowded(fleet: &Fleet, workload: &Workload, surplus: usize) -> Vec<Repli
     let mut shares = Shares::of(fleet, workload);
     let totals: Vec<f64> = shares.iter().map(|share| share.total() - surplus as f64).collect();
     let mut by_node = BTreeMap::<NodeId, Vec<Replica>>::new();
-    for &replica in &workload.replicas {
-        by_node.entry(replica.1).or_default().push(replica);
+    for &(replica, node) in &workload.replicas {
+        by_node.entry(node).or_default().push((replica, node));
     }
     let crowding = |shares: &[Shares], here: &[Replica]| {
         let &last_replica = here.last()?;
-        let node = last_replica.1;
+        let (_, node) = last_replica;
         let excess = shares.iter().zip(&totals).map(|(share, &total)| {
             // A node with no value belongs in no group, so its replicas go first.
             let excess = share.excess(share.tally.groups.code(node), total);
@@ -107,7 +106,7 @@ fn most_crowded(fleet: &Fleet, workload: &Workload, surplus: usize) -> Vec<Repli
     while leaving.len() < surplus
         && let Some(noted) = nodes.pop()
     {
-        let node = noted.last_replica.1;
+        let (_, node) = noted.last_replica;
         let here = by_node.entry(node).or_default();
         // Crowding only falls, so a node that still has what was noted for it has the most.
         if crowding(&shares, here).as_ref() == Some(&noted) {
@@ -139,26 +138,24 @@ fn spoiled_spread(fleet: &Fleet, workload: &Workload, leaving: &[Replica]) -> Op
     })
 }
 
-impl Placer<'_> {
-    /// Removes the replicas that are over the count.
-    pub(crate) fn trim(&mut self, name: &str) {
-        let Some(workload) = self.fleet.workloads().get(name) else { return };
-        let Some((wanted, count)) = workload.wanted().zip(workload.spec.count()) else { return };
-        let surplus = workload.replicas.len().saturating_sub(wanted);
-        if surplus == 0 {
-            return;
+/// Removes the replicas that are over the count.
+pub(super) fn trim(pass: &mut Pass, name: &str) {
+    let fleet = pass.txn.fleet();
+    let Some(workload) = fleet.workloads().get(name) else { return };
+    let Some((wanted, count)) = workload.wanted().zip(workload.spec.count()) else { return };
+    let surplus = workload.replicas.len().saturating_sub(wanted);
+    if surplus == 0 {
+        return;
+    }
+    let leaving = match workload.spec.scale_down {
+        ScaleDown::Balanced => most_crowded(fleet, workload, surplus),
+        ScaleDown::Highest => {
+            let highest: Vec<Replica> = workload.replicas[wanted..].iter().rev().copied().collect();
+            pass.answer.warnings.extend(spoiled_spread(fleet, workload, &highest));
+            highest
         }
-        let leaving = match workload.spec.scale_down {
-            ScaleDown::Balanced => most_crowded(self.fleet, workload, surplus),
-            ScaleDown::Highest => {
-                let highest: Vec<Replica> =
-                    workload.replicas[wanted..].iter().rev().copied().collect();
-                self.answer.warnings.extend(spoiled_spread(self.fleet, workload, &highest));
-                highest
-            }
-        };
-        for replica in leaving {
-            self.remove(self.removal(name, replica, &format!("the count is {count}")));
-        }
+    };
+    for (replica, node) in leaving {
+        pass.remove(pass.removal(name, replica, node, &format!("the count is {count}")));
     }
 }

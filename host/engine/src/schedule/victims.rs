@@ -1,34 +1,37 @@
-//! Chooses whom to evict from one node: the highest priority among them as low as can be, then the fewest.
+//! Chooses whom to evict from one node: the highest priority among them as low as can be, and then
+//! the fewest.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use crate::base::limits;
-use crate::fleet::Fleet;
 use crate::fleet::rank::Ranks;
-use crate::fleet::{Ledger, Node, NodeId, Resident};
+use crate::fleet::{Fleet, Ledger, Node, NodeId, Resident};
 use crate::model::answer::Removal;
 use crate::model::spec::Kind;
 
-/// A replica, by its workload and number.
-type Replica<'a> = (&'a str, u32);
+/// The search gives up on sets of more evictions than this, which bounds its recursion.
+const LARGEST_SET: usize = 64;
 
-/// One eviction, with all that falls with it.
+/// Replicas, by workload and number.
+type Replicas<'a> = BTreeSet<(&'a str, u32)>;
+
+/// One eviction, with all that falls with it: the rest of its gang, and what is colocated with it.
 #[derive(Clone)]
-pub(crate) struct EvictionSet<'a> {
+pub(super) struct EvictionSet<'a> {
     priority: i32,
-    replicas: Rc<BTreeSet<Replica<'a>>>,
+    replicas: Rc<Replicas<'a>>,
 }
 
 /// Works out what each eviction would take with it.
-pub(crate) struct VictimSearch<'a> {
+pub(super) struct VictimSearch<'a> {
     fleet: &'a Fleet,
     /// Whether a gang or a lockstep group falls as one. If not, it may yet be mended.
     whole_groups: bool,
     pub ranks: Ranks,
     /// By a group's first workload; `None` if some part of it may not be evicted.
-    groups: HashMap<&'a str, Option<Rc<BTreeSet<Replica<'a>>>>>,
+    groups: HashMap<&'a str, Option<Rc<Replicas<'a>>>>,
 }
 
 impl<'a> VictimSearch<'a> {
@@ -42,21 +45,23 @@ impl<'a> VictimSearch<'a> {
         node: NodeId,
         allowed: impl Fn(&Resident, i32) -> bool,
     ) -> Vec<EvictionSet<'a>> {
-        let mut residents: Vec<_> =
-            self.fleet.node(node).residents().iter().rev().filter(|it| it.is_movable()).collect();
-        residents.sort_by_key(|it| Reverse(it.placed_at));
-        let mut bundles: Vec<EvictionSet> = Vec::new();
+        let mut residents: Vec<_> = self.fleet.node(node).residents().iter().rev().collect();
+        residents.retain(|resident| resident.is_movable());
+        residents.sort_by_key(|resident| Reverse(resident.placed_at));
+        let mut evictions: Vec<EvictionSet> = Vec::new();
         for resident in residents {
             let priority = self.ranks.priority(self.fleet, &resident.workload);
-            let replicas =
-                allowed(resident, priority).then(|| self.fallout(resident, node)).flatten();
-            if let Some(replicas) = replicas.filter(|new| {
-                new.len() == 1 || !bundles.iter().any(|it| Rc::ptr_eq(&it.replicas, new))
-            }) {
-                bundles.push(EvictionSet { priority, replicas });
+            if !allowed(resident, priority) {
+                continue;
+            }
+            let Some(replicas) = self.fallout(resident, node) else { continue };
+            let is_listed = replicas.len() > 1
+                && evictions.iter().any(|listed| Rc::ptr_eq(&listed.replicas, &replicas));
+            if !is_listed {
+                evictions.push(EvictionSet { priority, replicas });
             }
         }
-        bundles
+        evictions
     }
 
     fn falls_whole(&self, resident: &Resident) -> bool {
@@ -65,11 +70,8 @@ impl<'a> VictimSearch<'a> {
             && (spec.gang.is_some() || (spec.kind == Kind::Lockstep && spec.count.is_some()))
     }
 
-    fn fallout(
-        &mut self,
-        resident: &'a Resident,
-        node: NodeId,
-    ) -> Option<Rc<BTreeSet<Replica<'a>>>> {
+    /// As [`VictimSearch::trace`], but each group is traced once.
+    fn fallout(&mut self, resident: &'a Resident, node: NodeId) -> Option<Rc<Replicas<'a>>> {
         if !self.falls_whole(resident) {
             return self.trace(resident, node);
         }
@@ -81,10 +83,13 @@ impl<'a> VictimSearch<'a> {
         self.groups[group].clone()
     }
 
-    fn trace(&self, first: &'a Resident, node: NodeId) -> Option<Rc<BTreeSet<Replica<'a>>>> {
-        let (fleet, mut fallen, mut groups, mut open) =
-            (self.fleet, BTreeSet::new(), BTreeSet::new(), vec![(first, node)]);
-        while let Some((resident, node)) = open.pop() {
+    /// All that falls with `first`. None if any of that may not be evicted.
+    fn trace(&self, first: &'a Resident, node: NodeId) -> Option<Rc<Replicas<'a>>> {
+        let workloads = self.fleet.workloads();
+        let mut fallen = Replicas::new();
+        let mut groups = BTreeSet::new();
+        let mut to_visit = vec![(first, node)];
+        while let Some((resident, node)) = to_visit.pop() {
             let name = resident.workload.name.as_str();
             if !resident.is_movable() {
                 return None;
@@ -93,24 +98,26 @@ impl<'a> VictimSearch<'a> {
                 continue;
             }
             if self.falls_whole(resident)
-                && groups.insert(fleet.workloads().first_of_unit(&resident.workload))
+                && groups.insert(workloads.first_of_unit(&resident.workload))
             {
-                for mate in fleet.workloads().unit(&resident.workload) {
-                    let seated = |&(replica, node)| {
-                        Some((fleet.node(node).resident(&mate.spec.name, replica)?, node))
-                    };
-                    open.extend(mate.replicas.iter().filter_map(seated));
+                for member in workloads.unit(&resident.workload) {
+                    to_visit.extend(self.fleet.residents_of(member));
                 }
             }
-            let here = fleet.node(node).residents();
-            let is_last = || {
-                here.iter()
-                    .all(|it| it.workload.name != name || fallen.contains(&(name, it.replica)))
+            if workloads.dependants(name).next().is_none() {
+                continue;
+            }
+            // Dependants fall with the last replica of their anchor on the node.
+            let here = self.fleet.node(node).residents();
+            let stays = |other: &Resident| {
+                other.workload.name == name && !fallen.contains(&(name, other.replica))
             };
-            if fleet.workloads().dependants(name).next().is_some() && is_last() {
-                let dependants =
-                    here.iter().filter(|it| it.workload.anchor() == Some(name) && it.is_movable());
-                open.extend(dependants.map(|it| (it, node)));
+            if !here.iter().any(stays) {
+                for other in here {
+                    if other.workload.anchor() == Some(name) && other.is_movable() {
+                        to_visit.push((other, node));
+                    }
+                }
             }
         }
         Some(Rc::new(fallen))
@@ -118,18 +125,30 @@ impl<'a> VictimSearch<'a> {
 }
 
 /// Judges a node's books with some residents gone: those whose count is above 0.
-pub(crate) type Enough<'e> = dyn Fn(&Ledger, &[u32]) -> bool + 'e;
+pub(super) type Enough<'e> = dyn Fn(&Ledger, &[u32]) -> bool + 'e;
 
-pub(crate) struct Search<'a> {
+/// An eviction, as it bears on one node.
+struct Offer<'a> {
+    eviction: EvictionSet<'a>,
+    /// The positions of its replicas among the node's residents.
+    here: Vec<usize>,
+    /// The share of the node that it frees, for each replica that it takes.
+    size: f64,
+}
+
+/// Tries sets of evictions on a copy of one node's books. A set is a list of indexes of offers.
+pub(super) struct NodeSearch<'a> {
     residents: &'a [Resident],
     ledger: Ledger,
+    /// For each resident, how many of the evictions being tried take it.
     gone: Vec<u32>,
-    /// Each with its residents here; the lowest priority first, and of equals the largest.
-    offers: Vec<(EvictionSet<'a>, Vec<usize>, f64)>,
+    /// The lowest priority first, and of equals the largest.
+    offers: Vec<Offer<'a>>,
     tries_left: usize,
 }
 
-pub(crate) struct Victims<'a>(BTreeSet<Replica<'a>>);
+/// The replicas that a search has chosen.
+pub(super) struct Victims<'a>(Replicas<'a>);
 
 impl Victims<'_> {
     pub fn count(&self) -> usize {
@@ -137,65 +156,73 @@ impl Victims<'_> {
     }
 
     pub fn removals(&self, fleet: &Fleet, reason: &str) -> Vec<Removal> {
-        self.0
-            .iter()
-            .filter_map(|&(workload, replica)| {
-                Some(fleet.allocation(workload, replica)?.removal(reason))
-            })
-            .collect()
+        let allocations =
+            self.0.iter().filter_map(|&(name, replica)| fleet.allocation(name, replica));
+        allocations.map(|allocation| allocation.removal(reason)).collect()
     }
 }
 
-impl<'a> Search<'a> {
-    /// An eviction's size is what it frees of `resources`.
-    pub fn new(node: &'a Node, bundles: Vec<EvictionSet<'a>>, resources: &[&str]) -> Self {
+impl<'a> Offer<'a> {
+    fn new(node: &Node, eviction: EvictionSet<'a>, resources: &[&str]) -> Self {
         let residents = node.residents();
-        let share = |at: usize, resource: &str| {
-            let capacity = node.ledger.account(resource).map_or(0.0, |it| it.capacity.units());
-            residents[at].workload.request(resource).units() / capacity.max(1e-3)
-        };
-        let offer = |bundle: EvictionSet<'a>| {
-            let here: Vec<usize> = match bundle.replicas.len() < residents.len() {
-                true => bundle
-                    .replicas
-                    .iter()
-                    .filter_map(|&(name, replica)| node.position(name, replica).ok())
-                    .collect(),
-                false => (0..residents.len())
-                    .filter(|&at| {
-                        bundle
-                            .replicas
-                            .contains(&(&residents[at].workload.name, residents[at].replica))
-                    })
-                    .collect(),
-            };
-            let size = here
-                .iter()
-                .flat_map(|&at| resources.iter().map(move |it| share(at, it)))
-                .sum::<f64>();
-            let size = size / bundle.replicas.len() as f64;
-            (bundle, here, size)
-        };
-        let mut offers: Vec<_> = bundles.into_iter().map(offer).collect();
-        offers.sort_by(|a, b| a.0.priority.cmp(&b.0.priority).then(b.2.total_cmp(&a.2)));
+        let mut here = Vec::new();
+        // The shorter list is walked, and the longer searched.
+        if eviction.replicas.len() < residents.len() {
+            for &(name, replica) in eviction.replicas.iter() {
+                here.extend(node.position(name, replica));
+            }
+        } else {
+            for (at, resident) in residents.iter().enumerate() {
+                if eviction.replicas.contains(&(&resident.workload.name, resident.replica)) {
+                    here.push(at);
+                }
+            }
+        }
+        let mut freed = 0.0;
+        for &at in &here {
+            for resource in resources {
+                let account = node.ledger.account(resource);
+                let capacity = account.map_or(0.0, |account| account.capacity.units());
+                freed += residents[at].workload.request(resource).units() / capacity.max(1e-3);
+            }
+        }
+        let size = freed / eviction.replicas.len() as f64;
+        Self { eviction, here, size }
+    }
+}
+
+impl<'a> NodeSearch<'a> {
+    /// An eviction's size is what it frees of `resources`.
+    pub fn new(node: &'a Node, evictions: Vec<EvictionSet<'a>>, resources: &[&str]) -> Self {
+        let mut offers: Vec<Offer> =
+            evictions.into_iter().map(|eviction| Offer::new(node, eviction, resources)).collect();
+        offers.sort_by(|a, b| {
+            a.eviction.priority.cmp(&b.eviction.priority).then(b.size.total_cmp(&a.size))
+        });
         Self {
-            residents,
+            residents: node.residents(),
             ledger: node.ledger.clone(),
-            gone: vec![0; residents.len()],
+            gone: vec![0; node.residents().len()],
             offers,
             tries_left: limits::VICTIM_SETS,
         }
     }
 
-    fn evict(&mut self, offer: usize, evicting: bool) {
-        for &at in &self.offers[offer].1 {
-            let Resident { workload, devices, .. } = &self.residents[at];
-            match (self.gone[at], evicting) {
-                (0, true) => self.ledger.give_back(workload, devices),
-                (1, false) => self.ledger.take(workload, devices),
-                _ => {}
+    fn evict(&mut self, offer: usize) {
+        for &at in &self.offers[offer].here {
+            if self.gone[at] == 0 {
+                self.ledger.give_back(&self.residents[at].workload, &self.residents[at].devices);
             }
-            self.gone[at] = if evicting { self.gone[at] + 1 } else { self.gone[at] - 1 };
+            self.gone[at] += 1;
+        }
+    }
+
+    fn put_back(&mut self, offer: usize) {
+        for &at in &self.offers[offer].here {
+            self.gone[at] -= 1;
+            if self.gone[at] == 0 {
+                self.ledger.take(&self.residents[at].workload, &self.residents[at].devices);
+            }
         }
     }
 
@@ -203,66 +230,158 @@ impl<'a> Search<'a> {
     pub fn threshold(&mut self, enough: &Enough) -> Option<i32> {
         let mut taken = 0;
         while taken < self.offers.len() && !enough(&self.ledger, &self.gone) {
-            self.evict(taken, true);
+            self.evict(taken);
             taken += 1;
         }
         let suffices = enough(&self.ledger, &self.gone);
-        (0..taken).for_each(|offer| self.evict(offer, false));
-        Some(self.offers[taken.checked_sub(1).filter(|_| suffices)?].0.priority)
+        for offer in 0..taken {
+            self.put_back(offer);
+        }
+        if !suffices || taken == 0 {
+            return None;
+        }
+        Some(self.offers[taken - 1].eviction.priority)
     }
 
-    /// Fewer replicas first, then lower priorities.
+    /// How many replicas a set takes, and the sum of their priorities. Lower is better.
     fn cost(&self, chosen: &[usize]) -> (usize, i64) {
-        let bundles = chosen.iter().map(|&offer| &self.offers[offer].0);
-        bundles.fold((0, 0), |(count, sum), it| {
-            (count + it.replicas.len(), sum + i64::from(it.priority) * it.replicas.len() as i64)
-        })
+        let mut count = 0;
+        let mut priorities = 0;
+        for &offer in chosen {
+            let EvictionSet { priority, replicas } = &self.offers[offer].eviction;
+            count += replicas.len();
+            priorities += i64::from(*priority) * replicas.len() as i64;
+        }
+        (count, priorities)
     }
 
+    /// The cheapest set that is enough. It starts from two greedy ones, and then searches for better.
     pub fn fewest(mut self, enough: &Enough) -> Option<Victims<'a>> {
         let highest = self.threshold(enough)?;
-        self.offers.retain(|it| it.0.priority <= highest);
+        self.offers.retain(|offer| offer.eviction.priority <= highest);
         let by_priority: Vec<usize> = (0..self.offers.len()).rev().collect();
         let mut by_size = by_priority.clone();
-        by_size.sort_by(|&a, &b| self.offers[a].2.total_cmp(&self.offers[b].2));
-        let greedy = [by_priority, by_size].map(|order| self.spare(order, enough));
+        by_size.sort_by(|&a, &b| self.offers[a].size.total_cmp(&self.offers[b].size));
+        let greedy = [self.spare(&by_priority, enough), self.spare(&by_size, enough)];
         let mut best = greedy.into_iter().min_by_key(|chosen| self.cost(chosen))?;
         self.improve(&mut Vec::new(), &mut best, enough);
-        Some(Victims(
-            best.iter().flat_map(|&offer| self.offers[offer].0.replicas.iter().copied()).collect(),
-        ))
+
+        let mut victims = Replicas::new();
+        for offer in best {
+            victims.extend(self.offers[offer].eviction.replicas.iter().copied());
+        }
+        Some(Victims(victims))
     }
 
-    /// Evicts all, then takes back in `order` each that is not needed.
-    fn spare(&mut self, mut order: Vec<usize>, enough: &Enough) -> Vec<usize> {
-        order.iter().for_each(|&offer| self.evict(offer, true));
-        order.retain(|&offer| {
-            self.evict(offer, false);
-            let needed = !enough(&self.ledger, &self.gone);
-            needed.then(|| self.evict(offer, true)).is_some()
-        });
-        order.iter().for_each(|&offer| self.evict(offer, false));
-        order
+    /// Evicts all, then takes back in `order` each that is not needed. Returns the rest.
+    fn spare(&mut self, order: &[usize], enough: &Enough) -> Vec<usize> {
+        for &offer in order {
+            self.evict(offer);
+        }
+        let mut needed = Vec::new();
+        for &offer in order {
+            self.put_back(offer);
+            if !enough(&self.ledger, &self.gone) {
+                self.evict(offer);
+                needed.push(offer);
+            }
+        }
+        for &offer in &needed {
+            self.put_back(offer);
+        }
+        needed
     }
 
-    /// Tries every set that begins with `chosen` and could cost less than `best`, while tries are left.
+    /// Tries every set that begins with `chosen` and could cost less than `best`, while tries last.
     fn improve(&mut self, chosen: &mut Vec<usize>, best: &mut Vec<usize>, enough: &Enough) {
         for offer in chosen.last().map_or(0, |last| last + 1)..self.offers.len() {
-            let Some(left) = self.tries_left.checked_sub(1) else { return };
-            self.tries_left = left;
+            if self.tries_left == 0 {
+                return;
+            }
+            self.tries_left -= 1;
             chosen.push(offer);
-            if self.cost(chosen) < self.cost(best) {
-                self.evict(offer, true);
-                match enough(&self.ledger, &self.gone) {
-                    true => best.clone_from(chosen),
-                    false if self.cost(chosen).0 < self.cost(best).0 && chosen.len() < 64 => {
-                        self.improve(chosen, best, enough)
-                    }
-                    false => {}
+            let (count, priorities) = self.cost(chosen);
+            let (best_count, best_priorities) = self.cost(best);
+            if (count, priorities) < (best_count, best_priorities) {
+                self.evict(offer);
+                if enough(&self.ledger, &self.gone) {
+                    best.clone_from(chosen);
+                } else if count < best_count && chosen.len() < LARGEST_SET {
+                    self.improve(chosen, best, enough);
                 }
-                self.evict(offer, false);
+                self.put_back(offer);
             }
             chosen.pop();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::base::Timestamp;
+    use crate::model::spec::WorkloadSpec;
+    use crate::schedule::ScheduledFleet;
+
+    /// The victims that make room for `cpu` on a full node that runs one replica of each workload.
+    fn victims(workloads: &[Value], cpu: u32) -> Option<Vec<String>> {
+        let used: u64 = workloads.iter().map(|it| it["requests"]["cpu"].as_u64().unwrap()).sum();
+        let allocations: Vec<Value> =
+            workloads.iter().map(|it| json!({"workload": it["name"], "node": "a"})).collect();
+        let spec = json!({
+            "nodes": [{"name": "a", "capacity": {"cpu": used}}],
+            "workloads": workloads,
+            "allocations": allocations,
+        });
+        let spec = serde_json::from_value(spec).unwrap();
+        let fleet = ScheduledFleet::load(spec, Timestamp::from_unix_ms(0)).unwrap();
+        let wanted: WorkloadSpec =
+            serde_json::from_value(json!({"name": "new", "requests": {"cpu": cpu}})).unwrap();
+
+        let node = NodeId::at(0);
+        let evictions = VictimSearch::new(&fleet, true).on(node, |_, _| true);
+        let search = NodeSearch::new(fleet.node(node), evictions, &["cpu"]);
+        let victims = search.fewest(&|ledger, _| ledger.fits(&wanted))?;
+        Some(victims.removals(&fleet, "").into_iter().map(|removal| removal.workload).collect())
+    }
+
+    fn workload(name: &str, priority: i32, cpu: u32) -> Value {
+        json!({"name": name, "priority": priority, "requests": {"cpu": cpu}})
+    }
+
+    fn with(mut workload: Value, key: &str, value: Value) -> Value {
+        workload[key] = value;
+        workload
+    }
+
+    #[test]
+    fn two_of_a_low_priority_go_before_one_of_a_higher() {
+        let running = [workload("a", 1, 2), workload("b", 1, 2), workload("c", 2, 4)];
+        assert_eq!(victims(&running, 4).unwrap(), ["a", "b"]);
+    }
+
+    #[test]
+    fn once_a_higher_priority_must_go_the_lower_ones_are_spared() {
+        let running = [workload("a", 1, 1), workload("b", 1, 1), workload("c", 2, 4)];
+        assert_eq!(victims(&running, 4).unwrap(), ["c"]);
+    }
+
+    #[test]
+    fn a_gang_and_a_dependant_count_as_all_that_falls() {
+        let in_gang = |name, cpu| with(workload(name, 1, cpu), "gang", json!("g"));
+        let running = [in_gang("g1", 4), in_gang("g2", 1), workload("lone", 1, 3)];
+        assert_eq!(victims(&running, 3).unwrap(), ["lone"]);
+        assert_eq!(victims(&running, 4).unwrap(), ["g1", "g2"]);
+
+        let sidecar = with(workload("side", 1, 1), "colocate_with", json!("main"));
+        assert_eq!(victims(&[workload("main", 1, 4), sidecar], 4).unwrap(), ["main", "side"]);
+    }
+
+    #[test]
+    fn nobody_goes_if_too_much_is_pinned() {
+        let running = [with(workload("pinned", 1, 4), "at", json!(["a"])), workload("b", 1, 2)];
+        assert_eq!(victims(&running, 3), None);
     }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::{Filter, apart};
 use crate::decide::view::FleetView;
-use crate::fleet::Change;
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::Code;
+use crate::model::change::Change;
 use crate::model::spec::{AllocationSpec, WorkloadSpec};
 
 /// Refuses a node that would not take the replica if those that wait for it were there already.

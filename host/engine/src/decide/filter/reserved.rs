@@ -29,11 +29,11 @@ struct Claim {
 impl Claims {
     pub fn against(fleet: &Fleet, workload: &WorkloadSpec) -> Self {
         let (mut claims, mut ranks, mut holders) = (Self::default(), Ranks::default(), Vec::new());
-        if fleet.agenda.reserving.is_empty() && fleet.agenda.failed.is_empty() {
+        if fleet.indexes.reserving.is_empty() && fleet.indexes.failed.is_empty() {
             return claims;
         }
         let own = ranks.of(fleet, workload);
-        for other in fleet.agenda.reserving.iter().filter_map(|name| fleet.workloads().get(name)) {
+        for other in fleet.indexes.reserving.iter().filter_map(|name| fleet.workloads().get(name)) {
             let rank = ranks.of(fleet, &other.spec);
             if rank.is_owed_before(&own) {
                 let nodes = other.history.reservation.iter().filter_map(|name| fleet.node_id(name));

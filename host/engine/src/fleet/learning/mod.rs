@@ -17,8 +17,9 @@ pub use heat::HeatWatch;
 use experience::Class;
 
 use crate::base::{Timestamp, limits};
-use crate::fleet::{ChangeError, Fleet};
+use crate::fleet::Fleet;
 use crate::fleet::{Node, NodeId};
+use crate::model::change::ChangeError;
 use crate::model::spec::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 
 /// What is left of a sample after a minute: half after six hours.
@@ -136,7 +137,7 @@ fn matches((class, node): (Option<&str>, Option<&str>), own: &str, on: Option<&s
 
 impl Fleet {
     /// Runs that end together are cheaper to learn from together.
-    pub fn learn(&mut self, runs: &[Run], now: Timestamp) -> Result<(), ChangeError> {
+    pub(crate) fn learn(&mut self, runs: &[Run], now: Timestamp) -> Result<(), ChangeError> {
         for run in runs {
             run.check()?;
             self.require_node(&run.node)?;

@@ -128,7 +128,7 @@ impl Fleet {
             replicas: ReplicaCounts {
                 placed: self.workloads().all().map(|it| it.replicas.len()).sum(),
                 pending: self.pending_replicas(),
-                migrating: self.agenda.migrating.len(),
+                migrating: self.indexes.migrating.len(),
                 without_standby: self.workloads().all().map(|it| it.missing_standbys()).sum(),
             },
             utilisation: utilisation.collect(),

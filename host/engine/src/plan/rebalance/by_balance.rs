@@ -6,11 +6,12 @@
 use super::Planning;
 use super::model::{Model, Offer, Piece, Place, Targets};
 use super::movers::{Lead, Parcel};
+use super::{detours, movers, retries, step};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::plan::{Goal, Objective, PlannedMove};
 use crate::model::spec::Status;
 use crate::plan::balance::{Demand, relief};
-use crate::schedule::{Checkpoint, Placer};
+use crate::schedule::{Checkpoint, Pass};
 
 /// Pairs of a replica and a node that are priced for one step, and for the first rough ranking.
 const PAIRS_PER_STEP: usize = 20_000;
@@ -111,239 +112,234 @@ impl Mover {
     }
 }
 
-impl Placer<'_> {
-    pub(super) fn lower_balance(&mut self, planning: &mut Planning) {
-        let start = self.checkpoint();
-        self.descend_twice(&start, planning);
-        self.retry_steps(&start, planning);
+pub(super) fn lower_balance(pass: &mut Pass, planning: &mut Planning) {
+    let start = pass.checkpoint();
+    descend_twice(pass, &start, planning);
+    retries::retry_steps(pass, &start, planning);
+}
+
+/// `start` is the fleet before the plan's first move.
+pub(super) fn descend_twice(pass: &mut Pass, start: &Checkpoint, planning: &mut Planning) {
+    descend(pass, planning);
+    // A move that has come to look wrong is taken out of the plan, rather than left for the next to undo.
+    let straight = planning.moves.len();
+    if straight > 0 && planning.moves_left() > 0 && !pass.stopped {
+        planning.forgetting_since = Some(start.fleet().clone());
+        descend(pass, planning);
+        detours::cut_detours(pass, start, straight, planning);
+    }
+}
+
+fn descend(pass: &mut Pass, planning: &mut Planning) {
+    let mut model = Model::new(pass.fleet(), &planning.goal.weights);
+    let is_open = |&node: &NodeId| {
+        pass.fleet().node(node).spec.status() == Status::Ready
+            && pass.fleet().node(node).spec.is_eligible()
+    };
+    let (open, nodes): (Vec<bool>, _) =
+        (model.nodes.iter().map(is_open).collect(), model.nodes.len().max(1));
+    let mover = |lead: Lead| Mover {
+        is_tied: movers::is_tied(pass, &lead.0),
+        cargo: cargo(pass, &lead, planning),
+        lead,
+        openings: None,
+        gain: 0.0,
+        offers: None,
+    };
+    let mut movers: Vec<Mover> = movers::leads(pass).into_iter().map(mover).collect();
+    let stride = (movers.len() * nodes).div_ceil(PAIRS_AT_FIRST).clamp(1, nodes.div_ceil(4));
+    let is_ranked = movers.len() * nodes > PAIRS_PER_STEP && planning.forgetting_since.is_none();
+    for (index, mover) in movers.iter_mut().enumerate().filter(|_| is_ranked) {
+        mover.price(&mut model, &open, (index % stride, stride));
     }
 
-    /// `start` is the fleet before the plan's first move.
-    pub(super) fn descend_twice(&mut self, start: &Checkpoint, planning: &mut Planning) {
-        self.descend(planning);
-        // A move that has come to look wrong is taken out of the plan, rather than left for the next to undo.
-        let straight = planning.moves.len();
-        if straight > 0 && planning.moves_left() > 0 && !self.stopped {
-            planning.forgetting_since = Some(start.fleet.clone());
-            self.descend(planning);
-            self.cut_detours(start, straight, planning);
+    let (mut order, mut swept_at): (Vec<usize>, _) = ((0..movers.len()).collect(), 0);
+    while planning.moves_left() > 0 && pass.tick() {
+        movers.iter_mut().for_each(|it| it.offers = None);
+        order.sort_by(|&a, &b| movers[b].gain.total_cmp(&movers[a].gain).then(a.cmp(&b)));
+        if take_best(pass, &mut movers, &order, &mut model, &open, planning) {
+            continue;
         }
-    }
-
-    fn descend(&mut self, planning: &mut Planning) {
-        let mut model = Model::new(self.fleet, &planning.goal.weights);
-        let is_open = |&node: &NodeId| {
-            self.fleet.node(node).spec.status() == Status::Ready
-                && self.fleet.node(node).spec.is_eligible()
-        };
-        let (open, nodes): (Vec<bool>, _) =
-            (model.nodes.iter().map(is_open).collect(), model.nodes.len().max(1));
-        let mover = |lead: Lead| Mover {
-            is_tied: self.is_tied(&lead.0),
-            cargo: self.cargo(&lead, planning),
-            lead,
-            openings: None,
-            gain: 0.0,
-            offers: None,
-        };
-        let mut movers: Vec<Mover> = self.leads().into_iter().map(mover).collect();
-        let stride = (movers.len() * nodes).div_ceil(PAIRS_AT_FIRST).clamp(1, nodes.div_ceil(4));
-        let is_ranked =
-            movers.len() * nodes > PAIRS_PER_STEP && planning.forgetting_since.is_none();
-        for (index, mover) in movers.iter_mut().enumerate().filter(|_| is_ranked) {
-            mover.price(&mut model, &open, (index % stride, stride));
-        }
-
-        let (mut order, mut swept_at): (Vec<usize>, _) = ((0..movers.len()).collect(), 0);
-        while planning.moves_left() > 0 && self.tick() {
-            movers.iter_mut().for_each(|it| it.offers = None);
-            order.sort_by(|&a, &b| movers[b].gain.total_cmp(&movers[a].gain).then(a.cmp(&b)));
-            if self.take_best(&mut movers, &order, &mut model, &open, planning) {
-                continue;
-            }
-            // What the filters refused before the last steps, they may allow now.
-            let was_refused = movers.iter_mut().filter_map(|it| it.openings.take()).count() > 0;
-            if !was_refused
-                || std::mem::replace(&mut swept_at, planning.moves.len()) == planning.moves.len()
-            {
-                return;
-            }
-        }
-    }
-
-    fn cargo(&self, lead: &Lead, planning: &Planning) -> Vec<Cargo> {
-        let parcels = self.parcels(lead, planning).unwrap_or_default();
-        let is_alone = matches!(parcels.as_slice(), [only] if only.replicas.len() == 1);
-        let place = |node| Model::place(self.fleet, node);
-        let cargo = |parcel: Parcel| {
-            let demand = parcel
-                .replicas
-                .iter()
-                .map(|(spec, allocation)| {
-                    let mut demand = Demand::of(spec);
-                    let replica = allocation.replica.unwrap_or_default();
-                    demand.conflicts =
-                        relief(self.fleet.node(parcel.node), &spec.name, replica) as f64;
-                    demand
-                })
-                .reduce(Demand::plus)
-                .unwrap_or_default();
-            let standby = parcel
-                .lead()
-                .1
-                .standby
-                .as_deref()
-                .and_then(|name| self.fleet.node_id(name))
-                .filter(|_| is_alone);
-            let piece = Piece { demand, node: place(parcel.node), standby: standby.map(place) };
-            Cargo { piece, shunned: self.shunned(&parcel, planning), parcel }
-        };
-        parcels.into_iter().map(cargo).collect()
-    }
-
-    /// Returns false if no replica has a worthwhile move.
-    fn take_best(
-        &mut self,
-        movers: &mut [Mover],
-        order: &[usize],
-        model: &mut Model,
-        open: &[bool],
-        planning: &mut Planning,
-    ) -> bool {
-        let nodes = model.nodes.len().max(1);
-        let least = least_gain(model, planning.goal);
-        for portion in order.chunks(PAIRS_PER_STEP.div_ceil(nodes).max(8)) {
-            for &index in portion {
-                let mover = &mut movers[index];
-                if mover.is_tied
-                    || mover.cargo.iter().any(|cargo| cargo.piece.demand.conflicts > 0.0)
-                    || mover.lead.0.disruption_limit.or(planning.goal.disruption_limit).is_some()
-                {
-                    mover.cargo = self.cargo(&mover.lead, planning);
-                }
-                mover.price(model, open, (0, 1));
-                if planning.passes_over(&mover.lead.0.name, mover.lead.1) {
-                    mover.gain = f64::NEG_INFINITY;
-                }
-            }
-            let mut refusals = vec![0; portion.len()];
-            // Of equals the first, where `max_by` would take the last.
-            let best = |movers: &[Mover]| {
-                (0..portion.len()).min_by(|&a, &b| {
-                    movers[portion[b]]
-                        .gain
-                        .total_cmp(&movers[portion[a]].gain)
-                        .then(portion[a].cmp(&portion[b]))
-                })
-            };
-            while let Some(at) =
-                best(movers).filter(|&at| movers[portion[at]].gain >= least && self.tick())
-            {
-                let mover = &mut movers[portion[at]];
-                if mover.size() > planning.moves_left() {
-                    (planning.is_cramped, mover.gain) = (true, f64::NEG_INFINITY);
-                } else if self.try_mover(mover, model, least, planning) {
-                    mover.cargo = self.cargo(&mover.lead, planning);
-                    return true;
-                } else {
-                    refusals[at] += 1;
-                    self.learn_from_refusal(mover, model, refusals[at], planning);
-                    mover.price(model, open, (0, 1));
-                }
-            }
-            if !self.tick() {
-                break;
-            }
-        }
-        false
-    }
-
-    fn try_mover(
-        &mut self,
-        mover: &Mover,
-        model: &mut Model,
-        least: f64,
-        planning: &mut Planning,
-    ) -> bool {
-        let name = |place: Place| self.fleet.name(model.nodes[place]);
-        let offers = mover.cargo.iter().zip(mover.offers.iter().flatten());
-        let step: Vec<PlannedMove> = offers
-            .flat_map(|(it, offer)| {
-                it.parcel.moves(name(offer.node), offer.standby.map(name), "for a better balance")
-            })
-            .collect();
-        self.take_if_better(step, model, least, planning)
-    }
-
-    pub(super) fn take_if_better(
-        &mut self,
-        step: Vec<PlannedMove>,
-        model: &mut Model,
-        least: f64,
-        planning: &mut Planning,
-    ) -> bool {
-        let named = step.iter().flat_map(|it| {
-            [&it.from, &it.to].into_iter().chain(&it.standby_from).chain(&it.standby_to)
-        });
-        let touched: Vec<Place> = named
-            .filter_map(|name| self.fleet.node_id(name))
-            .map(|node| Model::place(self.fleet, node))
-            .collect();
-        let (start, before) = (self.checkpoint(), model.total);
-        if planning.spreads.check_step(self.view(self.fleet), &step).is_err()
-            || self.take_step(Objective::Balance, &step).is_err()
+        // What the filters refused before the last steps, they may allow now.
+        let was_refused = movers.iter_mut().filter_map(|it| it.openings.take()).count() > 0;
+        if !was_refused
+            || std::mem::replace(&mut swept_at, planning.moves.len()) == planning.moves.len()
         {
-            return false;
-        }
-        // The model leaves out shared requests and the like, so the books have the last word.
-        model.refresh(self.fleet, touched.iter().copied());
-        if before - model.total < least {
-            self.roll_back(&start);
-            model.refresh(self.fleet, touched);
-            return false;
-        }
-        planning.add(step, Some(before), model.total);
-        true
-    }
-
-    /// First it asks the filters. If a move that they allow is refused too, its nodes are struck off.
-    fn learn_from_refusal(
-        &mut self,
-        mover: &mut Mover,
-        model: &Model,
-        refusals: usize,
-        planning: &Planning,
-    ) {
-        const MOST_REFUSALS: usize = 16;
-        let (Some(openings), 2..) = (&mut mover.openings, refusals) else {
-            let mut all = Vec::new();
-            for Cargo { parcel, .. } in &mover.cargo {
-                let (lead, allocation) = parcel.lead();
-                let [mut runs, stands_by] = self.openings(lead, allocation, None);
-                runs.remove(&self.barred_by_spreads(parcel, planning));
-                all.push([runs, stands_by]);
-            }
-            mover.openings = Some(all);
             return;
-        };
-        for (([runs, stands_by], offer), cargo) in
-            openings.iter_mut().zip(mover.offers.iter().flatten()).zip(&mover.cargo)
-        {
-            let all = model.nodes.len();
-            let struck = |place: Place| {
-                if refusals < MOST_REFUSALS {
-                    NodeSet::of(all, [model.nodes[place]])
-                } else {
-                    NodeSet::all(all)
-                }
-            };
-            match offer
-                .standby
-                .filter(|&it| Some(it) != cargo.piece.standby && it != cargo.piece.node)
+        }
+    }
+}
+
+fn cargo(pass: &Pass, lead: &Lead, planning: &Planning) -> Vec<Cargo> {
+    let parcels = movers::parcels(pass, lead, planning).unwrap_or_default();
+    let is_alone = matches!(parcels.as_slice(), [only] if only.replicas.len() == 1);
+    let place = |node| Model::place(pass.fleet(), node);
+    let cargo = |parcel: Parcel| {
+        let demand = parcel
+            .replicas
+            .iter()
+            .map(|(spec, allocation)| {
+                let mut demand = Demand::of(spec);
+                let replica = allocation.replica.unwrap_or_default();
+                demand.conflicts =
+                    relief(pass.fleet().node(parcel.node), &spec.name, replica) as f64;
+                demand
+            })
+            .reduce(Demand::plus)
+            .unwrap_or_default();
+        let standby = parcel
+            .lead()
+            .1
+            .standby
+            .as_deref()
+            .and_then(|name| pass.fleet().node_id(name))
+            .filter(|_| is_alone);
+        let piece = Piece { demand, node: place(parcel.node), standby: standby.map(place) };
+        Cargo { piece, shunned: movers::shunned(pass, &parcel, planning), parcel }
+    };
+    parcels.into_iter().map(cargo).collect()
+}
+
+/// Returns false if no replica has a worthwhile move.
+fn take_best(
+    pass: &mut Pass,
+    movers: &mut [Mover],
+    order: &[usize],
+    model: &mut Model,
+    open: &[bool],
+    planning: &mut Planning,
+) -> bool {
+    let nodes = model.nodes.len().max(1);
+    let least = least_gain(model, planning.goal);
+    for portion in order.chunks(PAIRS_PER_STEP.div_ceil(nodes).max(8)) {
+        for &index in portion {
+            let mover = &mut movers[index];
+            if mover.is_tied
+                || mover.cargo.iter().any(|cargo| cargo.piece.demand.conflicts > 0.0)
+                || mover.lead.0.disruption_limit.or(planning.goal.disruption_limit).is_some()
             {
-                Some(standby) => stands_by.remove(&struck(standby)),
-                None => runs.remove(&struck(offer.node)),
+                mover.cargo = cargo(pass, &mover.lead, planning);
             }
+            mover.price(model, open, (0, 1));
+            if planning.passes_over(&mover.lead.0.name, mover.lead.1) {
+                mover.gain = f64::NEG_INFINITY;
+            }
+        }
+        let mut refusals = vec![0; portion.len()];
+        // Of equals the first, where `max_by` would take the last.
+        let best = |movers: &[Mover]| {
+            (0..portion.len()).min_by(|&a, &b| {
+                movers[portion[b]]
+                    .gain
+                    .total_cmp(&movers[portion[a]].gain)
+                    .then(portion[a].cmp(&portion[b]))
+            })
+        };
+        while let Some(at) =
+            best(movers).filter(|&at| movers[portion[at]].gain >= least && pass.tick())
+        {
+            let mover = &mut movers[portion[at]];
+            if mover.size() > planning.moves_left() {
+                (planning.is_cramped, mover.gain) = (true, f64::NEG_INFINITY);
+            } else if try_mover(pass, mover, model, least, planning) {
+                mover.cargo = cargo(pass, &mover.lead, planning);
+                return true;
+            } else {
+                refusals[at] += 1;
+                learn_from_refusal(pass, mover, model, refusals[at], planning);
+                mover.price(model, open, (0, 1));
+            }
+        }
+        if !pass.tick() {
+            break;
+        }
+    }
+    false
+}
+
+fn try_mover(
+    pass: &mut Pass,
+    mover: &Mover,
+    model: &mut Model,
+    least: f64,
+    planning: &mut Planning,
+) -> bool {
+    let name = |place: Place| pass.fleet().name(model.nodes[place]);
+    let offers = mover.cargo.iter().zip(mover.offers.iter().flatten());
+    let step: Vec<PlannedMove> = offers
+        .flat_map(|(it, offer)| {
+            it.parcel.moves(name(offer.node), offer.standby.map(name), "for a better balance")
+        })
+        .collect();
+    take_if_better(pass, step, model, least, planning)
+}
+
+pub(super) fn take_if_better(
+    pass: &mut Pass,
+    step: Vec<PlannedMove>,
+    model: &mut Model,
+    least: f64,
+    planning: &mut Planning,
+) -> bool {
+    let named = step.iter().flat_map(|it| {
+        [&it.from, &it.to].into_iter().chain(&it.standby_from).chain(&it.standby_to)
+    });
+    let touched: Vec<Place> = named
+        .filter_map(|name| pass.fleet().node_id(name))
+        .map(|node| Model::place(pass.fleet(), node))
+        .collect();
+    let (start, before) = (pass.checkpoint(), model.total);
+    if planning.spreads.check_step(pass.plain_view(), &step).is_err()
+        || step::take_step(pass, Objective::Balance, &step).is_err()
+    {
+        return false;
+    }
+    // The model leaves out shared requests and the like, so the books have the last word.
+    model.refresh(pass.fleet(), touched.iter().copied());
+    if before - model.total < least {
+        pass.roll_back(&start);
+        model.refresh(pass.fleet(), touched);
+        return false;
+    }
+    planning.add(step, Some(before), model.total);
+    true
+}
+
+/// First it asks the filters. If a move that they allow is refused too, its nodes are struck off.
+fn learn_from_refusal(
+    pass: &mut Pass,
+    mover: &mut Mover,
+    model: &Model,
+    refusals: usize,
+    planning: &Planning,
+) {
+    const MOST_REFUSALS: usize = 16;
+    let (Some(openings), 2..) = (&mut mover.openings, refusals) else {
+        let mut all = Vec::new();
+        for Cargo { parcel, .. } in &mover.cargo {
+            let (lead, allocation) = parcel.lead();
+            let [mut runs, stands_by] = step::openings(pass, lead, allocation, None);
+            runs.remove(&movers::barred_by_spreads(pass, parcel, planning));
+            all.push([runs, stands_by]);
+        }
+        mover.openings = Some(all);
+        return;
+    };
+    for (([runs, stands_by], offer), cargo) in
+        openings.iter_mut().zip(mover.offers.iter().flatten()).zip(&mover.cargo)
+    {
+        let all = model.nodes.len();
+        let struck = |place: Place| {
+            if refusals < MOST_REFUSALS {
+                NodeSet::of(all, [model.nodes[place]])
+            } else {
+                NodeSet::all(all)
+            }
+        };
+        match offer.standby.filter(|&it| Some(it) != cargo.piece.standby && it != cargo.piece.node)
+        {
+            Some(standby) => stands_by.remove(&struck(standby)),
+            None => runs.remove(&struck(offer.node)),
         }
     }
 }

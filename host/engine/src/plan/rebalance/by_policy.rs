@@ -2,11 +2,12 @@
 
 use super::Planning;
 use super::movers::{Lead, Parcel};
+use super::{movers, step};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::Code;
 use crate::model::plan::{Objective, PlannedMove};
 use crate::model::spec::Status;
-use crate::schedule::Placer;
+use crate::schedule::Pass;
 
 /// In points, for each replica.
 pub(super) const MARGIN: f64 = 10.0;
@@ -46,148 +47,145 @@ impl Proposal {
     }
 }
 
-impl Placer<'_> {
-    pub(super) fn follow_policy(&mut self, planning: &mut Planning) {
-        let (leads, measured) = (self.leads(), self.fleet.clone());
-        let margin = planning.goal.min_gain.unwrap_or(MARGIN).max(1e-9);
-        loop {
-            // The largest gains go first, so that a small budget is spent on them.
-            let mut hopefuls = Vec::new();
-            for lead in &leads {
-                if planning.moves_left() == 0 || !self.tick() {
-                    break;
-                }
-                let start = self.checkpoint();
-                hopefuls.extend(
-                    self.propose(lead, planning)
-                        .filter(|it| it.gain() >= margin)
-                        .map(|it| (it.gain(), lead)),
-                );
-                self.roll_back(&start);
-            }
-            hopefuls.sort_by(|a, b| b.0.total_cmp(&a.0));
-            // Out of time, it still makes something of what it has found.
-            hopefuls.truncate(if self.stopped { 100 } else { usize::MAX });
-
-            let planned = planning.moves.len();
-            for (_, lead) in hopefuls {
-                if planning.moves_left() == 0 || (!self.stopped && !self.tick()) {
-                    break;
-                }
-                let start = self.checkpoint();
-                match self.propose(lead, planning).filter(|it| it.gain() >= margin) {
-                    Some(it) if it.step.len() <= planning.moves_left() => {
-                        planning.add(it.step, it.before, it.after)
-                    }
-                    other => {
-                        planning.is_cramped |= other.is_some();
-                        self.roll_back(&start);
-                    }
-                }
-            }
-            if planning.moves.len() == planned || self.stopped {
+pub(super) fn follow_policy(pass: &mut Pass, planning: &mut Planning) {
+    let (leads, measured) = (movers::leads(pass), pass.txn.savepoint());
+    let margin = planning.goal.min_gain.unwrap_or(MARGIN).max(1e-9);
+    loop {
+        // The largest gains go first, so that a small budget is spent on them.
+        let mut hopefuls = Vec::new();
+        for lead in &leads {
+            if planning.moves_left() == 0 || !pass.tick() {
                 break;
             }
+            let start = pass.checkpoint();
+            hopefuls.extend(
+                propose(pass, lead, planning)
+                    .filter(|it| it.gain() >= margin)
+                    .map(|it| (it.gain(), lead)),
+            );
+            pass.roll_back(&start);
         }
-        self.fleet.restore_readings(&measured, LOAD);
-    }
+        hopefuls.sort_by(|a, b| b.0.total_cmp(&a.0));
+        // Out of time, it still makes something of what it has found.
+        hopefuls.truncate(if pass.stopped { 100 } else { usize::MAX });
 
-    /// Makes the moves that it proposes. With none, it may have made some of them.
-    fn propose(&mut self, lead: &Lead, planning: &Planning) -> Option<Proposal> {
-        let parcels = self.parcels(lead, planning)?;
-        let mut proposal =
-            Proposal { step: Vec::new(), before: Some(0.0), after: 0.0, leads: parcels.len() };
-        for parcel in &parcels {
-            // A node that is leaving the fleet is the placement pass's business.
-            (self.fleet.node(parcel.node).spec.status() == Status::Ready).then_some(())?;
-            // Its own load goes where it goes, and is no reason to leave.
-            parcel.replicas.iter().for_each(|(_, it)| self.fleet.discount(it, LOAD));
-            let mut barred = self.barred_by_spreads(parcel, planning);
-            barred.add(&NodeSet::of(self.fleet.node_count(), self.shunned(parcel, planning)));
-            let Weighing { here, mut choices, .. } = self.weigh(parcel, &barred, None)?;
-            choices
-                .retain(|choice| parcels.len() > 1 || here.is_none_or(|here| choice.total > here));
-            let (step, total) = self.take_first(parcel, &choices, planning)?;
-            proposal.step.extend(step);
-            (proposal.before, proposal.after) =
-                (proposal.before.zip(here).map(|(sum, here)| sum + here), proposal.after + total);
-        }
-        Some(proposal)
-    }
-
-    /// Moves the parcel to the first of `choices` that takes it. Returns the moves and that total.
-    fn take_first(
-        &mut self,
-        parcel: &Parcel,
-        choices: &[Choice],
-        planning: &Planning,
-    ) -> Option<(Vec<PlannedMove>, f64)> {
-        for choice in choices {
-            let step: Vec<_> =
-                parcel.moves(self.fleet.name(choice.node), None, &choice.reason).collect();
-            if planning.spreads.check_step(self.view(self.fleet), &step).is_ok()
-                && self.take_step(Objective::Policy, &step).is_ok()
-            {
-                return Some((step, choice.total));
+        let planned = planning.moves.len();
+        for (_, lead) in hopefuls {
+            if planning.moves_left() == 0 || (!pass.stopped && !pass.tick()) {
+                break;
+            }
+            let start = pass.checkpoint();
+            match propose(pass, lead, planning).filter(|it| it.gain() >= margin) {
+                Some(it) if it.step.len() <= planning.moves_left() => {
+                    planning.add(it.step, it.before, it.after)
+                }
+                other => {
+                    planning.is_cramped |= other.is_some();
+                    pass.roll_back(&start);
+                }
             }
         }
-        None
+        if planning.moves.len() == planned || pass.stopped {
+            break;
+        }
     }
+    pass.txn.restore_readings(&measured, LOAD);
+}
 
-    /// Weighs the parcel's lead against the nodes that are not `barred`, leaving out the filters with
-    /// the code `waived`. None if a scorer faulted: nothing is moved on half a judgement.
-    pub(super) fn weigh(
-        &mut self,
-        parcel: &Parcel,
-        barred: &NodeSet,
-        waived: Option<Code>,
-    ) -> Option<Weighing> {
-        let spec = &parcel.lead().0;
-        self.turn_to(spec);
-        self.without(parcel.replicas.iter().map(|(_, it)| it.clone().removal("")), |placer| {
-            let mut request = placer.request(spec);
-            if let Some(code) = waived {
-                request.filters.drop(code);
-            }
-            // Its node need only be one that it may stay on.
-            request.filters.exempt(NodeSet::of(placer.fleet.node_count(), [parcel.node]));
-            placer.decide(&request, |decision, _| {
-                (decision.failure.is_none() && decision.skipped.is_empty()).then_some(())?;
-                let own = Some(parcel.node).filter(|&it| decision.candidates.contains(it))?;
-                let here = Some(decision.total(own)).filter(|it| it.is_finite());
-                // A scorer that cannot tell says nothing against the node.
-                let blind = decision.ballots.iter().any(|it| {
-                    it.score(own).is_nan()
-                        && decision.candidates.iter().any(|node| !it.score(node).is_nan())
-                });
-                let veto = decision.ballots.iter().find(|it| it.bars(own) == Some(Code::Veto));
-                (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
-                let veto = veto
-                    .map(|ballot| format!("{} vetoes {}", ballot.scorer.name, decision.name(own)));
-                let reason = |row: NodeId| {
-                    let lead = |ballot: &&crate::decide::decision::Scores| {
-                        let scorer = &ballot.scorer;
-                        scorer.weight
-                            * (scorer.counted(ballot.score(row))
-                                - scorer.counted(ballot.score(own)))
-                    };
-                    let most = decision.ballots.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)));
-                    match (&veto, most) {
-                        (Some(veto), _) => veto.clone(),
-                        (None, Some(most)) => {
-                            format!("{} gives it {:.1} more", most.scorer.name, lead(&most))
-                        }
-                        (None, None) => String::new(),
-                    }
+/// Makes the moves that it proposes. With none, it may have made some of them.
+fn propose(pass: &mut Pass, lead: &Lead, planning: &Planning) -> Option<Proposal> {
+    let parcels = movers::parcels(pass, lead, planning)?;
+    let mut proposal =
+        Proposal { step: Vec::new(), before: Some(0.0), after: 0.0, leads: parcels.len() };
+    for parcel in &parcels {
+        // A node that is leaving the fleet is the placement pass's business.
+        (pass.fleet().node(parcel.node).spec.status() == Status::Ready).then_some(())?;
+        // Its own load goes where it goes, and is no reason to leave.
+        parcel.replicas.iter().for_each(|(_, it)| pass.txn.discount(it, LOAD));
+        let mut barred = movers::barred_by_spreads(pass, parcel, planning);
+        barred
+            .add(&NodeSet::of(pass.fleet().node_count(), movers::shunned(pass, parcel, planning)));
+        let Weighing { here, mut choices, .. } = weigh(pass, parcel, &barred, None)?;
+        choices.retain(|choice| parcels.len() > 1 || here.is_none_or(|here| choice.total > here));
+        let (step, total) = take_first(pass, parcel, &choices, planning)?;
+        proposal.step.extend(step);
+        (proposal.before, proposal.after) =
+            (proposal.before.zip(here).map(|(sum, here)| sum + here), proposal.after + total);
+    }
+    Some(proposal)
+}
+
+/// Moves the parcel to the first of `choices` that takes it. Returns the moves and that total.
+fn take_first(
+    pass: &mut Pass,
+    parcel: &Parcel,
+    choices: &[Choice],
+    planning: &Planning,
+) -> Option<(Vec<PlannedMove>, f64)> {
+    for choice in choices {
+        let step: Vec<_> =
+            parcel.moves(pass.fleet().name(choice.node), None, &choice.reason).collect();
+        if planning.spreads.check_step(pass.plain_view(), &step).is_ok()
+            && step::take_step(pass, Objective::Policy, &step).is_ok()
+        {
+            return Some((step, choice.total));
+        }
+    }
+    None
+}
+
+/// Weighs the parcel's lead against the nodes that are not `barred`, leaving out the filters with
+/// the code `waived`. None if a scorer faulted: nothing is moved on half a judgement.
+pub(super) fn weigh(
+    pass: &mut Pass,
+    parcel: &Parcel,
+    barred: &NodeSet,
+    waived: Option<Code>,
+) -> Option<Weighing> {
+    let spec = &parcel.lead().0;
+    pass.warn_of_unknown_policy(spec);
+    pass.without(parcel.replicas.iter().map(|(_, it)| it.clone().removal("")), |pass| {
+        let mut request = pass.request(spec);
+        if let Some(code) = waived {
+            request.filters.drop(code);
+        }
+        // Its node need only be one that it may stay on.
+        request.filters.exempt(NodeSet::of(pass.fleet().node_count(), [parcel.node]));
+        pass.decide(&request, |decision, _| {
+            (decision.failure.is_none() && decision.skipped.is_empty()).then_some(())?;
+            let own = Some(parcel.node).filter(|&it| decision.candidates.contains(it))?;
+            let here = Some(decision.total(own)).filter(|it| it.is_finite());
+            // A scorer that cannot tell says nothing against the node.
+            let blind = decision.ballots.iter().any(|it| {
+                it.score(own).is_nan()
+                    && decision.candidates.iter().any(|node| !it.score(node).is_nan())
+            });
+            let veto = decision.ballots.iter().find(|it| it.bars(own) == Some(Code::Veto));
+            (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
+            let veto =
+                veto.map(|ballot| format!("{} vetoes {}", ballot.scorer.name, decision.name(own)));
+            let reason = |row: NodeId| {
+                let lead = |ballot: &&crate::decide::decision::Scores| {
+                    let scorer = &ballot.scorer;
+                    scorer.weight
+                        * (scorer.counted(ballot.score(row)) - scorer.counted(ballot.score(own)))
                 };
-                let best = decision.best(CHOICES + 1 + barred.count());
-                let others = best.into_iter().filter(|&node| node != own && !barred.contains(node));
-                let choices = others
-                    .take(CHOICES)
-                    .map(|node| Choice { node, total: decision.total(node), reason: reason(node) })
-                    .collect();
-                Some(Weighing { here, veto, choices })
-            })
+                let most = decision.ballots.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)));
+                match (&veto, most) {
+                    (Some(veto), _) => veto.clone(),
+                    (None, Some(most)) => {
+                        format!("{} gives it {:.1} more", most.scorer.name, lead(&most))
+                    }
+                    (None, None) => String::new(),
+                }
+            };
+            let best = decision.best(CHOICES + 1 + barred.count());
+            let others = best.into_iter().filter(|&node| node != own && !barred.contains(node));
+            let choices = others
+                .take(CHOICES)
+                .map(|node| Choice { node, total: decision.total(node), reason: reason(node) })
+                .collect();
+            Some(Weighing { here, veto, choices })
         })
-    }
+    })
 }

@@ -2,8 +2,9 @@
 
 use super::Planning;
 use super::model::Model;
+use super::{by_balance, movers};
 use crate::model::plan::{Action, PlannedMove};
-use crate::schedule::{Checkpoint, Placer};
+use crate::schedule::{Checkpoint, Pass};
 
 /// Each try replays the whole plan.
 const TRIES: usize = 8;
@@ -38,60 +39,58 @@ fn direct(moves: &[PlannedMove], of: &PlannedMove, early: bool) -> Option<Vec<Pl
     Some(kept.collect())
 }
 
-impl Placer<'_> {
-    /// Only the moves from `first` on can go back. A detour stays if the steps after it need it.
-    pub(super) fn cut_detours(
-        &mut self,
-        start: &Checkpoint,
-        first: usize,
-        planning: &mut Planning,
-    ) {
-        let moves = &planning.moves;
-        let goes_back = |at: &usize| {
-            moves[..*at].iter().any(|earlier| {
-                is_same_replica(earlier, &moves[*at])
-                    && earlier.from == moves[*at].to
-                    && earlier.from != earlier.to
-                    && moves[*at].from != moves[*at].to
-            })
-        };
-        let returns: Vec<PlannedMove> = (first..moves.len())
-            .filter(goes_back)
-            .take(TRIES)
-            .map(|at| moves[at].clone())
-            .collect();
-        for back in returns
-            .iter()
-            .filter(|it| {
-                self.fleet.workload_spec(&it.workload).is_some_and(|spec| !self.is_tied(spec))
-            })
-            .collect::<Vec<_>>()
+/// Only the moves from `first` on can go back. A detour stays if the steps after it need it.
+pub(super) fn cut_detours(
+    pass: &mut Pass,
+    start: &Checkpoint,
+    first: usize,
+    planning: &mut Planning,
+) {
+    let moves = &planning.moves;
+    let goes_back = |at: &usize| {
+        moves[..*at].iter().any(|earlier| {
+            is_same_replica(earlier, &moves[*at])
+                && earlier.from == moves[*at].to
+                && earlier.from != earlier.to
+                && moves[*at].from != moves[*at].to
+        })
+    };
+    let returns: Vec<PlannedMove> =
+        (first..moves.len()).filter(goes_back).take(TRIES).map(|at| moves[at].clone()).collect();
+    for back in returns
+        .iter()
+        .filter(|it| {
+            pass.fleet()
+                .workload_spec(&it.workload)
+                .is_some_and(|spec| !movers::is_tied(pass, spec))
+        })
+        .collect::<Vec<_>>()
+    {
+        let (end, moves) = (pass.set_aside(start), planning.moves.clone());
+        if ![true, false]
+            .into_iter()
+            .filter_map(|early| direct(&moves, back, early))
+            .any(|shorter| replay(pass, start, &shorter, planning))
         {
-            let (end, moves) = (self.fleet.clone(), planning.moves.clone());
-            if ![true, false]
-                .into_iter()
-                .filter_map(|early| direct(&moves, back, early))
-                .any(|shorter| self.replay(start, &shorter, planning))
-            {
-                (*self.fleet, planning.moves) = (end, moves);
-            }
+            pass.take_up(start, end);
+            planning.moves = moves;
         }
     }
+}
 
-    /// Returns whether every step is valid, and lowers the score.
-    pub(super) fn replay(
-        &mut self,
-        start: &Checkpoint,
-        moves: &[PlannedMove],
-        planning: &mut Planning,
-    ) -> bool {
-        self.roll_back(start);
-        planning.moves.clear();
-        let (goal, least) =
-            (planning.goal, planning.goal.min_gain.unwrap_or(0.0).max(f64::MIN_POSITIVE));
-        let mut model = Model::new(self.fleet, &goal.weights);
-        moves
-            .chunk_by(|a, b| a.step == b.step)
-            .all(|step| self.take_if_better(step.to_vec(), &mut model, least, planning))
-    }
+/// Returns whether every step is valid, and lowers the score.
+pub(super) fn replay(
+    pass: &mut Pass,
+    start: &Checkpoint,
+    moves: &[PlannedMove],
+    planning: &mut Planning,
+) -> bool {
+    pass.roll_back(start);
+    planning.moves.clear();
+    let (goal, least) =
+        (planning.goal, planning.goal.min_gain.unwrap_or(0.0).max(f64::MIN_POSITIVE));
+    let mut model = Model::new(pass.fleet(), &goal.weights);
+    moves
+        .chunk_by(|a, b| a.step == b.step)
+        .all(|step| by_balance::take_if_better(pass, step.to_vec(), &mut model, least, planning))
 }

@@ -1,6 +1,8 @@
 //! Plans moves for a better score. An objective proposes each step, and `step.rs` holds it to the
 //! same filters as any placement.
 
+pub(crate) mod step;
+
 mod by_balance;
 mod by_policy;
 mod detours;
@@ -8,7 +10,6 @@ mod model;
 mod movers;
 mod retries;
 mod spreads;
-mod step;
 mod stuck;
 
 use std::collections::{HashMap, HashSet};
@@ -16,7 +17,7 @@ use std::collections::{HashMap, HashSet};
 use crate::base::limits;
 use crate::fleet::Fleet;
 use crate::model::plan::{Goal, Objective, Plan, PlannedMove};
-use crate::schedule::Placer;
+use crate::schedule::Pass;
 use spreads::Spreads;
 
 /// A plan under way.
@@ -67,59 +68,57 @@ impl<'g> Planning<'g> {
     }
 }
 
-impl Placer<'_> {
-    fn spreads_to_keep(&self, goal: &Goal) -> Spreads {
-        if goal.may_worsen_spread { Spreads::default() } else { Spreads::of(self.fleet) }
+/// Leaves the fleet as it would be with every move done.
+pub(crate) fn plan(mut pass: Pass, goal: &Goal) -> Plan {
+    let before = pass.fleet().balance(&goal.weights);
+    let spreads = Spreads::to_keep(pass.fleet(), goal);
+    let mut planning = Planning::new(goal, &spreads);
+    match goal.objective {
+        Objective::Balance => by_balance::lower_balance(&mut pass, &mut planning),
+        Objective::Policy => by_policy::follow_policy(&mut pass, &mut planning),
     }
-
-    /// Leaves the fleet as it would be with every move done.
-    pub fn rebalance(mut self, goal: &Goal) -> Plan {
-        let before = self.fleet.balance(&goal.weights);
-        let spreads = self.spreads_to_keep(goal);
-        let mut planning = Planning::new(goal, &spreads);
-        match goal.objective {
-            Objective::Balance => self.lower_balance(&mut planning),
-            Objective::Policy => self.follow_policy(&mut planning),
-        }
-        let (pending, mut warnings) =
-            (self.fleet.pending_replicas(), std::mem::take(&mut self.answer.warnings));
-        warnings.extend(
-            self.stopped.then(|| "planning was cut short; the moves so far are valid".to_owned()),
-        );
-        warnings.extend((pending > 0).then(|| {
-            format!(
-                "{} unplaced, and rebalancing places none",
-                crate::base::wording::counted(pending, "replica")
-            )
-        }));
-        let migrating = self.fleet.migrations().count();
-        warnings.extend((migrating > 0).then(|| {
-            format!("the scores count {} on both the old and the new nodes; plan again once none is left", crate::base::wording::counted(migrating, "migration"))
-        }));
-        if planning.moves.is_empty() && planning.moves_left() > 0 {
-            warnings.extend(self.hindrances(&planning));
-        }
-        if let Some(version) = &goal.placed_by
-            && planning.moves.is_empty()
-            && !self
-                .fleet
-                .nodes()
-                .flat_map(|it| it.residents())
-                .any(|it| it.placed_by.as_deref() == Some(version))
-        {
-            warnings.push(format!("no replica was placed by {version}"));
-        }
-        let converged = !self.stopped && !planning.is_cramped && planning.moves_left() > 0;
-        let stuck = if converged { self.stuck(&planning, &mut warnings) } else { Vec::new() };
-        Plan {
-            objective: goal.objective,
-            converged,
-            stuck,
-            moves: planning.moves,
-            before,
-            after: self.fleet.balance(&goal.weights),
-            faults: self.runners.into_iter().flat_map(|runner| runner.faults).collect(),
-            warnings,
-        }
+    let (pending, mut warnings) =
+        (pass.fleet().pending_replicas(), std::mem::take(&mut pass.answer.warnings));
+    warnings.extend(
+        pass.stopped.then(|| "planning was cut short; the moves so far are valid".to_owned()),
+    );
+    warnings.extend((pending > 0).then(|| {
+        format!(
+            "{} unplaced, and rebalancing places none",
+            crate::base::wording::counted(pending, "replica")
+        )
+    }));
+    let migrating = pass.fleet().migrations().count();
+    warnings.extend((migrating > 0).then(|| {
+        format!(
+            "the scores count {} on both the old and the new nodes; plan again once none is left",
+            crate::base::wording::counted(migrating, "migration")
+        )
+    }));
+    if planning.moves.is_empty() && planning.moves_left() > 0 {
+        warnings.extend(movers::hindrances(&mut pass, &planning));
+    }
+    if let Some(version) = &goal.placed_by
+        && planning.moves.is_empty()
+        && !pass
+            .fleet()
+            .nodes()
+            .flat_map(|it| it.residents())
+            .any(|it| it.placed_by.as_deref() == Some(version))
+    {
+        warnings.push(format!("no replica was placed by {version}"));
+    }
+    let converged = !pass.stopped && !planning.is_cramped && planning.moves_left() > 0;
+    let stuck =
+        if converged { stuck::stuck(&mut pass, &planning, &mut warnings) } else { Vec::new() };
+    Plan {
+        objective: goal.objective,
+        converged,
+        stuck,
+        moves: planning.moves,
+        before,
+        after: pass.fleet().balance(&goal.weights),
+        faults: pass.policies.into_runners().into_iter().flat_map(|runner| runner.faults).collect(),
+        warnings,
     }
 }

@@ -5,7 +5,8 @@
 
 use super::Planning;
 use super::model::Model;
-use crate::schedule::{Checkpoint, Placer};
+use super::{by_balance, detours, movers};
+use crate::schedule::{Checkpoint, Pass};
 
 /// Each try costs as much as a plan, so only a fleet with at most this many replicas × nodes has any.
 const PAIRS: usize = 400;
@@ -13,36 +14,33 @@ const TRIES: usize = 48;
 /// Another plan is taken only if it ends at less than this share of the score.
 const CLEARLY_BETTER: f64 = 0.9;
 
-impl Placer<'_> {
-    /// `start` is the fleet before the plan.
-    pub(super) fn retry_steps(&mut self, start: &Checkpoint, planning: &mut Planning) {
-        if self.leads().len() * self.fleet.node_count() > PAIRS {
+/// `start` is the fleet before the plan.
+pub(super) fn retry_steps(pass: &mut Pass, start: &Checkpoint, planning: &mut Planning) {
+    if movers::leads(pass).len() * pass.fleet().node_count() > PAIRS {
+        return;
+    }
+    let weights = &planning.goal.weights;
+    let mut score = Model::new(pass.fleet(), weights).total;
+    for step in 0..TRIES {
+        let steps: Vec<_> = planning.moves.chunk_by(|a, b| a.step == b.step).collect();
+        // Under this floor, a gain could be an error of rounding.
+        if step >= steps.len() || score < 1e-9 || !pass.tick() {
             return;
         }
-        let weights = &planning.goal.weights;
-        let mut score = Model::new(self.fleet, weights).total;
-        for step in 0..TRIES {
-            let steps: Vec<_> = planning.moves.chunk_by(|a, b| a.step == b.step).collect();
-            // Under this floor, a gain could be an error of rounding.
-            if step >= steps.len() || score < 1e-9 || !self.tick() {
-                return;
-            }
-            let end = self.fleet.clone();
-            let mut other = Planning::new(planning.goal, planning.spreads);
-            let mut other_score = f64::INFINITY;
-            if self.replay(start, &steps[..step].concat(), &mut other) {
-                let first = &steps[step][0];
-                other.passed_over =
-                    Some((other.moves.len(), first.workload.clone(), first.replica));
-                self.descend_twice(start, &mut other);
-                other_score = Model::new(self.fleet, weights).total;
-            }
-            if other_score < CLEARLY_BETTER * score && !self.stopped {
-                *planning = other;
-                score = other_score;
-            } else {
-                *self.fleet = end;
-            }
+        let end = pass.set_aside(start);
+        let mut other = Planning::new(planning.goal, planning.spreads);
+        let mut other_score = f64::INFINITY;
+        if detours::replay(pass, start, &steps[..step].concat(), &mut other) {
+            let first = &steps[step][0];
+            other.passed_over = Some((other.moves.len(), first.workload.clone(), first.replica));
+            by_balance::descend_twice(pass, start, &mut other);
+            other_score = Model::new(pass.fleet(), weights).total;
+        }
+        if other_score < CLEARLY_BETTER * score && !pass.stopped {
+            *planning = other;
+            score = other_score;
+        } else {
+            pass.take_up(start, end);
         }
     }
 }

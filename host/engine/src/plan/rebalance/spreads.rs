@@ -7,7 +7,7 @@ use crate::decide::topology::{Tally, nodes_of};
 use crate::decide::view::FleetView;
 use crate::fleet::Fleet;
 use crate::fleet::{NodeId, NodeSet};
-use crate::model::plan::PlannedMove;
+use crate::model::plan::{Goal, PlannedMove};
 use crate::model::spec::{Spread, Status, WorkloadSpec};
 
 /// One `spread` rule of one workload.
@@ -90,8 +90,12 @@ impl Standing {
 }
 
 impl Spreads {
-    pub fn of(fleet: &Fleet) -> Self {
+    /// The rules that a plan for `goal` must not worsen.
+    pub fn to_keep(fleet: &Fleet, goal: &Goal) -> Self {
         let mut spreads = Self::default();
+        if goal.may_worsen_spread {
+            return spreads;
+        }
         for workload in fleet.workloads().all() {
             for (index, spread) in workload.spec.spread.iter().enumerate() {
                 let rule = Rule { owner: workload.spec.clone(), index };

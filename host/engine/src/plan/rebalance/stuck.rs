@@ -7,6 +7,7 @@ use super::by_balance::least_gain;
 use super::by_policy::{LOAD, MARGIN, Weighing};
 use super::model::{Model, Offer, Piece, Place, Targets};
 use super::movers::{Lead, Parcel};
+use super::{by_policy, movers, step};
 use crate::base::limits;
 use crate::base::wording::counted;
 use crate::fleet::{NodeId, NodeSet};
@@ -14,7 +15,7 @@ use crate::model::answer::Code;
 use crate::model::plan::{Objective, Stuck};
 use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
 use crate::plan::balance::Demand;
-use crate::schedule::Placer;
+use crate::schedule::Pass;
 
 /// Each replica that is examined is weighed against every node. This bounds the pairs.
 const PAIRS: usize = 20_000_000;
@@ -46,174 +47,168 @@ impl Targets for Open<'_> {
     }
 }
 
-impl Placer<'_> {
-    /// Looks at the fleet as the plan leaves it. A warning says if it could not look at everything.
-    pub(super) fn stuck(&mut self, planning: &Planning, warnings: &mut Vec<String>) -> Vec<Stuck> {
-        let mut waiting = self.candidates(planning);
-        let model = Model::new(self.fleet, &planning.goal.weights);
-        let all: usize = waiting.iter().map(Vec::len).sum();
-        let most = (PAIRS / self.fleet.node_count().max(1)).min(limits::MOVES_PER_PLAN);
-        let mut examined = 0;
-        let mut stuck = Vec::new();
-        // Nodes take turns, and one keeps its turn while its replicas prove stuck. In a fleet that is
-        // too large to examine whole, that finds the nodes that are in trouble first.
-        while !waiting.is_empty() && examined < most && self.tick() {
-            for replicas in &mut waiting {
-                while examined < most
-                    && self.tick()
-                    && let Some(lead) = replicas.pop()
-                {
-                    examined += 1;
-                    match self.examine(&lead, &model, planning) {
-                        Some(found) => stuck.push(found),
-                        None => break,
-                    }
+/// Looks at the fleet as the plan leaves it. A warning says if it could not look at everything.
+pub(super) fn stuck(
+    pass: &mut Pass,
+    planning: &Planning,
+    warnings: &mut Vec<String>,
+) -> Vec<Stuck> {
+    let mut waiting = candidates(pass, planning);
+    let model = Model::new(pass.fleet(), &planning.goal.weights);
+    let all: usize = waiting.iter().map(Vec::len).sum();
+    let most = (PAIRS / pass.fleet().node_count().max(1)).min(limits::MOVES_PER_PLAN);
+    let mut examined = 0;
+    let mut stuck = Vec::new();
+    // Nodes take turns, and one keeps its turn while its replicas prove stuck. In a fleet that is
+    // too large to examine whole, that finds the nodes that are in trouble first.
+    while !waiting.is_empty() && examined < most && pass.tick() {
+        for replicas in &mut waiting {
+            while examined < most
+                && pass.tick()
+                && let Some(lead) = replicas.pop()
+            {
+                examined += 1;
+                match examine(pass, &lead, &model, planning) {
+                    Some(found) => stuck.push(found),
+                    None => break,
                 }
             }
-            waiting.retain(|replicas| !replicas.is_empty());
         }
-        if examined < all {
-            let all = counted(all, "replica");
-            warnings.push(format!("of {all} that may be stuck, only {examined} were examined"));
-        }
-        stuck.sort_by(|a, b| {
-            (&a.node, &a.workload, a.replica).cmp(&(&b.node, &b.workload, b.replica))
-        });
-        stuck
+        waiting.retain(|replicas| !replicas.is_empty());
     }
+    if examined < all {
+        let all = counted(all, "replica");
+        warnings.push(format!("of {all} that may be stuck, only {examined} were examined"));
+    }
+    stuck.sort_by(|a, b| (&a.node, &a.workload, a.replica).cmp(&(&b.node, &b.workload, b.replica)));
+    stuck
+}
 
-    /// For each node, in order of name, the replicas that something might be holding there.
-    fn candidates(&self, planning: &Planning) -> Vec<Vec<Lead>> {
-        let placed_by = planning.goal.placed_by.as_deref();
-        let follows_policy = planning.goal.objective == Objective::Policy;
-        let mut by_node = Vec::new();
-        for node in self.fleet.nodes_by_name() {
-            let mut replicas = Vec::new();
-            for resident in node.residents() {
-                let spec = &resident.workload;
-                let Some(allocation) = self.fleet.allocation(&spec.name, resident.replica) else {
-                    continue;
-                };
-                let is_chosen = placed_by.is_none() || resident.placed_by.as_deref() == placed_by;
-                if !is_chosen
-                    || spec.follows_nodes()
-                    || spec.terminating
-                    || allocation.is_migrating()
-                {
-                    continue;
-                }
-                if self.hold_on(spec, &allocation, planning).is_some()
-                    || planning.spreads.count(spec)
-                    || self.is_tied(spec)
-                    || node.spec.status() == Status::Down
-                    || (follows_policy && self.policy_of(spec).may_bar())
-                {
-                    replicas.push((spec.clone(), resident.replica));
-                }
+/// For each node, in order of name, the replicas that something might be holding there.
+fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Lead>> {
+    let placed_by = planning.goal.placed_by.as_deref();
+    let follows_policy = planning.goal.objective == Objective::Policy;
+    let mut by_node = Vec::new();
+    for node in pass.fleet().nodes_by_name() {
+        let mut replicas = Vec::new();
+        for resident in node.residents() {
+            let spec = &resident.workload;
+            let Some(allocation) = pass.fleet().allocation(&spec.name, resident.replica) else {
+                continue;
+            };
+            let is_chosen = placed_by.is_none() || resident.placed_by.as_deref() == placed_by;
+            if !is_chosen || spec.follows_nodes() || spec.terminating || allocation.is_migrating() {
+                continue;
             }
-            by_node.push(replicas);
-        }
-        by_node
-    }
-
-    fn examine(&mut self, lead: &Lead, model: &Model, planning: &Planning) -> Option<Stuck> {
-        let (spec, replica) = lead;
-        let allocation = self.fleet.allocation(&spec.name, *replica)?;
-        let node = self.fleet.node_id(&allocation.node)?;
-        let parcel = Parcel { node, replicas: vec![(Arc::clone(spec), allocation.clone())] };
-        let hold = self.hold_on(spec, &allocation, planning);
-        let wish = match planning.goal.objective {
-            Objective::Policy => self.wish_of_policy(&parcel, planning)?,
-            Objective::Balance => {
-                // A veto is no matter of balance, but whoever holds the replica should hear of it.
-                let mut veto = None;
-                if hold.is_some() && self.policy_of(spec).may_bar() {
-                    veto = self.veto_of(&parcel, planning);
-                }
-                veto.or_else(|| self.wish_of_balance(spec, &allocation, model, planning))?
+            if movers::hold_on(pass, spec, &allocation, planning).is_some()
+                || planning.spreads.count(spec)
+                || movers::is_tied(pass, spec)
+                || node.spec.status() == Status::Down
+                || (follows_policy && pass.policies.of(spec).may_bar())
+            {
+                replicas.push((spec.clone(), resident.replica));
             }
-        };
-        let cause = match (hold, wish.to) {
-            (Some(cause), _) => cause,
-            (None, None) => "no other node would take it".to_owned(),
-            (None, Some(_)) if self.parcels(lead, planning).is_none() => {
-                "it moves only together with replicas that may not".to_owned()
+        }
+        by_node.push(replicas);
+    }
+    by_node
+}
+
+fn examine(pass: &mut Pass, lead: &Lead, model: &Model, planning: &Planning) -> Option<Stuck> {
+    let (spec, replica) = lead;
+    let allocation = pass.fleet().allocation(&spec.name, *replica)?;
+    let node = pass.fleet().node_id(&allocation.node)?;
+    let parcel = Parcel { node, replicas: vec![(Arc::clone(spec), allocation.clone())] };
+    let hold = movers::hold_on(pass, spec, &allocation, planning);
+    let wish = match planning.goal.objective {
+        Objective::Policy => wish_of_policy(pass, &parcel, planning)?,
+        Objective::Balance => {
+            // A veto is no matter of balance, but whoever holds the replica should hear of it.
+            let mut veto = None;
+            if hold.is_some() && pass.policies.of(spec).may_bar() {
+                veto = veto_of(pass, &parcel, planning);
             }
-            (None, Some(to)) => {
-                planning.spreads.check(self.view(self.fleet), &[(spec, node, to)]).err()?
-            }
-        };
-        Some(Stuck {
-            workload: spec.name.clone(),
-            replica: *replica,
-            node: allocation.node,
-            reason: wish.reason,
-            cause,
-        })
-    }
+            veto.or_else(|| wish_of_balance(pass, spec, &allocation, model, planning))?
+        }
+    };
+    let cause = match (hold, wish.to) {
+        (Some(cause), _) => cause,
+        (None, None) => "no other node would take it".to_owned(),
+        (None, Some(_)) if movers::parcels(pass, lead, planning).is_none() => {
+            "it moves only together with replicas that may not".to_owned()
+        }
+        (None, Some(to)) => planning.spreads.check(pass.plain_view(), &[(spec, node, to)]).err()?,
+    };
+    Some(Stuck {
+        workload: spec.name.clone(),
+        replica: *replica,
+        node: allocation.node,
+        reason: wish.reason,
+        cause,
+    })
+}
 
-    fn veto_of(&mut self, parcel: &Parcel, planning: &Planning) -> Option<Wish> {
-        let weighing = self.weigh_freely(parcel, planning)?;
-        Some(Wish { reason: weighing.veto?, to: None })
-    }
+fn veto_of(pass: &mut Pass, parcel: &Parcel, planning: &Planning) -> Option<Wish> {
+    let weighing = weigh_freely(pass, parcel, planning)?;
+    Some(Wish { reason: weighing.veto?, to: None })
+}
 
-    /// Weighs the replica against every node, whatever it is pinned to.
-    fn weigh_freely(&mut self, parcel: &Parcel, planning: &Planning) -> Option<Weighing> {
-        if self.fleet.node(parcel.node).spec.status() != Status::Ready {
-            return None;
-        }
-        let start = self.checkpoint();
-        self.fleet.discount(&parcel.lead().1, LOAD);
-        let shunned = NodeSet::of(self.fleet.node_count(), self.shunned(parcel, planning));
-        let weighing = self.weigh(parcel, &shunned, Some(Code::Pinned));
-        self.roll_back(&start);
-        weighing
+/// Weighs the replica against every node, whatever it is pinned to.
+fn weigh_freely(pass: &mut Pass, parcel: &Parcel, planning: &Planning) -> Option<Weighing> {
+    if pass.fleet().node(parcel.node).spec.status() != Status::Ready {
+        return None;
     }
+    let start = pass.checkpoint();
+    pass.txn.discount(&parcel.lead().1, LOAD);
+    let shunned = NodeSet::of(pass.fleet().node_count(), movers::shunned(pass, parcel, planning));
+    let weighing = by_policy::weigh(pass, parcel, &shunned, Some(Code::Pinned));
+    pass.roll_back(&start);
+    weighing
+}
 
-    fn wish_of_policy(&mut self, parcel: &Parcel, planning: &Planning) -> Option<Wish> {
-        let weighing = self.weigh_freely(parcel, planning)?;
-        let best = weighing.choices.first();
-        let to = best.map(|choice| choice.node);
-        if let Some(reason) = weighing.veto {
-            return Some(Wish { reason, to });
-        }
-        let gain = best?.total - weighing.here?;
-        if gain < planning.goal.min_gain.unwrap_or(MARGIN).max(1e-9) {
-            return None;
-        }
-        Some(Wish { reason: "its policy prefers another node".to_owned(), to })
+fn wish_of_policy(pass: &mut Pass, parcel: &Parcel, planning: &Planning) -> Option<Wish> {
+    let weighing = weigh_freely(pass, parcel, planning)?;
+    let best = weighing.choices.first();
+    let to = best.map(|choice| choice.node);
+    if let Some(reason) = weighing.veto {
+        return Some(Wish { reason, to });
     }
+    let gain = best?.total - weighing.here?;
+    if gain < planning.goal.min_gain.unwrap_or(MARGIN).max(1e-9) {
+        return None;
+    }
+    Some(Wish { reason: "its policy prefers another node".to_owned(), to })
+}
 
-    fn wish_of_balance(
-        &mut self,
-        spec: &WorkloadSpec,
-        allocation: &AllocationSpec,
-        model: &Model,
-        planning: &Planning,
-    ) -> Option<Wish> {
-        let place = |name: &str| Some(Model::place(self.fleet, self.fleet.node_id(name)?));
-        let piece = Piece {
-            demand: Demand::of(spec),
-            node: place(&allocation.node)?,
-            standby: allocation.standby.as_deref().and_then(place),
-        };
-        let best = |runs: &NodeSet| model.best(&piece, &Open { nodes: &model.nodes, runs });
-        let is_worthwhile =
-            |offer: &Offer| model.total - offer.total >= least_gain(model, planning.goal);
-        let is_down = model.loads[piece.node].is_down;
-        // The filters cost far more than the model, so they are asked only if any node would do.
-        if !is_down
-            && !best(&NodeSet::all(model.nodes.len())).is_some_and(|offer| is_worthwhile(&offer))
-        {
-            return None;
-        }
-        let [runs, _] = self.openings(spec, allocation, Some(Code::Pinned));
-        let offer = best(&runs);
-        let to = offer.map(|offer| model.nodes[offer.node]);
-        if is_down {
-            return Some(Wish { reason: "its node is down".to_owned(), to });
-        }
-        offer.filter(is_worthwhile)?;
-        Some(Wish { reason: "a move would better the balance".to_owned(), to })
+fn wish_of_balance(
+    pass: &mut Pass,
+    spec: &WorkloadSpec,
+    allocation: &AllocationSpec,
+    model: &Model,
+    planning: &Planning,
+) -> Option<Wish> {
+    let place = |name: &str| Some(Model::place(pass.fleet(), pass.fleet().node_id(name)?));
+    let piece = Piece {
+        demand: Demand::of(spec),
+        node: place(&allocation.node)?,
+        standby: allocation.standby.as_deref().and_then(place),
+    };
+    let best = |runs: &NodeSet| model.best(&piece, &Open { nodes: &model.nodes, runs });
+    let is_worthwhile =
+        |offer: &Offer| model.total - offer.total >= least_gain(model, planning.goal);
+    let is_down = model.loads[piece.node].is_down;
+    // The filters cost far more than the model, so they are asked only if any node would do.
+    if !is_down
+        && !best(&NodeSet::all(model.nodes.len())).is_some_and(|offer| is_worthwhile(&offer))
+    {
+        return None;
     }
+    let [runs, _] = step::openings(pass, spec, allocation, Some(Code::Pinned));
+    let offer = best(&runs);
+    let to = offer.map(|offer| model.nodes[offer.node]);
+    if is_down {
+        return Some(Wish { reason: "its node is down".to_owned(), to });
+    }
+    offer.filter(is_worthwhile)?;
+    Some(Wish { reason: "a move would better the balance".to_owned(), to })
 }

@@ -1,121 +1,66 @@
-//! The only ways in which a fleet changes.
+//! Applies a [`Change`] to a fleet.
 
 use std::sync::Arc;
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-use super::{Fleet, Move, MoveEnd, Node, NodeId, Resize, StandbyChange, Touched, Workload, mark};
+use super::{Effect, Fleet, Node, NodeId, Touched, Workload, mark};
 use crate::base::wording::{counted, suggestion};
 use crate::base::{Timestamp, limits};
 use crate::fleet::learning::Record;
-use crate::model::answer::Removal;
+use crate::model::change::{Change, ChangeError};
 use crate::model::spec::{
-    AllocationSpec, Devices, ExperienceSpec, Finished, Kind, LinkSpec, NodeSpec, OnResize,
-    ProfileSpec, Run, Size, Status, WorkloadSpec,
+    AllocationSpec, Devices, Finished, Kind, NodeSpec, OnResize, ProfileSpec, Size, Status,
+    WorkloadSpec,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Change {
-    /// Adds a node, or declares it anew. Its replicas stay.
-    PutNode(Box<NodeSpec>),
-    /// The node must be empty.
-    RemoveNode(String),
-    /// Adds a workload, or declares it anew. Its replicas stay, and count at their new size. If that
-    /// is larger, the old one stands on a node that a replica is leaving, and under `on_resize: migrate`.
-    PutWorkload(Arc<WorkloadSpec>),
-    /// Its replicas go with it.
-    RemoveWorkload(String),
-    PutLink(LinkSpec),
-    RemoveLink([String; 2]),
-    PutProfile(ProfileSpec),
-    PutExperience(Box<ExperienceSpec>),
-    Learn(Run),
-    /// Drops the given and the learned profiles of a class, of a node, of the pair, or all.
-    Forget {
-        workload: Option<String>,
-        node: Option<String>,
-    },
-    /// Records a replica on a node, whether or not it fits: fitting is the filters' job.
-    Allocate(AllocationSpec),
-    /// A migrating replica leaves both its nodes.
-    Release(Removal),
-    Move(Move),
-    EndMove(MoveEnd),
-    Resize(Resize),
-    SetStandby(StandbyChange),
-    FailOver(StandbyChange),
-    /// A batch replica that has been released is not to be placed again.
-    Finish {
-        workload: String,
-        replica: u32,
-        success: bool,
-    },
-    /// Replaces the room that is kept for a waiting workload: one node for each replica.
-    Reserve {
-        workload: String,
-        nodes: Vec<String>,
-    },
-}
-
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum ChangeError {
-    #[error("{0}")]
-    Invalid(String),
-    #[error("there is no {kind} named {name:?}{hint}")]
-    Unknown { kind: &'static str, name: String, hint: String },
-    #[error("{0}")]
-    Conflict(String),
-}
-
-impl From<String> for ChangeError {
-    fn from(cause: String) -> Self {
-        Self::Invalid(cause)
-    }
-}
-
 impl Fleet {
-    /// Applies a change whole, or refuses it and changes nothing.
-    pub fn apply(&mut self, mut change: Change, now: Timestamp) -> Result<(), ChangeError> {
-        use Change as C;
+    /// Applies a change whole and says what it may have upset, or refuses it and changes nothing.
+    pub(crate) fn apply(
+        &mut self,
+        change: Change,
+        now: Timestamp,
+    ) -> Result<Vec<Effect>, ChangeError> {
+        let outcome = self.make(change, now);
+        let effects = std::mem::take(&mut self.effects);
+        outcome.map(|()| effects)
+    }
+
+    fn make(&mut self, mut change: Change, now: Timestamp) -> Result<(), ChangeError> {
         change.clamp_times(now);
-        if matches!(
+        let changes_nodes = matches!(change, Change::PutNode(_) | Change::RemoveNode(_));
+        let changes_profiles = matches!(
             change,
-            C::PutNode(_)
-                | C::RemoveNode(_)
-                | C::PutProfile(_)
-                | C::PutExperience(_)
-                | C::Forget { .. }
-        ) {
+            Change::PutProfile(_) | Change::PutExperience(_) | Change::Forget { .. }
+        );
+        if changes_nodes || changes_profiles {
             self.estimates = Arc::default();
         }
-        if matches!(change, C::PutProfile(_) | C::PutExperience(_) | C::Learn(_) | C::Forget { .. })
-        {
-            self.agenda.has_new_readings |= !self.agenda.restless.is_empty();
+        if changes_profiles || matches!(change, Change::Learn(_)) {
+            self.note(Effect::NewReadings);
         }
         match change {
-            C::PutNode(spec) => self.put_node(*spec, now)?,
-            C::RemoveNode(name) => self.remove_node(&name, now)?,
-            C::PutWorkload(spec) => self.put_workload(spec, now)?,
-            C::RemoveWorkload(name) => self.remove_workload(&name, now)?,
-            C::PutLink(link) => self.put_link(&link)?,
-            C::RemoveLink([a, b]) => self.remove_link(&a, &b),
-            C::PutProfile(profile) => self.put_profile(profile)?,
-            C::PutExperience(spec) => self.put_experience(*spec)?,
-            C::Learn(run) => self.learn(&[run], now)?,
-            C::Forget { workload, node } => self.forget(workload.as_deref(), node.as_deref(), now),
-            C::Allocate(allocation) => self.allocate(allocation, now)?,
-            C::Release(removal) => self.release(&removal.workload, removal.replica, now)?,
-            C::Move(start) => self.start_move(start, now)?,
-            C::EndMove(end) => self.end_move(&end, now)?,
-            C::Resize(resize) => self.resize(resize, now)?,
-            C::SetStandby(change) => self.set_standby(change, now)?,
-            C::FailOver(change) => self.fail_over(change, now)?,
-            C::Finish { workload, replica, success } => {
+            Change::PutNode(spec) => self.put_node(*spec, now)?,
+            Change::RemoveNode(name) => self.remove_node(&name, now)?,
+            Change::PutWorkload(spec) => self.put_workload(spec, now)?,
+            Change::RemoveWorkload(name) => self.remove_workload(&name, now)?,
+            Change::PutLink(link) => self.put_link(&link)?,
+            Change::RemoveLink([a, b]) => self.remove_link(&a, &b),
+            Change::PutProfile(profile) => self.put_profile(profile)?,
+            Change::PutExperience(spec) => self.put_experience(*spec)?,
+            Change::Learn(run) => self.learn(&[run], now)?,
+            Change::Forget { workload, node } => {
+                self.forget(workload.as_deref(), node.as_deref(), now)
+            }
+            Change::Allocate(allocation) => self.allocate(allocation, now)?,
+            Change::Release(release) => self.release(&release.workload, release.replica, now)?,
+            Change::Move(start) => self.start_move(start, now)?,
+            Change::EndMove(end) => self.end_move(&end, now)?,
+            Change::Resize(resize) => self.resize(resize, now)?,
+            Change::SetStandby(change) => self.set_standby(change, now)?,
+            Change::FailOver(change) => self.fail_over(change, now)?,
+            Change::Finish { workload, replica, success } => {
                 self.finish(&workload, Finished { replica, success }, now)?
             }
-            C::Reserve { workload, nodes } => {
+            Change::Reserve { workload, nodes } => {
                 self.require_workload(&workload)?;
                 self.reserve(&workload, nodes);
             }
@@ -144,9 +89,6 @@ impl Fleet {
         let node = Arc::make_mut(&mut self.nodes[id.row()]);
         let touched = edit(node);
         Arc::make_mut(&mut self.columns).sync(id, node, touched);
-        if touched != Touched::RESIDENTS {
-            self.agenda.has_new_readings |= !self.agenda.restless.is_empty();
-        }
         if touched != Touched::SAMPLE_TIME {
             self.journal.note(id, touched, self.nodes.len());
         }
@@ -174,31 +116,13 @@ impl Fleet {
     }
 
     fn put_node(&mut self, spec: NodeSpec, now: Timestamp) -> Result<(), ChangeError> {
-        let mut node = Node::new(spec, now)?;
+        let node = Node::new(spec, now)?;
         let known = self.node_id(&node.spec.name);
         limits::at_most(self.nodes.len() + usize::from(known.is_none()), limits::NODES, "nodes")?;
-        mark(&mut self.agenda.closed, &node.spec.name, node.spec.status() != Status::Ready);
-        mark(&mut self.agenda.opened, &node.spec.name, true);
+        mark(&mut self.indexes.closed, &node.spec.name, node.spec.status() != Status::Ready);
+        self.note(Effect::NodeOpened(node.spec.name.as_str().into()));
         if let Some(id) = known {
-            self.agenda.suspect.add(&node.spec.name);
-            let old = &self.nodes[id.row()];
-            node.inherit(old);
-            // Room that was kept for a second try at leaving it is free again.
-            self.agenda.reopened |= old.spec.status() == Status::Draining
-                && node.spec.status() != Status::Draining
-                && !self.agenda.failed.is_empty();
-            if node.spec.status() == Status::Draining {
-                let leaving = node
-                    .residents()
-                    .iter()
-                    .map(|it| &it.workload)
-                    .chain(node.standbys().iter().map(|it| &it.workload));
-                self.agenda.due.extend(
-                    leaving.filter(|it| it.is_movable()).map(|it| Arc::<str>::from(&*it.name)),
-                );
-            }
-            Arc::make_mut(&mut self.columns).redeclared(&old.spec, &node.spec);
-            self.replace_node(id, node);
+            self.redeclare_node(id, node);
             return Ok(());
         }
         let id = NodeId::at(self.nodes.len());
@@ -209,6 +133,26 @@ impl Fleet {
         self.nodes.push_back(Arc::new(node));
         self.journal = Default::default();
         Ok(())
+    }
+
+    fn redeclare_node(&mut self, id: NodeId, mut node: Node) {
+        let old = self.nodes[id.row()].clone();
+        node.inherit(&old);
+        self.note(Effect::NodeSuspect(node.spec.name.as_str().into()));
+        self.note(Effect::NewReadings);
+        if node.spec.status() == Status::Draining {
+            let residents = node.residents().iter().map(|resident| &resident.workload);
+            let standbys = node.standbys().iter().map(|standby| &standby.workload);
+            for leaving in residents.chain(standbys).filter(|spec| spec.is_movable()) {
+                self.note(Effect::WorkloadDue(leaving.name.as_str().into()));
+            }
+        } else if old.spec.status() == Status::Draining && !self.indexes.failed.is_empty() {
+            // Room that was kept for a second try at leaving it is free again.
+            self.note(Effect::AllOpened);
+        }
+        Arc::make_mut(&mut self.columns).redeclared(&old.spec, &node.spec);
+        drop(old);
+        self.replace_node(id, node);
     }
 
     fn remove_node(&mut self, name: &str, now: Timestamp) -> Result<(), ChangeError> {
@@ -224,11 +168,11 @@ impl Fleet {
         self.unlink(name);
         self.node_ids.remove(name);
         self.node_index.remove(name);
-        mark(&mut self.agenda.closed, name, false);
-        self.agenda.reopened = true;
+        mark(&mut self.indexes.closed, name, false);
+        self.note(Effect::AllOpened);
         // The last node moves into the gap, so that columns have no holes.
         if let Some(last) = self.nodes.pop_back().filter(|last| last.spec.name != name) {
-            for resident in last.residents().iter().filter(|it| !it.is_leaving()) {
+            for resident in last.residents().iter().filter(|resident| !resident.is_leaving()) {
                 if let Some(workload) = self.workloads.get_mut(&resident.workload.name)
                     && let Ok(at) = workload.position(resident.replica)
                 {
@@ -257,8 +201,10 @@ impl Fleet {
         )?;
 
         let mut spec = Arc::unwrap_or_clone(spec);
-        let (mut history, spec) = (spec.take_history(), Arc::new(spec));
-        let (name, reservation) = (&spec.name, std::mem::take(&mut history.reservation));
+        let mut history = spec.take_history();
+        let reservation = std::mem::take(&mut history.reservation);
+        let spec = Arc::new(spec);
+        let name = spec.name.as_str();
         match old.map(|old| &old.history) {
             None => history.waiting_since = history.waiting_since.or(history.submitted_at),
             Some(old) => {
@@ -269,16 +215,18 @@ impl Fleet {
             }
         }
         // Its rank, its gang or its rules may have held others back.
-        self.agenda.reopened |= old.is_some_and(|old| {
+        let may_free_others = old.is_some_and(|old| {
             WorkloadSpec { count: spec.count, ..WorkloadSpec::clone(&old.spec) } != *spec
                 || spec.gang.is_some()
         });
-        // From the last, so that the list of replicas is never shifted.
         let held: Vec<_> = self.allocations(name).collect();
         let old_size = old.map(|old| Arc::new(old.spec.size())).unwrap_or_default();
-        let was_opened = self.agenda.opened.clone();
-        held.iter().rev().for_each(|it| self.strike(it));
-        self.agenda.opened = was_opened;
+        // From the last, so that the list of replicas is never shifted.
+        for allocation in held.iter().rev() {
+            self.unbook(allocation);
+        }
+        // They are booked again at once, so their going opens no node.
+        self.effects.retain(|effect| !matches!(effect, Effect::NodeOpened(_)));
         self.reserve(name, Vec::new());
         self.workloads.insert(Workload {
             spec: spec.clone(),
@@ -288,14 +236,21 @@ impl Fleet {
             history,
         });
         for allocation in held {
-            self.enter(self.adapted(allocation, &spec, &old_size));
+            self.book(self.adapted(allocation, &spec, &old_size));
         }
         self.reserve(name, reservation);
         // Anchors take their rank from what depends on them.
-        self.agenda.reopened |=
+        let changes_ranks =
             spec.anchor().is_some() || (spec.gang().is_some() && self.workloads.has_colocation());
+        if may_free_others || changes_ranks {
+            self.note(Effect::AllOpened);
+        }
         self.note_progress(name, now);
-        mark(&mut self.agenda.due, name, spec.source.is_none());
+        if spec.source.is_none() {
+            self.note(Effect::WorkloadDue(name.into()));
+        } else {
+            self.note(Effect::WorkloadForeign(name.into()));
+        }
         Ok(())
     }
 
@@ -347,22 +302,27 @@ impl Fleet {
 
     fn remove_workload(&mut self, name: &str, now: Timestamp) -> Result<(), ChangeError> {
         let workload = self.require_workload(name)?;
-        // The rest of its gang may fit without it, and ranks may change.
-        let (replicas, is_tied) =
-            (workload.replicas.clone(), workload.spec.gang().or(workload.spec.anchor()).is_some());
-        self.agenda.reopened |= is_tied;
-        replicas.into_iter().rev().try_for_each(|(replica, _)| self.release(name, replica, now))?;
+        let replicas = workload.replicas.clone();
+        if workload.spec.gang().is_some() || workload.spec.anchor().is_some() {
+            // The rest of its gang may fit without it, and ranks may change.
+            self.note(Effect::AllOpened);
+        }
+        for (replica, _) in replicas.into_iter().rev() {
+            self.release(name, replica, now)?;
+        }
         self.reserve(name, Vec::new());
         self.release_nomination(name);
         self.workloads.remove(name);
         self.note_progress(name, now);
-        mark(&mut self.agenda.due, name, false);
+        self.note(Effect::WorkloadRemoved(name.into()));
         Ok(())
     }
 
     fn put_profile(&mut self, profile: ProfileSpec) -> Result<(), ChangeError> {
         profile.check()?;
-        profile.node.as_deref().map(|node| self.require_node(node)).transpose()?;
+        if let Some(node) = &profile.node {
+            self.require_node(node)?;
+        }
         self.profiles.insert((profile.workload.clone(), profile.node.clone()), profile);
         Ok(())
     }

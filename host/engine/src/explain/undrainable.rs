@@ -1,0 +1,33 @@
+//! Warns of what a drain will leave behind.
+
+use std::collections::BTreeMap;
+
+use crate::base::wording::{counted, some_of};
+use crate::fleet::Fleet;
+use crate::model::spec::Status;
+
+impl Fleet {
+    /// A warning about what Billet will not move off `node`, if that is draining.
+    pub fn undrainable(&self, node: &str) -> Option<String> {
+        let node = self.node(self.node_id(node)?);
+        if node.spec.status() != Status::Draining {
+            return None;
+        }
+        let mut by_cause = BTreeMap::<String, Vec<String>>::new();
+        for resident in node.residents().iter().filter(|resident| !resident.workload.is_movable()) {
+            let cause = match &resident.workload.source {
+                Some(source) => format!("that only {source} can move"),
+                None => "pinned with at".to_owned(),
+            };
+            let name = format!("{}/{}", resident.workload.name, resident.replica);
+            by_cause.entry(cause).or_default().push(name);
+        }
+        let groups = by_cause.iter().map(|(cause, names)| {
+            let some = some_of(names.iter().take(5), names.len());
+            format!("{} {cause} ({some})", counted(names.len(), "replica"))
+        });
+        let groups: Vec<String> = groups.collect();
+        let name = &node.spec.name;
+        (!groups.is_empty()).then(|| format!("draining {name} will leave {}", groups.join(" and ")))
+    }
+}

@@ -1,0 +1,191 @@
+//! The engine's front door. Each method here only starts a pass and has its answer written.
+
+use std::sync::Arc;
+
+use crate::base::Timestamp;
+use crate::decide::policy::Policy;
+use crate::explain::survey::{self, Survey};
+use crate::explain::why::{self, Why};
+use crate::explain::{answer, report};
+use crate::model::Explain;
+use crate::model::answer::{Answer, Placement};
+use crate::model::change::{Change, ChangeError};
+use crate::model::plan::{Goal, Objective, Plan, PlannedMove};
+use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
+use crate::plan::rebalance::{self, step};
+use crate::schedule::adopt::Adoptions;
+use crate::schedule::choose::{self, Outcome};
+use crate::schedule::{Pass, PassOptions, ScheduledFleet, declare, repack, rounds, turn};
+
+/// Sets up one pass over a fleet at one moment, and runs it.
+pub struct Placer<'a> {
+    pass: Pass<'a>,
+    adoptions: Adoptions,
+}
+
+/// Setting up.
+impl<'a> Placer<'a> {
+    /// `policy` is the one that the answer names. It places every workload that has no other.
+    pub fn new(fleet: &'a mut ScheduledFleet, policy: &'a Policy, now: Timestamp) -> Self {
+        Self { pass: Pass::new(fleet, policy, now), adoptions: Adoptions::new() }
+    }
+
+    pub fn explaining(mut self, explain: Explain) -> Self {
+        self.pass.explain = explain;
+        self
+    }
+
+    pub fn with_options(mut self, options: PassOptions) -> Self {
+        self.pass.options = options;
+        self
+    }
+
+    /// `policy` places the workloads whose `policy` is `name`.
+    pub fn knowing(mut self, name: &'a str, policy: &'a Policy) -> Self {
+        self.pass.policies.add(Some(name), policy);
+        self
+    }
+
+    /// `policy` places the workloads that name none, in place of the one that the answer names.
+    pub fn defaulting_to(mut self, policy: &'a Policy) -> Self {
+        self.pass.policies.add(None, policy);
+        self
+    }
+
+    /// `go_on` is called for each replica that is placed or given up on. If it returns false, the
+    /// pass ends after that decision, and answers for what it did.
+    pub fn watched(mut self, go_on: &'a mut dyn FnMut() -> bool) -> Self {
+        self.pass.go_on = Some(go_on);
+        self
+    }
+
+    /// Appends to `changes` every change that it makes to the fleet.
+    pub fn recording(mut self, changes: &'a mut Vec<Change>) -> Self {
+        self.pass.txn.record_in(changes);
+        self
+    }
+
+    /// Has [`Placer::declare`] take these replicas as running where they say.
+    pub fn adopting(mut self, allocations: impl IntoIterator<Item = AllocationSpec>) -> Self {
+        for allocation in allocations {
+            self.adoptions.entry(allocation.workload.clone()).or_default().push(allocation);
+        }
+        self
+    }
+}
+
+/// Placing.
+impl Placer<'_> {
+    /// The whole pass, over every node and workload. A second one changes nothing.
+    pub fn place_all(mut self) -> Answer {
+        self.pass.queue.note_everything(self.pass.txn.fleet());
+        repack::run_rounds_and_repack(&mut self.pass, true);
+        let fleet = self.pass.fleet();
+        let mut warnings = Vec::from_iter(fleet.overbooking(fleet.node_names()));
+        for node in fleet.closed_nodes(Status::Draining) {
+            warnings.extend(fleet.undrainable(fleet.name(node)));
+        }
+        let mut answer = answer::write(self.pass);
+        answer.warnings.extend(warnings);
+        answer
+    }
+
+    /// The same pass, over just what has changed since the last; and with `timers`, over what time
+    /// or telemetry may have changed. It answers with its changes alone.
+    pub fn reconcile(mut self, timers: bool) -> Answer {
+        repack::run_rounds_and_repack(&mut self.pass, timers);
+        self.pass.attempts.truncate(0);
+        answer::write(self.pass)
+    }
+
+    /// Gives the named workloads, and their gangs, one turn each. Unknown names are passed over.
+    pub fn place<'n>(mut self, names: impl IntoIterator<Item = &'n str>) -> Answer {
+        for unit in rounds::line_up(&mut self.pass, names).units.values() {
+            turn::serve(&mut self.pass, unit);
+        }
+        answer::write(self.pass)
+    }
+
+    /// Stores workloads and places them. With `whole_only`, a workload or gang that cannot be
+    /// placed whole is left as it was, or undeclared.
+    ///
+    /// After an error, the fleet may hold some of the changes.
+    pub fn declare(
+        self,
+        workloads: Vec<Arc<WorkloadSpec>>,
+        whole_only: bool,
+    ) -> Result<Answer, ChangeError> {
+        let Self { mut pass, adoptions } = self;
+        if whole_only {
+            let describe: declare::Describe = |fleet, workload| report::on(fleet, workload, None);
+            declare::declare_whole_only(&mut pass, &workloads, &adoptions, describe)?;
+        } else {
+            declare::declare(&mut pass, &workloads, &adoptions)?;
+        }
+        Ok(answer::write(pass))
+    }
+}
+
+/// Asking.
+impl Placer<'_> {
+    /// The decision about a declared workload's next replica, with no booking and no answer.
+    pub fn preview(mut self, workload: &str) -> Result<Option<Placement>, ChangeError> {
+        let spec = self.pass.fleet().require_workload(workload)?.spec.clone();
+        let mut request = self.pass.request(&spec);
+        Ok(match choose::choose(&mut self.pass, &mut request) {
+            Outcome::Won(winners) => winners.into_iter().next().map(|(_, placement)| placement),
+            Outcome::Lost(_) => None,
+        })
+    }
+
+    /// Weighs for a declared workload's next replica the nodes that the scheduler of `source` has
+    /// `offered`, since they passed its own filters.
+    pub fn survey(
+        self,
+        workload: &str,
+        offered: &[&str],
+        source: &str,
+    ) -> Result<Survey, ChangeError> {
+        survey::survey(self.pass, workload, offered, source)
+    }
+
+    /// Runs a pass over `workload` and those `beside` it as far as `workload`, and looks at `node`
+    /// in one of its decisions: that of `replica`, else one that the node won, else the first.
+    pub fn why<'n>(
+        mut self,
+        beside: impl IntoIterator<Item = &'n str>,
+        workload: &'n str,
+        node: &str,
+        replica: Option<u32>,
+    ) -> Result<Why, ChangeError> {
+        why::why(&mut self.pass, beside, workload, node, replica)
+    }
+}
+
+/// Planning moves.
+impl Placer<'_> {
+    /// Leaves the fleet as it would be with every move done.
+    pub fn rebalance(self, goal: &Goal) -> Plan {
+        rebalance::plan(self.pass, goal)
+    }
+
+    /// Checks a plan against the fleet as it is now, as if each step were done before the next.
+    pub fn recheck(self, objective: Objective, moves: &[PlannedMove]) -> Result<(), String> {
+        self.recheck_for(&Goal { objective, ..Goal::default() }, moves)
+    }
+
+    /// As [`Placer::recheck`], for a goal that may let a spread worsen.
+    pub fn recheck_for(mut self, goal: &Goal, moves: &[PlannedMove]) -> Result<(), String> {
+        step::recheck(&mut self.pass, goal, moves)
+    }
+
+    /// Starts steps in order, as migrations, until one cannot start yet. Returns how many moves it
+    /// started, and what holds up the next.
+    pub fn start_steps(
+        mut self,
+        objective: Objective,
+        moves: &[PlannedMove],
+    ) -> (usize, Option<String>) {
+        step::start_steps(&mut self.pass, objective, moves)
+    }
+}

@@ -1,0 +1,132 @@
+//! Moves one replica to another node. It starts on the new node before it leaves the old.
+
+use super::choose::{self, Outcome};
+use super::{Pass, standby};
+use crate::base::Timestamp;
+use crate::decide::decision::Request;
+use crate::fleet::{Fleet, NodeId, NodeSet};
+use crate::model::answer::{Code, Placement, Removal, Unplaced};
+use crate::model::change::{Change, Move, MoveEnd};
+use crate::model::spec::{AllocationSpec, WorkloadSpec};
+
+/// A replica that is to move, and cannot yet.
+pub(super) struct Stuck {
+    /// Its reason reads on from the replica's name.
+    pub decision: Unplaced,
+    /// Whether time alone may free it.
+    pub is_backing_off: bool,
+}
+
+/// The end of a sentence about a replica that waits after a failed move.
+pub(super) fn backing_off(allocation: &AllocationSpec, until: Timestamp) -> Unplaced {
+    Unplaced::because(allocation, format!("its last move failed; the next try is at {until}"))
+}
+
+impl Stuck {
+    /// Notes one more replica that stays. The first one speaks for its workload.
+    pub fn note(first: &mut Option<Self>, staying: &str, decision: Unplaced, is_backing_off: bool) {
+        let reason = format!("{staying} {}", decision.reason).into();
+        let decision = Unplaced { reason, ..decision };
+        first.get_or_insert(Self { decision, is_backing_off }).is_backing_off |= is_backing_off;
+    }
+}
+
+/// Whether something on `node` must follow the workload's replica from there.
+pub(super) fn is_followed(fleet: &Fleet, spec: &WorkloadSpec, node: NodeId) -> bool {
+    let mut residents = fleet.node(node).residents().iter();
+    residents.any(|other| other.is_movable() && other.workload.anchor() == Some(&spec.name))
+}
+
+/// Starts the replica's move to another node, or returns the decision that found none.
+pub(super) fn move_off(
+    pass: &mut Pass,
+    spec: &WorkloadSpec,
+    allocation: &AllocationSpec,
+    reason: &str,
+) -> Result<(), Unplaced> {
+    let removal = allocation.clone().removal(reason);
+    let from = pass.fleet().node_id(&allocation.node).expect("it is on that node");
+    let is_followed = is_followed(pass.fleet(), spec, from);
+    let request = |pass: &Pass| {
+        let mut request = pass.request(spec);
+        if is_followed {
+            request.filters.insist();
+        }
+        let own = NodeSet::of(pass.fleet().node_count(), [from]);
+        request.filters.keep_off(own, Code::Distinct, "runs the replica itself");
+        request
+    };
+    // The replica itself must not stand in the way of the rules that keep replicas apart.
+    let (node, mut placement) = pass.without([removal.clone()], |pass| {
+        let (node, mut placement) = match choose_drain_target(pass, allocation, &request) {
+            Some(target) => target,
+            None => choose::choose_avoiding_failures(pass, allocation, &request)?,
+        };
+        if spec.standby.is_some() {
+            placement.standby = standby_after_move(pass, spec, allocation, node);
+        }
+        Ok::<_, Unplaced>((node, placement))
+    })?;
+    placement.devices = pass.fleet().node(node).ledger.pick_devices(spec);
+    start_move(pass, spec, removal, placement);
+    Ok(())
+}
+
+/// The node that a search has chosen for the replica, if there is one and it still takes it.
+fn choose_drain_target(
+    pass: &mut Pass,
+    allocation: &AllocationSpec,
+    request: &dyn Fn(&Pass) -> Request,
+) -> Option<(NodeId, Placement)> {
+    let &target = pass.drain_targets.get(&(allocation.workload.clone(), allocation.replica?))?;
+    let mut request = request(pass);
+    let others = NodeSet::of(pass.fleet().node_count(), [target]).inverted();
+    let reason = "left aside, so that more of the draining replicas fit";
+    request.filters.keep_off(others, Code::Reserved, reason);
+    match choose::choose(pass, &mut request) {
+        Outcome::Won(mut winners) => Some(winners.swap_remove(0)),
+        Outcome::Lost(_) => None,
+    }
+}
+
+/// It keeps the standby that it has if it can, since that already holds its data.
+fn standby_after_move(
+    pass: &mut Pass,
+    spec: &WorkloadSpec,
+    allocation: &AllocationSpec,
+    to: NodeId,
+) -> Option<String> {
+    let fleet = pass.fleet();
+    if let Some(old) = allocation.standby.as_deref().and_then(|name| fleet.node_id(name))
+        && old != to
+        && fleet.node(old).ledger.lack_as_standby(spec, fleet.name(to)).is_none()
+    {
+        return allocation.standby.clone();
+    }
+    standby::find_standby(pass, spec, to).ok()
+}
+
+/// The move is completed at once, unless someone will report its end.
+fn start_move(pass: &mut Pass, spec: &WorkloadSpec, removal: Removal, mut placement: Placement) {
+    let Removal { workload, replica, node: from, reason } = removal.clone();
+    pass.commit_filtered(Change::Move(Move {
+        workload: workload.clone(),
+        replica,
+        from: from.clone(),
+        to: placement.node.clone(),
+        devices: placement.devices.clone(),
+        standby: placement.standby.clone(),
+        objective: None,
+        placed_by: pass.policies.of(spec).id.versioned(),
+        reason: reason.clone(),
+    }));
+    placement.replica = replica;
+    placement.reason = format!("moves off {from}: {reason}");
+    placement.migrating_from = Some(from.clone());
+    pass.report_placement(spec, placement);
+    if !pass.options.tracks_moves && spec.disruption_limit.is_none() {
+        let end = MoveEnd { workload, replica, success: true, leaves: Some(from), reason };
+        pass.commit(Change::EndMove(end)).expect("it is migrating");
+        pass.report_removal(removal);
+    }
+}
