@@ -5,9 +5,11 @@
 pub mod input;
 pub mod policy;
 
+pub(crate) mod balance;
 pub(crate) mod decision;
 pub(crate) mod filter;
 pub(crate) mod topology;
 pub(crate) mod view;
 
+mod rejection;
 mod rtt;

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::decide::input::NodeText;
-use crate::fleet::Fleet;
-use crate::fleet::NodeId;
+use crate::fleet::{Fleet, NodeId};
+use crate::model::input::NodeText;
 
 /// By node, over its peers. A peer on the node itself is 0 ms away.
 pub(crate) struct Distances {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::fleet::Fleet;
-use crate::fleet::{NodeId, NodeSet, TextColumn, Workload};
+use crate::fleet::{Fleet, NodeId, NodeSet, TextColumn, Workload};
 use crate::model::condition::Grouping;
 use crate::model::spec::{Spread, WorkloadSpec};
 

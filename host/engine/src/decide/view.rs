@@ -6,11 +6,10 @@ use std::sync::Arc;
 use crate::base::quantity::units;
 use crate::base::wording::clipped;
 use crate::base::{Quantity, Timestamp};
-use crate::decide::input::{NodeInput, NodeNumber};
-use crate::decide::policy::MetricAges;
-use crate::fleet::Fleet;
-use crate::fleet::{Figure, NodeId, NodeSet};
+use crate::fleet::{Fleet, NodeId, NodeSet};
 use crate::model::condition::{Condition, Constraint};
+use crate::model::input::{Figure, NodeInput, NodeNumber};
+use crate::model::policy::MetricAges;
 use crate::model::spec::{Affinity, WorkloadSpec};
 
 #[derive(Clone, Copy)]

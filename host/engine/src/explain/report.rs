@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::base::Quantity;
 use crate::base::wording::{counted, some_of};
-use crate::fleet::Fleet;
-use crate::fleet::Workload;
+use crate::fleet::{Fleet, Workload};
 use crate::model::answer::{JobReport, Progress, WorkloadReport};
 use crate::model::spec::{Kind, Status, WorkloadSpec};
 

@@ -6,8 +6,7 @@ use std::sync::Arc;
 
 use crate::base::wording::suggestion;
 use crate::base::{Timestamp, limits};
-use crate::fleet::Fleet;
-use crate::fleet::Workload;
+use crate::fleet::{Fleet, Workload};
 use crate::model::spec::{Kind, WorkloadSpec};
 
 /// Lower goes first. The workloads of a gang have one rank between them.

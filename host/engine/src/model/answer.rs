@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::base::limits;
-use crate::fleet::NodeSet;
-use crate::fleet::{Fleet, StandbyChange};
+use crate::fleet::StandbyChange;
 use crate::model::spec::{AllocationSpec, Devices};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -298,30 +297,5 @@ impl Placement {
             verdicts: Vec::new(),
             ..*self
         }
-    }
-}
-
-impl Rejection {
-    pub(crate) fn new(fleet: &Fleet, code: Code, reason: String, refused: &NodeSet) -> Self {
-        let (roster, count) = (fleet.roster(), refused.count());
-        let name = |place: u32| roster.by_name[place as usize].1.clone();
-        let nodes = if roster.is_in_order {
-            refused
-                .iter()
-                .take(limits::NODES_PER_REJECTION)
-                .map(|it| name(it.row() as u32))
-                .collect()
-        } else if count * count > limits::NODES_PER_REJECTION * roster.rank.len() {
-            // Where many are refused, the first few by name are soon found.
-            let first = roster.by_name.iter().filter(|it| refused.contains(it.0));
-            first.take(limits::NODES_PER_REJECTION).map(|it| it.1.clone()).collect()
-        } else {
-            let places = refused.iter().map(|node| roster.rank[node.row()]);
-            crate::decide::decision::least(places, limits::NODES_PER_REJECTION, u32::cmp)
-                .into_iter()
-                .map(name)
-                .collect()
-        };
-        Self { code, reason, count, nodes }
     }
 }

@@ -6,6 +6,10 @@ pub mod plan;
 pub mod plugin;
 pub mod spec;
 
+pub(crate) mod balance;
+pub(crate) mod input;
+pub(crate) mod policy;
+
 mod explain;
 mod schema;
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::base::Span;
 use crate::model::answer::FaultReport;
-use crate::plan::balance::{Balance, Weights};
+use crate::model::balance::{Balance, Weights};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

@@ -69,7 +69,7 @@ impl Batch {
                 Column::Numbers(rows.iter().map(|&row| values[row]).collect())
             }
             Column::Texts { values, codes } => {
-                crate::decide::input::occurring(values, rows.iter().map(|&row| codes[row]))
+                Column::texts(values, rows.iter().map(|&row| codes[row]))
             }
             Column::NumberLists(lists) => Column::NumberLists(lists.select(rows)),
             Column::TextLists(lists) => Column::TextLists(lists.select(rows)),
@@ -95,7 +95,25 @@ pub enum Column {
     TextLists(Lists<String>),
 }
 
-/// Row i holds `values[offsets[i]..offsets[i + 1]]`.
+impl Column {
+    /// A column whose rows are `all[code]`. The codes are renumbered, so that only the values that
+    /// occur cross into the sandbox.
+    pub(crate) fn texts(all: &[String], codes: impl Iterator<Item = u32>) -> Column {
+        let mut values = Vec::new();
+        let mut renumbered = vec![None; all.len()];
+        let codes = codes.map(|code| match renumbered.get_mut(code as usize) {
+            None => u32::MAX,
+            Some(new) => *new.get_or_insert_with(|| {
+                values.push(all[code as usize].clone());
+                values.len() as u32 - 1
+            }),
+        });
+        let codes = codes.collect();
+        Column::Texts { values, codes }
+    }
+}
+
+/// A column with a list in each row. Row i holds `values[offsets[i]..offsets[i + 1]]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lists<T> {
     pub values: Vec<T>,

@@ -5,11 +5,11 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
 use crate::base::{Patience, Quantity, Span, Timestamp};
-use crate::decide::policy::{MetricAges, Unknown};
 use crate::model::Explain;
+use crate::model::balance::Weights;
 use crate::model::condition::{Operand, Operator};
+use crate::model::policy::{MetricAges, Unknown};
 use crate::model::spec::SampledAt;
-use crate::plan::balance::Weights;
 
 macro_rules! schemas {
     ($($type:ident($generator:pat_param) => $schema:tt)*) => {$(

@@ -15,11 +15,12 @@ pub(crate) use sheet::ScoreCache;
 use std::sync::Arc;
 
 use crate::decide::input::Sources;
-use crate::decide::policy::{OnFault, Scorer};
+use crate::decide::policy::Scorer;
 use crate::decide::view::FleetView;
 use crate::fleet::{BLOCK, NodeId, NodeSet};
 use crate::model::answer::{Code, Rejection};
 use crate::model::plugin::Fault;
+use crate::model::policy::OnFault;
 
 /// Every node, weighed for one replica.
 pub(crate) struct Decision<'a> {

@@ -7,9 +7,8 @@ use crate::decide::input::Mix;
 use crate::decide::rtt::Distances;
 use crate::decide::topology::{Spreading, nodes_of};
 use crate::decide::view::FleetView;
-use crate::fleet::Fleet;
 use crate::fleet::learning::Profiles;
-use crate::fleet::{NodeId, TextColumn, Workload};
+use crate::fleet::{Fleet, NodeId, TextColumn, Workload};
 use crate::model::spec::WorkloadSpec;
 
 /// What the decisions about one workload's replicas share. It holds while only they change the fleet.

@@ -4,10 +4,11 @@ use super::sheet::{CachedScores, Rows};
 use super::{BARRED, Scores};
 use crate::base::limits;
 use crate::base::wording::{clipped, counted};
-use crate::decide::input::{CacheKey, Input, Sources};
+use crate::decide::input::{CacheKey, Sources};
 use crate::decide::policy::{Policy, Scorer};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::FaultReport;
+use crate::model::input::Input;
 use crate::model::plugin::{Batch, Call, Column, Fault};
 
 /// A policy's scorers, for the length of one pass.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{Filter, standing};
-use crate::decide::input::NodeText;
 use crate::decide::topology::{Tally, nodes_of};
 use crate::decide::view::FleetView;
 use crate::fleet::{NodeId, NodeSet, Workload};
 use crate::model::answer::Code;
 use crate::model::condition::Grouping;
+use crate::model::input::NodeText;
 use crate::model::spec::{AntiAffinity, Honoured, Spread, WorkloadSpec};
 
 /// `distinct_hosts` and `distinct_property`.

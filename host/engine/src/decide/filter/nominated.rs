@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::{Filter, apart};
 use crate::decide::view::FleetView;
-use crate::fleet::Change;
-use crate::fleet::{NodeId, NodeSet};
+use crate::fleet::{Change, NodeId, NodeSet};
 use crate::model::answer::Code;
 use crate::model::spec::{AllocationSpec, WorkloadSpec};
 

@@ -6,9 +6,8 @@ use std::sync::Arc;
 use super::Filter;
 use crate::base::quantity::MILLI;
 use crate::decide::view::FleetView;
-use crate::fleet::Fleet;
 use crate::fleet::rank::Ranks;
-use crate::fleet::{NodeId, NodeSet, charge};
+use crate::fleet::{Fleet, NodeId, NodeSet, charge};
 use crate::model::answer::Code;
 use crate::model::spec::WorkloadSpec;
 

@@ -2,13 +2,16 @@
 
 use std::ops::Range;
 
-use super::{FleetInput, Input, NodeInput, NodeNumber, PairInput, WorkloadInput};
 use crate::base::quantity::{MILLI, units};
+use crate::decide::balance::balance_changes;
 use crate::decide::decision::Request;
 use crate::decide::rtt::Distances;
 use crate::decide::view::FleetView;
 use crate::fleet::learning::{Estimate, Scope};
 use crate::fleet::{NodeId, TextColumn};
+use crate::model::input::{
+    FleetInput, Input, NodeInput, NodeNumber, PairInput, ProfileField, WorkloadInput,
+};
 use crate::model::plugin::Column;
 use crate::model::spec::Effect;
 
@@ -139,7 +142,7 @@ impl Sources<'_> {
                     ];
                 paired(&self.request.profiles.nodes, rows)
                     .for_each(|(row, it)| codes[row] = it.scope as u32);
-                occurring(&values, codes.into_iter())
+                Column::texts(&values, codes.into_iter())
             }
             PairInput::Shared(resource) => {
                 let own = workload.request(resource).milli();
@@ -147,7 +150,7 @@ impl Sources<'_> {
                 numbers(buffer(), each.map(|node| units(extra(node).into())))
             }
             PairInput::BalanceChange(weights) => {
-                Column::Numbers(view.fleet.balance_changes(request, weights, rows))
+                Column::Numbers(balance_changes(view.fleet, request, weights, rows))
             }
             PairInput::Peers => {
                 self.distance(buffer(), rows, |it, row| it.linked[row] + it.unlinked[row])
@@ -252,20 +255,17 @@ fn filled(mut out: Vec<f64>, rows: &[NodeId], value: f64, edit: impl FnOnce(&mut
 }
 
 fn texts(column: &TextColumn, rows: &[NodeId]) -> Column {
-    occurring(column.values(), rows.iter().map(|node| column.codes()[node.row()]))
+    Column::texts(column.values(), rows.iter().map(|node| column.codes()[node.row()]))
 }
 
-/// Renumbers `codes`, so that only the values that occur cross into the sandbox.
-pub(crate) fn occurring(all: &[String], codes: impl Iterator<Item = u32>) -> Column {
-    let mut values = Vec::new();
-    let mut renumbered = vec![None; all.len()];
-    let codes = codes.map(|code| match renumbered.get_mut(code as usize) {
-        None => u32::MAX,
-        Some(new) => *new.get_or_insert_with(|| {
-            values.push(all[code as usize].clone());
-            values.len() as u32 - 1
-        }),
-    });
-    let codes = codes.collect();
-    Column::Texts { values, codes }
+impl ProfileField {
+    /// The function that reads this field from an estimate.
+    pub(super) fn reader(self) -> fn(&Estimate) -> f64 {
+        match self {
+            Self::Thermal => |estimate| estimate.thermal,
+            Self::Instability => |estimate| estimate.instability,
+            Self::Performance => |estimate| estimate.performance,
+            Self::Samples => |estimate| estimate.samples,
+        }
+    }
 }

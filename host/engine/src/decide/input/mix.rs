@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{MixInput, occurring};
 use crate::base::limits;
 use crate::decide::decision::least;
 use crate::decide::view::FleetView;
 use crate::fleet::NodeId;
+use crate::model::input::MixInput;
 use crate::model::plugin::Column;
 use crate::model::spec::WorkloadSpec;
 
@@ -69,7 +69,7 @@ impl Mix {
                 Column::NumberList(shapes.map(|it| it.1.request(resource).units()).collect())
             }
             MixInput::Suits => {
-                occurring(&self.patterns, rows.iter().map(|node| self.codes[node.row()]))
+                Column::texts(&self.patterns, rows.iter().map(|node| self.codes[node.row()]))
             }
         }
     }

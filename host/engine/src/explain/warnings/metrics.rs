@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::base::wording::{counted, some_of, suggestion};
-use crate::decide::input::{FleetInput, Input, NodeInput, NodeNumber};
 use crate::decide::policy::Policy;
 use crate::decide::view::FleetView;
-use crate::fleet::Fleet;
-use crate::fleet::{Figure, NodeId};
+use crate::fleet::{Fleet, NodeId};
+use crate::model::input::{Figure, FleetInput, Input, NodeInput, NodeNumber};
 
 /// A pass looks at this many nodes for the name that was meant, so that a fleet with no telemetry
 /// does not pay for a scan in every request.

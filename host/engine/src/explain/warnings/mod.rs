@@ -7,12 +7,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::base::Bounds;
 use crate::base::quantity::MILLI;
 use crate::base::wording::{some_of, suggestion};
-use crate::decide::input::{Input, NodeInput, NodeText};
 use crate::decide::policy::Policy;
 use crate::decide::view::FleetView;
-use crate::fleet::Fleet;
-use crate::fleet::{Figure, NodeId, Workload, charge};
+use crate::fleet::{Fleet, NodeId, Workload, charge};
 use crate::model::answer::{Answer, Code, Unplaced};
+use crate::model::input::{Figure, Input, NodeInput, NodeText};
 use crate::model::spec::{NodeSpec, Resources, WorkloadSpec};
 use metrics::about_metric;
 

@@ -8,8 +8,7 @@ use serde::Serialize;
 
 use super::{FAILURES, Four, HEAT, Record, SECONDS, THROUGHPUT, above};
 use crate::base::Timestamp;
-use crate::fleet::Fleet;
-use crate::fleet::NodeId;
+use crate::fleet::{Fleet, NodeId};
 use crate::model::spec::{ProfileSpec, Tally};
 
 /// What is expected of a pair counts for as much as this many of its own samples.

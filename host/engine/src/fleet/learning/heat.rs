@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::base::{Bounds, Span, Timestamp};
-use crate::fleet::Fleet;
-use crate::fleet::Node;
+use crate::fleet::{Fleet, Node};
 use crate::model::spec::Run;
 
 const METRIC: &str = "temp";

@@ -17,8 +17,7 @@ pub use heat::HeatWatch;
 use experience::Class;
 
 use crate::base::{Timestamp, limits};
-use crate::fleet::{ChangeError, Fleet};
-use crate::fleet::{Node, NodeId};
+use crate::fleet::{ChangeError, Fleet, Node, NodeId};
 use crate::model::spec::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 
 /// What is left of a sample after a minute: half after six hours.

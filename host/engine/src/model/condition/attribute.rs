@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::decide::input::{Input, NodeInput, NodeText};
+use crate::model::input::{Input, NodeInput, NodeText};
 use crate::model::spec::check_name;
 
 pub(super) fn resolve(attribute: &str) -> Result<NodeInput, String> {

@@ -21,8 +21,7 @@ pub use operator::{Operand, Operator};
 pub(crate) use predicate::Predicate;
 
 use crate::base::wording::clipped;
-use crate::decide::input::{NodeInput, NodeNumber};
-use crate::fleet::Figure;
+use crate::model::input::{Figure, NodeInput, NodeNumber};
 
 /// An attribute, an operator and a value, checked and compiled.
 #[derive(Clone, Debug)]

@@ -10,7 +10,7 @@ use super::operator::comma_list;
 use super::version::Requirement;
 use super::{NomadTest, Operand, Operator};
 use crate::base::{Quantity, limits};
-use crate::decide::input::NodeInput;
+use crate::model::input::NodeInput;
 
 /// An operator with its value compiled.
 #[derive(Debug)]

@@ -3,6 +3,7 @@
 mod failed_moves;
 mod link;
 mod node;
+mod numbering;
 mod physics;
 mod profile;
 mod rules;
@@ -19,6 +20,8 @@ use serde::{Deserialize, Serialize};
 pub use failed_moves::FailedMoves;
 pub use link::LinkSpec;
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
+pub use numbering::in_settling_order;
+pub(crate) use numbering::numbered;
 pub use physics::{Power, Thermal};
 pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 pub use rules::{Affinity, AntiAffinity, Honoured, Spread, Toleration, TolerationOperator};
@@ -27,7 +30,6 @@ pub use size::{OnResize, Size};
 pub use workload::{Finished, Kind, ScaleDown, Shared, StandbySpec, WorkloadSpec};
 
 use crate::base::{Quantity, Timestamp, limits};
-pub use crate::fleet::in_settling_order;
 use crate::model::answer::Removal;
 
 pub type Labels = BTreeMap<String, String>;

@@ -6,12 +6,11 @@ use std::collections::{BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::conflicts::conflicts;
 use crate::base::Timestamp;
-use crate::decide::policy::MetricAges;
+use crate::decide::balance::conflicts;
 use crate::decide::view::FleetView;
-use crate::fleet::Fleet;
-use crate::fleet::{Node, NodeId};
+use crate::fleet::{Fleet, Node, NodeId};
+use crate::model::policy::MetricAges;
 use crate::model::spec::{Status, WorkloadSpec};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,39 +1,22 @@
 //! How evenly a fleet is loaded: a weighted sum of named parts. Lower is better.
 
-mod conflicts;
 mod health;
-mod load;
-mod parts;
-mod scale;
-mod weights;
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use conflicts::relief;
 pub use health::{Conflict, Health};
-pub(crate) use load::{Demand, Load};
-pub use parts::PARTS;
-pub(crate) use scale::{Figures, Scale, Sums};
-pub use weights::Weights;
+
+pub(crate) use crate::decide::balance::{Figures, Scale, Sums, relief};
+pub use crate::model::balance::{Balance, PARTS, Weights};
+pub(crate) use crate::model::balance::{Demand, Load};
 
 use crate::base::Quantity;
 use crate::base::quantity::units;
-use crate::decide::decision::Request;
 use crate::fleet::Fleet;
-use crate::fleet::NodeId;
 use crate::model::spec::Status;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Balance {
-    /// The weighted sum of the parts.
-    pub total: f64,
-    /// Before their weights: the six usual ones, and any other that has a weight.
-    #[serde(flatten)]
-    pub parts: BTreeMap<String, f64>,
-}
 
 /// A fleet in a few figures.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +31,7 @@ pub struct Overview {
     pub n1_failures: Vec<String>,
 }
 
+/// How many nodes have each status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeCounts {
     pub ready: usize,
@@ -57,6 +41,7 @@ pub struct NodeCounts {
     pub ineligible: usize,
 }
 
+/// How many replicas are in each state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReplicaCounts {
     pub placed: usize,
@@ -65,7 +50,7 @@ pub struct ReplicaCounts {
     pub without_standby: usize,
 }
 
-/// In cores, bytes or devices.
+/// How much of one resource is in use, in cores, bytes or devices.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Utilisation {
     pub used: f64,
@@ -81,44 +66,37 @@ impl Utilisation {
 }
 
 impl Fleet {
-    /// In name order, so that sums round the same way however the nodes were registered.
-    pub(crate) fn loads(&self) -> Vec<Load> {
-        self.nodes_by_name().map(Load::of).collect()
-    }
-
     pub fn balance(&self, weights: &Weights) -> Balance {
-        let (loads, shown) = (self.loads(), weights.with_usual());
-        let (scale, sums) = Scale::by_part(&loads, &shown);
-        let parts = scale.parts(&sums).map(|(part, value)| (part, value + 0.0));
-        let (mut total, mut named) = (0.0, BTreeMap::new());
-        for (part, value) in parts {
+        let (scale, sums) = Scale::by_part(&self.loads(), &weights.with_usual());
+        let mut total = 0.0;
+        let mut parts = BTreeMap::new();
+        for (part, value) in scale.parts(&sums) {
+            // Adding 0 turns −0 into 0.
+            let value = value + 0.0;
             total += weights.of(part) * value;
-            named.insert(PARTS[part].name.to_owned(), value);
+            parts.insert(PARTS[part].name.to_owned(), value);
         }
-        Balance { total, parts: named }
+        Balance { total, parts }
     }
 
     pub fn overview(&self, weights: &Weights) -> Overview {
         let mut nodes = NodeCounts::default();
-        for spec in self.nodes().map(|it| &it.spec) {
-            *match spec.status() {
-                Status::Ready => &mut nodes.ready,
-                Status::Draining => &mut nodes.draining,
-                Status::Down => &mut nodes.down,
-            } += 1;
+        for node in self.nodes() {
+            let spec = &node.spec;
+            match spec.status() {
+                Status::Ready => nodes.ready += 1,
+                Status::Draining => nodes.draining += 1,
+                Status::Down => nodes.down += 1,
+            }
             nodes.ineligible += usize::from(!spec.is_eligible());
         }
-        let utilisation = self.usage().into_iter().map(|(resource, it)| {
-            let (used, capacity) = (units(it.used), units(it.capacity));
-            (
-                resource.to_owned(),
-                Utilisation {
-                    used,
-                    capacity,
-                    share: if capacity > 0.0 { used / capacity } else { 0.0 },
-                },
-            )
-        });
+        let mut utilisation = BTreeMap::new();
+        for (resource, usage) in self.usage() {
+            let used = units(usage.used);
+            let capacity = units(usage.capacity);
+            let share = if capacity > 0.0 { used / capacity } else { 0.0 };
+            utilisation.insert(resource.to_owned(), Utilisation { used, capacity, share });
+        }
         let failing = self.nodes_by_name().filter(|it| {
             it.spec.status() != Status::Down && it.ledger.accounts().iter().any(|it| it.fails_n1())
         });
@@ -131,35 +109,9 @@ impl Fleet {
                 migrating: self.agenda.migrating.len(),
                 without_standby: self.workloads().all().map(|it| it.missing_standbys()).sum(),
             },
-            utilisation: utilisation.collect(),
+            utilisation,
             balance: self.balance(weights),
             n1_failures: failing.map(|it| it.spec.name.clone()).collect(),
         }
-    }
-
-    /// For each of `nodes`, what the request's replica or standby would add to the total there.
-    pub(crate) fn balance_changes(
-        &self,
-        request: &Request,
-        weights: &Weights,
-        nodes: &[NodeId],
-    ) -> Vec<f64> {
-        let (loads, demand, rank) =
-            (self.loads(), Demand::of(&request.workload), &self.roster().rank);
-        let (old, sums) = Scale::new(&loads, weights, 0.0);
-        let (before, (scale, sums)) = (old.total(&sums), Scale::new(&loads, weights, 1.0));
-        let change = |&node: &NodeId| {
-            let load = &loads[rank[node.row()] as usize];
-            let after = match request.standby_for {
-                None => load.running(&demand, 1.0),
-                Some(primary) => {
-                    let memory = self.node(node).ledger.account("memory");
-                    let kept = memory.map_or(0.0, |it| units(it.reserve_for(self.name(primary))));
-                    load.standing_by(&demand, 1.0, load.reserve.max(kept + demand.reserves))
-                }
-            };
-            scale.total_with(&sums, &scale.centred(load), &after) - before
-        };
-        nodes.iter().map(change).collect()
     }
 }

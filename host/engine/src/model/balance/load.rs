@@ -1,38 +1,38 @@
 //! A node as the balance score sees it: small enough to copy for every move that is tried.
 
-use super::conflicts::excess;
-use crate::base::quantity::units;
-use crate::fleet::Node;
-use crate::model::spec::{Status, WorkloadSpec};
+use crate::model::spec::WorkloadSpec;
 
-const RESOURCES: [&str; 4] = ["memory", "disk", "cpu", "spindles"];
+/// The resources that the balance score looks at.
+pub(crate) const RESOURCES: [&str; 4] = ["memory", "disk", "cpu", "spindles"];
 
+/// How much of one resource a node has and uses, in natural units.
 #[derive(Clone, Copy)]
 pub(crate) struct Gauge {
-    capacity: f64,
-    used: f64,
+    pub capacity: f64,
+    pub used: f64,
     /// NaN where the node has none.
-    per_physical: f64,
+    pub per_physical: f64,
 }
 
+/// The figures of one node that the balance score is made from.
 #[derive(Clone, Copy)]
 pub(crate) struct Load {
     pub is_down: bool,
     pub memory: Gauge,
     pub disk: Gauge,
-    cpu: Gauge,
-    spindles: Gauge,
+    pub cpu: Gauge,
+    pub spindles: Gauge,
     /// Of `cpu.used`, what standbys hold; and beside it, what the node keeps for itself.
-    standby_cpu: f64,
-    own_cpu: f64,
+    pub standby_cpu: f64,
+    pub own_cpu: f64,
     /// Unlike the other shares, that of spindles is of the overcommitted capacity.
-    per_spindle: f64,
+    pub per_spindle: f64,
     pub primaries: f64,
-    standbys: f64,
+    pub standbys: f64,
     /// Memory that must stay free for a failover.
     pub reserve: f64,
     /// Whether it fails N+1 for a resource other than memory.
-    fails_otherwise: bool,
+    pub fails_otherwise: bool,
     /// Replicas that an `anti_affinity` rule says should not be here.
     pub conflicts: f64,
 }
@@ -51,20 +51,24 @@ pub(crate) struct Demand {
 
 impl Demand {
     pub fn of(workload: &WorkloadSpec) -> Self {
-        let under = |listed: Option<&Vec<String>>, resource: &str| match listed
-            .is_some_and(|it| it.iter().any(|it| it == resource))
-        {
-            true => workload.request(resource).units(),
-            false => 0.0,
+        let under = |listed: Option<&Vec<String>>, resource: &str| {
+            let is_listed = listed.is_some_and(|names| names.iter().any(|name| name == resource));
+            if is_listed { workload.request(resource).units() } else { 0.0 }
         };
-        let standby = workload.standby.as_ref();
+        let holds = workload.standby.as_ref().map(|standby| &standby.holds);
+        let reserves = workload.standby.as_ref().map(|standby| &standby.reserves);
         Self {
             replicas: 1.0,
-            runs: RESOURCES.map(|it| workload.request(it).units()),
-            holds: RESOURCES.map(|it| under(standby.map(|it| &it.holds), it)),
-            reserves: under(standby.map(|it| &it.reserves), "memory"),
+            runs: RESOURCES.map(|resource| workload.request(resource).units()),
+            holds: RESOURCES.map(|resource| under(holds, resource)),
+            reserves: under(reserves, "memory"),
             conflicts: 0.0,
         }
+    }
+
+    /// The cores that the replica's standby holds.
+    pub fn standby_cpu(&self) -> f64 {
+        self.holds[2]
     }
 
     /// For replicas that run together. Their standbys are not counted.
@@ -91,44 +95,6 @@ impl Gauge {
 }
 
 impl Load {
-    pub fn of(node: &Node) -> Self {
-        let [memory, disk, cpu, spindles] =
-            RESOURCES.map(|resource| match node.ledger.account(resource) {
-                Some(it) if !it.physical.is_zero() => Gauge {
-                    capacity: it.capacity.units(),
-                    used: units(it.used),
-                    per_physical: 1.0 / it.physical.units(),
-                },
-                other => Gauge {
-                    capacity: 0.0,
-                    used: other.map_or(0.0, |it| units(it.used)),
-                    per_physical: f64::NAN,
-                },
-            });
-        let of_cpu = |amounts: &crate::model::spec::Resources, absent| {
-            amounts.get("cpu").map_or(absent, |it| it.units())
-        };
-        Self {
-            is_down: node.spec.status() == Status::Down,
-            memory,
-            disk,
-            cpu,
-            spindles,
-            standby_cpu: node.standbys().iter().map(|it| Demand::of(&it.workload).holds[2]).sum(),
-            own_cpu: of_cpu(&node.spec.reserved, 0.0) * of_cpu(&node.spec.overcommit, 1.0),
-            per_spindle: if spindles.capacity > 0.0 { 1.0 / spindles.capacity } else { f64::NAN },
-            primaries: node.residents().len() as f64,
-            standbys: node.standbys().len() as f64,
-            reserve: node.ledger.account("memory").map_or(0.0, |it| units(it.reserve())),
-            fails_otherwise: node
-                .ledger
-                .accounts()
-                .iter()
-                .any(|it| &*it.resource != "memory" && it.fails_n1()),
-            conflicts: excess(node) as f64,
-        }
-    }
-
     #[inline]
     fn taking(mut self, amounts: &[f64; 4], sign: f64) -> Self {
         for (gauge, amount) in [&mut self.memory, &mut self.disk, &mut self.cpu, &mut self.spindles]
@@ -153,8 +119,8 @@ impl Load {
     /// The same for a standby, after which the node's reserve is `reserve`.
     #[inline]
     pub fn standing_by(self, demand: &Demand, sign: f64, reserve: f64) -> Self {
-        let (standbys, standby_cpu) =
-            (self.standbys + sign, self.standby_cpu + sign * demand.holds[2]);
+        let standbys = self.standbys + sign;
+        let standby_cpu = self.standby_cpu + sign * demand.standby_cpu();
         Self { standbys, standby_cpu, reserve, ..self.taking(&demand.holds, sign) }
     }
 

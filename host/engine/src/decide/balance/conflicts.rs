@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::decide::input::NodeText;
 use crate::fleet::{Node, Resident};
+use crate::model::input::NodeText;
 
 /// For each rule that is broken on the node, the replicas that break it: those that have the rule,
 /// and those that it selects.

@@ -1,7 +1,6 @@
 //! The balance score as running sums, so that a change to one node is priced without the others.
 
-use super::parts::{Fold, PARTS, figures};
-use super::{Load, Weights};
+use crate::model::balance::{Fold, Load, PARTS, Weights, figures};
 
 /// One number for each of a [`Scale`]'s terms.
 pub(crate) type Figures = [f64; PARTS.len()];

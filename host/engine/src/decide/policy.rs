@@ -1,22 +1,19 @@
 //! A policy: which scorers run, and how much each counts.
 
-mod spec;
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use spec::{
+pub use crate::model::policy::{
     Config, LimitsSpec, MetricAges, OnFault, PolicyError, PolicySpec, ScorerSpec, Unknown,
 };
 
 use crate::base::wording::unknown;
 use crate::base::{Patience, Span, Timestamp, limits};
 use crate::decide::decision::ScoreCache;
-use crate::decide::input::{Input, PairInput};
 use crate::decide::view::FleetView;
-use crate::fleet::Fleet;
-use crate::fleet::Touched;
+use crate::fleet::{Fleet, Touched};
 use crate::model::answer::PolicyId;
+use crate::model::input::{Input, PairInput};
 use crate::model::plugin::{Plugin, Setup};
 use crate::model::spec::{Kind, WorkloadSpec, check_range};
 

@@ -3,10 +3,11 @@
 
 use std::sync::Arc;
 
-use super::{FleetInput, Input, NodeInput, NodeNumber, PairInput, Sources};
+use super::Sources;
 use crate::fleet::learning::{Estimate, Profiles};
-use crate::fleet::{Figure, NodeId, NodeSet, TextColumn, Touched};
+use crate::fleet::{NodeId, NodeSet, TextColumn, Touched};
 use crate::model::condition::Condition;
+use crate::model::input::{Figure, FleetInput, Input, NodeInput, NodeNumber, PairInput};
 use crate::model::plugin::Column;
 use crate::model::spec::Effect;
 

@@ -1,11 +1,12 @@
 //! Every input: its name, its shape and what it holds. The manual's table is made from this.
 
+use super::{Figure, Watts};
 use super::{
     FleetInput as F, Input, MixInput, NodeInput as N, NodeNumber, NodeText, PairInput as P,
     ProfileField, WorkloadInput as W,
 };
-use crate::fleet::{Figure, Watts};
 
+/// One entry of [`INPUTS`]: an input that plugins may ask for, and how its name is parsed.
 pub struct InputKind {
     /// A last part in capitals stands for the user's own key.
     pub name: &'static str,
@@ -47,10 +48,12 @@ fn figure(figure: Figure) -> Input {
 }
 
 fn node_number(name: &str) -> Result<NodeNumber, String> {
-    match name.starts_with("node.").then(|| name.parse()).transpose()? {
-        Some(Input::Node(N::Number(number))) => Ok(number),
-        _ => Err(format!("{name:?} is not a number about a node, such as node.metric.temp")),
+    if name.starts_with("node.")
+        && let Input::Node(N::Number(number)) = name.parse()?
+    {
+        return Ok(number);
     }
+    Err(format!("{name:?} is not a number about a node, such as node.metric.temp"))
 }
 
 macro_rules! inputs {
