@@ -9,7 +9,7 @@ use super::ledger::Account;
 use super::rooms::Rooms;
 use super::{Fleet, Node, NodeId, NodeSet, TextColumn, Touched};
 use crate::base::quantity::units;
-use crate::decide::input::NodeText;
+use crate::model::input::{Figure, NodeText, Watts};
 use crate::model::spec::{NodeSpec, Status, Taint};
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
@@ -50,29 +50,6 @@ impl<K: Clone, V, const ENTRIES: usize> Clone for Memo<K, V, ENTRIES> {
     fn clone(&self) -> Self {
         Self(RwLock::new(self.0.read().unwrap_or_else(PoisonError::into_inner).clone()))
     }
-}
-
-/// A number that can be read off a node's record alone.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Figure {
-    Physical(String),
-    Capacity(String),
-    Used(String),
-    Free(String),
-    Allocations,
-    /// A metric's last value, however old.
-    Reading(String),
-    SampledAtMs(String),
-    CpuSince(String),
-    Power(Watts),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Watts {
-    Off,
-    Idle,
-    Full,
-    PerGpu,
 }
 
 impl Figure {

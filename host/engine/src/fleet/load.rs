@@ -1,14 +1,15 @@
 //! Builds a fleet from a whole declaration.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use super::{Change, ChangeError, Fleet};
 use crate::base::Timestamp;
 use crate::base::wording::clipped;
+use crate::model::spec::numbered;
 use crate::model::spec::{
-    AllocationSpec, FleetSpec, NodeSpec, Status, Toleration, TolerationOperator, WorkloadSpec,
+    FleetSpec, NodeSpec, Status, Toleration, TolerationOperator, WorkloadSpec,
 };
 
 pub(crate) const PROBE: &str = "billet-probe";
@@ -180,35 +181,4 @@ impl Fleet {
         }
         Ok(fleet)
     }
-}
-
-/// Numbers the allocations that have no number, then puts first those that name their devices,
-/// so that the others are given what is left.
-pub fn in_settling_order(allocations: Vec<AllocationSpec>) -> Vec<(usize, AllocationSpec)> {
-    numbered(allocations, &HashMap::new())
-}
-
-/// `finished` has the numbers that are not to be given out, by workload.
-fn numbered(
-    allocations: Vec<AllocationSpec>,
-    finished: &HashMap<String, HashSet<u32>>,
-) -> Vec<(usize, AllocationSpec)> {
-    let mut entries: Vec<_> = allocations.into_iter().enumerate().collect();
-    entries.sort_by(|(_, a), (_, b)| {
-        let key = |it: &AllocationSpec| (it.replica.is_none(), it.replica);
-        let rest = (&a.node, &a.devices, a.placed_at).cmp(&(&b.node, &b.devices, b.placed_at));
-        a.workload.cmp(&b.workload).then(key(a).cmp(&key(b))).then(rest)
-    });
-    for group in entries.chunk_by_mut(|(_, a), (_, b)| a.workload == b.workload) {
-        let taken: Vec<u32> = group.iter().filter_map(|(_, it)| it.replica).collect();
-        let finished = finished.get(&group[0].1.workload);
-        let free = (0..).filter(|number| {
-            taken.binary_search(number).is_err() && !finished.is_some_and(|it| it.contains(number))
-        });
-        for ((_, unnumbered), number) in group[taken.len()..].iter_mut().zip(free) {
-            unnumbered.replica = Some(number);
-        }
-    }
-    entries.sort_by_key(|(_, it)| it.devices.is_empty());
-    entries
 }

@@ -34,11 +34,11 @@ use imbl::{OrdMap, Vector};
 
 pub(crate) use agenda::{Suspects, mark};
 pub use change::{Change, ChangeError};
-pub(crate) use columns::{Figure, UNSHAREABLE, Watts};
+pub(crate) use columns::UNSHAREABLE;
 pub(crate) use journal::{Bookmark, Touched};
 pub(crate) use ledger::{Ledger, charge};
 pub(crate) use load::PROBE;
-pub use load::{Item, Section, SpecError, in_settling_order};
+pub use load::{Item, Section, SpecError};
 pub(crate) use node::{Node, Resident, Role};
 pub(crate) use node_set::{BLOCK, NodeSet};
 pub use replicas::{Move, MoveEnd, Resize, StandbyChange};
