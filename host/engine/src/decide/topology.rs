@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::fleet::{Fleet, NodeId, NodeSet, TextColumn, Workload};
 use crate::model::condition::Grouping;
+use crate::model::refusal::GroupCount;
 use crate::model::spec::{Spread, WorkloadSpec};
 
 /// The node of each replica of `workloads`.
@@ -65,11 +66,12 @@ impl Tally {
         self.groups.nodes_where(|code| test((code != unset).then(|| self.counts[code])))
     }
 
-    /// A phrase such as `zone a has 2`.
-    pub fn describe(&self, node: NodeId) -> String {
-        match self.groups.text(node) {
-            Some(value) => format!("{} {value} has {}", self.attribute, self.at(node)),
-            None => format!("{} is not set", self.attribute),
+    /// The group of `node`, and the replicas in it.
+    pub fn group_of(&self, node: NodeId) -> GroupCount<'_> {
+        GroupCount {
+            attribute: &self.attribute,
+            value: self.groups.text(node),
+            count: self.at(node),
         }
     }
 }
@@ -138,7 +140,7 @@ impl Spreading {
     }
 
     pub fn describe(&self, node: NodeId) -> String {
-        let held = self.tally.describe(node);
+        let held = self.tally.group_of(node).to_string();
         match self.targets.get(self.tally.groups.code(node)) {
             Some(Some(share)) => {
                 format!("{held} of {} wanted", (share * self.total * 10.0).round() / 10.0)

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::base::Timestamp;
 use crate::base::quantity::units;
-use crate::base::wording::clipped;
-use crate::base::{Quantity, Timestamp};
 use crate::fleet::{Fleet, NodeId, NodeSet};
 use crate::model::condition::{Condition, Constraint};
 use crate::model::input::{Figure, NodeInput, NodeNumber};
 use crate::model::policy::MetricAges;
+use crate::model::refusal::{Found, Value};
 use crate::model::spec::{Affinity, WorkloadSpec};
 
 #[derive(Clone, Copy)]
@@ -177,39 +177,33 @@ impl<'a> FleetView<'a> {
         }
     }
 
-    /// What a node has for a condition's attribute, such as `os is "windows"`.
-    pub fn describe(&self, condition: &Condition, node: NodeId) -> String {
+    /// What a node has for a condition's attribute.
+    pub fn found(&self, condition: &'a Condition, node: NodeId) -> Found<'a> {
         let value = match condition.input() {
             NodeInput::Text(text) => {
-                text.of(&self.fleet.node(node).spec).map(|it| format!("{it:?}"))
+                text.of(&self.fleet.node(node).spec).map_or(Value::Unset, Value::Text)
             }
-            NodeInput::Number(number) => self.describe_number(number, node),
-            NodeInput::DeviceFree(resource) => {
-                Some(format!("{:?}", self.device_free(resource, node)))
-            }
-            NodeInput::Set(key) => Some(format!("{:?}", self.set(key, node))),
+            NodeInput::Number(number) => self.found_number(number, node),
+            NodeInput::DeviceFree(resource) => Value::Devices(self.device_free(resource, node)),
+            NodeInput::Set(key) => Value::Set(self.set(key, node)),
         };
-        format!(
-            "{} is {}",
-            condition.attribute(),
-            clipped(value.as_deref().unwrap_or("not set"), 200)
-        )
+        Found { attribute: condition.attribute(), value }
     }
 
-    fn describe_number(&self, number: &NodeNumber, node: NodeId) -> Option<String> {
-        let mut value = Vec::new();
-        self.numbers(number, &[node], &mut value);
+    fn found_number(&self, number: &NodeNumber, node: NodeId) -> Value<'a> {
+        let mut values = Vec::new();
+        self.numbers(number, &[node], &mut values);
+        let value = values[0];
         match number {
-            NodeNumber::Metric(metric) if value[0].is_nan() => {
-                let sample = self.fleet.node(node).sample(metric)?;
-                if sample.is_possible() {
-                    Some(format!("stale, from {}", sample.at))
-                } else {
-                    Some(format!("unknown, since {} is impossible", sample.reported))
+            NodeNumber::Metric(metric) if value.is_nan() => {
+                match self.fleet.node(node).sample(metric) {
+                    None => Value::Unset,
+                    Some(sample) if sample.is_possible() => Value::Stale(sample.at),
+                    Some(sample) => Value::Impossible(sample.reported),
                 }
             }
-            NodeNumber::Figure(_) => Some(Quantity::readable((value[0] * 1000.0).round() as u128)),
-            _ => Some(value[0].to_string()),
+            NodeNumber::Figure(_) => Value::Amount(value),
+            _ => Value::Number(value),
         }
     }
 }

@@ -9,6 +9,7 @@ pub mod spec;
 pub(crate) mod balance;
 pub(crate) mod input;
 pub(crate) mod policy;
+pub(crate) mod refusal;
 
 mod explain;
 mod schema;

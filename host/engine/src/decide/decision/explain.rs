@@ -5,17 +5,18 @@ use crate::base::limits;
 use crate::base::wording::{clipped, counted};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::{Candidate, Code, Refusal, Rejection, Score, Verdict};
+use crate::model::refusal::{Cause, NodeCause, barred_group};
 
 impl Decision<'_> {
     /// One scorer's reasons for `rows`, in the order given.
-    fn reasons(&self, ballot: &Scores, rows: &[NodeId], runner: &mut ScorerRunner) -> Vec<String> {
+    fn reasons(&self, scores: &Scores, rows: &[NodeId], runner: &mut ScorerRunner) -> Vec<String> {
+        // The runner wants its nodes ascending.
         let mut order: Vec<usize> = (0..rows.len()).collect();
         order.sort_unstable_by_key(|&at| rows[at]);
         let nodes: Vec<NodeId> = order.iter().map(|&at| rows[at]).collect();
+        let sorted = runner.reasons(scores.scorer_index, self.sources(), &nodes);
         let mut reasons = vec![String::new(); rows.len()];
-        for (at, reason) in
-            order.into_iter().zip(runner.reasons(ballot.seat, self.sources(), &nodes))
-        {
+        for (at, reason) in order.into_iter().zip(sorted) {
             reasons[at] = reason;
         }
         reasons
@@ -23,18 +24,21 @@ impl Decision<'_> {
 
     /// The points of feasible `rows`: the very products that their totals were summed from.
     pub fn explain(&self, rows: &[NodeId], runner: &mut ScorerRunner) -> Vec<Candidate> {
+        if rows.is_empty() {
+            return Vec::new();
+        }
         let blank = |&row: &NodeId| Candidate {
             node: self.name(row).to_owned(),
             total: self.total(row),
             scores: Vec::with_capacity(self.ballots.len()),
         };
         let mut candidates: Vec<Candidate> = rows.iter().map(blank).collect();
-        for ballot in self.ballots.iter().filter(|_| !rows.is_empty()) {
-            let (scorer, reasons) = (ballot.scorer, self.reasons(ballot, rows, runner));
+        for scores in &self.ballots {
+            let (scorer, reasons) = (scores.scorer, self.reasons(scores, rows, runner));
             for ((candidate, &row), reason) in candidates.iter_mut().zip(rows).zip(reasons) {
+                let known = !scores.score(row).is_nan();
                 // Adding 0 turns −0 into 0.
-                let (known, counted) =
-                    (!ballot.score(row).is_nan(), scorer.counted(ballot.score(row)) + 0.0);
+                let counted = scorer.counted(scores.score(row)) + 0.0;
                 candidate.scores.push(Score {
                     scorer: scorer.name.clone(),
                     score: known.then_some(counted),
@@ -51,19 +55,16 @@ impl Decision<'_> {
     /// The group of `nodes` that one scorer barred, with its reason for the first of them.
     pub(super) fn rejection(
         &self,
-        ballot: &Scores,
+        scores: &Scores,
         code: Code,
         nodes: &NodeSet,
         runner: &mut ScorerRunner,
     ) -> Option<Rejection> {
         let rank = &self.view.fleet.roster().rank;
         let first = nodes.iter().min_by_key(|node| rank[node.row()])?;
-        let (barred, example) =
-            (barred_by(ballot, code), self.reasons(ballot, &[first], runner).concat());
-        let reason = match nodes.count() {
-            1 => format!("{barred}: {example}"),
-            _ => format!("{barred} ({}: {example})", self.name(first)),
-        };
+        let example = self.reasons(scores, &[first], runner).concat();
+        let reason =
+            barred_group(barred_by(scores, code), nodes.count(), self.name(first), &example);
         Some(Rejection::new(self.view.fleet, code, reason, nodes))
     }
 
@@ -71,21 +72,26 @@ impl Decision<'_> {
     pub fn refusals(&self, nodes: &[NodeId], runner: &mut ScorerRunner) -> Vec<Vec<Refusal>> {
         let mut refusals = self.request.filters.refusals(self.view, nodes);
         // A filter that gave way still lists the nodes that it would have refused.
-        let passed =
-            nodes.iter().zip(&mut refusals).filter(|(node, _)| self.candidates.contains(**node));
-        passed.for_each(|(_, list)| list.clear());
-        for ballot in &self.ballots {
-            let candidates =
-                nodes.iter().enumerate().filter(|(_, node)| self.candidates.contains(**node));
-            let barred =
-                candidates.filter_map(|(at, &node)| Some(((at, ballot.bars(node)?), node)));
-            let (barred, rows): (Vec<_>, Vec<_>) = barred.unzip();
-            for ((at, code), reason) in barred.into_iter().zip(self.reasons(ballot, &rows, runner))
-            {
-                refusals[at].push(Refusal {
-                    code,
-                    reason: format!("{}: {reason}", barred_by(ballot, code)),
-                });
+        for (&node, list) in nodes.iter().zip(&mut refusals) {
+            if self.candidates.contains(node) {
+                list.clear();
+            }
+        }
+        for scores in &self.ballots {
+            let mut barred = Vec::new();
+            let mut rows = Vec::new();
+            for (at, &node) in nodes.iter().enumerate() {
+                if self.candidates.contains(node)
+                    && let Some(code) = scores.bars(node)
+                {
+                    barred.push((at, code));
+                    rows.push(node);
+                }
+            }
+            let reasons = self.reasons(scores, &rows, runner);
+            for ((at, code), reason) in barred.into_iter().zip(&reasons) {
+                let cause = NodeCause::Barred { cause: barred_by(scores, code), reason };
+                refusals[at].push(Refusal::new(code, &cause));
             }
         }
         refusals
@@ -94,13 +100,12 @@ impl Decision<'_> {
     /// Every refused node, in name order.
     pub fn verdicts(&self, runner: &mut ScorerRunner) -> Vec<Verdict> {
         let nodes: Vec<NodeId> = (0..self.view.size()).map(NodeId::at).collect();
-        let refused =
-            nodes.iter().zip(self.refusals(&nodes, runner)).filter(|(_, list)| !list.is_empty());
-        let named = refused.map(|(&node, refusals)| Verdict {
-            node: self.view.fleet.name(node).to_owned(),
-            refusals,
-        });
-        let mut verdicts: Vec<Verdict> = named.collect();
+        let mut verdicts = Vec::new();
+        for (&node, refusals) in nodes.iter().zip(self.refusals(&nodes, runner)) {
+            if !refusals.is_empty() {
+                verdicts.push(Verdict { node: self.name(node).to_owned(), refusals });
+            }
+        }
         verdicts.sort_by(|a, b| a.node.cmp(&b.node));
         verdicts
     }
@@ -126,7 +131,7 @@ impl Decision<'_> {
     }
 }
 
-fn barred_by(ballot: &Scores, code: Code) -> String {
-    let verb = if code == Code::Veto { "vetoed by" } else { "unknown to" };
-    format!("{verb} {}", ballot.scorer.name)
+fn barred_by<'a>(scores: &Scores<'a>, code: Code) -> Cause<'a> {
+    let scorer = &scores.scorer.name;
+    if code == Code::Veto { Cause::Vetoed { scorer } } else { Cause::Unknown { scorer } }
 }

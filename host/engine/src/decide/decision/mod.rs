@@ -43,7 +43,7 @@ pub(crate) struct Decision<'a> {
 
 /// One scorer's checked scores.
 pub(crate) struct Scores<'a> {
-    pub seat: usize,
+    pub scorer_index: usize,
     pub scorer: &'a Scorer,
     /// By node. Only those of candidates mean anything.
     scores: Arc<Vec<f64>>,
@@ -90,8 +90,8 @@ impl<'a> Decision<'a> {
     fn score<'policy: 'a>(&mut self, runner: &mut ScorerRunner<'policy>) {
         let (scorers, workload) =
             (runner.policy.scorers.iter().enumerate(), &self.request.workload);
-        for (seat, scorer) in scorers.filter(|(_, scorer)| scorer.applies_to(workload)) {
-            match runner.score(seat, self.sources(), &self.candidates) {
+        for (scorer_index, scorer) in scorers.filter(|(_, scorer)| scorer.applies_to(workload)) {
+            match runner.score(scorer_index, self.sources(), &self.candidates) {
                 Ok(ballot) => self.ballots.push(ballot),
                 Err(_) if scorer.on_fault == OnFault::Skip => self.skipped.push(scorer),
                 Err(fault) => return self.failure = Some((scorer, fault)),

@@ -39,11 +39,11 @@ impl<'policy> ScorerRunner<'policy> {
     /// The plugin is asked only about the nodes whose inputs have changed since it last scored them.
     pub fn score(
         &mut self,
-        seat: usize,
+        scorer_index: usize,
         sources: Sources,
         nodes: &NodeSet,
     ) -> Result<Scores<'policy>, Fault> {
-        let scorer = &self.policy.scorers[seat];
+        let scorer = &self.policy.scorers[scorer_index];
         let mut sheet = scorer.shelf.take(scorer, sources, &mut self.basis);
         if !self.policy.keeps_scores {
             sheet.known.clear();
@@ -51,26 +51,27 @@ impl<'policy> ScorerRunner<'policy> {
         let filled = if nodes.is_within(&sheet.known) {
             Ok(())
         } else {
-            self.fill(seat, sources, nodes, &mut sheet)
+            self.fill(scorer_index, sources, nodes, &mut sheet)
         };
-        let ballot = Scores { seat, scorer, scores: sheet.scores.clone(), vetoes: sheet.vetoes };
+        let ballot =
+            Scores { scorer_index, scorer, scores: sheet.scores.clone(), vetoes: sheet.vetoes };
         scorer.shelf.put_back(sheet);
         filled.map(|()| ballot)
     }
 
     fn fill(
         &mut self,
-        seat: usize,
+        scorer_index: usize,
         sources: Sources,
         nodes: &NodeSet,
         sheet: &mut CachedScores,
     ) -> Result<(), Fault> {
-        let (scorer, mut wanted) = (&self.policy.scorers[seat], nodes.clone());
+        let (scorer, mut wanted) = (&self.policy.scorers[scorer_index], nodes.clone());
         wanted.remove(&sheet.known);
         let listed =
             self.listed.take().filter(|it| it.set == wanted).unwrap_or_else(|| Rows::new(wanted));
         let (rows, sources) = (&listed.nodes, Sources { runs: &listed.runs, ..sources });
-        let filled = self.call(seat, Call::Score, sources, rows, |batch| {
+        let filled = self.call(scorer_index, Call::Score, sources, rows, |batch| {
             let scores = one_per_row(scorer.plugin.score(batch)?, batch, "score")?;
             // One pass without branches clears nearly every answer. NaN fails both comparisons.
             let outside = |score: f64| (score < scorer.lowest) | (score > scorer.highest);
@@ -91,13 +92,18 @@ impl<'policy> ScorerRunner<'policy> {
     }
 
     /// A sentence for each of `nodes`, which must be ascending. A fault here changes no decision.
-    pub fn reasons(&mut self, seat: usize, sources: Sources, nodes: &[NodeId]) -> Vec<String> {
-        let plugin = &self.policy.scorers[seat].plugin;
+    pub fn reasons(
+        &mut self,
+        scorer_index: usize,
+        sources: Sources,
+        nodes: &[NodeId],
+    ) -> Vec<String> {
+        let plugin = &self.policy.scorers[scorer_index].plugin;
         let explain = |batch: &Batch| one_per_row(plugin.explain(batch)?, batch, "reason");
         let mut reasons = Vec::with_capacity(nodes.len());
         // Sentences cost far more than scores, so they are asked for in portions that fit the limits.
         for portion in nodes.chunks(256) {
-            match self.call(seat, Call::Explain, sources, portion, explain) {
+            match self.call(scorer_index, Call::Explain, sources, portion, explain) {
                 Ok(sentences) => reasons.extend(sentences.into_iter().map(bounded)),
                 Err(_) => reasons
                     .extend(portion.iter().map(|_| "no reason: the plugin faulted".to_owned())),
@@ -108,14 +114,14 @@ impl<'policy> ScorerRunner<'policy> {
 
     fn call<T>(
         &mut self,
-        seat: usize,
+        scorer_index: usize,
         call: Call,
         sources: Sources,
         nodes: &[NodeId],
         run: impl FnOnce(&Batch) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let scorer = &self.policy.scorers[seat];
-        if self.exhaustions[seat][call as usize] >= limits::EXHAUSTIONS {
+        let scorer = &self.policy.scorers[scorer_index];
+        if self.exhaustions[scorer_index][call as usize] >= limits::EXHAUSTIONS {
             let times = limits::EXHAUSTIONS;
             let fault = Fault::Suspended(format!(
                 "not called again after running into a limit {times} times in a row"
@@ -139,7 +145,7 @@ impl<'policy> ScorerRunner<'policy> {
             }
         }
 
-        let streak = &mut self.exhaustions[seat][call as usize];
+        let streak = &mut self.exhaustions[scorer_index][call as usize];
         *streak = if matches!(result, Err(Fault::Exhausted(_))) { *streak + 1 } else { 0 };
         result.inspect_err(|fault| self.record(scorer, call, fault))
     }

@@ -6,10 +6,10 @@ use super::{Filter, standing};
 use crate::decide::topology::{Tally, nodes_of};
 use crate::decide::view::FleetView;
 use crate::fleet::{NodeId, NodeSet, Workload};
-use crate::model::answer::Code;
 use crate::model::condition::Grouping;
 use crate::model::input::NodeText;
-use crate::model::spec::{AntiAffinity, Honoured, Spread, WorkloadSpec};
+use crate::model::refusal::{Cause, NodeCause};
+use crate::model::spec::{Honoured, Selector, Spread, WorkloadSpec};
 
 /// `distinct_hosts` and `distinct_property`.
 pub(super) struct Distinct {
@@ -41,26 +41,22 @@ impl Filter for Distinct {
         true
     }
 
-    fn code(&self) -> Code {
-        Code::Distinct
-    }
-
-    fn reason(&self) -> String {
+    fn cause(&self) -> Cause<'_> {
         if self.is_one_per_node() {
-            return "already has a replica".to_owned();
+            return Cause::OnePerNode;
         }
-        format!("allows at most {} per {}", self.limit, self.tally.attribute)
+        Cause::Distinct { attribute: &self.tally.attribute, limit: self.limit }
     }
 
     fn refused(&self, _: FleetView) -> Arc<NodeSet> {
         Arc::new(self.tally.nodes_where(|count| count.is_none_or(|count| count >= self.limit)))
     }
 
-    fn detail(&self, _: FleetView, node: NodeId) -> String {
+    fn node_cause<'a>(&'a self, _: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
         if self.is_one_per_node() {
-            return "already has a replica, and may have only one".to_owned();
+            return NodeCause::HasReplica;
         }
-        format!("{}, but {}", self.reason(), self.tally.describe(node))
+        NodeCause::Crowded(self.cause(), self.tally.group_of(node))
     }
 
     fn placed(&mut self, node: NodeId) {
@@ -76,44 +72,55 @@ impl Filter for Distinct {
 struct Avoids {
     tally: Tally,
     counts_itself: bool,
-    reason: String,
+    rule: RuleOwner,
 }
 
-fn whom(rule: &AntiAffinity) -> String {
-    rule.selector.as_ref().map_or("its own class".to_owned(), ToString::to_string)
+/// Whose anti-affinity rule a filter enforces.
+enum RuleOwner {
+    /// The workload's own, with the rule's selector.
+    Itself(Option<Selector>),
+    Others,
 }
 
 /// The workload's own rules, then one filter for each attribute by which others avoid it.
 pub(super) fn anti_affinities(view: FleetView, workload: &WorkloadSpec) -> Vec<Box<dyn Filter>> {
     let workloads = view.fleet.workloads();
-    let own = workload.anti_affinity.iter().map(|rule| {
+    let mut filters: Vec<Box<dyn Filter>> = Vec::new();
+    for rule in &workload.anti_affinity {
         let selector = rule.selector.as_ref();
-        Avoids {
-            tally: Tally::new(
-                view.fleet,
-                &rule.attribute,
-                nodes_of(workloads.selected(workload, selector)),
-            ),
+        let avoided = nodes_of(workloads.selected(workload, selector));
+        filters.push(Box::new(Avoids {
+            tally: Tally::new(view.fleet, &rule.attribute, avoided),
             counts_itself: workload.selects(selector, workload),
-            reason: format!("must not share a {} with {}", rule.attribute, whom(rule)),
-        }
-    });
+            rule: RuleOwner::Itself(rule.selector.clone()),
+        }));
+    }
 
     let mut theirs: Vec<Avoids> = Vec::new();
     for other in workloads.with_anti_affinity().filter(|other| other.spec.name != workload.name) {
-        let rules = other.spec.anti_affinity.iter();
-        for rule in rules.filter(|rule| other.spec.selects(rule.selector.as_ref(), workload)) {
-            match theirs.iter_mut().find(|it| it.tally.attribute.text() == rule.attribute.text()) {
-                Some(same) => nodes_of([other]).for_each(|node| same.tally.add(node)),
+        for rule in &other.spec.anti_affinity {
+            if !other.spec.selects(rule.selector.as_ref(), workload) {
+                continue;
+            }
+            let attribute = rule.attribute.text();
+            match theirs.iter_mut().find(|filter| filter.tally.attribute.text() == attribute) {
+                Some(same) => {
+                    for node in nodes_of([other]) {
+                        same.tally.add(node);
+                    }
+                }
                 None => theirs.push(Avoids {
                     tally: Tally::new(view.fleet, &rule.attribute, nodes_of([other])),
                     counts_itself: false,
-                    reason: format!("another workload must not share a {} with it", rule.attribute),
+                    rule: RuleOwner::Others,
                 }),
             }
         }
     }
-    own.chain(theirs).map(|filter| Box::new(filter) as _).collect()
+    for filter in theirs {
+        filters.push(Box::new(filter));
+    }
+    filters
 }
 
 impl Filter for Avoids {
@@ -121,20 +128,20 @@ impl Filter for Avoids {
         true
     }
 
-    fn code(&self) -> Code {
-        Code::AntiAffinity
-    }
-
-    fn reason(&self) -> String {
-        self.reason.clone()
+    fn cause(&self) -> Cause<'_> {
+        let attribute = &self.tally.attribute;
+        match &self.rule {
+            RuleOwner::Itself(selector) => Cause::Avoids { attribute, selector: selector.as_ref() },
+            RuleOwner::Others => Cause::AvoidedByOthers { attribute },
+        }
     }
 
     fn refused(&self, _: FleetView) -> Arc<NodeSet> {
         Arc::new(self.tally.nodes_where(|count| count.is_some_and(|count| count > 0)))
     }
 
-    fn detail(&self, _: FleetView, node: NodeId) -> String {
-        format!("{}, but {}", self.reason, self.tally.describe(node))
+    fn node_cause<'a>(&'a self, _: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
+        NodeCause::Crowded(self.cause(), self.tally.group_of(node))
     }
 
     fn placed(&mut self, node: NodeId) {
@@ -158,11 +165,22 @@ struct Skew {
 }
 
 pub(super) fn skews(view: FleetView, workload: &WorkloadSpec) -> Vec<Box<dyn Filter>> {
-    let skew = |rule: &Spread| {
-        let max_skew = rule.max_skew?;
+    let mut filters: Vec<Box<dyn Filter>> = Vec::new();
+    for rule in &workload.spread {
+        if let Some(max_skew) = rule.max_skew {
+            filters.push(Box::new(Skew::new(view, workload, rule, max_skew)));
+        }
+    }
+    filters
+}
+
+impl Skew {
+    fn new(view: FleetView, workload: &WorkloadSpec, rule: &Spread, max_skew: u32) -> Self {
         let is_bound = rule.constraints == Honoured::Honor;
         let mut open = view.meeting(if is_bound { &workload.constraints } else { &[] });
-        standing::allowed(view, workload).iter().for_each(|allowed| open.keep(allowed));
+        if let Some(allowed) = standing::allowed(view, workload) {
+            open.keep(&allowed);
+        }
         if rule.taints == Honoured::Honor {
             for filter in standing::closed(view).chain(standing::taints(view, workload)) {
                 open.remove(&filter.refused(view));
@@ -176,17 +194,9 @@ pub(super) fn skews(view: FleetView, workload: &WorkloadSpec) -> Vec<Box<dyn Fil
         if groups.len() < rule.min_groups.unwrap_or(0) as usize {
             groups.clear();
         }
-        Some(Box::new(Skew {
-            tally,
-            groups,
-            counts_itself: workload.selects(selector, workload),
-            max_skew,
-        }) as _)
-    };
-    workload.spread.iter().filter_map(skew).collect()
-}
+        Self { tally, groups, counts_itself: workload.selects(selector, workload), max_skew }
+    }
 
-impl Skew {
     fn emptiest(&self) -> u32 {
         self.groups.iter().map(|&code| self.tally.counts[code]).min().unwrap_or(0)
     }
@@ -197,12 +207,8 @@ impl Filter for Skew {
         false
     }
 
-    fn code(&self) -> Code {
-        Code::Skew
-    }
-
-    fn reason(&self) -> String {
-        format!("allows a skew of {} across {}", self.max_skew, self.tally.attribute)
+    fn cause(&self) -> Cause<'_> {
+        Cause::Skew { attribute: &self.tally.attribute, max_skew: self.max_skew }
     }
 
     fn refused(&self, _: FleetView) -> Arc<NodeSet> {
@@ -210,13 +216,12 @@ impl Filter for Skew {
         Arc::new(self.tally.nodes_where(|count| count.is_none_or(|count| count > most)))
     }
 
-    fn detail(&self, _: FleetView, node: NodeId) -> String {
-        format!(
-            "{}, but {} and the emptiest has {}",
-            self.reason(),
-            self.tally.describe(node),
-            self.emptiest()
-        )
+    fn node_cause<'a>(&'a self, _: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
+        NodeCause::Skewed {
+            cause: self.cause(),
+            group: self.tally.group_of(node),
+            emptiest: self.emptiest(),
+        }
     }
 
     fn placed(&mut self, node: NodeId) {

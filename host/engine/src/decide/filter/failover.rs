@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::Filter;
-use crate::base::Quantity;
 use crate::decide::view::FleetView;
-use crate::fleet::{NodeId, NodeSet};
-use crate::model::answer::Code;
+use crate::fleet::{Node, NodeId, NodeSet};
+use crate::model::refusal::{Cause, NodeCause};
 use crate::model::spec::WorkloadSpec;
 
 /// Refuses a replica that would eat into what a node keeps free for a failover.
@@ -17,11 +16,13 @@ pub(super) fn keeps_reserve(
     workload: &Arc<WorkloadSpec>,
 ) -> Option<Box<dyn Filter>> {
     // The filters outlast a placement, and the fleet's first standby may be this workload's.
-    (view.fleet.has_standbys() || workload.standby.is_some())
-        .then(|| Box::new(KeepsReserve(workload.clone())) as _)
+    if !view.fleet.has_standbys() && workload.standby.is_none() {
+        return None;
+    }
+    Some(Box::new(KeepsReserve(workload.clone())))
 }
 
-fn nodes_where(view: FleetView, test: impl Fn(&crate::fleet::Node) -> bool) -> Arc<NodeSet> {
+fn nodes_where(view: FleetView, test: impl Fn(&Node) -> bool) -> Arc<NodeSet> {
     let rows = view.fleet.nodes().enumerate().filter(|(_, node)| test(node));
     Arc::new(NodeSet::of(view.size(), rows.map(|(row, _)| NodeId::at(row))))
 }
@@ -31,12 +32,8 @@ impl Filter for KeepsReserve {
         false
     }
 
-    fn code(&self) -> Code {
-        Code::Failover
-    }
-
-    fn reason(&self) -> String {
-        "would fail N+1".to_owned()
+    fn cause(&self) -> Cause<'_> {
+        Cause::FailsN1
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
@@ -45,11 +42,15 @@ impl Filter for KeepsReserve {
         })
     }
 
-    fn detail(&self, view: FleetView, node: NodeId) -> String {
-        view.fleet.node(node).ledger.encroachment(&self.0).map_or(self.reason(), |account| {
-            let (kept, free) = (Quantity::readable(account.reserve()), Quantity::readable(account.free().into()));
-            format!("would fail N+1: over {kept} {} must stay free for a failover, and {free} is free now", account.resource)
-        })
+    fn node_cause<'a>(&'a self, view: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
+        match view.fleet.node(node).ledger.encroachment(&self.0) {
+            Some(account) => NodeCause::FailsN1 {
+                resource: &account.resource,
+                reserve: account.reserve(),
+                free: account.free(),
+            },
+            None => NodeCause::Plain(self.cause()),
+        }
     }
 }
 
@@ -64,12 +65,8 @@ impl Filter for CanStandBy {
         false
     }
 
-    fn code(&self) -> Code {
-        Code::Failover
-    }
-
-    fn reason(&self) -> String {
-        "has no room to stand by".to_owned()
+    fn cause(&self) -> Cause<'_> {
+        Cause::CannotStandBy
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
@@ -78,8 +75,8 @@ impl Filter for CanStandBy {
         })
     }
 
-    fn detail(&self, view: FleetView, node: NodeId) -> String {
+    fn node_cause<'a>(&'a self, view: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
         let lack = view.fleet.node(node).ledger.lack_as_standby(&self.workload, &self.primary);
-        format!("has too little {} to stand by for {}", lack.unwrap_or_default(), self.primary)
+        NodeCause::CannotStandBy { resource: lack.unwrap_or_default(), primary: &self.primary }
     }
 }

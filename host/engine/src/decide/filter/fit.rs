@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::Filter;
 use crate::base::Quantity;
 use crate::base::quantity::MILLI;
-use crate::base::wording::counted;
 use crate::decide::view::FleetView;
 use crate::fleet::{NodeId, NodeSet, UNSHAREABLE, charge};
-use crate::model::answer::Code;
+use crate::model::refusal::{Cause, NodeCause, Room};
 use crate::model::spec::WorkloadSpec;
 
+/// Refuses the nodes that lack the room for the request of one resource.
 struct Fits {
     resource: String,
     request: Quantity,
@@ -22,7 +22,7 @@ pub(super) fn requests(workload: &WorkloadSpec) -> impl Iterator<Item = Box<dyn 
     workload.resources().map(|resource| {
         let shared = workload
             .shared_demands()
-            .find(|it| it.1 == resource)
+            .find(|&(_, shared, _)| shared == resource)
             .map(|(name, _, amount)| (name.to_owned(), amount));
         Box::new(Fits {
             resource: resource.to_owned(),
@@ -37,12 +37,8 @@ impl Filter for Fits {
         true
     }
 
-    fn code(&self) -> Code {
-        Code::Insufficient
-    }
-
-    fn reason(&self) -> String {
-        format!("not enough {}", self.resource)
+    fn cause(&self) -> Cause<'_> {
+        Cause::Insufficient { resource: &self.resource }
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
@@ -59,44 +55,36 @@ impl Filter for Fits {
         Arc::new(NodeSet::of(rooms.len(), (0..rooms.len()).filter(lacks).map(NodeId::at)))
     }
 
-    fn detail(&self, view: FleetView, node: NodeId) -> String {
+    fn node_cause<'a>(&'a self, view: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
         let resource = &self.resource;
         let account = view.fleet.node(node).ledger.account(resource);
-        if self.shared.is_some() && account.is_some_and(|it| it.has_devices()) {
-            return format!("{resource} is a device there, which a shared request cannot take");
+        let mut needed = u128::from(self.request.milli());
+        if let Some((name, amount)) = &self.shared {
+            if account.is_some_and(|account| account.has_devices()) {
+                return NodeCause::SharedDevice { resource };
+            }
+            let held = account.map_or(0, |account| account.shared(name));
+            needed += u128::from(amount.milli().saturating_sub(held));
         }
-        let extra = self.shared.as_ref().map_or(0, |(name, amount)| {
-            amount.milli().saturating_sub(account.map_or(0, |it| it.shared(name)))
-        });
-        let request = &Quantity::from_milli(u128::from(self.request.milli()) + u128::from(extra))
-            .unwrap_or(Quantity::MAX);
-        let shown = |milli: u64| Quantity::readable(milli.into());
-        let asked = shown(request.milli());
+        let needed = Quantity::from_milli(needed).unwrap_or(Quantity::MAX);
         let Some(account) = account.filter(|account| !account.physical.is_zero()) else {
-            return format!("needs {asked} more {resource} (the node has none)");
+            return NodeCause::Insufficient { resource, needed, room: Room::Absent };
         };
-        let room = account.room();
-        if !account.has_devices() {
+        let free = account.room();
+        let room = if !account.has_devices() {
             // An overbooked node must first make up what it owes.
-            let short = (account.used + u128::from(request.milli()))
-                .saturating_sub(account.capacity.milli().into());
-            let (short, free, capacity) =
-                (Quantity::readable(short), shown(room), shown(account.capacity.milli()));
-            format!(
-                "needs {short} more {resource} (asks for {asked}; {free} of {capacity} is free)"
-            )
-        } else if *request < Quantity::ONE {
-            let (short, free) = (shown(request.milli() - room), shown(room));
-            format!(
-                "needs {short} more {resource} on one device (asks for {asked}; the emptiest has {free} free)"
-            )
+            let wanted = account.used + u128::from(needed.milli());
+            let short = wanted.saturating_sub(account.capacity.milli().into());
+            Room::Pooled { short, free, capacity: account.capacity }
+        } else if needed < Quantity::ONE {
+            Room::OnOneDevice { free }
         } else {
-            let (needed, whole) = (charge(*request, true) / MILLI, room / MILLI);
-            let devices = counted(account.devices.len(), "device");
-            format!(
-                "needs {} more {resource} (asks for {needed}; {whole} of {devices} wholly free)",
-                needed - whole
-            )
-        }
+            Room::WholeDevices {
+                needed: charge(needed, true) / MILLI,
+                free: free / MILLI,
+                total: account.devices.len(),
+            }
+        };
+        NodeCause::Insufficient { resource, needed, room }
     }
 }

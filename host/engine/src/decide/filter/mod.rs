@@ -18,15 +18,22 @@ use crate::decide::view::FleetView;
 use crate::fleet::{NodeId, NodeSet, Workload};
 use crate::model::answer::{Code, Refusal, Rejection};
 use crate::model::condition::Constraint;
+use crate::model::refusal::{Cause, NodeCause};
 use crate::model::spec::WorkloadSpec;
 
+/// One hard rule, which judges all the nodes at once for one workload.
 pub(crate) trait Filter {
-    fn code(&self) -> Code;
     /// What all the nodes that it refuses have in common.
-    fn reason(&self) -> String;
+    fn cause(&self) -> Cause<'_>;
+    fn code(&self) -> Code {
+        self.cause().code()
+    }
+    /// The nodes that it refuses.
     fn refused(&self, view: FleetView) -> Arc<NodeSet>;
     /// Why it refuses this node, and by how much.
-    fn detail(&self, view: FleetView, node: NodeId) -> String;
+    fn node_cause<'a>(&'a self, _view: FleetView<'a>, _node: NodeId) -> NodeCause<'a> {
+        NodeCause::Plain(self.cause())
+    }
     /// A replica of the workload has been placed on `node`.
     fn placed(&mut self, _node: NodeId) {}
     /// Whether it also disqualifies a replica that is already there.
@@ -35,7 +42,7 @@ pub(crate) trait Filter {
     fn gives_way(&self) -> bool {
         false
     }
-    /// From now on it does not give way.
+    /// Makes the filter on an anchor's dependants binding, even if it leaves no node.
     fn insist(&mut self) {}
     /// Whether a replica on one node can close another.
     fn couples_nodes(&self) -> bool {
@@ -99,12 +106,10 @@ impl Filters {
             .chain(standing::pinned(view, spec))
             .chain(standing::taints(view, spec))
             .collect();
-        all.extend(spec.constraints.iter().map(|it| Box::new(standing::Meets(it.clone())) as _));
-        all.push(standing::listed(
-            Code::Distinct,
-            "runs the replica itself".to_owned(),
-            NodeSet::of(view.size(), [primary]),
-        ));
+        for constraint in &spec.constraints {
+            all.push(Box::new(standing::Meets(constraint.clone())));
+        }
+        all.push(standing::listed(Cause::RunsReplica, NodeSet::of(view.size(), [primary])));
         all.push(Box::new(failover::CanStandBy {
             workload: spec.clone(),
             primary: view.fleet.name(primary).to_owned(),
@@ -123,16 +128,15 @@ impl Filters {
             }
             let mut refused = Arc::unwrap_or_clone(refused);
             refused.keep(&open);
-            self.exempt.iter().for_each(|exempt| refused.remove(exempt));
-            if !(refused.is_empty() || (filter.gives_way() && refused.count() == open.count())) {
-                open.remove(&refused);
-                rejections.push(Rejection::new(
-                    view.fleet,
-                    filter.code(),
-                    filter.reason(),
-                    &refused,
-                ));
+            if let Some(exempt) = &self.exempt {
+                refused.remove(exempt);
             }
+            if refused.is_empty() || (filter.gives_way() && refused.count() == open.count()) {
+                continue;
+            }
+            open.remove(&refused);
+            let cause = filter.cause();
+            rejections.push(Rejection::new(view.fleet, cause.code(), cause.to_string(), &refused));
         }
         (open, rejections)
     }
@@ -150,7 +154,7 @@ impl Filters {
         open
     }
 
-    /// Returns whether there was such a filter.
+    /// Drops the last filter if it is one that gives way. Returns whether it was.
     pub fn drop_preferences(&mut self) -> bool {
         self.all.pop_if(|filter| filter.gives_way()).is_some()
     }
@@ -194,32 +198,24 @@ impl Filters {
 
     /// Refuses a node that no standby can be found for.
     pub fn pass_over(&mut self, nodes: usize, node: NodeId) {
-        self.all.insert(
-            0,
-            standing::listed(
-                Code::Failover,
-                "no node can stand by for it".to_owned(),
-                NodeSet::of(nodes, [node]),
-            ),
-        );
+        self.all.insert(0, standing::listed(Cause::NoStandby, NodeSet::of(nodes, [node])));
     }
 
     /// Refuses `nodes` for a reason of the pass's own, which is shown only where no filter has one.
     pub fn keep_off(&mut self, nodes: NodeSet, code: Code, reason: &str) {
         let before_preferences = self.all.iter().take_while(|filter| !filter.gives_way()).count();
-        self.all.insert(before_preferences, standing::listed(code, reason.to_owned(), nodes));
+        let filter = standing::KeptOff { code, reason: reason.to_owned(), nodes: Arc::new(nodes) };
+        self.all.insert(before_preferences, Box::new(filter));
     }
 
+    /// Refuses every node outside `nodes`, ahead of all other filters.
     pub fn confine(&mut self, nodes: NodeSet) {
-        self.all.insert(
-            0,
-            standing::listed(Code::Pinned, "not under consideration".to_owned(), nodes.inverted()),
-        );
+        self.all.insert(0, standing::listed(Cause::NotConsidered, nodes.inverted()));
     }
 
     /// As [`Filters::confine`], but it answers only for the nodes that nothing else refuses.
     pub fn offer(&mut self, nodes: NodeSet) {
-        self.all.push(standing::listed(Code::Pinned, "not offered".to_owned(), nodes.inverted()));
+        self.all.push(standing::listed(Cause::NotOffered, nodes.inverted()));
     }
 
     /// For each of `nodes`, every filter that refuses it.
@@ -227,10 +223,10 @@ impl Filters {
         let mut refusals = vec![Vec::new(); nodes.len()];
         for filter in &self.all {
             let refused = filter.refused(view);
-            for (&node, list) in
-                nodes.iter().zip(&mut refusals).filter(|(node, _)| refused.contains(**node))
-            {
-                list.push(Refusal { code: filter.code(), reason: filter.detail(view, node) });
+            for (&node, list) in nodes.iter().zip(&mut refusals) {
+                if refused.contains(node) {
+                    list.push(Refusal::new(filter.code(), &filter.node_cause(view, node)));
+                }
             }
         }
         refusals
@@ -240,7 +236,7 @@ impl Filters {
     pub fn eviction(&self, view: FleetView, node: NodeId, but: Option<Code>) -> Option<String> {
         let mut evicting = self.all.iter().filter(|it| it.evicts() && Some(it.code()) != but);
         let filter = evicting.find(|filter| filter.refused(view).contains(node))?;
-        Some(filter.detail(view, node))
+        Some(filter.node_cause(view, node).to_string())
     }
 
     pub fn placed(&mut self, node: NodeId) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Filter, apart};
 use crate::decide::view::FleetView;
 use crate::fleet::{Change, NodeId, NodeSet};
-use crate::model::answer::Code;
+use crate::model::refusal::{Cause, NodeCause};
 use crate::model::spec::{AllocationSpec, WorkloadSpec};
 
 /// Refuses a node that would not take the replica if those that wait for it were there already.
@@ -25,12 +25,17 @@ pub(super) fn leaves_room(
         let node = other.spec.nominated_node.as_deref().and_then(|name| view.fleet.node_id(name));
         let is_ahead =
             other.spec.name != workload.name && other.spec.priority() >= workload.priority();
-        if let Some(node) = node.filter(|_| is_ahead && !other.is_whole()) {
+        if let Some(node) = node
+            && is_ahead
+            && !other.is_whole()
+        {
             nominees.entry(node).or_default().push(other.spec.clone());
         }
     }
-    (!nominees.is_empty())
-        .then(|| Box::new(LeavesRoom { workload: workload.clone(), nominees }) as _)
+    if nominees.is_empty() {
+        return None;
+    }
+    Some(Box::new(LeavesRoom { workload: workload.clone(), nominees }))
 }
 
 impl LeavesRoom {
@@ -70,12 +75,8 @@ impl Filter for LeavesRoom {
         false
     }
 
-    fn code(&self) -> Code {
-        Code::Reserved
-    }
-
-    fn reason(&self) -> String {
-        "is nominated for another workload".to_owned()
+    fn cause(&self) -> Cause<'_> {
+        Cause::Nominated
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
@@ -83,9 +84,9 @@ impl Filter for LeavesRoom {
         Arc::new(NodeSet::of(view.size(), refusing.map(|(&node, _)| node)))
     }
 
-    fn detail(&self, _: FleetView, node: NodeId) -> String {
+    fn node_cause<'a>(&'a self, _: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
         let first = self.nominees.get(&node).and_then(|all| all.first());
-        format!("is nominated for {}", first.map_or("", |nominee| &nominee.name))
+        NodeCause::NominatedFor { workload: first.map_or("", |nominee| &nominee.name) }
     }
 }
 
@@ -106,19 +107,11 @@ impl Filter for PrefersNominated {
         true
     }
 
-    fn code(&self) -> Code {
-        Code::Pinned
-    }
-
-    fn reason(&self) -> String {
-        "not its nominated node".to_owned()
+    fn cause(&self) -> Cause<'_> {
+        Cause::NotNominated
     }
 
     fn refused(&self, _: FleetView) -> Arc<NodeSet> {
         self.0.clone()
-    }
-
-    fn detail(&self, _: FleetView, _: NodeId) -> String {
-        self.reason()
     }
 }

@@ -8,7 +8,7 @@ use crate::base::quantity::MILLI;
 use crate::decide::view::FleetView;
 use crate::fleet::rank::Ranks;
 use crate::fleet::{Fleet, NodeId, NodeSet, charge};
-use crate::model::answer::Code;
+use crate::model::refusal::{Cause, NodeCause};
 use crate::model::spec::WorkloadSpec;
 
 /// The room that is kept for others, as one workload must respect it.
@@ -19,6 +19,7 @@ pub(crate) struct Claims {
     nodes: BTreeMap<NodeId, Claim>,
 }
 
+/// The thousandths of each resource that are kept on one node.
 struct Claim {
     /// The first holder.
     workload: String,
@@ -27,17 +28,23 @@ struct Claim {
 
 impl Claims {
     pub fn against(fleet: &Fleet, workload: &WorkloadSpec) -> Self {
-        let (mut claims, mut ranks, mut holders) = (Self::default(), Ranks::default(), Vec::new());
+        let mut claims = Self::default();
         if fleet.agenda.reserving.is_empty() {
             return claims;
         }
+        let mut ranks = Ranks::default();
+        let mut holders = Vec::new();
         let own = ranks.of(fleet, workload);
         for other in fleet.agenda.reserving.iter().filter_map(|name| fleet.workloads().get(name)) {
             let rank = ranks.of(fleet, &other.spec);
             if rank.is_owed_before(&own) {
                 let nodes = other.history.reservation.iter().filter_map(|name| fleet.node_id(name));
-                nodes.for_each(|node| claims.add(fleet, node, &other.spec));
-                holders.extend((!holders.contains(&rank)).then_some(rank));
+                for node in nodes {
+                    claims.add(fleet, node, &other.spec);
+                }
+                if !holders.contains(&rank) {
+                    holders.push(rank);
+                }
             }
         }
         Self { holders: holders.len(), ..claims }
@@ -63,12 +70,14 @@ impl Claims {
 /// The thousandths that a replica would take on `node`.
 pub(crate) fn need(fleet: &Fleet, node: NodeId, workload: &WorkloadSpec, resource: &str) -> u64 {
     let ledger = &fleet.node(node).ledger;
-    match ledger.account(resource).is_some_and(|it| it.has_devices()) {
-        true => charge(workload.request(resource), true),
-        false => ledger.need(workload, resource),
+    if ledger.account(resource).is_some_and(|account| account.has_devices()) {
+        charge(workload.request(resource), true)
+    } else {
+        ledger.need(workload, resource)
     }
 }
 
+/// Refuses a replica that would eat into the room kept for those ahead of it.
 struct Reserved {
     workload: Arc<WorkloadSpec>,
     claims: Claims,
@@ -76,7 +85,10 @@ struct Reserved {
 
 pub(super) fn filter(view: FleetView, workload: &Arc<WorkloadSpec>) -> Option<Box<dyn Filter>> {
     let claims = Claims::against(view.fleet, workload);
-    (claims.holders > 0).then(|| Box::new(Reserved { workload: workload.clone(), claims }) as _)
+    if claims.holders == 0 {
+        return None;
+    }
+    Some(Box::new(Reserved { workload: workload.clone(), claims }))
 }
 
 impl Filter for Reserved {
@@ -84,12 +96,8 @@ impl Filter for Reserved {
         false
     }
 
-    fn code(&self) -> Code {
-        Code::Reserved
-    }
-
-    fn reason(&self) -> String {
-        "its room is reserved for a replica that has waited longer".to_owned()
+    fn cause(&self) -> Cause<'_> {
+        Cause::Reserved
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
@@ -108,8 +116,8 @@ impl Filter for Reserved {
         Arc::new(NodeSet::of(view.size(), claimed.map(|(&node, _)| node)))
     }
 
-    fn detail(&self, _: FleetView, node: NodeId) -> String {
-        let holder = self.claims.nodes.get(&node).map_or("", |claim| &claim.workload);
-        format!("its room is reserved for {holder}, which has waited longer")
+    fn node_cause<'a>(&'a self, _: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
+        let workload = self.claims.nodes.get(&node).map_or("", |claim| &claim.workload);
+        NodeCause::ReservedFor { workload }
     }
 }

@@ -1,12 +1,11 @@
 //! Filters on what a node is: its status, its taints and its attributes.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Filter;
-use crate::base::limits;
-use crate::base::wording::clipped;
+use crate::model::refusal::{Cause, NodeCause};
+
 use crate::decide::view::FleetView;
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::Code;
@@ -15,47 +14,61 @@ use crate::model::spec::{Effect, Taint, WorkloadSpec};
 
 /// Refuses nodes that are known in advance, all for one reason.
 struct Listed {
-    code: Code,
-    reason: Cow<'static, str>,
+    cause: Cause<'static>,
     nodes: Arc<NodeSet>,
 }
 
 impl Filter for Listed {
     fn evicts(&self) -> bool {
-        matches!(self.code, Code::Pinned | Code::Colocation)
+        matches!(self.code(), Code::Pinned | Code::Colocation)
     }
 
-    fn code(&self) -> Code {
-        self.code
-    }
-
-    fn reason(&self) -> String {
-        self.reason.to_string()
+    fn cause(&self) -> Cause<'_> {
+        self.cause
     }
 
     fn refused(&self, _: FleetView) -> Arc<NodeSet> {
         self.nodes.clone()
     }
 
-    fn detail(&self, view: FleetView, node: NodeId) -> String {
-        match (self.code, view.fleet.node(node).spec.status_since) {
-            (Code::Down | Code::Draining, Some(since)) => format!("{} since {since}", self.reason),
-            _ => self.reason(),
+    fn node_cause<'a>(&'a self, view: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
+        match (self.cause, view.fleet.node(node).spec.status_since) {
+            (Cause::Down | Cause::Draining, Some(since)) => NodeCause::Since(self.cause, since),
+            _ => NodeCause::Plain(self.cause),
         }
     }
 }
 
+/// Refuses nodes for a reason that a pass gives.
+pub(super) struct KeptOff {
+    pub code: Code,
+    pub reason: String,
+    pub nodes: Arc<NodeSet>,
+}
+
+impl Filter for KeptOff {
+    fn evicts(&self) -> bool {
+        matches!(self.code, Code::Pinned | Code::Colocation)
+    }
+
+    fn cause(&self) -> Cause<'_> {
+        Cause::KeptOff { code: self.code, reason: &self.reason }
+    }
+
+    fn refused(&self, _: FleetView) -> Arc<NodeSet> {
+        self.nodes.clone()
+    }
+}
+
+/// The filters on the nodes that take no new replicas at all.
 pub(super) fn closed(view: FleetView) -> impl Iterator<Item = Box<dyn Filter>> {
     let roster = view.fleet.roster();
-    [
-        (Code::Down, "down", &roster.down),
-        (Code::Draining, "draining", &roster.draining),
-        (Code::Ineligible, "not eligible", &roster.ineligible),
-    ]
-    .into_iter()
-    .map(|(code, reason, nodes)| {
-        Box::new(Listed { code, reason: reason.into(), nodes: nodes.clone() }) as _
-    })
+    let closed = [
+        (Cause::Down, &roster.down),
+        (Cause::Draining, &roster.draining),
+        (Cause::Ineligible, &roster.ineligible),
+    ];
+    closed.into_iter().map(|(cause, nodes)| Box::new(Listed { cause, nodes: nodes.clone() }) as _)
 }
 
 /// The nodes that the workload's `at` allows.
@@ -65,13 +78,11 @@ pub(super) fn allowed(view: FleetView, workload: &WorkloadSpec) -> Option<NodeSe
 }
 
 pub(super) fn pinned(view: FleetView, workload: &WorkloadSpec) -> Option<Box<dyn Filter>> {
-    Some(listed(Code::Pinned, NOT_LISTED.to_owned(), allowed(view, workload)?.inverted()))
+    Some(listed(Cause::NotListed, allowed(view, workload)?.inverted()))
 }
 
-const NOT_LISTED: &str = "not listed in at";
-
-pub(super) fn listed(code: Code, reason: String, refused: NodeSet) -> Box<dyn Filter> {
-    Box::new(Listed { code, reason: reason.into(), nodes: Arc::new(refused) })
+pub(super) fn listed(cause: Cause<'static>, refused: NodeSet) -> Box<dyn Filter> {
+    Box::new(Listed { cause, nodes: Arc::new(refused) })
 }
 
 /// Why a replica cannot stay on its node, as far as that node's own record tells. Unlike the
@@ -79,18 +90,22 @@ pub(super) fn listed(code: Code, reason: String, refused: NodeSet) -> Box<dyn Fi
 pub(crate) fn misfit(view: FleetView, workload: &WorkloadSpec, node: NodeId) -> Option<String> {
     let spec = &view.fleet.node(node).spec;
     if let Some(at) = &workload.at {
-        return (!at.contains(&spec.name)).then(|| NOT_LISTED.to_owned());
+        if at.contains(&spec.name) {
+            return None;
+        }
+        return Some(Cause::NotListed.to_string());
     }
     let expels = |taint: &&Taint| taint.effect == Effect::NoExecute && !workload.tolerates(taint);
     if let Some(taint) = spec.taints.iter().find(expels) {
-        return Some(format!("taint {taint} is not tolerated"));
+        return Some(Cause::Taint(taint).to_string());
     }
     // What runs on every node follows the nodes' labels, as a DaemonSet does.
     if workload.ignored_during_execution && !workload.follows_nodes() {
         return None;
     }
-    let broken = workload.constraints.iter().find(|it| !view.meets(it, node) && it.is_lasting());
-    broken.map(|constraint| Meets(constraint.clone()).detail(view, node))
+    let is_broken = |rule: &&Constraint| !view.meets(rule, node) && rule.is_lasting();
+    let broken = workload.constraints.iter().find(is_broken)?;
+    Some(unmet(view, broken, node).to_string())
 }
 
 /// The taints of one key that the workload does not tolerate. Values such as timestamps differ
@@ -105,14 +120,10 @@ impl Filter for Tainted {
         self.taints[0].effect == Effect::NoExecute
     }
 
-    fn code(&self) -> Code {
-        Code::Taint
-    }
-
-    fn reason(&self) -> String {
+    fn cause(&self) -> Cause<'_> {
         match self.taints.as_slice() {
-            [only] => format!("taint {only} is not tolerated"),
-            several => format!("taint {} is not tolerated", several[0].key),
+            [only] => Cause::Taint(only),
+            several => Cause::TaintKey(&several[0].key),
         }
     }
 
@@ -120,25 +131,26 @@ impl Filter for Tainted {
         self.nodes.clone()
     }
 
-    fn detail(&self, view: FleetView, node: NodeId) -> String {
+    fn node_cause<'a>(&'a self, view: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
         let held = &view.fleet.node(node).spec.taints;
-        match held.iter().find(|taint| self.taints.binary_search(taint).is_ok()) {
-            Some(taint) => format!("taint {taint} is not tolerated"),
-            None => self.reason(),
-        }
+        let own = held.iter().find(|taint| self.taints.binary_search(taint).is_ok());
+        NodeCause::Plain(own.map_or(self.cause(), Cause::Taint))
     }
 }
 
 pub(super) fn taints(view: FleetView, workload: &WorkloadSpec) -> Vec<Box<dyn Filter>> {
     let mut by_key = BTreeMap::<(&str, Effect), (Vec<Taint>, NodeSet)>::new();
-    for (taint, nodes) in
-        view.fleet.roster().taints.iter().filter(|(it, _)| workload.is_barred_by(it))
-    {
-        let group = by_key
+    for (taint, nodes) in &view.fleet.roster().taints {
+        if !workload.is_barred_by(taint) {
+            continue;
+        }
+        let (taints, tainted) = by_key
             .entry((&taint.key, taint.effect))
             .or_insert_with(|| (Vec::new(), NodeSet::none(view.size())));
-        group.0.push(taint.clone());
-        nodes.iter().for_each(|&node| group.1.insert(node));
+        taints.push(taint.clone());
+        for &node in nodes {
+            tainted.insert(node);
+        }
     }
     by_key
         .into_values()
@@ -146,6 +158,7 @@ pub(super) fn taints(view: FleetView, workload: &WorkloadSpec) -> Vec<Box<dyn Fi
         .collect()
 }
 
+/// Refuses the nodes that do not meet a constraint.
 pub(super) struct Meets(pub Constraint);
 
 impl Filter for Meets {
@@ -153,27 +166,21 @@ impl Filter for Meets {
         self.0.is_lasting()
     }
 
-    fn code(&self) -> Code {
-        Code::Constraint
-    }
-
-    fn reason(&self) -> String {
-        clipped(&format!("needs {}", self.0), limits::REASON_BYTES)
+    fn cause(&self) -> Cause<'_> {
+        Cause::Constraint(&self.0)
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
         Arc::new(view.meeting(std::slice::from_ref(&self.0)).inverted())
     }
 
-    fn detail(&self, view: FleetView, node: NodeId) -> String {
-        let mut found = Vec::new();
-        for phrase in
-            self.0.conditions().into_iter().map(|condition| view.describe(condition, node))
-        {
-            if !found.contains(&phrase) {
-                found.push(phrase);
-            }
-        }
-        format!("{}, but {}", self.reason(), found.join(" and "))
+    fn node_cause<'a>(&'a self, view: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
+        unmet(view, &self.0, node)
     }
+}
+
+fn unmet<'a>(view: FleetView<'a>, constraint: &'a Constraint, node: NodeId) -> NodeCause<'a> {
+    let conditions = constraint.conditions().into_iter();
+    let found = conditions.map(|condition| view.found(condition, node)).collect();
+    NodeCause::Unmet { constraint, found }
 }

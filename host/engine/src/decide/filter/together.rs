@@ -5,31 +5,51 @@ use std::sync::Arc;
 
 use super::{Filter, standing};
 use crate::base::limits;
-use crate::base::wording::some_of;
 use crate::decide::topology::nodes_of;
 use crate::decide::view::FleetView;
-use crate::fleet::{NodeId, NodeSet, Workload};
-use crate::model::answer::Code;
+use crate::fleet::{NodeSet, Workload};
+use crate::model::refusal::{AnchorState, Cause};
 use crate::model::spec::WorkloadSpec;
+
+/// Keeps a workload on the nodes that its anchor runs on.
+struct BesideAnchor {
+    name: String,
+    state: AnchorState,
+    elsewhere: Arc<NodeSet>,
+}
 
 pub(super) fn beside_anchor(view: FleetView, workload: &WorkloadSpec) -> Option<Box<dyn Filter>> {
     let name = workload.anchor()?;
     let anchor = view.fleet.workloads().get(name);
-    let reason = match anchor {
-        None => format!("its anchor {name} is gone"),
-        Some(it) if it.replicas.is_empty() => format!("its anchor {name} is not placed"),
-        Some(_) => format!("its anchor {name} is not there"),
+    let state = match anchor {
+        None => AnchorState::Gone,
+        Some(anchor) if anchor.replicas.is_empty() => AnchorState::Unplaced,
+        Some(_) => AnchorState::Elsewhere,
     };
-    Some(standing::listed(
-        Code::Colocation,
-        reason,
-        NodeSet::of(view.size(), nodes_of(anchor)).inverted(),
-    ))
+    let elsewhere = Arc::new(NodeSet::of(view.size(), nodes_of(anchor)).inverted());
+    Some(Box::new(BesideAnchor { name: name.to_owned(), state, elsewhere }))
 }
 
-/// Keeps an anchor off the nodes that what must follow it could not use. It gives way if it must.
-struct Company {
-    names: String,
+impl Filter for BesideAnchor {
+    fn evicts(&self) -> bool {
+        true
+    }
+
+    fn cause(&self) -> Cause<'_> {
+        Cause::Anchor { name: &self.name, state: self.state }
+    }
+
+    fn refused(&self, _: FleetView) -> Arc<NodeSet> {
+        self.elsewhere.clone()
+    }
+}
+
+/// Keeps an anchor off the nodes that the workloads colocated with it could not use. It gives way
+/// if it would leave no node.
+struct RoomForDependants {
+    /// The first few dependants that must follow it, and how many there are.
+    first_names: Vec<String>,
+    count: usize,
     gives_way: bool,
     closed: NodeSet,
     /// Thousandths of each resource, for the anchor and its share of their replicas.
@@ -39,18 +59,20 @@ struct Company {
 pub(super) fn with_dependants(view: FleetView, anchor: &Workload) -> Option<Box<dyn Filter>> {
     let workloads = view.fleet.workloads();
     let hosts = anchor.wanted()?.max(1);
-    let is_seeking = |it: &&Workload| {
-        !it.is_whole()
-            || nodes_of([*it]).any(|node| !view.fleet.node(node).hosts(&anchor.spec.name))
+    let is_seeking = |dependant: &&Workload| {
+        !dependant.is_whole()
+            || nodes_of([*dependant]).any(|node| !view.fleet.node(node).hosts(&anchor.spec.name))
     };
-    let mut ring: Vec<&Workload> =
+    let mut level: Vec<&Workload> =
         workloads.dependants(&anchor.spec.name).filter(is_seeking).collect();
     let mut seeking = Vec::new();
     for _ in 0..limits::COLOCATION_DEPTH {
-        let next = ring.iter().flat_map(|it| workloads.dependants(&it.spec.name)).collect();
-        seeking.append(&mut std::mem::replace(&mut ring, next));
+        let next = level.iter().flat_map(|it| workloads.dependants(&it.spec.name)).collect();
+        seeking.append(&mut std::mem::replace(&mut level, next));
     }
-    seeking.first()?;
+    if seeking.is_empty() {
+        return None;
+    }
 
     let (mut open, mut needs) = (NodeSet::all(view.size()), BTreeMap::<String, u64>::new());
     for workload in seeking.iter().chain([&anchor]) {
@@ -65,11 +87,17 @@ pub(super) fn with_dependants(view: FleetView, anchor: &Workload) -> Option<Box<
             *need = need.saturating_add(amount.milli().saturating_mul(copies));
         }
     }
-    let names = some_of(seeking.iter().take(3).map(|it| &it.spec.name), seeking.len());
-    Some(Box::new(Company { names, gives_way: true, closed: open.inverted(), needs }))
+    let first_names = seeking.iter().take(3).map(|dependant| dependant.spec.name.clone()).collect();
+    Some(Box::new(RoomForDependants {
+        first_names,
+        count: seeking.len(),
+        gives_way: true,
+        closed: open.inverted(),
+        needs,
+    }))
 }
 
-impl Filter for Company {
+impl Filter for RoomForDependants {
     fn evicts(&self) -> bool {
         false
     }
@@ -82,12 +110,8 @@ impl Filter for Company {
         self.gives_way = false;
     }
 
-    fn code(&self) -> Code {
-        Code::Colocation
-    }
-
-    fn reason(&self) -> String {
-        format!("could not also take {}, which must follow it", self.names)
+    fn cause(&self) -> Cause<'_> {
+        Cause::Dependants { first: &self.first_names, count: self.count }
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
@@ -96,9 +120,5 @@ impl Filter for Company {
             refused.add(&view.fleet.rooms(resource).lacking(need));
         }
         Arc::new(refused)
-    }
-
-    fn detail(&self, _: FleetView, _: NodeId) -> String {
-        self.reason()
     }
 }

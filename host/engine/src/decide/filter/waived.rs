@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::Filter;
 use crate::decide::view::FleetView;
 use crate::fleet::{NodeId, NodeSet};
-use crate::model::answer::Code;
+use crate::model::refusal::{Cause, NodeCause};
 
+/// A filter that lets the nodes in `on` pass, whatever it would say of them.
 pub(super) struct Waived {
     pub filter: Box<dyn Filter>,
     pub on: NodeSet,
@@ -17,12 +18,8 @@ impl Filter for Waived {
         self.filter.evicts()
     }
 
-    fn code(&self) -> Code {
-        self.filter.code()
-    }
-
-    fn reason(&self) -> String {
-        self.filter.reason()
+    fn cause(&self) -> Cause<'_> {
+        self.filter.cause()
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
@@ -31,8 +28,8 @@ impl Filter for Waived {
         refused
     }
 
-    fn detail(&self, view: FleetView, node: NodeId) -> String {
-        self.filter.detail(view, node)
+    fn node_cause<'a>(&'a self, view: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
+        self.filter.node_cause(view, node)
     }
 
     fn placed(&mut self, node: NodeId) {
