@@ -1,6 +1,7 @@
 //! A policy: which scorers run, and how much each counts.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 
 pub use crate::model::policy::{
@@ -17,17 +18,28 @@ use crate::model::input::{Input, PairInput};
 use crate::model::plugin::{Plugin, Setup};
 use crate::model::spec::{Kind, WorkloadSpec, check_range};
 
-/// A policy that is ready to decide. Its clones share its plugins.
+/// A policy that is ready to decide: an immutable [`Description`], paired with a cache of the
+/// scores that its plugins have given.
+///
+/// The pair travels together so that whoever keeps a policy keeps its cache warm. Its clones share
+/// its plugins and its cache. It dereferences to its description.
 #[derive(Clone)]
 pub struct Policy {
     pub id: PolicyId,
+    description: Description,
+    cache: ScoreCache,
+}
+
+/// All that a policy's decisions depend on: its settings and its scorers. Deciding never changes it.
+#[derive(Clone)]
+pub struct Description {
     pub(crate) max_metric_age: MetricAges,
     pub(crate) preemption: bool,
-    pub(crate) keeps_scores: bool,
     pub(crate) reserve_after: Patience,
     pub(crate) scorers: Arc<[Scorer]>,
 }
 
+/// One use of a plugin in a policy: the configured plugin, what it reads, and how much it counts.
 #[derive(Clone)]
 pub(crate) struct Scorer {
     pub name: String,
@@ -44,7 +56,6 @@ pub(crate) struct Scorer {
     pub plugin: Arc<dyn Plugin>,
     /// The parts of a node's record that its inputs follow.
     pub watches: Touched,
-    pub shelf: Arc<ScoreCache>,
 }
 
 impl Policy {
@@ -56,20 +67,20 @@ impl Policy {
         mut start: impl FnMut(usize) -> Result<(Setup, Box<dyn Plugin>), String>,
     ) -> Result<Self, PolicyError> {
         spec.check()?;
-        let scorers = spec.scorers.iter().enumerate().map(|(index, scorer)| {
-            let started =
-                start(index).and_then(|(setup, plugin)| Scorer::new(scorer, &setup, plugin));
-            started.map_err(|cause| spec.blame(index, cause))
-        });
-        let scorers = scorers.collect::<Result<_, _>>()?;
-        Ok(Self {
-            id: PolicyId { name, digest, version: None },
+        let mut scorers = Vec::with_capacity(spec.scorers.len());
+        for (index, scorer) in spec.scorers.iter().enumerate() {
+            let blame = |cause| spec.blame(index, cause);
+            let (setup, plugin) = start(index).map_err(blame)?;
+            scorers.push(Scorer::new(scorer, &setup, plugin).map_err(blame)?);
+        }
+        let cache = ScoreCache::new(scorers.len());
+        let description = Description {
             max_metric_age: spec.max_metric_age.clone(),
             preemption: spec.preemption,
-            keeps_scores: true,
             reserve_after: spec.reserve_after.unwrap_or(Patience::After(Span::from_seconds(300))),
-            scorers,
-        })
+            scorers: scorers.into(),
+        };
+        Ok(Self { id: PolicyId { name, digest, version: None }, description, cache })
     }
 
     /// A policy with no scorers, for when only the filters have a say.
@@ -94,31 +105,42 @@ impl Policy {
 
     /// Has every node scored anew in every decision. The answers are the same.
     pub fn keeping_no_scores(self) -> Self {
-        Self { keeps_scores: false, ..self }
+        Self { cache: self.cache.disabled(), ..self }
     }
 
     /// The same plugins and kept scores, with other weights for some scorers.
     pub fn reweighted(&self, weights: &BTreeMap<String, f64>) -> Result<Self, String> {
         let mut scorers = self.scorers.to_vec();
         for (name, &weight) in weights {
-            let scorer = scorers.iter_mut().find(|it| it.name == *name).ok_or_else(|| {
-                unknown(
-                    "scorer",
-                    name,
-                    &self.scorers.iter().map(|it| it.name.as_str()).collect::<Vec<_>>(),
-                )
-            })?;
+            let Some(scorer) = scorers.iter_mut().find(|scorer| scorer.name == *name) else {
+                let names: Vec<_> =
+                    self.scorers.iter().map(|scorer| scorer.name.as_str()).collect();
+                return Err(unknown("scorer", name, &names));
+            };
             check_range(&format!("the weight of {name}"), weight, 0.0, limits::WEIGHT)?;
             scorer.weight = weight;
         }
-        Ok(Self { scorers: scorers.into(), ..self.clone() })
+        Ok(self.with_scorers(scorers.into()))
     }
 
     /// The same policy and kept scores, calling `plugins` in place of its own: one for each scorer.
     pub fn calling(&self, plugins: impl IntoIterator<Item = Arc<dyn Plugin>>) -> Self {
         let scorers = self.scorers.iter().zip(plugins);
         let scorers = scorers.map(|(scorer, plugin)| Scorer { plugin, ..scorer.clone() });
-        Self { scorers: scorers.collect(), ..self.clone() }
+        self.with_scorers(scorers.collect())
+    }
+
+    /// Shares the cache, so `scorers` must give the same raw scores as its own.
+    fn with_scorers(&self, scorers: Arc<[Scorer]>) -> Self {
+        Self {
+            id: self.id.clone(),
+            description: Description { scorers, ..self.description.clone() },
+            cache: self.cache.clone(),
+        }
+    }
+
+    pub(crate) fn cache(&self) -> &ScoreCache {
+        &self.cache
     }
 
     /// Whether telemetry can change its scores.
@@ -152,6 +174,14 @@ impl Policy {
     }
 }
 
+impl Deref for Policy {
+    type Target = Description;
+
+    fn deref(&self) -> &Description {
+        &self.description
+    }
+}
+
 impl Scorer {
     fn new(spec: &ScorerSpec, setup: &Setup, plugin: Box<dyn Plugin>) -> Result<Self, String> {
         check_range("its lowest score", setup.lowest, -limits::SCORE, limits::SCORE)?;
@@ -178,14 +208,15 @@ impl Scorer {
             highest: setup.highest,
             may_veto: setup.may_veto,
             watches: inputs.iter().fold(Touched::NOTHING, |all, it| all | it.watches()),
-            shelf: Arc::default(),
+
             inputs,
             reason_inputs: parse(&setup.reason_inputs)?,
             plugin: plugin.into(),
         })
     }
 
-    /// The probe is there to have every scorer run.
+    /// Whether it scores this workload. Every scorer scores the probe, whose job is to run them
+    /// all.
     pub fn applies_to(&self, workload: &WorkloadSpec) -> bool {
         self.kinds.is_empty()
             || self.kinds.contains(&workload.kind)

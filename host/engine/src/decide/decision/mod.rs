@@ -4,13 +4,13 @@ mod explain;
 mod ranking;
 mod request;
 mod runner;
-mod sheet;
+mod score_cache;
 
 use ranking::highest;
 pub(crate) use ranking::least;
 pub(crate) use request::Request;
 pub(crate) use runner::ScorerRunner;
-pub(crate) use sheet::ScoreCache;
+pub(crate) use score_cache::ScoreCache;
 
 use std::sync::Arc;
 
@@ -38,19 +38,31 @@ pub(crate) struct Decision<'a> {
     pub failure: Option<(&'a Scorer, Fault)>,
     /// The highest total in each block of nodes.
     peaks: Vec<f64>,
+    /// For each `spread` rule, the lag of each group.
     lags: Vec<Vec<f64>>,
 }
 
 /// One scorer's checked scores.
 pub(crate) struct Scores<'a> {
+    /// The scorer's place in its policy.
     pub scorer_index: usize,
     pub scorer: &'a Scorer,
     /// By node. Only those of candidates mean anything.
-    scores: Arc<Vec<f64>>,
+    by_node: Arc<Vec<f64>>,
     /// Whether any score may be a veto.
     vetoes: bool,
 }
 
+/// A node that may be among the best.
+#[derive(Clone, Copy)]
+struct Contender {
+    total: f64,
+    /// Its place in order of name.
+    rank: u32,
+    node: NodeId,
+}
+
+/// The score of a veto, and the total of a node that is not feasible.
 const BARRED: f64 = f64::NEG_INFINITY;
 
 impl<'a> Decision<'a> {
@@ -88,13 +100,17 @@ impl<'a> Decision<'a> {
     }
 
     fn score<'policy: 'a>(&mut self, runner: &mut ScorerRunner<'policy>) {
-        let (scorers, workload) =
-            (runner.policy.scorers.iter().enumerate(), &self.request.workload);
-        for (scorer_index, scorer) in scorers.filter(|(_, scorer)| scorer.applies_to(workload)) {
+        for (scorer_index, scorer) in runner.policy.scorers.iter().enumerate() {
+            if !scorer.applies_to(&self.request.workload) {
+                continue;
+            }
             match runner.score(scorer_index, self.sources(), &self.candidates) {
-                Ok(ballot) => self.ballots.push(ballot),
+                Ok(scores) => self.ballots.push(scores),
                 Err(_) if scorer.on_fault == OnFault::Skip => self.skipped.push(scorer),
-                Err(fault) => return self.failure = Some((scorer, fault)),
+                Err(fault) => {
+                    self.failure = Some((scorer, fault));
+                    return;
+                }
             }
         }
     }
@@ -116,19 +132,24 @@ impl<'a> Decision<'a> {
             (0..self.feasible.blocks().len()).map(|block| highest(&self.totals(block))).collect();
     }
 
-    /// Of a block of nodes; −∞ for those that are not feasible. Summing them all compiles to SIMD.
+    /// The totals of a block of nodes; −∞ for those that are not feasible. Summing them all,
+    /// feasible or not, compiles to SIMD.
     #[inline]
     fn totals(&self, block: usize) -> [f64; BLOCK] {
-        let (mut totals, mut refused) = ([0.0; BLOCK], !self.feasible.blocks()[block]);
+        let mut refused = !self.feasible.blocks()[block];
         if refused == usize::MAX {
             return [BARRED; BLOCK];
         }
-        for ballot in &self.ballots {
-            let (points, scores) = (ballot.points(), &ballot.scores[block * BLOCK..]);
-            totals.iter_mut().zip(scores).for_each(|(total, &score)| *total += points(score));
+        let mut totals = [0.0; BLOCK];
+        for scores in &self.ballots {
+            let points = scores.points();
+            for (total, &score) in totals.iter_mut().zip(&scores.by_node[block * BLOCK..]) {
+                *total += points(score);
+            }
         }
         while let Some(total) = totals.get_mut(refused.trailing_zeros() as usize) {
-            (*total, refused) = (BARRED, refused & (refused - 1));
+            *total = BARRED;
+            refused &= refused - 1;
         }
         totals
     }
@@ -149,18 +170,29 @@ impl<'a> Decision<'a> {
         let enough = if count == 1 && roster.is_in_order { 1 } else { usize::MAX };
         let blocks = (0..self.peaks.len()).filter(|&block| self.peaks[block] >= bound);
         let contenders = blocks.take(enough).flat_map(|block| {
-            let rows =
-                self.totals(block).into_iter().zip(block * BLOCK..).filter(move |it| it.0 >= bound);
-            rows.map(|(total, row)| (total, roster.rank[row], NodeId::at(row)))
+            let rows = self.totals(block).into_iter().zip(block * BLOCK..);
+            let reaching = rows.filter(move |&(total, _)| total >= bound);
+            reaching.map(|(total, row)| Contender {
+                total,
+                rank: roster.rank[row],
+                node: NodeId::at(row),
+            })
         });
-        let best = least(contenders, count, |a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        best.into_iter().map(|it| it.2).collect()
+        let best =
+            least(contenders, count, |a, b| b.total.total_cmp(&a.total).then(a.rank.cmp(&b.rank)));
+        best.into_iter().map(|contender| contender.node).collect()
     }
 
     /// −∞ unless it is feasible.
     pub fn total(&self, node: NodeId) -> f64 {
-        let sum = || self.ballots.iter().fold(0.0, |total, it| total + it.points()(it.score(node)));
-        if self.feasible.contains(node) { sum() } else { BARRED }
+        if !self.feasible.contains(node) {
+            return BARRED;
+        }
+        let mut total = 0.0;
+        for scores in &self.ballots {
+            total += scores.points()(scores.score(node));
+        }
+        total
     }
 
     pub fn name(&self, node: NodeId) -> &'a str {
@@ -170,7 +202,7 @@ impl<'a> Decision<'a> {
 
 impl Scores<'_> {
     pub fn score(&self, node: NodeId) -> f64 {
-        self.scores[node.row()]
+        self.by_node[node.row()]
     }
 
     /// A veto counts as unknown here, since a weight of 0 would turn it into NaN.
@@ -179,14 +211,16 @@ impl Scores<'_> {
         move |score| weight * if score > BARRED { score } else { unknown }
     }
 
+    /// The nodes that it bars by a veto or by an unknown score, if it can bar any that way.
     fn barring(&self, code: Code) -> Option<NodeSet> {
         match code {
-            Code::Veto => self.vetoes.then(|| NodeSet::matching(&self.scores, |&it| it == BARRED)),
-            _ => self
-                .scorer
-                .unknown
-                .is_none()
-                .then(|| NodeSet::matching(&self.scores, |it| it.is_nan())),
+            Code::Veto if self.vetoes => {
+                Some(NodeSet::matching(&self.by_node, |&score| score == BARRED))
+            }
+            Code::Unknown if self.scorer.unknown.is_none() => {
+                Some(NodeSet::matching(&self.by_node, |score| score.is_nan()))
+            }
+            _ => None,
         }
     }
 

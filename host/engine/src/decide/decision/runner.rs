@@ -1,6 +1,6 @@
 //! Calls a policy's scorers, holds them to the contract, and keeps the record of their faults.
 
-use super::sheet::{CachedScores, Rows};
+use super::score_cache::{CachedScores, Rows, ScoreCache};
 use super::{BARRED, Scores};
 use crate::base::limits;
 use crate::base::wording::{clipped, counted};
@@ -11,27 +11,36 @@ use crate::model::answer::FaultReport;
 use crate::model::input::Input;
 use crate::model::plugin::{Batch, Call, Column, Fault};
 
-/// A policy's scorers, for the length of one pass.
+/// Runs a policy's scorers for the length of one pass, through a cache of their scores.
 pub(crate) struct ScorerRunner<'policy> {
     pub policy: &'policy Policy,
     pub faults: Vec<FaultReport>,
+    cache: &'policy ScoreCache,
     /// For each scorer and each [`Call`], how many times in a row it has run into a limit.
     exhaustions: Vec<[u32; 2]>,
     /// Emptied columns. Every scorer gathers into the same few, which so stay in the CPU's cache.
     spare: Vec<Vec<f64>>,
-    basis: CacheKey,
+    /// An empty key, whose buffers each look-up reuses.
+    spare_key: CacheKey,
     /// The nodes that were last scored, which the next scorer is likely to want too.
     listed: Option<Rows>,
 }
 
 impl<'policy> ScorerRunner<'policy> {
+    /// A runner that uses the cache that `policy` is paired with.
     pub fn new(policy: &'policy Policy) -> Self {
+        Self::with_cache(policy, policy.cache())
+    }
+
+    /// `cache` must serve only policies with the same plugins and settings, in the same order.
+    pub fn with_cache(policy: &'policy Policy, cache: &'policy ScoreCache) -> Self {
         Self {
             policy,
+            cache,
             faults: Vec::new(),
             exhaustions: vec![[0; 2]; policy.scorers.len()],
             spare: Vec::new(),
-            basis: CacheKey::default(),
+            spare_key: CacheKey::default(),
             listed: None,
         }
     }
@@ -44,32 +53,33 @@ impl<'policy> ScorerRunner<'policy> {
         nodes: &NodeSet,
     ) -> Result<Scores<'policy>, Fault> {
         let scorer = &self.policy.scorers[scorer_index];
-        let mut sheet = scorer.shelf.take(scorer, sources, &mut self.basis);
-        if !self.policy.keeps_scores {
-            sheet.known.clear();
-        }
-        let filled = if nodes.is_within(&sheet.known) {
+        let mut cached = self.cache.take(scorer_index, scorer, sources, &mut self.spare_key);
+        let filled = if nodes.is_within(&cached.known) {
             Ok(())
         } else {
-            self.fill(scorer_index, sources, nodes, &mut sheet)
+            self.fill(scorer_index, sources, nodes, &mut cached)
         };
-        let ballot =
-            Scores { scorer_index, scorer, scores: sheet.scores.clone(), vetoes: sheet.vetoes };
-        scorer.shelf.put_back(sheet);
-        filled.map(|()| ballot)
+        let scores =
+            Scores { scorer_index, scorer, by_node: cached.scores.clone(), vetoes: cached.vetoes };
+        self.cache.put_back(scorer_index, cached);
+        filled?;
+        Ok(scores)
     }
 
+    /// Has the plugin score those of `nodes` that `cached` lacks, and stores its answers there.
     fn fill(
         &mut self,
         scorer_index: usize,
         sources: Sources,
         nodes: &NodeSet,
-        sheet: &mut CachedScores,
+        cached: &mut CachedScores,
     ) -> Result<(), Fault> {
         let (scorer, mut wanted) = (&self.policy.scorers[scorer_index], nodes.clone());
-        wanted.remove(&sheet.known);
-        let listed =
-            self.listed.take().filter(|it| it.set == wanted).unwrap_or_else(|| Rows::new(wanted));
+        wanted.remove(&cached.known);
+        let listed = match self.listed.take() {
+            Some(listed) if listed.set == wanted => listed,
+            _ => Rows::new(wanted),
+        };
         let (rows, sources) = (&listed.nodes, Sources { runs: &listed.runs, ..sources });
         let filled = self.call(scorer_index, Call::Score, sources, rows, |batch| {
             let scores = one_per_row(scorer.plugin.score(batch)?, batch, "score")?;
@@ -82,9 +92,9 @@ impl<'policy> ScorerRunner<'policy> {
                 if let Some((node, score)) = named.min_by_key(|&(node, _)| node) {
                     return Err(out_of_range(scorer, node, score));
                 }
-                sheet.vetoes = true;
+                cached.vetoes = true;
             }
-            sheet.enter(&listed, &scores);
+            cached.insert(&listed, &scores);
             Ok(())
         });
         self.listed = Some(listed);
@@ -147,7 +157,10 @@ impl<'policy> ScorerRunner<'policy> {
 
         let streak = &mut self.exhaustions[scorer_index][call as usize];
         *streak = if matches!(result, Err(Fault::Exhausted(_))) { *streak + 1 } else { 0 };
-        result.inspect_err(|fault| self.record(scorer, call, fault))
+        if let Err(fault) = &result {
+            self.record(scorer, call, fault);
+        }
+        result
     }
 
     fn record(&mut self, scorer: &Scorer, call: Call, fault: &Fault) {

@@ -1,5 +1,5 @@
-//! What a scorer's rows rest on besides the nodes' own records, so that it can be told which of its
-//! earlier scores still hold.
+//! What a scorer's rows depend on besides the nodes' own records. The score cache uses it to find
+//! earlier scores, and to tell which of them still hold.
 
 use std::sync::Arc;
 
@@ -14,16 +14,18 @@ use crate::model::spec::Effect;
 /// A figure for each group of nodes is part of a key up to this many groups.
 const GROUPS_IN_KEY: usize = 64;
 
+/// Identifies one kind of request to one scorer, by the values of that scorer's inputs.
 #[derive(Default)]
 pub(crate) struct CacheKey {
     /// What all rows depend on. Scores under different keys are kept apart.
-    pub key: Vec<u8>,
+    pub bytes: Vec<u8>,
     /// What some rows depend on. Equal keys come with the same kinds, in the same order.
-    pub witnesses: Vec<Dependency>,
+    pub dependencies: Vec<Dependency>,
     /// Whether placing one of the request's replicas may change either.
-    pub shifts: bool,
+    pub changes_with_placement: bool,
 }
 
+/// Something outside a node's own record that the rows of some nodes depend on.
 pub(crate) enum Dependency {
     /// A row depends on whether its node is in the set.
     Set(Arc<NodeSet>),
@@ -44,19 +46,22 @@ fn compare<T>(
 ) {
     let mut old = old.iter().peekable();
     for (node, value) in new {
-        while let Some((gone, _)) = old.next_if(|it| it.0 < *node) {
+        while let Some((gone, _)) = old.next_if(|(other, _)| other < node) {
             differs(*gone);
         }
-        if !old.next_if(|it| it.0 == *node).is_some_and(|it| same(&it.1, value)) {
+        let earlier = old.next_if(|(other, _)| other == node);
+        if !earlier.is_some_and(|(_, earlier)| same(earlier, value)) {
             differs(*node);
         }
     }
-    old.for_each(|it| differs(it.0));
+    for (gone, _) in old {
+        differs(*gone);
+    }
 }
 
 impl Dependency {
     /// Takes out of `known` the nodes whose rows differ between `self` and `new`.
-    pub fn revoke(&self, new: &Self, known: &mut NodeSet) {
+    pub fn invalidate(&self, new: &Self, known: &mut NodeSet) {
         match (self, new) {
             (Self::Set(old), Self::Set(new)) => known.keep_agreeing(old, new),
             (Self::Counts(old), Self::Counts(new)) => {
@@ -79,29 +84,34 @@ impl Dependency {
 impl Input {
     /// The parts of a node's own record that its row follows.
     pub fn watches(&self) -> Touched {
-        Touched::DECLARATION
-            | match self {
-                Self::Node(NodeInput::Number(NodeNumber::Figure(figure))) => figure.watches(),
-                Self::Node(NodeInput::Number(NodeNumber::Metric(metric))) => {
-                    Touched::metric(metric)
-                }
-                Self::Node(NodeInput::DeviceFree(_))
-                | Self::Pair(PairInput::Shared(_) | PairInput::DeviceFreeAfter(_)) => {
-                    Touched::RESIDENTS
-                }
-                _ => Touched::NOTHING,
+        let parts = match self {
+            Self::Node(NodeInput::Number(NodeNumber::Figure(figure))) => figure.watches(),
+            Self::Node(NodeInput::Number(NodeNumber::Metric(metric))) => Touched::metric(metric),
+            Self::Node(NodeInput::DeviceFree(_))
+            | Self::Pair(PairInput::Shared(_) | PairInput::DeviceFreeAfter(_)) => {
+                Touched::RESIDENTS
             }
+            _ => Touched::NOTHING,
+        };
+        Touched::DECLARATION | parts
     }
 }
 
 impl CacheKey {
+    /// Empties it, and keeps its buffers.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.dependencies.clear();
+        self.changes_with_placement = false;
+    }
+
     fn number(&mut self, number: f64) {
-        self.key.extend(number.to_bits().to_le_bytes());
+        self.bytes.extend(number.to_bits().to_le_bytes());
     }
 
     fn text(&mut self, text: Option<&str>) {
         self.number(text.map_or(-1.0, |it| it.len() as f64));
-        self.key.extend(text.unwrap_or_default().as_bytes());
+        self.bytes.extend(text.unwrap_or_default().as_bytes());
     }
 
     fn numbers(&mut self, numbers: &[f64]) {
@@ -115,16 +125,16 @@ impl CacheKey {
     }
 
     fn unknown(&mut self) {
-        self.shifts = true;
-        self.witnesses.push(Dependency::Unknown);
+        self.changes_with_placement = true;
+        self.dependencies.push(Dependency::Unknown);
     }
 
     fn groups(&mut self, label: &str, groups: &Arc<TextColumn>, figures: &[f64]) {
-        self.shifts = true;
+        self.changes_with_placement = true;
         let is_small = figures.len() <= GROUPS_IN_KEY;
         self.text(Some(label));
         self.numbers(if is_small { figures } else { &[] });
-        self.witnesses.push(if is_small {
+        self.dependencies.push(if is_small {
             Dependency::Groups(groups.clone())
         } else {
             Dependency::Unknown
@@ -133,25 +143,27 @@ impl CacheKey {
 
     /// The set decides each row. The condition is in the key only so that unlike ones keep their own scores.
     fn condition(&mut self, sources: Sources, condition: &Condition) {
-        self.shifts |= !condition.is_lasting();
-        self.key.extend(condition.fingerprint().to_le_bytes());
-        self.witnesses.push(Dependency::Set(sources.view.passing(condition)));
+        self.changes_with_placement |= !condition.is_lasting();
+        self.bytes.extend(condition.fingerprint().to_le_bytes());
+        self.dependencies.push(Dependency::Set(sources.view.passing(condition)));
     }
 
+    /// Adds what one input depends on.
     pub fn add(&mut self, sources: Sources, input: &Input) {
         match input {
             Input::Node(NodeInput::Number(NodeNumber::Metric(metric))) => {
                 let times = sources.view.fleet.figures(&Figure::SampledAtMs(metric.clone()));
                 let fresh_from = sources.view.fresh_from_ms(metric);
-                self.witnesses.push(Dependency::Set(Arc::new(NodeSet::matching(&times, |&at| {
-                    at >= fresh_from
-                }))));
+                let fresh = NodeSet::matching(&times, |&at| at >= fresh_from);
+                self.dependencies.push(Dependency::Set(Arc::new(fresh)));
             }
-            Input::Node(NodeInput::Number(NodeNumber::Matches(it))) => self.condition(sources, it),
+            Input::Node(NodeInput::Number(NodeNumber::Matches(condition))) => {
+                self.condition(sources, condition)
+            }
             Input::Node(_) => {}
             Input::Pair(input) => self.add_pair(sources, input),
             Input::Workload(_) | Input::Fleet(_) | Input::Mix(_) => {
-                self.shifts |=
+                self.changes_with_placement |=
                     matches!(input, Input::Fleet(FleetInput::Mean(_) | FleetInput::Deviation(_)));
                 match sources.gather(input, &[], &mut Vec::new()) {
                     Column::Number(number) => self.number(number),
@@ -165,11 +177,12 @@ impl CacheKey {
     }
 
     fn add_pair(&mut self, sources: Sources, input: &PairInput) {
-        let (Sources { view, request, lags, .. }, workload) = (sources, &sources.request.workload);
+        let Sources { view, request, lags, .. } = sources;
+        let workload = &request.workload;
         match input {
             PairInput::Replicas => {
-                self.shifts = true;
-                self.witnesses.push(Dependency::Counts(request.replicas.clone()));
+                self.changes_with_placement = true;
+                self.dependencies.push(Dependency::Counts(request.replicas.clone()));
             }
             PairInput::ReplicasIn(label) => {
                 let groups = view.fleet.texts(label);
@@ -199,13 +212,14 @@ impl CacheKey {
             PairInput::Profile(field) => self.profiles(sources, field.reader()),
             PairInput::ProfileScope => self.profiles(sources, |it| f64::from(it.scope as u8)),
             PairInput::Shared(resource) => {
-                let shared = workload.shared_demands().find(|it| it.1 == resource);
-                self.text(shared.map(|it| it.0));
-                self.key.extend(shared.map_or(0, |it| it.2.milli()).to_le_bytes());
-                self.key.extend(workload.request(resource).milli().to_le_bytes());
+                let shared = workload.shared_demands().find(|&(_, shared, _)| shared == resource);
+                self.text(shared.map(|(name, _, _)| name));
+                let amount = shared.map_or(0, |(_, _, amount)| amount.milli());
+                self.bytes.extend(amount.to_le_bytes());
+                self.bytes.extend(workload.request(resource).milli().to_le_bytes());
             }
             PairInput::DeviceFreeAfter(resource) => {
-                self.key.extend(workload.request(resource).milli().to_le_bytes())
+                self.bytes.extend(workload.request(resource).milli().to_le_bytes())
             }
             PairInput::Cached(key) => {
                 self.texts(workload.wants.get(key).map_or(&[], Vec::as_slice))
@@ -222,7 +236,8 @@ impl CacheKey {
 
     fn profiles(&mut self, sources: Sources, field: fn(&Estimate) -> f64) {
         let profiles = &sources.request.profiles;
-        self.text(profiles.class.map(|_| sources.request.workload.class()));
-        self.witnesses.push(Dependency::Profiles(profiles.clone(), field));
+        let class = sources.request.workload.class();
+        self.text(if profiles.class.is_some() { Some(class) } else { None });
+        self.dependencies.push(Dependency::Profiles(profiles.clone(), field));
     }
 }
