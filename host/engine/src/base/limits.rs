@@ -8,7 +8,8 @@ pub const REPLICAS: usize = 5_000_000;
 pub const KEYS: usize = 1024;
 pub const DEVICES_PER_NODE: u32 = 1024;
 pub const NAME_BYTES: usize = 512;
-/// Constraints, affinities, tolerations, spreads or anti-affinities on one workload; taints on one node.
+/// Constraints, affinities, tolerations, spreads or anti-affinities on one workload; taints on one
+/// node.
 pub const RULES: usize = 100;
 pub const ANY_OF_DEPTH: usize = 4;
 pub const PATTERN_BYTES: usize = 1024;

@@ -132,7 +132,10 @@ impl FromStr for Quantity {
         let (number, suffix) = unsigned.split_at(end.unwrap_or(unsigned.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let well_formed = !fraction.contains('.') && whole.len() + fraction.len() > 0;
-        let Some((shift, exponent)) = scale(suffix).filter(|_| well_formed) else {
+        if !well_formed {
+            return Err(malformed(text, number, suffix));
+        }
+        let Some((shift, exponent)) = scale(suffix) else {
             return Err(malformed(text, number, suffix));
         };
 

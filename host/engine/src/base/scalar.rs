@@ -30,6 +30,7 @@ pub(crate) fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
     }
 }
 
+/// Takes any scalar as its text, and hands a list or mapping on to `Many`.
 struct OneOrVisitor<Many>(PhantomData<Many>);
 
 impl<'de, Many: Deserialize<'de>> Visitor<'de> for OneOrVisitor<Many> {

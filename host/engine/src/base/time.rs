@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::base::wording::clipped;
 
+/// An instant, to the millisecond. It is written in RFC 3339.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp {
     unix_ms: i64,
@@ -55,6 +56,7 @@ impl fmt::Display for Timestamp {
     }
 }
 
+/// A length of time, to the millisecond, and never negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span {
     ms: i64,

@@ -30,7 +30,8 @@ pub struct Policy {
     cache: ScoreCache,
 }
 
-/// All that a policy's decisions depend on: its settings and its scorers. Deciding never changes it.
+/// All that a policy's decisions depend on: its settings and its scorers. Deciding never changes
+/// it.
 #[derive(Clone)]
 pub struct Description {
     pub(crate) max_metric_age: MetricAges,
@@ -99,8 +100,10 @@ impl Policy {
 
     /// Whether outcomes can change its scores.
     pub fn reads_profiles(&self) -> bool {
-        let mut inputs = self.scorers.iter().flat_map(|it| &it.inputs);
-        inputs.any(|it| matches!(it, Input::Pair(PairInput::Profile(_) | PairInput::ProfileScope)))
+        let mut inputs = self.scorers.iter().flat_map(|scorer| &scorer.inputs);
+        inputs.any(|input| {
+            matches!(input, Input::Pair(PairInput::Profile(_) | PairInput::ProfileScope))
+        })
     }
 
     /// Has every node scored anew in every decision. The answers are the same.
@@ -145,12 +148,12 @@ impl Policy {
 
     /// Whether telemetry can change its scores.
     pub fn reads_metrics(&self) -> bool {
-        self.scorers.iter().flat_map(|it| &it.inputs).any(Input::follows_telemetry)
+        self.scorers.iter().flat_map(|scorer| &scorer.inputs).any(Input::follows_telemetry)
     }
 
     /// Whether any of its scorers can refuse a node.
     pub(crate) fn may_bar(&self) -> bool {
-        self.scorers.iter().any(|it| it.may_veto || it.unknown.is_none())
+        self.scorers.iter().any(|scorer| scorer.may_veto || scorer.unknown.is_none())
     }
 
     /// The metrics that its scorers read, as they would see them on `node`.
@@ -161,14 +164,18 @@ impl Policy {
         now: Timestamp,
     ) -> BTreeMap<String, Option<f64>> {
         let view = FleetView { fleet, now, max_metric_age: &self.max_metric_age };
-        let inputs = self.scorers.iter().flat_map(|it| it.inputs.iter().chain(&it.reason_inputs));
+        let inputs = self
+            .scorers
+            .iter()
+            .flat_map(|scorer| scorer.inputs.iter().chain(&scorer.reason_inputs));
         let metrics = inputs.filter_map(|input| match input {
             Input::Node(input) => input.metric(),
             _ => None,
         });
         let reading = |metric: &str| {
             let sample = fleet.node(fleet.node_id(node)?).sample(metric)?;
-            (sample.at.unix_ms() as f64 >= view.fresh_from_ms(metric)).then_some(sample.value)
+            let is_fresh = sample.at.unix_ms() as f64 >= view.fresh_from_ms(metric);
+            is_fresh.then_some(sample.value)
         };
         metrics.map(|metric| (metric.to_owned(), reading(metric))).collect()
     }
@@ -207,7 +214,7 @@ impl Scorer {
             lowest: setup.lowest,
             highest: setup.highest,
             may_veto: setup.may_veto,
-            watches: inputs.iter().fold(Touched::NOTHING, |all, it| all | it.watches()),
+            watches: inputs.iter().fold(Touched::NOTHING, |all, input| all | input.watches()),
 
             inputs,
             reason_inputs: parse(&setup.reason_inputs)?,

@@ -31,7 +31,9 @@ impl Tally {
         let groups = fleet.texts(attribute.text());
         let mut tally =
             Self { attribute: attribute.clone(), counts: vec![0; groups.unset() + 1], groups };
-        replicas.for_each(|node| tally.add(node));
+        for node in replicas {
+            tally.add(node);
+        }
         tally
     }
 
@@ -50,9 +52,11 @@ impl Tally {
     /// The codes of the groups that have a node among `nodes`. Nodes with no value form no group.
     pub fn groups_among(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<usize> {
         let mut present = vec![false; self.counts.len()];
-        let (unset, mut missing) = (self.groups.unset(), self.groups.unset());
+        let unset = self.groups.unset();
+        let mut missing = self.groups.unset();
         for code in nodes.map(|node| self.groups.code(node)) {
-            missing -= usize::from(!std::mem::replace(&mut present[code], true) && code != unset);
+            missing -= usize::from(!present[code] && code != unset);
+            present[code] = true;
             if missing == 0 {
                 break;
             }

@@ -1,4 +1,4 @@
-//! The fleet at one moment, which decides what its metrics are worth.
+//! The fleet at one moment, and the tests of its nodes that depend on that moment.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use crate::model::policy::MetricAges;
 use crate::model::refusal::{Found, Value};
 use crate::model::spec::{Affinity, WorkloadSpec};
 
+/// A fleet, with the time and the age limits that decide which of its metrics are stale.
 #[derive(Clone, Copy)]
 pub(crate) struct FleetView<'a> {
     pub fleet: &'a Fleet,
@@ -20,6 +21,7 @@ pub(crate) struct FleetView<'a> {
 }
 
 impl<'a> FleetView<'a> {
+    /// How many nodes there are.
     pub fn size(&self) -> usize {
         self.fleet.node_count()
     }
@@ -40,7 +42,8 @@ impl<'a> FleetView<'a> {
             NodeNumber::Metric(metric) => {
                 let readings = self.fleet.figures(&Figure::Reading(metric.clone()));
                 let times = self.fleet.figures(&Figure::SampledAtMs(metric.clone()));
-                let (readings, times) = (readings.as_slice(), times.as_slice());
+                let readings = readings.as_slice();
+                let times = times.as_slice();
                 let fresh_from = self.fresh_from_ms(metric);
                 out.extend(nodes.iter().map(|node| {
                     let reading = readings[node.row()];
@@ -59,7 +62,9 @@ impl<'a> FleetView<'a> {
         match number {
             NodeNumber::Figure(figure) => {
                 let column = self.fleet.figures(figure);
-                runs.iter().for_each(|run| out.extend_from_slice(&column[run.clone()]));
+                for run in runs {
+                    out.extend_from_slice(&column[run.clone()]);
+                }
             }
             NodeNumber::Metric(metric) => {
                 let readings = self.fleet.figures(&Figure::Reading(metric.clone()));
@@ -68,7 +73,9 @@ impl<'a> FleetView<'a> {
                 for run in runs {
                     let samples = readings[run.clone()].iter().zip(&times[run.clone()]);
                     out.extend(
-                        samples.map(|(&it, &at)| if at >= fresh_from { it } else { f64::NAN }),
+                        samples.map(
+                            |(&reading, &at)| if at >= fresh_from { reading } else { f64::NAN },
+                        ),
                     );
                 }
             }
@@ -86,7 +93,11 @@ impl<'a> FleetView<'a> {
 
     pub fn device_free(&self, resource: &str, node: NodeId) -> Vec<f64> {
         let account = self.fleet.node(node).ledger.account(resource);
-        account.into_iter().flat_map(|it| it.device_free()).map(|free| units(free.into())).collect()
+        account
+            .into_iter()
+            .flat_map(|account| account.device_free())
+            .map(|free| units(free.into()))
+            .collect()
     }
 
     pub fn set(&self, key: &str, node: NodeId) -> &'a [String] {
@@ -99,6 +110,7 @@ impl<'a> FleetView<'a> {
             .map_or(&[], Vec::as_slice)
     }
 
+    /// The nodes that pass a condition.
     pub fn passing(&self, condition: &Condition) -> Arc<NodeSet> {
         let predicate = condition.predicate();
         let all = || (0..self.size()).map(NodeId::at).collect::<Vec<_>>();
@@ -121,7 +133,9 @@ impl<'a> FleetView<'a> {
     /// The nodes that meet an affinity.
     pub fn drawing(&self, affinity: &Affinity) -> Arc<NodeSet> {
         let mut nodes = self.passing(&affinity.condition);
-        affinity.and.iter().for_each(|it| Arc::make_mut(&mut nodes).keep(&self.passing(it)));
+        for condition in &affinity.and {
+            Arc::make_mut(&mut nodes).keep(&self.passing(condition));
+        }
         nodes
     }
 
@@ -133,7 +147,9 @@ impl<'a> FleetView<'a> {
                 Constraint::Holds(condition) => nodes.keep(&self.passing(condition)),
                 Constraint::AnyOf(alternatives) => {
                     let mut any = NodeSet::none(self.size());
-                    alternatives.iter().for_each(|all| any.add(&self.meeting(all)));
+                    for all in alternatives {
+                        any.add(&self.meeting(all));
+                    }
                     nodes.keep(&any);
                 }
                 Constraint::DistinctHosts(_) | Constraint::DistinctProperty { .. } => {}
@@ -145,9 +161,10 @@ impl<'a> FleetView<'a> {
     /// The nodes that a workload's lasting constraints and its tolerations allow.
     pub fn suiting(&self, workload: &WorkloadSpec) -> NodeSet {
         let lasting: Vec<_> =
-            workload.constraints.iter().filter(|it| it.is_lasting()).cloned().collect();
+            workload.constraints.iter().filter(|rule| rule.is_lasting()).cloned().collect();
         let taints = self.fleet.roster().taints.iter();
-        let barred = taints.filter(|(it, _)| workload.is_barred_by(it)).flat_map(|it| it.1);
+        let barred =
+            taints.filter(|(taint, _)| workload.is_barred_by(taint)).flat_map(|(_, nodes)| nodes);
         let mut nodes = self.meeting(&lasting);
         nodes.remove(&NodeSet::of(self.size(), barred.copied()));
         nodes
@@ -158,7 +175,9 @@ impl<'a> FleetView<'a> {
         let condition = match constraint {
             Constraint::Holds(condition) => condition,
             Constraint::AnyOf(alternatives) => {
-                return alternatives.iter().any(|all| all.iter().all(|it| self.meets(it, node)));
+                return alternatives
+                    .iter()
+                    .any(|all| all.iter().all(|inner| self.meets(inner, node)));
             }
             Constraint::DistinctHosts(_) | Constraint::DistinctProperty { .. } => return true,
         };

@@ -20,17 +20,20 @@ impl Fleet {
     }
 
     pub fn workloads_of_job(&self, job: &str) -> impl Iterator<Item = &str> + use<'_> {
-        self.workloads().of_job(job).map(|it| it.spec.name.as_str())
+        self.workloads().of_job(job).map(|workload| workload.spec.name.as_str())
     }
 
     pub fn job_report(&self, job: &str) -> Option<JobReport> {
         let all: Vec<Progress> =
-            self.workloads().of_job(job).map(|it| progress(it, false)).collect();
-        let whole = all.iter().filter(|it| it.is_whole()).count();
-        let status = match *all.first()? {
-            first if all.iter().all(|&it| it == first) => first,
-            _ if whole == all.len() => Progress::Placed,
-            _ => Progress::Partial,
+            self.workloads().of_job(job).map(|workload| progress(workload, false)).collect();
+        let whole = all.iter().filter(|status| status.is_whole()).count();
+        let first = *all.first()?;
+        let status = if all.iter().all(|&status| status == first) {
+            first
+        } else if whole == all.len() {
+            Progress::Placed
+        } else {
+            Progress::Partial
         };
         let state = if status == Progress::Finished { "finished" } else { "whole" };
         Some(JobReport {
@@ -42,25 +45,34 @@ impl Fleet {
 }
 
 fn progress(workload: &Workload, falls_short: bool) -> Progress {
-    match workload.replicas.len() + workload.history.finished.len() {
-        _ if workload.is_finished() => Progress::Finished,
-        _ if workload.is_whole() && !falls_short => Progress::Placed,
-        0 => Progress::Pending,
-        _ => Progress::Partial,
+    if workload.is_finished() {
+        Progress::Finished
+    } else if workload.is_whole() && !falls_short {
+        Progress::Placed
+    } else if workload.replicas.is_empty() && workload.history.finished.is_empty() {
+        Progress::Pending
+    } else {
+        Progress::Partial
     }
 }
 
 fn summary(fleet: &Fleet, workload: &Workload) -> String {
-    let (placed, spec, history) = (workload.replicas.len(), &workload.spec, &workload.history);
+    let placed = workload.replicas.len();
+    let spec = &workload.spec;
+    let history = &workload.history;
     let mut summary = match (spec.count(), &spec.source) {
         (Some(count), _) => format!("{placed} of {count} placed"),
         (None, Some(source)) => format!("{placed} placed by {source}"),
         (None, None) => format!("on {placed} of {}", counted(fleet.node_count(), "node")),
     };
     let on = |status| {
-        workload.replicas.iter().filter(|it| fleet.node(it.1).spec.status() == status).count()
+        workload
+            .replicas
+            .iter()
+            .filter(|&&(_, node)| fleet.node(node).spec.status() == status)
+            .count()
     };
-    let failed = history.finished.iter().filter(|it| !it.success).count();
+    let failed = history.finished.iter().filter(|done| !done.success).count();
     for (count, state) in [
         (history.finished.len() - failed, "succeeded"),
         (failed, "failed"),
@@ -70,12 +82,15 @@ fn summary(fleet: &Fleet, workload: &Workload) -> String {
         (workload.undersized, "at an old size"),
         (fleet.migrating_count(&spec.name), "migrating"),
     ] {
-        summary.extend((count > 0).then(|| format!(", {count} {state}")));
+        if count > 0 {
+            summary.push_str(&format!(", {count} {state}"));
+        }
     }
     let reserved: BTreeSet<&String> = history.reservation.iter().collect();
-    summary.extend((!reserved.is_empty()).then(|| {
-        format!(", room reserved on {}", some_of(reserved.iter().take(5), reserved.len()))
-    }));
+    if !reserved.is_empty() {
+        let nodes = some_of(reserved.iter().take(5), reserved.len());
+        summary.push_str(&format!(", room reserved on {nodes}"));
+    }
     summary
 }
 
@@ -86,13 +101,15 @@ pub(crate) fn on(fleet: &Fleet, workload: &Workload, shortfall: Option<&str>) ->
     if workload.spec.kind == Kind::Lockstep {
         nodes.sort();
     }
+    let mut summary = summary(fleet, workload);
+    if let Some(why) = shortfall {
+        summary.push_str(&format!("; {why}"));
+    }
     WorkloadReport {
         name: workload.spec.name.clone(),
         status: progress(workload, shortfall.is_some()),
         needs: needs(&workload.spec),
-        summary: shortfall
-            .iter()
-            .fold(summary(fleet, workload), |summary, why| format!("{summary}; {why}")),
+        summary,
         nodes,
         group: None,
     }
@@ -106,15 +123,18 @@ fn needs(spec: &WorkloadSpec) -> String {
     if parts[0].is_empty() {
         parts[0] = "no resources".to_owned();
     }
-    parts.extend(
-        spec.shared_demands()
-            .map(|(name, resource, it)| format!("{} shared as {name}", amount((resource, it)))),
-    );
-    parts.extend(spec.anchor().map(|anchor| format!("beside {anchor}")));
-    parts.extend(spec.gang().map(|gang| format!("with gang {gang}")));
+    for (name, resource, request) in spec.shared_demands() {
+        parts.push(format!("{} shared as {name}", amount((resource, request))));
+    }
+    if let Some(anchor) = spec.anchor() {
+        parts.push(format!("beside {anchor}"));
+    }
+    if let Some(gang) = spec.gang() {
+        parts.push(format!("with gang {gang}"));
+    }
     parts.extend(spec.constraints.iter().map(ToString::to_string));
-    parts.extend(
-        spec.at.iter().map(|nodes| format!("at {}", some_of(nodes.iter().take(5), nodes.len()))),
-    );
+    if let Some(nodes) = &spec.at {
+        parts.push(format!("at {}", some_of(nodes.iter().take(5), nodes.len())));
+    }
     parts.join("; ")
 }

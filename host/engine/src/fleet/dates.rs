@@ -20,7 +20,8 @@ fn clamp(time: &mut Option<Timestamp>, now: Timestamp) {
 }
 
 impl Change {
-    /// Puts `now` in place of each later time. A node's samples see to their own.
+    /// Puts `now` in place of each later time. The times of a node's metrics are clamped when its
+    /// samples are built.
     pub(super) fn clamp_times(&mut self, now: Timestamp) {
         match self {
             Self::PutNode(node) => clamp(&mut node.status_since, now),
@@ -73,7 +74,11 @@ impl FleetSpec {
         }
         for allocation in &self.allocations {
             check("placed_at", &allocation.workload, allocation.placed_at);
-            check("moved.at", &allocation.workload, allocation.moved.as_ref().map(|it| it.at));
+            check(
+                "moved.at",
+                &allocation.workload,
+                allocation.moved.as_ref().map(|moved| moved.at),
+            );
         }
         for experience in &self.experience {
             check("experience.at", &experience.node, Some(experience.at));

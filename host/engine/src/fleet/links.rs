@@ -52,6 +52,8 @@ impl Fleet {
     pub(super) fn unlink(&mut self, node: &str) {
         let others: Vec<String> =
             self.links_from(node).map(|(other, _)| other.to_owned()).collect();
-        others.iter().for_each(|other| self.remove_link(node, other));
+        for other in &others {
+            self.remove_link(node, other);
+        }
     }
 }

@@ -10,6 +10,7 @@ use crate::base::{Reading, Timestamp, limits};
 use crate::fleet::learning::Record;
 use crate::model::spec::{Devices, FailedMoves, Moved, NodeSpec, SampledAt, Size, WorkloadSpec};
 
+/// A node's record: its declaration, its ledger, its metrics and the replicas on it.
 #[derive(Clone)]
 pub(crate) struct Node {
     /// As declared, less its metrics, which are in `samples`.
@@ -39,7 +40,8 @@ pub(crate) struct Resident {
     pub ties: Option<Arc<Ties>>,
 }
 
-/// A migrating replica is a resident of both its nodes.
+/// Whether a replica is staying on a node, or migrating to or from it. A migrating replica is a
+/// resident of both its nodes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     Settled,
@@ -115,7 +117,9 @@ impl Node {
             .collect();
         let metrics_at = match times.values().next() {
             None => None,
-            Some(&first) if self.samples.iter().all(|it| it.is_dated && it.at == first) => {
+            Some(&first)
+                if self.samples.iter().all(|sample| sample.is_dated && sample.at == first) =>
+            {
                 Some(SampledAt::All(first))
             }
             Some(_) => Some(SampledAt::Each(times)),
@@ -129,7 +133,7 @@ impl Node {
     }
 
     fn sample_position(&self, metric: &str) -> Result<usize, usize> {
-        position(&self.samples, |it| &it.metric, metric)
+        position(&self.samples, |sample| &sample.metric, metric)
     }
 
     pub fn samples(&self) -> &[Sample] {
@@ -139,7 +143,7 @@ impl Node {
     /// Leaves out the impossible ones.
     pub fn readings(&self) -> impl Iterator<Item = (&str, &str, f64, Timestamp)> {
         let possible = self.samples.iter().filter(|sample| sample.is_possible());
-        possible.map(|it| (self.spec.name.as_str(), &*it.metric, it.value, it.at))
+        possible.map(|sample| (self.spec.name.as_str(), &*sample.metric, sample.value, sample.at))
     }
 
     /// Takes in a reading, unless it has a newer one.
@@ -177,7 +181,9 @@ impl Node {
 
     pub fn position(&self, workload: &str, replica: u32) -> Result<usize, usize> {
         let key = (workload, replica);
-        self.residents.binary_search_by(|it| (it.workload.name.as_str(), it.replica).cmp(&key))
+        self.residents.binary_search_by(|resident| {
+            (resident.workload.name.as_str(), resident.replica).cmp(&key)
+        })
     }
 
     pub fn resident(&self, workload: &str, replica: u32) -> Option<&Resident> {
@@ -186,7 +192,7 @@ impl Node {
 
     pub fn hosts(&self, workload: &str) -> bool {
         let (Ok(at) | Err(at)) = self.position(workload, 0);
-        self.residents.get(at).is_some_and(|it| it.workload.name == workload)
+        self.residents.get(at).is_some_and(|resident| resident.workload.name == workload)
     }
 
     pub fn standbys(&self) -> &[Standby] {
@@ -194,8 +200,8 @@ impl Node {
     }
 
     fn standby_position(&self, workload: &str, replica: u32) -> Result<usize, usize> {
-        self.standbys.binary_search_by(|it| {
-            (it.workload.name.as_str(), it.replica).cmp(&(workload, replica))
+        self.standbys.binary_search_by(|standby| {
+            (standby.workload.name.as_str(), standby.replica).cmp(&(workload, replica))
         })
     }
 
@@ -232,26 +238,34 @@ impl Node {
         }
         // A fleet is loaded in this order, and a search would miss the CPU's cache at each step.
         if self.residents.last().is_none_or(|last| last.workload.name < resident.workload.name) {
-            return self.residents.push(resident);
+            self.residents.push(resident);
+            return;
         }
         let (Ok(at) | Err(at)) = self.position(&resident.workload.name, resident.replica);
         self.residents.insert(at, resident);
     }
 
-    /// Takes in the replicas and standbys of the node as it was. Replicas keep their devices where they can.
+    /// Takes in the replicas and standbys of the node as it was. Replicas keep their devices where
+    /// they can.
     pub(super) fn inherit(&mut self, old: &Self) {
         // A declaration carries a sample's value and time, but not its window.
         for sample in &mut self.samples {
             let same = old.sample(&sample.metric).filter(|known| known.at == sample.at);
             sample.window = same.and_then(|known| known.window);
         }
-        let (keeping, losing): (Vec<_>, Vec<_>) = old.residents.iter().cloned().partition(|it| {
-            !it.devices.is_empty() && self.ledger.check_devices(&it.workload, &it.devices).is_ok()
-        });
+        let (keeping, losing): (Vec<_>, Vec<_>) =
+            old.residents.iter().cloned().partition(|resident| {
+                !resident.devices.is_empty()
+                    && self.ledger.check_devices(&resident.workload, &resident.devices).is_ok()
+            });
         let losing =
             losing.into_iter().map(|resident| Resident { devices: Devices::new(), ..resident });
-        keeping.into_iter().chain(losing).for_each(|resident| self.admit(resident));
-        old.standbys.iter().for_each(|standby| self.stand_by(standby.clone()));
+        for resident in keeping.into_iter().chain(losing) {
+            self.admit(resident);
+        }
+        for standby in &old.standbys {
+            self.stand_by(standby.clone());
+        }
         self.record = old.record.clone();
     }
 

@@ -1,9 +1,12 @@
+//! Sets of nodes, as bit sets.
+
 use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 
 use super::NodeId;
 
+/// How many nodes one machine word of a set holds.
 pub(crate) const BLOCK: usize = usize::BITS as usize;
 
 /// Some of a fleet's nodes, a bit each.
@@ -21,7 +24,9 @@ impl NodeSet {
 
     pub fn of(nodes: usize, members: impl IntoIterator<Item = NodeId>) -> Self {
         let mut set = Self::none(nodes);
-        members.into_iter().for_each(|node| set.insert(node));
+        for node in members {
+            set.insert(node);
+        }
         set
     }
 
@@ -30,11 +35,14 @@ impl NodeSet {
         // A byte for each row compiles to SIMD, and one product gathers eight such bytes into bits.
         let block = |rows: &[T]| {
             let mut passes = [0; BLOCK];
-            passes.iter_mut().zip(rows).for_each(|(pass, row)| *pass = u8::from(test(row)));
+            for (pass, row) in passes.iter_mut().zip(rows) {
+                *pass = u8::from(test(row));
+            }
             let bits = |bytes: &[u8; 8]| {
                 u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56
             };
-            passes.as_chunks().0.iter().rfold(0, |all, bytes| all << 8 | bits(bytes) as usize)
+            let (words, _) = passes.as_chunks();
+            words.iter().rfold(0, |all, bytes| all << 8 | bits(bytes) as usize)
         };
         Self(FixedBitSet::with_capacity_and_blocks(column.len(), column.chunks(BLOCK).map(block)))
     }
@@ -48,7 +56,7 @@ impl NodeSet {
         self.0.clear();
     }
 
-    /// A node that is past its end is not in it anyway.
+    /// Removes a node. One that is past the set's end is not in it anyway.
     pub fn take(&mut self, node: NodeId) {
         if node.row() < self.0.len() {
             self.0.remove(node.row());
@@ -58,7 +66,9 @@ impl NodeSet {
     /// Keeps the nodes that are in both of `a` and `b`, or in neither.
     pub fn keep_agreeing(&mut self, a: &Self, b: &Self) {
         let blocks = self.0.as_mut_slice().iter_mut().zip(a.blocks().iter().zip(b.blocks()));
-        blocks.for_each(|(own, (a, b))| *own &= !(a ^ b));
+        for (own, (a, b)) in blocks {
+            *own &= !(a ^ b);
+        }
     }
 
     pub fn is_within(&self, other: &Self) -> bool {
@@ -71,7 +81,8 @@ impl NodeSet {
 
     /// Each stretch of rows that are all in it, in order.
     pub fn runs(&self) -> Vec<Range<usize>> {
-        let (mut edges, mut carried) = (Vec::new(), 0);
+        let mut edges = Vec::new();
+        let mut carried = 0;
         for (block, &bits) in self.blocks().iter().chain(&[0]).enumerate() {
             let mut flips = bits ^ (bits << 1 | carried);
             while flips != 0 {
@@ -80,7 +91,8 @@ impl NodeSet {
             }
             carried = bits >> (BLOCK - 1);
         }
-        edges.as_chunks().0.iter().map(|&[start, end]| start..end).collect()
+        let (pairs, _) = edges.as_chunks();
+        pairs.iter().map(|&[start, end]| start..end).collect()
     }
 
     pub fn inverted(mut self) -> Self {

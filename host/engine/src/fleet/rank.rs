@@ -9,7 +9,8 @@ use crate::base::{Timestamp, limits};
 use crate::fleet::{Fleet, Workload};
 use crate::model::spec::{Kind, WorkloadSpec};
 
-/// Lower goes first. The workloads of a gang have one rank between them.
+/// A workload's place in the scheduling order. Lower goes first. The workloads of a gang have one
+/// rank between them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rank {
     priority: Reverse<i32>,
@@ -29,7 +30,8 @@ impl Rank {
         self.priority.0
     }
 
-    /// Whether it has the better claim to room. Depth is left out, or a dependant could starve.
+    /// Whether it has the better claim to reserved room. Depth is left out, or a workload that
+    /// follows an anchor could starve.
     pub fn is_owed_before(&self, other: &Self) -> bool {
         (self.priority, self.submitted_at, &self.name)
             < (other.priority, other.submitted_at, &other.name)
@@ -47,21 +49,25 @@ fn unit_key(spec: &WorkloadSpec) -> (bool, &str) {
     (spec.gang().is_some(), spec.gang().unwrap_or(&spec.name))
 }
 
-/// The units that `step` leads to from `spec`'s own, nearest first, by how many steps away they are.
+/// Walks out from `spec`'s unit (its gang, or else itself alone) along `step`, breadth first. Level
+/// n of the result has the workloads of the units that are n steps away.
 fn reach<'a, I: Iterator<Item = &'a Workload>>(
     fleet: &'a Fleet,
     spec: &'a WorkloadSpec,
     step: impl Fn(&'a Workload) -> I,
 ) -> Vec<Vec<&'a Workload>> {
-    let (mut seen, mut rings) = (BTreeSet::from([unit_key(spec)]), Vec::new());
-    let mut ring = fleet.workloads().unit(spec);
-    while !ring.is_empty() {
-        let next =
-            ring.iter().flat_map(|&it| step(it)).filter(|it| seen.insert(unit_key(&it.spec)));
-        let next = next.flat_map(|it| fleet.workloads().unit(&it.spec)).collect();
-        rings.push(std::mem::replace(&mut ring, next));
+    let mut seen = BTreeSet::from([unit_key(spec)]);
+    let mut levels = Vec::new();
+    let mut level = fleet.workloads().unit(spec);
+    while !level.is_empty() {
+        let next = level
+            .iter()
+            .flat_map(|&workload| step(workload))
+            .filter(|workload| seen.insert(unit_key(&workload.spec)));
+        let next = next.flat_map(|workload| fleet.workloads().unit(&workload.spec)).collect();
+        levels.push(std::mem::replace(&mut level, next));
     }
-    rings
+    levels
 }
 
 impl Ranks {
@@ -70,34 +76,29 @@ impl Ranks {
             return known.clone();
         }
         let workloads = fleet.workloads();
-        let below = reach(fleet, spec, |it| workloads.dependants(&it.spec.name));
-        let above = reach(fleet, spec, |it| {
-            it.spec.anchor().and_then(|name| workloads.get(name)).into_iter()
+        let below = reach(fleet, spec, |workload| workloads.dependants(&workload.spec.name));
+        let above = reach(fleet, spec, |workload| {
+            workload.spec.anchor().and_then(|name| workloads.get(name)).into_iter()
         });
         let unit = below.first().map_or(&[][..], Vec::as_slice);
+        let highest = below.iter().flatten().map(|workload| workload.spec.priority()).max();
         let rank = Rank {
-            priority: Reverse(
-                below
-                    .iter()
-                    .flatten()
-                    .map(|it| it.spec.priority())
-                    .max()
-                    .unwrap_or(spec.priority()),
-            ),
+            priority: Reverse(highest.unwrap_or(spec.priority())),
             depth: above.len(),
             is_system: Reverse(unit.iter().any(|member| member.spec.kind == Kind::System)),
-            submitted_at: unit.iter().map(|it| it.history.submitted_at).min().flatten(),
-            name: unit.first().map_or(&spec.name, |it| &it.spec.name).as_str().into(),
+            submitted_at: unit.iter().map(|member| member.history.submitted_at).min().flatten(),
+            name: unit.first().map_or(&spec.name, |first| &first.spec.name).as_str().into(),
         };
-        self.gangs.extend(spec.gang().map(|gang| (gang.to_owned(), rank.clone())));
+        if let Some(gang) = spec.gang() {
+            self.gangs.insert(gang.to_owned(), rank.clone());
+        }
         rank
     }
 
     pub fn priority(&mut self, fleet: &Fleet, spec: &WorkloadSpec) -> i32 {
-        match spec.gang().is_none() && fleet.workloads().dependants(&spec.name).next().is_none() {
-            true => spec.priority(),
-            false => self.of(fleet, spec).priority(),
-        }
+        let stands_alone =
+            spec.gang().is_none() && fleet.workloads().dependants(&spec.name).next().is_none();
+        if stands_alone { spec.priority() } else { self.of(fleet, spec).priority() }
     }
 }
 
@@ -114,7 +115,9 @@ impl Fleet {
         if self.workload_spec(anchor).is_none() {
             let hint = suggestion(
                 anchor,
-                self.workload_specs().map(|it| it.name.as_str()).filter(|it| *it != spec.name),
+                self.workload_specs()
+                    .map(|other| other.name.as_str())
+                    .filter(|name| *name != spec.name),
             );
             return Err(format!(
                 "its anchor is missing: there is no workload named {anchor:?}{hint}"
@@ -123,12 +126,13 @@ impl Fleet {
         let chain: Vec<&str> = self.anchors(spec).collect();
         let is_mate = |name: &&&str| {
             spec.gang().is_some()
-                && self.workload_spec(name).and_then(|it| it.gang()) == spec.gang()
+                && self.workload_spec(name).and_then(|other| other.gang()) == spec.gang()
         };
         let mut outside = chain.iter().skip_while(is_mate);
         if let Some((between, mate)) = outside.next().zip(outside.find(is_mate)) {
             return Err(format!(
-                "{between} lies between it and {mate} in a chain of anchors, and so must join their gang"
+                "{between} lies between it and {mate} in a chain of anchors, \
+                 and so must join their gang"
             ));
         }
         let repeats = |at: &usize| chain[*at] == spec.name || chain[..*at].contains(&chain[*at]);
@@ -144,6 +148,6 @@ impl Fleet {
 
     /// The names of the workloads that are colocated with `anchor`.
     pub fn dependants(&self, anchor: &str) -> impl Iterator<Item = &str> + use<'_> {
-        self.workloads().dependants(anchor).map(|it| it.spec.name.as_str())
+        self.workloads().dependants(anchor).map(|workload| workload.spec.name.as_str())
     }
 }

@@ -7,6 +7,7 @@ use super::{NodeId, NodeSet};
 /// Sizes of request whose answers are kept up to date.
 const REQUESTS: usize = 64;
 
+/// The room that each node has for one resource.
 pub(crate) struct Rooms {
     /// In thousandths, by node.
     pub by_node: Vec<u64>,
@@ -28,7 +29,7 @@ impl Rooms {
 
     pub fn lacking(&self, request: u64) -> Arc<NodeSet> {
         let known = self.lacking.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, nodes)) = known.iter().find(|it| it.0 == request) {
+        if let Some((_, nodes)) = known.iter().find(|&&(size, _)| size == request) {
             return nodes.clone();
         }
         drop(known);

@@ -6,6 +6,7 @@ use super::Resident;
 use crate::base::{Bounds, Reading, Span, Timestamp};
 use crate::model::spec::WorkloadSpec;
 
+/// The last reading of one metric on one node.
 #[derive(Clone)]
 pub(crate) struct Sample {
     pub metric: Arc<str>,

@@ -1,3 +1,5 @@
+//! A column of text, stored as a dictionary of values and a code for each node.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 

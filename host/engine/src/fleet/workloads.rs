@@ -9,6 +9,7 @@ use super::demand::Demand;
 use crate::base::Timestamp;
 use crate::model::spec::{Finished, Selector, WorkloadSpec};
 
+/// A workload's record: its declaration, its placed replicas and its history.
 #[derive(Clone)]
 pub(crate) struct Workload {
     /// As declared, less its history.
@@ -22,6 +23,7 @@ pub(crate) struct Workload {
     pub history: History,
 }
 
+/// What has happened to a workload since it was first declared.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct History {
     pub submitted_at: Option<Timestamp>,
@@ -40,8 +42,8 @@ impl WorkloadSpec {
 
     pub(crate) fn take_history(&mut self) -> History {
         let mut finished = std::mem::take(&mut self.finished);
-        finished.sort_by_key(|it| it.replica);
-        finished.dedup_by_key(|it| it.replica);
+        finished.sort_by_key(|done| done.replica);
+        finished.dedup_by_key(|done| done.replica);
         History {
             submitted_at: self.submitted_at.take(),
             waiting_since: self.waiting_since.take(),
@@ -69,17 +71,14 @@ impl Workload {
     }
 
     pub fn finished_position(&self, replica: u32) -> Result<usize, usize> {
-        self.history.finished.binary_search_by_key(&replica, |it| it.replica)
+        self.history.finished.binary_search_by_key(&replica, |done| done.replica)
     }
 
     /// The replica numbers that are neither in use nor finished, lowest first.
     pub fn free_numbers(&self) -> impl Iterator<Item = u32> {
         let used = self.replicas.len() + self.history.finished.len();
-        let last = self
-            .replicas
-            .last()
-            .map(|it| it.0)
-            .max(self.history.finished.last().map(|it| it.replica));
+        let last_placed = self.replicas.last().map(|&(replica, _)| replica);
+        let last = last_placed.max(self.history.finished.last().map(|done| done.replica));
         let first =
             if last.is_some_and(|last| last as usize + 1 == used) { used as u32 } else { 0 };
         (first..).filter(|&number| {
@@ -94,8 +93,10 @@ impl Workload {
 
     /// How many replicas it lacks. One that follows the nodes has no such number.
     pub fn missing(&self) -> Option<usize> {
-        let lacking = |wanted: usize| wanted.saturating_sub(self.replicas.len());
-        self.wanted().map(lacking).or(self.spec.source.as_ref().map(|_| 0))
+        if self.spec.source.is_some() {
+            return Some(0);
+        }
+        Some(self.wanted()?.saturating_sub(self.replicas.len()))
     }
 
     /// Whether it has all its replicas; or, if it follows the nodes, any.
@@ -121,6 +122,7 @@ impl Workload {
     }
 }
 
+/// Something that workloads are looked up by.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Tag {
     /// Only for a class that is not the workload's own name.
@@ -143,20 +145,22 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         spec.job.clone().map(Tag::Job),
         spec.nominated_node.is_some().then_some(Tag::IsNominated),
         // No pass gives a mirrored workload a turn, so none needs its policy.
-        spec.policy.clone().filter(|_| spec.source.is_none()).map(Tag::Policy),
+        if spec.source.is_none() { spec.policy.clone().map(Tag::Policy) } else { None },
     ];
     let labels = spec.labels.iter().map(|(key, value)| Tag::Label(key.clone(), value.clone()));
     own.into_iter().flatten().chain(labels)
 }
 
+/// Every declared workload, by name and by tag.
 #[derive(Clone, Default)]
 pub(crate) struct Workloads {
     by_name: OrdMap<Arc<str>, Arc<Workload>>,
     tagged: OrdSet<(Tag, Arc<str>)>,
     wanted: usize,
-    /// How many have an anchor, anti-affinities, and a nominated node. Most fleets have none, and need not look.
+    /// How many have an anchor, anti-affinities, and a nominated node. Most fleets have none, and
+    /// need not look.
     colocated: usize,
-    averse: usize,
+    with_anti_affinity: usize,
     nominated: usize,
     pub demand: Demand,
 }
@@ -189,7 +193,7 @@ impl Workloads {
         self.tagged.extend(tags(&workload.spec).map(|tag| (tag, name.clone())));
         self.wanted += workload.size();
         self.colocated += usize::from(workload.spec.anchor().is_some());
-        self.averse += usize::from(!workload.spec.anti_affinity.is_empty());
+        self.with_anti_affinity += usize::from(!workload.spec.anti_affinity.is_empty());
         self.nominated += usize::from(workload.spec.nominated_node.is_some());
         self.demand.add(&workload.spec);
         self.by_name.insert(name, Arc::new(workload));
@@ -203,16 +207,21 @@ impl Workloads {
         }
         self.wanted -= workload.size();
         self.colocated -= usize::from(workload.spec.anchor().is_some());
-        self.averse -= usize::from(!workload.spec.anti_affinity.is_empty());
+        self.with_anti_affinity -= usize::from(!workload.spec.anti_affinity.is_empty());
         self.nominated -= usize::from(workload.spec.nominated_node.is_some());
         self.demand.remove(&workload.spec);
         Some(workload)
     }
 
-    /// In name order.
+    /// The workloads with `tag`, in name order.
     fn with(&self, tag: Tag) -> impl Iterator<Item = &Workload> + use<'_> {
         let from = self.tagged.range((tag.clone(), Arc::<str>::from(""))..);
         from.take_while(move |(found, _)| *found == tag).filter_map(|(_, name)| self.get(name))
+    }
+
+    /// The workloads with `tag`. `None` skips the search, where a count shows that there are none.
+    fn with_any(&self, tag: Option<Tag>) -> impl Iterator<Item = &Workload> + use<'_> {
+        tag.map(|tag| self.with(tag)).into_iter().flatten()
     }
 
     /// The values that one kind of tag has, in order, from just past `after`.
@@ -240,11 +249,11 @@ impl Workloads {
     }
 
     pub fn with_anti_affinity(&self) -> impl Iterator<Item = &Workload> {
-        (self.averse > 0).then(|| self.with(Tag::HasAntiAffinity)).into_iter().flatten()
+        self.with_any((self.with_anti_affinity > 0).then_some(Tag::HasAntiAffinity))
     }
 
     pub fn with_nominated_node(&self) -> impl Iterator<Item = &Workload> {
-        (self.nominated > 0).then(|| self.with(Tag::IsNominated)).into_iter().flatten()
+        self.with_any((self.nominated > 0).then_some(Tag::IsNominated))
     }
 
     pub fn of_job(&self, job: &str) -> impl Iterator<Item = &Workload> + use<'_> {
@@ -261,10 +270,9 @@ impl Workloads {
 
     /// Names its [`Workloads::unit`], without listing it.
     pub fn first_of_unit<'a>(&'a self, spec: &'a WorkloadSpec) -> Option<&'a str> {
-        let first = |gang: &str| {
-            self.with(Tag::Gang(gang.to_owned())).next().map(|it| it.spec.name.as_str())
-        };
-        spec.gang().map_or(Some(&spec.name), first)
+        let Some(gang) = spec.gang() else { return Some(&spec.name) };
+        let first = self.with(Tag::Gang(gang.to_owned())).next()?;
+        Some(&first.spec.name)
     }
 
     pub fn has_colocation(&self) -> bool {
@@ -273,14 +281,13 @@ impl Workloads {
 
     /// Those that are colocated with `anchor`.
     pub fn dependants(&self, anchor: &str) -> impl Iterator<Item = &Workload> + use<'_> {
-        self.has_colocation()
-            .then(|| self.with(Tag::ColocatedWith(anchor.to_owned())))
-            .into_iter()
-            .flatten()
+        let tag =
+            if self.has_colocation() { Some(Tag::ColocatedWith(anchor.to_owned())) } else { None };
+        self.with_any(tag)
     }
 
-    /// Those with the rarest of the labels that `selector` requires. The lists are read in step, so the
-    /// longer ones cost no more than it does.
+    /// The workloads with the rarest of the labels that `selector` requires; `None` if it requires
+    /// none. The lists are read in step, so the longer ones cost no more than the shortest.
     fn narrowest(&self, selector: &Selector) -> Option<Vec<&Workload>> {
         let list = |(key, value): (&String, &String)| {
             (self.with(Tag::Label(key.clone(), value.clone())), Vec::new())
@@ -296,7 +303,8 @@ impl Workloads {
         None
     }
 
-    /// The workloads that count in a spread of `owner`: those it selects, unless they are terminating.
+    /// The workloads that count in a spread of `owner`: those it selects, unless they are
+    /// terminating.
     pub fn spread_with(&self, owner: &WorkloadSpec, selector: Option<&Selector>) -> Vec<&Workload> {
         let mut selected = self.selected(owner, selector);
         selected.retain(|workload| !workload.spec.terminating);

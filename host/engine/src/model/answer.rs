@@ -9,6 +9,7 @@ use crate::base::limits;
 use crate::fleet::StandbyChange;
 use crate::model::spec::{AllocationSpec, Devices};
 
+/// All that one pass decided.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Answer {
     /// From a server: of the state that it answered from, or that it committed.
@@ -30,6 +31,7 @@ pub struct Answer {
     pub warnings: Vec<String>,
 }
 
+/// Names a policy, and identifies its content by a digest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyId {
     pub name: String,
@@ -39,6 +41,7 @@ pub struct PolicyId {
     pub version: Option<u32>,
 }
 
+/// One replica that was given a node, and why that node won.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Placement {
     /// Of the decision, once a server has committed it.
@@ -80,6 +83,7 @@ pub struct Placement {
     pub verdicts: Vec<Verdict>,
 }
 
+/// A node that could take the replica, and its scores.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Candidate {
     pub node: String,
@@ -88,6 +92,7 @@ pub struct Candidate {
     pub scores: Vec<Score>,
 }
 
+/// What one scorer gave one node.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Score {
     pub scorer: String,
@@ -111,6 +116,7 @@ pub struct Rejection {
     pub nodes: Vec<Arc<str>>,
 }
 
+/// The kind of reason for which a node was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
@@ -135,6 +141,7 @@ pub enum Code {
     Unknown,
 }
 
+/// Every reason why one node was refused.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Verdict {
     pub node: String,
@@ -148,6 +155,7 @@ pub struct Refusal {
     pub reason: String,
 }
 
+/// One replica that was given no node, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Unplaced {
     pub workload: String,
@@ -162,6 +170,7 @@ pub struct Unplaced {
     pub verdicts: Vec<Verdict>,
 }
 
+/// One replica that was taken off its node, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Removal {
     pub workload: String,
@@ -170,6 +179,7 @@ pub struct Removal {
     pub reason: String,
 }
 
+/// Where one workload stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WorkloadReport {
     pub name: String,
@@ -183,6 +193,7 @@ pub struct WorkloadReport {
     pub group: Option<Group>,
 }
 
+/// The nodes of a lockstep workload, scored together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
     /// The sum of the members' scores.
@@ -191,6 +202,7 @@ pub struct Group {
     pub members: Vec<Member>,
 }
 
+/// One node of a lockstep workload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Member {
     pub node: String,
@@ -199,6 +211,7 @@ pub struct Member {
     pub reason: String,
 }
 
+/// Where the workloads of one job stand, taken together.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct JobReport {
     pub name: String,
@@ -206,6 +219,7 @@ pub struct JobReport {
     pub summary: String,
 }
 
+/// How much of a workload or a job is placed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Progress {
@@ -218,6 +232,7 @@ pub enum Progress {
     Refused,
 }
 
+/// One kind of fault of one scorer, and how often it occurred.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FaultReport {
     pub scorer: String,
@@ -242,11 +257,16 @@ impl Unplaced {
 impl FaultReport {
     /// Counts it with its like. Past a few kinds for one scorer, the rest are counted together.
     pub fn add_to(mut self, all: &mut Vec<Self>) {
-        let own = || all.iter().filter(|it| it.scorer == self.scorer);
-        if own().count() >= limits::FAULTS_PER_SCORER && own().all(|it| it.error != self.error) {
+        let own = || all.iter().filter(|report| report.scorer == self.scorer);
+        if own().count() >= limits::FAULTS_PER_SCORER
+            && own().all(|report| report.error != self.error)
+        {
             self.error = "other faults".to_owned();
         }
-        match all.iter_mut().find(|it| (&it.scorer, &it.error) == (&self.scorer, &self.error)) {
+        match all
+            .iter_mut()
+            .find(|report| (&report.scorer, &report.error) == (&self.scorer, &self.error))
+        {
             Some(known) => known.count += self.count,
             None => all.push(self),
         }

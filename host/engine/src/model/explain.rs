@@ -1,3 +1,5 @@
+//! How much of each decision an answer shows.
+
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer};

@@ -3,10 +3,12 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::base::Span;
+use crate::base::{Span, limits};
 use crate::model::answer::FaultReport;
 use crate::model::balance::{Balance, Weights};
+use crate::model::spec::check_range;
 
+/// What a rebalancing plan tries to improve.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Objective {
@@ -17,6 +19,7 @@ pub enum Objective {
     Policy,
 }
 
+/// What the rebalancer is asked for, and the limits that it must keep to.
 #[derive(Clone, Debug, Default)]
 pub struct Goal {
     pub objective: Objective,
@@ -35,32 +38,24 @@ pub struct Goal {
 
 impl Goal {
     pub fn check(&self) -> Result<(), String> {
-        self.min_gain.iter().try_for_each(|&gain| {
-            crate::model::spec::check_range(
-                "the minimum gain",
-                gain,
-                0.0,
-                crate::base::limits::SCORE,
-            )
-        })?;
-        crate::base::limits::at_most(
-            self.max_moves.unwrap_or(0),
-            crate::base::limits::MOVES_PER_PLAN,
-            "moves",
-        )?;
-        match &self.placed_by {
-            Some(text)
-                if text
-                    .rsplit_once('@')
-                    .is_none_or(|(_, version)| version.parse::<u32>().is_err()) =>
-            {
-                Err("what placed them is a policy and its version, such as default@3".to_owned())
-            }
-            _ => Ok(()),
+        if let Some(gain) = self.min_gain {
+            check_range("the minimum gain", gain, 0.0, limits::SCORE)?;
         }
+        limits::at_most(self.max_moves.unwrap_or(0), limits::MOVES_PER_PLAN, "moves")?;
+        if let Some(placed_by) = &self.placed_by {
+            let has_version = placed_by
+                .rsplit_once('@')
+                .is_some_and(|(_, version)| version.parse::<u32>().is_ok());
+            if !has_version {
+                let help = "what placed them is a policy and its version, such as default@3";
+                return Err(help.to_owned());
+            }
+        }
+        Ok(())
     }
 }
 
+/// The moves that the rebalancer proposes, and what they would achieve.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     pub objective: Objective,
@@ -89,6 +84,7 @@ pub struct Stuck {
     pub cause: String,
 }
 
+/// One move of one replica in a plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PlannedMove {
@@ -110,6 +106,7 @@ pub struct PlannedMove {
     pub reason: String,
 }
 
+/// What a planned move does with a replica and its standby.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {

@@ -24,6 +24,7 @@ impl<P: Plugin> Plugin for std::sync::Arc<P> {
     }
 }
 
+/// Which of a plugin's two functions is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     Score,
@@ -41,6 +42,7 @@ pub struct Setup {
     pub may_veto: bool,
 }
 
+/// Why a call to a plugin gave no usable answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     /// It ran into a limit of the sandbox, which is costly to repeat.
@@ -54,7 +56,7 @@ pub enum Fault {
     Suspended(String),
 }
 
-/// One row per candidate node; one column per input.
+/// What a plugin is given in one call: a row for each candidate node, and a column for each input.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub rows: u32,
@@ -79,6 +81,8 @@ impl Batch {
     }
 }
 
+/// The values of one input. The first four variants have one value for all rows, and the rest have
+/// one for each.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Column {
     Number(f64),

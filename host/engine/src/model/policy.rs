@@ -25,13 +25,14 @@ pub struct PolicySpec {
     /// How long a replica waits before room is kept for it; 5m if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reserve_after: Option<Patience>,
-    /// A server activates it even if it leaves markedly more of the recent requests unplaced. This is
-    /// no part of the policy: it is not stored, and does not count in its digest.
+    /// A server activates it even if it leaves markedly more of the recent requests unplaced. This
+    /// is no part of the policy: it is not stored, and does not count in its digest.
     #[serde(default, skip_serializing)]
     pub force: bool,
     pub scorers: Vec<ScorerSpec>,
 }
 
+/// One use of a plugin in a policy, as it is written.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScorerSpec {
@@ -91,6 +92,7 @@ pub enum Unknown {
     Score(f64),
 }
 
+/// What a decision does when a scorer faults: go on without it, or place nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnFault {
@@ -112,6 +114,7 @@ impl MetricAges {
     }
 }
 
+/// Why a policy is refused: for itself as a whole, or for one of its scorers.
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {
     #[error("{0}")]
@@ -144,10 +147,9 @@ impl ScorerSpec {
 impl PolicySpec {
     /// Everything that can be checked without running a plugin.
     pub fn check(&self) -> Result<(), PolicyError> {
-        self.name
-            .iter()
-            .try_for_each(|name| check_name("the name", name))
-            .map_err(PolicyError::Whole)?;
+        if let Some(name) = &self.name {
+            check_name("the name", name).map_err(PolicyError::Whole)?;
+        }
         limits::at_most(self.scorers.len(), limits::SCORERS, "scorers")
             .map_err(PolicyError::Whole)?;
         for (index, scorer) in self.scorers.iter().enumerate() {

@@ -39,15 +39,29 @@ schemas! {
         "pattern": r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([numkMGTPE]|[KMGTPE]i|[eE][-+]?[0-9]+)?$",
     }
     Timestamp(_) => {"type": "string", "format": "date-time"}
-    Span(_) => {"description": "Such as 90s, 5m or 1h30m; a number is seconds", "type": ["string", "number"], "minimum": 0}
-    Patience(_) => {"description": "A duration, or never", "type": ["string", "number"], "minimum": 0}
-    Weights(_) => {"description": "A set (default or hbal), changes such as n1_score=4, or both, split by commas", "type": "string"}
+    Span(_) => {
+        "description": "Such as 90s, 5m or 1h30m; a number is seconds",
+        "type": ["string", "number"],
+        "minimum": 0,
+    }
+    Patience(_) => {
+        "description": "A duration, or never",
+        "type": ["string", "number"],
+        "minimum": 0,
+    }
+    Weights(_) => {
+        "description": "A set (default or hbal), changes such as n1_score=4, or both, split by commas",
+        "type": "string",
+    }
     Explain(_) => {
         "description": "How many candidates to show for each replica; 5 by default",
         "anyOf": [{"type": "integer", "minimum": 0}, {"const": "all"}],
     }
     Operator(_) => {"enum": Operator::spellings()}
-    Operand(_) => {"type": ["string", "number", "boolean", "array"], "items": {"type": ["string", "number", "boolean"]}}
+    Operand(_) => {
+        "type": ["string", "number", "boolean", "array"],
+        "items": {"type": ["string", "number", "boolean"]},
+    }
     Unknown(_) => {"anyOf": [{"enum": ["worst", "exclude"]}, {"type": "number"}]}
     SampledAt(generator) => {"anyOf": one_or_each::<Timestamp>(generator)}
     MetricAges(generator) => {"anyOf": one_or_each::<Span>(generator)}

@@ -40,6 +40,7 @@ pub(crate) fn excess(node: &Node) -> usize {
 
 /// By how much [`excess`] falls if one replica leaves.
 pub(crate) fn relief(node: &Node, workload: &str, replica: u32) -> usize {
-    let is_it = |party: &&Resident| party.workload.name == workload && party.replica == replica;
-    conflicts(node).iter().filter(|parties| parties.iter().any(is_it)).count()
+    let is_replica =
+        |party: &&Resident| party.workload.name == workload && party.replica == replica;
+    conflicts(node).iter().filter(|parties| parties.iter().any(is_replica)).count()
 }

@@ -5,6 +5,7 @@ use crate::model::balance::{Fold, Load, PARTS, Weights, figures};
 /// One number for each of a [`Scale`]'s terms.
 pub(crate) type Figures = [f64; PARTS.len()];
 
+/// For each term, the sum over all nodes of its centred figure, and of that figure's square.
 #[derive(Clone, Copy)]
 pub(crate) struct Sums {
     plain: Figures,
@@ -24,6 +25,7 @@ struct Term {
     factor: f64,
 }
 
+/// The terms of the balance score for one fleet, which turn [`Sums`] into a total.
 pub(crate) struct Scale(Vec<Term>);
 
 impl Term {
@@ -36,12 +38,12 @@ impl Term {
     #[inline]
     fn value(&self, plain: f64, squared: f64) -> f64 {
         let mean = plain * self.per_node;
-        self.factor
-            * if self.is_spread {
-                (squared * self.per_node - mean * mean).max(0.0).sqrt()
-            } else {
-                plain
-            }
+        let folded = if self.is_spread {
+            (squared * self.per_node - mean * mean).max(0.0).sqrt()
+        } else {
+            plain
+        };
+        self.factor * folded
     }
 }
 
@@ -51,8 +53,9 @@ impl Scale {
     pub fn new(loads: &[Load], weights: &Weights, coming: f64) -> (Self, Sums) {
         let mut merged: Vec<Term> = Vec::new();
         for term in Self::terms(loads, weights, coming) {
-            let is_same = |it: &&mut Term| {
-                (PARTS[it.part].figure, it.is_spread) == (PARTS[term.part].figure, term.is_spread)
+            let is_same = |other: &&mut Term| {
+                (PARTS[other.part].figure, other.is_spread)
+                    == (PARTS[term.part].figure, term.is_spread)
             };
             match merged.iter_mut().find(is_same) {
                 Some(same) => same.factor += term.factor,
@@ -68,12 +71,17 @@ impl Scale {
 
     fn terms(loads: &[Load], weights: &Weights, coming: f64) -> Vec<Term> {
         let all: Vec<Figures> = loads.iter().map(figures).collect();
-        let up = loads.iter().filter(|it| !it.is_down).count() as f64;
+        let up = loads.iter().filter(|load| !load.is_down).count() as f64;
         let copies = loads.iter().map(Load::copies).sum::<f64>() + coming;
         let term = |part: usize| {
-            let known = all.iter().map(|it| it[part]).filter(|it| !it.is_nan());
-            let (count, sum) =
-                known.fold((0.0_f64, 0.0), |(count, sum), it| (count + 1.0, sum + it));
+            let mut count = 0.0_f64;
+            let mut sum = 0.0;
+            for figures in &all {
+                if !figures[part].is_nan() {
+                    count += 1.0;
+                    sum += figures[part];
+                }
+            }
             let (is_spread, divisor) = match PARTS[part].fold {
                 Fold::Cv => (true, up),
                 Fold::Deviation => (true, 1.0),
@@ -96,14 +104,19 @@ impl Scale {
     fn summed(self, loads: &[Load]) -> (Self, Sums) {
         let nothing = [0.0; PARTS.len()];
         let mut sums = Sums { plain: nothing, squared: nothing };
-        loads.iter().for_each(|load| self.shift(&mut sums, &nothing, load));
+        for load in loads {
+            self.shift(&mut sums, &nothing, load);
+        }
         (self, sums)
     }
 
     /// What a node adds to the sums.
     pub fn centred(&self, load: &Load) -> Figures {
-        let (figures, mut centred) = (figures(load), [0.0; PARTS.len()]);
-        centred.iter_mut().zip(&self.0).for_each(|(slot, term)| *slot = term.centred(&figures));
+        let figures = figures(load);
+        let mut centred = [0.0; PARTS.len()];
+        for (slot, term) in centred.iter_mut().zip(&self.0) {
+            *slot = term.centred(&figures);
+        }
         centred
     }
 

@@ -34,7 +34,8 @@ impl Decision<'_> {
         };
         let mut candidates: Vec<Candidate> = rows.iter().map(blank).collect();
         for scores in &self.ballots {
-            let (scorer, reasons) = (scores.scorer, self.reasons(scores, rows, runner));
+            let scorer = scores.scorer;
+            let reasons = self.reasons(scores, rows, runner);
             for ((candidate, &row), reason) in candidates.iter_mut().zip(rows).zip(reasons) {
                 let known = !scores.score(row).is_nan();
                 // Adding 0 turns −0 into 0.
@@ -118,8 +119,10 @@ impl Decision<'_> {
         if self.view.size() == 0 {
             return "the fleet has no nodes".to_owned();
         }
-        let groups =
-            self.rejected.iter().map(|it| format!("{} ({})", it.reason, counted(it.count, "node")));
+        let groups = self
+            .rejected
+            .iter()
+            .map(|group| format!("{} ({})", group.reason, counted(group.count, "node")));
         clipped(
             &format!("no node fits: {}", groups.collect::<Vec<_>>().join("; ")),
             limits::REASON_BYTES,

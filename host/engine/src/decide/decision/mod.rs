@@ -207,7 +207,8 @@ impl Scores<'_> {
 
     /// A veto counts as unknown here, since a weight of 0 would turn it into NaN.
     fn points(&self) -> impl Fn(f64) -> f64 + use<> {
-        let (weight, unknown) = (self.scorer.weight, self.scorer.counted(f64::NAN));
+        let weight = self.scorer.weight;
+        let unknown = self.scorer.counted(f64::NAN);
         move |score| weight * if score > BARRED { score } else { unknown }
     }
 

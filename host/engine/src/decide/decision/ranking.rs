@@ -1,3 +1,5 @@
+//! Finds the best few of many, without sorting them all.
+
 use std::cmp::Ordering;
 
 /// The `count` least of `items`, in order, without sorting the rest.
@@ -9,12 +11,14 @@ pub(crate) fn least<T: Copy>(
     let mut kept: Vec<T> = items.by_ref().take(count).collect();
     kept.sort_unstable_by(&order);
     let Some(&(mut worst)) = kept.last() else { return kept };
-    // Items that beat the worst so far pile up, and are cut back in bulk, so any order of input is linear.
+    // Items that beat the worst so far pile up, and are cut back in bulk, so any order of input is
+    // linear.
     for item in items {
         if order(&item, &worst).is_lt() {
             kept.push(item);
             if kept.len() >= 2 * count + 8 {
-                worst = *kept.select_nth_unstable_by(count - 1, &order).1;
+                let (_, last, _) = kept.select_nth_unstable_by(count - 1, &order);
+                worst = *last;
                 kept.truncate(count);
             }
         }
@@ -24,7 +28,7 @@ pub(crate) fn least<T: Copy>(
     kept
 }
 
-/// Of numbers that are not NaN. Eight running maxima let it compile to SIMD.
+/// The highest of numbers that are not NaN. Eight running maxima let it compile to SIMD.
 pub(super) fn highest(numbers: &[f64]) -> f64 {
     let higher = |a: f64, b: f64| if a > b { a } else { b };
     let (whole, rest) = numbers.as_chunks::<8>();

@@ -1,3 +1,5 @@
+//! One workload's request for nodes: its filters, and the counts that its scorers read.
+
 use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,9 +13,10 @@ use crate::fleet::learning::Profiles;
 use crate::fleet::{Fleet, NodeId, TextColumn, Workload};
 use crate::model::spec::WorkloadSpec;
 
-/// What the decisions about one workload's replicas share. It holds while only they change the fleet.
+/// What the decisions about one workload's replicas share. It stays valid as long as the placements
+/// of those replicas are the only changes to the fleet.
 pub(crate) struct Request {
-    /// No other request has it.
+    /// A number that no other request has, by which the score cache recognises it.
     pub serial: u64,
     pub workload: Arc<WorkloadSpec>,
     pub filters: Filters,
@@ -34,10 +37,12 @@ fn peers(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<NodeId> {
 
 impl Request {
     pub fn new(view: FleetView, workload: &Workload) -> Self {
-        let (fleet, spec) = (view.fleet, &workload.spec);
+        let fleet = view.fleet;
+        let spec = &workload.spec;
         let mut nodes: Vec<_> = nodes_of(fleet.workloads().spread_with(spec, None)).collect();
         nodes.sort_unstable();
-        let replicas = nodes.chunk_by(NodeId::eq).map(|it| (it[0], it.len() as u32)).collect();
+        let replicas =
+            nodes.chunk_by(NodeId::eq).map(|same| (same[0], same.len() as u32)).collect();
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self {
             serial: NEXT.fetch_add(1, Ordering::Relaxed),
@@ -76,7 +81,8 @@ impl Request {
         Self { distances, ..self }
     }
 
-    /// Where no node's replica bears on another node, one decision places a whole system workload.
+    /// Whether one decision can place a whole system workload, which it can if no node's replica
+    /// bears on another node.
     pub fn takes_every_node(&self) -> bool {
         self.workload.follows_nodes() && !self.filters.couple_nodes()
     }
@@ -85,12 +91,12 @@ impl Request {
         self.distances.get_or_init(|| Distances::to(fleet, &peers(fleet, &self.workload), false))
     }
 
-    /// By code; unknown for the nodes without a value.
+    /// Replicas of its class in each group, by the group's code; NaN for the nodes without a value.
     pub fn replicas_by_group(&self, groups: &TextColumn) -> Vec<f64> {
         let mut counts = vec![0.0; groups.unset() + 1];
-        self.replicas
-            .iter()
-            .for_each(|&(node, count)| counts[groups.code(node)] += f64::from(count));
+        for &(node, count) in &self.replicas {
+            counts[groups.code(node)] += f64::from(count);
+        }
         counts[groups.unset()] = f64::NAN;
         counts
     }
@@ -99,13 +105,21 @@ impl Request {
         self.mix.get_or_init(|| Mix::of(view))
     }
 
+    /// Brings it up to date after one of its replicas has been placed on `node`.
     pub fn placed(&mut self, fleet: &Fleet, node: NodeId) {
         self.filters.placed(node);
-        match self.replicas.binary_search_by_key(&node, |it| it.0) {
-            Ok(at) => self.replicas[at].1 += 1,
+        match self.replicas.binary_search_by_key(&node, |&(other, _)| other) {
+            Ok(at) => {
+                let (_, count) = &mut self.replicas[at];
+                *count += 1;
+            }
             Err(at) => self.replicas.insert(at, (node, 1)),
         }
-        self.spreads.iter_mut().for_each(|spread| spread.placed(node));
-        self.distances.get_mut().into_iter().for_each(|it| it.add_peer(fleet, node));
+        for spread in &mut self.spreads {
+            spread.placed(node);
+        }
+        if let Some(distances) = self.distances.get_mut() {
+            distances.add_peer(fleet, node);
+        }
     }
 }

@@ -45,7 +45,8 @@ impl<'policy> ScorerRunner<'policy> {
         }
     }
 
-    /// The plugin is asked only about the nodes whose inputs have changed since it last scored them.
+    /// The plugin is asked only about the nodes whose inputs have changed since it last scored
+    /// them.
     pub fn score(
         &mut self,
         scorer_index: usize,
@@ -74,13 +75,15 @@ impl<'policy> ScorerRunner<'policy> {
         nodes: &NodeSet,
         cached: &mut CachedScores,
     ) -> Result<(), Fault> {
-        let (scorer, mut wanted) = (&self.policy.scorers[scorer_index], nodes.clone());
+        let scorer = &self.policy.scorers[scorer_index];
+        let mut wanted = nodes.clone();
         wanted.remove(&cached.known);
         let listed = match self.listed.take() {
             Some(listed) if listed.set == wanted => listed,
             _ => Rows::new(wanted),
         };
-        let (rows, sources) = (&listed.nodes, Sources { runs: &listed.runs, ..sources });
+        let rows = &listed.nodes;
+        let sources = Sources { runs: &listed.runs, ..sources };
         let filled = self.call(scorer_index, Call::Score, sources, rows, |batch| {
             let scores = one_per_row(scorer.plugin.score(batch)?, batch, "score")?;
             // One pass without branches clears nearly every answer. NaN fails both comparisons.
@@ -111,7 +114,8 @@ impl<'policy> ScorerRunner<'policy> {
         let plugin = &self.policy.scorers[scorer_index].plugin;
         let explain = |batch: &Batch| one_per_row(plugin.explain(batch)?, batch, "reason");
         let mut reasons = Vec::with_capacity(nodes.len());
-        // Sentences cost far more than scores, so they are asked for in portions that fit the limits.
+        // Sentences cost far more than scores, so they are asked for in portions that fit the
+        // limits.
         for portion in nodes.chunks(256) {
             match self.call(scorer_index, Call::Explain, sources, portion, explain) {
                 Ok(sentences) => reasons.extend(sentences.into_iter().map(bounded)),

@@ -42,7 +42,8 @@ impl Filter for Fits {
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
-        let (request, rooms) = (self.request.milli(), view.fleet.rooms(&self.resource));
+        let request = self.request.milli();
+        let rooms = view.fleet.rooms(&self.resource);
         let Some((name, amount)) = &self.shared else {
             return rooms.lacking(request);
         };

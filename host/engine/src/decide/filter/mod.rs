@@ -44,7 +44,7 @@ pub(crate) trait Filter {
     }
     /// Makes the filter on an anchor's dependants binding, even if it leaves no node.
     fn insist(&mut self) {}
-    /// Whether a replica on one node can close another.
+    /// Whether placing a replica on one node can make it refuse another.
     fn couples_nodes(&self) -> bool {
         false
     }
@@ -141,14 +141,17 @@ impl Filters {
         (open, rejections)
     }
 
-    /// The nodes that would pass if they had the room, leaving aside filters with the code `but`.
+    /// The nodes that would pass if they had the room. Filters with the code `but` are left aside,
+    /// as are those that give way.
     pub fn suited(&self, view: FleetView, but: Option<Code>) -> NodeSet {
         let mut open = NodeSet::all(view.size());
         let of_room = |code| {
             matches!(code, Code::Insufficient | Code::Reserved | Code::Failover)
                 || Some(code) == but
         };
-        for filter in self.all.iter().filter(|it| !of_room(it.code()) && !it.gives_way()) {
+        for filter in
+            self.all.iter().filter(|filter| !of_room(filter.code()) && !filter.gives_way())
+        {
             open.remove(&filter.refused(view));
         }
         open
@@ -160,7 +163,9 @@ impl Filters {
     }
 
     pub fn insist(&mut self) {
-        self.all.iter_mut().for_each(|filter| filter.insist());
+        for filter in &mut self.all {
+            filter.insist();
+        }
     }
 
     /// Keeps the filters that a running replica must also pass.
@@ -232,15 +237,19 @@ impl Filters {
         refusals
     }
 
-    /// Why a replica could not stay on `node`, if it could not. Filters with the code `but` are left aside.
+    /// Why a replica could not stay on `node`, if it could not. Filters with the code `but` are
+    /// left aside.
     pub fn eviction(&self, view: FleetView, node: NodeId, but: Option<Code>) -> Option<String> {
-        let mut evicting = self.all.iter().filter(|it| it.evicts() && Some(it.code()) != but);
+        let mut evicting =
+            self.all.iter().filter(|filter| filter.evicts() && Some(filter.code()) != but);
         let filter = evicting.find(|filter| filter.refused(view).contains(node))?;
         Some(filter.node_cause(view, node).to_string())
     }
 
     pub fn placed(&mut self, node: NodeId) {
-        self.all.iter_mut().for_each(|filter| filter.placed(node));
+        for filter in &mut self.all {
+            filter.placed(node);
+        }
     }
 
     pub fn couple_nodes(&self) -> bool {

@@ -53,7 +53,8 @@ impl LeavesRoom {
             return false;
         }
 
-        // A nominee counts only when its own node is weighed, so each node needs a copy of the fleet.
+        // A nominee counts only when its own node is weighed, so each node needs a copy of the
+        // fleet.
         let mut fleet = view.fleet.clone();
         for nominee in nominees {
             let allocation = AllocationSpec {

@@ -67,17 +67,19 @@ pub(super) fn with_dependants(view: FleetView, anchor: &Workload) -> Option<Box<
         workloads.dependants(&anchor.spec.name).filter(is_seeking).collect();
     let mut seeking = Vec::new();
     for _ in 0..limits::COLOCATION_DEPTH {
-        let next = level.iter().flat_map(|it| workloads.dependants(&it.spec.name)).collect();
+        let next =
+            level.iter().flat_map(|dependant| workloads.dependants(&dependant.spec.name)).collect();
         seeking.append(&mut std::mem::replace(&mut level, next));
     }
     if seeking.is_empty() {
         return None;
     }
 
-    let (mut open, mut needs) = (NodeSet::all(view.size()), BTreeMap::<String, u64>::new());
+    let mut open = NodeSet::all(view.size());
+    let mut needs = BTreeMap::<String, u64>::new();
     for workload in seeking.iter().chain([&anchor]) {
-        let (spec, copies) =
-            (&workload.spec, workload.wanted().unwrap_or(1).div_ceil(hosts) as u64);
+        let spec = &workload.spec;
+        let copies = workload.wanted().unwrap_or(1).div_ceil(hosts) as u64;
         open.keep(&view.meeting(&spec.constraints));
         for filter in standing::pinned(view, spec).into_iter().chain(standing::taints(view, spec)) {
             open.remove(&filter.refused(view));

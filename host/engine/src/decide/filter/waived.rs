@@ -1,4 +1,5 @@
-//! A filter that some nodes need not pass, since another scheduler has checked them for the same thing.
+//! A filter that some nodes need not pass, since another scheduler has checked them for the same
+//! thing.
 
 use std::sync::Arc;
 

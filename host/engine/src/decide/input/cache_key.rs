@@ -65,15 +65,15 @@ impl Dependency {
         match (self, new) {
             (Self::Set(old), Self::Set(new)) => known.keep_agreeing(old, new),
             (Self::Counts(old), Self::Counts(new)) => {
-                compare([old, new], u32::eq, |it| known.take(it))
+                compare([old, new], u32::eq, |node| known.take(node))
             }
             (Self::Profiles(old, _), Self::Profiles(new, _)) if Arc::ptr_eq(old, new) => {}
             (Self::Profiles(old, _), Self::Profiles(new, field))
-                if old.class.map(|it| field(&it).to_bits())
-                    == new.class.map(|it| field(&it).to_bits()) =>
+                if old.class.map(|class| field(&class).to_bits())
+                    == new.class.map(|class| field(&class).to_bits()) =>
             {
                 let same = |a: &Estimate, b: &Estimate| field(a).to_bits() == field(b).to_bits();
-                compare([&old.nodes, &new.nodes], same, |it| known.take(it));
+                compare([&old.nodes, &new.nodes], same, |node| known.take(node));
             }
             (Self::Groups(old), Self::Groups(new)) if Arc::ptr_eq(old, new) => {}
             _ => known.clear(),
@@ -110,18 +110,22 @@ impl CacheKey {
     }
 
     fn text(&mut self, text: Option<&str>) {
-        self.number(text.map_or(-1.0, |it| it.len() as f64));
+        self.number(text.map_or(-1.0, |text| text.len() as f64));
         self.bytes.extend(text.unwrap_or_default().as_bytes());
     }
 
     fn numbers(&mut self, numbers: &[f64]) {
         self.number(numbers.len() as f64);
-        numbers.iter().for_each(|&it| self.number(it));
+        for &number in numbers {
+            self.number(number);
+        }
     }
 
     fn texts(&mut self, texts: &[String]) {
         self.number(texts.len() as f64);
-        texts.iter().for_each(|it| self.text(Some(it)));
+        for text in texts {
+            self.text(Some(text));
+        }
     }
 
     fn unknown(&mut self) {
@@ -141,7 +145,8 @@ impl CacheKey {
         });
     }
 
-    /// The set decides each row. The condition is in the key only so that unlike ones keep their own scores.
+    /// The set decides each row. The condition is in the key only so that unlike ones keep their
+    /// own scores.
     fn condition(&mut self, sources: Sources, condition: &Condition) {
         self.changes_with_placement |= !condition.is_lasting();
         self.bytes.extend(condition.fingerprint().to_le_bytes());
@@ -199,18 +204,22 @@ impl CacheKey {
                 for affinity in &workload.affinities {
                     self.number(affinity.weight);
                     self.number(affinity.and.len() as f64);
-                    affinity.conditions().for_each(|it| self.condition(sources, it));
+                    for condition in affinity.conditions() {
+                        self.condition(sources, condition);
+                    }
                 }
             }
             PairInput::SoftTaints => {
                 let taints = view.fleet.roster().taints.keys();
-                let mut soft = taints.filter(|it| it.effect == Effect::PreferNoSchedule);
+                let mut soft = taints.filter(|taint| taint.effect == Effect::PreferNoSchedule);
                 let tolerations =
                     if soft.next().is_some() { &workload.tolerations[..] } else { &[] };
                 self.text(Some(&format!("{tolerations:?}")));
             }
             PairInput::Profile(field) => self.profiles(sources, field.reader()),
-            PairInput::ProfileScope => self.profiles(sources, |it| f64::from(it.scope as u8)),
+            PairInput::ProfileScope => {
+                self.profiles(sources, |estimate| f64::from(estimate.scope as u8))
+            }
             PairInput::Shared(resource) => {
                 let shared = workload.shared_demands().find(|&(_, shared, _)| shared == resource);
                 self.text(shared.map(|(name, _, _)| name));

@@ -22,7 +22,8 @@ pub(crate) struct Sources<'a> {
     pub request: &'a Request,
     /// For each `spread` rule, the lag of each group.
     pub lags: &'a [Vec<f64>],
-    /// The rows to be gathered, as stretches, where those are long enough to be worth copying whole.
+    /// The rows to be gathered, as stretches, where those are long enough to be worth copying
+    /// whole.
     pub runs: &'a [Range<usize>],
 }
 
@@ -65,7 +66,7 @@ impl Sources<'_> {
             WorkloadInput::Priority => Column::Number(workload.priority().into()),
             WorkloadInput::Count => Column::Number(workload.count().map_or(f64::NAN, f64::from)),
             WorkloadInput::Duration => {
-                Column::Number(workload.duration.map_or(f64::NAN, |it| it.seconds()))
+                Column::Number(workload.duration.map_or(f64::NAN, |duration| duration.seconds()))
             }
             WorkloadInput::Request(resource) => Column::Number(workload.request(resource).units()),
             WorkloadInput::Label(key) => Column::Text(workload.labels.get(key).cloned()),
@@ -86,7 +87,9 @@ impl Sources<'_> {
         let each = rows.iter().copied();
         match input {
             PairInput::Replicas => filled(buffer(), rows, 0.0, |out| {
-                paired(&request.replicas, rows).for_each(|(row, &count)| out[row] = count.into());
+                for (row, &count) in paired(&request.replicas, rows) {
+                    out[row] = count.into();
+                }
             }),
             PairInput::ReplicasIn(label) => {
                 let groups = view.fleet.texts(label);
@@ -96,9 +99,9 @@ impl Sources<'_> {
             PairInput::SpreadLag => filled(buffer(), rows, 0.0, |out| {
                 for (spread, lags) in request.spreads.iter().zip(lags) {
                     let groups = &*spread.tally.groups;
-                    out.iter_mut()
-                        .zip(rows)
-                        .for_each(|(sum, &node)| *sum += lags[groups.code(node)]);
+                    for (sum, &node) in out.iter_mut().zip(rows) {
+                        *sum += lags[groups.code(node)];
+                    }
                 }
             }),
             PairInput::SpreadGroups => Column::TextLists(
@@ -107,41 +110,45 @@ impl Sources<'_> {
             ),
             PairInput::Affinity => filled(buffer(), rows, 0.0, |out| {
                 for affinity in &workload.affinities {
-                    let (passing, points) = (view.drawing(affinity), [0.0, affinity.weight]);
+                    let passing = view.drawing(affinity);
+                    let points = [0.0, affinity.weight];
                     for (sum, &node) in out.iter_mut().zip(rows) {
                         *sum += points[usize::from(passing.contains(node))];
                     }
                 }
             }),
             PairInput::Affinities => {
-                let all: Vec<_> =
-                    workload.affinities.iter().map(|it| (it, view.drawing(it))).collect();
+                let all: Vec<_> = workload
+                    .affinities
+                    .iter()
+                    .map(|affinity| (affinity, view.drawing(affinity)))
+                    .collect();
                 let met = |node| {
                     let met = all.iter().filter(move |(_, passing)| passing.contains(node));
-                    met.map(|(it, _)| it.to_string())
+                    met.map(|(affinity, _)| affinity.to_string())
                 };
                 Column::TextLists(each.map(met).collect())
             }
             PairInput::SoftTaints => filled(buffer(), rows, 0.0, |out| {
                 let taints = view.fleet.roster().taints.iter();
-                let soft = taints.filter(|(it, _)| {
-                    it.effect == Effect::PreferNoSchedule && !workload.tolerates(it)
+                let soft = taints.filter(|(taint, _)| {
+                    taint.effect == Effect::PreferNoSchedule && !workload.tolerates(taint)
                 });
-                let tainted = soft.flat_map(|(_, nodes)| nodes);
-                tainted
-                    .filter_map(|node| rows.binary_search(node).ok())
-                    .for_each(|row| out[row] += 1.0);
+                for node in soft.flat_map(|(_, nodes)| nodes) {
+                    if let Ok(row) = rows.binary_search(node) {
+                        out[row] += 1.0;
+                    }
+                }
             }),
             PairInput::Profile(field) => self.profile(buffer(), rows, field.reader()),
             PairInput::ProfileScope => {
                 let values = ["class", "node", "pair"].map(str::to_owned);
-                let mut codes =
-                    vec![
-                        request.profiles.class.map_or(u32::MAX, |_| Scope::Class as u32);
-                        rows.len()
-                    ];
-                paired(&self.request.profiles.nodes, rows)
-                    .for_each(|(row, it)| codes[row] = it.scope as u32);
+                let elsewhere =
+                    if request.profiles.class.is_some() { Scope::Class as u32 } else { u32::MAX };
+                let mut codes = vec![elsewhere; rows.len()];
+                for (row, profile) in paired(&self.request.profiles.nodes, rows) {
+                    codes[row] = profile.scope as u32;
+                }
                 Column::texts(&values, codes.into_iter())
             }
             PairInput::Shared(resource) => {
@@ -153,14 +160,16 @@ impl Sources<'_> {
                 Column::Numbers(balance_changes(view.fleet, request, weights, rows))
             }
             PairInput::Peers => {
-                self.distance(buffer(), rows, |it, row| it.linked[row] + it.unlinked[row])
+                self.distance(buffer(), rows, |peers, row| peers.linked[row] + peers.unlinked[row])
             }
-            PairInput::PeersUnlinked => self.distance(buffer(), rows, |it, row| it.unlinked[row]),
+            PairInput::PeersUnlinked => {
+                self.distance(buffer(), rows, |peers, row| peers.unlinked[row])
+            }
             PairInput::RttMean => {
-                self.distance(buffer(), rows, |it, row| it.sum_ms[row] / it.linked[row])
+                self.distance(buffer(), rows, |peers, row| peers.sum_ms[row] / peers.linked[row])
             }
-            PairInput::RttMax => self.distance(buffer(), rows, |it, row| {
-                if it.linked[row] > 0.0 { it.max_ms[row] } else { f64::NAN }
+            PairInput::RttMax => self.distance(buffer(), rows, |peers, row| {
+                if peers.linked[row] > 0.0 { peers.max_ms[row] } else { f64::NAN }
             }),
             PairInput::Cached(key) => {
                 let wanted = workload.wants.get(key).map_or(&[][..], Vec::as_slice);
@@ -181,8 +190,9 @@ impl Sources<'_> {
 
     fn profile(&self, out: Vec<f64>, rows: &[NodeId], field: fn(&Estimate) -> f64) -> Column {
         filled(out, rows, self.request.profiles.class.as_ref().map_or(f64::NAN, field), |out| {
-            paired(&self.request.profiles.nodes, rows)
-                .for_each(|(row, profile)| out[row] = field(profile));
+            for (row, profile) in paired(&self.request.profiles.nodes, rows) {
+                out[row] = field(profile);
+            }
         })
     }
 
@@ -219,7 +229,7 @@ impl Sources<'_> {
     /// rounds the same way however the nodes were registered.
     fn known(&self, number: &NodeNumber) -> Vec<f64> {
         let roster = self.view.fleet.roster();
-        let mut nodes: Vec<NodeId> = roster.by_name.iter().map(|it| it.0).collect();
+        let mut nodes: Vec<NodeId> = roster.by_name.iter().map(|&(node, _)| node).collect();
         nodes.retain(|&node| !roster.down.contains(node));
         let mut values = Vec::new();
         self.view.numbers(number, &nodes, &mut values);
@@ -233,11 +243,13 @@ fn paired<'a, T>(
     values: &'a [(NodeId, T)],
     rows: &[NodeId],
 ) -> impl Iterator<Item = (usize, &'a T)> {
-    let (mut row, is_sparse) = (0, values.len() < rows.len() / 16);
+    let mut row = 0;
+    let is_sparse = values.len() < rows.len() / 16;
     values.iter().filter_map(move |(node, value)| {
-        row += match is_sparse {
-            true => rows[row..].partition_point(|other| other < node),
-            false => rows[row..].iter().take_while(|&other| other < node).count(),
+        row += if is_sparse {
+            rows[row..].partition_point(|other| other < node)
+        } else {
+            rows[row..].iter().take_while(|&other| other < node).count()
         };
         (rows.get(row) == Some(node)).then_some((row, value))
     })

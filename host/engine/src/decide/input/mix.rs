@@ -10,6 +10,7 @@ use crate::model::input::MixInput;
 use crate::model::plugin::Column;
 use crate::model::spec::WorkloadSpec;
 
+/// The values of the `fleet.mix.…` and `node.suits_mix` inputs, for one request.
 pub(crate) struct Mix {
     /// The commonest first, each with its share.
     shapes: Vec<(f64, Arc<WorkloadSpec>)>,
@@ -21,13 +22,15 @@ pub(crate) struct Mix {
 impl Mix {
     pub fn of(view: FleetView) -> Self {
         let demand = &view.fleet.workloads().demand;
-        let all: u64 = demand.shapes().map(|it| it.0).sum();
-        let commonest = least(demand.shapes().enumerate(), limits::MIX_SHAPES, |a, b| {
-            (b.1.0, a.0).cmp(&(a.1.0, b.0))
-        });
-        let shapes: Vec<_> = commonest
+        let all: u64 = demand.shapes().map(|shape| shape.replicas).sum();
+        // The most replicas first, and of equals the one listed first.
+        let commonest =
+            least(demand.shapes().enumerate(), limits::MIX_SHAPES, |(a_at, a), (b_at, b)| {
+                b.replicas.cmp(&a.replicas).then(a_at.cmp(b_at))
+            });
+        let shapes = commonest
             .into_iter()
-            .map(|(_, (count, spec))| (*count as f64 / all as f64, spec.clone()))
+            .map(|(_, shape)| (shape.replicas as f64 / all as f64, shape.example.clone()))
             .collect();
         let mut mix = Self { shapes, patterns: vec![String::new()], codes: vec![0; view.size()] };
         mix.sort_nodes(view);
@@ -39,18 +42,20 @@ impl Mix {
         let mut tested: Vec<&WorkloadSpec> = Vec::new();
         let mut places = Vec::new();
         for (place, (_, spec)) in self.shapes.iter().enumerate() {
-            let same = tested.iter().position(|it| {
-                (&it.constraints, &it.tolerations) == (&spec.constraints, &spec.tolerations)
+            let same = tested.iter().position(|other| {
+                (&other.constraints, &other.tolerations) == (&spec.constraints, &spec.tolerations)
             });
             if let Some(earlier) = same.map(|at| places[at]) {
-                self.patterns.iter_mut().for_each(|it| it.extend_from_within(earlier..=earlier));
+                for pattern in &mut self.patterns {
+                    pattern.extend_from_within(earlier..=earlier);
+                }
                 continue;
             }
             tested.push(spec);
             places.push(place);
             let suited = view.suiting(spec);
-            let (mut split, old) =
-                (vec![[None; 2]; self.patterns.len()], self.patterns.split_off(0));
+            let mut split = vec![[None; 2]; self.patterns.len()];
+            let old = self.patterns.split_off(0);
             for (row, code) in self.codes.iter_mut().enumerate() {
                 let suits = usize::from(suited.contains(NodeId::at(row)));
                 *code = *split[*code as usize][suits].get_or_insert_with(|| {
@@ -64,9 +69,9 @@ impl Mix {
     pub fn gather(&self, input: &MixInput, rows: &[NodeId]) -> Column {
         let shapes = self.shapes.iter();
         match input {
-            MixInput::Share => Column::NumberList(shapes.map(|it| it.0).collect()),
+            MixInput::Share => Column::NumberList(shapes.map(|&(share, _)| share).collect()),
             MixInput::Request(resource) => {
-                Column::NumberList(shapes.map(|it| it.1.request(resource).units()).collect())
+                Column::NumberList(shapes.map(|(_, spec)| spec.request(resource).units()).collect())
             }
             MixInput::Suits => {
                 Column::texts(&self.patterns, rows.iter().map(|node| self.codes[node.row()]))

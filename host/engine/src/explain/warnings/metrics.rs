@@ -43,7 +43,8 @@ pub(super) fn about_metric(view: FleetView, metric: &str, guard: Option<&str>) -
     if stale > 0 {
         let age = view.max_metric_age.of(metric);
         warnings.push(format!(
-            "{metric} is stale (older than {age}) on {stale} of {nodes}, and counts as unknown there"
+            "{metric} is stale (older than {age}) on {stale} of {nodes}, \
+             and counts as unknown there"
         ));
     }
     if impossible > 0 {
@@ -52,13 +53,15 @@ pub(super) fn about_metric(view: FleetView, metric: &str, guard: Option<&str>) -
         let names: BTreeSet<&str> = broken.map(|node| fleet.name(node)).collect();
         let names = some_of(names.iter().take(3), impossible);
         warnings.push(format!(
-            "{metric} is impossible on {impossible} of {nodes} ({names}), and counts as unknown there"
+            "{metric} is impossible on {impossible} of {nodes} ({names}), \
+             and counts as unknown there"
         ));
     }
     let unknown = silent + stale + impossible;
     match guard {
         Some(scorer) if unknown > 0 => warnings.push(format!(
-            "scorer {scorer:?} cannot check {metric} on {unknown} of {nodes}; set unknown: exclude to refuse them"
+            "scorer {scorer:?} cannot check {metric} on {unknown} of {nodes}; \
+             set unknown: exclude to refuse them"
         )),
         _ if silent > 0 && silent < up => warnings.push(format!(
             "{metric} is missing on {silent} of {nodes}, and counts as unknown there"

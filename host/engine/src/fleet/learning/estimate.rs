@@ -6,7 +6,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{FAILURES, Four, HEAT, Record, SECONDS, THROUGHPUT, above};
+use super::{FAILURES, HEAT, Measures, Record, SECONDS, THROUGHPUT, above};
 use crate::base::Timestamp;
 use crate::fleet::{Fleet, NodeId};
 use crate::model::spec::{ProfileSpec, Tally};
@@ -34,6 +34,8 @@ pub struct Profile {
     pub samples: f64,
 }
 
+/// Whose record an estimate rests on most: the class's, the node's, or that of the class on the
+/// node.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
     Class,
@@ -41,6 +43,7 @@ pub(crate) enum Scope {
     Pair,
 }
 
+/// How a class is expected to behave, on one node or anywhere.
 #[derive(Clone, Copy)]
 pub(crate) struct Estimate {
     pub scope: Scope,
@@ -58,15 +61,16 @@ pub(crate) struct Profiles {
     pub nodes: Vec<(NodeId, Estimate)>,
 }
 
-fn samples(tallies: &Four) -> f64 {
-    tallies.iter().map(|it| it.samples).fold(0.0, f64::max)
+fn samples(tallies: &Measures) -> f64 {
+    tallies.iter().map(|tally| tally.samples).fold(0.0, f64::max)
 }
 
 /// The mean of `tally`, drawn towards `prior` while it has few samples.
 fn blend(tally: Tally, prior: f64) -> f64 {
-    match tally.samples > 0.0 {
-        true => (tally.sum + PRIOR_SAMPLES * prior) / (tally.samples + PRIOR_SAMPLES),
-        false => prior,
+    if tally.samples > 0.0 {
+        (tally.sum + PRIOR_SAMPLES * prior) / (tally.samples + PRIOR_SAMPLES)
+    } else {
+        prior
     }
 }
 
@@ -112,7 +116,7 @@ impl Estimate {
     }
 
     /// With what a node does to every class.
-    fn on_node(self, excess: Four) -> Self {
+    fn on_node(self, excess: Measures) -> Self {
         Self {
             scope: Scope::Node,
             thermal: self.thermal + POINTS_PER_DEGREE * blend(excess[HEAT], 0.0),
@@ -125,14 +129,13 @@ impl Estimate {
     }
 
     /// With the samples in `seen`. Speed is measured against `usual`, where that is known.
-    fn after(self, scope: Scope, seen: Four, usual: Four) -> Self {
+    fn after(self, scope: Scope, seen: Measures, usual: Measures) -> Self {
         let gain = |measure: usize| {
-            let both = seen[measure].mean().zip(usual[measure].mean());
+            let (Some(own), Some(usual)) = (seen[measure].mean(), usual[measure].mean()) else {
+                return Tally::default();
+            };
             let samples = seen[measure].samples;
-            both.map_or(Tally::default(), |(own, usual)| Tally {
-                samples,
-                sum: samples * above(measure, own, usual),
-            })
+            Tally { samples, sum: samples * above(measure, own, usual) }
         };
         Self {
             scope,
@@ -146,9 +149,11 @@ impl Estimate {
 }
 
 /// Each node counts at most once, so that the busiest does not stand for the whole class.
-fn typical<'a>(records: impl Iterator<Item = &'a Record>) -> Four {
-    records.fold(Four::default(), |all, it| {
-        std::array::from_fn(|at| all[at].plus(it.seen[at].times(1.0 / (it.seen[at].samples + 1.0))))
+fn typical<'a>(records: impl Iterator<Item = &'a Record>) -> Measures {
+    records.fold(Measures::default(), |all, record| {
+        std::array::from_fn(|at| {
+            all[at].plus(record.seen[at].times(1.0 / (record.seen[at].samples + 1.0)))
+        })
     })
 }
 
@@ -170,16 +175,18 @@ impl Fleet {
         let pairs = self
             .experience
             .of_class(class)
-            .filter_map(|(node, it)| Some((self.node_id(node)?, it.at(minute))));
-        let pairs: Vec<_> = pairs.filter(|(_, it)| samples(&it.seen) > LEAST_SAMPLES).collect();
+            .filter_map(|(node, record)| Some((self.node_id(node)?, record.at(minute))));
+        let pairs: Vec<_> =
+            pairs.filter(|(_, record)| samples(&record.seen) > LEAST_SAMPLES).collect();
         let usual = typical(pairs.iter().map(|(_, record)| record));
-        let given = self.given_profiles(class).next().filter(|it| it.node.is_none());
-        let mut own = given.map(|it| Estimate::given(Scope::Class, it));
+        let given = self.given_profiles(class).next().filter(|profile| profile.node.is_none());
+        let mut own = given.map(|profile| Estimate::given(Scope::Class, profile));
         if !pairs.is_empty() {
-            let learned = own.unwrap_or(Estimate::PAR).after(Scope::Class, usual, Four::default());
+            let learned =
+                own.unwrap_or(Estimate::PAR).after(Scope::Class, usual, Measures::default());
             own = Some(
                 Estimate {
-                    samples: pairs.iter().map(|(_, it)| samples(&it.seen)).sum(),
+                    samples: pairs.iter().map(|(_, record)| samples(&record.seen)).sum(),
                     ..learned
                 }
                 .learned(),
@@ -187,14 +194,14 @@ impl Fleet {
         }
         if !self.experience.of_nodes
             && pairs.is_empty()
-            && self.given_profiles(class).all(|it| it.node.is_none())
+            && self.given_profiles(class).all(|profile| profile.node.is_none())
         {
             return Profiles { class: own, nodes: Vec::new() };
         }
 
         let base = own.unwrap_or(Estimate::PAR);
         let of_node = |record: &Record| {
-            Some(record.at(minute).excess).filter(|it| samples(it) > LEAST_SAMPLES)
+            Some(record.at(minute).excess).filter(|tallies| samples(tallies) > LEAST_SAMPLES)
         };
         let mut by_node: Vec<Option<Estimate>> = self
             .nodes()
@@ -209,12 +216,13 @@ impl Fleet {
             let slot = &mut by_node[node.row()];
             *slot = Some(slot.unwrap_or(base).after(Scope::Pair, record.seen, usual));
         }
-        let nodes =
-            by_node.into_iter().enumerate().filter_map(|(row, it)| Some((NodeId::at(row), it?)));
+        let rows = by_node.into_iter().enumerate();
+        let nodes = rows.filter_map(|(row, estimate)| Some((NodeId::at(row), estimate?)));
         Profiles { class: own, nodes: nodes.collect() }
     }
 
-    /// The nodes' own records, then each class's profile and those of its pairs; from the class `from` on.
+    /// The nodes' own records, then each class's profile and those of its pairs; from the class
+    /// `from` on.
     pub fn profiles(
         &self,
         from: Option<&str>,
@@ -225,11 +233,13 @@ impl Fleet {
         let mut classes: BTreeSet<&str> = given.chain(learned).chain([""]).collect();
         classes.split_off(from.unwrap_or_default()).into_iter().flat_map(move |class| {
             let profiles = self.estimate(class, now.minute());
-            let shown =
-                profiles.nodes.iter().filter(|(_, it)| class.is_empty() || it.scope == Scope::Pair);
+            let shown = profiles
+                .nodes
+                .iter()
+                .filter(|(_, estimate)| class.is_empty() || estimate.scope == Scope::Pair);
             let mut all: Vec<_> = shown
-                .map(|&(node, it)| (Some(self.name(node)), it))
-                .chain(profiles.class.map(|it| (None, it)))
+                .map(|&(node, estimate)| (Some(self.name(node)), estimate))
+                .chain(profiles.class.map(|estimate| (None, estimate)))
                 .collect();
             all.sort_by_key(|&(node, _)| node);
             all.into_iter().map(

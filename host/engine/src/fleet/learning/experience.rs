@@ -7,9 +7,10 @@ use imbl::{OrdMap, OrdSet};
 use super::{Record, sum};
 use crate::base::limits;
 
-/// By then a thousandth is left.
+/// A record is dropped after this long, when it has faded to a thousandth.
 const FORGOTTEN_AFTER_MINUTES: i64 = 60 * 60;
 
+/// What has been learned of one class of workloads.
 #[derive(Clone)]
 pub(super) struct Class {
     /// The sum of what it has seen on all its nodes.
@@ -19,6 +20,8 @@ pub(super) struct Class {
     oldest: i64,
 }
 
+/// What has been learned of every class on every node, indexed by age so that the oldest can be
+/// forgotten.
 #[derive(Clone, Default)]
 pub(crate) struct Experience {
     classes: OrdMap<Arc<str>, Class>,
@@ -44,14 +47,14 @@ impl Experience {
         &self,
         class: &str,
     ) -> impl Iterator<Item = (&Arc<str>, &Record)> + use<'_> {
-        self.class(class).into_iter().flat_map(|it| &it.nodes)
+        self.class(class).into_iter().flat_map(|known| &known.nodes)
     }
 
     /// In order of class and node.
     pub(super) fn all(&self) -> impl Iterator<Item = (&Arc<str>, &Arc<str>, &Record)> {
-        self.classes
-            .iter()
-            .flat_map(|(class, it)| it.nodes.iter().map(move |(node, it)| (class, node, it)))
+        self.classes.iter().flat_map(|(name, class)| {
+            class.nodes.iter().map(move |(node, record)| (name, node, record))
+        })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -65,7 +68,7 @@ impl Experience {
         minute: i64,
         records: impl IntoIterator<Item = (Arc<str>, Record)>,
     ) {
-        if self.class(name).is_none_or(|it| minute < it.oldest) {
+        if self.class(name).is_none_or(|known| minute < known.oldest) {
             self.set_oldest(name, minute);
         }
         let Some(class) = self.classes.get_mut(name) else { return };
@@ -79,7 +82,8 @@ impl Experience {
     }
 
     fn set_oldest(&mut self, name: &str, minute: i64) {
-        let (name, all) = (Arc::<str>::from(name), Record { minute, ..Record::default() });
+        let name = Arc::<str>::from(name);
+        let all = Record { minute, ..Record::default() };
         let class = self.classes.entry(name.clone()).or_insert_with(|| Class {
             all,
             nodes: OrdMap::new(),
@@ -101,7 +105,8 @@ impl Experience {
         Some(record)
     }
 
-    /// What a pair taught of its node stays in the node's record.
+    /// Forgets the records that have faded away, and the oldest of those over the limit. What a
+    /// pair taught of its node stays in the node's record.
     pub(super) fn prune(&mut self, minute: i64) {
         let is_forgotten = |at: i64| minute - at > FORGOTTEN_AFTER_MINUTES;
         while let Some((oldest, name)) = self.by_age.get_min().cloned()
@@ -111,11 +116,11 @@ impl Experience {
                 if is_forgotten(oldest) { usize::MAX } else { self.pairs - limits::LEARNED_PAIRS };
             let due = self
                 .of_class(&name)
-                .filter(|(_, it)| it.minute == oldest || is_forgotten(it.minute));
-            for node in due.take(surplus).map(|it| it.0.clone()).collect::<Vec<_>>() {
+                .filter(|(_, record)| record.minute == oldest || is_forgotten(record.minute));
+            for node in due.take(surplus).map(|(node, _)| node.clone()).collect::<Vec<_>>() {
                 self.remove(&name, &node);
             }
-            if let Some(oldest) = self.of_class(&name).map(|it| it.1.minute).min() {
+            if let Some(oldest) = self.of_class(&name).map(|(_, record)| record.minute).min() {
                 self.set_oldest(&name, oldest);
             }
         }

@@ -10,13 +10,15 @@ const METRIC: &str = "temp";
 /// How old the first reading may be, and how long the second is waited for.
 const FRESH: Span = Span::from_seconds(300);
 
-/// At most one placement for each node.
+/// Watches nodes warm up after placements, to learn each class's thermal impact. It follows at most
+/// one placement on each node.
 pub struct HeatWatch {
     /// How long a node takes to warm up.
     settle: Span,
     nodes: BTreeMap<String, Watch>,
 }
 
+/// How a node was when replicas were placed on it.
 struct Watch {
     placed_at: Timestamp,
     degrees: f64,
@@ -33,18 +35,18 @@ impl HeatWatch {
         let Some(node) = fleet.node_id(name).map(|id| fleet.node(id)) else { return };
         // A node that is still warming up from an earlier replica would mislead.
         let warming = |at: Timestamp| at < placed_at && placed_at < at + self.settle;
-        let is_steady = !node.residents().iter().filter_map(|it| it.placed_at).any(warming);
-        let before = node
-            .sample(METRIC)
-            .filter(|it| is_steady && it.is_possible() && placed_at.since(it.at) <= FRESH);
-        match before {
-            Some(sample) => {
-                _ = self.nodes.insert(
-                    name.to_owned(),
-                    Watch { placed_at, degrees: sample.value, residents: node.residents().len() },
-                )
-            }
-            None => _ = self.nodes.remove(name),
+        let is_steady =
+            !node.residents().iter().filter_map(|resident| resident.placed_at).any(warming);
+        if is_steady
+            && let Some(before) = node.sample(METRIC)
+            && before.is_possible()
+            && placed_at.since(before.at) <= FRESH
+        {
+            let watch =
+                Watch { placed_at, degrees: before.value, residents: node.residents().len() };
+            self.nodes.insert(name.to_owned(), watch);
+        } else {
+            self.nodes.remove(name);
         }
     }
 
@@ -57,9 +59,13 @@ impl HeatWatch {
                 return true;
             }
             let Some(node) = fleet.node_id(name).map(|id| fleet.node(id)) else { return false };
-            let after = node.sample(METRIC).filter(|it| it.is_possible() && it.at >= settled);
-            runs.extend(after.and_then(|sample| watch.run(node, sample.value)));
-            after.is_none() && now < settled + FRESH
+            match node.sample(METRIC) {
+                Some(after) if after.is_possible() && after.at >= settled => {
+                    runs.extend(watch.run(node, after.value));
+                    false
+                }
+                _ => now < settled + FRESH,
+            }
         });
         runs
     }
@@ -68,16 +74,23 @@ impl HeatWatch {
 impl Watch {
     /// Nothing, unless the replicas of one class are all that changed.
     fn run(&self, node: &Node, degrees: f64) -> Option<Run> {
-        let new: Vec<_> =
-            node.residents().iter().filter(|it| it.placed_at >= Some(self.placed_at)).collect();
-        // What runs on every node has no choice of node to learn for.
-        let class = new.first().filter(|it| !it.workload.follows_nodes())?.workload.class();
-        let alone = new
+        let new: Vec<_> = node
+            .residents()
             .iter()
-            .all(|it| it.placed_at == Some(self.placed_at) && it.workload.class() == class);
+            .filter(|resident| resident.placed_at >= Some(self.placed_at))
+            .collect();
+        // What runs on every node has no choice of node to learn for.
+        let class =
+            new.first().filter(|resident| !resident.workload.follows_nodes())?.workload.class();
+        let alone = new.iter().all(|resident| {
+            resident.placed_at == Some(self.placed_at) && resident.workload.class() == class
+        });
         let rise = (degrees - self.degrees) / new.len() as f64;
         let is_possible = Bounds::TEMPERATURE_RISE.contains(rise);
-        (alone && is_possible && node.residents().len() == self.residents).then(|| Run {
+        if !alone || !is_possible || node.residents().len() != self.residents {
+            return None;
+        }
+        Some(Run {
             class: class.to_owned(),
             node: node.spec.name.clone(),
             temp_rise: Some(rise),

@@ -25,6 +25,7 @@ const LEFT_AFTER_A_MINUTE: f64 = 0.998_076_443_575_628_7;
 /// A pair's older samples make way past this many, so that a long record cannot hide a change.
 const MOST_SAMPLES: f64 = 20.0;
 
+/// How many of a class's records are revised when it learns from a run.
 const REVISED_PER_RUN: usize = 64;
 
 /// Indices into [`Tallies::each`].
@@ -33,13 +34,16 @@ const HEAT: usize = 1;
 const THROUGHPUT: usize = 2;
 const SECONDS: usize = 3;
 
-type Four = [Tally; 4];
+/// A tally for each measure: failures, heat, throughput and seconds.
+type Measures = [Tally; 4];
 
+/// What has been seen of a class on a node, or of a node itself, faded up to `minute`. `excess` is
+/// how far that lies above what is usual for the class.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Record {
     minute: i64,
-    seen: Four,
-    excess: Four,
+    seen: Measures,
+    excess: Measures,
 }
 
 impl Tally {
@@ -51,13 +55,13 @@ impl Tally {
         Self { samples: (self.samples + other.samples).max(0.0), sum: self.sum + other.sum }
     }
 
-    /// What is left of sums that cancelled is no sample.
+    /// `None` if there are next to no samples, as where sums have cancelled but for rounding.
     fn mean(self) -> Option<f64> {
         (self.samples > 1e-4).then(|| self.sum / self.samples)
     }
 }
 
-fn sum(a: Four, b: Four, sign: f64) -> Four {
+fn sum(a: Measures, b: Measures, sign: f64) -> Measures {
     std::array::from_fn(|at| a[at].plus(b[at].times(sign)))
 }
 
@@ -72,28 +76,35 @@ fn above(measure: usize, own: f64, usual: f64) -> f64 {
 }
 
 impl Record {
+    /// The record, faded up to `minute`. The power is worked out by repeated squaring.
     fn at(self, minute: i64) -> Self {
         if minute <= self.minute {
             return self;
         }
-        let (mut left, mut step, mut minutes) = (1.0, LEFT_AFTER_A_MINUTE, minute - self.minute);
+        let mut left = 1.0;
+        let mut step = LEFT_AFTER_A_MINUTE;
+        let mut minutes = minute - self.minute;
         while minutes > 0 {
-            left *= if minutes % 2 == 1 { step } else { 1.0 };
-            (step, minutes) = (step * step, minutes / 2);
+            if minutes % 2 == 1 {
+                left *= step;
+            }
+            step *= step;
+            minutes /= 2;
         }
-        let faded = |tallies: Four| tallies.map(|it| it.times(left));
+        let faded = |tallies: Measures| tallies.map(|tally| tally.times(left));
         Self { minute, seen: faded(self.seen), excess: faded(self.excess) }
     }
 
     fn note(&mut self, run: &Run) {
         // A run that failed says nothing of speed.
-        let speed = |value: Option<f64>| value.filter(|&it| it > 0.0 && run.success != Some(false));
+        let speed =
+            |value: Option<f64>| value.filter(|&amount| amount > 0.0 && run.success != Some(false));
         let failed = run.success.map(|success| f64::from(u8::from(!success)));
         let values = [
             failed,
             run.temp_rise,
             speed(run.throughput),
-            speed(run.duration.map(|it| it.seconds())),
+            speed(run.duration.map(|duration| duration.seconds())),
         ];
         for (tally, value) in self.seen.iter_mut().zip(values) {
             if let Some(sum) = value {
@@ -104,17 +115,17 @@ impl Record {
     }
 
     /// `all` is what its class has seen on every node, this one included.
-    fn excess_over(&self, all: Four) -> Four {
+    fn excess_over(&self, all: Measures) -> Measures {
         let elsewhere = sum(all, self.seen, -1.0);
         std::array::from_fn(|measure| {
             // A class that has run nowhere else is taken to work there.
-            let usual = elsewhere[measure].mean().or((measure == FAILURES).then_some(0.0));
+            let fallback = if measure == FAILURES { Some(0.0) } else { None };
+            let usual = elsewhere[measure].mean().or(fallback);
+            let (Some(own), Some(usual)) = (self.seen[measure].mean(), usual) else {
+                return Tally::default();
+            };
             let samples = self.seen[measure].samples;
-            let both = self.seen[measure].mean().zip(usual);
-            both.map_or(Tally::default(), |(own, usual)| Tally {
-                samples,
-                sum: samples * above(measure, own, usual),
-            })
+            Tally { samples, sum: samples * above(measure, own, usual) }
         })
     }
 
@@ -130,7 +141,7 @@ impl Record {
 }
 
 fn matches((class, node): (Option<&str>, Option<&str>), own: &str, on: Option<&str>) -> bool {
-    class.is_none_or(|it| it == own) && node.is_none_or(|it| Some(it) == on)
+    class.is_none_or(|wanted| wanted == own) && node.is_none_or(|wanted| Some(wanted) == on)
 }
 
 impl Fleet {
@@ -140,35 +151,41 @@ impl Fleet {
             run.check()?;
             self.require_node(&run.node)?;
         }
-        runs.chunk_by(|a, b| a.class == b.class)
-            .for_each(|runs| self.learn_class(runs, now.minute()));
+        for runs in runs.chunk_by(|a, b| a.class == b.class) {
+            self.learn_class(runs, now.minute());
+        }
         Ok(())
     }
 
     fn learn_class(&mut self, runs: &[Run], minute: i64) {
         self.estimates = Arc::default();
-        let (class, mut nodes) = (runs[0].class.as_str(), BTreeMap::<Arc<str>, Record>::new());
-        let known = self.experience.class(class).map(|it| &it.nodes);
+        let class = runs[0].class.as_str();
+        let mut nodes = BTreeMap::<Arc<str>, Record>::new();
+        let known = self.experience.class(class).map(|known| &known.nodes);
         for run in runs {
-            let (node, old) = match known.and_then(|it| it.get_key_value(run.node.as_str())) {
-                Some((node, old)) => (node.clone(), *old),
-                None => (run.node.as_str().into(), Record { minute, ..Record::default() }),
-            };
+            let (node, old) =
+                match known.and_then(|records| records.get_key_value(run.node.as_str())) {
+                    Some((node, old)) => (node.clone(), *old),
+                    None => (run.node.as_str().into(), Record { minute, ..Record::default() }),
+                };
             nodes.entry(node).or_insert(old.at(minute)).note(run);
         }
         self.experience.put(class, minute, nodes.clone());
         let Some(Class { all, nodes: known, .. }) = self.experience.class(class) else { return };
 
-        // The runs shift what is usual for the class, and so what each of its nodes is to blame for.
-        // Some after the first in name order are looked at, so that the cost of a run has a bound.
+        // The runs shift what is usual for the class, and so what each of its nodes is to blame
+        // for. Some after the first in name order are looked at, so that the cost of a run has a
+        // bound.
         let first = Arc::<str>::from(runs[0].node.as_str());
         let around = known.range(first.clone()..).chain(known.range(..first));
         let others = around.filter(|(node, _)| !nodes.contains_key(*node));
         let others = others.take((known.len() - nodes.len()).min(REVISED_PER_RUN - 1));
-        let own = nodes.iter().map(|(node, it)| (node.clone(), *it, true));
-        let records: Vec<_> =
-            own.chain(others.map(|(node, it)| (node.clone(), it.at(minute), false))).collect();
-        let (all, mut revised) = (all.at(minute).seen, Vec::new());
+        let own = nodes.iter().map(|(node, record)| (node.clone(), *record, true));
+        let records: Vec<_> = own
+            .chain(others.map(|(node, record)| (node.clone(), record.at(minute), false)))
+            .collect();
+        let all = all.at(minute).seen;
+        let mut revised = Vec::new();
         for (node, record, is_own) in records {
             let excess = record.excess_over(all);
             let shift = |at: usize| {
@@ -187,13 +204,13 @@ impl Fleet {
     }
 
     /// Replaces one class's part of a node's own record.
-    fn amend(&mut self, node: &str, minute: i64, old: Four, new: Four) {
+    fn amend(&mut self, node: &str, minute: i64, old: Measures, new: Measures) {
         let Some(id) = self.node_id(node) else { return };
         let record = self
             .node(id)
             .record
             .as_deref()
-            .map_or(Record { minute, ..Record::default() }, |it| it.at(minute));
+            .map_or(Record { minute, ..Record::default() }, |record| record.at(minute));
         self.set_record(
             id,
             Some(Record { excess: sum(sum(record.excess, new, 1.0), old, -1.0), ..record }),
@@ -211,8 +228,9 @@ impl Fleet {
 
     /// Whether there is anything to forget.
     pub fn knows_of(&self, class: Option<&str>, node: Option<&str>) -> bool {
-        let of_node =
-            |it: &Node| it.record.is_some() && node.is_none_or(|name| name == it.spec.name);
+        let of_node = |candidate: &Node| {
+            candidate.record.is_some() && node.is_none_or(|name| name == candidate.spec.name)
+        };
         self.profiles.keys().any(|(own, on)| matches((class, node), own, on.as_deref()))
             || self.experience.all().any(|(own, on, _)| matches((class, node), own, Some(on)))
             || (class.is_none() && self.nodes().any(of_node))
@@ -223,11 +241,20 @@ impl Fleet {
         let matches = |own: &str, on: Option<&str>| matches((class, node), own, on);
         let given: Vec<_> =
             self.profiles.keys().filter(|(own, on)| matches(own, on.as_deref())).cloned().collect();
-        given.iter().for_each(|key| _ = self.profiles.remove(key));
+        for key in &given {
+            self.profiles.remove(key);
+        }
         let learned = self.experience.all().filter(|(own, on, _)| matches(own, Some(on)));
-        for (class, node) in learned.map(|it| (it.0.clone(), it.1.clone())).collect::<Vec<_>>() {
+        let learned: Vec<_> =
+            learned.map(|(class, node, _)| (class.clone(), node.clone())).collect();
+        for (class, node) in learned {
             if let Some(record) = self.experience.remove(&class, &node) {
-                self.amend(&node, now.minute(), record.at(now.minute()).excess, Four::default());
+                self.amend(
+                    &node,
+                    now.minute(),
+                    record.at(now.minute()).excess,
+                    Measures::default(),
+                );
             }
         }
         let nodes: Vec<NodeId> = match (class, node) {
@@ -235,7 +262,9 @@ impl Fleet {
             (None, Some(node)) => self.node_id(node).into_iter().collect(),
             (None, None) => (0..self.node_count()).map(NodeId::at).collect(),
         };
-        nodes.into_iter().for_each(|node| self.set_record(node, None));
+        for node in nodes {
+            self.set_record(node, None);
+        }
     }
 
     pub(crate) fn put_experience(&mut self, spec: ExperienceSpec) -> Result<(), ChangeError> {
@@ -256,8 +285,9 @@ impl Fleet {
     pub(crate) fn experience_specs(&self) -> Vec<ExperienceSpec> {
         let nodes = self
             .nodes_by_name()
-            .filter_map(|it| Some(it.record.as_deref()?.to_spec(None, &it.spec.name)));
-        let pairs = self.experience.all().map(|(class, node, it)| it.to_spec(Some(class), node));
+            .filter_map(|node| Some(node.record.as_deref()?.to_spec(None, &node.spec.name)));
+        let pairs =
+            self.experience.all().map(|(class, node, record)| record.to_spec(Some(class), node));
         nodes.chain(pairs).collect()
     }
 }

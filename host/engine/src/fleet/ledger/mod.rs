@@ -8,22 +8,33 @@ use crate::base::Quantity;
 use crate::base::quantity::MILLI;
 use crate::model::spec::{Devices, NodeSpec, WorkloadSpec};
 
+/// One node's accounts, in order of resource.
 #[derive(Clone, Default)]
 pub(crate) struct Ledger(Vec<Account>);
 
+/// What a node has of one resource, and what is taken of it.
 #[derive(Clone, Default)]
 pub(crate) struct Account {
     pub resource: Arc<str>,
     pub physical: Quantity,
     pub capacity: Quantity,
-    /// Thousandths. Existing allocations count even past capacity, and no number of them wraps this.
+    /// Thousandths. Existing allocations count even past capacity, and no number of them wraps
+    /// this.
     pub used: u128,
     /// Thousandths taken of each device; empty for a pooled resource.
     pub devices: Vec<u64>,
-    /// Each replica's shared request, by name and then amount. Only the largest of a name is in `used`.
+    /// Each replica's shared request, by name and then amount. Only the largest of a name is in
+    /// `used`.
     shared: Vec<(String, u64)>,
     /// What a failover from each other node would take, in order of name.
-    reserves: Vec<(Arc<str>, u128)>,
+    reserves: Vec<Reserve>,
+}
+
+/// The thousandths of a resource that a failover from one other node would take.
+#[derive(Clone)]
+struct Reserve {
+    primary: Arc<str>,
+    milli: u128,
 }
 
 /// The thousandths that a request takes: on devices, 1 or more is rounded up to whole ones.
@@ -35,15 +46,18 @@ pub(crate) fn charge(request: Quantity, on_devices: bool) -> u64 {
     }
 }
 
-/// Where `name` is, or belongs, in a list that is in order of name. In a short list, most names differ
-/// from it in length, which is quicker to tell than their order.
+/// Where `name` is, or belongs, in a list that is in order of name. The first few items are tested
+/// for equality first: most names differ from it in length, which is quicker to tell than their
+/// order.
 pub(super) fn position<T>(
     list: &[T],
     name_of: impl Fn(&T) -> &str,
     name: &str,
 ) -> Result<usize, usize> {
-    let found = list.iter().take(8).position(|it| name_of(it) == name);
-    found.map_or_else(|| list.binary_search_by(|it| name_of(it).cmp(name)), Ok)
+    match list.iter().take(8).position(|item| name_of(item) == name) {
+        Some(at) => Ok(at),
+        None => list.binary_search_by(|item| name_of(item).cmp(name)),
+    }
 }
 
 impl Account {
@@ -59,7 +73,9 @@ impl Account {
         self.used > self.capacity.milli().into() || self.devices.iter().any(|&used| used > MILLI)
     }
 
-    /// A replica on an overbooked node is evicted, even if all that it needs is charged already.
+    /// Whether a replica with a shared request may join. Devices cannot be shared. Nor can an
+    /// overbooked resource: the replica would be evicted, even if all that it needs is charged
+    /// already.
     pub fn can_share(&self) -> bool {
         !self.has_devices() && !self.is_overbooked()
     }
@@ -74,9 +90,10 @@ impl Account {
         self.used -= u128::from(self.shared(name));
         let at =
             self.shared.partition_point(|(held, size)| (held.as_str(), *size) < (name, amount));
-        match taking {
-            true => self.shared.insert(at, (name.to_owned(), amount)),
-            false => _ = self.shared.remove(at),
+        if taking {
+            self.shared.insert(at, (name.to_owned(), amount));
+        } else {
+            self.shared.remove(at);
         }
         self.used += u128::from(self.shared(name));
     }
@@ -113,7 +130,8 @@ impl Account {
     }
 
     fn check(&self, request: Quantity, held: &[u32]) -> Result<(), String> {
-        let (resource, count) = (&self.resource, self.devices.len());
+        let resource = &self.resource;
+        let count = self.devices.len();
         let needed = self.devices_needed(request);
         if let Some(index) = held.iter().find(|&&index| index as usize >= count) {
             return Err(format!(
@@ -165,7 +183,7 @@ impl Ledger {
     }
 
     fn position(&self, resource: &str) -> Result<usize, usize> {
-        position(&self.0, |it| &it.resource, resource)
+        position(&self.0, |account| &account.resource, resource)
     }
 
     pub fn account(&self, resource: &str) -> Option<&Account> {
@@ -183,16 +201,20 @@ impl Ledger {
 
     /// Whether a replica of `workload` could be holding exactly these devices.
     pub fn check_devices(&self, workload: &WorkloadSpec, devices: &Devices) -> Result<(), String> {
-        devices.iter().try_for_each(|(resource, held)| match self.account(resource) {
-            Some(account) => account.check(workload.request(resource), held),
-            None => Err(format!("it holds {resource}, but the node has no such devices")),
-        })
+        for (resource, held) in devices {
+            let Some(account) = self.account(resource) else {
+                return Err(format!("it holds {resource}, but the node has no such devices"));
+            };
+            account.check(workload.request(resource), held)?;
+        }
+        Ok(())
     }
 
     /// Whether a replica of `workload` would fit on exactly these devices.
     pub fn has_room_on(&self, workload: &WorkloadSpec, devices: &Devices) -> bool {
         let fits = |(resource, request): (&str, Quantity)| {
-            let Some(account) = self.account(resource).filter(|it| it.has_devices()) else {
+            let Some(account) = self.account(resource).filter(|account| account.has_devices())
+            else {
                 return true;
             };
             let has_room = |&index: &u32| {
@@ -206,7 +228,7 @@ impl Ledger {
     /// The thousandths of `resource` that one more replica of `workload` would ask of this node.
     pub fn need(&self, workload: &WorkloadSpec, resource: &str) -> u64 {
         let held = |name| self.account(resource).map_or(0, |account| account.shared(name));
-        let shared = workload.shared_demands().filter(|it| it.1 == resource);
+        let shared = workload.shared_demands().filter(|&(_, shared, _)| shared == resource);
         let extra: u64 =
             shared.map(|(name, _, amount)| amount.milli().saturating_sub(held(name))).sum();
         workload.request(resource).milli().saturating_add(extra)
@@ -223,11 +245,11 @@ impl Ledger {
             && self.encroachment(workload).is_none()
     }
 
-    /// A resource that a replica here takes a part of, and that there is too little of.
+    /// A resource that is overbooked here, and that this replica of `workload` takes a part of.
     pub fn shortage<'a>(&self, workload: &'a WorkloadSpec, devices: &Devices) -> Option<&'a str> {
-        let resources =
-            workload.demands().map(|it| it.0).chain(workload.shared_demands().map(|it| it.1));
-        resources.into_iter().find(|&resource| {
+        let own = workload.demands().map(|(resource, _)| resource);
+        let shared = workload.shared_demands().map(|(_, resource, _)| resource);
+        own.chain(shared).find(|&resource| {
             self.account(resource).is_some_and(|account| match devices.get(resource) {
                 Some(held) => {
                     held.iter().any(|&index| account.devices[index as usize] > MILLI)
@@ -254,15 +276,20 @@ impl Ledger {
     }
 
     fn close_empty(&mut self) {
-        self.0.retain(|it| it.used > 0 || !it.physical.is_zero() || !it.reserves.is_empty());
+        self.0.retain(|account| {
+            account.used > 0 || !account.physical.is_zero() || !account.reserves.is_empty()
+        });
     }
 
     /// A resource that the node lacks gets an account for as long as something is charged to it.
     fn open(&mut self, resource: &str) -> &mut Account {
-        let at = self.position(resource).unwrap_or_else(|at| {
-            self.0.insert(at, Account { resource: resource.into(), ..Account::default() });
-            at
-        });
+        let at = match self.position(resource) {
+            Ok(at) => at,
+            Err(at) => {
+                self.0.insert(at, Account { resource: resource.into(), ..Account::default() });
+                at
+            }
+        };
         &mut self.0[at]
     }
 

@@ -130,7 +130,7 @@ impl Load {
         let fits = |own: Gauge, old: Gauge| {
             (own.used <= old.used) | (own.used <= own.capacity * (1.0 + 1e-12))
         };
-        let margin = |it: &Self| it.memory.free() - it.reserve;
+        let margin = |load: &Self| load.memory.free() - load.reserve;
         fits(self.memory, before.memory)
             & fits(self.disk, before.disk)
             & fits(self.cpu, before.cpu)

@@ -15,6 +15,7 @@ pub(crate) enum Fold {
     Sum,
 }
 
+/// One named part of the balance score.
 pub struct Part {
     pub name: &'static str,
     pub(crate) fold: Fold,
@@ -26,7 +27,13 @@ pub struct Part {
 
 macro_rules! parts {
     ($($name:literal: $fold:ident, $weights:expr, |$node:ident| $figure:expr;)*) => {
-        pub const PARTS: &[Part] = &[$(Part { name: $name, fold: Fold::$fold, figure: stringify!($figure), weights: $weights }),*];
+        /// Every part, in the order in which they are summed.
+        pub const PARTS: &[Part] = &[$(Part {
+            name: $name,
+            fold: Fold::$fold,
+            figure: stringify!($figure),
+            weights: $weights,
+        }),*];
 
         /// One function for all parts, so that the rebalancer's inner loop makes no calls.
         #[inline]

@@ -1,8 +1,11 @@
+//! How much each part of the balance score counts.
+
 use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer};
 
 use super::PARTS;
+use crate::base::limits;
 use crate::base::wording::unknown;
 use crate::model::spec::check_range;
 
@@ -27,13 +30,8 @@ impl Weights {
 
     /// 1 for each part that is worth showing.
     pub(crate) fn with_usual(&self) -> Self {
-        Self(
-            self.0
-                .iter()
-                .zip(Self::default().0)
-                .map(|(own, usual)| f64::from(u8::from(own + usual > 0.0)))
-                .collect(),
-        )
+        let pairs = self.0.iter().zip(Self::default().0);
+        Self(pairs.map(|(own, usual)| if own + usual > 0.0 { 1.0 } else { 0.0 }).collect())
     }
 }
 
@@ -52,7 +50,7 @@ impl FromStr for Weights {
             let Some((name, weight)) = item.split_once('=') else {
                 let set = SETS
                     .iter()
-                    .position(|&it| it == item)
+                    .position(|&known| known == item)
                     .ok_or_else(|| unknown("set of weights", item, &SETS))?;
                 if index > 0 {
                     return Err(format!("the set {item} must come first"));
@@ -63,18 +61,12 @@ impl FromStr for Weights {
             let names: Vec<&str> = PARTS.iter().map(|part| part.name).collect();
             let part = names
                 .iter()
-                .position(|&it| it == name.trim())
+                .position(|&known| known == name.trim())
                 .ok_or_else(|| unknown("part", name, &names))?;
-            weights.0[part] = weight
-                .trim()
-                .parse()
-                .map_err(|_| format!("the weight of {} is not a number", names[part]))?;
-            check_range(
-                &format!("the weight of {}", names[part]),
-                weights.0[part],
-                0.0,
-                crate::base::limits::WEIGHT,
-            )?;
+            let what = format!("the weight of {}", names[part]);
+            let weight = weight.trim().parse().map_err(|_| format!("{what} is not a number"))?;
+            check_range(&what, weight, 0.0, limits::WEIGHT)?;
+            weights.0[part] = weight;
         }
         Ok(weights)
     }

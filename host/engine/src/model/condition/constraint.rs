@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Condition, Grouping, Operand, Operator};
 use crate::base::limits;
 
+/// A hard rule about where a workload may run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Written", into = "Written")]
 pub enum Constraint {
@@ -98,6 +99,7 @@ impl Constraint {
     }
 }
 
+// A constraint as files write it. A doc comment here would become part of its JSON Schema.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 #[schemars(inline)]

@@ -27,6 +27,7 @@ use crate::model::input::{Figure, NodeInput, NodeNumber};
 #[derive(Clone, Debug)]
 pub struct Condition(Arc<Compiled>);
 
+/// The parts of a [`Condition`], which its clones share.
 #[derive(Debug)]
 struct Compiled {
     attribute: String,
@@ -96,7 +97,10 @@ impl PartialEq for Condition {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.0.attribute, self.0.predicate.operator())?;
-        self.0.value.iter().try_for_each(|value| write!(f, " {}", clipped(&value.to_string(), 200)))
+        if let Some(value) = &self.0.value {
+            write!(f, " {}", clipped(&value.to_string(), 200))?;
+        }
+        Ok(())
     }
 }
 

@@ -9,6 +9,7 @@ use super::NomadOperator;
 use crate::base::scalar::{OneOr, one_or, parsed};
 use crate::base::wording::unknown;
 
+/// How a condition compares an attribute with its value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Operator {
     #[default]
@@ -106,6 +107,7 @@ impl<'de> Deserialize<'de> for Operator {
     }
 }
 
+/// The value that a condition compares with: one text, or a list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(untagged)]
 pub enum Operand {

@@ -19,6 +19,7 @@ pub(crate) struct Predicate {
     test: Test,
 }
 
+/// What a predicate checks of one value, before any negation.
 #[derive(Debug)]
 enum Test {
     Present,
@@ -181,10 +182,14 @@ fn number(text: &str) -> Option<f64> {
     plain.or_else(|| text.parse().ok().map(Quantity::units))
 }
 
-/// 8, 08 and 8.0 are one number. 3.1 and 3.10 stay apart: in a label they are nearly always versions.
+/// 8, 08 and 8.0 are one number. 3.1 and 3.10 stay apart: in a label they are nearly always
+/// versions.
 fn whole_number(text: &str) -> Option<i128> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-    fraction.bytes().all(|digit| digit == b'0').then(|| whole.parse().ok())?
+    if fraction.bytes().any(|digit| digit != b'0') {
+        return None;
+    }
+    whole.parse().ok()
 }
 
 fn regexp(pattern: &str) -> Result<Regex, String> {

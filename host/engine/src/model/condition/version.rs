@@ -11,6 +11,7 @@ use semver::Prerelease;
 use super::Operator;
 use super::operator::comma_list;
 
+/// Dotted numbers, and an optional pre-release.
 #[derive(Clone, Debug)]
 struct Version {
     numbers: Vec<u64>,
@@ -41,6 +42,7 @@ impl Version {
     }
 }
 
+/// One comma-separated part of a range, such as `>= 1.2`.
 #[derive(Debug)]
 enum Bound {
     Compare(Operator, Version),
@@ -72,8 +74,10 @@ impl FromStr for Requirement {
     fn from_str(text: &str) -> Result<Self, String> {
         let bound = |part: &str| {
             let rest = part.trim_start_matches(['<', '>', '=', '!', '~']);
-            let wildcard = rest.ends_with(".x") || rest.contains('*');
-            let version = Version::parse(rest).filter(|_| !wildcard)?;
+            if rest.ends_with(".x") || rest.contains('*') {
+                return None;
+            }
+            let version = Version::parse(rest)?;
             match &part[..part.len() - rest.len()] {
                 "" => Some(Bound::Compare(Operator::Equal, version)),
                 "~>" => Some(Bound::Compatible(version)),
@@ -81,15 +85,11 @@ impl FromStr for Requirement {
                 sign => Some(Bound::Compare(sign.parse().ok()?, version)),
             }
         };
-        comma_list(text)
-            .map(bound)
-            .collect::<Option<Vec<_>>>()
-            .filter(|bounds| !bounds.is_empty())
-            .map(Self)
-            .ok_or_else(|| {
-                format!(
-                    "{text:?} is not a version range; write it like \">= 1.2, < 2\" or \"~> 1.2\""
-                )
-            })
+        match comma_list(text).map(bound).collect::<Option<Vec<_>>>() {
+            Some(bounds) if !bounds.is_empty() => Ok(Self(bounds)),
+            _ => Err(format!(
+                "{text:?} is not a version range; write it like \">= 1.2, < 2\" or \"~> 1.2\""
+            )),
+        }
     }
 }

@@ -34,7 +34,8 @@ pub(crate) enum Cause<'a> {
         name: &'a str,
         state: AnchorState,
     },
-    /// The node could not take the workloads that are colocated with this one. `first` names a few of them.
+    /// The node could not take the workloads that are colocated with this one. `first` names a few
+    /// of them.
     Dependants {
         first: &'a [String],
         count: usize,

@@ -126,7 +126,8 @@ impl Display for Found<'_> {
     }
 }
 
-/// The reason for `count` nodes that a scorer barred. `reason` is the scorer's, for the first of them.
+/// The reason for `count` nodes that a scorer barred. `reason` is the scorer's, for the first of
+/// them.
 pub(crate) fn barred_group(cause: Cause, count: usize, first: &str, reason: &str) -> String {
     if count == 1 {
         NodeCause::Barred { cause, reason }.to_string()

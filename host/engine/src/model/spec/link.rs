@@ -1,3 +1,5 @@
+//! A declared round-trip time.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +24,9 @@ impl LinkSpec {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
-        self.ends()?.iter().try_for_each(|end| check_name("an end", end))?;
+        for end in self.ends()? {
+            check_name("an end", end)?;
+        }
         check_range("rtt_ms", self.rtt_ms, 0.0, 1e6)
     }
 }

@@ -32,12 +32,16 @@ pub use workload::{Finished, Kind, ScaleDown, Shared, StandbySpec, WorkloadSpec}
 use crate::base::{Quantity, Timestamp, limits};
 use crate::model::answer::Removal;
 
+/// Label values, by key.
 pub type Labels = BTreeMap<String, String>;
+/// Amounts, by the name of the resource.
 pub type Resources = BTreeMap<String, Quantity>;
+/// Lists of items, such as images, by the name of the set.
 pub type Sets = BTreeMap<String, Vec<String>>;
 /// The indices of the devices that a replica holds, by resource.
 pub type Devices = BTreeMap<String, Vec<u32>>;
 
+/// A whole fleet, or a part of one, as a fleet file declares it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct FleetSpec {
@@ -167,7 +171,10 @@ pub fn check_metrics(metrics: &BTreeMap<String, f64>) -> Result<(), String> {
 
 fn check_keys<T>(what: &str, map: &BTreeMap<String, T>) -> Result<(), String> {
     limits::at_most(map.len(), limits::KEYS, "keys in one mapping")?;
-    map.keys().try_for_each(|key| check_name(what, key))
+    for key in map.keys() {
+        check_name(what, key)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn check_range(what: &str, value: f64, low: f64, high: f64) -> Result<(), String> {

@@ -1,3 +1,5 @@
+//! A node as it is declared.
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -10,6 +12,7 @@ use crate::base::quantity::MILLI;
 use crate::base::scalar::{OneOr, one_or};
 use crate::base::{Quantity, Timestamp, limits};
 
+/// A node as it is declared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NodeSpec {
@@ -47,6 +50,7 @@ pub struct NodeSpec {
     pub eligible: Option<bool>,
 }
 
+/// Whether a node is running, being emptied, or lost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -56,6 +60,7 @@ pub enum Status {
     Down,
 }
 
+/// Keeps off a node the workloads that do not tolerate it, as in Kubernetes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Taint {
@@ -66,6 +71,7 @@ pub struct Taint {
     pub effect: Effect,
 }
 
+/// What a taint does to a workload that does not tolerate it.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -119,12 +125,20 @@ impl NodeSpec {
         check_keys("a resource name", &self.capacity)?;
         check_keys("a device name", &self.devices)?;
         check_keys("a label name", &self.labels)?;
-        self.sets.iter().try_for_each(|sets| check_keys("a set name", sets))?;
+        if let Some(sets) = &self.sets {
+            check_keys("a set name", sets)?;
+        }
         check_metrics(&self.metrics)?;
-        self.power.iter().try_for_each(Power::check)?;
-        self.thermal.iter().try_for_each(Thermal::check)?;
+        if let Some(power) = &self.power {
+            power.check()?;
+        }
+        if let Some(thermal) = &self.thermal {
+            thermal.check()?;
+        }
         limits::at_most(self.taints.len(), limits::RULES, "taints")?;
-        self.taints.iter().try_for_each(|taint| check_name("a taint's key", &taint.key))?;
+        for taint in &self.taints {
+            check_name("a taint's key", &taint.key)?;
+        }
 
         for (resource, &count) in &self.devices {
             limits::at_most(count as usize, limits::DEVICES_PER_NODE as usize, "devices")?;

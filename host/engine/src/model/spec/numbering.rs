@@ -17,20 +17,23 @@ pub(crate) fn numbered(
 ) -> Vec<(usize, AllocationSpec)> {
     let mut entries: Vec<_> = allocations.into_iter().enumerate().collect();
     entries.sort_by(|(_, a), (_, b)| {
-        let key = |it: &AllocationSpec| (it.replica.is_none(), it.replica);
+        let key = |allocation: &AllocationSpec| (allocation.replica.is_none(), allocation.replica);
         let rest = (&a.node, &a.devices, a.placed_at).cmp(&(&b.node, &b.devices, b.placed_at));
         a.workload.cmp(&b.workload).then(key(a).cmp(&key(b))).then(rest)
     });
     for group in entries.chunk_by_mut(|(_, a), (_, b)| a.workload == b.workload) {
-        let taken: Vec<u32> = group.iter().filter_map(|(_, it)| it.replica).collect();
-        let finished = finished.get(&group[0].1.workload);
+        let taken: Vec<u32> =
+            group.iter().filter_map(|(_, allocation)| allocation.replica).collect();
+        let (_, first) = &group[0];
+        let finished = finished.get(&first.workload);
         let free = (0..).filter(|number| {
-            taken.binary_search(number).is_err() && !finished.is_some_and(|it| it.contains(number))
+            taken.binary_search(number).is_err()
+                && !finished.is_some_and(|numbers| numbers.contains(number))
         });
         for ((_, unnumbered), number) in group[taken.len()..].iter_mut().zip(free) {
             unnumbered.replica = Some(number);
         }
     }
-    entries.sort_by_key(|(_, it)| it.devices.is_empty());
+    entries.sort_by_key(|(_, allocation)| allocation.devices.is_empty());
     entries
 }

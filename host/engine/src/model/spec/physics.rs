@@ -8,7 +8,8 @@ use crate::base::Span;
 
 const MOST_WATTS: f64 = 1e6;
 
-/// In watts. Between `idle` and `full` it rises in line with the share of CPU that is requested.
+/// The power that a node draws, in watts. Between `idle` and `full` it rises in line with the share
+/// of CPU that is requested.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Power {
@@ -22,7 +23,7 @@ pub struct Power {
     pub per_gpu: f64,
 }
 
-/// Only a simulation reads it, and has a default for each field.
+/// How a node warms up. Only a simulation reads it, and has a default for each field.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Thermal {
@@ -54,12 +55,11 @@ impl Power {
 
 impl Thermal {
     pub(super) fn check(&self) -> Result<(), String> {
-        [
-            ("thermal.ambient", self.ambient, -100.0, 200.0),
-            ("thermal.degrees_per_watt", self.degrees_per_watt, 0.0, 100.0),
-            ("thermal.degrees_per_rack_watt", self.degrees_per_rack_watt, 0.0, 100.0),
-        ]
-        .into_iter()
-        .try_for_each(|(what, value, low, high)| check_range(what, value.unwrap_or(0.0), low, high))
+        let check = |what, value: Option<f64>, low, high| {
+            check_range(what, value.unwrap_or(0.0), low, high)
+        };
+        check("thermal.ambient", self.ambient, -100.0, 200.0)?;
+        check("thermal.degrees_per_watt", self.degrees_per_watt, 0.0, 100.0)?;
+        check("thermal.degrees_per_rack_watt", self.degrees_per_rack_watt, 0.0, 100.0)
     }
 }

@@ -54,8 +54,13 @@ pub struct Run {
 impl Run {
     pub(crate) fn check(&self) -> Result<(), String> {
         check_name("the class", &self.class)?;
-        self.throughput.iter().try_for_each(|&it| check_range("throughput", it, 0.0, 1e18))?;
-        self.temp_rise.iter().try_for_each(|&it| check_range("temp_rise", it, -200.0, 200.0))
+        if let Some(throughput) = self.throughput {
+            check_range("throughput", throughput, 0.0, 1e18)?;
+        }
+        if let Some(temp_rise) = self.temp_rise {
+            check_range("temp_rise", temp_rise, -200.0, 200.0)?;
+        }
+        Ok(())
     }
 }
 
@@ -71,11 +76,13 @@ pub struct ExperienceSpec {
     pub at: Timestamp,
     #[serde(default, skip_serializing_if = "is_default")]
     pub seen: Tallies,
-    /// How far that lies above what the class shows elsewhere. A node's is the sum over its classes.
+    /// How far that lies above what the class shows elsewhere. A node's is the sum over its
+    /// classes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub excess: Tallies,
 }
 
+/// A tally for each thing that is measured of runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Tallies {
@@ -109,10 +116,13 @@ impl Tallies {
 
 impl ExperienceSpec {
     pub(crate) fn check(&self) -> Result<(), String> {
-        self.workload.iter().try_for_each(|class| check_name("workload", class))?;
-        self.seen.each().into_iter().chain(self.excess.each()).try_for_each(|tally| {
+        if let Some(class) = &self.workload {
+            check_name("workload", class)?;
+        }
+        for tally in self.seen.each().into_iter().chain(self.excess.each()) {
             check_range("samples", tally.samples, 0.0, 1e12)?;
-            check_range("a sum", tally.sum, -1e30, 1e30)
-        })
+            check_range("a sum", tally.sum, -1e30, 1e30)?;
+        }
+        Ok(())
     }
 }

@@ -19,6 +19,7 @@ pub struct Affinity {
     pub weight: f64,
 }
 
+// An affinity as files write it. A doc comment here would become part of its JSON Schema.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
@@ -35,6 +36,7 @@ struct WrittenAffinity {
     weight: f64,
 }
 
+// A condition under `and`, as files write it. A doc comment here would become part of its JSON Schema.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(inline)]
@@ -55,7 +57,9 @@ impl Affinity {
 impl fmt::Display for Affinity {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.condition.fmt(f)?;
-        self.and.iter().try_for_each(|it| write!(f, " and {it}"))?;
+        for condition in &self.and {
+            write!(f, " and {condition}")?;
+        }
         write!(f, " ({:+})", self.weight)
     }
 }
@@ -69,7 +73,8 @@ impl TryFrom<WrittenAffinity> for Affinity {
 
     fn try_from(written: WrittenAffinity) -> Result<Self, String> {
         let WrittenAffinity { attribute, operator, value, and, weight } = written;
-        let and = and.into_iter().map(|it| Condition::new(it.attribute, it.operator, it.value));
+        let and =
+            and.into_iter().map(|more| Condition::new(more.attribute, more.operator, more.value));
         check_range("the weight", weight, -limits::AFFINITY_WEIGHT, limits::AFFINITY_WEIGHT)?;
         Ok(Self {
             condition: Condition::new(attribute, operator, value)?,
@@ -90,6 +95,7 @@ impl From<Affinity> for WrittenAffinity {
     }
 }
 
+/// Lets a workload run on nodes with the taints that it matches, as in Kubernetes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Toleration {
@@ -105,6 +111,7 @@ pub struct Toleration {
     pub effect: Option<Effect>,
 }
 
+/// How a toleration compares its value with a taint's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum TolerationOperator {
     #[default]
@@ -177,6 +184,7 @@ pub struct Spread {
     pub constraints: Honoured,
 }
 
+/// Whether a `spread` rule takes something into account when it lists the groups of nodes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Honoured {
@@ -187,8 +195,15 @@ pub enum Honoured {
 
 impl Spread {
     pub fn across(attribute: Grouping) -> Self {
-        let (targets, max_skew, min_groups, selector, taints, constraints) = Default::default();
-        Self { attribute, targets, max_skew, min_groups, selector, taints, constraints }
+        Self {
+            attribute,
+            targets: BTreeMap::new(),
+            max_skew: None,
+            min_groups: None,
+            selector: None,
+            taints: Honoured::default(),
+            constraints: Honoured::default(),
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), String> {

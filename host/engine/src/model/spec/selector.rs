@@ -9,13 +9,15 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::Labels;
 use crate::base::scalar::{OneOr, one_or};
 
-/// Each label must meet its requirement. With none, it picks every workload.
+/// Picks workloads by their labels. Each label must meet its requirement. With none, it picks every
+/// workload.
 #[derive(
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(transparent)]
 pub struct Selector(pub BTreeMap<String, Requirement>);
 
+/// What a selector asks of one label: a value, or a set of tests.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Requirement {
@@ -23,7 +25,7 @@ pub enum Requirement {
     Meets(Tests),
 }
 
-/// All that are given must hold. A workload without the label passes `not_in`.
+/// Tests of one label. All that are given must hold. A workload without the label passes `not_in`.
 #[derive(
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -52,8 +54,8 @@ impl Requirement {
         match self {
             Self::Equals(wanted) => value == Some(wanted),
             Self::Meets(Tests { among, not_in, is_set }) => {
-                among.as_ref().is_none_or(|among| value.is_some_and(|it| among.contains(it)))
-                    && !value.is_some_and(|it| not_in.contains(it))
+                among.as_ref().is_none_or(|among| value.is_some_and(|label| among.contains(label)))
+                    && !value.is_some_and(|label| not_in.contains(label))
                     && is_set.is_none_or(|is_set| is_set == value.is_some())
             }
         }
@@ -74,20 +76,27 @@ impl Selector {
 
     /// Adds to whatever it requires of that label already.
     pub fn require(&mut self, key: &str, more: Requirement) {
-        let (mut all, more) = (
-            self.0.remove(key).map(Requirement::into_tests).unwrap_or_default(),
-            more.into_tests(),
-        );
+        let mut all = self.0.remove(key).map(Requirement::into_tests).unwrap_or_default();
+        let more = more.into_tests();
+        let contradicts = all.is_set.zip(more.is_set).is_some_and(|(a, b)| a != b);
         all.among = match (all.among, more.among) {
-            _ if all.is_set.zip(more.is_set).is_some_and(|(a, b)| a != b) => Some(BTreeSet::new()),
+            _ if contradicts => Some(BTreeSet::new()),
             (Some(a), Some(b)) => Some(&a & &b),
             (a, b) => a.or(b),
         };
         all.not_in.extend(more.not_in);
         all.is_set = all.is_set.or(more.is_set);
-        let only = all.among.as_ref().filter(|it| it.len() == 1).and_then(BTreeSet::first);
-        let only = only.filter(|_| all.not_in.is_empty() && all.is_set.is_none()).cloned();
-        self.0.insert(key.to_owned(), only.map_or(Requirement::Meets(all), Requirement::Equals));
+        let requirement = if let Some(among) = &all.among
+            && among.len() == 1
+            && let Some(only) = among.first()
+            && all.not_in.is_empty()
+            && all.is_set.is_none()
+        {
+            Requirement::Equals(only.clone())
+        } else {
+            Requirement::Meets(all)
+        };
+        self.0.insert(key.to_owned(), requirement);
     }
 
     /// The labels that every workload it picks must have.
@@ -108,15 +117,23 @@ impl fmt::Display for Selector {
             match requirement {
                 Requirement::Equals(value) => parts.push(format!("{key}={value}")),
                 Requirement::Meets(Tests { among, not_in, is_set }) => {
-                    parts.extend(among.iter().map(|it| format!("{key} in ({})", list(it))));
-                    parts.extend(
-                        (!not_in.is_empty()).then(|| format!("{key} notin ({})", list(not_in))),
-                    );
-                    parts.extend(is_set.map(|it| format!("{}{key}", if it { "" } else { "!" })));
+                    if let Some(among) = among {
+                        parts.push(format!("{key} in ({})", list(among)));
+                    }
+                    if !not_in.is_empty() {
+                        parts.push(format!("{key} notin ({})", list(not_in)));
+                    }
+                    match is_set {
+                        Some(true) => parts.push(key.clone()),
+                        Some(false) => parts.push(format!("!{key}")),
+                        None => {}
+                    }
                 }
             }
         }
-        f.write_str(if parts.is_empty() { "every workload" } else { "" })?;
+        if parts.is_empty() {
+            return f.write_str("every workload");
+        }
         f.write_str(&parts.join(","))
     }
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Resources, Shared, WorkloadSpec, check_keys};
 
-/// What becomes of a running replica when its workload is declared larger than its node has room for.
+/// What becomes of a running replica when its workload is declared larger than its node has room
+/// for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OnResize {
@@ -32,7 +33,10 @@ pub struct Size {
 impl Size {
     pub(crate) fn check(&self) -> Result<(), String> {
         check_keys("a resource name", &self.requests)?;
-        self.shared.iter().try_for_each(|shared| check_keys("a resource name", &shared.requests))
+        if let Some(shared) = &self.shared {
+            check_keys("a resource name", &shared.requests)?;
+        }
+        Ok(())
     }
 }
 

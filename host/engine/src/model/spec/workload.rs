@@ -1,3 +1,5 @@
+//! A workload as it is declared.
+
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
@@ -10,6 +12,7 @@ use super::{
 use crate::base::{Patience, Quantity, Span, Timestamp, limits};
 use crate::model::condition::{Constraint, Grouping};
 
+/// A workload as it is declared: what its replicas need, and where they may run.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WorkloadSpec {
@@ -55,7 +58,8 @@ pub struct WorkloadSpec {
     /// Its constraints, anti-affinities and requests bar new replicas, and evict none that run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignored_during_execution: bool,
-    /// The node that it waits for. Workloads of its priority or lower must leave it its place there.
+    /// The node that it waits for. Workloads of its priority or lower must leave it its place
+    /// there.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nominated_node: Option<String>,
     /// Its anchor: it runs only on the nodes of that workload.
@@ -88,7 +92,8 @@ pub struct WorkloadSpec {
     /// The system that places it. Its allocations count, and Billet neither adds nor removes any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// For a workload with a `source`: it is shutting down. It holds its room, and counts in no spread.
+    /// For a workload with a `source`: it is shutting down. It holds its room, and counts in no
+    /// spread.
     #[serde(default, skip_serializing_if = "is_default")]
     pub terminating: bool,
     /// What its own system says of its placement, and Billet does not model. Each draws a warning.
@@ -109,6 +114,7 @@ pub struct WorkloadSpec {
     pub finished: Vec<Finished>,
 }
 
+/// What a replica's standby node must keep for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct StandbySpec {
@@ -128,6 +134,7 @@ pub struct Shared {
     pub requests: Resources,
 }
 
+/// A replica of a batch workload that has had its final outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Finished {
@@ -135,6 +142,7 @@ pub struct Finished {
     pub success: bool,
 }
 
+/// How a workload's replicas are counted, and whether they end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -176,7 +184,10 @@ impl WorkloadSpec {
 
     /// How many replicas it wants; `None` for one that follows the nodes, or another system.
     pub fn count(&self) -> Option<u32> {
-        (!self.follows_nodes() && self.source.is_none()).then(|| self.count.unwrap_or(1))
+        if self.follows_nodes() || self.source.is_some() {
+            return None;
+        }
+        Some(self.count.unwrap_or(1))
     }
 
     /// Whether it wants a replica on every node that will have it.
@@ -194,39 +205,44 @@ impl WorkloadSpec {
         self.source.is_none() && self.at.is_none()
     }
 
-    /// A mirrored workload's groups are its own system's business.
+    /// The gang that Billet places it with. A workload with a `source` has none: its groups are its
+    /// own system's business.
     pub fn gang(&self) -> Option<&str> {
-        self.gang.as_deref().filter(|_| self.source.is_none())
+        if self.source.is_some() { None } else { self.gang.as_deref() }
     }
 
+    /// The workload that Billet colocates it with. A workload with a `source` has none.
     pub fn anchor(&self) -> Option<&str> {
-        self.colocate_with.as_deref().filter(|_| self.source.is_none())
+        if self.source.is_some() { None } else { self.colocate_with.as_deref() }
     }
 
     /// The name, resource and amount of each shared request that takes anything.
     pub(crate) fn shared_demands(&self) -> impl Iterator<Item = (&str, &str, Quantity)> {
-        let all = self.shared.iter().flat_map(|it| {
-            it.requests
+        let all = self.shared.iter().flat_map(|shared| {
+            shared
+                .requests
                 .iter()
-                .map(|(resource, &amount)| (it.name.as_str(), resource.as_str(), amount))
+                .map(|(resource, &amount)| (shared.name.as_str(), resource.as_str(), amount))
         });
         all.filter(|(_, _, amount)| !amount.is_zero())
     }
 
-    /// What it asks of a standby: each resource and amount, and whether that is held or only reserved.
+    /// What it asks of a standby: each resource and amount, and whether that is held or only
+    /// reserved.
     pub(crate) fn standby_demands(&self) -> impl Iterator<Item = (&str, Quantity, bool)> {
         self.demands().filter_map(|(resource, amount)| {
             let StandbySpec { holds, reserves } = self.standby.as_ref()?;
             let [held, reserved] =
-                [holds, reserves].map(|list| list.iter().any(|it| it == resource));
+                [holds, reserves].map(|list| list.iter().any(|listed| listed == resource));
             (held || reserved).then_some((resource, amount, held))
         })
     }
 
     /// Each resource that it takes any of, for itself or shared, in order of name.
     pub(crate) fn resources(&self) -> impl Iterator<Item = &str> {
-        let mut all: Vec<&str> =
-            self.demands().map(|it| it.0).chain(self.shared_demands().map(|it| it.1)).collect();
+        let own = self.demands().map(|(resource, _)| resource);
+        let shared = self.shared_demands().map(|(_, resource, _)| resource);
+        let mut all: Vec<&str> = own.chain(shared).collect();
         all.sort_unstable();
         all.dedup();
         all.into_iter()
@@ -288,13 +304,21 @@ impl WorkloadSpec {
     pub fn check(&self) -> Result<(), String> {
         check_name("the name", &self.name)?;
         check_name("the class", self.class())?;
-        self.job.iter().try_for_each(|job| check_name("the job", job))?;
-        self.policy.iter().try_for_each(|policy| check_name("the policy", policy))?;
-        self.source.iter().try_for_each(|source| check_name("the source", source))?;
-        self.gang.iter().try_for_each(|gang| check_name("the gang", gang))?;
-        self.colocate_with.iter().try_for_each(|anchor| check_name("colocate_with", anchor))?;
-        self.nominated_node.iter().try_for_each(|node| check_name("nominated_node", node))?;
-        self.unmodelled.iter().try_for_each(|field| check_name("an unmodelled field", field))?;
+        for (what, name) in [
+            ("the job", &self.job),
+            ("the policy", &self.policy),
+            ("the source", &self.source),
+            ("the gang", &self.gang),
+            ("colocate_with", &self.colocate_with),
+            ("nominated_node", &self.nominated_node),
+        ] {
+            if let Some(name) = name {
+                check_name(what, name)?;
+            }
+        }
+        for field in &self.unmodelled {
+            check_name("an unmodelled field", field)?;
+        }
         if self.terminating && self.source.is_none() {
             return Err("only a workload with a source can be terminating".into());
         }
@@ -304,7 +328,7 @@ impl WorkloadSpec {
         }
         if let Some(StandbySpec { holds, reserves }) = &self.standby {
             limits::at_most(holds.len() + reserves.len(), limits::KEYS, "resources under standby")?;
-            if let Some(both) = holds.iter().find(|it| reserves.contains(it)) {
+            if let Some(both) = holds.iter().find(|resource| reserves.contains(resource)) {
                 return Err(format!("its standby both holds and reserves {both:?}; keep one"));
             }
             if self.follows_nodes() {
@@ -319,7 +343,9 @@ impl WorkloadSpec {
         if self.ttl.is_some_and(|ttl| ttl.ms() == 0) {
             return Err("ttl must be more than 0".into());
         }
-        self.tasks.iter().try_for_each(|task| check_name("a task", task))?;
+        for task in &self.tasks {
+            check_name("a task", task)?;
+        }
         check_keys("a resource name", &self.requests)?;
         check_keys("a label name", &self.labels)?;
         check_keys("a set name", &self.wants)?;
@@ -331,7 +357,7 @@ impl WorkloadSpec {
         }
         for (count, what) in [
             (self.constraints.iter().map(Constraint::size).sum(), "constraints"),
-            (self.affinities.iter().map(|it| 1 + it.and.len()).sum(), "affinities"),
+            (self.affinities.iter().map(|affinity| 1 + affinity.and.len()).sum(), "affinities"),
             (self.tolerations.len(), "tolerations"),
             (self.unmodelled.len(), "unmodelled fields"),
             (self.spread.len(), "spreads"),
@@ -339,7 +365,12 @@ impl WorkloadSpec {
         ] {
             limits::at_most(count, limits::RULES, what)?;
         }
-        self.tolerations.iter().try_for_each(Toleration::check)?;
-        self.spread.iter().try_for_each(Spread::check)
+        for toleration in &self.tolerations {
+            toleration.check()?;
+        }
+        for rule in &self.spread {
+            rule.check()?;
+        }
+        Ok(())
     }
 }

@@ -13,10 +13,12 @@ use crate::fleet::{Fleet, Node, NodeId};
 use crate::model::policy::MetricAges;
 use crate::model::spec::{Status, WorkloadSpec};
 
+/// What is wrong with where a fleet's replicas are, beside its balance.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Health {
-    /// The nodes whose replicas the rest of the fleet has no room for, should that one node be lost.
+    /// The nodes whose replicas the rest of the fleet has no room for, should that one node be
+    /// lost.
     pub not_evacuable: Vec<String>,
     pub conflicts: Vec<Conflict>,
 }
@@ -52,11 +54,12 @@ fn has_room(node: &Node, demands: &[(&str, u64)], left: impl Fn(&str) -> u64) ->
 struct Targets<'a> {
     fleet: &'a Fleet,
     open: Vec<NodeId>,
-    /// For each size of replica, those found so far that have room for one. Without it, a nearly full
-    /// fleet would be searched once for every replica.
+    /// For each size of replica, those found so far that have room for one. Without it, a nearly
+    /// full fleet would be searched once for every replica.
     searches: HashMap<Demands<'a>, Search>,
 }
 
+/// How far the search for nodes with room for one size of replica has got.
 #[derive(Default)]
 struct Search {
     found: Vec<NodeId>,

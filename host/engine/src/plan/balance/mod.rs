@@ -97,21 +97,26 @@ impl Fleet {
             let share = if capacity > 0.0 { used / capacity } else { 0.0 };
             utilisation.insert(resource.to_owned(), Utilisation { used, capacity, share });
         }
-        let failing = self.nodes_by_name().filter(|it| {
-            it.spec.status() != Status::Down && it.ledger.accounts().iter().any(|it| it.fails_n1())
+        let failing = self.nodes_by_name().filter(|node| {
+            node.spec.status() != Status::Down
+                && node.ledger.accounts().iter().any(|account| account.fails_n1())
         });
         Overview {
             nodes,
             workloads: self.workload_count(),
             replicas: ReplicaCounts {
-                placed: self.workloads().all().map(|it| it.replicas.len()).sum(),
+                placed: self.workloads().all().map(|workload| workload.replicas.len()).sum(),
                 pending: self.pending_replicas(),
                 migrating: self.agenda.migrating.len(),
-                without_standby: self.workloads().all().map(|it| it.missing_standbys()).sum(),
+                without_standby: self
+                    .workloads()
+                    .all()
+                    .map(|workload| workload.missing_standbys())
+                    .sum(),
             },
             utilisation,
             balance: self.balance(weights),
-            n1_failures: failing.map(|it| it.spec.name.clone()).collect(),
+            n1_failures: failing.map(|node| node.spec.name.clone()).collect(),
         }
     }
 }

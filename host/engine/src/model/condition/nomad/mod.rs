@@ -12,6 +12,7 @@ use regex::Regex;
 
 use version::{Dialect, Requirement};
 
+/// One of Nomad's constraint operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum NomadOperator {
     Equal,
@@ -51,6 +52,7 @@ pub struct NomadTest {
     compiled: Compiled,
 }
 
+/// The right side of a test, in the form that its operator needs.
 #[derive(Debug)]
 enum Compiled {
     Text,

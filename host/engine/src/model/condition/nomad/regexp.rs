@@ -29,6 +29,7 @@ fn begins_repetition(rest: &str) -> bool {
     !least.is_empty() && least.chars().chain(most.chars()).all(|c| c.is_ascii_digit())
 }
 
+/// Reads a pattern in Go's syntax from `rest`, and writes it to `out` in the `regex` crate's.
 struct Translator<'a> {
     rest: &'a str,
     out: String,
@@ -92,7 +93,10 @@ impl Translator<'_> {
         while let Some(c) = self.next() {
             let mut is_one_character = true;
             match c {
-                ']' if !is_first => return self.out.push(']'),
+                ']' if !is_first => {
+                    self.out.push(']');
+                    return;
+                }
                 '-' if may_begin_range && !self.rest.starts_with(']') => {
                     self.out.push('-');
                     may_begin_range = false;

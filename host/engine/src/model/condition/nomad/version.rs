@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use super::NomadOperator;
 
+/// Which of the two operators' rules apply.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Dialect {
     /// `version`: a pre-release meets `<`, `>` and `~>` only against a pre-release of the same
@@ -13,6 +14,7 @@ pub(super) enum Dialect {
     Semver,
 }
 
+/// A version as go-version parses it.
 #[derive(Debug)]
 struct Version {
     /// At least three, filled up with zeros.
@@ -118,6 +120,7 @@ fn weight_of_extra(word: &str) -> Ordering {
     if word.parse::<i64>().is_ok() { Ordering::Greater } else { Ordering::Less }
 }
 
+/// One comma-separated part of a range, such as `>= 1.2` or `~> 1.2`.
 #[derive(Debug)]
 enum Bound {
     Compare(NomadOperator, Version),
