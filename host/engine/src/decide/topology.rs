@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::fleet::Fleet;
-use crate::fleet::{NodeId, NodeSet, TextColumn, Workload};
+use crate::fleet::{Fleet, NodeId, NodeSet, TextColumn, Workload};
 use crate::model::condition::Grouping;
+use crate::model::refusal::GroupCount;
 use crate::model::spec::{Spread, WorkloadSpec};
 
 /// The node of each replica of `workloads`.
@@ -31,7 +31,9 @@ impl Tally {
         let groups = fleet.texts(attribute.text());
         let mut tally =
             Self { attribute: attribute.clone(), counts: vec![0; groups.unset() + 1], groups };
-        replicas.for_each(|node| tally.add(node));
+        for node in replicas {
+            tally.add(node);
+        }
         tally
     }
 
@@ -50,9 +52,11 @@ impl Tally {
     /// The codes of the groups that have a node among `nodes`. Nodes with no value form no group.
     pub fn groups_among(&self, nodes: impl Iterator<Item = NodeId>) -> Vec<usize> {
         let mut present = vec![false; self.counts.len()];
-        let (unset, mut missing) = (self.groups.unset(), self.groups.unset());
+        let unset = self.groups.unset();
+        let mut missing = self.groups.unset();
         for code in nodes.map(|node| self.groups.code(node)) {
-            missing -= usize::from(!std::mem::replace(&mut present[code], true) && code != unset);
+            missing -= usize::from(!present[code] && code != unset);
+            present[code] = true;
             if missing == 0 {
                 break;
             }
@@ -66,11 +70,12 @@ impl Tally {
         self.groups.nodes_where(|code| test((code != unset).then(|| self.counts[code])))
     }
 
-    /// A phrase such as `zone a has 2`.
-    pub fn describe(&self, node: NodeId) -> String {
-        match self.groups.text(node) {
-            Some(value) => format!("{} {value} has {}", self.attribute, self.at(node)),
-            None => format!("{} is not set", self.attribute),
+    /// The group of `node`, and the replicas in it.
+    pub fn group_of(&self, node: NodeId) -> GroupCount<'_> {
+        GroupCount {
+            attribute: &self.attribute,
+            value: self.groups.text(node),
+            count: self.at(node),
         }
     }
 }
@@ -139,7 +144,7 @@ impl Spreading {
     }
 
     pub fn describe(&self, node: NodeId) -> String {
-        let held = self.tally.describe(node);
+        let held = self.tally.group_of(node).to_string();
         match self.targets.get(self.tally.groups.code(node)) {
             Some(Some(share)) => {
                 format!("{held} of {} wanted", (share * self.total * 10.0).round() / 10.0)

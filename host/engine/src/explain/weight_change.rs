@@ -16,7 +16,7 @@ pub struct WeightChange {
 }
 
 pub(super) fn smallest_change(decision: &Decision, row: NodeId) -> Option<WeightChange> {
-    let changes = decision.ballots.iter().enumerate().filter_map(|(at, scores)| {
+    let changes = decision.scores.iter().enumerate().filter_map(|(at, scores)| {
         let to = winning_weight(decision, at, row)?;
         Some(WeightChange { scorer: scores.scorer.name.clone(), from: scores.scorer.weight, to })
     });
@@ -25,7 +25,7 @@ pub(super) fn smallest_change(decision: &Decision, row: NodeId) -> Option<Weight
 
 /// The weight for one scorer, nearest to its present one, under which `row` beats every other row.
 fn winning_weight(decision: &Decision, at: usize, row: NodeId) -> Option<f64> {
-    let scores = &decision.ballots[at];
+    let scores = &decision.scores[at];
     let weight = scores.scorer.weight;
     let score = |row: NodeId| scores.scorer.counted(scores.score(row));
     // Totals are linear in the weight, so each rival bounds it from one side.
@@ -55,7 +55,7 @@ fn winning_weight(decision: &Decision, at: usize, row: NodeId) -> Option<f64> {
 /// Whether `row` wins if the scorer at index `changed` has `weight`.
 fn wins(decision: &Decision, changed: usize, weight: f64, row: NodeId) -> bool {
     let total = |row: NodeId| {
-        decision.ballots.iter().enumerate().fold(0.0, |total, (at, scores)| {
+        decision.scores.iter().enumerate().fold(0.0, |total, (at, scores)| {
             let weight = if at == changed { weight } else { scores.scorer.weight };
             total + weight * scores.scorer.counted(scores.score(row))
         })

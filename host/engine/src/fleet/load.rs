@@ -1,12 +1,12 @@
 //! Turns a whole declaration into the changes that build its fleet.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
 use crate::base::wording::clipped;
 use crate::model::change::Change;
-use crate::model::spec::{AllocationSpec, FleetSpec};
+use crate::model::spec::{FleetSpec, numbered};
 
 /// The name of the workload that tries out a policy, and of its node if it needs one.
 pub(crate) const PROBE: &str = "billet-probe";
@@ -75,17 +75,18 @@ fn refuse_repeats<'a, K: Hash + Eq>(
 impl FleetSpec {
     /// Refuses two entries for the same thing.
     pub fn check_unique(&self) -> Result<(), SpecError> {
-        let nodes = self.nodes.iter().map(|it| (&*it.name, Some(())));
+        let nodes = self.nodes.iter().map(|node| (&*node.name, Some(())));
         refuse_repeats(nodes, Section::Nodes, "duplicate name")?;
-        let links = self.links.iter().map(|it| it.ends().map_or(("", None), |[a, b]| (a, Some(b))));
+        let links =
+            self.links.iter().map(|link| link.ends().map_or(("", None), |[a, b]| (a, Some(b))));
         refuse_repeats(links, Section::Links, "duplicate link")?;
-        let workloads = self.workloads.iter().map(|it| (&*it.name, Some(())));
+        let workloads = self.workloads.iter().map(|spec| (&*spec.name, Some(())));
         refuse_repeats(workloads, Section::Workloads, "duplicate name")?;
-        let profiles = self.profiles.iter().map(|it| (&*it.workload, Some(&it.node)));
+        let profiles = self.profiles.iter().map(|entry| (&*entry.workload, Some(&entry.node)));
         refuse_repeats(profiles, Section::Profiles, "duplicate profile")?;
-        let experience = self.experience.iter().map(|it| (&*it.node, Some(&it.workload)));
+        let experience = self.experience.iter().map(|entry| (&*entry.node, Some(&entry.workload)));
         refuse_repeats(experience, Section::Experience, "duplicate entry")?;
-        let allocations = self.allocations.iter().map(|it| (&*it.workload, it.replica));
+        let allocations = self.allocations.iter().map(|entry| (&*entry.workload, entry.replica));
         refuse_repeats(allocations, Section::Allocations, "duplicate replica number")
     }
 
@@ -102,61 +103,30 @@ impl FleetSpec {
             })
         }
         let mut finished = HashMap::new();
-        for workload in self.workloads.iter().filter(|it| !it.finished.is_empty()) {
+        for workload in self.workloads.iter().filter(|spec| !spec.finished.is_empty()) {
             finished.insert(
                 workload.name.clone(),
-                workload.finished.iter().map(|it| it.replica).collect(),
+                workload.finished.iter().map(|finished| finished.replica).collect(),
             );
         }
         let allocations = numbered(self.allocations, &finished);
-        section(Section::Nodes, self.nodes.into_iter().enumerate(), |it| {
-            (it.name.clone(), Change::PutNode(Box::new(it)))
+        section(Section::Nodes, self.nodes.into_iter().enumerate(), |entry| {
+            (entry.name.clone(), Change::PutNode(Box::new(entry)))
         })
-        .chain(section(Section::Links, self.links.into_iter().enumerate(), |it| {
-            (it.between.join(" – "), Change::PutLink(it))
+        .chain(section(Section::Links, self.links.into_iter().enumerate(), |entry| {
+            (entry.between.join(" – "), Change::PutLink(entry))
         }))
-        .chain(section(Section::Profiles, self.profiles.into_iter().enumerate(), |it| {
-            (it.workload.clone(), Change::PutProfile(it))
+        .chain(section(Section::Profiles, self.profiles.into_iter().enumerate(), |entry| {
+            (entry.workload.clone(), Change::PutProfile(entry))
         }))
-        .chain(section(Section::Experience, self.experience.into_iter().enumerate(), |it| {
-            (it.node.clone(), Change::PutExperience(Box::new(it)))
+        .chain(section(Section::Experience, self.experience.into_iter().enumerate(), |entry| {
+            (entry.node.clone(), Change::PutExperience(Box::new(entry)))
         }))
-        .chain(section(Section::Workloads, self.workloads.into_iter().enumerate(), |it| {
-            (it.name.clone(), Change::PutWorkload(Arc::new(it)))
+        .chain(section(Section::Workloads, self.workloads.into_iter().enumerate(), |entry| {
+            (entry.name.clone(), Change::PutWorkload(Arc::new(entry)))
         }))
-        .chain(section(Section::Allocations, allocations, |it| {
-            (it.workload.clone(), Change::Allocate(it))
+        .chain(section(Section::Allocations, allocations, |entry| {
+            (entry.workload.clone(), Change::Allocate(entry))
         }))
     }
-}
-
-/// Numbers the allocations that have no number, then puts first those that name their devices,
-/// so that the others are given what is left.
-pub fn in_settling_order(allocations: Vec<AllocationSpec>) -> Vec<(usize, AllocationSpec)> {
-    numbered(allocations, &HashMap::new())
-}
-
-/// `finished` has the numbers that are not to be given out, by workload.
-fn numbered(
-    allocations: Vec<AllocationSpec>,
-    finished: &HashMap<String, HashSet<u32>>,
-) -> Vec<(usize, AllocationSpec)> {
-    let mut entries: Vec<_> = allocations.into_iter().enumerate().collect();
-    entries.sort_by(|(_, a), (_, b)| {
-        let key = |it: &AllocationSpec| (it.replica.is_none(), it.replica);
-        let rest = (&a.node, &a.devices, a.placed_at).cmp(&(&b.node, &b.devices, b.placed_at));
-        a.workload.cmp(&b.workload).then(key(a).cmp(&key(b))).then(rest)
-    });
-    for group in entries.chunk_by_mut(|(_, a), (_, b)| a.workload == b.workload) {
-        let taken: Vec<u32> = group.iter().filter_map(|(_, it)| it.replica).collect();
-        let finished = finished.get(&group[0].1.workload);
-        let free = (0..).filter(|number| {
-            taken.binary_search(number).is_err() && !finished.is_some_and(|it| it.contains(number))
-        });
-        for ((_, unnumbered), number) in group[taken.len()..].iter_mut().zip(free) {
-            unnumbered.replica = Some(number);
-        }
-    }
-    entries.sort_by_key(|(_, it)| it.devices.is_empty());
-    entries
 }

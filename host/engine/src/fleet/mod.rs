@@ -33,13 +33,13 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, Vector};
 
-pub(crate) use columns::{Figure, UNSHAREABLE, Watts};
+pub(crate) use columns::UNSHAREABLE;
 pub(crate) use effects::Effect;
 pub(crate) use indexes::{Names, mark};
 pub(crate) use journal::{Bookmark, Touched};
 pub(crate) use ledger::{Ledger, charge};
 pub(crate) use load::PROBE;
-pub use load::{Item, Section, SpecError, in_settling_order};
+pub use load::{Item, Section, SpecError};
 pub(crate) use node::{Node, Resident, Role};
 pub(crate) use node_set::{BLOCK, NodeSet};
 pub(crate) use saved::read_saved;

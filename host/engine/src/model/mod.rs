@@ -7,6 +7,11 @@ pub mod plan;
 pub mod plugin;
 pub mod spec;
 
+pub(crate) mod balance;
+pub(crate) mod input;
+pub(crate) mod policy;
+pub(crate) mod refusal;
+
 mod explain;
 mod removal;
 mod schema;

@@ -24,6 +24,7 @@ impl<P: Plugin> Plugin for std::sync::Arc<P> {
     }
 }
 
+/// Which of a plugin's two functions is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     Score,
@@ -41,6 +42,7 @@ pub struct Setup {
     pub may_veto: bool,
 }
 
+/// Why a call to a plugin gave no usable answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
     /// It ran into a limit of the sandbox, which is costly to repeat.
@@ -54,7 +56,7 @@ pub enum Fault {
     Suspended(String),
 }
 
-/// One row per candidate node; one column per input.
+/// What a plugin is given in one call: a row for each candidate node, and a column for each input.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub rows: u32,
@@ -69,7 +71,7 @@ impl Batch {
                 Column::Numbers(rows.iter().map(|&row| values[row]).collect())
             }
             Column::Texts { values, codes } => {
-                crate::decide::input::occurring(values, rows.iter().map(|&row| codes[row]))
+                Column::texts(values, rows.iter().map(|&row| codes[row]))
             }
             Column::NumberLists(lists) => Column::NumberLists(lists.select(rows)),
             Column::TextLists(lists) => Column::TextLists(lists.select(rows)),
@@ -79,6 +81,8 @@ impl Batch {
     }
 }
 
+/// The values of one input. The first four variants have one value for all rows, and the rest have
+/// one for each.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Column {
     Number(f64),
@@ -95,7 +99,25 @@ pub enum Column {
     TextLists(Lists<String>),
 }
 
-/// Row i holds `values[offsets[i]..offsets[i + 1]]`.
+impl Column {
+    /// A column whose rows are `all[code]`. The codes are renumbered, so that only the values that
+    /// occur cross into the sandbox.
+    pub(crate) fn texts(all: &[String], codes: impl Iterator<Item = u32>) -> Column {
+        let mut values = Vec::new();
+        let mut renumbered = vec![None; all.len()];
+        let codes = codes.map(|code| match renumbered.get_mut(code as usize) {
+            None => u32::MAX,
+            Some(new) => *new.get_or_insert_with(|| {
+                values.push(all[code as usize].clone());
+                values.len() as u32 - 1
+            }),
+        });
+        let codes = codes.collect();
+        Column::Texts { values, codes }
+    }
+}
+
+/// A column with a list in each row. Row i holds `values[offsets[i]..offsets[i + 1]]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lists<T> {
     pub values: Vec<T>,

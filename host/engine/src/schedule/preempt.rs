@@ -12,6 +12,7 @@ use super::{Pass, standby};
 use crate::decide::decision::Request;
 use crate::fleet::{Ledger, Node, NodeId, NodeSet};
 use crate::model::answer::{Code, Rejection, Removal, Unplaced};
+use crate::model::refusal::Cause;
 use crate::model::spec::WorkloadSpec;
 
 /// Nodes whose victims are equally low and equally few, each with those victims.
@@ -167,7 +168,7 @@ fn preempt_on(pass: &mut Pass, spec: &WorkloadSpec, spares: &mut Spares, lost: &
 fn rejected_but(lost: &Unplaced, node: &str, lacking: Option<&str>) -> Arc<[Rejection]> {
     let mut groups = lost.rejected.to_vec();
     let is_own = |group: &&mut Rejection| match lacking {
-        Some(resource) => group.reason == format!("not enough {resource}"),
+        Some(resource) => group.reason == Cause::Insufficient { resource }.to_string(),
         None => group.code == Code::AntiAffinity,
     };
     if let Some(group) = groups.iter_mut().find(is_own) {

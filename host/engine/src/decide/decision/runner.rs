@@ -1,75 +1,90 @@
 //! Calls a policy's scorers, holds them to the contract, and keeps the record of their faults.
 
-use super::sheet::{CachedScores, Rows};
+use super::score_cache::{CachedScores, Rows, ScoreCache};
 use super::{BARRED, Scores};
 use crate::base::limits;
 use crate::base::wording::{clipped, counted};
-use crate::decide::input::{CacheKey, Input, Sources};
+use crate::decide::input::{CacheKey, Sources};
 use crate::decide::policy::{Policy, Scorer};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::FaultReport;
+use crate::model::input::Input;
 use crate::model::plugin::{Batch, Call, Column, Fault};
 
-/// A policy's scorers, for the length of one pass.
+/// Runs a policy's scorers for the length of one pass, through a cache of their scores.
 pub(crate) struct ScorerRunner<'policy> {
     pub policy: &'policy Policy,
     pub faults: Vec<FaultReport>,
+    cache: &'policy ScoreCache,
     /// For each scorer and each [`Call`], how many times in a row it has run into a limit.
     exhaustions: Vec<[u32; 2]>,
     /// Emptied columns. Every scorer gathers into the same few, which so stay in the CPU's cache.
     spare: Vec<Vec<f64>>,
-    basis: CacheKey,
+    /// An empty key, whose buffers each look-up reuses.
+    spare_key: CacheKey,
     /// The nodes that were last scored, which the next scorer is likely to want too.
     listed: Option<Rows>,
 }
 
 impl<'policy> ScorerRunner<'policy> {
+    /// A runner that uses the cache that `policy` is paired with.
     pub fn new(policy: &'policy Policy) -> Self {
+        Self::with_cache(policy, policy.cache())
+    }
+
+    /// `cache` must serve only policies with the same plugins and settings, in the same order.
+    pub fn with_cache(policy: &'policy Policy, cache: &'policy ScoreCache) -> Self {
         Self {
             policy,
+            cache,
             faults: Vec::new(),
             exhaustions: vec![[0; 2]; policy.scorers.len()],
             spare: Vec::new(),
-            basis: CacheKey::default(),
+            spare_key: CacheKey::default(),
             listed: None,
         }
     }
 
-    /// The plugin is asked only about the nodes whose inputs have changed since it last scored them.
+    /// The plugin is asked only about the nodes whose inputs have changed since it last scored
+    /// them.
     pub fn score(
         &mut self,
-        seat: usize,
+        scorer_index: usize,
         sources: Sources,
         nodes: &NodeSet,
     ) -> Result<Scores<'policy>, Fault> {
-        let scorer = &self.policy.scorers[seat];
-        let mut sheet = scorer.shelf.take(scorer, sources, &mut self.basis);
-        if !self.policy.keeps_scores {
-            sheet.known.clear();
-        }
-        let filled = if nodes.is_within(&sheet.known) {
+        let scorer = &self.policy.scorers[scorer_index];
+        let mut cached = self.cache.take(scorer_index, scorer, sources, &mut self.spare_key);
+        let filled = if nodes.is_within(&cached.known) {
             Ok(())
         } else {
-            self.fill(seat, sources, nodes, &mut sheet)
+            self.fill(scorer_index, sources, nodes, &mut cached)
         };
-        let ballot = Scores { seat, scorer, scores: sheet.scores.clone(), vetoes: sheet.vetoes };
-        scorer.shelf.put_back(sheet);
-        filled.map(|()| ballot)
+        let scores =
+            Scores { scorer_index, scorer, by_node: cached.scores.clone(), vetoes: cached.vetoes };
+        self.cache.put_back(scorer_index, cached);
+        filled?;
+        Ok(scores)
     }
 
+    /// Has the plugin score those of `nodes` that `cached` lacks, and stores its answers there.
     fn fill(
         &mut self,
-        seat: usize,
+        scorer_index: usize,
         sources: Sources,
         nodes: &NodeSet,
-        sheet: &mut CachedScores,
+        cached: &mut CachedScores,
     ) -> Result<(), Fault> {
-        let (scorer, mut wanted) = (&self.policy.scorers[seat], nodes.clone());
-        wanted.remove(&sheet.known);
-        let listed =
-            self.listed.take().filter(|it| it.set == wanted).unwrap_or_else(|| Rows::new(wanted));
-        let (rows, sources) = (&listed.nodes, Sources { runs: &listed.runs, ..sources });
-        let filled = self.call(seat, Call::Score, sources, rows, |batch| {
+        let scorer = &self.policy.scorers[scorer_index];
+        let mut wanted = nodes.clone();
+        wanted.remove(&cached.known);
+        let listed = match self.listed.take() {
+            Some(listed) if listed.set == wanted => listed,
+            _ => Rows::new(wanted),
+        };
+        let rows = &listed.nodes;
+        let sources = Sources { runs: &listed.runs, ..sources };
+        let filled = self.call(scorer_index, Call::Score, sources, rows, |batch| {
             let scores = one_per_row(scorer.plugin.score(batch)?, batch, "score")?;
             // One pass without branches clears nearly every answer. NaN fails both comparisons.
             let outside = |score: f64| (score < scorer.lowest) | (score > scorer.highest);
@@ -80,9 +95,9 @@ impl<'policy> ScorerRunner<'policy> {
                 if let Some((node, score)) = named.min_by_key(|&(node, _)| node) {
                     return Err(out_of_range(scorer, node, score));
                 }
-                sheet.vetoes = true;
+                cached.vetoes = true;
             }
-            sheet.enter(&listed, &scores);
+            cached.insert(&listed, &scores);
             Ok(())
         });
         self.listed = Some(listed);
@@ -90,13 +105,19 @@ impl<'policy> ScorerRunner<'policy> {
     }
 
     /// A sentence for each of `nodes`, which must be ascending. A fault here changes no decision.
-    pub fn reasons(&mut self, seat: usize, sources: Sources, nodes: &[NodeId]) -> Vec<String> {
-        let plugin = &self.policy.scorers[seat].plugin;
+    pub fn reasons(
+        &mut self,
+        scorer_index: usize,
+        sources: Sources,
+        nodes: &[NodeId],
+    ) -> Vec<String> {
+        let plugin = &self.policy.scorers[scorer_index].plugin;
         let explain = |batch: &Batch| one_per_row(plugin.explain(batch)?, batch, "reason");
         let mut reasons = Vec::with_capacity(nodes.len());
-        // Sentences cost far more than scores, so they are asked for in portions that fit the limits.
+        // Sentences cost far more than scores, so they are asked for in portions that fit the
+        // limits.
         for portion in nodes.chunks(256) {
-            match self.call(seat, Call::Explain, sources, portion, explain) {
+            match self.call(scorer_index, Call::Explain, sources, portion, explain) {
                 Ok(sentences) => reasons.extend(sentences.into_iter().map(bounded)),
                 Err(_) => reasons
                     .extend(portion.iter().map(|_| "no reason: the plugin faulted".to_owned())),
@@ -107,14 +128,14 @@ impl<'policy> ScorerRunner<'policy> {
 
     fn call<T>(
         &mut self,
-        seat: usize,
+        scorer_index: usize,
         call: Call,
         sources: Sources,
         nodes: &[NodeId],
         run: impl FnOnce(&Batch) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let scorer = &self.policy.scorers[seat];
-        if self.exhaustions[seat][call as usize] >= limits::EXHAUSTIONS {
+        let scorer = &self.policy.scorers[scorer_index];
+        if self.exhaustions[scorer_index][call as usize] >= limits::EXHAUSTIONS {
             let times = limits::EXHAUSTIONS;
             let fault = Fault::Suspended(format!(
                 "not called again after running into a limit {times} times in a row"
@@ -138,9 +159,12 @@ impl<'policy> ScorerRunner<'policy> {
             }
         }
 
-        let streak = &mut self.exhaustions[seat][call as usize];
+        let streak = &mut self.exhaustions[scorer_index][call as usize];
         *streak = if matches!(result, Err(Fault::Exhausted(_))) { *streak + 1 } else { 0 };
-        result.inspect_err(|fault| self.record(scorer, call, fault))
+        if let Err(fault) = &result {
+            self.record(scorer, call, fault);
+        }
+        result
     }
 
     fn record(&mut self, scorer: &Scorer, call: Call, fault: &Fault) {

@@ -21,13 +21,13 @@ pub use operator::{Operand, Operator};
 pub(crate) use predicate::Predicate;
 
 use crate::base::wording::clipped;
-use crate::decide::input::{NodeInput, NodeNumber};
-use crate::fleet::Figure;
+use crate::model::input::{Figure, NodeInput, NodeNumber};
 
 /// An attribute, an operator and a value, checked and compiled.
 #[derive(Clone, Debug)]
 pub struct Condition(Arc<Compiled>);
 
+/// The parts of a [`Condition`], which its clones share.
 #[derive(Debug)]
 struct Compiled {
     attribute: String,
@@ -97,7 +97,10 @@ impl PartialEq for Condition {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.0.attribute, self.0.predicate.operator())?;
-        self.0.value.iter().try_for_each(|value| write!(f, " {}", clipped(&value.to_string(), 200)))
+        if let Some(value) = &self.0.value {
+            write!(f, " {}", clipped(&value.to_string(), 200))?;
+        }
+        Ok(())
     }
 }
 

@@ -156,11 +156,11 @@ pub(super) fn weigh(
             let own = Some(parcel.node).filter(|&it| decision.candidates.contains(it))?;
             let here = Some(decision.total(own)).filter(|it| it.is_finite());
             // A scorer that cannot tell says nothing against the node.
-            let blind = decision.ballots.iter().any(|it| {
+            let blind = decision.scores.iter().any(|it| {
                 it.score(own).is_nan()
                     && decision.candidates.iter().any(|node| !it.score(node).is_nan())
             });
-            let veto = decision.ballots.iter().find(|it| it.bars(own) == Some(Code::Veto));
+            let veto = decision.scores.iter().find(|it| it.bars(own) == Some(Code::Veto));
             (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
             let veto =
                 veto.map(|ballot| format!("{} vetoes {}", ballot.scorer.name, decision.name(own)));
@@ -170,7 +170,7 @@ pub(super) fn weigh(
                     scorer.weight
                         * (scorer.counted(ballot.score(row)) - scorer.counted(ballot.score(own)))
                 };
-                let most = decision.ballots.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)));
+                let most = decision.scores.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)));
                 match (&veto, most) {
                     (Some(veto), _) => veto.clone(),
                     (None, Some(most)) => {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::decide::input::NodeText;
 use crate::fleet::{Node, Resident};
+use crate::model::input::NodeText;
 
 /// For each rule that is broken on the node, the replicas that break it: those that have the rule,
 /// and those that it selects.
@@ -40,6 +40,7 @@ pub(crate) fn excess(node: &Node) -> usize {
 
 /// By how much [`excess`] falls if one replica leaves.
 pub(crate) fn relief(node: &Node, workload: &str, replica: u32) -> usize {
-    let is_it = |party: &&Resident| party.workload.name == workload && party.replica == replica;
-    conflicts(node).iter().filter(|parties| parties.iter().any(is_it)).count()
+    let is_replica =
+        |party: &&Resident| party.workload.name == workload && party.replica == replica;
+    conflicts(node).iter().filter(|parties| parties.iter().any(is_replica)).count()
 }
