@@ -83,7 +83,11 @@ impl FleetReader {
             .map_err(|((file, line), cause)| Problem::at(line, cause).in_file(&file))?;
         self.imports.all.extend(of_nomad);
         let mut resolver = Resolver::new(&self.spec);
-        std::mem::take(&mut self.kubernetes).resolve(&self.dialect, &mut resolver);
+        std::mem::take(&mut self.kubernetes).resolve(
+            &self.dialect,
+            &self.spec.nodes,
+            &mut resolver,
+        );
         std::mem::take(&mut self.imports).resolve(&mut resolver);
         let resolved = resolver.finish(&self.spec);
         self.spec.extend(resolved.spec);

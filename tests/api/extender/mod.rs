@@ -121,6 +121,34 @@ fn a_node_that_the_scheduler_offers_is_refused_only_for_what_it_cannot_know() {
 }
 
 #[test]
+fn a_pod_over_billets_limits_is_scored_and_holds_its_room() {
+    let with_ports = |name: &str, count: u32| {
+        let mut pod = pod(name, 1);
+        pod["spec"]["containers"][0]["ports"] =
+            (1..=count).map(|port| json!({"containerPort": port, "hostPort": port})).collect();
+        pod
+    };
+    let (_api, server) = with_a_hot_node([bound(with_ports("media", 2000), "cool")]);
+    await_pods_on(&server, "cool", 1);
+
+    let mut tolerant = pod("tolerant", 1);
+    tolerant["spec"]["tolerations"] =
+        (0..300).map(|n| json!({"key": format!("k{n}"), "operator": "Exists"})).collect();
+    let term = |n| json!({"matchExpressions": [{"key": format!("k{n}"), "operator": "Exists"}]});
+    let mut choosy = pod("choosy", 1);
+    choosy["spec"]["affinity"]["nodeAffinity"] = json!({
+        "requiredDuringSchedulingIgnoredDuringExecution":
+            {"nodeSelectorTerms": Vec::from_iter((0..301).map(term))},
+        "preferredDuringSchedulingIgnoredDuringExecution":
+            Vec::from_iter((0..301).map(|n| json!({"weight": 1, "preference": term(n)}))),
+    });
+    for pod in [with_ports("rtp", 101), tolerant, choosy] {
+        let reply = ask(&server, "choose", &pod, &["cool", "hot"]);
+        assert_eq!(reply["NodeNames"], json!(["cool"]), "{reply}");
+    }
+}
+
+#[test]
 fn trouble_with_a_pod_refuses_every_node_and_is_no_error_to_be_ignored() {
     let (_api, server) = with_a_hot_node([]);
     let echo = Fixture { input: Some("node.metric.x"), each: FIRST_INPUT, ..Fixture::default() };

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use billet_engine::Section;
 
+use super::excess::Excess;
 use super::fields::{Omission, omissions};
 use super::shapes::{self, Shape};
 use super::{Dialect, kinds, node, strays, workload};
@@ -55,8 +56,8 @@ impl Reader<'_> {
                 self.part.lines.push((Section::Nodes, object.line));
             }
             "Pod" if is_built_in => {
-                let pod = workload::pod(&object.read_foreign()?, self.dialect).map_err(about)?;
-                self.add_pod(object, pod);
+                let pod = workload::pod(&object.read_foreign()?, self.dialect, Excess::Refuse);
+                self.add_pod(object, pod.map_err(about)?);
             }
             _ if is_built_in && CONTROLLERS.contains(&kind) => {
                 let read = workload::controller(kind, object.read_foreign()?, self.dialect);
@@ -84,6 +85,9 @@ impl Reader<'_> {
 
     fn add_pod(&mut self, object: &Node, pod: Option<workload::Pod>) {
         let Some(mut pod) = pod else { return };
+        for gap in std::mem::take(&mut pod.over_limits) {
+            self.part.kubernetes.gaps.push((gap, pod.template.spec.name.clone()));
+        }
         for omission in self.omissions(object, &shapes::POD) {
             // What chose a running pod's node no longer matters. What it may hold there does.
             let may_hold_room = match &omission {

@@ -1,5 +1,7 @@
 //! Kubernetes' objects: from files, and one at a time from a live cluster.
 
+mod counts;
+mod excess;
 mod fields;
 mod file;
 mod kinds;
@@ -10,8 +12,10 @@ mod replicas;
 mod requests;
 mod rules;
 mod shapes;
+mod sidecars;
 mod snapshot;
 mod strays;
+mod taints;
 mod workload;
 
 use billet_engine::spec::{NodeSpec, WorkloadSpec};
@@ -20,6 +24,7 @@ use billet_engine::{Timestamp, limits};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use excess::Excess;
 pub(crate) use file::is_object;
 pub(crate) use snapshot::Snapshot;
 
@@ -88,11 +93,11 @@ impl Dialect {
         let mut object: objects::Pod = typed(object)?;
         // In a live cluster, that scheduler has its own say.
         object.spec.scheduler_name.clear();
-        let Some(pod) = workload::pod(&object, self)? else { return Ok(None) };
+        let Some(pod) = workload::pod(&object, self, Excess::LeaveOut)? else { return Ok(None) };
 
         let mut spec = pod.template.spec;
-        let gaps =
-            pod.template.gaps.into_iter().chain(omissions.into_iter().map(|it| it.into_gap()));
+        let gaps = pod.template.gaps.into_iter().chain(pod.over_limits);
+        let gaps = gaps.chain(omissions.into_iter().map(|it| it.into_gap()));
         let gaps: std::collections::BTreeSet<String> =
             gaps.map(|gap| clipped(&gap, limits::NAME_BYTES / 2)).collect();
         spec.unmodelled = gaps.into_iter().take(limits::RULES).collect();

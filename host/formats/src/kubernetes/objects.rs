@@ -135,9 +135,15 @@ objects! {
         managed_by: String,
         pod_replacement_policy: String,
         pod_failure_policy: Option<IgnoredAny>,
+        ordinals: Ordinals,
+        strategy: Strategy,
+        update_strategy: Strategy,
         template: Option<Pod>,
         volume_claim_templates: Vec<IgnoredAny>,
     }
+    Ordinals { start: u32, }
+    Strategy { r#type: String, rolling_update: RollingUpdate, }
+    RollingUpdate { max_surge: Option<String>, }
     ControllerStatus { succeeded: u32, conditions: Vec<Condition>, }
     PriorityClass { metadata: Metadata, value: i32, global_default: bool, preemption_policy: Option<String>, }
 }

@@ -1,9 +1,9 @@
 //! Gives templates the priority that the API server would give their pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::objects::PriorityClass;
-use super::workload::{Template, preempts};
+use super::workload::{Pod, Template, preempts};
 
 #[derive(Clone, Copy)]
 struct Priority {
@@ -17,6 +17,8 @@ pub(super) struct Priorities {
     by_class: BTreeMap<String, Priority>,
     /// For a pod that names no class.
     default: Option<Priority>,
+    /// The classes that are in the files themselves.
+    listed: BTreeSet<String>,
 }
 
 impl Priorities {
@@ -33,12 +35,27 @@ impl Priorities {
                 preempts: preempts(class.preemption_policy.as_deref()),
             };
             priorities.by_class.insert(class.metadata.name.clone(), priority);
+            priorities.listed.insert(class.metadata.name.clone());
             // Of several defaults, Kubernetes takes the lowest.
             if class.global_default && priorities.default.is_none_or(|it| class.value < it.value) {
                 priorities.default = Some(priority);
             }
         }
         priorities
+    }
+
+    /// If a template names no class and its pod has a priority all the same, that is of a default
+    /// class which the files lack. Gives it to the template, and returns it.
+    pub fn infer_default(&self, template: &mut Template, pod: &Pod) -> Option<i32> {
+        let Template { spec, priority_class, .. } = &pod.template;
+        let is_explained = self.default.is_some() || self.listed.contains(priority_class);
+        let has_own = template.has_priority || !template.priority_class.is_empty();
+        if is_explained || has_own || spec.priority() == 0 {
+            return None;
+        }
+        template.spec.priority = spec.priority;
+        template.spec.preempts = template.spec.preempts.or(spec.preempts);
+        spec.priority
     }
 
     pub fn fill_in(&self, template: &mut Template) {

@@ -1,12 +1,13 @@
-//! Which of a controller's pods are replicas of its template, and how many more it needs.
+//! Which of a controller's pods are replicas of its template.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use billet_engine::spec::{AntiAffinity, Effect, WorkloadSpec};
+use billet_engine::spec::{AntiAffinity, Effect, Toleration, WorkloadSpec};
 
 use super::Dialect;
 use super::rules::PORT;
+use super::taints::Taints;
 use super::workload::{Controller, Pod, Template, controller_template};
 
 /// The hash of a template that has made no pod yet.
@@ -29,8 +30,11 @@ pub(super) enum Standing {
     /// It is a workload of its own, and counts towards the controller's total.
     OtherSize,
     OtherRevision,
-    Nominated,
-    /// It is a workload of its own, and the controller has replaced it or soon will.
+    /// It is pending, and is placed by its own rules or on its nominated node.
+    OtherRules,
+    /// It is a workload of its own that a taint is about to evict, so the controller replaces it.
+    Evicted,
+    /// It is a workload of its own, and the controller replaces it now or once it is gone.
     Terminating,
 }
 
@@ -44,7 +48,7 @@ impl Controller {
         }
     }
 
-    fn revision_of<'a>(&self, pod: &'a Pod) -> Option<&'a String> {
+    pub fn revision_of<'a>(&self, pod: &'a Pod) -> Option<&'a String> {
         pod.template.spec.labels.get(self.revision_label()?)
     }
 
@@ -91,26 +95,95 @@ impl Controller {
     fn current_revision(&self, pods: &[&Pod], in_use: &LabelsInUse) -> Option<String> {
         let is_read = in_use.contains(self.revision_label()?);
         let own = &self.template.spec;
-        let has_images = |pod: &Pod| {
-            let images = pod.template.spec.wants.values().flatten();
-            own.wants.values().flatten().all(|wanted| images.clone().any(|image| image == wanted))
-        };
         let alike = pods.iter().filter(|pod| {
-            pod.template.spec.requests == own.requests && (!is_read || has_images(pod))
+            pod.template.spec.requests == own.requests && (!is_read || self.has_its_images(pod))
         });
         let newest = alike.max_by_key(|pod| {
             let is_staying = !pod.template.spec.terminating;
-            (has_images(pod), is_staying, pod.created_at, !pod.is_ready, self.revision_of(pod))
+            let rules = self.rules_shared_with(pod).into_iter().filter(|&is_same| is_same).count();
+            let likeness = (self.has_its_images(pod), rules);
+            (likeness, is_staying, pod.created_at, !pod.is_ready, self.revision_of(pod))
         })?;
         self.revision_of(newest).cloned()
     }
 
-    pub fn standing_of(
+    pub fn has_its_images(&self, pod: &Pod) -> bool {
+        let images = pod.template.spec.wants.values().flatten();
+        let mut wanted = self.template.spec.wants.values().flatten();
+        wanted.all(|wanted| images.clone().any(|image| image == wanted))
+    }
+
+    /// For each kind of rule that a running pod keeps, whether the pod has the template's.
+    fn rules_shared_with(&self, pod: &Pod) -> [bool; 4] {
+        let own = &self.template.spec;
+        let theirs = &pod.template.spec;
+        // A DaemonSet's pod has the name of its node in place of the template's node affinity.
+        let has_constraints = if own.follows_nodes() {
+            let others = theirs.constraints.iter().filter(|rule| !own.constraints.contains(rule));
+            others.count() <= usize::from(pod.target.is_some())
+        } else {
+            own.constraints == theirs.constraints
+        };
+        let is_within = |some, all: &WorkloadSpec| {
+            written_tolerations(some).all(|toleration| all.tolerations.contains(toleration))
+        };
+        [
+            has_constraints,
+            own.affinities == theirs.affinities,
+            is_within(theirs, own) && (own.follows_nodes() || is_within(own, theirs)),
+            pod_anti_affinities(own).eq(pod_anti_affinities(theirs)),
+        ]
+    }
+
+    /// Whether a pending pod would be placed as the template is, and with the same warnings.
+    pub fn can_stand_for(&self, pod: &Pod) -> bool {
+        let own = &self.template.spec;
+        let theirs = &pod.template.spec;
+        self.rules_shared_with(pod).into_iter().all(|is_same| is_same)
+            && own.requests == theirs.requests
+            && own.spread == theirs.spread
+            && own.anti_affinity == theirs.anti_affinity
+            && own.policy == theirs.policy
+            && self.has_its_priority(pod)
+            && pod.template.gaps.iter().all(|gap| self.template.gaps.contains(gap))
+    }
+
+    fn has_its_priority(&self, pod: &Pod) -> bool {
+        !pod.template.has_priority || pod.template.spec.priority == self.template.spec.priority
+    }
+
+    /// How each of its `pods` stands to it.
+    pub fn standings(
         &self,
-        pod: &Pod,
+        pods: &[&Pod],
         revision: Option<&String>,
         in_use: &LabelsInUse,
-    ) -> Standing {
+        taints: &Taints,
+    ) -> Vec<Standing> {
+        let own = &self.template.spec;
+        let held: BTreeSet<&String> = pods.iter().filter_map(|pod| pod.node.as_ref()).collect();
+        let standing = |pod: &&Pod| match self.standing_of(pod, revision, in_use) {
+            Standing::OtherSize | Standing::OtherRevision
+                if taints.evict(pod, &pod.template.lasting_tolerations) =>
+            {
+                // As a replica it is removed and replaced, if the taint evicts the template's too.
+                let is_removed = own.at.is_none() && taints.evict(pod, &own.tolerations);
+                if is_removed { Standing::Replica } else { Standing::Evicted }
+            }
+            // A system workload has one replica on a node, so it cannot stand for a surge pod.
+            Standing::Replica
+                if own.follows_nodes()
+                    && pod.node.is_none()
+                    && pod.target.as_ref().is_some_and(|node| held.contains(node)) =>
+            {
+                Standing::OtherRules
+            }
+            standing => standing,
+        };
+        pods.iter().map(standing).collect()
+    }
+
+    fn standing_of(&self, pod: &Pod, revision: Option<&String>, in_use: &LabelsInUse) -> Standing {
         let own = &self.template.spec;
         let theirs = &pod.template.spec;
         if theirs.terminating {
@@ -134,53 +207,35 @@ impl Controller {
         if self.revision_of(pod) != revision
             || !has_own_labels
             || tolerates_more
+            || !self.has_its_priority(pod)
             || !pod_anti_affinities(own).eq(pod_anti_affinities(theirs))
         {
             return Standing::OtherRevision;
         }
-        if theirs.nominated_node.is_some() { Standing::Nominated } else { Standing::Replica }
-    }
-
-    /// The replicas that its workload is to have, given its pods. Nothing for a DaemonSet.
-    pub fn count_with(&self, pods: &[(&Pod, Standing)]) -> Option<u32> {
-        let count_of = |test: &dyn Fn(Standing) -> bool| {
-            pods.iter().filter(|(_, standing)| test(*standing)).count() as u32
-        };
-        let spec = &self.object.spec;
-        let waits_for_terminating =
-            spec.pod_replacement_policy == "Failed" || spec.pod_failure_policy.is_some();
-        let replicas = count_of(&|standing| standing == Standing::Replica);
-        let others = count_of(&|standing| match standing {
-            Standing::Replica => false,
-            Standing::Terminating => waits_for_terminating,
-            _ => true,
-        });
-        let count = self.template.spec.count?.saturating_sub(others);
-
-        // A Job with no completions is done once any pod has succeeded, and only waits for the rest.
-        let makes_no_more = self.object.metadata.deletion_timestamp.is_some()
-            || (spec.completions.is_none() && self.object.status.succeeded > 0);
-        if makes_no_more {
-            return Some(count.min(replicas));
+        if pod.node.is_none() && (theirs.nominated_node.is_some() || !self.can_stand_for(pod)) {
+            return Standing::OtherRules;
         }
-        // A rollout runs more pods than `replicas`, and none of them is surplus.
-        let staying = pods.iter().filter(|(_, standing)| *standing != Standing::Terminating);
-        let revisions: BTreeSet<_> = staying.map(|(pod, _)| self.revision_of(pod)).collect();
-        Some(if revisions.len() > 1 { count.max(replicas) } else { count })
+        Standing::Replica
     }
 
     /// Orders its running pods so that those which a scale-down would delete come last.
     pub fn sort_by_staying_power<At>(&self, pods: &mut [&(At, Pod)]) {
         if self.kind == "StatefulSet" {
-            pods.sort_by_key(|(_, pod)| {
-                pod.template.spec.name.rsplit('-').next()?.parse::<u32>().ok()
-            });
+            pods.sort_by_key(|(_, pod)| pod.ordinal());
         } else {
             pods.sort_by_key(|(_, pod)| {
                 (!pod.is_running, !pod.is_ready, Reverse(pod.deletion_cost), pod.created_at)
             });
         }
     }
+}
+
+/// Without the two that the API server adds to every pod.
+fn written_tolerations(spec: &WorkloadSpec) -> impl Iterator<Item = &Toleration> {
+    let added = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+    spec.tolerations.iter().filter(move |toleration| {
+        toleration.effect != Some(Effect::NoExecute) || !added.contains(&toleration.key.as_str())
+    })
 }
 
 /// Those that were written, without those that stand for host ports.

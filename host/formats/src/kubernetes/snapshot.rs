@@ -1,12 +1,13 @@
 //! The objects of all the files together. A controller, its pods and their class may each be in another.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use billet_engine::spec::{AllocationSpec, AntiAffinity};
+use billet_engine::spec::{AllocationSpec, AntiAffinity, NodeSpec};
 
 use super::objects::PriorityClass;
 use super::priorities::Priorities;
 use super::replicas::{LabelsInUse, Standing, labels_used_by};
+use super::taints::Taints;
 use super::workload::{Controller, Pod};
 use super::{Dialect, SYSTEM};
 use crate::imports::{Resolver, mirrored};
@@ -35,13 +36,14 @@ impl<At: Clone> Snapshot<At> {
     }
 
     /// Turns it into workloads and allocations. The result does not depend on the order of the files.
-    pub fn resolve(self, dialect: &Dialect, resolver: &mut Resolver<At>) {
+    pub fn resolve(self, dialect: &Dialect, nodes: &[NodeSpec], resolver: &mut Resolver<At>) {
         let Self { mut pods, mut controllers, classes, gaps } = self;
         for (gap, name) in gaps {
             resolver.note_gap(&gap, &name);
         }
         pods.sort_by(|(_, a), (_, b)| a.template.spec.name.cmp(&b.template.spec.name));
         controllers.sort_by_cached_key(|(_, it)| (it.template.spec.name.clone(), it.kind.clone()));
+        drop_replica_sets_of_deployments(&mut controllers);
         pods.retain(|(_, pod)| {
             pod.node
                 .as_ref()
@@ -57,31 +59,36 @@ impl<At: Clone> Snapshot<At> {
             }
             in_use.extend(labels_used_by(&pod.template.spec));
         }
+        wait_for_victims(&mut pods);
 
+        let replica_sets = names_of("ReplicaSet", &controllers);
         let mut by_owner = HashMap::<(String, String), Vec<&(At, Pod)>>::new();
         let mut alone = Vec::new();
         for entry @ (_, pod) in &pods {
-            match &pod.owner {
-                Some(kind) => {
-                    let owner = (kind.clone(), pod.template.spec.class().to_owned());
-                    by_owner.entry(owner).or_default().push(entry);
+            let owner = match (&pod.replica_set, &pod.owner) {
+                (Some(name), _) if replica_sets.contains(name) => ("ReplicaSet", name.as_str()),
+                (_, Some(kind)) => (kind.as_str(), pod.template.spec.class()),
+                (_, None) => {
+                    alone.push(entry);
+                    continue;
                 }
-                None => alone.push(entry),
-            }
+            };
+            by_owner.entry((owner.0.to_owned(), owner.1.to_owned())).or_default().push(entry);
         }
         let mut families = Vec::new();
         for (at, mut controller) in controllers {
             let key = (controller.kind.clone(), controller.template.spec.name.clone());
             let own = by_owner.remove(&key).unwrap_or_default();
             let own_pods: Vec<&Pod> = own.iter().map(|(_, pod)| pod).collect();
-            let revision = controller.complete_labels(&own_pods, &mut in_use, dialect);
-            priorities.fill_in(&mut controller.template);
+            let revision =
+                complete(&mut controller, &own_pods, &priorities, &mut in_use, dialect, resolver);
             families.push((at, controller, revision, own));
         }
         alone.extend(by_owner.into_values().flatten());
+        let taints = Taints::of(nodes);
         for (at, controller, revision, own) in families {
-            let standings =
-                own.iter().map(|(_, pod)| controller.standing_of(pod, revision.as_ref(), &in_use));
+            let own_pods: Vec<&Pod> = own.iter().map(|(_, pod)| pod).collect();
+            let standings = controller.standings(&own_pods, revision.as_ref(), &in_use, &taints);
             let own: Vec<_> = own.iter().copied().zip(standings).collect();
             alone.extend(
                 own.iter().filter(|(_, standing)| *standing != Standing::Replica).map(|it| it.0),
@@ -102,6 +109,72 @@ impl<At: Clone> Snapshot<At> {
     }
 }
 
+fn names_of<At>(kind: &str, controllers: &[(At, Controller)]) -> HashSet<String> {
+    let of_kind = controllers.iter().filter(|(_, controller)| controller.kind == kind);
+    of_kind.map(|(_, controller)| controller.template.spec.name.clone()).collect()
+}
+
+/// A Deployment stands for its ReplicaSets.
+fn drop_replica_sets_of_deployments<At>(controllers: &mut Vec<(At, Controller)>) {
+    let deployments = names_of("Deployment", controllers);
+    controllers.retain(|(_, controller)| {
+        controller.deployment().is_none_or(|name| !deployments.contains(&name))
+    });
+}
+
+/// A nominated pod preempts no more while a pod of lower priority is terminating on its node.
+fn wait_for_victims<At>(pods: &mut [(At, Pod)]) {
+    let mut lowest_leaving = HashMap::<String, i32>::new();
+    for (_, pod) in pods.iter().filter(|(_, pod)| pod.template.spec.terminating) {
+        let Some(node) = pod.node.clone() else { continue };
+        let lowest = lowest_leaving.entry(node).or_insert(i32::MAX);
+        *lowest = pod.template.spec.priority().min(*lowest);
+    }
+    for (_, pod) in pods {
+        let spec = &mut pod.template.spec;
+        let lowest = spec.nominated_node.as_ref().and_then(|node| lowest_leaving.get(node));
+        if lowest.is_some_and(|&lowest| lowest < spec.priority()) {
+            spec.preempts = Some(false);
+        }
+    }
+}
+
+/// Gives the template what its pods get on their way into the cluster: containers, labels and a
+/// priority. Returns the revision that the template is, if any of `pods` has it.
+fn complete<At: Clone>(
+    controller: &mut Controller,
+    pods: &[&Pod],
+    priorities: &Priorities,
+    in_use: &mut LabelsInUse,
+    dialect: &Dialect,
+    resolver: &mut Resolver<At>,
+) -> Option<String> {
+    let name = controller.template.spec.name.clone();
+    for container in controller.add_injected_containers(pods, dialect) {
+        let remark = format!(
+            "the template lacks its pods' container {container:?}; it is taken to be injected, \
+             and counts in new replicas too"
+        );
+        resolver.note(remark, &name);
+    }
+    let revision = controller.complete_labels(pods, in_use, dialect);
+    controller.template.spec.class = controller.deployment();
+
+    priorities.fill_in(&mut controller.template);
+    let current = pods.iter().filter(|pod| controller.revision_of(pod) == revision.as_ref());
+    let newest = current.max_by_key(|pod| pod.created_at);
+    if let Some(priority) =
+        newest.and_then(|pod| priorities.infer_default(&mut controller.template, pod))
+    {
+        let remark = format!(
+            "the template names no PriorityClass, so its pods' priority of {priority} is taken to \
+             be the default; add the PriorityClasses to the files"
+        );
+        resolver.note(remark, &name);
+    }
+    revision
+}
+
 fn add_controller<At: Clone>(
     resolver: &mut Resolver<At>,
     at: At,
@@ -115,9 +188,10 @@ fn add_controller<At: Clone>(
     let mut spec = controller.template.spec.clone();
     spec.count = controller.count_with(&standings);
     spec.ignored_during_execution = has_running(Standing::Replica);
-    if spec.follows_nodes()
-        && (has_running(Standing::OtherSize) || has_running(Standing::OtherRevision))
-    {
+    let is_waiting = controller.awaited(&standings) > 0;
+    let mut kinds = standings.iter().map(|(_, standing)| standing);
+    let has_others = kinds.any(|it| !matches!(it, Standing::Replica | Standing::Terminating));
+    if spec.follows_nodes() && (has_others || is_waiting) {
         // Those pods are of its class, and their nodes need no other.
         spec.anti_affinity.push(AntiAffinity::default());
     }
@@ -131,6 +205,25 @@ fn add_controller<At: Clone>(
             let remark =
                 format!("running replicas {difference}; they stay, and count towards the total");
             resolver.note(remark, &name);
+        }
+    }
+    if has_running(Standing::Evicted) {
+        let remark = "a NoExecute taint evicts pods that differ from its template; they hold \
+                      their room, and do not count towards the total";
+        resolver.note(remark.to_owned(), &name);
+    }
+    if is_waiting && controller.template.spec.count != Some(0) {
+        resolver.note("terminating pods are replaced only once they are gone".to_owned(), &name);
+    }
+    // Only a DaemonSet stands for a pending pod that is unlike it.
+    for (pod, standing) in &standings {
+        if *standing == Standing::Replica && pod.node.is_none() && !controller.can_stand_for(pod) {
+            let pod_name = &pod.template.spec.name;
+            let remark = "it differs from its DaemonSet's template, which is placed in its stead";
+            resolver.note(remark.to_owned(), pod_name);
+            for gap in &pod.template.gaps {
+                resolver.note_gap(gap, pod_name);
+            }
         }
     }
 

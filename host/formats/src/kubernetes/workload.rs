@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use billet_engine::Timestamp;
-use billet_engine::spec::{Effect, Kind, Toleration, TolerationOperator, WorkloadSpec};
+use billet_engine::spec::{Effect, Kind, Labels, Toleration, TolerationOperator, WorkloadSpec};
 
-use super::objects::{self, Metadata, PodSpec};
+use super::excess::{self, Excess};
+use super::objects::{self, Container, Metadata, PodSpec};
 use super::rules::Rules;
 use super::{Dialect, IMAGES, NAMESPACE, requests, short_image};
 
@@ -39,12 +40,27 @@ pub(super) struct Pod {
     pub template: Template,
     /// The kind of its controller, whose name is its class.
     pub owner: Option<String>,
+    /// The ReplicaSet that made it, as `namespace/name`.
+    pub replica_set: Option<String>,
     pub node: Option<String>,
+    /// The one node that its required affinity names, as in a DaemonSet's pod.
+    pub target: Option<String>,
     pub bound_at: Option<Timestamp>,
     pub created_at: Option<Timestamp>,
     pub is_running: bool,
     pub is_ready: bool,
     pub deletion_cost: i32,
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    /// What is left out, since it is over Billet's limits.
+    pub over_limits: Vec<String>,
+}
+
+impl Pod {
+    /// The number that ends the name of a StatefulSet's pod.
+    pub fn ordinal(&self) -> Option<u32> {
+        self.template.spec.name.rsplit('-').next()?.parse().ok()
+    }
 }
 
 /// An object that keeps pods running.
@@ -53,6 +69,19 @@ pub(super) struct Controller {
     pub template: Template,
     /// Kept, since some of the template's labels are known only once its pods have been read.
     pub object: objects::Controller,
+}
+
+impl Controller {
+    /// The Deployment that a ReplicaSet belongs to, as `namespace/name`.
+    pub fn deployment(&self) -> Option<String> {
+        let metadata = &self.object.metadata;
+        let name = match metadata.controller() {
+            _ if self.kind != "ReplicaSet" => return None,
+            Some(owner) if owner.kind == "Deployment" => &owner.name,
+            _ => without_hash(&metadata.name, &self.template.spec.labels)?,
+        };
+        Some(format!("{}/{name}", metadata.namespace()))
+    }
 }
 
 /// `owner` gives the name and the namespace, and `pod` all the rest.
@@ -150,13 +179,29 @@ fn gaps_in(spec: &PodSpec, is_admitted: bool) -> Vec<String> {
 /// The kind and name of what users know as its controller: a Deployment, and not its ReplicaSet.
 fn owner(pod: &Metadata) -> Option<(&str, &str)> {
     let owner = pod.controller().filter(|it| it.kind != "Node")?;
-    let hash = pod.labels.get("pod-template-hash").filter(|_| owner.kind == "ReplicaSet");
-    let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
+    let deployment = without_hash(&owner.name, &pod.labels).filter(|_| owner.kind == "ReplicaSet");
     Some(deployment.map_or((&owner.kind, &owner.name), |name| ("Deployment", name)))
 }
 
+/// A Deployment names a ReplicaSet after itself and the hash in the labels of that one's pods.
+fn without_hash<'a>(replica_set: &'a str, labels: &Labels) -> Option<&'a str> {
+    replica_set.strip_suffix(labels.get("pod-template-hash")?)?.strip_suffix('-')
+}
+
+fn target(spec: &PodSpec) -> Option<String> {
+    let required = spec.affinity.node_affinity.required.as_ref()?;
+    let [term] = required.node_selector_terms.as_slice() else { return None };
+    let field = term.match_fields.iter().find(|field| field.operator == "In")?;
+    let [node] = field.values.as_slice() else { return None };
+    Some(node.clone())
+}
+
 /// Nothing for one that has finished, or was deleted before it was bound, since it takes no room.
-pub(super) fn pod(pod: &objects::Pod, dialect: &Dialect) -> Result<Option<Pod>, String> {
+pub(super) fn pod(
+    pod: &objects::Pod,
+    dialect: &Dialect,
+    excess: Excess,
+) -> Result<Option<Pod>, String> {
     let objects::Pod { metadata, status, .. } = pod;
     let node = Some(pod.spec.node_name.clone()).filter(|name| !name.is_empty());
     let is_deleted = metadata.deletion_timestamp.is_some();
@@ -173,27 +218,38 @@ pub(super) fn pod(pod: &objects::Pod, dialect: &Dialect) -> Result<Option<Pod>, 
     if node.is_none() && !status.nominated_node_name.is_empty() {
         spec.nominated_node = Some(status.nominated_node_name.clone());
     }
+    let is_placed_by_billet = node.is_none() && excess == Excess::Refuse;
+    let over_limits = if is_placed_by_billet { Vec::new() } else { excess::leave_out(spec) };
     spec.check()?;
     spec.terminating = is_deleted;
+    let replica_set = metadata.controller().filter(|owner| owner.kind == "ReplicaSet");
     Ok(Some(Pod {
         template,
         owner: owner.map(|(kind, _)| kind.to_owned()),
+        replica_set: replica_set.map(|owner| format!("{}/{}", metadata.namespace(), owner.name)),
         node,
+        target: target(&pod.spec),
         bound_at: status.condition("PodScheduled").and_then(|it| it.last_transition_time),
         created_at: metadata.creation_timestamp,
         is_running: status.phase == "Running",
         is_ready: status.condition("Ready").is_some(),
         deletion_cost: metadata.annotations.deletion_cost.parse().unwrap_or(0),
+        containers: pod.spec.containers.clone(),
+        init_containers: pod.spec.init_containers.clone(),
+        over_limits,
     }))
 }
 
-/// Nothing for a ReplicaSet that a Deployment stands for.
+/// Nothing for one that neither makes nor removes pods any more: a DaemonSet that is being deleted,
+/// or a ReplicaSet that its owner keeps as history.
 pub(super) fn controller(
     kind: &str,
     object: objects::Controller,
     dialect: &Dialect,
 ) -> Result<Option<Controller>, String> {
-    if kind == "ReplicaSet" && object.metadata.controller().is_some() {
+    let is_history = object.metadata.controller().is_some() && object.spec.replicas == Some(0);
+    let is_deleted = object.metadata.deletion_timestamp.is_some();
+    if (kind == "ReplicaSet" && is_history) || (kind == "DaemonSet" && is_deleted) {
         return Ok(None);
     }
     let template = controller_template(kind, &object, dialect)?;

@@ -1,0 +1,39 @@
+//! Tells which running pods a `NoExecute` taint is about to evict.
+
+use std::collections::HashMap;
+
+use billet_engine::spec::{Effect, NodeSpec, Taint, Toleration, TolerationOperator};
+
+use super::workload::Pod;
+
+/// The taints of each node that has any.
+pub(super) struct Taints<'a>(HashMap<&'a str, &'a [Taint]>);
+
+impl<'a> Taints<'a> {
+    pub fn of(nodes: &'a [NodeSpec]) -> Self {
+        let tainted = nodes.iter().filter(|node| !node.taints.is_empty());
+        Self(tainted.map(|node| (node.name.as_str(), node.taints.as_slice())).collect())
+    }
+
+    /// Whether the pod's node has a `NoExecute` taint that none of `tolerations` covers.
+    pub fn evict(&self, pod: &Pod, tolerations: &[Toleration]) -> bool {
+        let taints = pod.node.as_deref().and_then(|node| self.0.get(node).copied());
+        taints.unwrap_or_default().iter().any(|taint| {
+            taint.effect == Effect::NoExecute
+                && !tolerations.iter().any(|toleration| covers(toleration, taint))
+        })
+    }
+}
+
+fn covers(toleration: &Toleration, taint: &Taint) -> bool {
+    let numbers = taint.value.parse::<i64>().ok().zip(toleration.value.parse::<i64>().ok());
+    let value_matches = match toleration.operator {
+        TolerationOperator::Equal => toleration.value == taint.value,
+        TolerationOperator::Exists => true,
+        TolerationOperator::Gt => numbers.is_some_and(|(taint, own)| taint > own),
+        TolerationOperator::Lt => numbers.is_some_and(|(taint, own)| taint < own),
+    };
+    value_matches
+        && (toleration.key.is_empty() || toleration.key == taint.key)
+        && toleration.effect.is_none_or(|effect| effect == taint.effect)
+}
