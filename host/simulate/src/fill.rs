@@ -11,15 +11,16 @@ use crate::report::Run;
 use crate::{Error, Progress, Study};
 
 /// Bounds a trace of tiny requests against a large fleet.
-const MOST_JOBS: u128 = 1_000_000;
+const MAX_JOBS: u128 = 1_000_000;
 
+/// The settings of a fill experiment.
 pub struct Fill {
     pub resource: String,
-    /// Of the resource's capacity.
+    /// How much the jobs ask for in all, as a percentage of the resource's capacity.
     pub demand_percent: f64,
 }
 
-/// Both in percent of capacity.
+/// A point on the fill curve. Both figures are in percent of capacity.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Level {
     pub asked: f64,
@@ -28,7 +29,7 @@ pub struct Level {
 
 impl Fill {
     fn capacity(&self, fleet: &Fleet) -> u128 {
-        fleet.usage().get(self.resource.as_str()).map_or(0, |it| it.capacity)
+        fleet.usage().get(self.resource.as_str()).map_or(0, |usage| usage.capacity)
     }
 
     fn target(&self, fleet: &Fleet) -> u128 {
@@ -37,35 +38,43 @@ impl Fill {
 
     pub(crate) fn check(&self, fleet: &Fleet, jobs: &Jobs) -> Result<(), Error> {
         let resource = &self.resource;
-        let asked: u128 = jobs.all.iter().map(|it| it.demand(resource)).sum();
-        let cause = match (self.capacity(fleet), asked) {
-            (0, _) => format!("no node has any {resource:?}; name another, as in --fill=cpu"),
-            (_, 0) => format!("no job requests {resource:?}; name another, as in --fill=cpu"),
-            _ if self.target(fleet).saturating_mul(jobs.all.len() as u128) / asked > MOST_JOBS => {
-                format!("filling {resource:?} would take over the limit of {MOST_JOBS} jobs")
-            }
-            _ => return Ok(()),
+        let asked: u128 = jobs.all.iter().map(|job| job.demand(resource)).sum();
+        let cause = if self.capacity(fleet) == 0 {
+            format!("no node has any {resource:?}; name another, as in --fill=cpu")
+        } else if asked == 0 {
+            format!("no job requests {resource:?}; name another, as in --fill=cpu")
+        } else if self.target(fleet).saturating_mul(jobs.all.len() as u128) / asked > MAX_JOBS {
+            format!("filling {resource:?} would take over the limit of {MAX_JOBS} jobs")
+        } else {
+            return Ok(());
         };
         Err(Error::Usage(cause))
     }
 
     /// The jobs shuffled, then drawn with replacement, until they ask for the target.
     fn order<'a>(&self, jobs: &'a Jobs, target: u128, seed: u64) -> Vec<&'a Job> {
-        let (mut rng, mut shuffled) = (Rng::with_seed(seed), jobs.all.iter().collect::<Vec<_>>());
+        let mut rng = Rng::with_seed(seed);
+        let mut shuffled: Vec<_> = jobs.all.iter().collect();
         // Drawn as 64 bits, so that the order does not depend on the size of a word.
         let mut below = |bound: usize| rng.u64(..bound as u64) as usize;
-        (1..shuffled.len()).for_each(|at| shuffled.swap(at, below(at + 1)));
+        for index in 1..shuffled.len() {
+            shuffled.swap(index, below(index + 1));
+        }
         let drawn = std::iter::repeat_with(|| &jobs.all[below(jobs.all.len())]);
         let mut asked = 0;
-        let within = |job: &&Job| {
-            let before = asked;
+        let mut order = Vec::new();
+        for job in shuffled.into_iter().chain(drawn) {
+            if asked >= target {
+                break;
+            }
             asked += job.demand(&self.resource);
-            before < target
-        };
-        shuffled.into_iter().chain(drawn).take_while(within).collect()
+            order.push(job);
+        }
+        order
     }
 
-    /// A scorer learns of each job only as it arrives. One that is refused stays declared.
+    /// Places the jobs one by one, and records how full the fleet gets. A scorer learns of each job
+    /// only as it arrives. A job that is refused stays declared.
     pub(crate) fn run(
         &self,
         study: &Study,
@@ -74,10 +83,12 @@ impl Fill {
         run: &mut Run,
         progress: Progress,
     ) -> Result<(), Error> {
-        let (mut fleet, capacity) = (study.fleet.clone(), self.capacity(&study.fleet));
+        let mut fleet = study.fleet.clone();
+        let capacity = self.capacity(&study.fleet);
         let order = self.order(jobs, self.target(&fleet), run.seed);
         let percent = |milli: u128, of: u128| 100.0 * milli as f64 / of as f64;
-        let (mut asked, mut placed) = (0, 0);
+        let mut asked = 0;
+        let mut placed = 0;
         for (number, job) in order.iter().enumerate() {
             let copy = job.copy(number);
             copy.declare(&mut fleet, study.start)?;
@@ -96,11 +107,13 @@ impl Fill {
             progress(1.0 / order.len() as f64);
         }
 
-        let mut usage: Vec<_> = fleet.usage().into_iter().filter(|it| it.1.capacity > 0).collect();
-        usage.sort_by_key(|it| it.0 != self.resource);
-        for (name, it) in usage {
-            let (key, label) = (format!("allocated_percent.{name}"), format!("{name} allocated"));
-            run.measure(&key, &label, Unit::Percent, percent(it.used, it.capacity));
+        let mut usage: Vec<_> =
+            fleet.usage().into_iter().filter(|(_, usage)| usage.capacity > 0).collect();
+        usage.sort_by_key(|&(name, _)| name != self.resource);
+        for (name, total) in usage {
+            let key = format!("allocated_percent.{name}");
+            let label = format!("{name} allocated");
+            run.measure(&key, &label, Unit::Percent, percent(total.used, total.capacity));
         }
         run.measure("jobs_placed", "jobs placed", Unit::Count, placed as f64);
         run.measure("jobs_unplaced", "jobs unplaced", Unit::Count, (order.len() - placed) as f64);

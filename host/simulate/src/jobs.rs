@@ -11,6 +11,7 @@ use billet_engine::{Change, ChangeError, Explain, Fleet, Placer, Span, Timestamp
 
 use crate::Error;
 
+/// One job of a trace: workloads that start and end together.
 pub struct Job {
     pub name: String,
     pub workloads: Vec<Arc<WorkloadSpec>>,
@@ -21,33 +22,41 @@ pub struct Job {
     pub shape: usize,
 }
 
+/// All the jobs of a trace.
 pub struct Jobs {
     /// In order of arrival.
     pub all: Vec<Job>,
     /// By shape: why it would not fit even with no other job running.
     misfits: Vec<Option<String>>,
+    /// For each workload's name, the index of its job in `all`.
     pub by_workload: HashMap<String, usize>,
 }
 
 impl Job {
-    /// Of all its replicas, in thousandths.
+    /// How much of a resource all its replicas request, in thousandths.
     pub fn demand(&self, resource: &str) -> u128 {
-        let each = |it: &Arc<WorkloadSpec>| {
-            u128::from(it.request(resource).milli()) * u128::from(it.count().unwrap_or(0))
+        let each = |workload: &Arc<WorkloadSpec>| {
+            u128::from(workload.request(resource).milli())
+                * u128::from(workload.count().unwrap_or(0))
         };
         self.workloads.iter().map(each).sum()
     }
 
     pub fn declare(&self, fleet: &mut Fleet, now: Timestamp) -> Result<(), ChangeError> {
-        self.workloads.iter().try_for_each(|it| fleet.apply(Change::PutWorkload(it.clone()), now))
+        for workload in &self.workloads {
+            fleet.apply(Change::PutWorkload(workload.clone()), now)?;
+        }
+        Ok(())
     }
 
     pub fn withdraw(&self, fleet: &mut Fleet, now: Timestamp) -> Result<(), ChangeError> {
-        let names = self.workloads.iter().map(|it| it.name.clone());
-        names.rev().try_for_each(|name| fleet.apply(Change::RemoveWorkload(name), now))
+        for workload in self.workloads.iter().rev() {
+            fleet.apply(Change::RemoveWorkload(workload.name.clone()), now)?;
+        }
+        Ok(())
     }
 
-    /// It must be declared.
+    /// Places the job, which must have been declared.
     pub fn place(&self, fleet: &mut Fleet, policy: &Policy, now: Timestamp) -> Answer {
         let placer = Placer::new(fleet, policy, now).explaining(Explain::Best(0));
         placer.place(self.workloads.iter().map(|it| it.name.as_str()))
@@ -56,28 +65,33 @@ impl Job {
     /// A copy under names that no trace or fleet has.
     pub fn copy(&self, number: usize) -> Self {
         let renamed = |name: &str| format!("{name}\u{2063}{number}");
-        let workloads = self.workloads.iter().map(|it| {
+        let workloads = self.workloads.iter().map(|workload| {
             Arc::new(WorkloadSpec {
-                name: renamed(&it.name),
-                class: Some(it.class().to_owned()),
-                gang: it.gang.as_deref().map(renamed),
-                ..WorkloadSpec::clone(it)
+                name: renamed(&workload.name),
+                class: Some(workload.class().to_owned()),
+                gang: workload.gang.as_deref().map(renamed),
+                ..WorkloadSpec::clone(workload)
             })
         });
         Self { name: self.name.clone(), workloads: workloads.collect(), ..*self }
     }
 
-    /// Leaves out whatever waiting could change.
+    /// The job's workloads, without names or any rule whose outcome could change with waiting.
     fn lasting(&self) -> Vec<WorkloadSpec> {
-        let lasting = |(place, it): (usize, &Arc<WorkloadSpec>)| WorkloadSpec {
+        let lasting = |(place, workload): (usize, &Arc<WorkloadSpec>)| WorkloadSpec {
             name: format!("\u{2063}{place}"),
-            gang: it.gang.as_ref().map(|_| "\u{2063}".to_owned()),
-            constraints: it.constraints.iter().filter(|it| it.is_lasting()).cloned().collect(),
+            gang: workload.gang.as_ref().map(|_| "\u{2063}".to_owned()),
+            constraints: workload
+                .constraints
+                .iter()
+                .filter(|constraint| constraint.is_lasting())
+                .cloned()
+                .collect(),
             class: None,
             job: None,
             duration: None,
             colocate_with: None,
-            ..WorkloadSpec::clone(it)
+            ..WorkloadSpec::clone(workload)
         };
         self.workloads.iter().enumerate().map(lasting).collect()
     }
@@ -85,11 +99,14 @@ impl Job {
 
 /// Why a job has not started, if it has not.
 pub fn refusal(answer: &Answer) -> Option<String> {
-    let short = answer.workloads.iter().find(|it| !it.status.is_whole())?;
-    let reason =
-        answer.unplaced.iter().find(|it| !it.rejected.is_empty()).or(answer.unplaced.first());
-    Some(reason.map_or(short.summary.clone(), |it| {
-        it.reason.replace("gang \u{2063} ", "it ").replace("for \u{2063}", "for part ")
+    let short = answer.workloads.iter().find(|workload| !workload.status.is_whole())?;
+    let reason = answer
+        .unplaced
+        .iter()
+        .find(|replica| !replica.rejected.is_empty())
+        .or(answer.unplaced.first());
+    Some(reason.map_or(short.summary.clone(), |replica| {
+        replica.reason.replace("gang \u{2063} ", "it ").replace("for \u{2063}", "for part ")
     }))
 }
 
@@ -102,21 +119,26 @@ impl Jobs {
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
         let mut jobs = Self { all: Vec::new(), misfits: Vec::new(), by_workload: HashMap::new() };
-        trace.into_iter().for_each(|job| jobs.add(job));
+        for job in trace {
+            jobs.add(job);
+        }
 
-        let names: HashSet<&str> = jobs.all.iter().map(|it| it.name.as_str()).collect();
-        let repeated = fleet.workload_specs().filter(|it| {
-            jobs.by_workload.contains_key(&it.name)
-                || it.gang().is_some_and(|it| names.contains(it))
+        let names: HashSet<&str> = jobs.all.iter().map(|job| job.name.as_str()).collect();
+        let repeated = fleet.workload_specs().filter(|workload| {
+            jobs.by_workload.contains_key(&workload.name)
+                || workload.gang().is_some_and(|gang| names.contains(gang))
         });
-        let repeated: Vec<String> = repeated.map(|it| it.name.clone()).collect();
-        warnings.extend(repeated.first().map(|first| {
+        let repeated: Vec<String> = repeated.map(|workload| workload.name.clone()).collect();
+        if let Some(first) = repeated.first() {
             let count = counted(repeated.len(), "workload");
-            format!("the trace replaces {count} of the fleet, such as {first:?}")
-        }));
-        repeated.into_iter().try_for_each(|name| fleet.apply(Change::RemoveWorkload(name), now))?;
+            warnings.push(format!("the trace replaces {count} of the fleet, such as {first:?}"));
+        }
+        for name in repeated {
+            fleet.apply(Change::RemoveWorkload(name), now)?;
+        }
 
-        let (mut shapes, blank) = (HashMap::new(), Policy::blank());
+        let mut shapes = HashMap::new();
+        let blank = Policy::blank();
         for job in &mut jobs.all {
             let lasting = job.lasting();
             let known = shapes.len();
@@ -124,8 +146,8 @@ impl Jobs {
                 *shapes.entry(serde_json::to_string(&lasting).unwrap_or_default()).or_insert(known);
             if job.shape == known {
                 let workloads = lasting.into_iter().map(Arc::new).collect();
-                let (bare, mut fleet) =
-                    (Job { name: String::new(), workloads, ..*job }, fleet.clone());
+                let bare = Job { name: String::new(), workloads, ..*job };
+                let mut fleet = fleet.clone();
                 bare.declare(&mut fleet, now)?;
                 jobs.misfits.push(refusal(&bare.place(&mut fleet, &blank, now)));
             }
@@ -135,17 +157,24 @@ impl Jobs {
 
     fn add(&mut self, job: billet_formats::Job) {
         let name = job.name().to_owned();
-        let replicas: u32 = job.workloads.iter().map(|it| it.count().unwrap_or(1)).sum();
+        let replicas: u32 =
+            job.workloads.iter().map(|workload| workload.count().unwrap_or(1)).sum();
         let billet_formats::Job { workloads, arrival, runtime, success, .. } = job;
-        let workloads = workloads.into_iter().map(|spec| {
+        let gang = if replicas > 1 { Some(name.clone()) } else { None };
+        let mut specs = Vec::new();
+        for spec in workloads {
             self.by_workload.insert(spec.name.clone(), self.all.len());
-            let gang = (replicas > 1).then(|| name.clone());
-            Arc::new(WorkloadSpec { gang, policy: None, source: None, ..spec.without_history() })
-        });
-        let workloads = workloads.collect();
-        self.all.push(Job { name, workloads, arrival, runtime, success, shape: 0 });
+            specs.push(Arc::new(WorkloadSpec {
+                gang: gang.clone(),
+                policy: None,
+                source: None,
+                ..spec.without_history()
+            }));
+        }
+        self.all.push(Job { name, workloads: specs, arrival, runtime, success, shape: 0 });
     }
 
+    /// Why the job would not fit even with no other job running, if that is so.
     pub fn misfit(&self, job: &Job) -> Option<&str> {
         self.misfits[job.shape].as_deref()
     }

@@ -2,13 +2,13 @@
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 
+mod cluster;
 mod fill;
 mod html;
 mod jobs;
 mod measure;
 mod meter;
 mod outages;
-mod plant;
 mod replay;
 mod report;
 mod timeline;
@@ -29,6 +29,7 @@ use jobs::Jobs;
 use meter::Meters;
 use report::Run;
 
+/// A comparison of policies: each runs the same trace on the same fleet, once for each seed.
 pub struct Study {
     pub fleet: Fleet,
     pub trace: Trace,
@@ -41,11 +42,13 @@ pub struct Study {
     pub timings: bool,
 }
 
+/// What is done with the trace.
 pub enum Experiment {
     Replay(Replay),
     Fill(Fill),
 }
 
+/// The settings of a replay, in which jobs arrive, wait, run and end at the trace's times.
 pub struct Replay {
     /// Whether later jobs may pass one that is blocked.
     pub passing: bool,
@@ -60,6 +63,7 @@ pub struct Replay {
     pub each_job: bool,
 }
 
+/// Why a study could not be run.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -70,7 +74,7 @@ pub enum Error {
     Change(#[from] ChangeError),
 }
 
-/// Told how much of one run has been done since it was last told, as a share.
+/// A callback that is given the share of one run that has been done since its last call.
 pub type Progress<'a> = &'a (dyn Fn(f64) + Sync);
 
 impl Replay {
@@ -87,38 +91,46 @@ impl Study {
             Jobs::new(&mut self.fleet, self.trace.jobs.split_off(0), self.start, &mut warnings)?;
         match &self.experiment {
             Experiment::Replay(replay) => {
-                self.trace.untimed.take().map_or(Ok(()), Err)?;
+                if let Some(error) = self.trace.untimed.take() {
+                    return Err(error.into());
+                }
                 replay.outages.check(&self.fleet)?;
             }
             Experiment::Fill(fill) => fill.check(&self.fleet, &jobs)?,
         }
 
-        let (total, next) = (self.policies.len() * self.seeds.len(), AtomicUsize::new(0));
+        let total = self.policies.len() * self.seeds.len();
+        let next = AtomicUsize::new(0);
         let work = || {
-            let places = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            let runs =
-                places.take_while(|&at| at < total).map(|at| (at, self.one(at, &jobs, progress)));
-            runs.collect::<Vec<_>>()
+            let mut runs = Vec::new();
+            loop {
+                let index = next.fetch_add(1, Ordering::Relaxed);
+                if index >= total {
+                    return runs;
+                }
+                runs.push((index, self.run_one(index, &jobs, progress)));
+            }
         };
         let cores = std::thread::available_parallelism().map_or(1, usize::from).min(total);
         let mut runs: Vec<_> = std::thread::scope(|scope| {
             let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
             let others: Vec<_> = (1..cores).filter_map(spawn).collect();
-            let own = work();
-            let joined = others
-                .into_iter()
-                .flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            joined.chain(own).collect()
+            let mut runs = work();
+            for thread in others {
+                runs.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            runs
         });
         runs.sort_by_key(|&(at, _)| at);
         let runs = runs.into_iter().map(|(_, run)| run).collect::<Result<_, _>>()?;
         Ok(Report::new(&self, jobs.all.len(), runs, warnings))
     }
 
-    /// Each run has instances of its own, so that even its fuel is repeatable.
-    fn one(&self, place: usize, jobs: &Jobs, progress: Progress) -> Result<Run, Error> {
-        let (resolved, seed) =
-            (&self.policies[place / self.seeds.len()], self.seeds[place % self.seeds.len()]);
+    /// Runs one policy under one seed. Each run has plugin instances of its own, so that even its
+    /// fuel is repeatable.
+    fn run_one(&self, position: usize, jobs: &Jobs, progress: Progress) -> Result<Run, Error> {
+        let resolved = &self.policies[position / self.seeds.len()];
+        let seed = self.seeds[position % self.seeds.len()];
         let (policy, meters) = Meters::around(resolved)?;
         let mut run = Run::new(seed, policy.id.clone());
         match &self.experiment {

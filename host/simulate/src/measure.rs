@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// What a measure counts, which decides how it is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Count,
@@ -12,19 +13,20 @@ pub enum Unit {
     Celsius,
 }
 
+/// One row of the results table, such as the mean wait.
 #[derive(Clone, Debug)]
 pub struct Measure {
-    /// In JSON.
+    /// Its name in JSON.
     pub key: String,
     pub label: String,
     pub(crate) unit: Unit,
 }
 
-/// Over the seeds.
+/// How a measure varies over the seeds.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Spread {
     pub mean: f64,
-    /// Of a sample; 0 for one seed.
+    /// The sample standard deviation; 0 for one seed.
     pub deviation: f64,
     pub min: f64,
     pub max: f64,
@@ -35,7 +37,7 @@ impl Spread {
         let min = values.iter().copied().reduce(f64::min)?;
         let max = values.iter().copied().reduce(f64::max)?;
         let mean = (values.iter().sum::<f64>() / values.len() as f64).clamp(min, max);
-        let squares: f64 = values.iter().map(|it| (it - mean) * (it - mean)).sum();
+        let squares: f64 = values.iter().map(|value| (value - mean) * (value - mean)).sum();
         Some(Self {
             mean,
             deviation: (squares / (values.len().max(2) - 1) as f64).sqrt(),
@@ -48,13 +50,13 @@ impl Spread {
 /// A unit of time that suits `seconds`: its length and its name.
 pub(crate) fn time_unit(seconds: f64) -> (f64, &'static str) {
     let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "min")];
-    units.into_iter().find(|it| seconds >= 3.0 * it.0).unwrap_or((1.0, "s"))
+    units.into_iter().find(|&(length, _)| seconds >= 3.0 * length).unwrap_or((1.0, "s"))
 }
 
 impl Measure {
     /// One cell for each policy, all in the same unit.
     pub fn cells(&self, spreads: &[Option<Spread>]) -> Vec<String> {
-        let largest = spreads.iter().flatten().map(|it| it.mean).fold(0.0, f64::max);
+        let largest = spreads.iter().flatten().map(|spread| spread.mean).fold(0.0, f64::max);
         let (size, name) = match self.unit {
             Unit::Seconds => time_unit(largest),
             Unit::Percent => (1.0, "%"),
@@ -62,7 +64,7 @@ impl Measure {
             Unit::Celsius => (1.0, "°C"),
             Unit::Count | Unit::Number => (1.0, ""),
         };
-        let varies = spreads.iter().flatten().any(|it| it.deviation > 0.0);
+        let varies = spreads.iter().flatten().any(|spread| spread.deviation > 0.0);
         let digits = match (self.unit, largest / size) {
             (Unit::Count, _) => usize::from(varies),
             (Unit::Percent, _) => 2,
@@ -71,11 +73,15 @@ impl Measure {
             (_, 1.0..) => 2,
             _ => 4,
         };
-        let cell = |it: &Spread| {
-            let spread = varies.then(|| format!(" ± {:.digits$}", it.deviation / size));
-            let text = format!("{:.digits$}{} {name}", it.mean / size, spread.unwrap_or_default());
+        let cell = |spread: &Spread| {
+            let deviation = if varies {
+                format!(" ± {:.digits$}", spread.deviation / size)
+            } else {
+                String::new()
+            };
+            let text = format!("{:.digits$}{deviation} {name}", spread.mean / size);
             text.trim_end().to_owned()
         };
-        spreads.iter().map(|it| it.as_ref().map_or("-".to_owned(), cell)).collect()
+        spreads.iter().map(|spread| spread.as_ref().map_or("-".to_owned(), cell)).collect()
     }
 }

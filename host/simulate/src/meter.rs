@@ -11,6 +11,7 @@ use billet_formats::ReadError;
 use billet_sandbox::Pool;
 use serde::Serialize;
 
+/// The work that one scorer did.
 #[derive(Clone, Debug, Serialize)]
 pub struct Cost {
     pub scorer: String,
@@ -21,6 +22,7 @@ pub struct Cost {
     pub seconds: Option<f64>,
 }
 
+/// A wrapper around a scorer's plugin that counts its calls, rows and time.
 struct Meter {
     scorer: String,
     plugin: Pool,
@@ -29,26 +31,38 @@ struct Meter {
     nanoseconds: AtomicU64,
 }
 
+/// The meters of one policy, in the order of its scorers.
 pub struct Meters(Vec<Arc<Meter>>);
 
 impl Meters {
+    /// Starts the policy with a meter around each scorer.
     pub fn around(resolved: &Resolved) -> Result<(Policy, Self), ReadError> {
         let mut meters = Vec::new();
         let policy = resolved.start(|spec, plugin| {
-            let [calls, rows, nanoseconds] = [0; 3].map(AtomicU64::new);
-            let meter = Meter { scorer: spec.name().to_owned(), plugin, calls, rows, nanoseconds };
-            Box::new(meters.push_mut(Arc::new(meter)).clone())
+            let meter = Arc::new(Meter {
+                scorer: spec.name().to_owned(),
+                plugin,
+                calls: AtomicU64::new(0),
+                rows: AtomicU64::new(0),
+                nanoseconds: AtomicU64::new(0),
+            });
+            meters.push(meter.clone());
+            Box::new(meter)
         })?;
         Ok((policy, Self(meters)))
     }
 
     pub fn read(&self, timings: bool) -> Vec<Cost> {
-        let cost = |it: &Arc<Meter>| Cost {
-            scorer: it.scorer.clone(),
-            calls: it.calls.load(Relaxed),
-            rows: it.rows.load(Relaxed),
-            fuel: it.plugin.take_fuel_used(),
-            seconds: timings.then(|| it.nanoseconds.load(Relaxed) as f64 / 1e9),
+        let cost = |meter: &Arc<Meter>| Cost {
+            scorer: meter.scorer.clone(),
+            calls: meter.calls.load(Relaxed),
+            rows: meter.rows.load(Relaxed),
+            fuel: meter.plugin.take_fuel_used(),
+            seconds: if timings {
+                Some(meter.nanoseconds.load(Relaxed) as f64 / 1e9)
+            } else {
+                None
+            },
         };
         self.0.iter().map(cost).collect()
     }
@@ -84,7 +98,9 @@ impl Cost {
             self.calls.to_string(),
             self.rows.to_string(),
             format!("{:.0}", self.fuel as f64 / rows),
-            self.seconds.map(|it| format!("{:.1} ns", 1e9 * it / rows)).unwrap_or_default(),
+            self.seconds
+                .map(|seconds| format!("{:.1} ns", 1e9 * seconds / rows))
+                .unwrap_or_default(),
         ]
     }
 }

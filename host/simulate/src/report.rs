@@ -13,8 +13,9 @@ use crate::timeline::Point;
 use crate::{Experiment, Study};
 
 /// Unplaced jobs that one run lists by name.
-const LISTED: usize = 100;
+const MAX_LISTED: usize = 100;
 
+/// The results of a study.
 #[derive(Serialize)]
 pub struct Report {
     /// Always true: nothing here was measured on real machines.
@@ -29,7 +30,7 @@ pub struct Report {
     measures: Vec<Measure>,
 }
 
-/// Of one policy.
+/// The results of one policy, over all seeds.
 #[derive(Serialize)]
 pub struct Outcome {
     #[serde(flatten)]
@@ -41,7 +42,7 @@ pub struct Outcome {
     pub runs: Vec<Run>,
 }
 
-/// Of one policy under one seed.
+/// The results of one policy under one seed.
 #[derive(Default, Serialize)]
 pub struct Run {
     pub seed: u64,
@@ -70,18 +71,20 @@ pub struct Run {
     pub(crate) warning: Option<String>,
 }
 
+/// A job that was given up, and why.
 #[derive(Serialize)]
 pub struct UnplacedJob {
     pub name: String,
     pub reason: String,
 }
 
+/// When and where one finished job ran.
 #[derive(Serialize)]
 pub struct JobRecord {
     pub name: String,
     pub arrival_s: f64,
     pub wait_s: f64,
-    /// Of the attempt that finished.
+    /// The start of the attempt that finished.
     pub start_s: f64,
     pub end_s: f64,
     pub nodes: Vec<String>,
@@ -99,65 +102,78 @@ impl Run {
 
     pub(crate) fn give_up(&mut self, job: &str, reason: String) {
         self.unplaced_count += 1;
-        if self.unplaced.len() < LISTED {
+        if self.unplaced.len() < MAX_LISTED {
             self.unplaced.push(UnplacedJob { name: job.to_owned(), reason });
         }
     }
 
+    /// Records the plugin faults in an answer.
     pub(crate) fn note(&mut self, answer: &Answer) {
-        answer.faults.iter().for_each(|it| it.clone().add_to(&mut self.faults));
-        self.has_failed |= answer.unplaced.iter().any(|it| it.failed_by.is_some());
+        for fault in &answer.faults {
+            fault.clone().add_to(&mut self.faults);
+        }
+        self.has_failed |= answer.unplaced.iter().any(|replica| replica.failed_by.is_some());
     }
 }
 
 impl Outcome {
     fn new(runs: Vec<Run>) -> Self {
-        let (mut scorers, mut faults) = (runs[0].costs.clone(), Vec::new());
+        let mut scorers = runs[0].costs.clone();
+        let mut faults = Vec::new();
         let mut values = BTreeMap::<&String, Vec<f64>>::new();
-        for (place, run) in runs.iter().enumerate() {
-            scorers
-                .iter_mut()
-                .zip(&run.costs)
-                .filter(|_| place > 0)
-                .for_each(|(sum, it)| sum.add(it));
-            run.faults.iter().for_each(|it| it.clone().add_to(&mut faults));
-            run.measures.iter().for_each(|(key, &it)| values.entry(key).or_default().push(it));
+        for run in &runs[1..] {
+            for (sum, cost) in scorers.iter_mut().zip(&run.costs) {
+                sum.add(cost);
+            }
         }
-        let measures =
-            values.into_iter().filter_map(|(key, it)| Some((key.clone(), Spread::of(&it)?)));
+        for run in &runs {
+            for fault in &run.faults {
+                fault.clone().add_to(&mut faults);
+            }
+            for (key, &value) in &run.measures {
+                values.entry(key).or_default().push(value);
+            }
+        }
+        let measures = values
+            .into_iter()
+            .filter_map(|(key, samples)| Some((key.clone(), Spread::of(&samples)?)));
         Self { policy: runs[0].policy.clone(), measures: measures.collect(), scorers, faults, runs }
     }
 }
 
 impl Report {
-    /// `runs` has each policy's together.
+    /// `runs` is ordered by policy, then by seed.
     pub(crate) fn new(
         study: &Study,
         jobs: usize,
         mut runs: Vec<Run>,
         mut warnings: Vec<String>,
     ) -> Self {
-        let measures = runs.iter().map(|it| &it.shown).max_by_key(|it| it.len()).cloned();
-        warnings.extend(runs.iter().find_map(|it| it.warning.clone()));
+        let measures = runs.iter().map(|run| &run.shown).max_by_key(|shown| shown.len()).cloned();
+        warnings.extend(runs.iter().find_map(|run| run.warning.clone()));
         let mut policies = Vec::new();
         while !runs.is_empty() {
             policies.push(Outcome::new(runs.drain(..study.seeds.len()).collect()));
         }
         let (experiment, how) = match &study.experiment {
-            Experiment::Replay(it) if it.passing => {
+            Experiment::Replay(replay) if replay.passing => {
                 ("replay", "later jobs may pass a blocked one".to_owned())
             }
             Experiment::Replay(_) => ("replay", "strictly in order of arrival".to_owned()),
-            Experiment::Fill(it) => (
+            Experiment::Fill(fill) => (
                 "fill",
-                format!("drawn until they ask for {}% of the {}", it.demand_percent, it.resource),
+                format!(
+                    "drawn until they ask for {}% of the {}",
+                    fill.demand_percent, fill.resource
+                ),
             ),
         };
         let seeds = match study.seeds.len() {
             1 => String::new(),
             count => format!("; mean ± deviation over {count} seeds"),
         };
-        let (jobs, nodes) = (counted(jobs, "job"), counted(study.fleet.node_count(), "node"));
+        let jobs = counted(jobs, "job");
+        let nodes = counted(study.fleet.node_count(), "node");
         let summary = format!("Simulated: {jobs} on {nodes}, {how}{seeds}.");
         Self {
             simulated: true,
@@ -172,19 +188,20 @@ impl Report {
     /// Each measure's label, and a cell for each policy.
     pub fn table(&self) -> impl Iterator<Item = (&str, Vec<String>)> {
         self.measures.iter().map(|measure| {
-            let spreads = self.policies.iter().map(|it| it.measures.get(&measure.key).copied());
+            let spreads =
+                self.policies.iter().map(|outcome| outcome.measures.get(&measure.key).copied());
             (measure.label.as_str(), measure.cells(&spreads.collect::<Vec<_>>()))
         })
     }
 
     /// A header, and a row for each scorer of each policy.
     pub fn costs(&self) -> (Vec<&'static str>, Vec<Vec<String>>) {
-        let mut scorers = self.policies.iter().flat_map(|it| &it.scorers);
-        let width = 5 + usize::from(scorers.any(|it| it.seconds.is_some()));
+        let mut scorers = self.policies.iter().flat_map(|outcome| &outcome.scorers);
+        let width = 5 + usize::from(scorers.any(|cost| cost.seconds.is_some()));
         let rows = self.policies.iter().flat_map(|outcome| {
-            outcome.scorers.iter().map(|it| {
-                let names = [outcome.policy.name.clone(), it.scorer.clone()];
-                names.into_iter().chain(it.cells()).take(width).collect()
+            outcome.scorers.iter().map(|cost| {
+                let names = [outcome.policy.name.clone(), cost.scorer.clone()];
+                names.into_iter().chain(cost.cells()).take(width).collect()
             })
         });
         (

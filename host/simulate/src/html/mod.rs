@@ -10,20 +10,25 @@ use crate::report::{Report, Run};
 use crate::timeline::Point;
 use plot::Plot;
 
+/// Reads the y value of a plot from one of its points.
 type Height<T> = fn(&T) -> f64;
 
-/// Users' and plugins' text, to be shown as it is.
+/// Text from a user or a plugin, which is escaped for HTML when displayed.
 struct Text<'a>(&'a str);
 
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.0.chars().try_for_each(|c| match c {
-            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", c as u32),
-            _ => f.write_char(c),
-        })
+        for c in self.0.chars() {
+            match c {
+                '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", c as u32)?,
+                _ => f.write_char(c)?,
+            }
+        }
+        Ok(())
     }
 }
 
+/// Renders the report as HTML.
 pub fn page(report: &Report) -> impl fmt::Display {
     fmt::from_fn(move |out| {
         write!(out, include_str!("head.html"), style = include_str!("style.css"))?;
@@ -39,58 +44,65 @@ pub fn page(report: &Report) -> impl fmt::Display {
 
 fn plots(out: &mut fmt::Formatter, report: &Report) -> fmt::Result {
     write!(out, "<ul class=\"legend\">")?;
-    for (place, outcome) in report.policies.iter().enumerate() {
-        write!(out, "<li class=\"{}\">{}</li>", plot::class(place), Text(&outcome.policy.name))?;
+    for (position, outcome) in report.policies.iter().enumerate() {
+        write!(out, "<li class=\"{}\">{}</li>", plot::class(position), Text(&outcome.policy.name))?;
     }
     writeln!(out, "</ul><div class=\"plots\">")?;
-    let first_runs = || report.policies.iter().map(|it| &it.runs[0]);
+    let first_runs = || report.policies.iter().map(|outcome| &outcome.runs[0]);
     let lines = |line: &dyn Fn(&Run) -> Vec<[f64; 2]>| first_runs().map(line).collect();
     if report.experiment == "fill" {
         let heights: [(_, Height<Level>); 2] = [
-            ("Allocated, %", |it| it.allocated),
-            ("Asked for and free, but not allocated, %", |it| it.asked.min(100.0) - it.allocated),
+            ("Allocated, %", |level| level.allocated),
+            ("Asked for and free, but not allocated, %", |level| {
+                level.asked.min(100.0) - level.allocated
+            }),
         ];
         for (title, height) in heights {
-            let lines = lines(&|run| run.levels.iter().map(|it| [it.asked, height(it)]).collect());
+            let lines =
+                lines(&|run| run.levels.iter().map(|level| [level.asked, height(level)]).collect());
             write!(
                 out,
                 "{}",
-                Plot { title, across: "% of capacity asked for", lines, from_zero: true }
+                Plot { title, x_label: "% of capacity asked for", lines, from_zero: true }
             )?;
         }
     } else {
-        let end_s =
-            first_runs().filter_map(|it| it.timeline.last()).map(|it| it.at_s).fold(0.0, f64::max);
-        let (unit_s, across) = time_unit(end_s);
+        let end_s = first_runs()
+            .filter_map(|run| run.timeline.last())
+            .map(|point| point.at_s)
+            .fold(0.0, f64::max);
+        let (unit_s, x_label) = time_unit(end_s);
         let heights: [(_, Height<Point>, _); 4] = [
-            ("Power, W", |it| it.watts, true),
-            ("Hottest node, °C", |it| it.peak_temp_c, false),
-            ("Jobs waiting", |it| it.queue, true),
-            ("Nodes awake", |it| it.nodes_awake, true),
+            ("Power, W", |point| point.watts, true),
+            ("Hottest node, °C", |point| point.peak_temp_c, false),
+            ("Jobs waiting", |point| point.queue, true),
+            ("Nodes awake", |point| point.nodes_awake, true),
         ];
         for (title, height, from_zero) in heights {
             let lines = lines(&|run| {
-                run.timeline.iter().map(|it| [it.at_s / unit_s, height(it)]).collect()
+                run.timeline.iter().map(|point| [point.at_s / unit_s, height(point)]).collect()
             });
-            write!(out, "{}", Plot { title, across, lines, from_zero })?;
+            write!(out, "{}", Plot { title, x_label, lines, from_zero })?;
         }
     }
-    let seed = first_runs().next().map_or(0, |it| it.seed);
+    let seed = first_runs().next().map_or(0, |run| run.seed);
     writeln!(out, "</div><p class=\"note\">The plots show seed {seed}.</p>")
 }
 
-/// The first `names` cells of a row are words, and the rest figures.
+/// Writes a table, unless it has no rows. The first `text_columns` cells of a row are words, and
+/// the rest are figures.
 fn table<'a>(
     out: &mut fmt::Formatter,
     title: &str,
-    (header, names): (impl Iterator<Item = &'a str>, usize),
+    header: impl Iterator<Item = &'a str>,
+    text_columns: usize,
     rows: impl Iterator<Item = Vec<String>>,
 ) -> fmt::Result {
     let mut rows = rows.peekable();
     if rows.peek().is_none() {
         return Ok(());
     }
-    let class = |column: usize| if column < names { "" } else { " class=\"figure\"" };
+    let class = |column: usize| if column < text_columns { "" } else { " class=\"figure\"" };
     write!(out, "<h2>{title}</h2><div class=\"wide\"><table><thead><tr>")?;
     for (column, cell) in header.enumerate() {
         write!(out, "<th scope=\"col\"{}>{}</th>", class(column), Text(cell))?;
@@ -107,27 +119,28 @@ fn table<'a>(
 }
 
 fn tables(out: &mut fmt::Formatter, report: &Report) -> fmt::Result {
-    let policies = || report.policies.iter().map(|it| (it.policy.name.clone(), it));
-    let header =
-        ["measure"].into_iter().chain(report.policies.iter().map(|it| it.policy.name.as_str()));
+    let policies = || report.policies.iter().map(|outcome| (outcome.policy.name.clone(), outcome));
+    let header = ["measure"]
+        .into_iter()
+        .chain(report.policies.iter().map(|outcome| outcome.policy.name.as_str()));
     let rows = report.table().map(|(label, cells)| [vec![label.to_owned()], cells].concat());
-    table(out, "Results", (header, 1), rows)?;
+    table(out, "Results", header, 1, rows)?;
 
     let (header, rows) = report.costs();
-    table(out, "Cost of each scorer", (header.into_iter(), 2), rows.into_iter())?;
+    table(out, "Cost of each scorer", header.into_iter(), 2, rows.into_iter())?;
 
-    let rows = policies().flat_map(|(policy, it)| {
-        it.runs[0]
+    let rows = policies().flat_map(|(policy, outcome)| {
+        outcome.runs[0]
             .unplaced
             .iter()
-            .map(move |it| vec![policy.clone(), it.name.clone(), it.reason.clone()])
+            .map(move |job| vec![policy.clone(), job.name.clone(), job.reason.clone()])
     });
-    table(out, "Unplaced jobs", (["policy", "job", "why"].into_iter(), 3), rows)?;
+    table(out, "Unplaced jobs", ["policy", "job", "why"].into_iter(), 3, rows)?;
 
-    let rows = policies().flat_map(|(policy, it)| {
-        it.faults.iter().map(move |it| {
-            vec![policy.clone(), it.scorer.clone(), it.error.clone(), it.count.to_string()]
+    let rows = policies().flat_map(|(policy, outcome)| {
+        outcome.faults.iter().map(move |fault| {
+            vec![policy.clone(), fault.scorer.clone(), fault.error.clone(), fault.count.to_string()]
         })
     });
-    table(out, "Faults", (["policy", "scorer", "error", "times"].into_iter(), 3), rows)
+    table(out, "Faults", ["policy", "scorer", "error", "times"].into_iter(), 3, rows)
 }

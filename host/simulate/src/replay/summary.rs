@@ -1,6 +1,6 @@
 //! The figures of a run that has ended.
 
-use super::{Life, World};
+use super::{JobState, Simulation};
 use crate::measure::Unit;
 use crate::report::JobRecord;
 
@@ -21,21 +21,22 @@ fn statistics(mut times_ms: Vec<i64>) -> [(&'static str, f64); 5] {
     [("mean", mean), ("p50", rank(50)), ("p95", rank(95)), ("p99", rank(99)), ("max", rank(100))]
 }
 
-impl World<'_> {
+impl Simulation<'_> {
     pub(super) fn sum_up(mut self) {
         self.add_point();
-        let Self { run, plant, timeline, lives, settings, .. } = self;
-        let ended = || lives.iter().filter_map(|life| Some((life, life.end_ms?)));
-        let (totals, heat) = (&timeline.totals, &plant.heat);
+        let Self { run, cluster, timeline, states, settings, .. } = self;
+        let ended = || states.iter().filter_map(|state| Some((state, state.end_ms?)));
+        let totals = &timeline.totals;
+        let heat = &cluster.heat;
         let per = |total: f64, whole: f64| if whole > 0.0 { total / whole } else { 0.0 };
 
         run.measure("jobs_finished", "jobs finished", Unit::Count, ended().count() as f64);
         run.measure("jobs_unplaced", "jobs unplaced", Unit::Count, run.unplaced_count as f64);
-        let interruptions: u32 = lives.iter().map(|it| it.interruptions).sum();
+        let interruptions: u32 = states.iter().map(|state| state.interruptions).sum();
         run.measure("interruptions", "interruptions", Unit::Count, interruptions.into());
         run.measure("makespan_s", "makespan", Unit::Seconds, totals.seconds);
-        let waits = ended().map(|(life, _)| life.waited_ms).collect();
-        let flows = ended().map(|(life, end_ms)| end_ms - life.arrival_ms).collect();
+        let waits = ended().map(|(state, _)| state.waited_ms).collect();
+        let flows = ended().map(|(state, end_ms)| end_ms - state.arrival_ms).collect();
         for (name, times_ms) in [("wait", waits), ("flow", flows)] {
             for (which, value) in statistics(times_ms) {
                 run.measure(
@@ -48,8 +49,9 @@ impl World<'_> {
         }
         run.measure("queue_mean", "queue, mean", Unit::Number, per(totals.queue, totals.seconds));
         run.measure("queue_max", "queue, max", Unit::Count, timeline.longest_queue as f64);
-        for (resource, &used) in plant.resources.iter().zip(&totals.used) {
-            let (name, percent) = (&resource.name, 100.0 * per(used, totals.seconds));
+        for (resource, &used) in cluster.resources.iter().zip(&totals.used) {
+            let name = &resource.name;
+            let percent = 100.0 * per(used, totals.seconds);
             run.measure(
                 &format!("utilisation_percent.{name}"),
                 &format!("{name} in use"),
@@ -68,15 +70,17 @@ impl World<'_> {
         run.measure("over_limit_s", &label, Unit::Seconds, heat.seconds_over);
         run.measure("balance", "balance score", Unit::Number, timeline.mean_balance());
 
-        let record = |(life, end_ms): (&Life, i64)| JobRecord {
-            name: life.job.name.clone(),
-            arrival_s: seconds(life.arrival_ms),
-            wait_s: seconds(life.waited_ms),
-            start_s: seconds(life.since_ms),
+        let record = |(state, end_ms): (&JobState, i64)| JobRecord {
+            name: state.job.name.clone(),
+            arrival_s: seconds(state.arrival_ms),
+            wait_s: seconds(state.waited_ms),
+            start_s: seconds(state.since_ms),
             end_s: seconds(end_ms),
-            nodes: life.nodes.iter().map(|&node| plant.names[node].clone()).collect(),
+            nodes: state.nodes.iter().map(|&node| cluster.names[node].clone()).collect(),
         };
-        run.jobs = ended().filter(|_| settings.each_job).map(record).collect();
+        if settings.each_job {
+            run.jobs = ended().map(record).collect();
+        }
         run.timeline = timeline.points;
     }
 }

@@ -1,4 +1,4 @@
-//! Samples the plant at a fixed interval, and feeds the fleet as a server is fed.
+//! Samples the cluster at a fixed interval, and feeds the fleet as a server is fed.
 //!
 //! Only the last sample before a decision can matter, so the others are never delivered.
 
@@ -6,12 +6,13 @@ use std::collections::VecDeque;
 
 use billet_engine::{ChangeError, Fleet, HeatWatch, Span, Timestamp};
 
-use crate::plant::Plant;
+use crate::cluster::SimulatedCluster;
 
 const SENSED: [&str; 3] = ["cpu_load", "temp", "watts"];
 /// A server's default.
 const WARM_UP: Span = Span::from_seconds(120);
 
+/// The simulated monitoring system.
 pub struct Telemetry {
     start: Timestamp,
     every_ms: i64,
@@ -26,13 +27,14 @@ pub struct Telemetry {
 }
 
 impl Telemetry {
-    pub fn new(fleet: &Fleet, plant: &Plant, start: Timestamp, every: Span) -> Self {
-        let mut constant = vec![Vec::new(); plant.names.len()];
-        for (node, metric, value, _) in fleet.readings().filter(|it| !SENSED.contains(&it.1)) {
-            plant
-                .node(node)
-                .into_iter()
-                .for_each(|at| constant[at].push((metric.to_owned(), value)));
+    pub fn new(fleet: &Fleet, cluster: &SimulatedCluster, start: Timestamp, every: Span) -> Self {
+        let mut constant = vec![Vec::new(); cluster.names.len()];
+        for (node, metric, value, _) in fleet.readings() {
+            if !SENSED.contains(&metric)
+                && let Some(index) = cluster.node(node)
+            {
+                constant[index].push((metric.to_owned(), value));
+            }
         }
         Self {
             start,
@@ -50,28 +52,30 @@ impl Telemetry {
         (ms.div_euclid(self.every_ms) + 1) * self.every_ms
     }
 
-    /// Call it before anything changes at `now_ms`.
-    pub fn sample(&mut self, plant: &mut Plant, now_ms: i64) {
+    /// Takes the last sample that is due by `now_ms`. Call it before anything changes at that time.
+    pub fn sample(&mut self, cluster: &mut SimulatedCluster, now_ms: i64) {
         let last_ms = self.next_ms(now_ms) - self.every_ms;
         if self.taken_ms.replace(last_ms) != Some(last_ms) {
             for (node, sample) in self.undelivered.iter_mut().enumerate() {
-                *sample = plant.sense(node, last_ms);
+                *sample = cluster.sense(node, last_ms);
             }
         }
     }
 
+    /// Records in the fleet the undelivered samples of these nodes.
     pub fn deliver(
         &mut self,
         fleet: &mut Fleet,
-        plant: &Plant,
+        cluster: &SimulatedCluster,
         nodes: impl IntoIterator<Item = usize>,
     ) -> Result<(), ChangeError> {
         let at = self.start + Span::from_ms(self.taken_ms.unwrap_or(0));
         for node in nodes {
             if let Some(values) = self.undelivered[node].take() {
-                let constant = self.constant[node].iter().map(|(name, it)| (name.as_str(), *it));
+                let constant =
+                    self.constant[node].iter().map(|(name, value)| (name.as_str(), *value));
                 fleet.record(
-                    &plant.names[node],
+                    &cluster.names[node],
                     SENSED.into_iter().zip(values).chain(constant),
                     at,
                 )?;
@@ -80,28 +84,36 @@ impl Telemetry {
         Ok(())
     }
 
-    pub fn watch(&mut self, fleet: &Fleet, plant: &Plant, nodes: &[usize], now_ms: i64) {
+    pub fn watch(
+        &mut self,
+        fleet: &Fleet,
+        cluster: &SimulatedCluster,
+        nodes: &[usize],
+        now_ms: i64,
+    ) {
         let now = self.start + Span::from_ms(now_ms);
-        nodes.iter().for_each(|&node| self.watch.placed(fleet, &plant.names[node], now));
+        for &node in nodes {
+            self.watch.placed(fleet, &cluster.names[node], now);
+        }
         self.watched.push_back((self.next_ms(now_ms + WARM_UP.ms() - 1), nodes.to_vec()));
     }
 
     pub fn next_harvest_ms(&self) -> Option<i64> {
-        self.watched.front().map(|it| it.0)
+        self.watched.front().map(|&(due_ms, _)| due_ms)
     }
 
     /// Learns what the jobs that have had time to warm their nodes did to them.
     pub fn harvest(
         &mut self,
         fleet: &mut Fleet,
-        plant: &Plant,
+        cluster: &SimulatedCluster,
         now_ms: i64,
     ) -> Result<(), ChangeError> {
         if self.next_harvest_ms().is_none_or(|at| at > now_ms) {
             return Ok(());
         }
-        while let Some((_, nodes)) = self.watched.pop_front_if(|it| it.0 <= now_ms) {
-            self.deliver(fleet, plant, nodes)?;
+        while let Some((_, nodes)) = self.watched.pop_front_if(|(due_ms, _)| *due_ms <= now_ms) {
+            self.deliver(fleet, cluster, nodes)?;
         }
         let now = self.start + Span::from_ms(now_ms);
         let runs = self.watch.harvest(fleet, now);

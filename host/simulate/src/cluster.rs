@@ -14,6 +14,7 @@ const AMBIENT: f64 = 32.0;
 const DEGREES_PER_WATT: f64 = 0.1;
 const TIME_CONSTANT: Span = Span::from_seconds(120);
 
+/// The power and thermal model of one node, and its present state.
 #[derive(Default)]
 struct Machine {
     power: Option<Power>,
@@ -23,7 +24,7 @@ struct Machine {
     time_constant_s: f64,
     rack: Option<usize>,
     cores: f64,
-    /// Thousandths, for each of the plant's resources.
+    /// Thousandths, for each of the cluster's resources.
     used: Vec<u128>,
     cores_used: f64,
     is_awake: bool,
@@ -34,34 +35,38 @@ struct Machine {
     at_ms: i64,
 }
 
+/// Machines that share a `rack` label, and so warm each other.
 #[derive(Default)]
 struct Rack {
     watts: f64,
-    /// Those that its heat reaches.
+    /// The machines that the rack's heat reaches.
     warmed: Vec<usize>,
 }
 
+/// Temperature statistics over a run.
 #[derive(Default)]
 pub struct Heat {
     pub peak: f64,
-    /// Summed over the nodes.
+    /// Time above the temperature limit, summed over the nodes.
     pub seconds_over: f64,
-    /// Of the cores in use.
+    /// The cores in use, integrated over time.
     pub core_seconds: f64,
+    /// The same, weighted by the temperature of their node.
     pub degree_core_seconds: f64,
-    /// Since it was last taken.
+    /// The highest temperature since `take_recent_peak` was last called.
     recent_peak: f64,
 }
 
+/// The cluster's total of one resource, in thousandths.
 pub struct Resource {
     pub name: String,
-    /// Thousandths.
     pub capacity: u128,
     pub used: u128,
 }
 
-pub struct Plant {
-    /// In name order, as are the machines.
+/// The physical side of a simulation: the machines behind the fleet's nodes.
+pub struct SimulatedCluster {
+    /// The nodes' names, sorted. `machines` is in the same order.
     pub names: Vec<String>,
     machines: Vec<Machine>,
     racks: Vec<Rack>,
@@ -82,7 +87,7 @@ impl Machine {
             degrees_per_rack_watt: thermal.degrees_per_rack_watt.unwrap_or(0.0),
             time_constant_s: thermal.time_constant.unwrap_or(TIME_CONSTANT).seconds(),
             rack,
-            cores: spec.capacity.get("cpu").map_or(0.0, |it| it.units()),
+            cores: spec.capacity.get("cpu").map_or(0.0, |cpu| cpu.units()),
             used: vec![0; resources],
             at_ms,
             ..Self::default()
@@ -100,16 +105,16 @@ impl Machine {
     }
 }
 
-impl Plant {
+impl SimulatedCluster {
     /// Every node starts at the temperature that its first load would bring it to.
     pub fn new(fleet: &Fleet, limit: f64, now_ms: i64) -> Self {
-        let resources = fleet.usage().into_iter().filter(|it| it.1.capacity > 0);
-        let resources = resources.map(|(name, it)| Resource {
+        let resources = fleet.usage().into_iter().filter(|(_, usage)| usage.capacity > 0);
+        let resources = resources.map(|(name, usage)| Resource {
             name: name.to_owned(),
-            capacity: it.capacity,
+            capacity: usage.capacity,
             used: 0,
         });
-        let mut plant = Self {
+        let mut cluster = Self {
             names: fleet.node_names().map(str::to_owned).collect(),
             machines: Vec::new(),
             racks: Vec::new(),
@@ -120,46 +125,55 @@ impl Plant {
             heat: Heat { peak: f64::MIN, ..Heat::default() },
         };
         let mut racks = HashMap::new();
-        for (node, spec) in fleet.node_names().filter_map(|it| fleet.node_spec(it)).enumerate() {
+        for (node, spec) in fleet.node_names().filter_map(|name| fleet.node_spec(name)).enumerate()
+        {
             let known = racks.len();
-            let rack = spec.labels.get("rack").map(|it| *racks.entry(it.clone()).or_insert(known));
-            plant.racks.resize_with(racks.len(), Rack::default);
-            let machine = Machine::new(&spec, rack, plant.resources.len(), now_ms);
-            if let Some(rack) = rack.filter(|_| machine.degrees_per_rack_watt > 0.0) {
-                plant.racks[rack].warmed.push(node);
+            let rack =
+                spec.labels.get("rack").map(|label| *racks.entry(label.clone()).or_insert(known));
+            cluster.racks.resize_with(racks.len(), Rack::default);
+            let machine = Machine::new(&spec, rack, cluster.resources.len(), now_ms);
+            if let Some(rack) = rack
+                && machine.degrees_per_rack_watt > 0.0
+            {
+                cluster.racks[rack].warmed.push(node);
             }
-            plant.machines.push(machine);
-            plant.follow(fleet, node, now_ms);
+            cluster.machines.push(machine);
+            cluster.sync_node(fleet, node, now_ms);
         }
-        for machine in &mut plant.machines {
-            machine.temp = machine.steady(&plant.racks);
-            plant.heat.peak = plant.heat.peak.max(machine.temp);
+        for machine in &mut cluster.machines {
+            machine.temp = machine.steady(&cluster.racks);
+            cluster.heat.peak = cluster.heat.peak.max(machine.temp);
         }
-        plant.heat.recent_peak = plant.heat.peak;
-        plant
+        cluster.heat.recent_peak = cluster.heat.peak;
+        cluster
     }
 
     pub fn node(&self, name: &str) -> Option<usize> {
-        self.names.binary_search_by(|it| it.as_str().cmp(name)).ok()
+        self.names.binary_search_by(|other| other.as_str().cmp(name)).ok()
     }
 
-    /// By then every temperature has all but stopped changing.
+    /// How long it takes until every temperature has all but stopped changing.
     pub fn settles_in_ms(&self) -> i64 {
-        (10_000.0 * self.machines.iter().map(|it| it.time_constant_s).fold(0.0, f64::max)) as i64
+        (10_000.0 * self.machines.iter().map(|machine| machine.time_constant_s).fold(0.0, f64::max))
+            as i64
     }
 
-    /// Takes up what the fleet now has on a node.
-    pub fn follow(&mut self, fleet: &Fleet, node: usize, now_ms: i64) {
-        self.warm(node, now_ms);
+    /// Updates a machine's load and power from what the fleet has on its node.
+    pub fn sync_node(&mut self, fleet: &Fleet, node: usize, now_ms: i64) {
+        self.advance_temperature(node, now_ms);
         if let Some(rack) = self.machines[node].rack {
-            (0..self.racks[rack].warmed.len())
-                .for_each(|at| self.warm(self.racks[rack].warmed[at], now_ms));
+            for index in 0..self.racks[rack].warmed.len() {
+                self.advance_temperature(self.racks[rack].warmed[index], now_ms);
+            }
         }
-        let (name, machine) = (&self.names[node], &mut self.machines[node]);
+        let name = &self.names[node];
+        let machine = &mut self.machines[node];
         let usage = fleet.node_usage(name);
-        let used = |resource: &str| usage.get(resource).map_or(0, |it| it.used);
+        let used = |resource: &str| usage.get(resource).map_or(0, |usage| usage.used);
         for (total, own) in self.resources.iter_mut().zip(&mut machine.used) {
-            total.used = total.used + used(&total.name) - std::mem::replace(own, used(&total.name));
+            let used = used(&total.name);
+            total.used = total.used + used - *own;
+            *own = used;
         }
         machine.cores_used = used("cpu") as f64 / 1000.0;
         machine.is_down = fleet.node_status(name) == Some(Status::Down);
@@ -168,27 +182,33 @@ impl Plant {
         self.awake += usize::from(machine.is_awake);
 
         let power = machine.power.unwrap_or(POWER);
-        let watts = match (machine.is_down, machine.is_awake) {
-            (true, _) => 0.0,
-            (_, false) => power.off(),
-            _ => {
-                let gpus = used("gpu") as f64 / 1000.0;
-                power.idle + (power.full - power.idle) * machine.load() + power.per_gpu * gpus
-            }
+        let watts = if machine.is_down {
+            0.0
+        } else if !machine.is_awake {
+            power.off()
+        } else {
+            let gpus = used("gpu") as f64 / 1000.0;
+            power.idle + (power.full - power.idle) * machine.load() + power.per_gpu * gpus
         };
-        let change = watts - std::mem::replace(&mut machine.watts, watts);
+        let change = watts - machine.watts;
+        machine.watts = watts;
         self.watts += change;
-        machine.rack.into_iter().for_each(|rack| self.racks[rack].watts += change);
+        if let Some(rack) = machine.rack {
+            self.racks[rack].watts += change;
+        }
     }
 
     /// Brings a node's temperature up to `now_ms`.
-    fn warm(&mut self, node: usize, now_ms: i64) {
-        let (machine, heat) = (&mut self.machines[node], &mut self.heat);
+    fn advance_temperature(&mut self, node: usize, now_ms: i64) {
+        let machine = &mut self.machines[node];
+        let heat = &mut self.heat;
         if now_ms <= machine.at_ms {
             return;
         }
-        let (seconds, tau) = ((now_ms - machine.at_ms) as f64 / 1000.0, machine.time_constant_s);
-        let (from, steady) = (machine.temp, machine.steady(&self.racks));
+        let seconds = (now_ms - machine.at_ms) as f64 / 1000.0;
+        let tau = machine.time_constant_s;
+        let from = machine.temp;
+        let steady = machine.steady(&self.racks);
         let to = steady + (from - steady) * libm::exp(-seconds / tau);
         let until_limit =
             || (tau * libm::log((from - steady) / (self.limit - steady))).min(seconds);
@@ -200,25 +220,32 @@ impl Plant {
         };
         heat.core_seconds += machine.cores_used * seconds;
         heat.degree_core_seconds += machine.cores_used * (steady * seconds + (from - to) * tau);
-        (heat.peak, heat.recent_peak) = (heat.peak.max(to), heat.recent_peak.max(to));
-        (machine.temp, machine.at_ms) = (to, now_ms);
+        heat.peak = heat.peak.max(to);
+        heat.recent_peak = heat.recent_peak.max(to);
+        machine.temp = to;
+        machine.at_ms = now_ms;
     }
 
     /// The highest temperature since this was last asked.
     pub fn take_recent_peak(&mut self, now_ms: i64) -> f64 {
-        (0..self.machines.len()).for_each(|node| self.warm(node, now_ms));
-        let hottest = self.machines.iter().map(|it| it.temp).fold(f64::MIN, f64::max);
+        for node in 0..self.machines.len() {
+            self.advance_temperature(node, now_ms);
+        }
+        let hottest = self.machines.iter().map(|machine| machine.temp).fold(f64::MIN, f64::max);
         std::mem::replace(&mut self.heat.recent_peak, hottest)
     }
 
     /// `cpu_load`, `temp` and `watts`, as a node's sensors would round them; nothing if it is down.
     pub fn sense(&mut self, node: usize, now_ms: i64) -> Option<[f64; 3]> {
-        self.warm(node, now_ms);
+        self.advance_temperature(node, now_ms);
         let machine = &self.machines[node];
+        if machine.is_down {
+            return None;
+        }
         // A model may run hotter than any sensor reads, and must not then look like a broken one.
         let sensor = billet_engine::Bounds::TEMPERATURE;
         let temp = machine.temp.clamp(sensor.lowest, sensor.highest);
         let values = [100.0 * machine.load(), temp, machine.watts];
-        (!machine.is_down).then(|| values.map(|it| (it * 10.0).round() / 10.0))
+        Some(values.map(|value| (value * 10.0).round() / 10.0))
     }
 }
