@@ -9,6 +9,7 @@ use crate::output;
 pub const HELP: &str =
     "Exit status: 0 done, 1 failed, 2 bad usage or input, 3 some replica unplaced";
 
+/// The program's exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Status {
     Done = 0,
@@ -33,6 +34,7 @@ impl std::fmt::Display for BadInput {
 
 impl std::error::Error for BadInput {}
 
+/// Prints the error, if there is one, and chooses the exit code.
 pub fn report(result: anyhow::Result<Status>) -> ExitCode {
     let status = result.unwrap_or_else(|error| {
         output::error(&format!("{error:#}"));

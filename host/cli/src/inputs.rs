@@ -16,13 +16,16 @@ use crate::remote::Shared;
 pub const SERVER_OR_FILES: &str =
     "a server uses its own fleet; leave out --server and BILLET_SERVER, or else the files";
 
+/// The arguments that name the files, the policy and the time.
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Fleet files: YAML, JSON or CSV, or from Kubernetes, Nomad or Ganeti, merged in any order; - is standard input. A server uses its own fleet, and is told only of workloads
+    /// Fleet files: YAML, JSON or CSV, or from Kubernetes, Nomad or Ganeti, merged in any order; -
+    /// is standard input. A server uses its own fleet, and is told only of workloads
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A preset (default, cool, binpack, headroom, balance, energy, gpu) or a policy file. A server takes the name of one of its policies in place of a file
+    /// A preset (default, cool, binpack, headroom, balance, energy, gpu) or a policy file. A server
+    /// takes the name of one of its policies in place of a file
     #[arg(long, value_name = "NAME|FILE")]
     pub policy: Option<String>,
     /// The time to decide at, such as 2026-01-05T10:00:00Z [default: now]
@@ -30,6 +33,7 @@ pub struct Args {
     now: Option<Timestamp>,
 }
 
+/// What the files and options describe, loaded and ready to decide with.
 pub struct Inputs {
     pub fleet: Fleet,
     /// What was guessed at in reading the files.
@@ -57,8 +61,8 @@ impl Args {
         if self.files.is_empty() {
             return Err(bad_input("name at least one fleet file, or a --server"));
         }
-        let (now, mut reader) =
-            (self.now.unwrap_or_else(billet_server::now), read(&self.files, shared)?);
+        let now = self.now.unwrap_or_else(billet_server::now);
+        let mut reader = read(&self.files, shared)?;
         let ganeti = std::mem::take(&mut reader.ganeti);
         let (fleet, warnings) = reader.finish(now)?;
         Ok(Inputs { fleet, warnings, ganeti, policy: Policy::blank(), named: BTreeMap::new(), now })
@@ -68,7 +72,8 @@ impl Args {
         let choice = Choice::of(self.policy.as_deref().unwrap_or("default"));
         once_from_stdin(self.files.iter().map(PathBuf::as_path).chain(choice.path()))?;
         let inputs = self.load_without_policy(shared)?;
-        let (catalog, mut named) = (crate::sandbox::local_catalog()?, BTreeMap::new());
+        let catalog = crate::sandbox::local_catalog()?;
+        let mut named = BTreeMap::new();
         for name in inputs.fleet.policies_named() {
             // Never a file: a fleet must not be able to make Billet run a component.
             let preset = billet_catalog::preset_name(name);
@@ -83,10 +88,10 @@ impl Args {
     }
 
     pub fn refuse_now(&self) -> anyhow::Result<()> {
-        match self.now {
-            Some(_) => Err(bad_input("a server decides by its own clock, so it takes no --now")),
-            None => Ok(()),
+        if self.now.is_some() {
+            return Err(bad_input("a server decides by its own clock, so it takes no --now"));
         }
+        Ok(())
     }
 
     /// The workloads to ask a server about.
@@ -99,17 +104,18 @@ impl Args {
 fn workloads_only(spec: FleetSpec) -> anyhow::Result<Vec<WorkloadSpec>> {
     if spec.entries() > spec.workloads.len() {
         return Err(bad_input(
-            "a server uses its own fleet, so the files may hold only workloads; to work from files alone, leave out --server and BILLET_SERVER",
+            "a server uses its own fleet, so the files may hold only workloads; to work from files \
+             alone, leave out --server and BILLET_SERVER",
         ));
     }
     Ok(spec.workloads)
 }
 
 pub fn once_from_stdin<'a>(paths: impl Iterator<Item = &'a Path>) -> anyhow::Result<()> {
-    match paths.filter(|&path| path == Path::new("-")).count() {
-        0 | 1 => Ok(()),
-        _ => Err(bad_input("standard input (-) can be read only once")),
+    if paths.filter(|&path| path == Path::new("-")).count() > 1 {
+        return Err(bad_input("standard input (-) can be read only once"));
     }
+    Ok(())
 }
 
 pub fn read(files: &[PathBuf], shared: &Shared) -> anyhow::Result<FleetReader> {
@@ -124,6 +130,6 @@ pub fn read(files: &[PathBuf], shared: &Shared) -> anyhow::Result<FleetReader> {
 /// The files' entries as written. Warnings about them are printed.
 pub fn entries(files: &[PathBuf], shared: &Shared) -> anyhow::Result<FleetSpec> {
     let (spec, warnings) = read(files, shared)?.into_spec()?;
-    warnings.iter().for_each(|warning| output::warning(warning));
+    output::warnings(&warnings);
     Ok(spec)
 }

@@ -4,7 +4,7 @@ mod demo;
 mod exit;
 mod inputs;
 mod manuals;
-mod out;
+mod out_file;
 mod output;
 mod place;
 mod plugin;

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 
 use anyhow::Context;
+use billet_engine::answer::FaultReport;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::render::{BAD, DIM, WARN, plain};
@@ -33,9 +34,8 @@ pub fn data(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Res
 
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     data(|out| {
-        serde_json::to_writer_pretty(&mut *out, value)
-            .map_err(io::Error::from)
-            .and_then(|()| writeln!(out))
+        serde_json::to_writer_pretty(&mut *out, value)?;
+        writeln!(out)
     })
 }
 
@@ -57,6 +57,19 @@ pub fn error(message: &str) {
 
 pub fn warning(message: &str) {
     note(WARN, "warning", message);
+}
+
+pub fn warnings(messages: &[String]) {
+    for message in messages {
+        warning(message);
+    }
+}
+
+/// Warns of each fault of a scorer.
+pub fn faults(faults: &[FaultReport]) {
+    for fault in faults {
+        warning(&crate::render::fault(fault));
+    }
 }
 
 pub fn plugin_log(scorer: &str, line: &str) {

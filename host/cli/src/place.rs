@@ -8,13 +8,14 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use crate::exit::{Status, bad_input};
-use crate::out::Out;
+use crate::out_file::OutFile;
 use crate::remote::Shared;
 use crate::{inputs, output, render};
 
 /// A run with more replicas than this is summed up, unless `--explain` asks for each.
 const LONG_RUN: usize = 20;
 
+/// The arguments of `billet place`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -26,6 +27,7 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
+/// How much of each decision to print.
 #[derive(clap::Args)]
 pub struct Detail {
     /// Candidates to show for each replica; `all` adds every refused node [default: 5]
@@ -40,12 +42,8 @@ impl Detail {
 
     /// Prints a server's answer, and gives the exit status that it calls for.
     pub fn show(&self, answer: &Answer, shared: &Shared) -> anyhow::Result<Status> {
-        self.print(
-            answer,
-            None,
-            shared,
-            self.sums_up(answer.placements.len() + answer.unplaced.len(), shared),
-        )
+        let replicas = answer.placements.len() + answer.unplaced.len();
+        self.print(answer, None, shared, self.sums_up(replicas, shared))
     }
 
     fn print(
@@ -58,12 +56,13 @@ impl Detail {
         if shared.json {
             output::json(answer)?;
         } else {
-            output::text(|out| match summed_up {
-                true => render::summary(out, answer, fleet),
-                false => render::decisions(out, answer),
-            })?;
-            answer.warnings.iter().for_each(|warning| output::warning(warning));
-            answer.faults.iter().for_each(|fault| output::warning(&render::fault(fault)));
+            if summed_up {
+                output::text(|out| render::summary(out, answer, fleet))?;
+            } else {
+                output::text(|out| render::decisions(out, answer))?;
+            }
+            output::warnings(&answer.warnings);
+            output::faults(&answer.faults);
         }
         if let Some(scorer) =
             answer.unplaced.iter().find_map(|unplaced| unplaced.failed_by.as_ref())
@@ -78,7 +77,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     if shared.has_server() {
         return ask_server(&args, shared);
     }
-    let out = args.out.as_deref().map(Out::new).transpose()?;
+    let out = args.out.as_deref().map(OutFile::new).transpose()?;
     let mut inputs = args.inputs.load(shared)?;
 
     let replicas = inputs.fleet.missing_replicas();
@@ -92,7 +91,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     };
     let mut answer = inputs.placer().explaining(explain).watched(&mut tick).place_all();
     bar.finish_and_clear();
-    answer.warnings.retain(|it| !inputs.warnings.contains(it));
+    answer.warnings.retain(|warning| !inputs.warnings.contains(warning));
     answer.warnings.splice(..0, inputs.warnings);
 
     // Saved before anything is printed, so that a reader who stops early does not lose the file.
@@ -113,20 +112,22 @@ fn ask_server(args: &Args, shared: &Shared) -> anyhow::Result<Status> {
         ));
     }
     let explain = args.detail.explain.map(|explain| explain.to_string());
-    let body = json!({"workloads": args.inputs.for_server(shared)?, "policy": args.inputs.policy, "explain": explain});
+    let body = json!({
+        "workloads": args.inputs.for_server(shared)?,
+        "policy": args.inputs.policy,
+        "explain": explain,
+    });
     args.detail.show(&shared.client()?.post("/v1/placements").json(&body)?, shared)
 }
 
 fn status(answer: &Answer) -> Status {
-    match &answer.unplaced {
-        unplaced if unplaced.iter().any(|it| it.failed_by.is_some()) => Status::Failed,
-        unplaced
-            if unplaced.is_empty()
-                && answer.workloads.iter().all(|it| it.status != Progress::Refused) =>
-        {
-            Status::Done
-        }
-        _ => Status::Unplaced,
+    let is_refused = answer.workloads.iter().any(|workload| workload.status == Progress::Refused);
+    if answer.unplaced.iter().any(|replica| replica.failed_by.is_some()) {
+        Status::Failed
+    } else if is_refused || !answer.unplaced.is_empty() {
+        Status::Unplaced
+    } else {
+        Status::Done
     }
 }
 

@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 use ureq::http::Method;
 
 use crate::exit::{Status, bad_input};
-use crate::out::Out;
+use crate::out_file::OutFile;
 use crate::remote::Shared;
 use crate::status::WeightsArg;
 use crate::{inputs, output, render};
 
+/// The arguments of `billet rebalance`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -47,13 +48,26 @@ pub struct Args {
     #[arg(long)]
     apply: bool,
     /// Have a server make the moves of a plan that --json printed earlier
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["apply", "objective", "max_moves", "min_gain", "placed_by", "cooldown", "disruption_limit"])]
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with_all = [
+            "apply",
+            "objective",
+            "max_moves",
+            "min_gain",
+            "placed_by",
+            "cooldown",
+            "disruption_limit",
+        ]
+    )]
     apply_plan: Option<PathBuf>,
     /// Drop the moves that a server has not started yet
     #[arg(long, conflicts_with_all = ["apply", "apply_plan"])]
     cancel: bool,
 }
 
+/// An [`Objective`], as the command line spells it.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum ObjectiveArg {
     Balance,
@@ -71,8 +85,9 @@ impl From<ObjectiveArg> for Objective {
 
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     let Args { min_gain, max_moves, disruption_limit, cooldown, may_worsen_spread, .. } = args;
-    let (objective, weights, placed_by) =
-        (args.objective.into(), args.weights.parse()?, args.placed_by.clone());
+    let objective = args.objective.into();
+    let weights = args.weights.parse()?;
+    let placed_by = args.placed_by.clone();
     let goal = Goal {
         objective,
         weights,
@@ -92,7 +107,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
             "only a server applies a plan; with files, save the result with --out",
         ));
     }
-    let out = args.out.as_deref().map(Out::new).transpose()?;
+    let out = args.out.as_deref().map(OutFile::new).transpose()?;
     // No preset vetoes, so the balance objective needs none compiled.
     let mut inputs = match (objective, &args.inputs.policy) {
         (Objective::Balance, None) => args.inputs.load_without_policy(shared)?,
@@ -102,16 +117,17 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     let mut plan = inputs.placer().rebalance(&goal);
     spinner.finish_and_clear();
     plan.warnings.splice(..0, std::mem::take(&mut inputs.warnings));
-    out.iter().try_for_each(|out| out.save(&inputs.fleet.to_spec(), &inputs.ganeti))?;
+    if let Some(out) = out {
+        out.save(&inputs.fleet.to_spec(), &inputs.ganeti)?;
+    }
     show(&json!(plan), &plan, shared)
 }
 
 fn show(reply: &Value, plan: &Plan, shared: &Shared) -> anyhow::Result<Status> {
     shared.show(reply, |out| render::plan(out, plan))?;
-    plan.faults
-        .iter()
-        .filter(|_| !shared.json)
-        .for_each(|fault| output::warning(&render::fault(fault)));
+    if !shared.json {
+        output::faults(&plan.faults);
+    }
     Ok(Status::Done)
 }
 
@@ -138,11 +154,22 @@ fn ask_server(args: &Args, goal: &Goal, shared: &Shared) -> anyhow::Result<Statu
                 bad_input(format!("{}: this is not a plan: {error}", source.name))
             })?;
             was_converged = plan.converged;
-            json!({"objective": plan.objective, "weights": args.weights.text, "moves": plan.moves, "apply": true})
+            json!({
+                "objective": plan.objective,
+                "weights": args.weights.text,
+                "moves": plan.moves,
+                "apply": true,
+            })
         }
         None => json!({
-            "objective": goal.objective, "weights": args.weights.text, "min_gain": goal.min_gain, "max_moves": goal.max_moves,
-            "disruption_limit": goal.disruption_limit, "cooldown": goal.cooldown, "placed_by": goal.placed_by, "apply": args.apply,
+            "objective": goal.objective,
+            "weights": args.weights.text,
+            "min_gain": goal.min_gain,
+            "max_moves": goal.max_moves,
+            "disruption_limit": goal.disruption_limit,
+            "cooldown": goal.cooldown,
+            "placed_by": goal.placed_by,
+            "apply": args.apply,
         }),
     };
     // A server from before this field refuses a request that has it.

@@ -44,24 +44,24 @@ impl Ceilings {
     }
 
     fn open(&self, log: Log, warn: fn(&str)) -> anyhow::Result<Catalog> {
-        let compiler = Compiler {
+        let program = if cfg!(target_os = "linux") {
             // This path still names the running program after an upgrade has replaced its file.
-            command: (
-                if cfg!(target_os = "linux") {
-                    "/proc/self/exe".into()
-                } else {
-                    std::env::current_exe()?
-                },
-                COMPILE,
-            ),
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
+        let compiler = Compiler {
+            command: (program, COMPILE),
             time: self.compile_time.map_or(COMPILE_TIME, Span::duration),
-            memory_bytes: self.compile_memory.map_or(COMPILE_BYTES, |it| it.units() as u64),
+            memory_bytes: self.compile_memory.map_or(COMPILE_BYTES, |bytes| bytes.units() as u64),
         };
         let ceilings = Limits {
             fuel_per_call: self.max_fuel_per_call.unwrap_or(CEILINGS.fuel_per_call),
             fuel_per_row: self.max_fuel_per_row.unwrap_or(CEILINGS.fuel_per_row),
             deadline: self.max_deadline.map_or(CEILINGS.deadline, Span::duration),
-            memory_bytes: self.max_memory.map_or(CEILINGS.memory_bytes, |it| it.units() as usize),
+            memory_bytes: self
+                .max_memory
+                .map_or(CEILINGS.memory_bytes, |bytes| bytes.units() as usize),
         };
         let sandbox = Sandbox::new(cache_folder(), log)?;
         if let Some(warning) = &sandbox.cache_warning {
@@ -79,7 +79,8 @@ pub fn local_catalog() -> anyhow::Result<Catalog> {
 /// An empty `BILLET_CACHE` turns the cache off.
 fn cache_folder() -> Option<PathBuf> {
     match std::env::var_os("BILLET_CACHE") {
-        Some(folder) => (!folder.is_empty()).then(|| folder.into()),
+        Some(folder) if folder.is_empty() => None,
+        Some(folder) => Some(folder.into()),
         None => Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("billet/compiled")),
     }
 }

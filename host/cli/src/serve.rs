@@ -18,16 +18,34 @@ use crate::rebalance::ObjectiveArg;
 use crate::remote::Shared;
 use crate::{demo, inputs, output};
 
+/// The arguments of `billet serve`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Fleet files for a new store to start with
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Serve a made-up fleet with moving telemetry, to look around in. Nothing is kept
-    #[arg(long, conflicts_with_all = ["files", "store", "tokens", "tls_cert", "kubernetes", "prometheus", "heartbeat_timeout"])]
+    #[arg(
+        long,
+        conflicts_with_all = [
+            "files",
+            "store",
+            "tokens",
+            "tls_cert",
+            "kubernetes",
+            "prometheus",
+            "heartbeat_timeout",
+        ]
+    )]
     demo: bool,
     /// The address to listen on. Any but loopback needs --tokens
-    #[arg(long, env = "BILLET_LISTEN", value_name = "ADDRESS", default_value = "127.0.0.1:7373", value_parser = address)]
+    #[arg(
+        long,
+        env = "BILLET_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1:7373",
+        value_parser = address
+    )]
     listen: SocketAddr,
     /// The folder that the state is kept in; or a postgres:// URL, which several servers can share
     #[arg(
@@ -47,7 +65,8 @@ pub struct Args {
     /// How long a writer may be silent before another server takes over
     #[arg(long, env = "BILLET_LEASE", value_name = "DURATION", default_value = "5s")]
     lease: Span,
-    /// A preset or file for the default policy, or a folder of named policies. Each is applied when it has changed
+    /// A preset or file for the default policy, or a folder of named policies. Each is applied when
+    /// it has changed
     #[arg(long, env = "BILLET_POLICY", value_name = "NAME|FILE|DIR")]
     policy: Option<String>,
     /// Keep applying --policy as its files change
@@ -68,20 +87,39 @@ pub struct Args {
     /// Mirror a cluster's nodes and pods, and serve its scheduler's extender
     #[arg(long, env = "BILLET_KUBERNETES", value_parser = BoolishValueParser::new())]
     kubernetes: bool,
-    /// How to reach the cluster [default: KUBECONFIG, then ~/.kube/config, then the pod's service account]
+    /// How to reach the cluster [default: KUBECONFIG, then ~/.kube/config, then the pod's service
+    /// account]
     #[arg(long, env = "BILLET_KUBECONFIG", value_name = "FILE", requires = "kubernetes")]
     kubeconfig: Option<PathBuf>,
     /// Poll this Prometheus for load and temperature; or a file that says which, and what to ask
     #[arg(long, env = "BILLET_PROMETHEUS", value_name = "URL|FILE")]
     prometheus: Option<String>,
     /// Queries, and writes, that may be waiting or running before further ones get 429
-    #[arg(long, env = "BILLET_QUEUE", value_name = "N", default_value_t = 512, value_parser = value_parser!(u32).range(1..=100_000))]
+    #[arg(
+        long,
+        env = "BILLET_QUEUE",
+        value_name = "N",
+        default_value_t = 512,
+        value_parser = value_parser!(u32).range(1..=100_000)
+    )]
     queue: u32,
     /// Revisions that an agent can catch up on
-    #[arg(long, env = "BILLET_KEEP_EVENTS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        env = "BILLET_KEEP_EVENTS",
+        value_name = "N",
+        default_value_t = 100_000,
+        value_parser = value_parser!(u32).range(1..)
+    )]
     keep_events: u32,
     /// Decisions whose explanations are kept
-    #[arg(long, env = "BILLET_KEEP_DECISIONS", value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        env = "BILLET_KEEP_DECISIONS",
+        value_name = "N",
+        default_value_t = 100_000,
+        value_parser = value_parser!(u32).range(1..)
+    )]
     keep_decisions: u32,
     /// Mark a node down when it has sent no heartbeat for this long, or never
     #[arg(
@@ -92,7 +130,13 @@ pub struct Args {
     )]
     heartbeat_timeout: Patience,
     /// With more of the nodes silent than this, leave their replicas where they are
-    #[arg(long, env = "BILLET_MAX_SILENT", value_name = "PERCENT", default_value_t = 30, value_parser = value_parser!(u8).range(..=100))]
+    #[arg(
+        long,
+        env = "BILLET_MAX_SILENT",
+        value_name = "PERCENT",
+        default_value_t = 30,
+        value_parser = value_parser!(u8).range(..=100)
+    )]
     max_silent: u8,
     /// Take a move that nobody has reported on as done after this long, or never
     #[arg(long, env = "BILLET_MIGRATION_TIMEOUT", value_name = "DURATION", default_value = "5m")]
@@ -116,7 +160,11 @@ pub struct Args {
     #[arg(long, env = "BILLET_REBALANCE_MIN_GAIN", value_name = "GAIN")]
     rebalance_min_gain: Option<f64>,
     /// Allow it moves that leave replicas further from their spread rules
-    #[arg(long, env = "BILLET_REBALANCE_MAY_WORSEN_SPREAD", value_parser = BoolishValueParser::new())]
+    #[arg(
+        long,
+        env = "BILLET_REBALANCE_MAY_WORSEN_SPREAD",
+        value_parser = BoolishValueParser::new()
+    )]
     rebalance_may_worsen_spread: bool,
     /// error, warn, info or debug; debug logs every request and plugins' own lines
     #[arg(long, env = "BILLET_LOG", value_name = "LEVEL", default_value = "info")]
@@ -128,6 +176,7 @@ pub struct Args {
     ceilings: crate::sandbox::Ceilings,
 }
 
+/// How log lines are written.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum LogFormat {
     Text,
@@ -144,29 +193,29 @@ fn address(text: &str) -> Result<SocketAddr, String> {
 fn server_url(text: &str) -> Result<String, String> {
     let text = text.trim_end_matches('/');
     let host = text.strip_prefix("http://").or(text.strip_prefix("https://"));
-    match host
-        .is_some_and(|it| !it.contains('@') && it.parse::<ureq::http::uri::Authority>().is_ok())
+    if let Some(host) = host
+        && !host.contains('@')
+        && host.parse::<ureq::http::uri::Authority>().is_ok()
     {
-        true => Ok(text.to_owned()),
-        false => Err("expected a scheme, a host and a port, such as https://billet-1.example:7373"
-            .to_owned()),
+        return Ok(text.to_owned());
     }
+    Err("expected a scheme, a host and a port, such as https://billet-1.example:7373".to_owned())
 }
 
 impl Args {
     fn storage(&self) -> anyhow::Result<Storage> {
         let store = self.store.to_string_lossy();
         if !Database::is_one(&store) {
-            return match (
-                ["://", "host=", "postgres:", "postgresql:"].iter().any(|it| store.contains(it)),
-                self.advertise.is_some(),
-            ) {
-                (true, _) => Err(bad_input("--store takes a folder, or a postgres:// URL")),
-                (_, true) => Err(bad_input(
+            let database_marks = ["://", "host=", "postgres:", "postgresql:"];
+            if database_marks.iter().any(|mark| store.contains(mark)) {
+                return Err(bad_input("--store takes a folder, or a postgres:// URL"));
+            }
+            if self.advertise.is_some() {
+                return Err(bad_input(
                     "--advertise needs a store that can be shared: --store postgres://…",
-                )),
-                _ => Ok(Storage::Folder(self.store.clone())),
-            };
+                ));
+            }
+            return Ok(Storage::Folder(self.store.clone()));
         }
         if !(1000..=300_000).contains(&self.lease.ms()) {
             return Err(bad_input("--lease is from 1s to 5m"));
@@ -181,6 +230,18 @@ impl Args {
     }
 }
 
+fn start_logging(level: tracing::Level, format: Option<LogFormat>) {
+    let logs = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level)
+        .with_target(false);
+    let default = if std::io::stderr().is_terminal() { LogFormat::Text } else { LogFormat::Json };
+    match format.unwrap_or(default) {
+        LogFormat::Text => logs.init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+}
+
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     if args.watch && args.policy.is_none() {
         return Err(bad_input("--watch needs --policy FILE or DIR"));
@@ -189,56 +250,56 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         Patience::After(span) => Some(span),
         Patience::Never => None,
     };
-    if heartbeat_timeout.is_some_and(|it| it.ms() == 0) {
+    if heartbeat_timeout.is_some_and(|timeout| timeout.ms() == 0) {
         return Err(bad_input(
             "--heartbeat-timeout must be more than 0; leave it out to watch no node",
         ));
     }
-    let scratch = args.demo.then(tempfile::tempdir).transpose()?;
-    let store = scratch
-        .as_ref()
-        .map_or_else(|| args.storage(), |it| Ok(Storage::Folder(it.path().into())))?;
-    let (max_moves, min_gain) = (Some(args.rebalance_max_moves), args.rebalance_min_gain);
-    let goal = args.rebalance.map(|it| Goal {
-        objective: it.into(),
+    let scratch = if args.demo { Some(tempfile::tempdir()?) } else { None };
+    let store = match &scratch {
+        Some(folder) => Storage::Folder(folder.path().into()),
+        None => args.storage()?,
+    };
+    let max_moves = Some(args.rebalance_max_moves);
+    let min_gain = args.rebalance_min_gain;
+    let goal = args.rebalance.map(|objective| Goal {
+        objective: objective.into(),
         max_moves,
         min_gain,
         may_worsen_spread: args.rebalance_may_worsen_spread,
         ..Goal::default()
     });
-    goal.iter().try_for_each(Goal::check).map_err(bad_input)?;
-    let logs = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_max_level(args.log)
-        .with_target(false);
-    match args.log_format.unwrap_or(if std::io::stderr().is_terminal() {
-        LogFormat::Text
-    } else {
-        LogFormat::Json
-    }) {
-        LogFormat::Text => logs.init(),
-        LogFormat::Json => logs.json().flatten_event(true).init(),
+    if let Some(goal) = &goal {
+        goal.check().map_err(bad_input)?;
     }
+    start_logging(args.log, args.log_format);
 
-    let seed = (!args.files.is_empty()).then(|| inputs::read(&args.files, shared)).transpose()?;
-    let seed = seed.map(|reader| reader.finish(billet_server::now())).transpose()?.map(
-        |(fleet, warnings)| {
-            warnings.iter().for_each(|warning| tracing::warn!(warning, "in the fleet files"));
-            fleet.to_spec()
-        },
-    );
+    let mut seed = None;
+    if !args.files.is_empty() {
+        let (fleet, warnings) = inputs::read(&args.files, shared)?.finish(billet_server::now())?;
+        for warning in &warnings {
+            tracing::warn!(warning, "in the fleet files");
+        }
+        seed = Some(fleet.to_spec());
+    }
+    if args.demo {
+        seed = Some(demo::fleet()?);
+    }
+    let kubernetes = if args.kubernetes {
+        Some(Kubernetes { kubeconfig: args.kubeconfig, dialect: shared.dialect() })
+    } else {
+        None
+    };
     let config = Config {
         listen: args.listen,
         store,
-        seed: args.demo.then(demo::fleet).transpose()?.or(seed),
+        seed,
         policy: args.policy,
         watch: args.watch,
         tokens: args.tokens,
         tls: args.tls_cert.zip(args.tls_key),
         scheduler_ca: args.scheduler_ca,
-        kubernetes: args
-            .kubernetes
-            .then(|| Kubernetes { kubeconfig: args.kubeconfig, dialect: shared.dialect() }),
+        kubernetes,
         prometheus: args
             .prometheus
             .as_deref()

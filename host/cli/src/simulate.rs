@@ -1,7 +1,7 @@
 //! `billet simulate`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use billet_catalog::Choice;
 use billet_engine::{Span, Timestamp};
@@ -13,11 +13,12 @@ use crate::exit::{Status, bad_input};
 use crate::remote::Shared;
 use crate::{inputs, output, render};
 
-const POLICIES: usize = 16;
+const MAX_POLICIES: usize = 16;
 /// 2026-01-01, so that a trace without dates gives the same result on any day.
 const START_MS: i64 = 1_767_225_600_000;
 const STEPS_PER_RUN: f64 = 1e9;
 
+/// The arguments of `billet simulate`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Fleet files. Workloads in them run throughout
@@ -33,7 +34,12 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u32,
     /// How many seeds to run each policy under
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 1,
+        value_parser = clap::value_parser!(u32).range(1..=1000)
+    )]
     seeds: u32,
     /// Also write a page with plots here; or JSON, if the name ends in .json
     #[arg(long, value_name = "FILE.html")]
@@ -50,6 +56,7 @@ pub struct Args {
     fill: FillArgs,
 }
 
+/// The options of a replay.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replaying")]
 struct ReplayArgs {
@@ -57,7 +64,7 @@ struct ReplayArgs {
     #[arg(long, value_name = "RULE", default_value = "strict")]
     queue: Queue,
     /// How often load and temperature reach the scorers
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = some_time)]
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = at_least_a_second)]
     sample_every: Span,
     /// Count the time that nodes spend hotter than this
     #[arg(long, value_name = "°C", default_value_t = 70.0, value_parser = between::<0, 1000>)]
@@ -72,7 +79,7 @@ struct ReplayArgs {
     #[arg(long, value_name = "NODE@TIME[+DURATION]")]
     fail: Vec<Outage>,
     /// Fail nodes at random, each after this long on average
-    #[arg(long, value_name = "DURATION", value_parser = some_time)]
+    #[arg(long, value_name = "DURATION", value_parser = at_least_a_second)]
     mtbf: Option<Span>,
     /// How long a random failure lasts
     #[arg(long, value_name = "DURATION", default_value = "1h", requires = "mtbf")]
@@ -82,17 +89,33 @@ struct ReplayArgs {
     each_job: bool,
 }
 
+/// The options of a fill experiment.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filling")]
 struct FillArgs {
-    /// In place of a replay, offer the jobs in random order, with none leaving, to fill a resource [default: gpu]
-    #[arg(long, value_name = "RESOURCE", num_args = 0..=1, require_equals = true, default_missing_value = "gpu", conflicts_with = "ReplayArgs")]
+    /// In place of a replay, offer the jobs in random order, with none leaving, to fill a resource
+    /// [default: gpu]
+    #[arg(
+        long,
+        value_name = "RESOURCE",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "gpu",
+        conflicts_with = "ReplayArgs"
+    )]
     fill: Option<String>,
     /// Draw jobs until they ask for this much of it
-    #[arg(long, value_name = "PERCENT", default_value_t = 130.0, value_parser = between::<1, 1000>, requires = "fill")]
+    #[arg(
+        long,
+        value_name = "PERCENT",
+        default_value_t = 130.0,
+        value_parser = between::<1, 1000>,
+        requires = "fill"
+    )]
     demand: f64,
 }
 
+/// Whether jobs may pass one that is blocked.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Queue {
     /// Later jobs wait too
@@ -101,12 +124,17 @@ enum Queue {
     Pass,
 }
 
-fn some_time(text: &str) -> Result<Span, String> {
-    Some(text.parse::<Span>()?).filter(|it| it.ms() >= 1000).ok_or("it must be 1s or more".into())
+fn at_least_a_second(text: &str) -> Result<Span, String> {
+    let span: Span = text.parse()?;
+    if span.ms() < 1000 {
+        return Err("it must be 1s or more".into());
+    }
+    Ok(span)
 }
 
 fn within(text: &str, low: f64, high: f64) -> Result<f64, String> {
-    let number = text.trim_end_matches('%').parse().ok().filter(|it| (low..=high).contains(it));
+    let number =
+        text.trim_end_matches('%').parse().ok().filter(|number| (low..=high).contains(number));
     number.ok_or_else(|| format!("expected a number from {low} to {high}"))
 }
 
@@ -145,8 +173,9 @@ impl From<ReplayArgs> for Replay {
 }
 
 fn study(args: Args, shared: &Shared) -> anyhow::Result<Study> {
-    billet_engine::limits::at_most(args.policies.len(), POLICIES, "policies").map_err(bad_input)?;
-    let choices: Vec<Choice> = args.policies.iter().map(|it| Choice::of(it)).collect();
+    billet_engine::limits::at_most(args.policies.len(), MAX_POLICIES, "policies")
+        .map_err(bad_input)?;
+    let choices: Vec<Choice> = args.policies.iter().map(|text| Choice::of(text)).collect();
     let paths = args.files.iter().chain([&args.trace]).map(PathBuf::as_path);
     inputs::once_from_stdin(paths.chain(choices.iter().filter_map(Choice::path)))?;
 
@@ -159,11 +188,11 @@ fn study(args: Args, shared: &Shared) -> anyhow::Result<Study> {
         return Err(bad_input("the fleet files hold no nodes; the jobs go under --trace"));
     }
 
-    let (catalog, mut policies) =
-        (crate::sandbox::local_catalog()?, Vec::<billet_catalog::Resolved>::new());
+    let catalog = crate::sandbox::local_catalog()?;
+    let mut policies = Vec::<billet_catalog::Resolved>::new();
     for (choice, typed) in choices.iter().zip(&args.policies) {
         let mut policy = catalog.resolve(choice)?;
-        if policies.iter().any(|it| it.name == policy.name) {
+        if policies.iter().any(|other| other.name == policy.name) {
             policy.name.clone_from(typed);
         }
         policies.push(policy);
@@ -173,7 +202,7 @@ fn study(args: Args, shared: &Shared) -> anyhow::Result<Study> {
         None => Experiment::Replay(args.replay.into()),
     };
     let mut seeds: Vec<u64> = (args.seed.into()..).take(args.seeds as usize).collect();
-    if matches!(&experiment, Experiment::Replay(it) if !it.is_random()) && seeds.len() > 1 {
+    if matches!(&experiment, Experiment::Replay(replay) if !replay.is_random()) && seeds.len() > 1 {
         trace
             .warnings
             .push("without --jitter or --mtbf every seed gives the same, so one was run".into());
@@ -184,8 +213,10 @@ fn study(args: Args, shared: &Shared) -> anyhow::Result<Study> {
 
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     let page = args.report.clone();
-    let folder = page.as_deref().and_then(|it| it.parent()).filter(|it| !it.as_os_str().is_empty());
-    if let Some(folder) = folder.filter(|it| !it.is_dir()) {
+    if let Some(folder) = page.as_deref().and_then(Path::parent)
+        && !folder.as_os_str().is_empty()
+        && !folder.is_dir()
+    {
         return Err(bad_input(format!("there is no folder {} for the report", folder.display())));
     }
     let study = study(args, shared)?;
@@ -201,20 +232,31 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     })?;
 
     // Printed even if the page cannot be saved, since the run may have been long.
-    let saved = page.map(|path| {
-        billet_formats::save(&path, |file| match path.extension().is_some_and(|it| it == "json") {
-            true => billet_formats::Format::Json.write(&report, file),
-            false => file.write_all(billet_simulate::page(&report).to_string().as_bytes()),
-        })
-    });
+    let saved = match page {
+        Some(path) => save(&report, &path),
+        None => Ok(()),
+    };
     print(&report, shared)?;
-    saved.transpose()?;
-    let mut runs = report.policies.iter().flat_map(|it| &it.runs);
-    Ok(match runs.clone().any(|it| it.has_failed) {
-        true => Status::Failed,
-        false if runs.any(|it| it.unplaced_count > 0) => Status::Unplaced,
-        false => Status::Done,
-    })
+    saved?;
+    let runs = || report.policies.iter().flat_map(|outcome| &outcome.runs);
+    if runs().any(|run| run.has_failed) {
+        Ok(Status::Failed)
+    } else if runs().any(|run| run.unplaced_count > 0) {
+        Ok(Status::Unplaced)
+    } else {
+        Ok(Status::Done)
+    }
+}
+
+fn save(report: &Report, path: &Path) -> anyhow::Result<()> {
+    billet_formats::save(path, |file| {
+        if path.extension().is_some_and(|extension| extension == "json") {
+            billet_formats::Format::Json.write(report, file)
+        } else {
+            file.write_all(billet_simulate::page(report).to_string().as_bytes())
+        }
+    })?;
+    Ok(())
 }
 
 fn print(report: &Report, shared: &Shared) -> anyhow::Result<()> {
@@ -222,7 +264,7 @@ fn print(report: &Report, shared: &Shared) -> anyhow::Result<()> {
         return output::json(report);
     }
     output::text(|out| render::simulation(out, report))?;
-    report.warnings.iter().for_each(|warning| output::warning(warning));
+    output::warnings(&report.warnings);
     for outcome in &report.policies {
         for fault in &outcome.faults {
             output::warning(&format!("under {}, {}", outcome.policy.name, render::fault(fault)));

@@ -9,6 +9,7 @@ use crate::exit::{Status, bad_input};
 use crate::remote::Shared;
 use crate::{inputs, output, render};
 
+/// The arguments of `billet status`.
 #[derive(clap::Args)]
 pub struct Args {
     /// Fleet files, merged in any order; - is standard input. With none, a server is asked
@@ -18,6 +19,7 @@ pub struct Args {
     weights: WeightsArg,
 }
 
+/// The option that weighs the parts of the balance score.
 #[derive(clap::Args)]
 pub struct WeightsArg {
     /// Of the balance score's parts: default, hbal, or changes such as n1_score=4,free_disk_cv=0
@@ -33,21 +35,19 @@ impl WeightsArg {
 
 pub fn run(Args { files, weights: asked }: Args, shared: &Shared) -> anyhow::Result<Status> {
     let weights = asked.parse()?;
-    let reply: Value = match (files.is_empty(), shared.has_server()) {
-        (true, _) => {
-            shared.client()?.get("/v1/status").query("weights", Some(&asked.text)).send()?
-        }
-        (false, true) => return Err(bad_input(inputs::SERVER_OR_FILES)),
-        (false, false) => {
-            let (fleet, warnings) = inputs::read(&files, shared)?.finish(billet_server::now())?;
-            let mut reply = json!(fleet.overview(&weights));
-            let health = fleet.health();
-            reply["not_evacuable"] = json!(health.not_evacuable);
-            reply["conflicts"] = json!(health.conflicts);
-            reply["warnings"] =
-                warnings.into_iter().chain(fleet.overbooking(fleet.node_names())).collect();
-            reply
-        }
+    let reply: Value = if files.is_empty() {
+        shared.client()?.get("/v1/status").query("weights", Some(&asked.text)).send()?
+    } else if shared.has_server() {
+        return Err(bad_input(inputs::SERVER_OR_FILES));
+    } else {
+        let (fleet, warnings) = inputs::read(&files, shared)?.finish(billet_server::now())?;
+        let mut reply = json!(fleet.overview(&weights));
+        let health = fleet.health();
+        reply["not_evacuable"] = json!(health.not_evacuable);
+        reply["conflicts"] = json!(health.conflicts);
+        reply["warnings"] =
+            warnings.into_iter().chain(fleet.overbooking(fleet.node_names())).collect();
+        reply
     };
     let overview: Overview = serde_json::from_value(reply.clone())?;
     let health: Health = serde_json::from_value(reply.clone())?;

@@ -7,6 +7,7 @@ use crate::exit::{Status, bad_input};
 use crate::remote::Shared;
 use crate::{inputs, output, render};
 
+/// The arguments of `billet why`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The workload's name
@@ -25,11 +26,17 @@ pub fn run(
     shared: &Shared,
 ) -> anyhow::Result<Status> {
     let why: Why = if shared.has_server() {
-        let body = json!({"workload": workload, "node": node, "replica": replica, "workloads": inputs.for_server(shared)?, "policy": inputs.policy});
+        let body = json!({
+            "workload": workload,
+            "node": node,
+            "replica": replica,
+            "workloads": inputs.for_server(shared)?,
+            "policy": inputs.policy,
+        });
         shared.client()?.post("/v1/why").json(&body)?
     } else {
         let mut inputs = inputs.load(shared)?;
-        inputs.warnings.iter().for_each(|warning| output::warning(warning));
+        output::warnings(&inputs.warnings);
         let all = inputs.fleet.clone();
         let beside = all.workload_specs().map(|spec| spec.name.as_str());
         inputs
@@ -41,9 +48,11 @@ pub fn run(
         output::json(&why)?;
     } else {
         output::text(|out| render::why(out, &why))?;
-        why.note.iter().try_for_each(|note| output::line(&format!("{note}.")))?;
-        why.warnings.iter().for_each(|warning| output::warning(warning));
-        why.faults.iter().for_each(|fault| output::warning(&render::fault(fault)));
+        if let Some(note) = &why.note {
+            output::line(&format!("{note}."))?;
+        }
+        output::warnings(&why.warnings);
+        output::faults(&why.faults);
     }
     Ok(if why.outcome == Standing::Failed { Status::Failed } else { Status::Done })
 }

@@ -1,4 +1,5 @@
-//! `billet serve --demo`. It plays the agents and the collectors, through the same API as real ones.
+//! `billet serve --demo`. It plays the agents and the collectors, through the same API as real
+//! ones.
 
 mod fleet;
 
@@ -16,11 +17,14 @@ use crate::remote::Client;
 
 const TICK: Duration = Duration::from_secs(2);
 const JOBS: usize = 25;
-/// Its cooling fails and recovers over so many ticks.
-const HOT_RACK: (&str, f64) = ("b2", 90.0);
-/// Half of its runs fail.
+/// The rack whose cooling fails and recovers.
+const HOT_RACK: &str = "b2";
+/// The length of one such cycle.
+const COOLING_CYCLE_TICKS: f64 = 90.0;
+/// The node on which half of all runs fail.
 const FLAKY_NODE: &str = "a1-05";
 
+/// What the demo reads of a node in the server's list.
 #[derive(Deserialize)]
 struct Node {
     name: String,
@@ -31,10 +35,11 @@ struct Node {
     metrics: BTreeMap<String, f64>,
 }
 
+/// The simulated agents and collectors.
 struct Demo {
     client: Client,
     rng: fastrand::Rng,
-    /// The oldest first.
+    /// The name and placements of each running job, oldest first.
     jobs: VecDeque<(String, Value)>,
 }
 
@@ -45,12 +50,12 @@ pub fn play(url: &str) -> anyhow::Result<()> {
         rng: fastrand::Rng::with_seed(1),
         jobs: VecDeque::new(),
     };
-    demo.sense(0)?;
+    demo.report_metrics(0)?;
     demo.change_policy()?;
     for tick in 1.. {
-        demo.work(tick)?;
+        demo.run_jobs(tick)?;
         std::thread::sleep(TICK);
-        demo.sense(tick)?;
+        demo.report_metrics(tick)?;
     }
     Ok(())
 }
@@ -61,7 +66,11 @@ impl Demo {
         let mut policy = self.client.get("/v1/policies/default").send::<Value>()?["policy"].take();
         let mut edit = |path: &str, plugin: &str, field: &str, value: Value| {
             let scorers = policy["scorers"].as_array_mut().into_iter().flatten();
-            scorers.filter(|it| it["plugin"] == plugin).for_each(|it| it[field] = value.clone());
+            for scorer in scorers {
+                if scorer["plugin"] == plugin {
+                    scorer[field] = value.clone();
+                }
+            }
             self.client.call(Method::PUT, path).json::<Value>(&policy)
         };
         edit("/v1/policies/default", "thermal", "config", json!({"limit": 80}))?;
@@ -69,44 +78,51 @@ impl Demo {
     }
 
     fn sample(&mut self, node: &Node, tick: u32) -> Value {
-        let cores = |of: &BTreeMap<String, Quantity>| of.get("cpu").map_or(0.0, |it| it.units());
+        let cores = |of: &BTreeMap<String, Quantity>| of.get("cpu").map_or(0.0, |cpu| cpu.units());
         // Some nodes' replicas work harder than others'.
-        let zeal = 0.3
-            + 1.7
-                * fastrand::Rng::with_seed(
-                    node.name.bytes().fold(0, |sum, it| 31 * sum % 9973 + u64::from(it)),
-                )
-                .f64();
+        let seed = node.name.bytes().fold(0, |sum, byte| 31 * sum % 9973 + u64::from(byte));
+        let intensity = 0.3 + 1.7 * fastrand::Rng::with_seed(seed).f64();
         let share = cores(&node.used) / cores(&node.capacity).max(1.0);
-        let load = (100.0 * share * zeal * (0.85 + 0.3 * self.rng.f64()) + 2.0).min(100.0);
-        let slot = node.name.rsplit('-').next().and_then(|it| it.parse().ok()).unwrap_or(0.0);
-        let fault = 18.0 * (1.0 + (std::f64::consts::TAU * f64::from(tick) / HOT_RACK.1).cos());
+        let load = (100.0 * share * intensity * (0.85 + 0.3 * self.rng.f64()) + 2.0).min(100.0);
+        let slot =
+            node.name.rsplit('-').next().and_then(|digits| digits.parse().ok()).unwrap_or(0.0);
+        let fault =
+            18.0 * (1.0 + (std::f64::consts::TAU * f64::from(tick) / COOLING_CYCLE_TICKS).cos());
         let room = 33.0
             + 6.0 * slot / fleet::NODES_PER_RACK as f64
-            + if node.name.starts_with(HOT_RACK.0) { fault } else { 0.0 };
+            + if node.name.starts_with(HOT_RACK) { fault } else { 0.0 };
         let steady = room + 0.42 * load;
-        let temp = node
-            .metrics
-            .get("temp")
-            .filter(|_| tick > 0)
-            .map_or(steady, |temp| temp + 0.3 * (steady - temp));
+        let temp = match node.metrics.get("temp") {
+            Some(temp) if tick > 0 => temp + 0.3 * (steady - temp),
+            _ => steady,
+        };
         let tenths = |value: f64| (10.0 * value).round() / 10.0;
         json!({"node": node.name, "metrics": {"cpu_load": tenths(load), "temp": tenths(temp)}})
     }
 
-    fn sense(&mut self, tick: u32) -> anyhow::Result<()> {
+    fn report_metrics(&mut self, tick: u32) -> anyhow::Result<()> {
         let nodes: Vec<Node> =
             serde_json::from_value(self.client.list("/v1/nodes", "nodes")?["nodes"].take())?;
-        let samples: Vec<_> =
-            nodes.iter().filter(|it| it.status != "down").map(|it| self.sample(it, tick)).collect();
+        let mut samples = Vec::new();
+        for node in &nodes {
+            if node.status != "down" {
+                samples.push(self.sample(node, tick));
+            }
+        }
         self.client.post("/v1/metrics").json::<Value>(&json!({"samples": samples})).map(drop)
     }
 
-    /// Starts a job and ends one. The user may have changed anything meanwhile, so refusals are passed over.
-    fn work(&mut self, tick: u32) -> anyhow::Result<()> {
+    /// Starts a job and ends one. The user may have changed anything meanwhile, so refusals are
+    /// passed over.
+    fn run_jobs(&mut self, tick: u32) -> anyhow::Result<()> {
         let class = ["build", "report", "encode"][self.rng.usize(..3)];
-        let (name, cores) = (format!("{class}-{tick}"), 2 << self.rng.u32(..3));
-        let job = json!({"class": class, "count": self.rng.u32(1..5), "requests": {"cpu": cores, "memory": format!("{}Gi", 2 * cores)}});
+        let name = format!("{class}-{tick}");
+        let cores = 2 << self.rng.u32(..3);
+        let job = json!({
+            "class": class,
+            "count": self.rng.u32(1..5),
+            "requests": {"cpu": cores, "memory": format!("{}Gi", 2 * cores)},
+        });
         if let Ok(mut answer) =
             self.client.call(Method::PUT, "/v1/workloads").item(&name).json::<Value>(&job)
         {
@@ -115,8 +131,9 @@ impl Demo {
         if self.jobs.len() > JOBS
             && let Some((name, placements)) = self.jobs.pop_front()
         {
-            let outcomes = placements.as_array().into_iter().flatten().map(|it| {
-                json!({"workload": name, "replica": it["replica"], "success": it["node"] != FLAKY_NODE || self.rng.bool()})
+            let outcomes = placements.as_array().into_iter().flatten().map(|placement| {
+                let success = placement["node"] != FLAKY_NODE || self.rng.bool();
+                json!({"workload": name, "replica": placement["replica"], "success": success})
             });
             _ = self
                 .client
@@ -125,9 +142,12 @@ impl Demo {
             _ = self.client.call(Method::DELETE, "/v1/workloads").item(&name).send::<Value>();
         }
         let moving: Value = self.client.get("/v1/migrations").send()?;
-        for it in moving["migrations"].as_array().into_iter().flatten() {
-            let done =
-                json!({"workload": it["workload"], "replica": it["replica"], "success": true});
+        for migration in moving["migrations"].as_array().into_iter().flatten() {
+            let done = json!({
+                "workload": migration["workload"],
+                "replica": migration["replica"],
+                "success": true,
+            });
             _ = self.client.post("/v1/migrations").json::<Value>(&done);
         }
         Ok(())

@@ -16,6 +16,7 @@ use crate::output;
 use crate::remote::{Shared, plugin as remote};
 use subject::Subject;
 
+/// The subcommands of `billet plugin`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Start a scorer in a new folder, with test cases and the SDK
@@ -53,7 +54,12 @@ pub enum Command {
         #[arg(long, value_name = "NAME")]
         case: Option<String>,
         /// How many nodes to score
-        #[arg(long, value_name = "N", default_value_t = 5000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+        #[arg(
+            long,
+            value_name = "N",
+            default_value_t = 5000,
+            value_parser = clap::value_parser!(u32).range(1..=1_000_000)
+        )]
         nodes: u32,
         /// In place of the case's, such as '{limit: 70}'
         #[arg(long, value_name = "YAML")]
@@ -90,6 +96,7 @@ pub enum Command {
     },
 }
 
+/// A language that `billet plugin new` has a template for.
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Language {
     Rust,
@@ -98,6 +105,7 @@ pub enum Language {
     Js,
 }
 
+/// The argument that names a plugin's folder.
 #[derive(clap::Args)]
 pub struct Folder {
     /// The plugin's folder
@@ -121,7 +129,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         Command::Build(folder) => {
             let project = folder.open()?;
             subject::build(&project)?;
-            let (file, bytes) = (project.component(), project.component().metadata()?.len());
+            let file = project.component();
+            let bytes = project.component().metadata()?.len();
             let sentence = format!("Built {} ({}).", file.display(), report::bytes(bytes as f64));
             shared.say(&json!({"file": file, "bytes": bytes}), &sentence)
         }
@@ -138,24 +147,30 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         }
         Command::Bench { subject, case, nodes, config: text } => {
             let mut case = choose_case(&subject, case.as_deref())?;
-            case.config = text.map(config).transpose()?.unwrap_or(case.config);
+            if let Some(text) = text {
+                case.config = config(text)?;
+            }
             let (name, component) = subject.compile()?;
             let measured = billet_kit::bench(&name, &component, &case, nodes as usize)?;
             shared.show(&json!(measured), |out| report::measured(out, &measured))
         }
         Command::Inspect { subject, config: text } => {
-            let (config, (name, component)) = (config(text)?, subject.compile()?);
+            let config = config(text)?;
+            let (name, component) = subject.compile()?;
             let inspection = billet_kit::inspect(&name, &component, &config)?;
             shared.show(&json!(inspection), |out| report::inspection(out, &inspection))
         }
         Command::Inputs { markdown } => report::inputs(markdown, shared),
         Command::Push { subject, name } => {
-            let (client, (own_name, bytes)) = (shared.client()?, subject.read()?);
+            let client = shared.client()?;
+            let (own_name, bytes) = subject.read()?;
             remote::push(&client, &name.unwrap_or(own_name), &bytes, shared)
         }
         Command::List => remote::list(shared),
-        Command::Delete { name } => shared
-            .say(&remote::delete(&shared.client()?, &name)?, &format!("Deleted plugin {name}.")),
+        Command::Delete { name } => {
+            let reply = remote::delete(&shared.client()?, &name)?;
+            shared.say(&reply, &format!("Deleted plugin {name}."))
+        }
     }
 }
 
@@ -167,8 +182,8 @@ fn new(folder: &std::path::Path, lang: Language, shared: &Shared) -> anyhow::Res
     };
     let project = Project::create(folder, lang)?;
     if shared.json {
-        return output::json(&json!({"name": project.name, "folder": folder}))
-            .map(|()| Status::Done);
+        output::json(&json!({"name": project.name, "folder": folder}))?;
+        return Ok(Status::Done);
     }
     output::line(&format!(
         "Created {}, a scorer that prefers cool nodes.",
@@ -179,11 +194,14 @@ fn new(folder: &std::path::Path, lang: Language, shared: &Shared) -> anyhow::Res
 }
 
 fn choose_case(subject: &Subject, name: Option<&str>) -> anyhow::Result<Case> {
-    let cases = subject.project()?.map(|it| test::cases(&it)).transpose()?.unwrap_or_default();
+    let cases = match subject.project()? {
+        Some(project) => test::cases(&project)?,
+        None => Vec::new(),
+    };
     let Some(name) = name else {
         return Ok(cases.into_iter().find(Case::scores).unwrap_or_else(Case::generic));
     };
-    let names: Vec<&str> = cases.iter().map(|it| it.name.as_str()).collect();
-    let found = cases.iter().find(|it| it.name == name).cloned();
+    let names: Vec<&str> = cases.iter().map(|case| case.name.as_str()).collect();
+    let found = cases.iter().find(|case| case.name == name).cloned();
     found.ok_or_else(|| bad_input(billet_engine::wording::unknown("case", name, &names)))
 }

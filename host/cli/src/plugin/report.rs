@@ -15,9 +15,11 @@ pub fn results(out: &mut dyn Write, results: &[Checked]) -> io::Result<()> {
     for Checked { case, failures } in results {
         let (style, word) = if failures.is_empty() { (GOOD, "ok  ") } else { (BAD, "FAIL") };
         writeln!(out, "{style}{word}{style:#}  {}", plain(case))?;
-        failures.iter().try_for_each(|failure| writeln!(out, "      {}", plain(failure)))?;
+        for failure in failures {
+            writeln!(out, "      {}", plain(failure))?;
+        }
     }
-    let failed = results.iter().filter(|it| !it.failures.is_empty()).count();
+    let failed = results.iter().filter(|result| !result.failures.is_empty()).count();
     writeln!(out, "{} passed, {failed} failed.", results.len() - failed)
 }
 
@@ -25,7 +27,8 @@ pub fn results(out: &mut dyn Write, results: &[Checked]) -> io::Result<()> {
 fn scaled(mut amount: f64, step: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while amount >= step && unit + 1 < units.len() {
-        (amount, unit) = (amount / step, unit + 1);
+        amount /= step;
+        unit += 1;
     }
     format!("{}{}", (amount * 10.0).round() / 10.0, units[unit])
 }
@@ -34,7 +37,7 @@ pub fn bytes(amount: f64) -> String {
     scaled(amount, 1024.0, &[" B", " KiB", " MiB", " GiB"])
 }
 
-pub fn measured(out: &mut dyn Write, it: &Measured) -> io::Result<()> {
+pub fn measured(out: &mut dyn Write, measured: &Measured) -> io::Result<()> {
     let time = |seconds: f64| scaled(seconds * 1e9, 1000.0, &[" ns", " µs", " ms", " s"]);
     let fuel = |fuel: f64| scaled(fuel, 1000.0, &["", "k", "M", "G"]);
     let row = |what: String, rows: u32, used: f64, limit: f64, show: &dyn Fn(f64) -> String| {
@@ -47,52 +50,56 @@ pub fn measured(out: &mut dyn Write, it: &Measured) -> io::Result<()> {
             row(format!("{name} fuel"), cost.rows, cost.fuel as f64, cost.fuel_limit as f64, &fuel),
         ]
     };
-    let (used, limit) = (it.memory_bytes as f64, it.memory_limit_bytes as f64);
-    let memory = row("memory".to_owned(), it.score.rows, used, limit, &bytes);
+    let used = measured.memory_bytes as f64;
+    let limit = measured.memory_limit_bytes as f64;
+    let memory = row("memory".to_owned(), measured.score.rows, used, limit, &bytes);
     writeln!(
         out,
         "One call over {}, copied from {:?}:",
-        counted(it.score.rows as usize, "node"),
-        plain(&it.case)
+        counted(measured.score.rows as usize, "node"),
+        plain(&measured.case)
     )?;
-    let rows =
-        call("score", &it.score).into_iter().chain(call("explain", &it.explain)).chain([memory]);
+    let rows = call("score", &measured.score)
+        .into_iter()
+        .chain(call("explain", &measured.explain))
+        .chain([memory]);
     render::list(out, ["", "nodes", "per node", "in all", "limit", "of limit"], rows)
 }
 
-pub fn inspection(out: &mut dyn Write, it: &Inspection) -> io::Result<()> {
+pub fn inspection(out: &mut dyn Write, plugin: &Inspection) -> io::Result<()> {
     writeln!(
         out,
         "{BOLD}{}{BOLD:#} {}: {}",
-        plain(&it.name),
-        plain(&it.version),
-        plain(&it.description)
+        plain(&plugin.name),
+        plain(&plugin.version),
+        plain(&plugin.description)
     )?;
-    let mut field = |label: &str, lines: &[String]| {
+    let mut field = |label: &str, lines: &[String]| -> io::Result<()> {
         let labels = std::iter::once(label).chain(std::iter::repeat(""));
-        labels
-            .zip(lines)
-            .try_for_each(|(label, line)| writeln!(out, "{DIM}{label:9}{DIM:#}{}", plain(line)))
+        for (label, line) in labels.zip(lines) {
+            writeln!(out, "{DIM}{label:9}{DIM:#}{}", plain(line))?;
+        }
+        Ok(())
     };
-    field("digest", std::slice::from_ref(&it.digest))?;
-    if let Some(setup) = &it.setup {
+    field("digest", std::slice::from_ref(&plugin.digest))?;
+    if let Some(setup) = &plugin.setup {
         let veto = if setup.may_veto { ", or a veto" } else { "" };
         field("scores", &[format!("{} to {}{veto}", setup.lowest, setup.highest)])?;
         let for_reasons = setup.reason_inputs.iter().map(|input| format!("{input} (for reasons)"));
         field("inputs", &setup.inputs.iter().cloned().chain(for_reasons).collect::<Vec<_>>())?;
     }
-    if let Some(cause) = &it.config_error {
+    if let Some(cause) = &plugin.config_error {
         field("inputs", &[format!("not known, since it refuses this --config: {cause}")])?;
     }
-    field("imports", &it.imports)?;
+    field("imports", &plugin.imports)?;
     field(
         "config",
-        &format!("{:#}", it.config_schema).lines().map(str::to_owned).collect::<Vec<_>>(),
+        &format!("{:#}", plugin.config_schema).lines().map(str::to_owned).collect::<Vec<_>>(),
     )
 }
 
 pub fn inputs(markdown: bool, shared: &Shared) -> anyhow::Result<Status> {
-    let mut rows = INPUTS.iter().map(|it| [it.name, it.shape.name(), it.holds]);
+    let rows = INPUTS.iter().map(|input| [input.name, input.shape.name(), input.holds]);
     let listed = rows
         .clone()
         .map(|[name, shape, holds]| json!({"name": name, "shape": shape, "holds": holds}));
@@ -105,6 +112,9 @@ pub fn inputs(markdown: bool, shared: &Shared) -> anyhow::Result<Status> {
             );
         }
         writeln!(out, "| Input | Shape | Holds |\n|---|---|---|")?;
-        rows.try_for_each(|[name, shape, holds]| writeln!(out, "| `{name}` | {shape} | {holds} |"))
+        for [name, shape, holds] in rows {
+            writeln!(out, "| `{name}` | {shape} | {holds} |")?;
+        }
+        Ok(())
     })
 }

@@ -9,6 +9,7 @@ use billet_sandbox::Component;
 use crate::exit::bad_input;
 use crate::remote::plugin::name_of;
 
+/// The argument that names a plugin.
 #[derive(clap::Args)]
 pub struct Subject {
     /// A plugin's folder, which is built if its sources changed; a .wasm file; or a built-in's name
@@ -26,17 +27,30 @@ pub fn build(project: &Project) -> anyhow::Result<()> {
 
 impl Subject {
     pub fn project(&self) -> anyhow::Result<Option<Project>> {
-        Ok(self.path.is_dir().then(|| Project::open(&self.path)).transpose()?)
+        if !self.path.is_dir() {
+            return Ok(None);
+        }
+        Ok(Some(Project::open(&self.path)?))
     }
 
     /// Its name and its component.
     pub fn read(&self) -> anyhow::Result<(String, Vec<u8>)> {
-        let (project, name) = (self.project()?, self.path.to_string_lossy());
-        if let Some(builtin) = billet_catalog::plugin(&name).filter(|_| !self.path.exists()) {
+        let project = self.project()?;
+        let name = self.path.to_string_lossy();
+        if let Some(builtin) = billet_catalog::plugin(&name)
+            && !self.path.exists()
+        {
             return Ok((name.into_owned(), builtin.to_vec()));
         }
-        project.iter().filter(|it| it.is_stale()).try_for_each(build)?;
-        let file = project.map_or_else(|| self.path.clone(), |it| it.component());
+        let file = match project {
+            Some(project) => {
+                if project.is_stale() {
+                    build(&project)?;
+                }
+                project.component()
+            }
+            None => self.path.clone(),
+        };
         Ok((name_of(&file), billet_catalog::read_component(&file).map_err(bad_input)?))
     }
 
@@ -45,9 +59,8 @@ impl Subject {
         let spinner = crate::output::spinner("compiling it to native code")?;
         let component = crate::sandbox::local_catalog()?.compile(&bytes);
         spinner.finish_and_clear();
-        Ok((
-            name.clone(),
-            component.map_err(|cause| bad_input(format!("plugin {name:?}: {cause}")))?,
-        ))
+        let component =
+            component.map_err(|cause| bad_input(format!("plugin {name:?}: {cause}")))?;
+        Ok((name, component))
     }
 }

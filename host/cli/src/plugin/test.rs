@@ -26,12 +26,15 @@ pub fn once(project: &Project, shared: &Shared) -> anyhow::Result<Status> {
     let (name, component) = Subject { path: project.folder.clone() }.compile()?;
     let mut results: Vec<Checked> =
         cases.iter().map(|case| billet_kit::check(&name, &component, case)).collect();
-    let sound =
-        cases.iter().zip(&results).find(|(case, it)| case.scores() && it.failures.is_empty());
-    let at_scale = sound.map(|(case, _)| billet_kit::check_at_scale(&name, &component, case));
-    results.extend(at_scale);
+    let sound = cases
+        .iter()
+        .zip(&results)
+        .find(|(case, result)| case.scores() && result.failures.is_empty());
+    if let Some((case, _)) = sound {
+        results.push(billet_kit::check_at_scale(&name, &component, case));
+    }
 
-    let passed = results.iter().all(|it| it.failures.is_empty());
+    let passed = results.iter().all(|result| result.failures.is_empty());
     shared
         .show(&json!({"passed": passed, "cases": results}), |out| report::results(out, &results))?;
     Ok(if passed { Status::Done } else { Status::Failed })

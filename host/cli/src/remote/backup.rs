@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 
 use super::{Shared, items, text};
 use crate::exit::{Status, bad_input};
-use crate::out::Out;
+use crate::out_file::OutFile;
 use crate::output;
 
-/// A whole backup ends so.
+/// The last line of a complete backup.
 const END: &[u8] = b"{\"end\":{}}\n";
 
+/// The arguments of `billet export`.
 #[derive(clap::Args)]
 pub struct Export {
     /// Write it here, as .json, Ganeti's .data, or else YAML [default: standard output]
@@ -25,12 +26,14 @@ pub struct Export {
     history: bool,
 }
 
+/// The arguments of `billet backup`.
 #[derive(clap::Args)]
 pub struct Backup {
     /// It is replaced only once the new backup is whole
     file: PathBuf,
 }
 
+/// The arguments of `billet restore`.
 #[derive(clap::Args)]
 pub struct Restore {
     /// What billet backup wrote
@@ -40,7 +43,7 @@ pub struct Restore {
     force: bool,
 }
 
-/// One commit to a line.
+/// Writes the server's history, one commit to a line.
 fn export_history(out: Option<PathBuf>, shared: &Shared) -> anyhow::Result<Status> {
     let client = shared.client()?;
     let events = client.get("/v1/events").flag("oldest", true).query("follow", Some(false));
@@ -73,13 +76,14 @@ pub fn export(Export { out, history }: Export, shared: &Shared) -> anyhow::Resul
     if history {
         return export_history(out, shared);
     }
-    let target = out.as_deref().map(Out::new).transpose()?;
+    let target = out.as_deref().map(OutFile::new).transpose()?;
     let fleet: FleetSpec = shared.client()?.get("/v1/fleet").send()?;
     match target {
         Some(out) => out.save(&fleet, &Ganeti::default())?,
-        None => output::data(|out| {
-            if shared.json { Format::Json } else { Format::Yaml }.write(&fleet, out)
-        })?,
+        None => {
+            let format = if shared.json { Format::Json } else { Format::Yaml };
+            output::data(|out| format.write(&fleet, out))?;
+        }
     }
     Ok(Status::Done)
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, anyhow};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use ureq::http::{Method, Request};
+use ureq::http::{Method, Request, StatusCode};
 
 use crate::exit::bad_input;
 
@@ -18,6 +18,7 @@ const RETRIES: u32 = 3;
 /// A read from older state than this draws a warning. Answers carry their own.
 const STALE_SECONDS: f64 = 10.0;
 
+/// A connection to one server, with the token to present.
 pub struct Client {
     agent: ureq::Agent,
     base: String,
@@ -82,17 +83,22 @@ impl Client {
         filters: &[(&str, Option<String>)],
     ) -> anyhow::Result<Value> {
         let get = || {
-            filters
-                .iter()
-                .fold(self.get(path), |call, (name, value)| call.query(name, value.as_ref()))
+            let mut call = self.get(path);
+            for (name, value) in filters {
+                call = call.query(name, value.as_ref());
+            }
+            call
         };
         let mut all: Value = get().send()?;
         while let Some(Value::String(next)) =
             all.as_object_mut().and_then(|reply| reply.remove("next"))
         {
             let mut page: Value = get().query("after", Some(next)).send()?;
-            let lists = all[field].as_array_mut().zip(page[field].as_array_mut());
-            lists.into_iter().for_each(|(all, page)| all.append(page));
+            let so_far = all[field].as_array_mut();
+            let more = page[field].as_array_mut();
+            if let (Some(so_far), Some(more)) = (so_far, more) {
+                so_far.append(more);
+            }
             all["next"] = page["next"].take();
         }
         Ok(all)
@@ -118,7 +124,7 @@ impl Call<'_> {
     }
 
     pub fn flag(self, name: &str, on: bool) -> Self {
-        self.query(name, on.then_some(true))
+        if on { self.query(name, Some(true)) } else { self }
     }
 
     pub fn if_match(self, tag: Option<u32>) -> Self {
@@ -145,11 +151,11 @@ impl Call<'_> {
             .method(self.method)
             .uri(&self.target)
             .header("content-type", media_type);
-        for (name, value) in [
-            ("authorization", token.as_ref().map(|token| format!("Bearer {token}"))),
-            ("if-match", self.if_match),
-        ] {
-            request = value.into_iter().fold(request, |request, value| request.header(name, value));
+        if let Some(token) = token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        if let Some(tag) = self.if_match {
+            request = request.header("if-match", tag);
         }
         // A server that refuses a large body unread would otherwise look like a broken connection.
         if body.len() > 1 << 20 {
@@ -158,48 +164,54 @@ impl Call<'_> {
         let request = request.body(body).map_err(|_| {
             bad_input("the server's URL or the token holds a character that HTTP does not allow")
         })?;
-        let mut retries = 0..RETRIES;
+        let mut retries = 0;
         loop {
             let response = agent
                 .run(request.clone())
                 .map_err(|error| anyhow!("cannot reach {base}: {error}"))?;
-            let age = response
+            let age: Option<f64> = response
                 .headers()
                 .get("billet-state-age")
-                .and_then(|it| it.to_str().ok()?.parse().ok());
-            if let Some(age) =
-                age.filter(|&age: &f64| age > STALE_SECONDS && request.method() == Method::GET)
+                .and_then(|value| value.to_str().ok()?.parse().ok());
+            if let Some(age) = age
+                && age > STALE_SECONDS
+                && request.method() == Method::GET
             {
                 crate::output::warning(&format!("this is from state that is {age:.0} s old"));
             }
-            let (status, reader) = (response.status(), response.into_body().into_reader());
+            let status = response.status();
+            let reader = response.into_body().into_reader();
             if status.is_success() {
                 return Ok(reader);
             }
-            if status == 429 && retries.next().is_some() {
+            if status == 429 && retries < RETRIES {
+                retries += 1;
                 std::thread::sleep(Duration::from_secs(1));
                 continue;
             }
             let problem: Value = serde_json::from_reader(reader.take(1 << 20)).unwrap_or_default();
-            let detail = problem["detail"]
-                .as_str()
-                .map_or_else(|| format!("{base} answered {status}"), str::to_owned);
-            let detail = match status.as_u16() {
-                401 => {
-                    format!("{base} needs a valid token; set BILLET_TOKEN, or give --token-file")
-                }
-                412 => detail.replace(
-                    "If-Match does not match: the ETag",
-                    "--if-version does not match: the version",
-                ),
-                409 | 422 => detail.replace("with force", "with --force"),
-                _ => detail,
-            };
-            return Err(if [400, 404, 413, 422].contains(&status.as_u16()) {
-                bad_input(detail)
-            } else {
-                anyhow!(detail)
-            });
+            return Err(refusal(base, status, &problem));
         }
+    }
+}
+
+/// The error for a request that the server refused, reworded in the command line's terms.
+fn refusal(base: &str, status: StatusCode, problem: &Value) -> anyhow::Error {
+    let detail = match problem["detail"].as_str() {
+        Some(detail) => detail.to_owned(),
+        None => format!("{base} answered {status}"),
+    };
+    let detail = match status.as_u16() {
+        401 => format!("{base} needs a valid token; set BILLET_TOKEN, or give --token-file"),
+        412 => detail.replace(
+            "If-Match does not match: the ETag",
+            "--if-version does not match: the version",
+        ),
+        409 | 422 => detail.replace("with force", "with --force"),
+        _ => detail,
+    };
+    match status.as_u16() {
+        400 | 404 | 413 | 422 => bad_input(detail),
+        _ => anyhow!(detail),
     }
 }

@@ -8,6 +8,7 @@ use super::{Shared, items, short, text};
 use crate::exit::Status;
 use crate::render;
 
+/// The arguments of `billet decision`.
 #[derive(clap::Args)]
 pub struct Args {
     /// A decision's id, such as 12-0. Without one, the latest are listed
@@ -35,25 +36,29 @@ pub struct Args {
 
 /// Such as `default v3`.
 pub(super) fn policy_name(policy: &Value) -> String {
-    text(&policy["name"])
-        + &policy["version"].as_u64().map(|version| format!(" v{version}")).unwrap_or_default()
+    let name = text(&policy["name"]);
+    match policy["version"].as_u64() {
+        Some(version) => format!("{name} v{version}"),
+        None => name,
+    }
 }
 
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     let client = shared.client()?;
     if let Some(id) = &args.id {
         let reply: Value = client.get("/v1/decisions").item(id).send()?;
-        let (placement, policy) =
-            (serde_json::from_value::<Placement>(reply.clone())?, &reply["policy"]);
-        let (at, by) = (text(&reply["at"]), text(&reply["by"]));
+        let placement = serde_json::from_value::<Placement>(reply.clone())?;
+        let policy = &reply["policy"];
+        let at = text(&reply["at"]);
+        let by = text(&reply["by"]);
         let heading = format!(
             "Decided at {at} for {by}, by policy {} ({})",
             policy_name(policy),
             short(&policy["digest"])
         );
         return shared.show(&reply, |out| {
-            writeln!(out, "{}\n", render::plain(&heading))
-                .and_then(|()| render::placed(out, &placement))
+            writeln!(out, "{}\n", render::plain(&heading))?;
+            render::placed(out, &placement)
         });
     }
     let call = client
@@ -66,15 +71,15 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         .query("since", args.since)
         .query("limit", args.limit.or(Some(20)))
         .send()?;
-    let rows = items(&reply["decisions"]).map(|it| {
-        let replica = format!("{}/{}", text(&it["workload"]), it["replica"]);
+    let rows = items(&reply["decisions"]).map(|decision| {
+        let replica = format!("{}/{}", text(&decision["workload"]), decision["replica"]);
         [
-            text(&it["id"]),
-            text(&it["at"]),
+            text(&decision["id"]),
+            text(&decision["at"]),
             replica,
-            text(&it["node"]),
-            policy_name(&it["policy"]),
-            text(&it["by"]),
+            text(&decision["node"]),
+            policy_name(&decision["policy"]),
+            text(&decision["by"]),
         ]
     });
     shared.show(&reply, |out| {

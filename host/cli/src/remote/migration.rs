@@ -6,6 +6,7 @@ use super::{Shared, items, text};
 use crate::exit::Status;
 use crate::render;
 
+/// The subcommands of `billet migration`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the replicas that are moving
@@ -16,6 +17,7 @@ pub enum Command {
     Failed(Moving),
 }
 
+/// Names a replica that is moving.
 #[derive(clap::Args)]
 pub struct Moving {
     /// The workload's name
@@ -37,7 +39,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 "migrating_from_standby",
                 "standby",
             ];
-            let rows = items(&reply["migrations"]).map(|it| fields.map(|field| text(&it[field])));
+            let rows = items(&reply["migrations"])
+                .map(|migration| fields.map(|field| text(&migration[field])));
             return shared.show(&reply, |out| {
                 render::list(
                     out,
@@ -61,7 +64,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
 }
 
 pub fn pause(shared: &Shared) -> anyhow::Result<Status> {
-    let sentence = "Paused. Nothing is moved or evicted until `billet resume`; missing replicas are still placed.";
+    let sentence = "Paused. Nothing is moved or evicted until `billet resume`; \
+                    missing replicas are still placed.";
     shared.say(&shared.client()?.post("/v1/pause").send()?, sentence)
 }
 

@@ -38,7 +38,13 @@ pub struct Shared {
     #[arg(long, global = true, env = "BILLET_CA_CERT", value_name = "FILE")]
     ca_cert: Option<PathBuf>,
     /// The Kubernetes resource that stands for whole gpu devices
-    #[arg(long, global = true, env = "BILLET_GPU_RESOURCE", value_name = "NAME", default_value_t = Dialect::default().gpu_resource)]
+    #[arg(
+        long,
+        global = true,
+        env = "BILLET_GPU_RESOURCE",
+        value_name = "NAME",
+        default_value_t = Dialect::default().gpu_resource
+    )]
     gpu_resource: String,
     /// Print JSON
     #[arg(long, global = true)]
@@ -76,7 +82,9 @@ impl Shared {
             output::json(reply)?;
         } else {
             output::text(render)?;
-            items(&reply["warnings"]).for_each(|warning| output::warning(&text(warning)));
+            for warning in items(&reply["warnings"]) {
+                output::warning(&text(warning));
+            }
         }
         Ok(Status::Done)
     }
@@ -87,6 +95,7 @@ impl Shared {
     }
 }
 
+/// The elements of a JSON array; none for any other value.
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }

@@ -10,6 +10,7 @@ use super::{Shared, items, text};
 use crate::exit::{Status, bad_input};
 use crate::{inputs, output, render};
 
+/// The subcommands of `billet node`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the nodes, with what is free on each
@@ -19,7 +20,8 @@ pub enum Command {
         /// The node's name
         name: String,
     },
-    /// Add or update the nodes and links in fleet files. Cordons and statuses are kept unless the files set them
+    /// Add or update the nodes and links in fleet files. Cordons and statuses are kept unless the
+    /// files set them
     #[command(visible_alias = "declare")]
     Add {
         /// In any format that billet place reads; - is standard input
@@ -75,15 +77,16 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         Command::List => {
             let reply = client.list("/v1/nodes", "nodes")?;
             let rows = items(&reply["nodes"]).map(|node| {
-                let notes = [
-                    (node["silent"] == true, ", silent"),
-                    (node["eligible"] == false, ", cordoned"),
-                    (node["warnings"].is_array(), ", overbooked"),
-                ];
-                let status = notes
-                    .iter()
-                    .filter(|(applies, _)| *applies)
-                    .fold(text(&node["status"]), |status, (_, note)| status + note);
+                let mut status = text(&node["status"]);
+                if node["silent"] == true {
+                    status += ", silent";
+                }
+                if node["eligible"] == false {
+                    status += ", cordoned";
+                }
+                if node["warnings"].is_array() {
+                    status += ", overbooked";
+                }
                 [
                     text(&node["name"]),
                     status,
@@ -97,8 +100,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             })
         }
         Command::Get { name } => {
-            output::json(&client.get("/v1/nodes").item(&name).send::<Value>()?)
-                .map(|()| Status::Done)
+            output::json(&client.get("/v1/nodes").item(&name).send::<Value>()?)?;
+            Ok(Status::Done)
         }
         Command::Add { files } => {
             let spec = inputs::entries(&files, shared)?;
@@ -116,7 +119,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 spec.nodes.iter().any(|node| !node.metrics.is_empty() && node.metrics_at.is_none());
             if undated && reply["added"] != spec.nodes.len() {
                 output::warning(
-                    "the files' metrics have no metrics_at, so they replace the server's readings as current",
+                    "the files' metrics have no metrics_at, so they replace the server's readings \
+                     as current",
                 );
             }
             shared.say(
@@ -142,7 +146,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             shared.say(
                 &reply,
                 &format!(
-                    "Removed {name}, which ran {}. Any standbys that it had are replaced once there is room.",
+                    "Removed {name}, which ran {}. Any standbys that it had are replaced once \
+                     there is room.",
                     counted(items(&reply["removed"]).count(), "replica")
                 ),
             )

@@ -17,7 +17,8 @@ pub(super) fn upload(client: &Client, name: &str, bytes: &[u8]) -> anyhow::Resul
 
 pub fn push(client: &Client, name: &str, bytes: &[u8], shared: &Shared) -> anyhow::Result<Status> {
     let reply = upload(client, name, bytes)?;
-    let (name, digest) = (text(&reply["name"]), short(&reply["digest"]));
+    let name = text(&reply["name"]);
+    let digest = short(&reply["digest"]);
     shared.say(&reply, &format!("Uploaded {name} ({digest}). Apply a policy that names it."))
 }
 
@@ -32,9 +33,9 @@ pub fn name_of(file: &Path) -> String {
 pub fn list(shared: &Shared) -> anyhow::Result<Status> {
     let reply: Value = shared.client()?.get("/v1/plugins").send()?;
     let origin =
-        |it: &Value| if it["builtin"] == true { "built in" } else { "uploaded" }.to_owned();
-    let rows =
-        items(&reply["plugins"]).map(|it| [text(&it["name"]), short(&it["digest"]), origin(it)]);
+        |plugin: &Value| if plugin["builtin"] == true { "built in" } else { "uploaded" }.to_owned();
+    let rows = items(&reply["plugins"])
+        .map(|plugin| [text(&plugin["name"]), short(&plugin["digest"]), origin(plugin)]);
     shared.show(&reply, |out| render::list(out, ["plugin", "digest", "origin"], rows))
 }
 
@@ -45,7 +46,7 @@ pub fn replay(client: &Client, id: &str) -> anyhow::Result<Replay> {
     let policy = decision.placement.policy.as_ref().and_then(|id| {
         let reply: Value =
             client.get("/v1/policies").item(&id.name).item("versions").send().ok()?;
-        let version = items(&reply["versions"]).find(|it| it["digest"] == id.digest)?;
+        let version = items(&reply["versions"]).find(|version| version["digest"] == id.digest)?;
         serde_json::from_value(version["policy"].clone()).ok()
     });
     Ok(Replay { decision, fleet: client.get("/v1/fleet").send()?, policy })

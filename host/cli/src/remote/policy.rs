@@ -18,6 +18,7 @@ use crate::exit::{Status, bad_input};
 use crate::sandbox::local_catalog;
 use crate::{inputs, render};
 
+/// The subcommands of `billet policy`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List a server's policies, and how their scorers are faring
@@ -31,7 +32,7 @@ pub enum Command {
         #[arg(value_name = "FLEET")]
         files: Vec<PathBuf>,
         #[command(flatten)]
-        which: Which,
+        target: PolicyName,
     },
     /// Answer recent real requests under two policies, and show what would land elsewhere
     Diff {
@@ -40,7 +41,7 @@ pub enum Command {
         #[arg(value_name = "POLICY", num_args = 0..=2)]
         sides: Vec<String>,
         #[command(flatten)]
-        which: Which,
+        target: PolicyName,
     },
     /// Upload the components that a policy names, try it, and activate it
     Apply {
@@ -59,7 +60,7 @@ pub enum Command {
         #[arg(long)]
         stop: bool,
         #[command(flatten)]
-        which: Which,
+        target: PolicyName,
     },
     /// Make the shadow live
     Promote {
@@ -76,10 +77,10 @@ pub enum Command {
         #[command(flatten)]
         seen: Seen,
         #[command(flatten)]
-        which: Which,
+        target: PolicyName,
     },
     /// List a policy's versions, and who made each
-    History(Which),
+    History(PolicyName),
     /// Delete a policy and its history
     Delete {
         /// The policy's name
@@ -87,17 +88,19 @@ pub enum Command {
     },
 }
 
+/// Names the server's policy that a subcommand acts on.
 #[derive(clap::Args)]
-pub struct Which {
+pub struct PolicyName {
     /// The server's policy to act on [default: default]
     #[arg(long)]
     name: Option<String>,
 }
 
+/// The options of a subcommand that changes the live policy.
 #[derive(clap::Args)]
 pub struct Switch {
     #[command(flatten)]
-    which: Which,
+    target: PolicyName,
     /// Go ahead even if it leaves markedly more of the recent requests unplaced
     #[arg(long)]
     force: bool,
@@ -123,35 +126,41 @@ impl Seen {
     }
 }
 
-impl Which {
+impl PolicyName {
     fn call<'a>(&self, client: &'a Client, method: Method) -> Call<'a> {
         client.call(method, "/v1/policies").item(self.name.as_deref().unwrap_or("default"))
     }
 
-    /// A file that names itself may be meant for that policy or for the default, and a wrong guess is costly.
+    /// Reads a policy and uploads its components. A file with a name of its own needs `--name`: it
+    /// may be meant for that policy or for the default, and a wrong guess is costly.
     fn read(&self, policy: &str, uploads: &mut Uploads) -> anyhow::Result<PolicySpec> {
         let choice = Choice::of(policy);
         let spec = choice.read()?.spec;
-        match spec.name.as_ref().filter(|name| self.name.is_none() && *name != "default") {
-            Some(name) => Err(bad_input(format!(
-                "the file is named {name:?}; say which policy it is for, with --name {name} or --name default"
-            ))),
-            None => uploads.pin(&choice, spec),
+        if let Some(name) = &spec.name
+            && self.name.is_none()
+            && name != "default"
+        {
+            return Err(bad_input(format!(
+                "the file is named {name:?}; say which policy it is for, with --name {name} or \
+                 --name default"
+            )));
         }
+        uploads.pin(&choice, spec)
     }
 }
 
 pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     if let Command::Check { policy, files, .. } = &command {
-        match (shared.has_server(), files.is_empty()) {
-            (false, _) => return check_locally(&Choice::of(policy), files, shared),
-            (true, false) => return Err(bad_input(inputs::SERVER_OR_FILES)),
-            (true, true) => {}
+        if !shared.has_server() {
+            return check_locally(&Choice::of(policy), files, shared);
+        }
+        if !files.is_empty() {
+            return Err(bad_input(inputs::SERVER_OR_FILES));
         }
     }
     let client = shared.client()?;
     let uploads = &mut Uploads::new(&client, false);
-    let serves = |reply: Value| {
+    let report_live = |reply: Value| {
         let restored = reply["restored"]
             .as_u64()
             .map(|version| format!(", with the settings of v{version}"))
@@ -167,9 +176,9 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     };
     match command {
         Command::List => list(&client.get("/v1/policies").send()?, shared),
-        Command::Check { policy, which, .. } => {
-            let spec = which.read(&policy, uploads)?;
-            let reply: Value = which
+        Command::Check { policy, target, .. } => {
+            let spec = target.read(&policy, uploads)?;
+            let reply: Value = target
                 .call(&client, Method::PUT)
                 .flag("dry_run", true)
                 .flag("force", spec.force)
@@ -183,12 +192,12 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 ),
             )
         }
-        Command::Diff { sides, which } => diff(&client, uploads, &sides, &which, shared),
+        Command::Diff { sides, target } => diff(&client, uploads, &sides, &target, shared),
         Command::Apply { policy, switch } => {
-            let spec = switch.which.read(&policy, uploads)?;
+            let spec = switch.target.read(&policy, uploads)?;
             let put = || {
                 switch
-                    .which
+                    .target
                     .call(&client, Method::PUT)
                     .flag("force", switch.force || spec.force)
                     .if_match(switch.if_version)
@@ -197,43 +206,43 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             if !uploads.is_empty() {
                 put().flag("dry_run", true).json::<Value>(&spec)?;
                 *uploads = Uploads::new(&client, true);
-                return serves(put().json(&switch.which.read(&policy, uploads)?)?);
+                return report_live(put().json(&switch.target.read(&policy, uploads)?)?);
             }
-            serves(put().json(&spec)?)
+            report_live(put().json(&spec)?)
         }
-        Command::Shadow { policy: Some(policy), which, .. } => {
-            let spec = which.read(&policy, uploads)?;
-            let reply = which.call(&client, Method::PUT).item("shadow").json(&spec)?;
+        Command::Shadow { policy: Some(policy), target, .. } => {
+            let spec = target.read(&policy, uploads)?;
+            let reply = target.call(&client, Method::PUT).item("shadow").json(&spec)?;
             shared.say(
                 &reply,
                 "It now shadows live requests. Run billet policy shadow for its report.",
             )
         }
-        Command::Shadow { stop: true, which, .. } => shared.say(
-            &which.call(&client, Method::DELETE).item("shadow").send()?,
+        Command::Shadow { stop: true, target, .. } => shared.say(
+            &target.call(&client, Method::DELETE).item("shadow").send()?,
             "Stopped the shadow.",
         ),
-        Command::Shadow { which, .. } => {
-            report(&which.call(&client, Method::GET).item("shadow").send()?, shared)
+        Command::Shadow { target, .. } => {
+            report(&target.call(&client, Method::GET).item("shadow").send()?, shared)
         }
-        Command::Promote { switch: Switch { which, force, if_version }, seen } => {
-            let call = which.call(&client, Method::POST).item("promote");
-            serves(seen.required_by(call).flag("force", force).if_match(if_version).send()?)
+        Command::Promote { switch: Switch { target, force, if_version }, seen } => {
+            let call = target.call(&client, Method::POST).item("promote");
+            report_live(seen.required_by(call).flag("force", force).if_match(if_version).send()?)
         }
-        Command::Rollback { to, seen, which } => {
-            let call = which.call(&client, Method::POST).item("rollback");
-            serves(seen.required_by(call).query("version", to).send()?)
+        Command::Rollback { to, seen, target } => {
+            let call = target.call(&client, Method::POST).item("rollback");
+            report_live(seen.required_by(call).query("version", to).send()?)
         }
-        Command::History(which) => {
-            let reply: Value = which.call(&client, Method::GET).item("versions").send()?;
-            let rows = items(&reply["versions"]).map(|it| {
+        Command::History(target) => {
+            let reply: Value = target.call(&client, Method::GET).item("versions").send()?;
+            let rows = items(&reply["versions"]).map(|version| {
                 [
-                    text(&it["version"]),
-                    short(&it["digest"]),
-                    text(&it["at"]),
-                    text(&it["how"]).replace('_', " "),
-                    text(&it["by"]),
-                    scorers(it),
+                    text(&version["version"]),
+                    short(&version["digest"]),
+                    text(&version["at"]),
+                    text(&version["how"]).replace('_', " "),
+                    text(&version["by"]),
+                    scorers(version),
                 ]
             });
             shared.show(&reply, |out| {
@@ -248,8 +257,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
 }
 
 fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow::Result<Status> {
-    let (policy, now) =
-        (local_catalog()?.load(choice, billet_catalog::AUDITED)?, billet_server::now());
+    let policy = local_catalog()?.load(choice, billet_catalog::AUDITED)?;
+    let now = billet_server::now();
     let (mut fleet, mut warnings) = inputs::read(files, shared)?.finish(now)?;
     warnings.extend(fleet.unreported_metrics(&policy));
     let mut probed = fleet.clone();
@@ -259,8 +268,15 @@ fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow:
     if let Some(fault) = tried.faults.iter().chain(&placed.faults).next() {
         return Err(bad_input(render::fault(fault)));
     }
-    let (done, left) = (placed.placements.len(), placed.unplaced.len());
-    let reply = json!({"name": policy.id.name, "digest": policy.id.digest, "placed": done, "unplaced": left, "warnings": warnings});
+    let done = placed.placements.len();
+    let left = placed.unplaced.len();
+    let reply = json!({
+        "name": policy.id.name,
+        "digest": policy.id.digest,
+        "placed": done,
+        "unplaced": left,
+        "warnings": warnings,
+    });
     let outcome = if files.is_empty() {
         String::new()
     } else {
@@ -280,7 +296,7 @@ fn diff(
     client: &Client,
     uploads: &mut Uploads,
     sides: &[String],
-    which: &Which,
+    target: &PolicyName,
     shared: &Shared,
 ) -> anyhow::Result<Status> {
     let mut body = json!({});
@@ -294,11 +310,14 @@ fn diff(
             _ => body[field] = json!(side),
         }
     }
-    let reply: Value = which.call(client, Method::POST).item("diff").json(&body)?;
+    let reply: Value = target.call(client, Method::POST).item("diff").json(&body)?;
     let names = [&reply["from"], &reply["to"]].map(policy_name);
     shared.show(&reply, |out| {
         comparison(out, &reply, &names)?;
         let faults: Vec<_> = serde_json::from_value(reply["faults"].clone())?;
-        faults.iter().try_for_each(|it| writeln!(out, "{}", render::plain(&render::fault(it))))
+        for fault in &faults {
+            writeln!(out, "{}", render::plain(&render::fault(fault)))?;
+        }
+        Ok(())
     })
 }

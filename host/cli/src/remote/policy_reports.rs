@@ -11,12 +11,12 @@ use crate::exit::Status;
 use crate::render;
 
 pub fn scorers(version: &Value) -> String {
-    let scorer = |it: &Value| {
-        let weight = it["weight"]
-            .as_f64()
-            .filter(|&weight| weight != 1.0)
-            .map(|weight| format!("×{weight}"));
-        text(it.get("name").unwrap_or(&it["plugin"])) + &weight.unwrap_or_default()
+    let scorer = |scorer: &Value| {
+        let name = text(scorer.get("name").unwrap_or(&scorer["plugin"]));
+        match scorer["weight"].as_f64() {
+            Some(weight) if weight != 1.0 => format!("{name}×{weight}"),
+            _ => name,
+        }
     };
     items(&version["policy"]["scorers"]).map(scorer).collect::<Vec<_>>().join(" ")
 }
@@ -34,20 +34,22 @@ fn suspension(health: &Value) -> Option<String> {
 }
 
 pub fn list(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
-    let rows = items(&reply["policies"]).map(|it| {
-        let suspended = items(&it["health"]).filter_map(suspension);
-        let shadow = it["shadow_digest"].is_string().then(|| "has a shadow".to_owned());
-        let file = match (&it["file"]["last_error"], &it["file"]["wanted_digest"]) {
-            (Value::String(error), _) => Some(format!("its file was refused: {error}")),
-            (_, wanted) => (wanted.is_string() && *wanted != it["digest"])
-                .then(|| format!("its file has {}", short(wanted))),
-        };
-        let notes: Vec<String> = suspended.chain(shadow).chain(file).collect();
+    let rows = items(&reply["policies"]).map(|policy| {
+        let mut notes: Vec<String> = items(&policy["health"]).filter_map(suspension).collect();
+        if policy["shadow_digest"].is_string() {
+            notes.push("has a shadow".to_owned());
+        }
+        let wanted = &policy["file"]["wanted_digest"];
+        if let Some(error) = policy["file"]["last_error"].as_str() {
+            notes.push(format!("its file was refused: {error}"));
+        } else if wanted.is_string() && *wanted != policy["digest"] {
+            notes.push(format!("its file has {}", short(wanted)));
+        }
         [
-            text(&it["name"]),
-            text(&it["version"]),
-            short(&it["digest"]),
-            scorers(it),
+            text(&policy["name"]),
+            text(&policy["version"]),
+            short(&policy["digest"]),
+            scorers(policy),
             notes.join("; "),
         ]
     });
@@ -65,6 +67,7 @@ pub fn list(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
     })
 }
 
+/// Prints how a shadow policy has fared against the live one.
 pub fn report(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
     shared.show(reply, |out| {
         comparison(out, reply, &["live".to_owned(), "shadow".to_owned()])?;
@@ -75,21 +78,22 @@ pub fn report(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
             "A request took {live} µs live and {shadow} µs in the shadow, which dropped {}.\n",
             reply["dropped"]
         )?;
-        let rows = items(&reply["scorers"]).map(|it| {
-            let mean = |field: &str| format!("{:.0}", it[field].as_f64().unwrap_or(0.0));
+        let rows = items(&reply["scorers"]).map(|scorer| {
+            let mean = |field: &str| format!("{:.0}", scorer[field].as_f64().unwrap_or(0.0));
             [
-                text(&it["scorer"]),
-                text(&it["calls"]),
+                text(&scorer["scorer"]),
+                text(&scorer["calls"]),
                 mean("mean_us"),
                 mean("mean_fuel"),
-                text(&it["faults"]),
-                text(&it["last_fault"]),
+                text(&scorer["faults"]),
+                text(&scorer["last_fault"]),
             ]
         });
         render::list(out, ["scorer", "calls", "µs", "fuel", "faults", "last fault"], rows)
     })
 }
 
+/// Prints where two policies disagree: a few examples, then the totals.
 pub fn comparison(out: &mut dyn Write, reply: &Value, names: &[String; 2]) -> io::Result<()> {
     let count = |field: &str| reply[field].as_u64().unwrap_or(0) as usize;
     if count("requests") == 0 {
@@ -110,7 +114,8 @@ pub fn comparison(out: &mut dyn Write, reply: &Value, names: &[String; 2]) -> io
     let [from, to] = names.each_ref().map(|name| render::plain(name));
     writeln!(
         out,
-        "{from} and {to} disagree on {} of {} ({:.0}%), in {}. {to} leaves {} newly unplaced, and places {} more.",
+        "{from} and {to} disagree on {} of {} ({:.0}%), in {}. {to} leaves {} newly unplaced, and \
+         places {} more.",
         count("disagreements"),
         counted(count("decisions"), "decision"),
         100.0 * reply["disagreement_rate"].as_f64().unwrap_or(0.0),

@@ -7,6 +7,7 @@ use super::{Shared, items, text};
 use crate::exit::Status;
 use crate::render;
 
+/// The subcommands of `billet profile`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List what a server has learned or been given
@@ -21,6 +22,7 @@ pub enum Command {
     },
 }
 
+/// Selects profiles by class and by node.
 #[derive(clap::Args)]
 pub struct Which {
     /// Only this class of workloads
@@ -41,7 +43,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 &[("workload", workload), ("node", node)],
             )?;
             let fields = ["workload", "node", "thermal", "instability", "performance", "samples"];
-            let rows = items(&reply["profiles"]).map(|it| fields.map(|field| text(&it[field])));
+            let rows =
+                items(&reply["profiles"]).map(|profile| fields.map(|field| text(&profile[field])));
             shared.show(&reply, |out| render::list(out, fields, rows))
         }
         Command::Reset { which: Which { workload, node }, all } => {

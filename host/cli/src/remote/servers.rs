@@ -10,27 +10,33 @@ use crate::{output, render};
 const SILENT_SECONDS: f64 = 3.0;
 
 fn role(server: &Value) -> &'static str {
-    match server["writer"] == true {
-        _ if server["reported_seconds_ago"].as_f64() > Some(SILENT_SECONDS) => "silent",
-        true => "writer",
-        false => "follower",
+    if server["reported_seconds_ago"].as_f64() > Some(SILENT_SECONDS) {
+        "silent"
+    } else if server["writer"] == true {
+        "writer"
+    } else {
+        "follower"
     }
 }
 
 pub fn list(shared: &Shared) -> anyhow::Result<Status> {
     let reply: Value = shared.client()?.get("/v1/servers").send()?;
     let seconds = |value: &Value| format!("{:.1} s", value.as_f64().unwrap_or_default());
-    let rows = items(&reply["servers"]).map(|it| {
+    let rows = items(&reply["servers"]).map(|server| {
         [
-            text(&it["url"]),
-            role(it).to_owned(),
-            text(&it["revision"]),
-            seconds(&it["state_age_seconds"]),
-            seconds(&it["reported_seconds_ago"]) + " ago",
-            text(&it["policies"]),
+            text(&server["url"]),
+            role(server).to_owned(),
+            text(&server["revision"]),
+            seconds(&server["state_age_seconds"]),
+            seconds(&server["reported_seconds_ago"]) + " ago",
+            text(&server["policies"]),
         ]
     });
-    reply["outage"].as_str().filter(|_| !shared.json).into_iter().for_each(output::warning);
+    if let Some(outage) = reply["outage"].as_str()
+        && !shared.json
+    {
+        output::warning(outage);
+    }
     let headings = ["server", "role", "revision", "state age", "reported", "policies"];
     shared.show(&reply, |out| render::list(out, headings, rows))
 }

@@ -13,6 +13,7 @@ use crate::exit::{Status, bad_input};
 use crate::place::Detail;
 use crate::{inputs, output, render};
 
+/// The subcommands of `billet workload`.
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the workloads, and where they run
@@ -49,6 +50,7 @@ pub enum Command {
     },
 }
 
+/// The options of a subcommand that places replicas.
 #[derive(clap::Args)]
 pub struct Placing {
     /// Wait this long for room, such as 30s
@@ -63,7 +65,10 @@ pub struct Placing {
 
 impl Placing {
     fn send(&self, call: Call, body: &Value, shared: &Shared) -> anyhow::Result<Status> {
-        let call = call.query("wait", self.wait).query("pending", self.no_pending.then_some(false));
+        let mut call = call.query("wait", self.wait);
+        if self.no_pending {
+            call = call.query("pending", Some(false));
+        }
         self.detail.show(&call.query("explain", self.detail.explain).json(body)?, shared)
     }
 }
@@ -73,14 +78,16 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     match command {
         Command::List => {
             let reply = client.list("/v1/workloads", "workloads")?;
-            let rows = items(&reply["workloads"]).map(|it| {
-                let nodes =
-                    some_of(items(&it["nodes"]).take(5).map(text), items(&it["nodes"]).count());
+            let rows = items(&reply["workloads"]).map(|workload| {
+                let nodes = some_of(
+                    items(&workload["nodes"]).take(5).map(text),
+                    items(&workload["nodes"]).count(),
+                );
                 [
-                    text(&it["name"]),
-                    text(&it["status"]),
-                    text(&it["summary"]),
-                    text(&it["requests"]),
+                    text(&workload["name"]),
+                    text(&workload["status"]),
+                    text(&workload["summary"]),
+                    text(&workload["requests"]),
                     nodes,
                 ]
             });
@@ -89,8 +96,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             })
         }
         Command::Get { name } => {
-            output::json(&client.get("/v1/workloads").item(&name).send::<Value>()?)
-                .map(|()| Status::Done)
+            output::json(&client.get("/v1/workloads").item(&name).send::<Value>()?)?;
+            Ok(Status::Done)
         }
         Command::Declare { files, policy, placing } => {
             let spec = inputs::entries(&files, shared)?;

@@ -14,27 +14,29 @@ use super::{BAD, BOLD, DIM, fixed, plain};
 /// The most names, or rows, that one problem is shown with. The JSON has them all.
 const SHOWN: usize = 10;
 
+/// A total and those of its parts that are not zero, such as `9 nodes (1 down)`.
 fn tallied(total: String, parts: &[(usize, &str)]) -> String {
     let parts: Vec<String> = parts
         .iter()
-        .filter(|it| it.0 > 0)
+        .filter(|(count, _)| *count > 0)
         .map(|(count, state)| format!("{count} {state}"))
         .collect();
     if parts.is_empty() { total } else { format!("{total} ({})", parts.join(", ")) }
 }
 
-/// In the order of the list of parts.
+/// The parts of a balance score, in the order of [`PARTS`].
 fn parts(balance: &Balance) -> impl Iterator<Item = (&'static str, f64)> {
     PARTS.iter().filter_map(|part| Some((part.name, *balance.parts.get(part.name)?)))
 }
 
 pub fn overview(
     out: &mut dyn Write,
-    it: &Overview,
+    overview: &Overview,
     health: &Health,
     weights: &Weights,
 ) -> io::Result<()> {
-    let (nodes, replicas) = (&it.nodes, &it.replicas);
+    let nodes = &overview.nodes;
+    let replicas = &overview.replicas;
     writeln!(
         out,
         "{}, {}, {}\n",
@@ -46,7 +48,7 @@ pub fn overview(
                 (nodes.ineligible, "not eligible")
             ]
         ),
-        counted(it.workloads, "workload"),
+        counted(overview.workloads, "workload"),
         tallied(
             counted(replicas.placed + replicas.pending, "replica"),
             &[
@@ -56,24 +58,24 @@ pub fn overview(
             ]
         ),
     )?;
-    if !it.utilisation.is_empty() {
-        utilisation(out, it)?;
+    if !overview.utilisation.is_empty() {
+        utilisation(out, overview)?;
         writeln!(out)?;
     }
     let mut table = Table::new(&[Align::Left, Align::Right]);
     table.row(DIM, ["balance", "value", "weight"].map(str::to_owned));
-    for (name, value) in parts(&it.balance) {
+    for (name, value) in parts(&overview.balance) {
         table
             .row(Style::new(), [name.to_owned(), fixed(value, 8), weights.named(name).to_string()]);
     }
-    table.row(BOLD, ["total".to_owned(), fixed(it.balance.total, 8)]);
+    table.row(BOLD, ["total".to_owned(), fixed(overview.balance.total, 8)]);
     table.write(out, 2)?;
     let conflicts: Vec<String> = health
         .conflicts
         .iter()
         .map(|conflict| format!("{} ({})", conflict.node, few(&conflict.workloads)))
         .collect();
-    problem(out, "Failing N+1", &it.n1_failures)?;
+    problem(out, "Failing N+1", &overview.n1_failures)?;
     problem(out, "Cannot be evacuated (N+1)", &health.not_evacuable)?;
     problem(out, "In conflict with anti-affinity", &conflicts)
 }
@@ -93,15 +95,18 @@ fn problem(out: &mut dyn Write, title: &str, nodes: &[String]) -> io::Result<()>
 pub(super) fn utilisation(out: &mut dyn Write, overview: &Overview) -> io::Result<()> {
     let mut table = Table::new(&[Align::Left, Align::Right]);
     table.row(DIM, ["resource", "used", "capacity", "share"].map(str::to_owned));
-    for (resource, it) in &overview.utilisation {
-        let share =
-            if it.capacity > 0.0 { format!("{:.1}%", 100.0 * it.share) } else { "-".to_owned() };
+    for (resource, usage) in &overview.utilisation {
+        let share = if usage.capacity > 0.0 {
+            format!("{:.1}%", 100.0 * usage.share)
+        } else {
+            "-".to_owned()
+        };
         table.row(
             Style::new(),
             [
                 resource.clone(),
-                Utilisation::readable(it.used),
-                Utilisation::readable(it.capacity),
+                Utilisation::readable(usage.used),
+                Utilisation::readable(usage.capacity),
                 share,
             ],
         );
@@ -111,10 +116,12 @@ pub(super) fn utilisation(out: &mut dyn Write, overview: &Overview) -> io::Resul
 
 pub fn plan(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     if plan.moves.is_empty() {
-        let why = match (plan.converged, plan.stuck.is_empty()) {
-            (true, true) => "No move is worthwhile",
-            (true, false) => "No move can be made",
-            (false, _) => "No move fits the budget",
+        let why = if !plan.converged {
+            "No move fits the budget"
+        } else if plan.stuck.is_empty() {
+            "No move is worthwhile"
+        } else {
+            "No move can be made"
         };
         writeln!(out, "{why}. The balance score is {}.", fixed(plan.before.total, 8))?;
     } else {
@@ -123,7 +130,7 @@ pub fn plan(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     stuck(out, &plan.stuck)
 }
 
-/// A row for the replicas of one node that have the same story.
+/// Lists the replicas that cannot move. Those with the same node, reason and cause share a row.
 fn stuck(out: &mut dyn Write, stuck: &[Stuck]) -> io::Result<()> {
     if stuck.is_empty() {
         return Ok(());
@@ -147,43 +154,43 @@ fn stuck(out: &mut dyn Write, stuck: &[Stuck]) -> io::Result<()> {
 
 fn moves(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
     let by_policy = plan.objective == Objective::Policy;
-    let (digits, mut table) = (
-        if by_policy { 1 } else { 8 },
-        Table::new(&[
-            Align::Right,
-            Align::Left,
-            Align::Left,
-            Align::Left,
-            Align::Right,
-            Align::Right,
-            Align::Left,
-        ]),
-    );
+    let digits = if by_policy { 1 } else { 8 };
+    let mut table = Table::new(&[
+        Align::Right,
+        Align::Left,
+        Align::Left,
+        Align::Left,
+        Align::Right,
+        Align::Right,
+        Align::Left,
+    ]);
     let last = if by_policy { "because" } else { "action" };
     table.row(DIM, ["step", "replica", "from", "to", "before", "after", last].map(str::to_owned));
-    for it in &plan.moves {
+    for planned in &plan.moves {
         let pair = |node: &String, standby: &Option<String>| {
             standby.as_ref().map_or(node.clone(), |standby| format!("{node}:{standby}"))
         };
-        let before = it.score_before.map_or("vetoed".to_owned(), |score| fixed(score, digits));
-        let note = if by_policy { it.reason.clone() } else { it.action.name().to_owned() };
-        let replica = format!("{}/{}", it.workload, it.replica);
+        let before = planned.score_before.map_or("vetoed".to_owned(), |score| fixed(score, digits));
+        let note =
+            if by_policy { planned.reason.clone() } else { planned.action.name().to_owned() };
+        let replica = format!("{}/{}", planned.workload, planned.replica);
         table.row(
             Style::new(),
             [
-                it.step.to_string(),
+                planned.step.to_string(),
                 replica,
-                pair(&it.from, &it.standby_from),
-                pair(&it.to, &it.standby_to),
+                pair(&planned.from, &planned.standby_from),
+                pair(&planned.to, &planned.standby_to),
                 before,
-                fixed(it.score_after, digits),
+                fixed(planned.score_after, digits),
                 note,
             ],
         );
     }
     table.write(out, 0)?;
     let rest = if plan.converged { "" } else { " More may be worthwhile." };
-    let (before, after) = (fixed(plan.before.total, 8), fixed(plan.after.total, 8));
+    let before = fixed(plan.before.total, 8);
+    let after = fixed(plan.after.total, 8);
     writeln!(
         out,
         "\n{BOLD}{}{BOLD:#}; the balance score goes from {before} to {after}.{rest}",

@@ -22,22 +22,29 @@ pub fn decisions(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     for placement in &answer.placements {
         placed(out, placement)?;
     }
-    for it in &answer.standbys {
-        let standby =
-            it.standby.as_ref().map_or("no standby".to_owned(), |node| format!("standby {node}"));
+    for change in &answer.standbys {
+        let standby = change
+            .standby
+            .as_ref()
+            .map_or("no standby".to_owned(), |node| format!("standby {node}"));
         writeln!(
             out,
             "{}\n",
-            plain(&format!("{}/{} now has {standby}: {}", it.workload, it.replica, it.reason))
+            plain(&format!(
+                "{}/{} now has {standby}: {}",
+                change.workload, change.replica, change.reason
+            ))
         )?;
     }
     for replicas in answer.unplaced.chunk_by(|a, b| a.workload == b.workload) {
         unplaced(out, replicas)?;
     }
     for report in &answer.workloads {
-        report.group.iter().try_for_each(|it| group(out, &report.name, it))?;
+        if let Some(members) = &report.group {
+            group(out, &report.name, members)?;
+        }
     }
-    for report in answer.workloads.iter().filter(|it| it.status == Progress::Refused) {
+    for report in answer.workloads.iter().filter(|report| report.status == Progress::Refused) {
         writeln!(
             out,
             "{} was not stored, since it does not fit whole. Any earlier declaration stands.",
@@ -65,14 +72,21 @@ fn group(out: &mut dyn Write, name: &str, group: &Group) -> io::Result<()> {
             [member.node.clone(), fixed(member.score, 1), member.reason.clone()],
         );
     }
-    table.write(out, 2).and_then(|()| writeln!(out))
+    table.write(out, 2)?;
+    writeln!(out)
 }
 
 pub fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
     let mut notes = vec![counted(placement.feasible, "feasible node")];
-    notes.extend(placement.standby.iter().map(|standby| format!("standby {standby}")));
-    notes.extend(placement.policy.iter().map(|policy| format!("policy {}", policy.name)));
-    notes.extend(placement.id.iter().map(|id| format!("decision {id}")));
+    if let Some(standby) = &placement.standby {
+        notes.push(format!("standby {standby}"));
+    }
+    if let Some(policy) = &placement.policy {
+        notes.push(format!("policy {}", policy.name));
+    }
+    if let Some(id) = &placement.id {
+        notes.push(format!("decision {id}"));
+    }
     let devices = placement
         .devices
         .iter()
@@ -90,8 +104,11 @@ pub fn placed(out: &mut dyn Write, placement: &Placement) -> io::Result<()> {
         writeln!(out, "  {}", plain(&placement.reason))?;
     }
     if !placement.preempted.is_empty() {
-        let victims =
-            placement.preempted.iter().take(10).map(|it| format!("{}/{}", it.workload, it.replica));
+        let victims = placement
+            .preempted
+            .iter()
+            .take(10)
+            .map(|victim| format!("{}/{}", victim.workload, victim.replica));
         writeln!(out, "  preempts {}", plain(&some_of(victims, placement.preempted.len())))?;
     }
     if let Some(winner) = placement.candidates.first() {
@@ -120,7 +137,8 @@ pub fn disagreement(
     names: &[String; 2],
     sides: &[Result<Placement, String>; 2],
 ) -> io::Result<()> {
-    let nodes = sides.each_ref().map(|side| side.as_ref().map_or("unplaced", |it| &it.node));
+    let nodes =
+        sides.each_ref().map(|side| side.as_ref().map_or("unplaced", |placement| &placement.node));
     writeln!(out, "{BOLD}{}{BOLD:#}: {} → {}", plain(replica), plain(nodes[0]), plain(nodes[1]))?;
     for (name, side) in names.iter().zip(sides) {
         match side {
@@ -130,16 +148,16 @@ pub fn disagreement(
                 let both: Vec<_> = placement
                     .candidates
                     .iter()
-                    .filter(|it| nodes.contains(&it.node.as_str()))
+                    .filter(|candidate| nodes.contains(&candidate.node.as_str()))
                     .cloned()
                     .collect();
-                both.first().map_or(Ok(()), |winner| scores(out, winner, &both, 4))?;
-                for group in placement
-                    .rejected
-                    .iter()
-                    .filter(|group| group.nodes.iter().any(|it| nodes.contains(&it.as_ref())))
-                {
-                    writeln!(out, "    refused: {}", plain(&group.reason))?;
+                if let Some(winner) = both.first() {
+                    scores(out, winner, &both, 4)?;
+                }
+                for group in placement.rejected.iter() {
+                    if group.nodes.iter().any(|node| nodes.contains(&node.as_ref())) {
+                        writeln!(out, "    refused: {}", plain(&group.reason))?;
+                    }
                 }
             }
         }
@@ -172,7 +190,7 @@ fn scores(
 
 fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {
     let first = &replicas[0];
-    let numbers = some_of(replicas.iter().take(5).map(|it| it.replica), replicas.len());
+    let numbers = some_of(replicas.iter().take(5).map(|unplaced| unplaced.replica), replicas.len());
     let cause = if first.rejected.is_empty() || !first.reason.starts_with("no node fits") {
         &first.reason
     } else {
@@ -190,9 +208,9 @@ fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {
 
 /// By reason, or node by node if the answer has every verdict.
 fn refused(out: &mut dyn Write, groups: &[Rejection], verdicts: &[Verdict]) -> io::Result<()> {
-    let by_node = verdicts
-        .iter()
-        .flat_map(|it| it.refusals.iter().map(|refusal| [it.node.clone(), refusal.reason.clone()]));
+    let by_node = verdicts.iter().flat_map(|verdict| {
+        verdict.refusals.iter().map(|refusal| [verdict.node.clone(), refusal.reason.clone()])
+    });
     let by_reason = groups.iter().map(|group| {
         [
             counted(group.count, "node"),
@@ -203,10 +221,8 @@ fn refused(out: &mut dyn Write, groups: &[Rejection], verdicts: &[Verdict]) -> i
         if verdicts.is_empty() { by_reason.collect() } else { by_node.collect() };
     let mut table = Table::new(&[Align::Left]);
     for (index, row) in rows.into_iter().enumerate() {
-        table.row(
-            Style::new(),
-            [if index == 0 { "refused" } else { "" }.to_owned()].into_iter().chain(row),
-        );
+        let label = if index == 0 { "refused" } else { "" };
+        table.row(Style::new(), [label.to_owned()].into_iter().chain(row));
     }
     table.write(out, 2)
 }

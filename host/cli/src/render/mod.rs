@@ -29,15 +29,16 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 /// Makes users' and plugins' text safe for a terminal. Whatever could move the cursor, start a line
 /// or reverse the direction of writing is spelled out.
 pub fn plain(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| {
+    let needs_escape = |c: char| {
         c.is_control()
-            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if !text.contains(acts) {
+    if !text.contains(needs_escape) {
         return text.into();
     }
     text.chars()
-        .map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() })
+        .map(|c| if needs_escape(c) { c.escape_default().to_string() } else { c.to_string() })
         .collect()
 }
 
@@ -62,11 +63,13 @@ fn decimals(numbers: impl Iterator<Item = f64>) -> usize {
     (1..6).find(apart).unwrap_or(6)
 }
 
+/// A number with this many decimals. One that rounds to zero has no minus sign.
 fn fixed(number: f64, digits: usize) -> String {
     let text = format!("{number:.digits$}");
-    text.strip_prefix('-')
-        .filter(|rest| rest.bytes().all(|c| c == b'0' || c == b'.'))
-        .map_or(text.clone(), str::to_owned)
+    match text.strip_prefix('-') {
+        Some(rest) if rest.bytes().all(|c| c == b'0' || c == b'.') => rest.to_owned(),
+        _ => text,
+    }
 }
 
 /// A scorer's points. A question mark says that they stand in for an unknown score.

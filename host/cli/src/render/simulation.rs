@@ -14,7 +14,7 @@ const NAMED: usize = 5;
 pub fn simulation(out: &mut dyn Write, report: &Report) -> io::Result<()> {
     writeln!(out, "{}\n", plain(&report.summary))?;
     let mut table = Table::new(&[Align::Left, Align::Right]);
-    let names = report.policies.iter().map(|it| it.policy.name.clone());
+    let names = report.policies.iter().map(|outcome| outcome.policy.name.clone());
     table.row(BOLD, [String::new()].into_iter().chain(names));
     for (label, cells) in report.table() {
         table.row(Style::new(), [label.to_owned()].into_iter().chain(cells));
@@ -26,17 +26,22 @@ pub fn simulation(out: &mut dyn Write, report: &Report) -> io::Result<()> {
         writeln!(out)?;
         let mut table = Table::new(&[Align::Left, Align::Left, Align::Right]);
         table.row(DIM, header.into_iter().map(str::to_owned));
-        rows.into_iter().for_each(|row| table.row(Style::new(), row));
+        for row in rows {
+            table.row(Style::new(), row);
+        }
         table.write(out, 2)?;
     }
 
     // A job that can never fit is the same under every policy.
     let mut said = Vec::new();
-    for job in report.policies.iter().flat_map(|it| it.runs[0].unplaced.iter().take(NAMED)) {
+    for job in
+        report.policies.iter().flat_map(|outcome| outcome.runs[0].unplaced.iter().take(NAMED))
+    {
         let line = format!("{}: {}", job.name, job.reason);
         if !said.contains(&line) {
             let gap = if said.is_empty() { "\n" } else { "" };
-            writeln!(out, "{gap}{WARN}unplaced{WARN:#} {}", plain(said.push_mut(line)))?;
+            writeln!(out, "{gap}{WARN}unplaced{WARN:#} {}", plain(&line))?;
+            said.push(line);
         }
     }
     Ok(())

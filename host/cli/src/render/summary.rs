@@ -20,11 +20,12 @@ pub fn summary(out: &mut dyn Write, answer: &Answer, fleet: Option<&Fleet>) -> i
         writeln!(out)?;
         workloads(out, answer)?;
     }
-    if let Some(overview) =
-        fleet.map(|it| it.overview(&Default::default())).filter(|it| !it.utilisation.is_empty())
-    {
-        writeln!(out)?;
-        super::balance::utilisation(out, &overview)?;
+    if let Some(fleet) = fleet {
+        let overview = fleet.overview(&Default::default());
+        if !overview.utilisation.is_empty() {
+            writeln!(out)?;
+            super::balance::utilisation(out, &overview)?;
+        }
     }
     if !answer.unplaced.is_empty() {
         writeln!(out)?;
@@ -37,8 +38,10 @@ pub fn summary(out: &mut dyn Write, answer: &Answer, fleet: Option<&Fleet>) -> i
 }
 
 pub(super) fn headline(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
-    let (placed, unplaced) = (answer.placements.len(), answer.unplaced.len());
-    let nodes: BTreeSet<&str> = answer.placements.iter().map(|it| it.node.as_str()).collect();
+    let placed = answer.placements.len();
+    let unplaced = answer.unplaced.len();
+    let nodes: BTreeSet<&str> =
+        answer.placements.iter().map(|placement| placement.node.as_str()).collect();
     match placed + unplaced {
         0 if answer.workloads.is_empty() => {
             write!(out, "Nothing to place: there are no workloads")?
@@ -80,12 +83,14 @@ fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {
     let mut groups = BTreeMap::<String, Vec<&Unplaced>>::new();
     for workload in replicas.chunk_by(|a, b| a.workload == b.workload) {
         let first = &workload[0];
-        let reasons: Vec<&str> = first.rejected.iter().map(|it| it.reason.as_str()).collect();
-        let whole = reasons.is_empty() || first.failed_by.is_some();
-        groups
-            .entry(if whole { first.reason.to_string() } else { reasons.join("; ") })
-            .or_default()
-            .extend(workload);
+        let reasons: Vec<&str> =
+            first.rejected.iter().map(|rejection| rejection.reason.as_str()).collect();
+        let key = if reasons.is_empty() || first.failed_by.is_some() {
+            first.reason.to_string()
+        } else {
+            reasons.join("; ")
+        };
+        groups.entry(key).or_default().extend(workload);
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|(_, members)| Reverse(members.len()));

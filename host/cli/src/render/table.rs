@@ -1,3 +1,5 @@
+//! Text tables with aligned columns.
+
 use std::io::{self, Write};
 
 use anstyle::Style;
@@ -5,6 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::plain;
 
+/// The side of its column that a cell keeps to.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Align {
     Left,
@@ -18,6 +21,7 @@ pub struct Table {
     rows: Vec<(Style, Vec<String>)>,
 }
 
+/// Writes a left-aligned table with a header.
 pub fn list<const N: usize>(
     out: &mut dyn Write,
     header: [&str; N],
@@ -25,7 +29,9 @@ pub fn list<const N: usize>(
 ) -> io::Result<()> {
     let mut table = Table::new(&[Align::Left]);
     table.row(super::DIM, header.map(str::to_owned));
-    rows.for_each(|row| table.row(Style::new(), row));
+    for row in rows {
+        table.row(Style::new(), row);
+    }
     table.write(out, 0)
 }
 
@@ -42,10 +48,9 @@ impl Table {
         let mut widths = Vec::new();
         for (_, cells) in &self.rows {
             widths.resize(widths.len().max(cells.len()), 0);
-            widths
-                .iter_mut()
-                .zip(cells)
-                .for_each(|(width, cell)| *width = cell.width().max(*width));
+            for (width, cell) in widths.iter_mut().zip(cells) {
+                *width = cell.width().max(*width);
+            }
         }
         for (style, cells) in &self.rows {
             let padded = cells.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {

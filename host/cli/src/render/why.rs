@@ -18,7 +18,7 @@ pub fn why(out: &mut dyn Write, why: &Why) -> io::Result<()> {
             plain(&format!("{replica} already runs on {node}. If it were placed now:"))
         )?;
     }
-    let digits = decimals(why.candidate.iter().chain(&why.rival).map(|it| it.total));
+    let digits = decimals(why.candidate.iter().chain(&why.rival).map(|candidate| candidate.total));
     writeln!(out, "{BOLD}{}{BOLD:#}", plain(&headline(why, &replica, digits)))?;
     for refusal in &why.refusals {
         writeln!(out, "  - {}", plain(&refusal.reason))?;
@@ -27,11 +27,14 @@ pub fn why(out: &mut dyn Write, why: &Why) -> io::Result<()> {
         writeln!(out)?;
         comparison(out, candidate, why.rival.as_ref(), digits)?;
     }
-    let mut closing = closing(why, digits).into_iter().peekable();
-    if closing.peek().is_some() {
+    let closing = closing(why, digits);
+    if !closing.is_empty() {
         writeln!(out)?;
     }
-    closing.try_for_each(|line| writeln!(out, "{}", plain(&line)))
+    for line in closing {
+        writeln!(out, "{}", plain(&line))?;
+    }
+    Ok(())
 }
 
 fn headline(why: &Why, replica: &str, digits: usize) -> String {
@@ -53,9 +56,11 @@ fn headline(why: &Why, replica: &str, digits: usize) -> String {
             why.workload
         ),
         Standing::Lost => {
-            let (rank, feasible) = (why.rank.unwrap_or_default(), why.feasible);
+            let rank = why.rank.unwrap_or_default();
+            let feasible = why.feasible;
             format!(
-                "{node} loses {replica} to {rival} {by}. It is number {rank} of {feasible} feasible nodes."
+                "{node} loses {replica} to {rival} {by}. It is number {rank} of {feasible} \
+                 feasible nodes."
             )
         }
         Standing::Refused => format!("{node} is refused for {replica}:"),
@@ -78,9 +83,9 @@ fn comparison(
     let Some(rival) = rival else {
         let mut table = Table::new(&[Align::Left, Align::Right, Align::Left]);
         table.row(DIM, ["scorer", "points", "reason"].map(str::to_owned));
-        own.scores.iter().for_each(|score| {
-            table.row(Style::new(), [weighted(score), points(score, digits), reason(score)])
-        });
+        for score in &own.scores {
+            table.row(Style::new(), [weighted(score), points(score, digits), reason(score)]);
+        }
         table.row(BOLD, ["total".to_owned(), fixed(own.total, digits)]);
         return table.write(out, 2);
     };
@@ -113,7 +118,9 @@ fn closing(why: &Why, digits: usize) -> Vec<String> {
         let parts: Vec<String> = why
             .differences
             .iter()
-            .map(|it| format!("{} {}", it.scorer, signed(it.points, digits)))
+            .map(|difference| {
+                format!("{} {}", difference.scorer, signed(difference.points, digits))
+            })
             .collect();
         lines.push(format!("The margin comes from {}.", parts.join(", ")));
     }

@@ -7,26 +7,26 @@ use billet_formats::{Format, Ganeti};
 
 use crate::exit::bad_input;
 
-pub struct Out<'a> {
+/// Where to save a fleet, and in which format.
+pub struct OutFile<'a> {
     pub path: &'a Path,
-    /// None for Ganeti's.
+    /// `None` stands for Ganeti's format.
     format: Option<Format>,
 }
 
-impl<'a> Out<'a> {
-    /// Refuses a name before any work is done.
+impl<'a> OutFile<'a> {
+    /// Checks the file's name, so that a bad one is refused before any work is done.
     pub fn new(path: &'a Path) -> anyhow::Result<Self> {
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("data")) {
             return Ok(Self { path, format: None });
         }
-        let format = Format::of(path).filter(|_| path.as_os_str() != "-");
-        let refusal = || {
-            bad_input(format!(
+        match Format::of(path) {
+            Some(format) if path.as_os_str() != "-" => Ok(Self { path, format: Some(format) }),
+            _ => Err(bad_input(format!(
                 "--out writes a YAML, JSON or Ganeti .data file, which {} is not",
                 path.display()
-            ))
-        };
-        Ok(Self { path, format: Some(format.ok_or_else(refusal)?) })
+            ))),
+        }
     }
 
     pub fn save(&self, fleet: &FleetSpec, ganeti: &Ganeti) -> anyhow::Result<()> {
