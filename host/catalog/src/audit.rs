@@ -11,6 +11,9 @@ use billet_sandbox::Pool;
 const CALLS: u32 = 4;
 const ROWS: usize = 128;
 
+/// A way to score a batch.
+type Score<'a> = dyn Fn(&Batch) -> Result<Vec<f64>, Fault> + 'a;
+
 /// A plugin whose first calls fault if the same rows can be made to score differently.
 pub struct Audited {
     plugin: Pool,
@@ -28,20 +31,20 @@ impl Audited {
         let reversed: Vec<usize> = rows.iter().rev().copied().collect();
         let (front, back) = rows.split_at(rows.len() / 2);
         let score = |batch: &Batch| self.plugin.score(batch);
-        let agrees = |when: &str,
-                      rows: &[usize],
-                      score: &dyn Fn(&Batch) -> Result<Vec<f64>, Fault>| {
+        let agrees = |when: &str, rows: &[usize], score: &Score| {
+            if rows.is_empty() {
+                return Ok(());
+            }
             let same = |(&row, again): (&usize, &f64)| {
                 scores[row] == *again || (scores[row].is_nan() && again.is_nan())
             };
-            if rows.is_empty()
-                || score(&batch.select(rows))
-                    .map(|again| again.len() == rows.len() && rows.iter().zip(&again).all(same))?
-            {
+            let again = score(&batch.select(rows))?;
+            if again.len() == rows.len() && rows.iter().zip(&again).all(same) {
                 return Ok(());
             }
             Err(Fault::Broken(format!(
-                "the same rows scored differently when {when}; a score must depend on its row and config alone"
+                "the same rows scored differently when {when}; a score must depend on its row and \
+                 config alone"
             )))
         };
         agrees("sent again", &rows, &score)?;

@@ -1,3 +1,5 @@
+//! A policy as the user names it: a preset or a file.
+
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -16,9 +18,12 @@ impl Choice {
         let bare_word = text != "-" && !text.contains(['.', '/', '\\']);
         let is_preset =
             builtin::find(PRESETS, text).is_some() || (bare_word && !Path::new(text).exists());
-        match text.strip_prefix("preset:").or(is_preset.then_some(text)) {
-            Some(name) => Self::Preset(name.to_owned()),
-            None => Self::File(text.into()),
+        if let Some(name) = text.strip_prefix("preset:") {
+            Self::Preset(name.to_owned())
+        } else if is_preset {
+            Self::Preset(text.to_owned())
+        } else {
+            Self::File(text.into())
         }
     }
 
@@ -48,7 +53,10 @@ impl Choice {
 
     /// The file of a scorer's `plugin`, if that is a path. It is relative to the policy's own file.
     pub fn component(&self, plugin: &str) -> Option<PathBuf> {
-        crate::is_path(plugin).then_some(self.path()?.parent()?.join(plugin))
+        if !crate::is_path(plugin) {
+            return None;
+        }
+        Some(self.path()?.parent()?.join(plugin))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Holds a config that its plugin has refused against the plugin's JSON Schema.
+//! Checks a config that its plugin has refused against the plugin's JSON Schema.
 //!
 //! A plugin sees only JSON, so it cannot tell that `"80"` was meant as a number, and its message
 //! seldom says which key is at fault. The schema tells both.
@@ -6,10 +6,11 @@
 use serde_json::Value;
 
 /// A schema is the plugin's own text, and its references may go in circles.
-const MOST_REFERENCES: usize = 8;
+const MAX_REFERENCES: usize = 8;
 
+/// What the schema says about a refused config.
 pub struct Review {
-    /// With numbers and booleans in place of the text that stood for them.
+    /// The config, with numbers and booleans in place of the text that stood for them.
     pub config: Value,
     /// The first value that the schema still does not allow, such as `config.rules[1].weight`.
     pub culprit: Option<String>,
@@ -21,6 +22,7 @@ pub fn review(mut config: Value, schema: &Value) -> Review {
     Review { config, culprit: walk.culprit }
 }
 
+/// A traversal of a config alongside its schema.
 struct Walk<'a> {
     root: &'a Value,
     culprit: Option<String>,
@@ -29,7 +31,7 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     /// Follows references, and takes an optional value's schema for the value's own.
     fn resolve(&self, mut schema: &'a Value) -> &'a Value {
-        for _ in 0..MOST_REFERENCES {
+        for _ in 0..MAX_REFERENCES {
             let pointer = schema["$ref"].as_str().and_then(|target| target.strip_prefix('#'));
             if let Some(target) = pointer.and_then(|pointer| self.root.pointer(pointer)) {
                 schema = target;

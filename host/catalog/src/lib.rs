@@ -27,9 +27,10 @@ pub use limits::{CEILINGS, check_ceilings};
 /// Compiled components that are kept in memory for reuse, besides those that policies hold.
 const COMPILED: usize = 24;
 
+/// Compiles components, caches them, and loads the policies that use them.
 pub struct Catalog {
     sandbox: Sandbox,
-    /// For every component that is not built in.
+    /// Compiles, in a child process, every component that is not built in.
     compiler: Option<Compiler>,
     pub ceilings: Limits,
     /// The most recently used first.
@@ -77,6 +78,7 @@ impl Catalog {
         Self { sandbox, compiler: None, ceilings: CEILINGS, compiled: Mutex::default() }
     }
 
+    /// Compiles untrusted components through `compiler`, and caps policies' limits at `ceilings`.
     pub fn guarded(self, compiler: Compiler, ceilings: Limits) -> Self {
         Self { compiler: Some(compiler), ceilings, ..self }
     }
@@ -84,15 +86,16 @@ impl Catalog {
     pub fn compile(&self, bytes: &[u8]) -> Result<Component, String> {
         let digest = billet_sandbox::digest(bytes);
         let compiled = || self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = compiled().iter().find(|it| it.digest() == digest).cloned();
-        let compiler =
-            self.compiler.as_ref().filter(|_| PLUGINS.iter().all(|&(_, own)| own != bytes));
-        // The lock is not held meanwhile, so that a rollback does not wait on an upload.
-        let component = known
-            .map_or_else(|| self.sandbox.compile_by(compiler, bytes), Ok)
-            .map_err(|error| error.to_string())?;
+        let known = compiled().iter().find(|cached| cached.digest() == digest).cloned();
+        let is_builtin = PLUGINS.iter().any(|&(_, builtin)| builtin == bytes);
+        let compiler = if is_builtin { None } else { self.compiler.as_ref() };
+        let component = match known {
+            Some(component) => component,
+            // The lock is not held meanwhile, so that a rollback does not wait on an upload.
+            None => self.sandbox.compile_by(compiler, bytes).map_err(|error| error.to_string())?,
+        };
         let mut compiled = compiled();
-        compiled.retain(|it| it.digest() != digest);
+        compiled.retain(|cached| cached.digest() != digest);
         compiled.push_front(component.clone());
         compiled.truncate(COMPILED);
         Ok(component)
@@ -148,7 +151,9 @@ fn components(
 ) -> Result<Vec<Component>, PolicyError> {
     spec.check()?;
     let scorers = spec.scorers.iter().enumerate();
-    scorers.map(|(index, it)| find(&it.plugin).map_err(|cause| spec.blame(index, cause))).collect()
+    scorers
+        .map(|(index, scorer)| find(&scorer.plugin).map_err(|cause| spec.blame(index, cause)))
+        .collect()
 }
 
 /// Configures each of a policy's scorers, on the component that `find` gives for its `plugin`.
@@ -173,12 +178,11 @@ pub fn assemble(
         digest(spec, components.iter().map(Component::digest)),
         spec,
         |index| {
-            let (scorer, component) = (&spec.scorers[index], &components[index]);
+            let scorer = &spec.scorers[index];
+            let component = &components[index];
             let hash = component.digest().trim_start_matches("sha256:");
-            if let Some(pin) = scorer
-                .sha256
-                .as_ref()
-                .filter(|pin| !pin.trim_start_matches("sha256:").eq_ignore_ascii_case(hash))
+            if let Some(pin) = &scorer.sha256
+                && !pin.trim_start_matches("sha256:").eq_ignore_ascii_case(hash)
             {
                 return Err(format!("it is pinned to sha256 {pin}, but the component has {hash}"));
             }
@@ -212,12 +216,13 @@ fn configure(component: &Component, scorer: &ScorerSpec) -> Result<(Setup, Pool)
     })
 }
 
-/// Covers all that can change a decision, and not the policy's name or where its plugins were found.
-/// `plugins` has the digest of each scorer's component.
+/// A policy's digest. It covers all that can change a decision, and not the policy's name or where
+/// its plugins were found. `plugins` has the digest of each scorer's component.
 pub fn digest<'a>(spec: &PolicySpec, plugins: impl Iterator<Item = &'a str>) -> String {
     let mut pinned = PolicySpec { name: None, ..spec.clone() };
     for (scorer, plugin) in pinned.scorers.iter_mut().zip(plugins) {
-        (scorer.name, scorer.sha256) = (Some(scorer.name().to_owned()), None);
+        scorer.name = Some(scorer.name().to_owned());
+        scorer.sha256 = None;
         scorer.plugin = plugin.to_owned();
     }
     billet_sandbox::digest(serde_json::json!(pinned).to_string().as_bytes())

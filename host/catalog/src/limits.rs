@@ -14,20 +14,27 @@ pub const CEILINGS: Limits = Limits {
     memory_bytes: 1 << 30,
 };
 
+/// The limits that a scorer runs under.
 pub(crate) fn of(scorer: &ScorerSpec) -> Limits {
-    let (asked, usual) = (scorer.limits.clone().unwrap_or_default(), Limits::default());
+    let asked = scorer.limits.clone().unwrap_or_default();
+    let usual = Limits::default();
     Limits {
         fuel_per_call: asked.fuel_per_call.unwrap_or(usual.fuel_per_call),
         fuel_per_row: asked.fuel_per_row.unwrap_or(usual.fuel_per_row),
         deadline: asked.deadline.map_or(usual.deadline, Span::duration),
-        memory_bytes: asked.memory.map_or(usual.memory_bytes, |it| it.units() as usize),
+        memory_bytes: asked.memory.map_or(usual.memory_bytes, |bytes| bytes.units() as usize),
     }
 }
 
 /// Refuses a policy that raises a scorer's limit past its ceiling. The defaults are always allowed.
 pub fn check_ceilings(spec: &PolicySpec, ceilings: Limits) -> Result<(), PolicyError> {
-    let parts = |it: Limits| {
-        [it.fuel_per_call, it.fuel_per_row, it.deadline.as_millis() as u64, it.memory_bytes as u64]
+    let parts = |limits: Limits| {
+        [
+            limits.fuel_per_call,
+            limits.fuel_per_row,
+            limits.deadline.as_millis() as u64,
+            limits.memory_bytes as u64,
+        ]
     };
     let names =
         [("fuel_per_call", ""), ("fuel_per_row", ""), ("deadline", " ms"), ("memory", " bytes")];
