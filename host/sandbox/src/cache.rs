@@ -14,6 +14,7 @@ use wasmtime::component::Component;
 const MAX_BYTES: u64 = 1 << 30;
 const EXTENSION: &str = "cwasm";
 
+/// A private folder of native code, keyed by component digest and runtime.
 pub struct Cache {
     folder: PathBuf,
     /// Differs for another version, configuration or processor.
@@ -54,7 +55,8 @@ impl Cache {
         let write = || {
             let code = component.serialize().ok()?;
             let mut file = tempfile::NamedTempFile::new_in(&self.folder).ok()?;
-            file.write_all(&checksum(digest, &code)).and_then(|()| file.write_all(&code)).ok()?;
+            file.write_all(&checksum(digest, &code)).ok()?;
+            file.write_all(&code).ok()?;
             file.persist(self.path(digest)).ok()
         };
         if write().is_some() {
@@ -64,14 +66,15 @@ impl Cache {
 
     fn trim(&self) {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let own =
-            entries.filter(|entry| entry.path().extension().is_some_and(|it| it == EXTENSION));
+        let own = entries.filter(|entry| {
+            entry.path().extension().is_some_and(|extension| extension == EXTENSION)
+        });
         let mut files: Vec<_> =
             own.filter_map(|entry| Some((entry.metadata().ok()?, entry.path()))).collect();
-        files.sort_by_key(|(about, _)| std::cmp::Reverse(about.modified().ok()));
+        files.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
         let mut total = 0;
-        for (about, path) in files {
-            total += about.len();
+        for (metadata, path) in files {
+            total += metadata.len();
             if total > MAX_BYTES {
                 _ = fs::remove_file(path);
             }
@@ -88,14 +91,14 @@ fn checksum(digest: &str, code: &[u8]) -> [u8; 32] {
 fn create_private(folder: &Path) -> io::Result<()> {
     use std::os::unix::fs::{DirBuilderExt, MetadataExt};
     fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let about = fs::metadata(folder)?;
+    let metadata = fs::metadata(folder)?;
     let own_file = tempfile::tempfile_in(folder)?;
-    if about.uid() != own_file.metadata()?.uid() {
+    if metadata.uid() != own_file.metadata()?.uid() {
         return Err(io::Error::other(
             "another user owns it. Set BILLET_CACHE to a new folder, which may be inside that one",
         ));
     }
-    if about.mode() & 0o022 != 0 {
+    if metadata.mode() & 0o022 != 0 {
         return Err(io::Error::other(
             "its group or others can write to it. Delete it, and Billet makes a private one. On \
              Kubernetes, also set fsGroupChangePolicy: OnRootMismatch",

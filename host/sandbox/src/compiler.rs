@@ -15,10 +15,11 @@ use wasmtime::component::Component;
 use crate::{COMPONENT_BYTES, Error};
 
 const CODE_BYTES: u64 = 1 << 30;
-/// Before the child's reply: native code, or the reason why there is none.
+/// The first byte of the child's reply, which says whether native code or an error follows.
 const COMPILED: u8 = b'+';
 const REFUSED: u8 = b'-';
 
+/// How to start the child process, and the limits that it runs under.
 #[derive(Clone, Debug)]
 pub struct Compiler {
     /// This very program, and the argument that makes it call [`Compiler::child`]. The limits on
@@ -41,7 +42,8 @@ impl Compiler {
                 (Resource::CPU, seconds.saturating_mul(cores)),
                 (Resource::CORE, 0),
             ] {
-                let most = most.min(resource.get()?.1);
+                let (_, hard_limit) = resource.get()?;
+                let most = most.min(hard_limit);
                 resource.set(most, most)?;
             }
         }
@@ -53,7 +55,9 @@ impl Compiler {
                 Err(error) => (REFUSED, error.root_cause().to_string().into_bytes()),
             };
         let mut out = io::stdout().lock();
-        out.write_all(&[mark]).and_then(|()| out.write_all(&reply)).and_then(|()| out.flush())
+        out.write_all(&[mark])?;
+        out.write_all(&reply)?;
+        out.flush()
     }
 
     #[expect(unsafe_code, reason = "wasmtime cannot check native code")]
@@ -85,8 +89,8 @@ impl Compiler {
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
         let mut child = command.spawn()?;
-        let (pipes, (done, finished)) =
-            (child.stdin.take().zip(child.stdout.take()), mpsc::channel());
+        let pipes = child.stdin.take().zip(child.stdout.take());
+        let (done, finished) = mpsc::channel();
         let (reply, status) = std::thread::scope(|scope| {
             scope.spawn(move || {
                 let Some((mut input, output)) = pipes else { return };

@@ -25,6 +25,7 @@ pub struct Manifest {
     pub config_schema: String,
 }
 
+/// The contract's `setup`: what a configured plugin reads, and the range of its scores.
 #[derive(ComponentType, Lift)]
 #[component(record)]
 pub struct Setup {
@@ -43,6 +44,7 @@ impl From<Setup> for engine::Setup {
     }
 }
 
+/// The contract's `batch`: the rows of one call, by column.
 #[derive(ComponentType, Lower)]
 #[component(record)]
 pub struct Batch<'a> {
@@ -50,6 +52,7 @@ pub struct Batch<'a> {
     columns: Vec<Column<'a>>,
 }
 
+/// The contract's `column`: one input, either shared by all rows or with a value for each.
 #[derive(ComponentType, Lower)]
 #[component(variant)]
 pub enum Column<'a> {
@@ -71,6 +74,7 @@ pub enum Column<'a> {
     TextLists(TextLists<'a>),
 }
 
+/// A dictionary-encoded column: each row's code is an index into `values`.
 #[derive(ComponentType, Lower)]
 #[component(record)]
 pub struct Texts<'a> {
@@ -78,6 +82,7 @@ pub struct Texts<'a> {
     codes: &'a [u32],
 }
 
+/// A list of numbers for each row, flattened, with the offsets that divide it.
 #[derive(ComponentType, Lower)]
 #[component(record)]
 pub struct NumberLists<'a> {
@@ -85,6 +90,7 @@ pub struct NumberLists<'a> {
     offsets: &'a [u32],
 }
 
+/// A list of texts for each row, flattened, with the offsets that divide it.
 #[derive(ComponentType, Lower)]
 #[component(record)]
 pub struct TextLists<'a> {
@@ -100,8 +106,9 @@ const PORTION_ROWS: usize = 4096;
 pub fn portions(batch: &engine::Batch) -> impl Iterator<Item = Range<usize>> + use<> {
     use engine::Column::{NumberLists, TextLists, Texts};
     let rows = batch.rows as usize;
-    let is_tangled = |it: &_| matches!(it, Texts { .. } | NumberLists(_) | TextLists(_));
-    let is_whole = rows <= WHOLE_ROWS || batch.columns.iter().any(is_tangled);
+    let is_unsplittable =
+        |column: &_| matches!(column, Texts { .. } | NumberLists(_) | TextLists(_));
+    let is_whole = rows <= WHOLE_ROWS || batch.columns.iter().any(is_unsplittable);
     let size = if is_whole { rows.max(1) } else { PORTION_ROWS };
     (0..rows.max(1)).step_by(size).map(move |first| first..rows.min(first + size))
 }
@@ -117,11 +124,11 @@ impl<'a> Batch<'a> {
             From::TextList(values) => Column::TextList(values),
             From::Numbers(values) => Column::Numbers(&values[rows.clone()]),
             From::Texts { values, codes } => Column::Texts(Texts { values, codes }),
-            From::NumberLists(it) => {
-                Column::NumberLists(NumberLists { values: &it.values, offsets: &it.offsets })
+            From::NumberLists(lists) => {
+                Column::NumberLists(NumberLists { values: &lists.values, offsets: &lists.offsets })
             }
-            From::TextLists(it) => {
-                Column::TextLists(TextLists { values: &it.values, offsets: &it.offsets })
+            From::TextLists(lists) => {
+                Column::TextLists(TextLists { values: &lists.values, offsets: &lists.offsets })
             }
         });
         Self { rows: rows.len() as u32, columns: columns.collect() }

@@ -8,6 +8,7 @@ use wasmtime::{ResourceLimiter, StoreContextMut};
 use crate::limits::{self, HOST_CALL_FUEL, LOG_LINE_BYTES, LOG_LINES_PER_CALL};
 use crate::{Log, contract};
 
+/// The host's state for one instance, which enforces its limits on memory and logging.
 pub struct Guard {
     scorer: String,
     log: Log,
@@ -17,7 +18,7 @@ pub struct Guard {
     /// Standard output and standard error, since the last line break.
     printed: Vec<u8>,
     lines_this_call: usize,
-    /// The SDKs log a panic just before they trap.
+    /// The last line of this call. The SDKs log a panic just before they trap.
     pub last_line: Option<String>,
 }
 
@@ -46,7 +47,9 @@ impl Guard {
 
     pub fn print(&mut self, byte: u8) {
         if byte != b'\n' {
-            self.printed.extend((self.printed.len() <= LOG_LINE_BYTES).then_some(byte));
+            if self.printed.len() <= LOG_LINE_BYTES {
+                self.printed.push(byte);
+            }
         } else if !self.printed.is_empty() {
             let line = std::mem::take(&mut self.printed);
             self.write(clipped(&String::from_utf8_lossy(&line), LOG_LINE_BYTES));
@@ -77,7 +80,8 @@ pub fn link(linker: &mut Linker<Guard>) -> wasmtime::Result<()> {
         "log",
         |mut store: StoreContextMut<Guard>, (line,): (WasmStr,)| {
             let line = line.to_str(&store)?;
-            let (bytes, line) = (line.len(), clipped(&line, LOG_LINE_BYTES));
+            let bytes = line.len();
+            let line = clipped(&line, LOG_LINE_BYTES);
             charge(&mut store, bytes)?;
             store.data_mut().write(line);
             Ok(())

@@ -9,6 +9,7 @@ use crate::contract::{self, Manifest};
 use crate::guard::Guard;
 use crate::{Component, Error, Limits, TICK};
 
+/// An instantiated component, and its exported functions.
 pub struct Instance {
     store: Store<Guard>,
     limits: Limits,
@@ -37,17 +38,19 @@ impl Instance {
                 Error::NotAPlugin(format!("the component does not export the function {name}"))
             })
         };
-        let (describe, configure) = (export("describe")?, export("configure")?);
-        let (score, explain) = (export("score")?, export("explain")?);
+        let describe = export("describe")?;
+        let configure = export("configure")?;
+        let score = export("score")?;
+        let explain = export("explain")?;
         let mismatch = |error| {
             Error::NotAPlugin(format!(
                 "the component's functions do not match contract 1.0: {error:#}"
             ))
         };
-        let (score, explain) =
-            (score.typed(&store).map_err(mismatch)?, explain.typed(&store).map_err(mismatch)?);
-        let (describe, configure) =
-            (describe.typed(&store).map_err(mismatch)?, configure.typed(&store).map_err(mismatch)?);
+        let score = score.typed(&store).map_err(mismatch)?;
+        let explain = explain.typed(&store).map_err(mismatch)?;
+        let describe = describe.typed(&store).map_err(mismatch)?;
+        let configure = configure.typed(&store).map_err(mismatch)?;
         Ok(Self { store, limits, describe, configure, score, explain })
     }
 
@@ -113,6 +116,7 @@ fn bounded(text: &str) -> String {
     clipped(text, billet_engine::limits::PLUGIN_TEXT_BYTES)
 }
 
+/// Runs one call under fresh limits, and turns any failure into a [`Fault`].
 fn limited<T>(
     store: &mut Store<Guard>,
     limits: Limits,

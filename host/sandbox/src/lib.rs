@@ -38,6 +38,7 @@ pub type Log = Arc<dyn Fn(&str, &str) + Send + Sync>;
 /// How often the deadline is checked.
 const TICK: Duration = Duration::from_millis(20);
 
+/// Why a component could not be compiled or configured.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot start the WebAssembly runtime: {0}")]
@@ -51,6 +52,7 @@ pub enum Error {
     Fault { during: &'static str, fault: Fault },
 }
 
+/// The WebAssembly runtime, which compiles and links components.
 pub struct Sandbox {
     engine: Engine,
     linker: Linker<Guard>,
@@ -103,7 +105,10 @@ impl Sandbox {
 
         let weak = engine.weak();
         let ticker = move || {
-            while weak.upgrade().inspect(Engine::increment_epoch).is_some() {
+            while let Some(engine) = weak.upgrade() {
+                engine.increment_epoch();
+                // This thread must not keep the engine alive while it sleeps.
+                drop(engine);
                 std::thread::sleep(TICK);
             }
         };
@@ -120,7 +125,8 @@ impl Sandbox {
         Ok(Self { engine, linker, cache, cache_warning, log })
     }
 
-    /// Compiles in this process, with no limit on time or memory. It is for components that are trusted.
+    /// Compiles in this process, with no limit on time or memory. It is for components that are
+    /// trusted.
     pub fn compile(&self, bytes: &[u8]) -> Result<Component, Error> {
         self.compile_by(None, bytes)
     }
@@ -142,7 +148,9 @@ impl Sandbox {
                     None => wasmtime::component::Component::new(&self.engine, bytes)
                         .map_err(|error| invalid(&error.root_cause()))?,
                 };
-                self.cache.iter().for_each(|cache| cache.store(&digest, &compiled));
+                if let Some(cache) = &self.cache {
+                    cache.store(&digest, &compiled);
+                }
                 compiled
             }
         };

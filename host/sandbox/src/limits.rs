@@ -1,3 +1,5 @@
+//! The bounds on what a plugin may use.
+
 use std::time::Duration;
 
 /// The largest component that is accepted.
@@ -11,7 +13,7 @@ pub(crate) const TABLES: usize = 16;
 pub(crate) const CORE_INSTANCES: usize = 128;
 /// WASI streams that are open at once.
 pub(crate) const HANDLES: usize = 64;
-/// Of one request for random bytes.
+/// The most random bytes that one request may ask for.
 pub(crate) const WASI_BYTES: u64 = 16 << 10;
 pub(crate) const HOST_CALL_FUEL: u64 = 5000;
 pub(crate) const LOG_LINES_PER_CALL: usize = 20;

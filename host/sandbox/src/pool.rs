@@ -8,6 +8,7 @@ use billet_engine::plugin::{Batch, Fault, Plugin, Setup};
 use crate::instance::Instance;
 use crate::{Component, Error, Limits};
 
+/// The idle instances of one configured plugin, and what it takes to start another.
 pub struct Pool {
     component: Component,
     name: String,
@@ -27,8 +28,9 @@ impl Pool {
     ) -> Result<(Setup, Self), Error> {
         let mut first = Instance::start(&component, name, limits)?;
         let setup = first.configure(config_json)?;
-        let (name, config_json, idle) =
-            (name.to_owned(), config_json.to_owned(), Mutex::new(vec![first]));
+        let name = name.to_owned();
+        let config_json = config_json.to_owned();
+        let idle = Mutex::new(vec![first]);
         Ok((
             setup.clone(),
             Self {
@@ -52,7 +54,8 @@ impl Pool {
         self.fuel_used.swap(0, Ordering::Relaxed)
     }
 
-    /// The most memory that an idle instance holds. A guest's memory never shrinks, so it is a peak.
+    /// The most memory that an idle instance holds. A guest's memory never shrinks, so it is a
+    /// peak.
     pub fn memory_used(&self) -> usize {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         idle.iter().map(Instance::memory_used).max().unwrap_or(0)
@@ -76,19 +79,23 @@ impl Pool {
         }
     }
 
-    fn with<T>(
+    fn with_instance<T>(
         &self,
         rows: u32,
         call: impl FnOnce(&mut Instance) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let mut instance = idle.map_or_else(|| self.fresh(), Ok)?;
+        let mut instance = match idle {
+            Some(instance) => instance,
+            None => self.fresh()?,
+        };
         let reply = call(&mut instance);
         self.fuel_used.fetch_add(
             self.limits.fuel(rows).saturating_sub(instance.fuel_left()),
             Ordering::Relaxed,
         );
-        // After a fault the instance is dropped: a trap poisons it, and its memory goes back at once.
+        // After a fault the instance is dropped: a trap poisons it, and its memory goes back at
+        // once.
         let reply = reply?;
         self.idle.lock().unwrap_or_else(PoisonError::into_inner).push(instance);
         Ok(reply)
@@ -97,10 +104,10 @@ impl Pool {
 
 impl Plugin for Pool {
     fn score(&self, batch: &Batch) -> Result<Vec<f64>, Fault> {
-        self.with(batch.rows, |instance| instance.score(batch))
+        self.with_instance(batch.rows, |instance| instance.score(batch))
     }
 
     fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault> {
-        self.with(batch.rows, |instance| instance.explain(batch))
+        self.with_instance(batch.rows, |instance| instance.explain(batch))
     }
 }

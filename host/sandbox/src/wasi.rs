@@ -21,7 +21,11 @@ type Stub = fn(&mut Store, &[Val]) -> wasmtime::Result<Option<Val>>;
 /// `wasi:cli/stdout` for `wasi:cli/stdout@0.2.3`, and nothing for an import that is not WASI 0.2.
 pub fn interface(import: &str) -> Option<&str> {
     let (interface, version) = import.split_once('@')?;
-    (interface.starts_with("wasi:") && version.starts_with("0.2.")).then_some(interface)
+    if interface.starts_with("wasi:") && version.starts_with("0.2.") {
+        Some(interface)
+    } else {
+        None
+    }
 }
 
 /// Defines whatever the component expects of one WASI interface.
