@@ -14,10 +14,11 @@ use std::sync::Arc;
 pub use postgres::Postgres;
 pub use sqlite::Sqlite;
 
-/// Covers the tables and what the server writes in them. A newer one is refused.
+/// The version of the tables and of what the server writes in them. A newer one is refused.
 ///
-/// Format 2 has the tables of format 1. Its entries may have fields and changes that format 1 lacks,
-/// so a store is marked as format 2 before anything is written to it, and nothing is rewritten.
+/// Format 2 has the tables of format 1. Its entries may have fields and changes that format 1
+/// lacks, so a store is marked as format 2 before anything is written to it, and nothing is
+/// rewritten.
 pub const FORMAT: u32 = 2;
 
 /// A page of entries ends at either bound.
@@ -50,7 +51,7 @@ pub struct Decision {
     pub body: String,
 }
 
-/// Every field that is set must match.
+/// A query for decisions. Every field that is set must match.
 #[derive(Clone, Debug, Default)]
 pub struct DecisionFilter {
     pub id: Option<DecisionId>,
@@ -83,6 +84,7 @@ pub struct Retention {
     pub decisions: u64,
 }
 
+/// Why a read or a write failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("another process is using this store")]
@@ -121,12 +123,16 @@ fn gap(revision: Revision) -> Error {
 }
 
 impl Batch {
-    /// Where it takes a log that is at `head`.
+    /// The head of the log once this batch is appended at `head`. Fails if that would leave a gap.
     fn head_after(&self, head: Revision) -> Result<Revision, Error> {
-        self.entries.iter().try_fold(head, |head, entry| match entry.revision {
-            next if next == head + 1 => Ok(next),
-            offered => Err(Error::OutOfOrder { head, offered }),
-        })
+        let mut head = head;
+        for entry in &self.entries {
+            if entry.revision != head + 1 {
+                return Err(Error::OutOfOrder { head, offered: entry.revision });
+            }
+            head = entry.revision;
+        }
+        Ok(head)
     }
 }
 
@@ -137,17 +143,19 @@ impl Retention {
     }
 }
 
+/// What the server needs of a database.
 pub trait Store: Send + Sync {
     fn snapshot(&self) -> Result<Option<Entry>, Error>;
 
     /// The next few entries after a revision, in order and without gaps; none if it is the last.
     fn entries(&self, after: Revision) -> Result<Vec<Entry>, Error>;
 
-    /// A batch with no entries writes nothing, but still fails if another process has become the writer.
+    /// A batch with no entries writes nothing, but still fails if another process has become the
+    /// writer.
     fn append(&self, batch: &Batch) -> Result<(), Error>;
 
-    /// Saves a snapshot. Then drops the entries that retention allows, and the blobs that are neither
-    /// among `blobs` nor written since. A snapshot older than the one saved is ignored.
+    /// Saves a snapshot. Then drops the entries that retention allows, and the blobs that are
+    /// neither among `blobs` nor written since. A snapshot older than the one saved is ignored.
     fn compact(&self, snapshot: &Entry, blobs: &BTreeSet<String>) -> Result<(), Error>;
 
     /// Replaces everything with a snapshot at a later revision, and a batch's decisions and blobs.
@@ -163,13 +171,14 @@ pub trait Store: Send + Sync {
 
     fn save_telemetry(&self, body: &str) -> Result<(), Error>;
 
-    /// After the last write. Nothing is lost without it.
+    /// Tidies up after the last write. Nothing is lost without it.
     fn close(&self) {}
 }
 
 impl std::fmt::Display for DecisionId {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}-{}", self.0, self.1)
+        let Self(revision, place) = self;
+        write!(f, "{revision}-{place}")
     }
 }
 

@@ -6,7 +6,8 @@ pub const ALL_COLUMNS: &str = "revision, place, at_ms, workload, node, policy, v
 /// The indexes hold these, so they can be read when the rest of a row cannot.
 pub const ID_COLUMNS: &str = "revision, place";
 
-pub enum Bound {
+/// A value that is bound to a placeholder in a query.
+pub enum Parameter {
     Number(i64),
     Text(String),
 }
@@ -17,14 +18,14 @@ pub fn signed(number: u64) -> i64 {
 }
 
 impl DecisionFilter {
-    pub(crate) fn sql(&self, columns: &str, table: &str, limit: usize) -> (String, Vec<Bound>) {
-        let number = |number: Option<i64>| number.map(|it| vec![Bound::Number(it)]);
+    pub(crate) fn sql(&self, columns: &str, table: &str, limit: usize) -> (String, Vec<Parameter>) {
+        let number = |number: Option<i64>| number.map(|value| vec![Parameter::Number(value)]);
         let id = |DecisionId(revision, place)| {
-            vec![Bound::Number(signed(revision)), Bound::Number(place.into())]
+            vec![Parameter::Number(signed(revision)), Parameter::Number(place.into())]
         };
         // No name holds a control character, and PostgreSQL's text cannot hold this one.
         let text = |text: &Option<String>| {
-            text.as_ref().map(|text| vec![Bound::Text(text.replace('\0', "\u{1}"))])
+            text.as_ref().map(|text| vec![Parameter::Text(text.replace('\0', "\u{1}"))])
         };
         let conditions = [
             ("AND (revision, place) = (?, ?)", self.id.map(id)),
@@ -38,9 +39,10 @@ impl DecisionFilter {
             ("AND revision > ?", number(self.after_revision.map(signed))),
             ("ORDER BY revision DESC, place DESC LIMIT ?", number(Some(signed(limit as u64)))),
         ];
-        let (mut sql, mut values) =
-            (format!("SELECT {columns} FROM {table} WHERE true"), Vec::new());
-        for (condition, bound) in conditions.into_iter().filter_map(|(sql, it)| Some((sql, it?))) {
+        let mut sql = format!("SELECT {columns} FROM {table} WHERE true");
+        let mut values = Vec::new();
+        for (condition, bound) in conditions {
+            let Some(bound) = bound else { continue };
             sql = format!("{sql} {condition}");
             for value in bound {
                 values.push(value);

@@ -11,8 +11,8 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// Until a host that says nothing is given up on.
-const SILENCE: Duration = Duration::from_secs(5);
+/// How long a host may say nothing before it is given up on.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 /// The driver leaves these to its caller.
 const TLS_KEYS: [&str; 4] = ["sslmode", "sslrootcert", "sslcert", "sslkey"];
 /// What Billet does anyway, and the driver would refuse.
@@ -23,7 +23,7 @@ const IMPLIED: [&str; 4] = [
     "target_session_attrs=primary",
 ];
 
-/// It is shown without its user and password.
+/// Where a database is, and how to log in. It is displayed without its user and password.
 #[derive(Clone)]
 pub struct Address {
     /// All the settings but where to connect.
@@ -69,8 +69,11 @@ fn take_own_settings(url: &str) -> Result<(String, Settings<'_>), String> {
     let mut names = Vec::new();
     let mut ports = Vec::new();
     for host in authority.split(',') {
-        let with_port = host.rsplit_once(':').filter(|_| !host.ends_with(']'));
-        let (name, port) = with_port.unwrap_or((host, ""));
+        let (name, port) = match host.rsplit_once(':') {
+            // An IPv6 address in brackets has colons of its own.
+            Some(name_and_port) if !host.ends_with(']') => name_and_port,
+            _ => (host, ""),
+        };
         names.push(name.trim_matches(['[', ']']));
         ports.push(port);
     }
@@ -129,8 +132,8 @@ fn hosts(settings: &Settings) -> Result<Vec<Host>, String> {
 }
 
 fn tls(settings: &Settings) -> Result<(SslMode, MakeRustlsConnect), String> {
-    let (setting, path) =
-        (|key| settings.get(key).map(String::as_str), |key| settings.get(key).map(Path::new));
+    let setting = |key| settings.get(key).map(String::as_str);
+    let path = |key| settings.get(key).map(Path::new);
     let (mode, trust) = match (setting("sslmode"), setting("sslrootcert"), path("sslrootcert")) {
         (None | Some("verify-full"), Some("system"), _) => (SslMode::Require, Trust::Host(None)),
         (_, Some("system"), _) => return Err("sslrootcert=system needs sslmode=verify-full".into()),
@@ -153,6 +156,7 @@ fn tls(settings: &Settings) -> Result<(SslMode, MakeRustlsConnect), String> {
 }
 
 impl Address {
+    /// Whether the text is a PostgreSQL URL, as opposed to a folder.
     pub fn is_one(text: &str) -> bool {
         ["postgres://", "postgresql://"].iter().any(|scheme| text.starts_with(scheme))
     }
@@ -162,18 +166,20 @@ impl Address {
         let (url, settings) = take_own_settings(url)?;
         let hosts = hosts(&settings)?;
         let mut config: Config = url.parse().map_err(|error| super::link::describe(&error))?;
-        if let Some(password) = password.filter(|_| config.get_password().is_none()) {
+        if let Some(password) = password
+            && config.get_password().is_none()
+        {
             config.password(password);
         }
         let (mode, tls) = tls(&settings)?;
         let name = config.get_application_name().unwrap_or("billet").to_owned();
-        let connect = config.get_connect_timeout().copied().unwrap_or(SILENCE);
-        let unacknowledged = config.get_tcp_user_timeout().copied().unwrap_or(2 * SILENCE);
+        let connect = config.get_connect_timeout().copied().unwrap_or(SILENCE_TIMEOUT);
+        let unacknowledged = config.get_tcp_user_timeout().copied().unwrap_or(2 * SILENCE_TIMEOUT);
         config.ssl_mode(mode).application_name(name).connect_timeout(connect);
         config
             .tcp_user_timeout(unacknowledged)
-            .keepalives_idle(SILENCE)
-            .keepalives_interval(SILENCE);
+            .keepalives_idle(SILENCE_TIMEOUT)
+            .keepalives_interval(SILENCE_TIMEOUT);
         // Of several hosts, a standby will not do.
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         Ok(Self { config, hosts, tls })
@@ -181,7 +187,7 @@ impl Address {
 
     /// How long one address of one host gets to complete a login.
     pub(super) fn connect_time(&self) -> Duration {
-        self.config.get_connect_timeout().copied().unwrap_or(SILENCE)
+        self.config.get_connect_timeout().copied().unwrap_or(SILENCE_TIMEOUT)
     }
 }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use deadpool_postgres::{Object, Transaction};
 use tokio_postgres::IsolationLevel;
 
-use super::link::{Errand, query, query_log};
-use super::{BULK_TIME, Postgres, patience};
+use super::link::{Purpose, query, query_log};
+use super::{BULK_TIME, Postgres, statement_timeout};
 use crate::search::signed;
 use crate::{Entry, Error, PAGE_BYTES, PAGE_ENTRIES, Revision, gap};
 
@@ -14,21 +14,24 @@ use crate::{Entry, Error, PAGE_BYTES, PAGE_ENTRIES, Revision, gap};
 #[derive(Clone, Default)]
 pub struct Position {
     pub revision: Revision,
-    /// A term whose history holds that revision. A database that has lost commits, as by failing over
-    /// to a standby that lagged, lacks the term or has it end too soon.
+    /// A term whose history holds that revision. A database that has lost commits, as by failing
+    /// over to a standby that lagged, lacks the term or has it end too soon.
     pub(super) term: Option<String>,
+    /// The sequence number of the last change in telemetry that was read.
     reading: Option<i64>,
 }
 
+/// What has happened in the store since a [`Position`].
 pub struct News {
     pub entries: Vec<Entry>,
-    /// Whether the entries reach the head. Telemetry comes only then, since it may be about new nodes.
+    /// Whether the entries reach the head. Telemetry comes only then, since it may be about new
+    /// nodes.
     pub is_all: bool,
     pub telemetry: Vec<String>,
     pub term: String,
-    /// Whether the lease is there for the taking.
+    /// Whether the lease is free to be claimed.
     pub is_vacant: bool,
-    /// Where they lead.
+    /// The position after these entries.
     pub position: Position,
 }
 
@@ -38,12 +41,13 @@ impl Position {
     }
 }
 
-/// All its statements see the same moment.
-pub(super) async fn still(client: &mut Object) -> Result<Transaction<'_>, Error> {
+/// Starts a read-only transaction whose statements all see the same moment.
+pub(super) async fn snapshot_transaction(client: &mut Object) -> Result<Transaction<'_>, Error> {
     let builder = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead);
     Ok(builder.read_only(true).start().await?)
 }
 
+/// The next page of entries after a revision.
 pub(super) async fn page(
     tx: &Transaction<'_>,
     after: Revision,
@@ -57,17 +61,22 @@ pub(super) async fn page(
     }
     let select = "
         SELECT revision, body FROM (
-          SELECT revision, body, sum(octet_length(body)) OVER (ORDER BY revision) - octet_length(body) AS before
+          SELECT revision, body,
+              sum(octet_length(body)) OVER (ORDER BY revision) - octet_length(body) AS before
           FROM billet_entries WHERE revision > $1 AND revision <= $1 + $2
         ) AS page WHERE before < $3 ORDER BY revision";
     let rows =
         query(tx, select, &[&signed(after), &(PAGE_ENTRIES as i64), &(PAGE_BYTES as i64)]).await?;
     let page: Vec<_> = rows.iter().map(super::entry).collect();
-    let missing = page.iter().zip(after + 1..).find(|(it, expected)| it.revision != *expected);
-    match missing.map(|it| it.1).or(page.is_empty().then_some(after + 1)) {
-        Some(revision) => Err(gap(revision)),
-        None => Ok(page),
+    if page.is_empty() {
+        return Err(gap(after + 1));
     }
+    for (entry, expected) in page.iter().zip(after + 1..) {
+        if entry.revision != expected {
+            return Err(gap(expected));
+        }
+    }
+    Ok(page)
 }
 
 /// The changes after `seen`; and before them all that was last saved, if some may have been missed.
@@ -75,33 +84,36 @@ async fn telemetry(tx: &Transaction<'_>, seen: &mut Option<i64>) -> Result<Vec<S
     let select = "SELECT body, seq FROM billet_readings WHERE seq > $1 ORDER BY seq";
     let changes = query(tx, select, &[&seen.unwrap_or(0)]).await?;
     let is_next =
-        seen.is_some_and(|seen| changes.first().is_none_or(|it| it.get::<_, i64>(1) == seen + 1));
+        seen.is_some_and(|seen| changes.first().is_none_or(|row| row.get::<_, i64>(1) == seen + 1));
     let saved = if is_next {
         Vec::new()
     } else {
         query(tx, "SELECT body FROM billet_telemetry", &[]).await?
     };
-    *seen = changes.last().map(|it| it.get(1)).or(*seen).or(Some(0));
-    Ok(saved.iter().chain(&changes).map(|it| it.get(0)).collect())
+    *seen = changes.last().map(|row| row.get(1)).or(*seen).or(Some(0));
+    Ok(saved.iter().chain(&changes).map(|row| row.get(0)).collect())
 }
 
 impl Postgres {
-    /// After [`Error::Compacted`] or [`Error::Rewound`], load the store anew.
+    /// Reads what is new since `from`. After [`Error::Compacted`] or [`Error::Rewound`], load the
+    /// store anew.
     pub fn follow(&self, from: &Position) -> Result<News, Error> {
-        self.link.run(Errand::Own, BULK_TIME, async |client| {
-            let tx = still(client).await?;
+        self.link.run(Purpose::Internal, BULK_TIME, async |client| {
+            let tx = snapshot_transaction(client).await?;
             let log = "
                 SELECT head, floor, term, expires_at <= clock_timestamp(),
                   (SELECT coalesce(ended_at, head) FROM billet_terms WHERE id = coalesce($1, term))
                 FROM billet_log JOIN billet_terms ON id = term";
             let log = query_log(&tx, log, &[&from.term]).await?;
-            let (bounds, term) = (super::bounds(&log), log.get::<_, String>(2));
+            let (head, floor) = super::bounds(&log);
+            let term: String = log.get(2);
             if log.get::<_, Option<i64>>(4) < Some(signed(from.revision)) {
                 return Err(Error::Rewound(from.revision));
             }
-            let entries = page(&tx, from.revision, bounds).await?;
-            let revision = entries.last().map_or(from.revision, |it| it.revision);
-            let (is_all, mut reading) = (revision == bounds.0, from.reading);
+            let entries = page(&tx, from.revision, (head, floor)).await?;
+            let revision = entries.last().map_or(from.revision, |entry| entry.revision);
+            let is_all = revision == head;
+            let mut reading = from.reading;
             let telemetry = if is_all { telemetry(&tx, &mut reading).await? } else { Vec::new() };
             tx.commit().await?;
             let position = Position { revision, term: Some(term.clone()), reading };
@@ -119,7 +131,7 @@ impl Postgres {
     pub fn pass_on(&self, body: &str) -> Result<(), Error> {
         let insert =
             "INSERT INTO billet_readings (body) VALUES ($1) RETURNING pg_notify('billet', '')";
-        self.link.run(Errand::Own, patience(body.len()), async |client| {
+        self.link.run(Purpose::Internal, statement_timeout(body.len()), async |client| {
             query(client, insert, &[&body]).await.map(drop)
         })
     }

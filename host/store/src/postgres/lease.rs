@@ -1,15 +1,15 @@
 //! Who may write.
 //!
-//! A write locks the log's row and goes ahead only if that names its term, and a term ends by a change
-//! to the same row. So a former writer can commit nothing, whatever its clock says. The lease's time
-//! decides only when the others try.
+//! A write locks the log's row and goes ahead only if that names its term, and a term ends by a
+//! change to the same row. So a former writer can commit nothing, whatever its clock says. The
+//! lease's time decides only when the others try.
 
 use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::Object;
 
-use super::link::{Errand, query, query_log};
+use super::link::{Purpose, query, query_log};
 use super::{Position, Postgres};
 use crate::search::signed;
 use crate::{Error, FORMAT, Revision};
@@ -21,22 +21,24 @@ const CLAIM_TIME: Duration = Duration::from_secs(5);
 
 /// The last term that this process asked for.
 #[derive(Default)]
-pub(super) struct Held {
+pub(super) struct HeldTerm {
     term: String,
     until: Option<Instant>,
-    /// The last that the database has confirmed.
+    /// The last revision that the database has confirmed.
     head: Revision,
 }
 
+/// The right to write, and the URL of the server that holds it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Lease {
-    /// Only those who can read the database know it, so it also serves as a password between servers.
+    /// Only those who can read the database know it, so it also serves as a password between
+    /// servers.
     pub term: String,
     pub url: String,
 }
 
-/// What a check-in finds.
-pub struct Roll {
+/// The writer and the other servers, as a check-in finds them.
+pub struct Membership {
     pub head: Revision,
     pub writer: Option<Lease>,
     /// Those heard from in the last minute: what each reported, and how long ago.
@@ -46,7 +48,7 @@ pub struct Roll {
 /// Starts term `$2` for the URL `$3` and `$4` seconds, if the log is in term `$1` and at head `$5`.
 /// It raises the format to `$6`, since a writer may write what older versions cannot read.
 /// It is one statement, so a process that is paused meanwhile holds no lock.
-const SUCCEED: &str = "
+const START_TERM: &str = "
     WITH log AS (UPDATE billet_log SET term = $2, format = greatest(format, $6)
         WHERE term = $1 AND head = coalesce($5, head) RETURNING head),
       ended AS (UPDATE billet_terms SET ended_at = log.head FROM log WHERE id = $1),
@@ -60,18 +62,19 @@ const SUCCEED: &str = "
 /// A writer that was paused or cut off in mid-transaction still holds the log's row.
 const EVICT: &str = "
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
-    WHERE datname = current_database() AND usename = current_user AND xact_start < now() - interval '1 s'
+    WHERE datname = current_database() AND usename = current_user
+        AND xact_start < now() - interval '1 s'
       AND backend_xid = (SELECT xmax FROM billet_log WHERE term = $1)";
 
 impl Postgres {
-    fn held(&self) -> MutexGuard<'_, Held> {
+    fn held(&self) -> MutexGuard<'_, HeldTerm> {
         self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The term in which this process is the writer, as far as it knows.
     pub fn term(&self) -> Option<String> {
         let held = self.held();
-        held.until.filter(|&until| Instant::now() < until).map(|_| held.term.clone())
+        if Instant::now() < held.until? { Some(held.term.clone()) } else { None }
     }
 
     /// Whether this process began that term, even if it has since given it up.
@@ -79,7 +82,8 @@ impl Postgres {
         self.held().term == term
     }
 
-    /// With no time, the term is given up, and no renewal that is under way brings it back.
+    /// Extends the lease, counting from `from`. With `None`, the term is given up, and no renewal
+    /// that is under way brings it back.
     pub(super) fn renew(&self, term: &str, from: Option<Instant>) {
         let mut held = self.held();
         if held.term == term && held.until.is_some_and(|until| Instant::now() < until) {
@@ -95,25 +99,35 @@ impl Postgres {
     pub(super) async fn confirm(&self, client: &Object, term: &str) -> Result<(), Error> {
         let known = self.held().head;
         let log = query_log(client, "SELECT head, term FROM billet_log", &[]).await?;
-        let error = match (log.get::<_, i64>(0) >= signed(known), log.get::<_, &str>(1) == term) {
-            (true, true) => return Ok(()),
-            (false, _) => Error::Rewound(known),
-            _ => Error::Fenced,
+        let head: i64 = log.get(0);
+        let current_term: &str = log.get(1);
+        let error = if head < signed(known) {
+            Error::Rewound(known)
+        } else if current_term != term {
+            Error::Fenced
+        } else {
+            return Ok(());
         };
         self.renew(term, None);
         Err(error)
     }
 
-    async fn succeed(
+    /// Ends the term `old` and starts `new`, if the log is still in `old` and, where one is given,
+    /// at `head`. Returns whether it did.
+    async fn start_term(
         &self,
         client: &Object,
-        (old, head): (&str, Option<Revision>),
-        (new, lease): (&str, Duration),
+        old: &str,
+        head: Option<Revision>,
+        new: &str,
+        lease: Duration,
     ) -> Result<bool, Error> {
-        let (seconds, head) = (lease.as_secs_f64(), head.map(signed));
+        let seconds = lease.as_secs_f64();
+        let head = head.map(signed);
         let format = FORMAT as i32;
         let attempt = async || {
-            query(client, SUCCEED, &[&old, &new, &self.member.url, &seconds, &head, &format]).await
+            query(client, START_TERM, &[&old, &new, &self.member.url, &seconds, &head, &format])
+                .await
         };
         match attempt().await {
             Err(Error::Locked) => query(client, EVICT, &[&old]).await?,
@@ -122,15 +136,17 @@ impl Postgres {
         Ok(!attempt().await?.is_empty())
     }
 
-    /// Becomes the writer, if the log is still exactly there. So a new writer has nothing to catch up on.
+    /// Becomes the writer, if the log is still exactly there. So a new writer has nothing to catch
+    /// up on.
     pub fn claim(&self, at: &mut Position) -> Result<bool, Error> {
-        let (Some(old), new, asked) = (at.term.clone(), billet_tls::secret(), Instant::now())
-        else {
+        let Some(old) = at.term.clone() else {
             return Ok(false);
         };
-        *self.held() = Held { term: new.clone(), until: None, head: at.revision };
-        let won = self.link.run(Errand::Own, CLAIM_TIME, async |client| {
-            self.succeed(client, (&old, Some(at.revision)), (&new, self.member.lease)).await
+        let new = billet_tls::secret();
+        let asked = Instant::now();
+        *self.held() = HeldTerm { term: new.clone(), until: None, head: at.revision };
+        let won = self.link.run(Purpose::Internal, CLAIM_TIME, async |client| {
+            self.start_term(client, &old, Some(at.revision), &new, self.member.lease).await
         })?;
         if won {
             self.held().until = Some(asked + self.member.lease);
@@ -139,13 +155,13 @@ impl Postgres {
         Ok(won)
     }
 
-    /// Finds out whether a commit that got no reply took effect. Ending its term first makes sure that
-    /// it cannot arrive later.
+    /// Finds out whether a commit that got no reply took effect. Ending its term first makes sure
+    /// that it cannot arrive later.
     pub(super) fn settle(&self, term: &str, head: Revision, cause: &Error) -> Result<(), Error> {
         let started = Instant::now();
         while started.elapsed() < SETTLE_TIME {
-            let ended = self.link.run(Errand::Own, CLAIM_TIME, async |client| {
-                self.succeed(client, (term, None), (&billet_tls::secret(), Duration::ZERO)).await?;
+            let ended = self.link.run(Purpose::Internal, CLAIM_TIME, async |client| {
+                self.start_term(client, term, None, &billet_tls::secret(), Duration::ZERO).await?;
                 query(client, "SELECT ended_at FROM billet_terms WHERE id = $1", &[&term]).await
             });
             match ended.ok().and_then(|rows| rows.first()?.get::<_, Option<i64>>(0)) {
@@ -159,21 +175,23 @@ impl Postgres {
         Err(Error::Unknown(cause.to_string()))
     }
 
-    /// Says that this server is alive, and renews its lease if it has one. While this fails, the database
-    /// counts as away.
-    pub fn check_in(&self, report: &str) -> Result<Roll, Error> {
+    /// Says that this server is alive, and renews its lease if it has one. While this fails, the
+    /// database counts as away.
+    pub fn check_in(&self, report: &str) -> Result<Membership, Error> {
         // One broken connection is not an outage.
-        let roll = self.roll(report).or_else(|_| self.roll(report));
-        self.link.set_away(roll.as_ref().err().map(|error| match error {
+        let membership = self.try_check_in(report).or_else(|_| self.try_check_in(report));
+        self.link.set_away(membership.as_ref().err().map(|error| match error {
             Error::Away(cause) => cause.clone(),
             other => other.to_string(),
         }));
-        roll
+        membership
     }
 
-    fn roll(&self, report: &str) -> Result<Roll, Error> {
-        let (term, asked, lease) = (self.term(), Instant::now(), self.member.lease);
-        self.link.run(Errand::Probe, lease.max(Duration::from_secs(4)) / 2, async |client| {
+    fn try_check_in(&self, report: &str) -> Result<Membership, Error> {
+        let term = self.term();
+        let asked = Instant::now();
+        let lease = self.member.lease;
+        self.link.run(Purpose::Probe, lease.max(Duration::from_secs(4)) / 2, async |client| {
             let renew = "
                 WITH seen AS (INSERT INTO billet_servers VALUES ($1, $2, now())
                   ON CONFLICT (url) DO UPDATE SET report = $2, seen_at = now())
@@ -187,27 +205,36 @@ impl Postgres {
                     Err(error) => return Err(error),
                 }
             }
-            let log = "SELECT head, term, url, expires_at > now() FROM billet_log JOIN billet_terms ON id = term";
+            let log = "
+                SELECT head, term, url, expires_at > now()
+                FROM billet_log JOIN billet_terms ON id = term";
             let log = query_log(client, log, &[]).await?;
             let servers = "
-                SELECT report, greatest(extract(epoch FROM now() - seen_at), 0)::float8 FROM billet_servers
-                WHERE seen_at > now() - interval '1 minute' ORDER BY url";
+                SELECT report, greatest(extract(epoch FROM now() - seen_at), 0)::float8
+                FROM billet_servers WHERE seen_at > now() - interval '1 minute' ORDER BY url";
             let servers = query(client, servers, &[]).await?;
-            Ok(Roll {
+            let has_writer: bool = log.get(3);
+            let writer =
+                if has_writer { Some(Lease { term: log.get(1), url: log.get(2) }) } else { None };
+            Ok(Membership {
                 head: log.get::<_, i64>(0) as Revision,
-                writer: log.get::<_, bool>(3).then(|| Lease { term: log.get(1), url: log.get(2) }),
-                servers: servers.iter().map(|it| (it.get(0), Duration::from_secs_f64(it.get(1)))).collect(),
+                writer,
+                servers: servers
+                    .iter()
+                    .map(|row| (row.get(0), Duration::from_secs_f64(row.get(1))))
+                    .collect(),
             })
         })
     }
 
     /// Lets another take over at once.
     pub fn leave(&self) -> Result<(), Error> {
-        let Held { term, .. } = std::mem::take(&mut *self.held());
+        let HeldTerm { term, .. } = std::mem::take(&mut *self.held());
         let leave = "
             WITH gone AS (DELETE FROM billet_servers WHERE url = $1)
-            UPDATE billet_terms SET expires_at = now() WHERE id = $2 RETURNING pg_notify('billet', '')";
-        self.link.run(Errand::Own, CLAIM_TIME, async |client| {
+            UPDATE billet_terms SET expires_at = now() WHERE id = $2
+            RETURNING pg_notify('billet', '')";
+        self.link.run(Purpose::Internal, CLAIM_TIME, async |client| {
             query(client, leave, &[&self.member.url, &term]).await.map(drop)
         })
     }

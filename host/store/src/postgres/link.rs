@@ -14,7 +14,7 @@ use tokio_postgres::error::Severity;
 use tokio_postgres::types::ToSql;
 
 use super::Address;
-use super::locator::{Locator, ToTarget};
+use super::locator::{Connector, Locator};
 use crate::Error;
 
 /// For each of the two pools.
@@ -24,45 +24,50 @@ const LISTEN_AGAIN: Duration = Duration::from_secs(1);
 /// Whatever the database's own settings are, a commit must be on disk before it is confirmed, and a
 /// statement that has waited for a lock must see what the lock's holder did.
 const SESSION: &str = "
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off';
     SET default_transaction_isolation = 'read committed';
     SET lock_timeout = '1s';
     SET idle_in_transaction_session_timeout = '60s'";
 
+/// What a database call is for, which decides the pool that it uses.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Errand {
+pub enum Purpose {
     /// Finds out whether the database is there, so it is tried even when that is known to be away.
     Probe,
-    /// By the server's few fixed threads.
-    Own,
-    /// For requests, which can come in any number.
+    /// Made by the server's few fixed threads.
+    Internal,
+    /// Made for requests, which can come in any number.
     Read,
 }
 
+/// The connection pools, and the runtime that drives them.
 pub struct Link {
     runtime: Option<Runtime>,
     locator: Arc<Locator>,
     own: Pool,
     readers: Pool,
-    /// Why the last probe failed, if it did. It cuts every other errand short.
+    /// Why the last probe failed, if it did. It cuts every other call short.
     away: watch::Sender<Option<String>>,
     notified: Arc<Notify>,
 }
 
+/// An error's message with its causes, and a remedy if a certificate was rejected.
 pub fn describe(error: &tokio_postgres::Error) -> String {
     if let Some(error) = error.as_db_error() {
         return error.message().to_owned();
     }
-    let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
+    let causes =
+        || std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
     let text = causes().map(ToString::to_string).collect::<Vec<_>>().join(": ");
     match causes().find_map(Rejection::within) {
-        Some(rejection) => format!("{text}; {}", cure(rejection)),
+        Some(rejection) => format!("{text}; {}", remedy(rejection)),
         None => text,
     }
 }
 
 /// What to do about a certificate that Billet does not accept, though psql may.
-fn cure(rejection: Rejection) -> &'static str {
+fn remedy(rejection: Rejection) -> &'static str {
     match rejection {
         Rejection::VersionOne => {
             "the database's certificate is X.509 version 1, whose issuer cannot be checked. Issue \
@@ -84,7 +89,7 @@ fn cure(rejection: Rejection) -> &'static str {
 impl From<tokio_postgres::Error> for Error {
     fn from(error: tokio_postgres::Error) -> Self {
         use tokio_postgres::error::SqlState;
-        match error.as_db_error().map(|it| (it.parsed_severity(), it.code())) {
+        match error.as_db_error().map(|cause| (cause.parsed_severity(), cause.code())) {
             Some((_, &SqlState::LOCK_NOT_AVAILABLE)) => Self::Locked,
             Some((Some(Severity::Error), _)) => Self::Io(describe(&error)),
             _ => Self::Away(describe(&error)),
@@ -147,7 +152,7 @@ impl Link {
             builder.worker_threads(1).thread_name("billet-database").enable_all().build()?;
         let locator = Arc::new(Locator::new(address.clone()));
         let pool = || {
-            let connect = ToTarget(locator.clone());
+            let connect = Connector { locator: locator.clone() };
             let manager =
                 Manager::from_connect(address.config.clone(), connect, ManagerConfig::default());
             let builder = Pool::builder(manager).max_size(CONNECTIONS);
@@ -188,13 +193,15 @@ impl Link {
         self.away.send_if_modified(|old| std::mem::replace(old, cause) != *old);
     }
 
+    /// Runs `work` on a pooled connection. It fails with [`Error::Away`] if it takes longer than
+    /// `patience`, or if the database moves or is found to be away meanwhile.
     pub fn run<T>(
         &self,
-        errand: Errand,
+        purpose: Purpose,
         patience: Duration,
         work: impl AsyncFnOnce(&mut Object) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let pool = if errand == Errand::Read { &self.readers } else { &self.own };
+        let pool = if purpose == Purpose::Read { &self.readers } else { &self.own };
         let mut used = None;
         let statements = async {
             let client = used.insert(pool.get().await.map_err(|error| match error {
@@ -219,7 +226,7 @@ impl Link {
         let result = self.block_on(async {
             tokio::select! {
                 biased;
-                Ok(cause) = away.wait_for(Option::is_some), if errand != Errand::Probe => {
+                Ok(cause) = away.wait_for(Option::is_some), if purpose != Purpose::Probe => {
                     was_tried = false;
                     Err(Error::Away(cause.clone().unwrap_or_default()))
                 }
@@ -246,6 +253,8 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         // The last holder may be an async task, which must not wait for threads.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }

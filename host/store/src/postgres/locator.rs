@@ -1,7 +1,8 @@
 //! Finds the host that takes writes, and has every connection go to it.
 //!
 //! As in libpq, each address of each host gets `connect_timeout` to complete a login. That can take
-//! longer than any caller waits, so the search runs on by itself, and a later caller has its result.
+//! longer than any caller waits, so the search runs on by itself, and a later caller has its
+//! result.
 
 use std::net::IpAddr;
 use std::pin::Pin;
@@ -29,6 +30,7 @@ pub struct Target {
     ip: Option<IpAddr>,
 }
 
+/// Keeps track of which of the URL's hosts is the primary.
 pub struct Locator {
     pub address: Address,
     /// Where the last search ended. The next begins there, so that a former primary that comes back
@@ -136,15 +138,17 @@ async fn addresses(host: &Host) -> std::io::Result<Vec<Option<IpAddr>>> {
 }
 
 /// How a pool opens its connections.
-pub struct ToTarget(pub Arc<Locator>);
+pub struct Connector {
+    pub locator: Arc<Locator>,
+}
 
 type Connected = Result<(Client, JoinHandle<()>), tokio_postgres::Error>;
 
-impl deadpool_postgres::Connect for ToTarget {
+impl deadpool_postgres::Connect for Connector {
     fn connect(&self, _: &Config) -> Pin<Box<dyn Future<Output = Connected> + Send + '_>> {
-        let config = self.0.config(*self.0.target.borrow());
+        let config = self.locator.config(*self.locator.target.borrow());
         Box::pin(async move {
-            let (client, connection) = config.connect(self.0.address.tls.clone()).await?;
+            let (client, connection) = config.connect(self.locator.address.tls.clone()).await?;
             // A connection that fails shows it in its next statement.
             Ok((client, tokio::spawn(async { _ = connection.await })))
         })

@@ -17,19 +17,19 @@ use tokio_postgres::types::ToSql;
 
 pub use address::Address;
 pub use follow::{News, Position};
-pub use lease::{Lease, Roll};
+pub use lease::{Lease, Membership};
 
-use crate::search::{ALL_COLUMNS, Bound, ID_COLUMNS, Table};
+use crate::search::{ALL_COLUMNS, ID_COLUMNS, Parameter, Table};
 use crate::{
     Batch, Decision, DecisionFilter, DecisionId, Entry, Error, FORMAT, Retention, Revision, Store,
 };
-use link::{Errand, Link, query, query_log};
+use link::{Link, Purpose, query, query_log};
 
 /// For what may be as large as the whole fleet.
 const BULK_TIME: Duration = Duration::from_secs(120);
 
 /// How long a statement that sends so many bytes may take.
-fn patience(bytes: usize) -> Duration {
+fn statement_timeout(bytes: usize) -> Duration {
     Duration::from_secs(10 + (bytes >> 20) as u64)
 }
 
@@ -41,12 +41,13 @@ pub struct Member {
     pub lease: Duration,
 }
 
+/// A [`Store`] in PostgreSQL.
 pub struct Postgres {
     pub member: Member,
     link: Link,
     retention: Retention,
-    held: Mutex<lease::Held>,
-    /// Taken before the log's row, so that finding that locked always means a stranger.
+    held: Mutex<lease::HeldTerm>,
+    /// Taken before the log's row, so that if that row is locked, another process holds it.
     writing: tokio::sync::Mutex<()>,
 }
 
@@ -81,19 +82,22 @@ async fn set_up(client: &mut Object) -> Result<(), Error> {
             INSERT INTO billet_terms (id, url, expires_at) VALUES ($2, '', now())";
         query(&tx, first, &[&(FORMAT as i32), &billet_tls::secret()]).await?;
     }
-    match query_log(&tx, "SELECT format FROM billet_log", &[]).await?.get::<_, i32>(0) as u32 {
-        ..=FORMAT => Ok(tx.commit().await?),
-        format => Err(Error::NewerFormat(format)),
+    let log = query_log(&tx, "SELECT format FROM billet_log", &[]).await?;
+    let format = log.get::<_, i32>(0) as u32;
+    if format > FORMAT {
+        return Err(Error::NewerFormat(format));
     }
+    Ok(tx.commit().await?)
 }
 
 impl Postgres {
-    /// Makes the tables if need be. It writes nothing else until it has [claimed](Self::claim) the lease.
+    /// Makes the tables if need be. It writes nothing else until it has [claimed](Self::claim) the
+    /// lease.
     pub fn open(address: &Address, retention: Retention, member: Member) -> Result<Self, Error> {
         let link = Link::new(address)?;
         let search_time =
             address.connect_time().saturating_mul(address.hosts.len() as u32).min(BULK_TIME);
-        link.run(Errand::Own, 3 * patience(0) + search_time, set_up).map_err(
+        link.run(Purpose::Internal, 3 * statement_timeout(0) + search_time, set_up).map_err(
             |error| match error {
                 // At the start it is as likely to be a slip in the URL.
                 Error::Away(cause) => Error::Io(format!("cannot connect: {cause}")),
@@ -104,13 +108,13 @@ impl Postgres {
     }
 
     fn read(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, Error> {
-        self.link.run(Errand::Read, BULK_TIME, async |client| query(client, sql, values).await)
+        self.link.run(Purpose::Read, BULK_TIME, async |client| query(client, sql, values).await)
     }
 
-    fn select(&self, (sql, values): (String, Vec<Bound>)) -> Result<Vec<Row>, Error> {
+    fn select(&self, (sql, values): (String, Vec<Parameter>)) -> Result<Vec<Row>, Error> {
         let values = values.iter().map(|value| match value {
-            Bound::Number(number) => number as &(dyn ToSql + Sync),
-            Bound::Text(text) => text,
+            Parameter::Number(number) => number as &(dyn ToSql + Sync),
+            Parameter::Text(text) => text,
         });
         self.read(&sql, &values.collect::<Vec<_>>())
     }
@@ -128,7 +132,7 @@ impl Table for Postgres {
             workload: row.get(3),
             node: row.get(4),
             policy: row.get(5),
-            version: row.get::<_, Option<i64>>(6).map(|it| it as u32),
+            version: row.get::<_, Option<i64>>(6).map(|version| version as u32),
             body: row.get(7),
         };
         let rows = self.select(filter.sql(ALL_COLUMNS, "billet_decisions", limit))?;
@@ -147,8 +151,8 @@ impl Store for Postgres {
     }
 
     fn entries(&self, after: Revision) -> Result<Vec<Entry>, Error> {
-        self.link.run(Errand::Read, BULK_TIME, async |client| {
-            let tx = follow::still(client).await?;
+        self.link.run(Purpose::Read, BULK_TIME, async |client| {
+            let tx = follow::snapshot_transaction(client).await?;
             let log = query_log(&tx, "SELECT head, floor FROM billet_log", &[]).await?;
             follow::page(&tx, after, bounds(&log)).await
         })
@@ -168,7 +172,7 @@ impl Store for Postgres {
 
     fn blob(&self, digest: &str) -> Result<Option<Vec<u8>>, Error> {
         let rows = self.read("SELECT bytes FROM billet_blobs WHERE digest = $1", &[&digest])?;
-        Ok(rows.first().map(|it| it.get(0)))
+        Ok(rows.first().map(|row| row.get(0)))
     }
 
     fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
@@ -176,14 +180,14 @@ impl Store for Postgres {
     }
 
     fn telemetry(&self) -> Result<Option<String>, Error> {
-        Ok(self.read("SELECT body FROM billet_telemetry", &[])?.first().map(|it| it.get(0)))
+        Ok(self.read("SELECT body FROM billet_telemetry", &[])?.first().map(|row| row.get(0)))
     }
 
     fn save_telemetry(&self, body: &str) -> Result<(), Error> {
         let save = "
             WITH old AS (DELETE FROM billet_readings WHERE at < now() - interval '1 minute')
             INSERT INTO billet_telemetry VALUES (0, $1) ON CONFLICT (id) DO UPDATE SET body = $1";
-        self.link.run(Errand::Own, patience(body.len()), async |client| {
+        self.link.run(Purpose::Internal, statement_timeout(body.len()), async |client| {
             query(client, save, &[&body]).await.map(drop)
         })
     }

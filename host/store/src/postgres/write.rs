@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 
 use deadpool_postgres::Transaction;
 
-use super::link::{Errand, query, query_log};
-use super::{BULK_TIME, Postgres, patience};
+use super::link::{Purpose, query, query_log};
+use super::{BULK_TIME, Postgres, statement_timeout};
 use crate::search::signed;
-use crate::{Batch, Decision, Entry, Error, Revision};
+use crate::{Batch, Decision, DecisionId, Entry, Error, Revision};
 
-/// Locks the log, and returns its head.
+/// Locks the log, and returns its head. Fails if the log is in another term.
 async fn fence(tx: &Transaction<'_>, term: &str) -> Result<Revision, Error> {
     let log = query_log(tx, "SELECT head, term FROM billet_log FOR UPDATE", &[]).await?;
-    (log.get::<_, &str>(1) == term).then(|| log.get::<_, i64>(0) as Revision).ok_or(Error::Fenced)
+    if log.get::<_, &str>(1) != term {
+        return Err(Error::Fenced);
+    }
+    Ok(log.get::<_, i64>(0) as Revision)
 }
 
 async fn insert_snapshot(tx: &Transaction<'_>, snapshot: &Entry) -> Result<(), Error> {
@@ -24,15 +27,16 @@ async fn insert_snapshot(tx: &Transaction<'_>, snapshot: &Entry) -> Result<(), E
 async fn raise_floor(tx: &Transaction<'_>, floor: Revision) -> Result<(), Error> {
     let raise = "
         WITH entries AS (DELETE FROM billet_entries WHERE revision <= $1),
-          snapshots AS (DELETE FROM billet_snapshot WHERE revision < (SELECT max(revision) FROM billet_snapshot))
+          snapshots AS (DELETE FROM billet_snapshot
+              WHERE revision < (SELECT max(revision) FROM billet_snapshot))
         UPDATE billet_log SET floor = greatest(floor, $1)";
     query(tx, raise, &[&signed(floor)]).await.map(drop)
 }
 
 fn size(batch: &Batch) -> usize {
-    let entries = batch.entries.iter().map(|it| it.body.len());
-    let decisions = batch.decisions.iter().map(|it| it.body.len());
-    entries.chain(decisions).chain(batch.blobs.iter().map(|it| it.1.len())).sum()
+    let entries = batch.entries.iter().map(|entry| entry.body.len());
+    let decisions = batch.decisions.iter().map(|decision| decision.body.len());
+    entries.chain(decisions).chain(batch.blobs.iter().map(|(_, bytes)| bytes.len())).sum()
 }
 
 impl Postgres {
@@ -55,12 +59,16 @@ impl Postgres {
             }
         }
         let insert = "
-            WITH entries AS (INSERT INTO billet_entries SELECT * FROM unnest($3::bigint[], $4::text[])),
+            WITH entries AS (INSERT INTO billet_entries
+                     SELECT * FROM unnest($3::bigint[], $4::text[])),
               kept AS (INSERT INTO billet_decisions
-                SELECT decisions + nth, revision, place, at_ms, workload, node, policy, version, body
-                FROM billet_log, unnest($5::bigint[], $6::bigint[], $7::bigint[], $8::text[], $9::text[],
-                    $10::text[], $11::bigint[], $12::text[])
-                  WITH ORDINALITY AS new (revision, place, at_ms, workload, node, policy, version, body, nth)
+                SELECT decisions + nth,
+                    revision, place, at_ms, workload, node, policy, version, body
+                FROM billet_log,
+                    unnest($5::bigint[], $6::bigint[], $7::bigint[], $8::text[],
+                        $9::text[], $10::text[], $11::bigint[], $12::text[])
+                  WITH ORDINALITY AS new
+                      (revision, place, at_ms, workload, node, policy, version, body, nth)
                 WHERE nth > cardinality($5) - $2::bigint),
               dropped AS (DELETE FROM billet_decisions
                 WHERE seq > (SELECT decisions - $2 FROM billet_log)
@@ -68,7 +76,7 @@ impl Postgres {
             UPDATE billet_log SET head = $1, decisions = decisions + cardinality($5)
             RETURNING pg_notify('billet', '')";
         let (revisions, bodies): (Vec<_>, Vec<_>) =
-            batch.entries.iter().map(|it| (signed(it.revision), it.body.as_str())).unzip();
+            batch.entries.iter().map(|entry| (signed(entry.revision), entry.body.as_str())).unzip();
         query(
             tx,
             insert,
@@ -77,29 +85,30 @@ impl Postgres {
                 &signed(self.retention.decisions),
                 &revisions,
                 &bodies,
-                &column(batch, |it| signed(it.id.0)),
-                &column(batch, |it| i64::from(it.id.1)),
-                &column(batch, |it| it.at_ms),
-                &column(batch, |it| &it.workload),
-                &column(batch, |it| &it.node),
-                &column(batch, |it| &it.policy),
-                &column(batch, |it| it.version.map(i64::from)),
-                &column(batch, |it| &it.body),
+                &column(batch, |&Decision { id: DecisionId(revision, _), .. }| signed(revision)),
+                &column(batch, |&Decision { id: DecisionId(_, place), .. }| i64::from(place)),
+                &column(batch, |decision| decision.at_ms),
+                &column(batch, |decision| &decision.workload),
+                &column(batch, |decision| &decision.node),
+                &column(batch, |decision| &decision.policy),
+                &column(batch, |decision| decision.version.map(i64::from)),
+                &column(batch, |decision| &decision.body),
             ],
         )
         .await
         .map(drop)
     }
 
-    /// `work` is given the head, and returns the new one.
+    /// Runs `work` in a fenced transaction. It is given the head, and returns the new one.
     fn commit(
         &self,
         bytes: usize,
         work: impl AsyncFnOnce(&Transaction, Revision) -> Result<Revision, Error>,
     ) -> Result<(), Error> {
-        let (term, mut in_doubt) = (self.term().ok_or(Error::Fenced)?, None);
+        let term = self.term().ok_or(Error::Fenced)?;
+        let mut in_doubt = None;
         let _turn = self.writing.blocking_lock();
-        let result = self.link.run(Errand::Own, patience(bytes), async |client| {
+        let result = self.link.run(Purpose::Internal, statement_timeout(bytes), async |client| {
             let tx = client.transaction().await?;
             let head = work(&tx, fence(&tx, &term).await?).await?;
             in_doubt = Some(head);
@@ -107,16 +116,21 @@ impl Postgres {
         });
         match (result, in_doubt) {
             (Ok(()), head) => {
-                head.into_iter().for_each(|head| self.note_head(head));
+                if let Some(head) = head {
+                    self.note_head(head);
+                }
                 Ok(())
             }
             // The database refused it in so many words, as when its disk is full.
             (Err(error @ Error::Io(_)), None) => Err(error),
-            // A transaction may be left open, or the log may not be where this process has it. The next
-            // term deals with both.
+            // A transaction may be left open, or the log may not be where this process has it. The
+            // next term deals with both.
             (Err(error), in_doubt) => {
                 self.renew(&term, None);
-                in_doubt.map(|head| self.settle(&term, head, &error)).unwrap_or(Err(error))
+                match in_doubt {
+                    Some(head) => self.settle(&term, head, &error),
+                    None => Err(error),
+                }
             }
         }
     }
@@ -125,11 +139,14 @@ impl Postgres {
         if !batch.entries.is_empty() {
             return self.commit(size(batch), async |tx, head| {
                 let head = batch.head_after(head)?;
-                self.insert(tx, batch, head).await.map(|()| head)
+                self.insert(tx, batch, head).await?;
+                Ok(head)
             });
         }
         let term = self.term().ok_or(Error::Fenced)?;
-        self.link.run(Errand::Own, patience(0), async |client| self.confirm(client, &term).await)
+        self.link.run(Purpose::Internal, statement_timeout(0), async |client| {
+            self.confirm(client, &term).await
+        })
     }
 
     pub(super) fn replace_all(&self, snapshot: &Entry, batch: &Batch) -> Result<(), Error> {
@@ -142,7 +159,8 @@ impl Postgres {
             }
             insert_snapshot(tx, snapshot).await?;
             raise_floor(tx, snapshot.revision).await?;
-            self.insert(tx, batch, snapshot.revision).await.map(|()| snapshot.revision)
+            self.insert(tx, batch, snapshot.revision).await?;
+            Ok(snapshot.revision)
         })
     }
 
@@ -151,30 +169,41 @@ impl Postgres {
         snapshot: &Entry,
         blobs: &BTreeSet<String>,
     ) -> Result<(), Error> {
-        let (term, revision) = (self.term().ok_or(Error::Fenced)?, signed(snapshot.revision));
-        self.link.run(Errand::Own, BULK_TIME, async |client| {
+        let term = self.term().ok_or(Error::Fenced)?;
+        let revision = signed(snapshot.revision);
+        self.link.run(Purpose::Internal, BULK_TIME, async |client| {
             // The slow part comes before the lock, so that commits go on meanwhile.
             let tx = client.transaction().await?;
             insert_snapshot(&tx, snapshot).await?;
             let too_large = "
                 SELECT max(revision) FROM
-                  (SELECT revision, sum(octet_length(body)) OVER (ORDER BY revision DESC) AS bytes FROM billet_entries) AS tail
+                  (SELECT revision, sum(octet_length(body)) OVER (ORDER BY revision DESC) AS bytes
+                   FROM billet_entries) AS tail
                 WHERE bytes > $1";
-            let too_large = query_log(&tx, too_large, &[&signed(self.retention.entry_bytes)]).await?;
-            let too_large = too_large.get::<_, Option<i64>>(0).map(|it| it as Revision);
+            let too_large =
+                query_log(&tx, too_large, &[&signed(self.retention.entry_bytes)]).await?;
+            let too_large = too_large.get::<_, Option<i64>>(0).map(|revision| revision as Revision);
 
             let _turn = self.writing.lock().await;
             let head = fence(&tx, &term).await?;
-            let later = query(&tx, "SELECT 1 FROM billet_snapshot WHERE revision > $1", &[&revision]).await?;
+            let later =
+                query(&tx, "SELECT 1 FROM billet_snapshot WHERE revision > $1", &[&revision])
+                    .await?;
             if !later.is_empty() || snapshot.revision > head {
                 return Ok(());
             }
             raise_floor(&tx, self.retention.floor(head, too_large, snapshot)).await?;
             // Decisions are dropped here too, in case fewer are to be kept than before.
             let unused = "
-                WITH old AS (DELETE FROM billet_decisions WHERE seq <= (SELECT decisions - $3 FROM billet_log))
+                WITH old AS (DELETE FROM billet_decisions
+                    WHERE seq <= (SELECT decisions - $3 FROM billet_log))
                 DELETE FROM billet_blobs WHERE used_at <= $1 AND digest <> ALL($2)";
-            query(&tx, unused, &[&revision, &Vec::from_iter(blobs), &signed(self.retention.decisions)]).await?;
+            query(
+                &tx,
+                unused,
+                &[&revision, &Vec::from_iter(blobs), &signed(self.retention.decisions)],
+            )
+            .await?;
             Ok(tx.commit().await?)
         })
     }

@@ -14,10 +14,11 @@ const REACHED: &str = "reached";
 /// "BILT", which marks the file as ours.
 const APPLICATION_ID: u32 = 0x4249_4c54;
 
+/// The store's folder, locked against other processes.
 pub struct Folder {
     path: PathBuf,
-    /// Holds a revision that the database has had. SQLite takes a write-ahead log that is missing or
-    /// damaged for one that ends early, so the loss of commits shows only against this.
+    /// Holds a revision that the database has had. SQLite takes a write-ahead log that is missing
+    /// or damaged for one that ends early, so the loss of commits shows only against this.
     reached: File,
     /// Held until the process ends, however it ends.
     _lock: File,
@@ -61,7 +62,8 @@ impl Folder {
         _ = fs::remove_file(&draft);
         let connection = Connection::open(&draft)?;
         connection.execute_batch(&format!(
-            "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {} COMMIT;",
+            "BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {} \
+             COMMIT;",
             include_str!("schema.sql")
         ))?;
         connection.close().map_err(|(_, error)| error)?;
@@ -87,16 +89,18 @@ impl Folder {
     }
 
     pub fn check_reaches(&self, head: Revision) -> Result<(), Error> {
-        match self.last_reached() {
-            reached if reached > head => Err(Error::Damaged(format!(
-                "it ends at revision {head}, but had reached {reached}; restore a backup, or delete \
-                 the file {REACHED:?} to go on without what is lost"
-            ))),
-            _ => Ok(()),
+        let reached = self.last_reached();
+        if reached > head {
+            return Err(Error::Damaged(format!(
+                "it ends at revision {head}, but had reached {reached}; restore a backup, or \
+                 delete the file {REACHED:?} to go on without what is lost"
+            )));
         }
+        Ok(())
     }
 
-    /// It comes after the commit and is not synced, so it can be behind but never ahead.
+    /// Records the head. This comes after the commit and is not synced, so the record can be behind
+    /// but never ahead.
     pub fn note_reached(&self, head: Revision) {
         let mut file = &self.reached;
         _ = file.rewind().and_then(|()| file.write_all(format!("{head:020}\n").as_bytes()));

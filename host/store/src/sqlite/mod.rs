@@ -11,13 +11,14 @@ use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Transaction, ffi, params, params_from_iter,
 };
 
-use crate::search::{ALL_COLUMNS, Bound, ID_COLUMNS, Table};
+use crate::search::{ALL_COLUMNS, ID_COLUMNS, Parameter, Table};
 use crate::{
     Batch, Decision, DecisionFilter, DecisionId, Entry, Error, PAGE_BYTES, PAGE_ENTRIES, Retention,
     Revision, Store, gap,
 };
 use folder::Folder;
 
+/// A [`Store`] in SQLite, for a single server.
 pub struct Sqlite {
     writer: Mutex<Connection>,
     /// A connection of its own, so that reading history never waits for a commit's fsync.
@@ -29,7 +30,7 @@ pub struct Sqlite {
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         let cause = error.to_string();
-        match error.sqlite_error().map(|it| (it.code, it.extended_code.get())) {
+        match error.sqlite_error().map(|cause| (cause.code, cause.extended_code.get())) {
             // Without a code, a row was missing or a value was not what had been written.
             None | Some((ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase, _)) => {
                 Self::Damaged(cause)
@@ -41,7 +42,8 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
-/// Has older versions refuse the store by its format, and not by the first entry that they cannot read.
+/// Has older versions refuse the store by its format, and not by the first entry that they cannot
+/// read.
 fn raise_format(tx: &Transaction) -> Result<(), Error> {
     if tx.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? < crate::FORMAT {
         tx.pragma_update(None, "user_version", crate::FORMAT)?;
@@ -54,13 +56,19 @@ impl Sqlite {
     pub fn open(path: &Path, retention: Retention) -> Result<Self, Error> {
         let folder = Folder::open(path)?;
         let writer = folder.connect()?;
-        // FULL syncs the write-ahead log at every commit; NORMAL could lose the last ones to a power cut.
-        writer.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 67108864;")?;
+        // FULL syncs the write-ahead log at every commit; NORMAL could lose the last ones to a
+        // power cut.
+        writer.execute_batch(
+            "PRAGMA journal_mode = WAL;
+             PRAGMA synchronous = FULL;
+             PRAGMA journal_size_limit = 67108864;",
+        )?;
         let reader = folder.connect()?;
         reader.execute_batch("PRAGMA query_only = ON;")?;
         let store =
             Self { writer: Mutex::new(writer), reader: Mutex::new(reader), retention, folder };
-        store.folder.check_reaches(store.read(head_and_floor)?.0)?;
+        let (head, _) = store.read(head_and_floor)?;
+        store.folder.check_reaches(head)?;
         store.write(raise_format)?;
         Ok(store)
     }
@@ -69,15 +77,18 @@ impl Sqlite {
         transaction(&self.writer, work)
     }
 
-    /// `work` returns the new head.
+    /// Commits `work` together with a batch's decisions and blobs. `work` is given the head, and
+    /// returns the new one.
     fn advance(
         &self,
         batch: &Batch,
         work: impl FnOnce(&Transaction, Revision) -> Result<Revision, Error>,
     ) -> Result<(), Error> {
         let head = transaction(&self.writer, |tx| {
-            let head = work(tx, head_and_floor(tx)?.0)?;
-            self.attach(tx, batch, head).map(|()| head)
+            let (old_head, _) = head_and_floor(tx)?;
+            let head = work(tx, old_head)?;
+            self.attach(tx, batch, head)?;
+            Ok(head)
         })?;
         self.folder.note_reached(head);
         Ok(())
@@ -89,12 +100,12 @@ impl Sqlite {
 
     fn select<T>(
         &self,
-        (sql, values): (String, Vec<Bound>),
+        (sql, values): (String, Vec<Parameter>),
         read_row: fn(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>, Error> {
         let values = values.into_iter().map(|value| match value {
-            Bound::Number(number) => Value::Integer(number),
-            Bound::Text(text) => Value::Text(text),
+            Parameter::Number(number) => Value::Integer(number),
+            Parameter::Text(text) => Value::Text(text),
         });
         self.read(|tx| {
             let mut select = tx.prepare_cached(&sql)?;
@@ -107,17 +118,17 @@ impl Sqlite {
     fn attach(&self, tx: &Transaction, batch: &Batch, head: Revision) -> Result<(), Error> {
         let mut insert =
             tx.prepare_cached("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-        for it in &batch.decisions {
-            let DecisionId(revision, place) = it.id;
+        for decision in &batch.decisions {
+            let DecisionId(revision, place) = decision.id;
             insert.execute(params![
                 revision,
                 place,
-                it.at_ms,
-                it.workload,
-                it.node,
-                it.policy,
-                it.version,
-                it.body
+                decision.at_ms,
+                decision.workload,
+                decision.node,
+                decision.policy,
+                decision.version,
+                decision.body
             ])?;
         }
         tx.prepare_cached(
@@ -152,10 +163,10 @@ fn head_and_floor(tx: &Transaction) -> Result<(Revision, Revision), Error> {
 
 fn entry(row: &rusqlite::Row) -> Result<Entry, Error> {
     let entry = Entry { revision: row.get(0)?, body: row.get(1)? };
-    match crc(&entry) == row.get::<_, u32>(2)? {
-        true => Ok(entry),
-        false => Err(Error::Damaged(format!("revision {} fails its checksum", entry.revision))),
+    if crc(&entry) != row.get::<_, u32>(2)? {
+        return Err(Error::Damaged(format!("revision {} fails its checksum", entry.revision)));
     }
+    Ok(entry)
 }
 
 fn crc(entry: &Entry) -> u32 {
@@ -210,7 +221,8 @@ impl Store for Sqlite {
             let mut select =
                 tx.prepare_cached("SELECT * FROM entries WHERE revision > ? ORDER BY revision")?;
             let mut rows = select.query_and_then([after.min(head)], entry)?;
-            let (mut page, mut bytes) = (Vec::new(), 0);
+            let mut page = Vec::new();
+            let mut bytes = 0;
             for expected in (after.min(head) + 1..=head).take(PAGE_ENTRIES) {
                 let next = rows.next().transpose()?.filter(|entry| entry.revision == expected);
                 let next = next.ok_or_else(|| gap(expected))?;
@@ -240,14 +252,16 @@ impl Store for Sqlite {
 
     fn compact(&self, snapshot: &Entry, blobs: &BTreeSet<String>) -> Result<(), Error> {
         self.write(|tx| {
-            let saved: Option<Revision> = tx.query_row("SELECT max(revision) FROM snapshot", [], |row| row.get(0))?;
+            let saved: Option<Revision> =
+                tx.query_row("SELECT max(revision) FROM snapshot", [], |row| row.get(0))?;
             if saved >= Some(snapshot.revision) {
                 return Ok(());
             }
             let (head, _) = head_and_floor(tx)?;
             let too_large: Option<Revision> = tx.query_row(
                 "SELECT max(revision) FROM
-                   (SELECT revision, sum(octet_length(body)) OVER (ORDER BY revision DESC) AS bytes FROM entries)
+                   (SELECT revision, sum(octet_length(body)) OVER (ORDER BY revision DESC) AS bytes
+                    FROM entries)
                  WHERE bytes > ?",
                 [self.retention.entry_bytes],
                 |row| row.get(0),
@@ -255,7 +269,9 @@ impl Store for Sqlite {
             put_snapshot(tx, snapshot, self.retention.floor(head, too_large, snapshot))?;
 
             let mut select = tx.prepare("SELECT digest FROM blob_uses WHERE revision <= ?")?;
-            let older = select.query_map([snapshot.revision], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?;
+            let older = select
+                .query_map([snapshot.revision], |row| row.get(0))?
+                .collect::<Result<Vec<String>, _>>()?;
             for digest in older.iter().filter(|digest| !blobs.contains(*digest)) {
                 tx.execute("DELETE FROM blobs WHERE digest = ?", [digest])?;
                 tx.execute("DELETE FROM blob_uses WHERE digest = ?", [digest])?;
@@ -265,11 +281,16 @@ impl Store for Sqlite {
     }
 
     fn replace(&self, snapshot: &Entry, batch: &Batch) -> Result<(), Error> {
-        self.advance(batch, |tx, head| { if snapshot.revision <= head {
+        self.advance(batch, |tx, head| {
+            if snapshot.revision <= head {
                 return Err(Error::OutOfOrder { head, offered: snapshot.revision });
             }
-            tx.execute_batch("DELETE FROM decisions; DELETE FROM blobs; DELETE FROM blob_uses; DELETE FROM telemetry;")?;
-            put_snapshot(tx, snapshot, snapshot.revision).map(|()| snapshot.revision)
+            tx.execute_batch(
+                "DELETE FROM decisions; DELETE FROM blobs;
+                 DELETE FROM blob_uses; DELETE FROM telemetry;",
+            )?;
+            put_snapshot(tx, snapshot, snapshot.revision)?;
+            Ok(snapshot.revision)
         })
     }
 
