@@ -14,6 +14,7 @@ use crate::{Case, Error};
 const LEAST_ROUNDS: usize = 5;
 const TIME: Duration = Duration::from_secs(1);
 
+/// The result of a benchmark.
 #[derive(Serialize)]
 pub struct Measured {
     pub case: String,
@@ -23,7 +24,7 @@ pub struct Measured {
     pub memory_limit_bytes: usize,
 }
 
-/// Of one call, copying included.
+/// What one call costs, copying included.
 #[derive(Clone, Copy, Serialize)]
 pub struct Cost {
     pub rows: u32,
@@ -32,11 +33,12 @@ pub struct Cost {
     /// The median.
     pub seconds: f64,
     pub deadline_seconds: f64,
-    /// The most.
+    /// The most that any of the calls used.
     pub fuel: u64,
     pub fuel_limit: u64,
 }
 
+/// A wrapper around a plugin that records the cost of each call.
 struct Meter {
     pool: Pool,
     calls: Mutex<Vec<(Call, Cost)>>,
@@ -44,7 +46,8 @@ struct Meter {
 
 impl Meter {
     fn measure<T>(&self, call: Call, batch: &Batch, run: fn(&Pool, &Batch) -> T) -> T {
-        let (started, limits) = (Instant::now(), self.pool.limits());
+        let started = Instant::now();
+        let limits = self.pool.limits();
         let reply = run(&self.pool, batch);
         let cost = Cost {
             rows: batch.rows,
@@ -58,14 +61,15 @@ impl Meter {
         reply
     }
 
-    /// Of the largest calls of one kind.
+    /// The cost of the calls of one kind that had the most rows.
     fn cost(&self, call: Call) -> Option<Cost> {
         let calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut costs: Vec<Cost> = calls.iter().filter(|it| it.0 == call).map(|it| it.1).collect();
-        let rows = costs.iter().map(|it| it.rows).max()?;
-        costs.retain(|it| it.rows == rows);
+        let mut costs: Vec<Cost> =
+            calls.iter().filter(|(kind, _)| *kind == call).map(|&(_, cost)| cost).collect();
+        let rows = costs.iter().map(|cost| cost.rows).max()?;
+        costs.retain(|cost| cost.rows == rows);
         costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        let fuel = costs.iter().map(|it| it.fuel).max()?;
+        let fuel = costs.iter().map(|cost| cost.fuel).max()?;
         Some(Cost { fuel, calls: costs.len(), ..costs[costs.len() / 2] })
     }
 }
@@ -87,15 +91,19 @@ pub fn bench(
     case: &Case,
     nodes: usize,
 ) -> Result<Measured, Error> {
-    let (mut meter, mut rounds, mut started) = (None, 0, None);
+    let mut meter: Option<Arc<Meter>> = None;
+    let mut rounds = 0;
+    let mut started = None;
     let mut again = || {
         rounds += 1;
         rounds < LEAST_ROUNDS || started.get_or_insert_with(Instant::now).elapsed() < TIME
     };
     let wrap = |pool| -> Box<dyn Plugin> {
-        Box::new(meter.insert(Arc::new(Meter { pool, calls: Mutex::default() })).clone())
+        let shared = Arc::new(Meter { pool, calls: Mutex::default() });
+        meter = Some(shared.clone());
+        Box::new(shared)
     };
-    decide((name, component), &case.grown(nodes), (Explain::default(), &mut again), wrap)
+    decide(name, component, &case.grown(nodes), Explain::default(), &mut again, wrap)
         .map_err(|cause| Error::Failed(format!("scorer {name:?}: {cause}")))?;
     let measured = meter.and_then(|meter| {
         Some(Measured {

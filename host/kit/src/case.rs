@@ -14,12 +14,14 @@ use serde::{Deserialize, Serialize};
 /// 2026-01-01T00:00:00Z. A case that reads the clock would pass on some days only.
 const USUAL_NOW_MS: i64 = 1_767_225_600_000;
 
+/// A file in a plugin's `cases` folder.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CaseFile {
     pub cases: Vec<Case>,
 }
 
+/// One test of a scorer.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
@@ -37,6 +39,7 @@ pub struct Case {
     pub(crate) fleet: FleetSpec,
 }
 
+/// What a case expects to happen.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub(crate) struct Expect {
@@ -52,6 +55,7 @@ pub(crate) struct Expect {
     pub error: Option<String>,
 }
 
+/// A scorer's verdict on one node.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) enum Score {
@@ -93,7 +97,7 @@ impl Case {
         }
     }
 
-    /// Whether it gets as far as scores.
+    /// Whether the case expects scores, as opposed to an error.
     pub fn scores(&self) -> bool {
         self.expect.error.is_none()
     }
@@ -125,10 +129,13 @@ impl Case {
     /// The fleet, and the name of the workload in it, which lacks a replica.
     pub(crate) fn stage(&self) -> Result<(Fleet, String), String> {
         let unnamed = || WorkloadSpec { name: "workload".into(), ..WorkloadSpec::default() };
-        let (mut workload, mut spec) =
-            (self.workload.clone().unwrap_or_else(unnamed), self.fleet.clone());
-        let placed =
-            spec.allocations.iter().filter(|it| it.workload == workload.name).count() as u32;
+        let mut workload = self.workload.clone().unwrap_or_else(unnamed);
+        let mut spec = self.fleet.clone();
+        let placed = spec
+            .allocations
+            .iter()
+            .filter(|allocation| allocation.workload == workload.name)
+            .count() as u32;
         // A group would be taken back when the pass stops after its first member.
         if workload.kind == Kind::Lockstep && placed == 0 {
             workload.count = Some(1);

@@ -18,18 +18,22 @@ const TOLERANCE: f64 = 0.001;
 /// The fleet that default limits are meant for.
 const SCALE: usize = 5000;
 
+/// The result of one case.
 #[derive(Serialize)]
 pub struct Checked {
     pub case: String,
-    /// None if it passed.
+    /// Empty if it passed.
     pub failures: Vec<String>,
 }
 
-/// Decides the case's replica `rounds` times over, and gives the last answer or the first fault.
+/// Decides the case's replica, and repeats that for as long as `again` returns true. Returns the
+/// last answer or the first fault.
 pub(crate) fn decide(
-    (name, component): (&str, &Component),
+    name: &str,
+    component: &Component,
     case: &Case,
-    (explain, rounds): (Explain, &mut dyn FnMut() -> bool),
+    explain: Explain,
+    again: &mut dyn FnMut() -> bool,
     mut wrap: impl FnMut(Pool) -> Box<dyn Plugin>,
 ) -> Result<Answer, String> {
     let spec = case.policy(name);
@@ -40,19 +44,21 @@ pub(crate) fn decide(
         .keeping_no_scores();
     let (fleet, workload) = case.stage()?;
     loop {
-        let (mut fleet, mut first_only) = (fleet.clone(), || false);
+        let mut fleet = fleet.clone();
+        let mut first_only = || false;
         let placer = Placer::new(&mut fleet, &policy, case.now()).explaining(explain);
         let answer = placer.watched(&mut first_only).place([workload.as_str()]);
-        match answer.faults.first() {
-            Some(fault) => return Err(fault.error.clone()),
-            None if !rounds() => return Ok(answer),
-            None => {}
+        if let Some(fault) = answer.faults.first() {
+            return Err(fault.error.clone());
+        }
+        if !again() {
+            return Ok(answer);
         }
     }
 }
 
 pub fn check(name: &str, component: &Component, case: &Case) -> Checked {
-    let answer = decide((name, component), case, (Explain::All, &mut || false), AUDITED);
+    let answer = decide(name, component, case, Explain::All, &mut || false, AUDITED);
     let failures = match (answer, &case.expect.error) {
         (Ok(answer), None) => compare(&answer, &case.expect),
         (Ok(_), Some(part)) => vec![format!("expected an error with {part:?}, but there was none")],
@@ -65,7 +71,7 @@ pub fn check(name: &str, component: &Component, case: &Case) -> Checked {
 /// Whether the contract and the limits also hold with the case's nodes copied to a large fleet.
 pub fn check_at_scale(name: &str, component: &Component, case: &Case) -> Checked {
     let answer =
-        decide((name, component), &case.grown(SCALE), (Explain::default(), &mut || false), AUDITED);
+        decide(name, component, &case.grown(SCALE), Explain::default(), &mut || false, AUDITED);
     Checked {
         case: format!("the contract and the limits hold for {SCALE} nodes"),
         failures: answer.err().into_iter().collect(),
@@ -74,8 +80,14 @@ pub fn check_at_scale(name: &str, component: &Component, case: &Case) -> Checked
 
 /// Each node's score and reason; or why the scorer never saw it.
 fn findings(answer: &Answer) -> BTreeMap<&str, Result<(Score, &str), &str>> {
-    let lost = answer.unplaced.first().map(|it| &it.verdicts);
-    let verdicts = answer.placements.first().map(|it| &it.verdicts).or(lost).into_iter().flatten();
+    let lost = answer.unplaced.first().map(|replica| &replica.verdicts);
+    let verdicts = answer
+        .placements
+        .first()
+        .map(|placement| &placement.verdicts)
+        .or(lost)
+        .into_iter()
+        .flatten();
     let refused = verdicts.filter_map(|verdict| {
         let refusal = verdict.refusals.first()?;
         let finding = match refusal.reason.split_once(": ") {
@@ -84,11 +96,13 @@ fn findings(answer: &Answer) -> BTreeMap<&str, Result<(Score, &str), &str>> {
         };
         Some((verdict.node.as_str(), finding))
     });
-    let scored = answer.placements.iter().flat_map(|it| &it.candidates).filter_map(|candidate| {
-        let own = candidate.scores.first()?;
-        let score = own.score.map_or(Score::Unknown, Score::Number);
-        Some((candidate.node.as_str(), Ok((score, own.reason.as_str()))))
-    });
+    let scored = answer.placements.iter().flat_map(|placement| &placement.candidates).filter_map(
+        |candidate| {
+            let own = candidate.scores.first()?;
+            let score = own.score.map_or(Score::Unknown, Score::Number);
+            Some((candidate.node.as_str(), Ok((score, own.reason.as_str()))))
+        },
+    );
     refused.chain(scored).collect()
 }
 
@@ -100,8 +114,10 @@ fn compare(answer: &Answer, expect: &Expect) -> Vec<String> {
         Err(cause) => format!("{node} was filtered out before scoring: {cause}"),
     };
     let mut failures = Vec::new();
-    let winner = answer.placements.first().map(|it| it.node.as_str());
-    if let Some(expected) = expect.winner.as_deref().filter(|&it| Some(it) != winner) {
+    let winner = answer.placements.first().map(|placement| placement.node.as_str());
+    if let Some(expected) = expect.winner.as_deref()
+        && winner != Some(expected)
+    {
         let actual = winner.map_or("no node won".to_owned(), described);
         failures
             .push(format!("expected {expected} to win, but {actual} and {}", described(expected)));
@@ -111,13 +127,15 @@ fn compare(answer: &Answer, expect: &Expect) -> Vec<String> {
             (Score::Number(a), Score::Number(b)) => (a - b).abs() <= TOLERANCE,
             (a, b) => a == b,
         });
-        failures.extend((!agrees).then(|| format!("expected {expected}, but {}", described(node))));
+        if !agrees {
+            failures.push(format!("expected {expected}, but {}", described(node)));
+        }
     }
     for (node, part) in &expect.reasons {
         let agrees = found(node).is_ok_and(|(_, reason)| reason.contains(part));
-        failures.extend(
-            (!agrees).then(|| format!("expected a reason with {part:?}, but {}", described(node))),
-        );
+        if !agrees {
+            failures.push(format!("expected a reason with {part:?}, but {}", described(node)));
+        }
     }
     failures
 }

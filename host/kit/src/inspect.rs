@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::Error;
 
+/// What `billet plugin inspect` shows of a component.
 #[derive(Serialize)]
 pub struct Inspection {
     pub name: String,

@@ -18,6 +18,7 @@ pub use inspect::{Inspection, inspect};
 pub use project::{Lang, Project};
 pub use replay::{Replay, StoredDecision};
 
+/// Why one of the plugin commands failed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]

@@ -14,6 +14,7 @@ pub(crate) const CASES: &str = "cases";
 const SOURCES: &[&str] = &["rs", "toml", "py", "js", "mjs", "cjs", "ts", "json", "wit"];
 const NOT_SOURCES: &[&str] = &[CASES, "target", "node_modules", "__pycache__", "billet-data"];
 
+/// A language that has an SDK.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Lang {
@@ -22,6 +23,7 @@ pub enum Lang {
     Js,
 }
 
+/// A plugin's folder, as its `plugin.yaml` describes it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Project {
@@ -72,7 +74,7 @@ impl Project {
     /// Whether the component is missing, or older than a source.
     pub fn is_stale(&self) -> bool {
         let built = modified(&self.component());
-        built.is_none() || files(&self.folder, SOURCES).iter().any(|it| modified(it) > built)
+        built.is_none() || files(&self.folder, SOURCES).iter().any(|file| modified(file) > built)
     }
 
     /// Differs whenever a source or a case has been saved, added or removed.
@@ -85,13 +87,14 @@ impl Project {
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
-    fs::metadata(path).and_then(|about| about.modified()).ok()
+    fs::metadata(path).and_then(|metadata| metadata.modified()).ok()
 }
 
 fn files(folder: &Path, endings: &[&str]) -> Vec<PathBuf> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let (name, path) = (entry.file_name().to_string_lossy().into_owned(), entry.path());
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let path = entry.path();
         if name.starts_with('.') && name != ".cargo" {
             continue;
         }

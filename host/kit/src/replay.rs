@@ -13,6 +13,7 @@ use crate::case::{CaseFile, Expect, Score};
 use crate::project::CASES;
 use crate::{Case, Error, Project};
 
+/// A decision as the server returns it, with the metrics that it read.
 #[derive(Deserialize)]
 pub struct StoredDecision {
     at: Timestamp,
@@ -22,6 +23,7 @@ pub struct StoredDecision {
     pub placement: Placement,
 }
 
+/// All that a server knows of one past decision.
 pub struct Replay {
     pub decision: StoredDecision,
     /// As it is now.
@@ -51,30 +53,31 @@ impl Replay {
         let gone = |what: String| {
             Error::Failed(format!("{what} of that decision is no longer on the server"))
         };
-        let (workload, node) =
-            (self.decision.placement.workload.clone(), self.decision.placement.node.clone());
-        let position = self.fleet.workloads.iter().position(|it| it.name == workload);
+        let workload = self.decision.placement.workload.clone();
+        let node = self.decision.placement.node.clone();
+        let position = self.fleet.workloads.iter().position(|spec| spec.name == workload);
         let workload = self
             .fleet
             .workloads
             .remove(position.ok_or_else(|| gone(format!("workload {workload:?}")))?);
         self.rewind(&workload);
-        if !self.fleet.nodes.iter().any(|it| it.name == node) {
+        if !self.fleet.nodes.iter().any(|spec| spec.name == node) {
             return Err(gone(format!("node {node:?}")));
         }
-        let scorer = self.policy.iter().flat_map(|it| &it.scorers).find(|it| it.plugin == plugin);
+        let scorer = self
+            .policy
+            .iter()
+            .flat_map(|policy| &policy.scorers)
+            .find(|scorer| scorer.plugin == plugin);
         let scores = scorer.map(|scorer| self.scores(scorer)).unwrap_or_default();
+        // Other scorers had a say in the winner, so the scorer's own scores are the better test.
+        let winner = if scores.is_empty() { Some(node.clone()) } else { None };
         Ok(Case {
             name: format!("decision {id}: {} on {node}", workload.name),
-            config: scorer.map(|it| it.config.clone()).unwrap_or_default(),
-            limits: scorer.and_then(|it| it.limits.clone()),
+            config: scorer.map(|scorer| scorer.config.clone()).unwrap_or_default(),
+            limits: scorer.and_then(|scorer| scorer.limits.clone()),
             now: Some(self.decision.at),
-            // Other scorers had a say in the winner, so the scorer's own scores are the better test.
-            expect: Expect {
-                winner: scores.is_empty().then_some(node),
-                scores,
-                ..Expect::default()
-            },
+            expect: Expect { winner, scores, ..Expect::default() },
             workload: Some(workload.without_history()),
             fleet: self.fleet,
         })
@@ -82,23 +85,29 @@ impl Replay {
 
     fn scores(&self, scorer: &ScorerSpec) -> BTreeMap<String, Score> {
         let candidates = self.decision.placement.candidates.iter();
-        let kept = candidates.filter(|it| self.fleet.nodes.iter().any(|node| node.name == it.node));
+        let kept = candidates
+            .filter(|candidate| self.fleet.nodes.iter().any(|node| node.name == candidate.node));
         kept.filter_map(|candidate| {
-            let own = candidate.scores.iter().find(|it| it.scorer == scorer.name())?;
+            let own = candidate.scores.iter().find(|score| score.scorer == scorer.name())?;
             Some((candidate.node.clone(), own.score.map_or(Score::Unknown, Score::Number)))
         })
         .collect()
     }
 
-    /// Keeps the decision's candidates, with the metrics that it read and the replicas that it found.
+    /// Keeps the decision's candidates, with the metrics that it read and the replicas that it
+    /// found.
     fn rewind(&mut self, workload: &WorkloadSpec) {
-        let (StoredDecision { at, metrics, placement }, fleet) = (&self.decision, &mut self.fleet);
-        let shown = |node: &String| placement.candidates.iter().any(|it| it.node == *node);
+        let StoredDecision { at, metrics, placement } = &self.decision;
+        let fleet = &mut self.fleet;
+        let shown =
+            |node: &String| placement.candidates.iter().any(|candidate| candidate.node == *node);
         fleet.nodes.retain(|node| shown(&node.name));
         for node in &mut fleet.nodes {
             for (metric, value) in metrics.get(&node.name).into_iter().flatten() {
                 node.metrics.remove(metric);
-                node.metrics.extend(value.map(|value| (metric.clone(), value)));
+                if let Some(value) = *value {
+                    node.metrics.insert(metric.clone(), value);
+                }
             }
             *node = NodeSpec {
                 metrics_at: None,
@@ -108,22 +117,29 @@ impl Replay {
                 ..node.clone()
             };
         }
-        fleet.allocations.retain(|it| {
-            let earlier_replica =
-                it.workload == workload.name && it.replica < Some(placement.replica);
-            shown(&it.node)
-                && (it.placed_at < Some(*at) || (it.placed_at == Some(*at) && earlier_replica))
+        fleet.allocations.retain(|allocation| {
+            let earlier_replica = allocation.workload == workload.name
+                && allocation.replica < Some(placement.replica);
+            shown(&allocation.node)
+                && (allocation.placed_at < Some(*at)
+                    || (allocation.placed_at == Some(*at) && earlier_replica))
         });
-        fleet.allocations.iter_mut().for_each(|it| {
-            (it.migrating_from, it.migrating_from_devices) = Default::default();
-            (it.standby, it.migrating_from_standby) = (None, None);
+        for allocation in &mut fleet.allocations {
+            allocation.migrating_from = None;
+            allocation.migrating_from_devices = Default::default();
+            allocation.standby = None;
+            allocation.migrating_from_standby = None;
+        }
+        fleet.links.retain(|link| link.between.iter().all(|end| end.contains('=') || shown(end)));
+        fleet.experience.retain(|record| {
+            shown(&record.node)
+                && record.workload.as_deref().is_none_or(|class| class == workload.class())
         });
-        fleet.links.retain(|it| it.between.iter().all(|end| end.contains('=') || shown(end)));
-        fleet.experience.retain(|it| {
-            shown(&it.node) && it.workload.as_deref().is_none_or(|it| it == workload.class())
+        let resident: BTreeSet<&String> =
+            fleet.allocations.iter().map(|allocation| &allocation.workload).collect();
+        fleet.workloads.retain(|spec| resident.contains(&spec.name));
+        fleet.profiles.retain(|profile| {
+            profile.workload == workload.class() && profile.node.iter().all(shown)
         });
-        let resident: BTreeSet<&String> = fleet.allocations.iter().map(|it| &it.workload).collect();
-        fleet.workloads.retain(|it| resident.contains(&it.name));
-        fleet.profiles.retain(|it| it.workload == workload.class() && it.node.iter().all(shown));
     }
 }

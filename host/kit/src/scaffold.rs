@@ -6,6 +6,7 @@ use std::path::Path;
 use crate::project::{MANIFEST, check_name};
 use crate::{Error, Lang, Project};
 
+/// The name and text of each of some embedded files.
 type Files = &'static [(&'static str, &'static str)];
 
 macro_rules! files {
@@ -35,14 +36,16 @@ impl Lang {
     fn template(self) -> Files {
         match self {
             Self::Rust => files!("../templates/rust/":
-                "src/lib.rs", "Cargo.toml.in" as "Cargo.toml", "config.toml" as ".cargo/config.toml"),
+                "src/lib.rs", "Cargo.toml.in" as "Cargo.toml",
+                "config.toml" as ".cargo/config.toml"),
             Self::Python => files!("../templates/python/": "scorer.py"),
             Self::Js => files!("../templates/js/": "scorer.js", "package.json", "jsconfig.json"),
         }
     }
 
     pub fn source(self) -> &'static str {
-        self.template()[0].0
+        let (name, _) = self.template()[0];
+        name
     }
 
     pub(crate) fn sdk_folder(self) -> &'static str {
@@ -59,7 +62,8 @@ impl Lang {
                 "sdk/rust/src/guest.rs" as "src/guest.rs",
                 "sdk/rust/src/setup.rs" as "src/setup.rs"),
             Self::Python => files!("../../../sdk/python/billet_sdk/":
-                "__init__.py", "_columns.py", "_config.py", "_guest.py", "_inputs.py", "_scorer.py", "py.typed"),
+                "__init__.py", "_columns.py", "_config.py", "_guest.py", "_inputs.py",
+                "_scorer.py", "py.typed"),
             Self::Js => files!("../../../sdk/js/":
                 "build.js", "config.js", "guest.js", "index.js", "inputs.js"),
         }
@@ -77,7 +81,9 @@ impl Project {
         let whole = std::path::absolute(folder).map_err(Error::io(folder))?;
         let name = whole.file_name().unwrap_or_default().to_string_lossy().into_owned();
         check_name(&name)?;
-        if folder.exists() && !fs::read_dir(folder).is_ok_and(|mut it| it.next().is_none()) {
+        if folder.exists()
+            && !fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none())
+        {
             return Err(Error::Usage(format!(
                 "{} exists, and is not an empty folder",
                 folder.display()
@@ -88,7 +94,8 @@ impl Project {
         }
         write(&folder.join(MANIFEST), &format!("name: {name}\nlang: {}\n", lang.name()))?;
         let project = Self { name, lang, folder: folder.to_owned() };
-        project.ensure_sdk().map(|()| project)
+        project.ensure_sdk()?;
+        Ok(project)
     }
 
     /// An SDK that is there is left alone, so deleting its folder is how to take up a newer one.
@@ -98,9 +105,9 @@ impl Project {
             return Ok(());
         }
         // Here the contract lies beside the SDK.
-        let mut files = self.lang.sdk().iter().chain(WIT);
-        files.try_for_each(|(file, text)| {
-            write(&sdk.join(file), &text.replace("../../wit", "plugin.wit"))
-        })
+        for (file, text) in self.lang.sdk().iter().chain(WIT) {
+            write(&sdk.join(file), &text.replace("../../wit", "plugin.wit"))?;
+        }
+        Ok(())
     }
 }

@@ -58,6 +58,7 @@ impl Project {
         command
     }
 
+    /// Has `build` write to a temporary file, and returns that file's bytes.
     fn through_draft(&self, build: fn(&Self, &str) -> Result<(), Error>) -> Result<Vec<u8>, Error> {
         let name = format!(".draft-{}.wasm", std::process::id());
         let draft = self.folder.join(&name);
@@ -80,7 +81,8 @@ impl Project {
         cargo.args(["build", "--release", "--lib", "--target", TARGET]);
         let messages = run(cargo.arg("--message-format=json-render-diagnostics"), INSTALL_RUST)?;
         let files = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let mut files = files.flat_map(|it| it["filenames"].as_array().cloned()).flatten();
+        let mut files =
+            files.flat_map(|message| message["filenames"].as_array().cloned()).flatten();
         let module = files
             .rfind(|file| file.as_str().is_some_and(|file| file.ends_with(".wasm")))
             .and_then(|file| file.as_str().map(PathBuf::from))
@@ -93,23 +95,25 @@ impl Project {
         let module = fs::read(&module).map_err(Error::io(&module))?;
         let wrapped = wit_component::ComponentEncoder::default()
             .module(&module)
-            .and_then(|it| it.validate(true).encode());
+            .and_then(|encoder| encoder.validate(true).encode());
         wrapped.map_err(|error| {
             Error::Failed(format!("cannot make a component of the module: {error:#}"))
         })
     }
 
     fn build_python(&self, draft: &str) -> Result<(), Error> {
-        let (venv, bin) = (self.folder.join(".venv"), self.folder.join(VENV_BIN));
+        let venv = self.folder.join(".venv");
+        let bin = self.folder.join(VENV_BIN);
         let install = format!(
             "python3 -m venv {} && {} install {COMPONENTIZE_PY}",
             quoted(&venv),
             quoted(&bin.join("pip"))
         );
         let own = bin.join(format!("componentize-py{}", env::consts::EXE_SUFFIX));
-        let mut command = match own.exists() {
-            true => self.tool(std::path::absolute(&own).map_err(Error::io(&own))?),
-            false => self.tool("componentize-py"),
+        let mut command = if own.exists() {
+            self.tool(std::path::absolute(&own).map_err(Error::io(&own))?)
+        } else {
+            self.tool("componentize-py")
         };
         if let Ok(venv) = venv.canonicalize() {
             command.env("VIRTUAL_ENV", venv);
@@ -122,7 +126,7 @@ impl Project {
     fn build_js(&self, draft: &str) -> Result<(), Error> {
         let has = |package| {
             let folder = std::path::absolute(&self.folder).unwrap_or_default();
-            folder.ancestors().any(|it| it.join("node_modules").join(package).exists())
+            folder.ancestors().any(|ancestor| ancestor.join("node_modules").join(package).exists())
         };
         if !(has("@bytecodealliance/componentize-js") && has("esbuild")) {
             let mut npm = self.tool(if cfg!(windows) { "npm.cmd" } else { "npm" });
