@@ -23,54 +23,66 @@ const WATCH_SECONDS: u32 = 60;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(8);
 
+/// What a watch reports about objects of one kind.
 pub enum Update<T> {
     /// Replaces all that was known, as after a watch has expired.
     All(BTreeMap<String, T>),
-    /// Nothing, if it is gone.
+    /// One object has changed, or with `None`, is gone.
     One(String, Option<T>),
     /// The watch has broken, and will be resumed.
     Trouble(String),
 }
 
+/// A connection to a cluster's API server.
 pub struct Cluster {
     client: Client,
     pub url: String,
 }
 
-/// With its causes, since the outermost error says little.
+/// An error's message with its causes, since the outermost error says little.
 fn described(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(error.source(), |it| it.source()).map(ToString::to_string);
-    causes.fold(
-        error.to_string(),
-        |all, it| if all.contains(&it) { all } else { format!("{all}: {it}") },
-    )
+    let mut message = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !message.contains(&cause) {
+            message = format!("{message}: {cause}");
+        }
+    }
+    message
 }
 
 impl Cluster {
     /// Without a file: `KUBECONFIG`, then `~/.kube/config`, then the pod's service account.
     pub async fn new(kubeconfig: Option<&Path>) -> Result<Self, String> {
         let config = match kubeconfig {
-            None => Config::infer().await.map_err(|it| described(&it))?,
+            None => Config::infer().await.map_err(|error| described(&error))?,
             Some(path) => {
-                let file = Kubeconfig::read_from(path).map_err(|it| described(&it))?;
+                let file = Kubeconfig::read_from(path).map_err(|error| described(&error))?;
                 let options = KubeConfigOptions::default();
-                Config::from_custom_kubeconfig(file, &options).await.map_err(|it| described(&it))?
+                Config::from_custom_kubeconfig(file, &options)
+                    .await
+                    .map_err(|error| described(&error))?
             }
         };
         let url = config.cluster_url.to_string();
-        Ok(Self { client: config.try_into().map_err(|it| described(&it))?, url })
+        Ok(Self { client: config.try_into().map_err(|error| described(&error))?, url })
     }
 
-    pub async fn watch_nodes(&self, dialect: &Dialect, tell: impl Fn(Update<NodeSpec>)) {
+    pub async fn watch_nodes(&self, dialect: &Dialect, on_update: impl Fn(Update<NodeSpec>)) {
         let read = |object| dialect.node(object).map(Some);
-        self.watch(ApiResource::erase::<v1::Node>(&()), "", read, tell).await;
+        self.watch(ApiResource::erase::<v1::Node>(&()), "", read, on_update).await;
     }
 
     /// Those that take room: bound, and not finished.
-    pub async fn watch_pods(&self, dialect: &Dialect, tell: impl Fn(Update<Pod>)) {
+    pub async fn watch_pods(&self, dialect: &Dialect, on_update: impl Fn(Update<Pod>)) {
         let fields = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
-        self.watch(ApiResource::erase::<v1::Pod>(&()), fields, |it| dialect.bound_pod(it), tell)
-            .await;
+        self.watch(
+            ApiResource::erase::<v1::Pod>(&()),
+            fields,
+            |object| dialect.bound_pod(object),
+            on_update,
+        )
+        .await;
     }
 
     async fn watch<T>(
@@ -78,40 +90,47 @@ impl Cluster {
         kind: ApiResource,
         fields: &str,
         read: impl Fn(Value) -> Result<Option<T>, String>,
-        tell: impl Fn(Update<T>),
+        on_update: impl Fn(Update<T>),
     ) {
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &kind);
         let config = watcher::Config::default().fields(fields).timeout(WATCH_SECONDS);
         let read = |mut object: DynamicObject| {
             let name = name(&object);
             object.metadata.managed_fields = None;
-            let read = serde_json::to_value(object).map_err(|it| it.to_string()).and_then(&read);
-            let skipped =
-                |cause| tracing::warn!(kind = kind.kind, name, cause, "cannot read an object");
-            let read = read.map_err(skipped).ok().flatten();
-            (name, read)
+            let read =
+                serde_json::to_value(object).map_err(|error| error.to_string()).and_then(&read);
+            match read {
+                Ok(read) => (name, read),
+                Err(cause) => {
+                    tracing::warn!(kind = kind.kind, name, cause, "cannot read an object");
+                    (name, None)
+                }
+            }
         };
-        let (mut events, mut listed, mut pause) =
-            (watcher::watcher(api, config).boxed(), BTreeMap::new(), FIRST_RETRY);
+        let mut events = watcher::watcher(api, config).boxed();
+        let mut listed = BTreeMap::new();
+        let mut pause = FIRST_RETRY;
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(object)) => {
                     let (name, read) = read(object);
-                    listed.extend(read.map(|it| (name, it)));
+                    if let Some(read) = read {
+                        listed.insert(name, read);
+                    }
                 }
                 Ok(Event::InitDone) => {
                     pause = FIRST_RETRY;
-                    tell(Update::All(std::mem::take(&mut listed)));
+                    on_update(Update::All(std::mem::take(&mut listed)));
                 }
                 Ok(Event::Apply(object)) => {
                     let (name, read) = read(object);
                     pause = FIRST_RETRY;
-                    tell(Update::One(name, read));
+                    on_update(Update::One(name, read));
                 }
-                Ok(Event::Delete(object)) => tell(Update::One(name(&object), None)),
+                Ok(Event::Delete(object)) => on_update(Update::One(name(&object), None)),
                 Err(error) => {
-                    tell(Update::Trouble(format!(
+                    on_update(Update::Trouble(format!(
                         "watching {}: {}",
                         kind.plural,
                         described(&error)
@@ -126,9 +145,8 @@ impl Cluster {
 
 fn name(object: &DynamicObject) -> String {
     let name = object.metadata.name.as_deref().unwrap_or_default();
-    object
-        .metadata
-        .namespace
-        .as_ref()
-        .map_or(name.to_owned(), |namespace| format!("{namespace}/{name}"))
+    match &object.metadata.namespace {
+        Some(namespace) => format!("{namespace}/{name}"),
+        None => name.to_owned(),
+    }
 }

@@ -25,8 +25,10 @@ pub type Identity<'a> = (&'a Path, &'a Path);
 /// What a client asks of the server's certificate.
 #[derive(Clone, Copy)]
 pub enum Trust<'a> {
-    /// It names the host, and comes from an authority in this file, or else one that the system trusts.
+    /// It names the host, and comes from an authority in this file, or else one that the system
+    /// trusts.
     Host(Option<&'a Path>),
+    /// It comes from an authority in this file, whatever host it names.
     Authority(&'a Path),
     /// The connection is encrypted, but could be to anyone.
     Anyone,
@@ -64,10 +66,11 @@ fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
 fn roots(path: &Path) -> Result<Roots, String> {
     let certificates = certificates(path)?;
     let mut anchors = RootCertStore::empty();
-    match anchors.add_parsable_certificates(certificates.iter().cloned()) {
-        (0, _) => Err(format!("no certificate in {} can be read", path.display())),
-        _ => Ok(Roots { anchors: anchors.into(), certificates }),
+    let (added, _ignored) = anchors.add_parsable_certificates(certificates.iter().cloned());
+    if added == 0 {
+        return Err(format!("no certificate in {} can be read", path.display()));
     }
+    Ok(Roots { anchors: anchors.into(), certificates })
 }
 
 fn unusable(error: rustls::Error) -> String {

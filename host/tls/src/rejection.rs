@@ -2,6 +2,7 @@
 
 use rustls::CertificateError;
 
+/// A reason for refusing a certificate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {
     VersionOne,

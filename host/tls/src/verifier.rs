@@ -24,6 +24,7 @@ pub struct Roots {
     pub certificates: Vec<CertificateDer<'static>>,
 }
 
+/// A certificate verifier whose checks of the issuer and of the name can each be turned off.
 #[derive(Debug)]
 pub struct Verifier {
     /// With none, any issuer will do.
@@ -106,8 +107,9 @@ impl ServerCertVerifier for Verifier {
         let key = webpki::RawPublicKeyEntity::try_from(&key);
         let key = key.map_err(|_| CertificateError::BadEncoding)?;
         // In TLS 1.2 a scheme does not name the curve, so it may stand for several algorithms.
-        let of_scheme = self.algorithms.mapping.iter().filter(|it| it.0 == signature.scheme);
-        for &algorithm in of_scheme.flat_map(|it| it.1) {
+        let of_scheme =
+            self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signature.scheme);
+        for &algorithm in of_scheme.flat_map(|&(_, algorithms)| algorithms) {
             if key.verify_signature(algorithm, message, signature.signature()).is_ok() {
                 return Ok(HandshakeSignatureValid::assertion());
             }
