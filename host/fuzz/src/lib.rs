@@ -1,4 +1,5 @@
-//! Fuzz targets. Each panics if a parser does, or if what it accepts does not survive being written and read again.
+//! Fuzz targets. Each panics if a parser does, or if what it accepts does not survive being written
+//! and read again.
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 
@@ -47,25 +48,33 @@ fn load(name: &str, bytes: &[u8]) -> Result<(Fleet, Ganeti), ReadError> {
     let mut reader = FleetReader::default();
     reader.add(&Source::decode(name.into(), bytes)?)?;
     let ganeti = std::mem::take(&mut reader.ganeti);
-    Ok((reader.finish(now())?.0, ganeti))
+    let (fleet, _warnings) = reader.finish(now())?;
+    Ok((fleet, ganeti))
 }
 
 /// Places a little, and then does what `--out` does.
 fn exercise(mut fleet: Fleet) {
-    let (policy, mut decisions) = (Policy::blank(), 0..DECISIONS);
+    let policy = Policy::blank();
+    let mut decisions = 0..DECISIONS;
     Placer::new(&mut fleet, &policy, now()).watched(&mut || decisions.next().is_some()).place_all();
     let spec = fleet.to_spec();
     for format in [Format::Yaml, Format::Json] {
         let mut written = Vec::new();
         format.write(&spec, &mut written).expect("a fleet can be written");
-        let again = load("out", &written).map(|it| it.0.to_spec()).map_err(|it| it.to_string());
+        let again = load("out", &written)
+            .map(|(loaded, _)| loaded.to_spec())
+            .map_err(|error| error.to_string());
         assert_eq!(again.as_ref(), Ok(&spec), "{}", String::from_utf8_lossy(&written));
     }
 }
 
 fn fleet_file(name: &str, bytes: &[u8]) -> Option<()> {
-    let fleet = load(name, bytes).ok()?.0;
-    (fleet.to_spec() != FleetSpec::default()).then(|| exercise(fleet))
+    let (fleet, _) = load(name, bytes).ok()?;
+    if fleet.to_spec() == FleetSpec::default() {
+        return None;
+    }
+    exercise(fleet);
+    Some(())
 }
 
 /// The lines are an attribute, an operator, a node's label, and the value or values.
@@ -78,8 +87,17 @@ fn constraint(bytes: &[u8]) -> Option<()> {
         several => json!(several),
     };
     let fleet = json!({
-        "nodes": [{"name": "a", "labels": {"k": label}, "metrics": {"temp": 50}, "capacity": {"cpu": 4}}, {"name": "b"}],
-        "workloads": [{"name": "w", "count": 2, "constraints": [{"attribute": attribute, "operator": operator, "value": value}]}],
+        "nodes": [
+            {"name": "a", "labels": {"k": label}, "metrics": {"temp": 50}, "capacity": {"cpu": 4}},
+            {"name": "b"},
+        ],
+        "workloads": [
+            {
+                "name": "w",
+                "count": 2,
+                "constraints": [{"attribute": attribute, "operator": operator, "value": value}],
+            },
+        ],
     });
     fleet_file("f.json", fleet.to_string().as_bytes())
 }
@@ -89,8 +107,8 @@ fn ganeti(bytes: &[u8]) -> Option<()> {
     let mut written = Vec::new();
     if ganeti.write(&fleet.to_spec(), &mut written).is_ok() {
         let again = load("out.data", &written)
-            .map(|it| it.0.to_spec().allocations)
-            .map_err(|it| it.to_string());
+            .map(|(loaded, _)| loaded.to_spec().allocations)
+            .map_err(|error| error.to_string());
         assert_eq!(again, Ok(fleet.to_spec().allocations), "{}", String::from_utf8_lossy(&written));
     }
     fleet.balance(&Default::default());
@@ -99,19 +117,22 @@ fn ganeti(bytes: &[u8]) -> Option<()> {
 }
 
 fn trace(bytes: &[u8]) -> Option<()> {
-    let nodes = br#"{"nodes": [{"name": "a", "capacity": {"cpu": 4, "memory": "8Gi"}}, {"name": "b", "capacity": {"cpu": 1}}]}"#;
-    let nodes = load("f.json", nodes).expect("the fleet is sound").0.to_spec().nodes;
+    let nodes = br#"{"nodes": [{"name": "a", "capacity": {"cpu": 4, "memory": "8Gi"}},
+        {"name": "b", "capacity": {"cpu": 1}}]}"#;
+    let (fleet, _) = load("f.json", nodes).expect("the fleet is sound");
+    let nodes = fleet.to_spec().nodes;
     let trace = Trace::read(&Source::decode("t".into(), bytes).ok()?, &nodes).ok()?;
-    assert!(trace.jobs.is_sorted_by_key(|it| it.arrival));
-    assert!(trace.jobs.iter().all(|it| it.arrival.ms() >= 0 && it.runtime.ms() >= 0));
+    assert!(trace.jobs.is_sorted_by_key(|job| job.arrival));
+    assert!(trace.jobs.iter().all(|job| job.arrival.ms() >= 0 && job.runtime.ms() >= 0));
     Some(())
 }
 
 fn scrape(bytes: &[u8]) -> Option<()> {
-    let source = Source::decode("body".into(), bytes).ok().filter(|it| is_scrape(&it.text))?;
+    let source =
+        Source::decode("body".into(), bytes).ok().filter(|source| is_scrape(&source.text))?;
     let scrape = Scrape::read(&source).ok()?;
     assert!(
-        scrape.metrics.values().chain(&scrape.load_average).all(|it| it.is_finite()),
+        scrape.metrics.values().chain(&scrape.load_average).all(|value| value.is_finite()),
         "{scrape:?}"
     );
     Some(())

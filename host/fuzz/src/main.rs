@@ -1,4 +1,5 @@
-//! Hands libFuzzer's inputs to the target that `BILLET_FUZZ` names. `host/fuzz/run` builds and runs it.
+//! Hands libFuzzer's inputs to the target that `BILLET_FUZZ` names. `host/fuzz/run` builds and runs
+//! it.
 
 #![no_main]
 
@@ -6,7 +7,9 @@ use std::sync::LazyLock;
 
 static TARGET: LazyLock<billet_fuzz::Target> = LazyLock::new(|| {
     let name = std::env::var("BILLET_FUZZ").unwrap_or_default();
-    billet_fuzz::TARGETS.iter().find(|it| it.0 == name).expect("BILLET_FUZZ names a target").1
+    let found = billet_fuzz::TARGETS.into_iter().find(|&(known, _)| known == name);
+    let (_, target) = found.expect("BILLET_FUZZ names a target");
+    target
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -22,10 +22,12 @@ fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
     Ok(done.stdout)
 }
 
-/// With its folder made.
-fn place(tree: &Path, name: impl AsRef<Path>) -> anyhow::Result<PathBuf> {
+/// The path of a file in the tree. Its folder is created.
+fn path_in(tree: &Path, name: impl AsRef<Path>) -> anyhow::Result<PathBuf> {
     let path = tree.join(name);
-    path.parent().into_iter().try_for_each(fs::create_dir_all)?;
+    if let Some(folder) = path.parent() {
+        fs::create_dir_all(folder)?;
+    }
     Ok(path)
 }
 
@@ -33,41 +35,48 @@ pub fn build(debug: bool) -> anyhow::Result<PathBuf> {
     std::env::set_current_dir(Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("../.."))?;
     // Build scripts watch what `cargo run` sets for this program, and would all run again.
     let mut cargo = Command::new("cargo");
-    let own = std::env::vars()
-        .map(|it| it.0)
-        .filter(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"));
-    own.for_each(|name| _ = cargo.env_remove(name));
-    // The whole workspace, so that features resolve as in every other build and nothing is built twice.
-    output(
-        cargo
-            .args(["build", "--locked", "--workspace", "--bin", "billet"])
-            .args((!debug).then_some("--release")),
-    )?;
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    // The whole workspace, so that features resolve as in every other build and nothing is built
+    // twice.
+    cargo.args(["build", "--locked", "--workspace", "--bin", "billet"]);
+    if !debug {
+        cargo.arg("--release");
+    }
+    output(&mut cargo)?;
     // This program is in the target folder's `debug`.
     let own = std::env::current_exe()?;
     let target = own.ancestors().nth(2).context("cannot find the target folder")?;
     let billet = target.join(if debug { "debug" } else { "release" }).join("billet");
 
-    let (arch, os, version) =
-        (std::env::consts::ARCH, std::env::consts::OS, env!("CARGO_PKG_VERSION"));
+    let arch = std::env::consts::ARCH;
+    let os = std::env::consts::OS;
+    let version = env!("CARGO_PKG_VERSION");
     let name = format!("billet-{version}-{arch}-{os}{}", if debug { "-debug" } else { "" });
-    let (folder, archive) = (target.join("dist"), format!("{name}.tar.gz"));
+    let folder = target.join("dist");
+    let archive = format!("{name}.tar.gz");
     let tree = folder.join(&name);
     _ = fs::remove_dir_all(&tree);
-    output(Command::new("strip").arg(&billet).arg("-o").arg(place(&tree, "bin/billet")?))?;
+    output(Command::new("strip").arg(&billet).arg("-o").arg(path_in(&tree, "bin/billet")?))?;
     output(Command::new(&billet).arg("man-pages").arg(tree.join("share/man/man1")))?;
     for (shell, path) in COMPLETIONS {
         fs::write(
-            place(&tree, path)?,
+            path_in(&tree, path)?,
             output(Command::new(&billet).args(["completions", shell]))?,
         )?;
     }
-    fs::copy("deploy/systemd/billet.service", place(&tree, "lib/systemd/system/billet.service")?)?;
+    fs::copy(
+        "deploy/systemd/billet.service",
+        path_in(&tree, "lib/systemd/system/billet.service")?,
+    )?;
     // Only what is committed, since the examples leave build products behind.
     for file in
         String::from_utf8(output(Command::new("git").arg("ls-files").args(MANUAL))?)?.lines()
     {
-        fs::copy(file, place(&tree.join("share/doc/billet"), file)?)?;
+        fs::copy(file, path_in(&tree.join("share/doc/billet"), file)?)?;
     }
     output(
         Command::new("tar")

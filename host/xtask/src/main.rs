@@ -27,8 +27,9 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
-        Task::Plugins { check } => plugins::rebuild(check),
-        Task::Dist { debug } => dist::build(debug).map(|archive| println!("{}", archive.display())),
-        Task::Toolchain => toolchain::ensure().map(|folder| println!("{}", folder.display())),
+        Task::Plugins { check } => plugins::rebuild(check)?,
+        Task::Dist { debug } => println!("{}", dist::build(debug)?.display()),
+        Task::Toolchain => println!("{}", toolchain::ensure()?.display()),
     }
+    Ok(())
 }

@@ -14,7 +14,8 @@ pub fn rebuild(check: bool) -> anyhow::Result<()> {
     let own =
         PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").context("run this as `cargo xtask`")?);
     let root = own.join("../..").canonicalize()?;
-    let (toolchain, dist) = (toolchain::ensure()?, root.join("plugins/dist"));
+    let toolchain = toolchain::ensure()?;
+    let dist = root.join("plugins/dist");
 
     let mut stale = file_names(&dist)?;
     for name in file_names(&root.join("plugins"))? {
@@ -22,7 +23,8 @@ pub fn rebuild(check: bool) -> anyhow::Result<()> {
         if !manifest.is_ok_and(|text| text.contains(&format!("name = \"billet-plugin-{name}\""))) {
             continue;
         }
-        let (component, file) = (build(&root, &toolchain, &name)?, format!("{name}.wasm"));
+        let component = build(&root, &toolchain, &name)?;
+        let file = format!("{name}.wasm");
         if fs::read(dist.join(&file)).is_ok_and(|committed| committed == component) {
             stale.remove(&file);
         } else if check {
