@@ -6,12 +6,13 @@ use crate::error::Problem;
 use crate::tree::{self, Entry, Node, Value};
 use crate::{ReadError, Source};
 
+/// A parsed value, and the name of its file for error messages.
 pub struct Document<'a> {
     file: Arc<str>,
     root: Node<'a>,
 }
 
-fn only(text: &str) -> Result<Node<'_>, Problem> {
+fn single_document(text: &str) -> Result<Node<'_>, Problem> {
     let mut documents = tree::documents(text)?.into_iter();
     match (documents.next(), documents.next()) {
         (None, _) => Err(Problem::new("it is empty")),
@@ -32,8 +33,12 @@ fn entries<'a>(node: &Node<'a>) -> Option<Vec<Entry<'a>>> {
 /// RFC 7386: mappings merge, null removes, and anything else replaces.
 fn merged<'a>(base: Option<&Node<'a>>, patch: &Node<'a>) -> Node<'a> {
     let Some(changes) = entries(patch) else { return patch.clone() };
-    let mut old: std::collections::BTreeMap<_, _> =
-        base.and_then(entries).into_iter().flatten().map(|it| (it.key.clone(), it)).collect();
+    let mut old: std::collections::BTreeMap<_, _> = base
+        .and_then(entries)
+        .into_iter()
+        .flatten()
+        .map(|entry| (entry.key.clone(), entry))
+        .collect();
     let mut kept = Vec::new();
     for change in changes {
         let was = old.remove(&change.key).map(|entry| entry.node);
@@ -49,7 +54,8 @@ fn merged<'a>(base: Option<&Node<'a>>, patch: &Node<'a>) -> Node<'a> {
 
 impl<'a> Document<'a> {
     pub fn parse(source: &'a Source) -> Result<Self, ReadError> {
-        let root = only(&source.text).map_err(|problem| problem.in_file(&source.name))?;
+        let root =
+            single_document(&source.text).map_err(|problem| problem.in_file(&source.name))?;
         Ok(Self { file: source.name.clone(), root })
     }
 
@@ -83,16 +89,13 @@ impl<'a> Document<'a> {
         self.edit(|entries| entries.retain(|entry| !fields.contains(&&*entry.key)))
     }
 
-    /// Gives it `name`. It may already have that name, but no other.
+    /// Sets the `name` field. The document may already have that name, but no other.
     pub fn named(self, name: &str) -> Result<Self, ReadError> {
-        if let Some(own) =
-            self.root.get("name").filter(|own| !own.read::<String>().is_ok_and(|own| own == name))
+        if let Some(own) = self.root.get("name")
+            && !own.read::<String>().is_ok_and(|own| own == name)
         {
-            return Err(Problem::at(
-                own.line,
-                format!("the name differs from {name:?} in the path"),
-            )
-            .in_file(&self.file));
+            let cause = format!("the name differs from {name:?} in the path");
+            return Err(Problem::at(own.line, cause).in_file(&self.file));
         }
         let line = self.root.line;
         let node = Node { line, value: Value::Quoted(name.to_owned().into()) };
@@ -103,7 +106,7 @@ impl<'a> Document<'a> {
 
     /// Takes it as a merge patch of the JSON in `base`.
     pub fn merged_over(self, base: &'a str) -> Result<Self, ReadError> {
-        let base = only(base).map_err(|problem| problem.in_file(&self.file))?;
+        let base = single_document(base).map_err(|problem| problem.in_file(&self.file))?;
         Ok(Self { root: merged(Some(&base), &self.root), ..self })
     }
 }

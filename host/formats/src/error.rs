@@ -1,3 +1,5 @@
+//! Errors in input, with the place where each was found.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -37,11 +39,12 @@ impl Problem {
         Self::new(cause).on(line)
     }
 
-    /// The innermost line is the one that is kept.
+    /// Sets the line, unless there is one already: the innermost line is the one that is kept.
     pub fn on(self, line: u32) -> Self {
         Self { line: self.line.or(Some(line)), ..self }
     }
 
+    /// Puts a step, such as `.nodes` or `[3]`, at the front of the path.
     pub fn under(mut self, step: fmt::Arguments) -> Self {
         self.path.insert_str(0, &step.to_string());
         self

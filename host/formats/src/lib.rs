@@ -2,8 +2,8 @@
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 //!
-//! YAML, JSON and CSV each become one [`tree`] of text with line numbers, and one deserialiser turns that into
-//! the engine's types. So they get the same checks and the same messages.
+//! YAML, JSON and CSV each become one [`tree`] of text with line numbers, and one deserialiser
+//! turns that into the engine's types. So they get the same checks and the same messages.
 
 pub mod kubernetes;
 pub mod prometheus;

@@ -17,6 +17,7 @@ pub struct PolicyFile {
     scorers: Vec<ScorerLines>,
 }
 
+/// Where one scorer, and each value of its config, is in the file.
 struct ScorerLines {
     start: u32,
     /// For each value in its config, the pointer to it and its line.

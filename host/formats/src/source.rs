@@ -11,6 +11,7 @@ use crate::error::Problem;
 /// The largest file that is read.
 pub const FILE_BYTES: u64 = 512 << 20;
 
+/// The text of one input.
 pub struct Source {
     /// What messages call it.
     pub name: Arc<str>,
@@ -50,25 +51,26 @@ fn escaped_for_yaml(text: String) -> String {
     let is_barred =
         |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
     let mut values = serde_json::Deserializer::from_str(&text).into_iter::<serde::de::IgnoredAny>();
-    if !text.contains(is_barred) || !values.all(|it| it.is_ok()) {
+    if !text.contains(is_barred) || !values.all(|value| value.is_ok()) {
         return text;
     }
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        match is_barred(c) {
-            true => escaped += &format!("\\u{:04x}", c as u32),
-            false => escaped.push(c),
+        if is_barred(c) {
+            escaped += &format!("\\u{:04x}", c as u32);
+        } else {
+            escaped.push(c);
         }
     }
     escaped
 }
 
 fn unzipped(bytes: Vec<u8>) -> io::Result<Vec<u8>> {
-    match bytes.starts_with(&[0x1f, 0x8b]) {
-        true => bounded(flate2::read::MultiGzDecoder::new(&bytes[..]), 0)
-            .map_err(|error| io::Error::other(format!("unzipping failed: {error}"))),
-        false => Ok(bytes),
+    if !bytes.starts_with(&[0x1f, 0x8b]) {
+        return Ok(bytes);
     }
+    bounded(flate2::read::MultiGzDecoder::new(&bytes[..]), 0)
+        .map_err(|error| io::Error::other(format!("unzipping failed: {error}")))
 }
 
 fn read_file(path: &Path) -> io::Result<Vec<u8>> {

@@ -4,12 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+/// A format that any value can be written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Yaml,
     Json,
 }
 
+/// A file could not be saved.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {path}: {cause}")]
 pub struct WriteError {
@@ -30,9 +32,10 @@ impl Format {
     pub fn write(self, value: &impl serde::Serialize, out: impl Write) -> io::Result<()> {
         let mut out = BufWriter::new(out);
         match self {
-            Self::Json => serde_json::to_writer_pretty(&mut out, value)
-                .map_err(io::Error::from)
-                .and_then(|()| writeln!(out))?,
+            Self::Json => {
+                serde_json::to_writer_pretty(&mut out, value)?;
+                writeln!(out)?;
+            }
             Self::Yaml => {
                 out.write_all(serde_saphyr::to_string(value).map_err(io::Error::other)?.as_bytes())?
             }
@@ -51,7 +54,7 @@ pub fn save(
 
 fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|about| !about.is_file()) {
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
         // A pipe or a device is written to; renaming over it would destroy it.
         return write(&mut File::options().write(true).open(path)?);
     }
@@ -63,8 +66,8 @@ fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::
     let mut draft = tempfile::Builder::new()
         .prefix(".billet-")
         .make_in(folder, |draft| File::create_new(draft))?;
-    if let Some(about) = existing {
-        draft.as_file().set_permissions(about.permissions())?;
+    if let Some(metadata) = existing {
+        draft.as_file().set_permissions(metadata.permissions())?;
     }
     write(draft.as_file_mut())?;
     draft.as_file().sync_all()?;

@@ -25,6 +25,7 @@ pub struct Ganeti {
     policies: Vec<String>,
 }
 
+/// One line of the file, split into its fields.
 #[derive(Clone)]
 struct Row<'a> {
     line: u32,
@@ -35,7 +36,8 @@ struct Row<'a> {
 /// Whether it begins with a node group: a name, a UUID and an allocation policy.
 pub(crate) fn is_ganeti(text: &str) -> bool {
     let policy = text.lines().next().and_then(|line| line.split('|').nth(2));
-    policy.is_some_and(|it| ["preferred", "last_resort", "unallocable"].contains(&it.trim()))
+    policy
+        .is_some_and(|policy| ["preferred", "last_resort", "unallocable"].contains(&policy.trim()))
 }
 
 impl<'a> Row<'a> {
@@ -45,12 +47,12 @@ impl<'a> Row<'a> {
     }
 
     fn list(&self, index: usize) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.field(index).split(',').filter(|it| !it.is_empty())
+        self.field(index).split(',').filter(|item| !item.is_empty())
     }
 
     fn number(&self, index: usize, what: &str) -> Result<u64, Problem> {
         let text = billet_engine::wording::clipped(self.field(index), 40);
-        let number = text.parse().ok().filter(|&it| it <= u64::from(u32::MAX));
+        let number = text.parse().ok().filter(|&number| number <= u64::from(u32::MAX));
         number.ok_or_else(|| {
             Problem::at(
                 self.line,
@@ -68,19 +70,20 @@ impl<'a> Row<'a> {
     }
 
     fn needs(&self, fields: usize, what: &str) -> Result<(), Problem> {
-        match self.fields.len() {
-            found if found < fields => Err(Problem::at(
-                self.line,
-                format!(
-                    "{what} has {found} fields, and needs at least {fields}; is an empty line between sections missing?"
-                ),
-            )),
-            _ => Ok(()),
+        let found = self.fields.len();
+        if found < fields {
+            let cause = format!(
+                "{what} has {found} fields, and needs at least {fields}; is an empty line between \
+                 sections missing?"
+            );
+            return Err(Problem::at(self.line, cause));
         }
+        Ok(())
     }
 
+    /// The row's name, and a copy of all its fields.
     fn owned(&self) -> (String, Vec<String>) {
-        (self.field(0).to_owned(), self.fields.iter().map(|&it| it.to_owned()).collect())
+        (self.field(0).to_owned(), self.fields.iter().map(|&field| field.to_owned()).collect())
     }
 }
 

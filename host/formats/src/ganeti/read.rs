@@ -1,3 +1,5 @@
+//! Reads Ganeti's nodes as nodes, and each instance as a workload with one allocation.
+
 use std::collections::{BTreeSet, HashMap};
 
 use billet_engine::condition::{Condition, Constraint, Operand, Operator};
@@ -18,13 +20,14 @@ const TEMPLATES: [&str; 9] =
 const UNMOVABLE: [&str; 3] = ["plain", "file", "diskless"];
 const EXCLUSION: &str = "htools:iextags:";
 
+/// The state of reading one file.
 struct Reader<'a> {
     part: Part,
     groups: Vec<Row<'a>>,
     policies: Vec<Row<'a>>,
     /// The prefixes of the tags that keep instances apart.
     exclusions: Vec<String>,
-    /// Each is warned of once.
+    /// The settings that are not modelled and have been warned of, so that each warning comes once.
     ignored: BTreeSet<String>,
 }
 
@@ -35,18 +38,19 @@ fn amount(units: u64) -> Quantity {
 pub(crate) fn read(text: &str) -> Result<(Part, Ganeti), Problem> {
     let mut sections = vec![Vec::new()];
     for (index, text) in text.lines().map(str::trim).enumerate() {
-        match (text, sections.last_mut()) {
-            ("", _) | (_, None) => sections.push(Vec::new()),
-            (_, Some(rows)) => rows.push(Row {
+        match sections.last_mut() {
+            Some(rows) if !text.is_empty() => rows.push(Row {
                 line: index as u32 + 1,
                 text,
                 fields: text.split('|').map(str::trim).collect(),
             }),
+            _ => sections.push(Vec::new()),
         }
     }
     if sections.len() < 4 {
         return Err(Problem::new(
-            "it ends too soon; Ganeti's format has groups, nodes, instances, tags and policies, split by empty lines",
+            "it ends too soon; Ganeti's format has groups, nodes, instances, tags and policies, \
+             split by empty lines",
         ));
     }
     if let Some(extra) = sections.iter().skip(5).flatten().next() {
@@ -66,8 +70,12 @@ pub(crate) fn read(text: &str) -> Result<(Part, Ganeti), Problem> {
         tags: lines(&tags),
         policies: lines(&policies),
     };
-    groups.iter().try_for_each(|row| row.needs(3, "a group"))?;
-    policies.iter().try_for_each(|row| row.needs(6, "a policy"))?;
+    for row in &groups {
+        row.needs(3, "a group")?;
+    }
+    for row in &policies {
+        row.needs(6, "a policy")?;
+    }
     let exclusions = tags
         .iter()
         .filter_map(|row| row.text.strip_prefix(EXCLUSION))
@@ -75,7 +83,7 @@ pub(crate) fn read(text: &str) -> Result<(Part, Ganeti), Problem> {
         .collect();
     let mut reader =
         Reader { part: Part::default(), groups, policies, exclusions, ignored: BTreeSet::new() };
-    for tag in tags.iter().filter(|it| !it.text.starts_with(EXCLUSION)) {
+    for tag in tags.iter().filter(|tag| !tag.text.starts_with(EXCLUSION)) {
         if tag.text.starts_with("htools:") {
             reader.ignore(tag, format!("the cluster tag {}", tag.text));
         } else if tag.fields.len() >= 6 {
@@ -86,16 +94,20 @@ pub(crate) fn read(text: &str) -> Result<(Part, Ganeti), Problem> {
             );
         }
     }
-    for group in reader.groups.clone().iter().filter(|it| it.field(2) != "preferred") {
+    for group in reader.groups.clone().iter().filter(|group| group.field(2) != "preferred") {
         reader.ignore(
             group,
             format!("the allocation policy {} of group {}", group.field(2), group.field(0)),
         );
     }
-    nodes.iter().try_for_each(|row| reader.node(row))?;
+    for row in &nodes {
+        reader.node(row)?;
+    }
     let index: HashMap<&str, usize> =
         nodes.iter().enumerate().map(|(at, row)| (row.field(0), at)).collect();
-    instances.iter().try_for_each(|row| reader.instance(row, &index))?;
+    for row in &instances {
+        reader.instance(row, &index)?;
+    }
     Ok((reader.part, kept))
 }
 
@@ -111,12 +123,18 @@ impl<'a> Reader<'a> {
 
     /// The group's own policy, or else the cluster's.
     fn policy(&self, group: &str) -> Option<&Row<'a>> {
-        [group, ""].iter().find_map(|owner| self.policies.iter().find(|it| it.field(0) == *owner))
+        [group, ""]
+            .iter()
+            .find_map(|owner| self.policies.iter().find(|policy| policy.field(0) == *owner))
     }
 
     fn node(&mut self, row: &Row) -> Result<(), Problem> {
         row.needs(9, "a node")?;
-        let group = self.groups.iter().find(|it| it.field(1) == row.field(8)).map(|it| it.field(0));
+        let group = self
+            .groups
+            .iter()
+            .find(|group| group.field(1) == row.field(8))
+            .map(|group| group.field(0));
         let group = group.ok_or_else(|| {
             Problem::at(row.line, format!("no group has the UUID {:?}", row.field(8)))
         })?;
@@ -127,22 +145,24 @@ impl<'a> Reader<'a> {
         };
         let number =
             |index, what| if row.field(index) == "?" { Ok(0) } else { row.number(index, what) };
-        let (memory, own_memory, disk, free_disk) = (
-            number(1, "total memory")?,
-            number(2, "node memory")?,
-            number(4, "total disk")?,
-            number(5, "free disk")?,
-        );
-        let (_, cores) = (number(3, "free memory")?, number(6, "cores")?);
-        let (spindles, own_cpus) =
-            (row.number_or(9, "spindles", 1)?, row.number_or(13, "node CPUs", 1)?);
+        let memory = number(1, "total memory")?;
+        let own_memory = number(2, "node memory")?;
+        let disk = number(4, "total disk")?;
+        let free_disk = number(5, "free disk")?;
+        // Free memory follows from the instances, so it is only checked.
+        number(3, "free memory")?;
+        let cores = number(6, "cores")?;
+        let spindles = row.number_or(9, "spindles", 1)?;
+        let own_cpus = row.number_or(13, "node CPUs", 1)?;
         let ratio = |at: usize| {
-            let (text, line) = self
-                .policy(group)
-                .map_or((USUAL_RATIOS[at], row.line), |it| (it.field(4 + at), it.line));
+            let (text, line) = match self.policy(group) {
+                Some(policy) => (policy.field(4 + at), policy.line),
+                None => (USUAL_RATIOS[at], row.line),
+            };
             text.parse::<Quantity>().map_err(|cause| Problem::at(line, format!("a ratio: {cause}")))
         };
-        let (cpu_ratio, spindle_ratio) = (ratio(0)?, ratio(1)?);
+        let cpu_ratio = ratio(0)?;
+        let spindle_ratio = ratio(1)?;
         // Billet reserves before it overcommits, and Ganeti after.
         let own_cores = Quantity::from_milli(
             u128::from(own_cpus) * 1_000_000 / u128::from(cpu_ratio.milli().max(1)),
@@ -151,7 +171,7 @@ impl<'a> Reader<'a> {
         .min(amount(cores));
 
         let named = |amounts: &[(&str, Quantity)]| {
-            amounts.iter().map(|&(name, it)| (name.to_owned(), it)).collect()
+            amounts.iter().map(|&(name, amount)| (name.to_owned(), amount)).collect()
         };
         let mut node = NodeSpec {
             name: row.field(0).to_owned(),
@@ -161,7 +181,8 @@ impl<'a> Reader<'a> {
                 ("disk", amount(disk * MIB)),
                 ("spindles", amount(spindles)),
             ]),
-            // Each instance's disk is taken off this as it is read, which leaves what something else uses.
+            // Each instance's disk is taken off this as it is read, which leaves what something
+            // else uses.
             reserved: named(&[
                 ("cpu", own_cores),
                 ("memory", amount(own_memory.min(memory) * MIB)),
@@ -169,14 +190,16 @@ impl<'a> Reader<'a> {
             ]),
             overcommit: named(&[("cpu", cpu_ratio), ("spindles", spindle_ratio)]),
             labels: [(GROUP.to_owned(), group.to_owned())].into(),
-            sets: Some(
-                [("tags".to_owned(), row.list(10).map(str::to_owned).collect::<Vec<_>>())].into(),
-            )
-            .filter(|_| row.list(10).next().is_some()),
-            status: is_offline.then_some(Status::Down),
             ..NodeSpec::default()
         };
-        node.reserved.retain(|_, it| !it.is_zero());
+        let tags: Vec<_> = row.list(10).map(str::to_owned).collect();
+        if !tags.is_empty() {
+            node.sets = Some([("tags".to_owned(), tags)].into());
+        }
+        if is_offline {
+            node.status = Some(Status::Down);
+        }
+        node.reserved.retain(|_, amount| !amount.is_zero());
         if row.field(11) == "Y" {
             self.ignore(row, "exclusive storage".to_owned());
         }
@@ -190,8 +213,10 @@ impl<'a> Reader<'a> {
 
     fn instance(&mut self, row: &Row, nodes: &HashMap<&str, usize>) -> Result<(), Problem> {
         row.needs(9, "an instance")?;
-        let (name, template, primary) = (row.field(0), row.field(8), row.field(6));
-        let standby = Some(row.field(7)).filter(|it| !it.is_empty());
+        let name = row.field(0);
+        let template = row.field(8);
+        let primary = row.field(6);
+        let standby = Some(row.field(7)).filter(|node| !node.is_empty());
         let wrong = |cause: String| Problem::at(row.line, format!("instance {name:?}: {cause}"));
         if !TEMPLATES.contains(&template) {
             return Err(wrong(unknown("disk template", template, &TEMPLATES)));
@@ -214,15 +239,13 @@ impl<'a> Reader<'a> {
                 nodes.get(node).ok_or_else(|| wrong(format!("there is no node named {node:?}")))?;
             let node = &mut self.part.spec.nodes[*at];
             group.clone_from(&node.labels[GROUP]);
-            let others =
-                node.reserved.remove("disk").unwrap_or_default().milli().saturating_sub(
-                    if is_local(template) { amount(disk * MIB).milli() } else { 0 },
-                );
-            node.reserved.extend(
-                Quantity::from_milli(others.into())
-                    .filter(|it| !it.is_zero())
-                    .map(|it| ("disk".to_owned(), it)),
-            );
+            let reserved = node.reserved.remove("disk").unwrap_or_default().milli();
+            let own = if is_local(template) { amount(disk * MIB).milli() } else { 0 };
+            if let Some(rest) = Quantity::from_milli(reserved.saturating_sub(own).into())
+                && !rest.is_zero()
+            {
+                node.reserved.insert("disk".to_owned(), rest);
+            }
         }
         if is_local(template) {
             requests.extend([
@@ -239,13 +262,22 @@ impl<'a> Reader<'a> {
         let in_group =
             Condition::new(GROUP.to_owned(), Operator::default(), Some(Operand::One(group)))
                 .map_err(wrong)?;
-        let list = |names: &[&str]| names.iter().map(|&it| it.to_owned()).collect::<Vec<_>>();
+        let list = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>();
         let is_pinned = !is_balanced || UNMOVABLE.contains(&template);
+        let at = if is_pinned {
+            Some([primary].into_iter().chain(standby).map(str::to_owned).collect())
+        } else {
+            None
+        };
+        let mut constraints = Vec::new();
+        if self.groups.len() > 1 {
+            constraints.push(Constraint::Holds(in_group));
+        }
         self.part.spec.workloads.push(WorkloadSpec {
             name: name.to_owned(),
             requests: requests
                 .into_iter()
-                .map(|(resource, it)| (resource.to_owned(), it))
+                .map(|(resource, amount)| (resource.to_owned(), amount))
                 .collect(),
             anti_affinity: labels
                 .clone()
@@ -256,12 +288,8 @@ impl<'a> Reader<'a> {
                 })
                 .collect(),
             labels,
-            at: is_pinned
-                .then(|| [primary].into_iter().chain(standby).map(str::to_owned).collect()),
-            constraints: (self.groups.len() > 1)
-                .then_some(Constraint::Holds(in_group))
-                .into_iter()
-                .collect(),
+            at,
+            constraints,
             // Ganeti keeps no memory for an instance that it does not balance.
             standby: standby.map(|_| StandbySpec {
                 holds: list(&["disk", "spindles"]),
@@ -294,7 +322,7 @@ impl<'a> Reader<'a> {
         let specs: Vec<Vec<u64>> = policy
             .field(2)
             .split(';')
-            .map(|spec| spec.split(',').filter_map(|it| it.parse().ok()).collect())
+            .map(|spec| spec.split(',').filter_map(|size| size.parse().ok()).collect())
             .collect();
         let allows = |range: &[Vec<u64>]| {
             (0..3).all(|at| {
@@ -302,8 +330,8 @@ impl<'a> Reader<'a> {
                     && range[1].get(at).is_none_or(|most| sizes[at] <= *most)
             })
         };
-        let is_allowed =
-            specs.chunks_exact(2).any(allows) && policy.list(3).any(|it| it == row.field(8));
+        let is_allowed = specs.chunks_exact(2).any(allows)
+            && policy.list(3).any(|template| template == row.field(8));
         if !is_allowed {
             self.ignore(row, "the policy's limit on instances' sizes and templates".to_owned());
         }

@@ -1,3 +1,5 @@
+//! Writes a fleet in Ganeti's format, reusing the rows that it was read from.
+
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
@@ -9,8 +11,16 @@ use super::{GROUP, Ganeti, MIB};
 const ANY_SIZE: &str =
     "128,1,1024,1,1,1|0,0,0,0,0,0;16777216,4096,1073741824,16,8,64|diskless,plain,drbd";
 
+/// What a node's instances take, in MiB.
+#[derive(Clone, Copy, Default)]
+struct Used {
+    memory: u64,
+    disk: u64,
+}
+
+/// An amount in whole multiples of `unit`, rounded up.
 fn whole(amounts: &Resources, resource: &str, unit: u64) -> u64 {
-    amounts.get(resource).map_or(0, |it| it.milli().div_ceil(1000 * unit))
+    amounts.get(resource).map_or(0, |amount| amount.milli().div_ceil(1000 * unit))
 }
 
 fn group_of(node: &NodeSpec) -> &str {
@@ -18,11 +28,11 @@ fn group_of(node: &NodeSpec) -> &str {
 }
 
 fn ratio(node: &NodeSpec, resource: &str, absent: f64) -> String {
-    format!("{:?}", node.overcommit.get(resource).map_or(absent, |it: &Quantity| it.units()))
+    format!("{:?}", node.overcommit.get(resource).map_or(absent, |ratio: &Quantity| ratio.units()))
 }
 
 fn join(fields: &[String]) -> io::Result<String> {
-    match fields.iter().find(|it| it.contains(['|', '\n', '\r'])) {
+    match fields.iter().find(|field| field.contains(['|', '\n', '\r'])) {
         Some(field) => {
             Err(io::Error::other(format!("Ganeti's format cannot hold the name {field:?}")))
         }
@@ -37,10 +47,12 @@ fn row<const N: usize>(
     own: [(usize, String); N],
 ) -> io::Result<String> {
     let mut fields =
-        kept.cloned().unwrap_or_else(|| usual.iter().map(|&it| it.to_owned()).collect());
-    own.into_iter().for_each(|(at, value)| {
-        fields.get_mut(at).into_iter().for_each(|it| it.clone_from(&value))
-    });
+        kept.cloned().unwrap_or_else(|| usual.iter().map(|&field| field.to_owned()).collect());
+    for (index, value) in own {
+        if let Some(field) = fields.get_mut(index) {
+            *field = value;
+        }
+    }
     join(&fields)
 }
 
@@ -48,33 +60,28 @@ impl Ganeti {
     /// Replicas that are not placed are left out, since the format has no way to say so.
     pub fn write(&self, fleet: &FleetSpec, out: impl Write) -> io::Result<()> {
         let specs: HashMap<&str, &WorkloadSpec> =
-            fleet.workloads.iter().map(|it| (it.name.as_str(), it)).collect();
-        let (mut used, mut instances) = (HashMap::<&str, [u64; 2]>::new(), Vec::new());
-        for it in &fleet.allocations {
-            let Some(spec) = specs.get(it.workload.as_str()) else { continue };
-            let (memory, disk) =
-                (whole(&spec.requests, "memory", MIB), whole(&spec.requests, "disk", MIB));
-            used.entry(&it.node).or_default()[0] += memory;
-            [&it.node]
-                .into_iter()
-                .chain(&it.standby)
-                .for_each(|node| used.entry(node).or_default()[1] += disk);
+            fleet.workloads.iter().map(|spec| (spec.name.as_str(), spec)).collect();
+        let mut used = HashMap::<&str, Used>::new();
+        let mut instances = Vec::new();
+        for allocation in &fleet.allocations {
+            let Some(spec) = specs.get(allocation.workload.as_str()) else { continue };
+            let memory = whole(&spec.requests, "memory", MIB);
+            let disk = whole(&spec.requests, "disk", MIB);
+            used.entry(&allocation.node).or_default().memory += memory;
+            for node in [&allocation.node].into_iter().chain(&allocation.standby) {
+                used.entry(node).or_default().disk += disk;
+            }
             let name = if spec.count() == Some(1) {
                 spec.name.clone()
             } else {
-                format!("{}.{}", spec.name, it.replica.unwrap_or_default())
+                format!("{}.{}", spec.name, allocation.replica.unwrap_or_default())
             };
             let kept = self.instances.get(&name);
-            let template = match (&it.standby, kept.map(|it| it[8].as_str())) {
+            let template = match (&allocation.standby, kept.map(|fields| fields[8].as_str())) {
                 (Some(_), _) => "drbd",
                 (None, Some(template)) if template != "drbd" => template,
-                (None, _) => {
-                    if disk > 0 {
-                        "plain"
-                    } else {
-                        "diskless"
-                    }
-                }
+                (None, _) if disk > 0 => "plain",
+                (None, _) => "diskless",
             };
             let usual = [
                 "",
@@ -94,8 +101,8 @@ impl Ganeti {
                 &usual,
                 [
                     (0, name),
-                    (6, it.node.clone()),
-                    (7, it.standby.clone().unwrap_or_default()),
+                    (6, allocation.node.clone()),
+                    (7, allocation.standby.clone().unwrap_or_default()),
                     (8, template.to_owned()),
                 ],
             )?);
@@ -105,10 +112,12 @@ impl Ganeti {
             Some((line.split('|').next()?.to_owned(), line.split('|').nth(1)?.to_owned()))
         };
         let mut uuids: BTreeMap<String, String> = self.groups.iter().filter_map(uuid).collect();
-        let (mut groups, mut policies, mut nodes) =
-            (self.groups.clone(), self.policies.clone(), Vec::new());
+        let mut groups = self.groups.clone();
+        let mut policies = self.policies.clone();
+        let mut nodes = Vec::new();
         for node in &fleet.nodes {
-            let (group, kept) = (group_of(node), self.nodes.get(&node.name));
+            let group = group_of(node);
+            let kept = self.nodes.get(&node.name);
             if !uuids.contains_key(group) {
                 let uuid = format!("00000000-0000-0000-0000-{:012}", uuids.len());
                 groups.push(join(&[
@@ -123,7 +132,9 @@ impl Ganeti {
                     ratio(node, "cpu", 1.0),
                     ratio(node, "spindles", 32.0)
                 );
-                policies.extend(policies.is_empty().then(|| format!("|{limits}")));
+                if policies.is_empty() {
+                    policies.push(format!("|{limits}"));
+                }
                 policies.push(format!("{group}|{limits}"));
                 uuids.insert(group.to_owned(), uuid);
             }
@@ -141,19 +152,22 @@ impl Ganeti {
         for (index, section) in
             [&groups, &nodes, &instances, &self.tags, &policies].into_iter().enumerate()
         {
-            write!(out, "{}", if index > 0 { "\n" } else { "" })?;
-            section.iter().try_for_each(|line| writeln!(out, "{line}"))?;
+            if index > 0 {
+                writeln!(out)?;
+            }
+            for line in section {
+                writeln!(out, "{line}")?;
+            }
         }
         out.flush()
     }
 }
 
-/// `used` is the memory and the disk of its instances, in MiB.
 fn node_row(
     node: &NodeSpec,
     kept: Option<&Vec<String>>,
     group: &str,
-    used: [u64; 2],
+    used: Used,
 ) -> io::Result<String> {
     let [memory, disk, cores] = [("memory", MIB), ("disk", MIB), ("cpu", 1)]
         .map(|(resource, unit)| whole(&node.capacity, resource, unit));
@@ -166,15 +180,16 @@ fn node_row(
         )));
     }
     let free = |at: usize, amount: u64| {
-        (at, kept.filter(|it| it[at] == "?").map_or(amount.to_string(), |_| "?".to_owned()))
+        let is_unknown = kept.is_some_and(|fields| fields[at] == "?");
+        (at, if is_unknown { "?".to_owned() } else { amount.to_string() })
     };
-    let role = match (node.status(), kept.map(|it| it[7].as_str())) {
+    let role = match (node.status(), kept.map(|fields| fields[7].as_str())) {
         (Status::Ready, Some("M")) => "M",
         (Status::Ready, _) => "N",
         _ => "Y",
     };
     let numbers = [memory, own_memory, disk, cores, whole(&node.capacity, "spindles", 1).max(1)]
-        .map(|it| it.to_string());
+        .map(|number| number.to_string());
     let usual = [
         &node.name,
         &numbers[0],
@@ -196,8 +211,8 @@ fn node_row(
         kept,
         &usual,
         [
-            free(3, memory.saturating_sub(own_memory + used[0])),
-            free(5, disk.saturating_sub(other_disk + used[1])),
+            free(3, memory.saturating_sub(own_memory + used.memory)),
+            free(5, disk.saturating_sub(other_disk + used.disk)),
             (7, role.to_owned()),
         ],
     )

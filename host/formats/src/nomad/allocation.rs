@@ -1,4 +1,4 @@
-//! An allocation.
+//! Converts one of Nomad's allocations to a replica that is already placed.
 
 use billet_engine::Timestamp;
 use billet_engine::spec::WorkloadSpec;
@@ -53,7 +53,8 @@ impl Allocation {
             return None;
         }
         // Such as web.app[2].
-        self.name.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
+        let (_, number) = self.name.strip_suffix(']')?.rsplit_once('[')?;
+        number.parse().ok()
     }
 
     /// `asked` is what its group requests, if its job is among the files.
@@ -83,11 +84,14 @@ impl Allocation {
             labels: [(JOB_LABEL.to_owned(), full_name(&self.namespace, &self.job_id))].into(),
             ..WorkloadSpec::default()
         };
-        let since =
-            (self.create_time > 0).then(|| Timestamp::from_unix_ms(self.create_time / 1_000_000));
+        let since = if self.create_time > 0 {
+            Some(Timestamp::from_unix_ms(self.create_time / 1_000_000))
+        } else {
+            None
+        };
         let seat =
             Seat { node: self.node_name.clone(), node_id: Some(self.node_id.clone()), since };
-        let owner = self.is_replica().then(|| "job".to_owned());
+        let owner = if self.is_replica() { Some("job".to_owned()) } else { None };
         Ok(Import {
             system: SYSTEM,
             kind: "allocation".to_owned(),

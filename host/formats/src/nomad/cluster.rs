@@ -14,8 +14,9 @@ use super::amounts::{Units, quantity};
 use super::objects::{Allocation, Device, Node};
 
 /// The most derived labels, and the most derived resources. A node has room for 1,024 of each.
-const MOST_DERIVED: usize = 500;
+const MAX_DERIVED: usize = 500;
 
+/// One node: Nomad's object, the spec that was made of it, and what runs on it.
 pub(super) struct Member<'a> {
     pub node: &'a Node,
     pub spec: &'a mut NodeSpec,
@@ -23,9 +24,10 @@ pub(super) struct Member<'a> {
     pub allocations: Vec<&'a Allocation>,
 }
 
+/// All of Nomad's nodes, and the labels and resources derived for them so far.
 pub(super) struct Cluster<'a> {
     pub members: Vec<Member<'a>>,
-    /// The place of each among the members.
+    /// Each node's index in `members`, by its id.
     by_id: HashMap<&'a str, usize>,
     /// By what each stands for.
     labels: HashMap<String, Condition>,
@@ -84,7 +86,7 @@ impl<'a> Cluster<'a> {
         if let Some(known) = self.labels.get(what) {
             return Ok(Some(known.clone()));
         }
-        if self.labels.len() == MOST_DERIVED {
+        if self.labels.len() == MAX_DERIVED {
             return Ok(None);
         }
         let label = format!("nomad/({})", short_name(what, self.labels.len()));
@@ -104,11 +106,11 @@ impl<'a> Cluster<'a> {
         what: &str,
         passes: impl Fn(&Node) -> bool,
     ) -> Result<Option<Condition>, String> {
-        self.derive_label(what, |node| passes(node).then(|| "true".to_owned()))
+        self.derive_label(what, |node| if passes(node) { Some("true".to_owned()) } else { None })
     }
 
-    /// Gives each node as much of `resource` as its allocations leave `free`. Returns false if there
-    /// are too many derived resources already.
+    /// Gives each node as much of `resource` as its allocations leave `free`. Returns false if
+    /// there are too many derived resources already.
     pub fn derive_resource(
         &mut self,
         resource: &str,
@@ -117,7 +119,7 @@ impl<'a> Cluster<'a> {
         if self.resources.contains(resource) {
             return Ok(true);
         }
-        if self.resources.len() == MOST_DERIVED {
+        if self.resources.len() == MAX_DERIVED {
             return Ok(false);
         }
         for member in &mut self.members {

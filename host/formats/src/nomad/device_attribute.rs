@@ -46,6 +46,7 @@ fn unit(name: &str) -> Option<(Dimension, f64)> {
     })
 }
 
+/// One side of a comparison, with its type.
 #[derive(Clone)]
 enum Value {
     Text(String),
@@ -114,6 +115,7 @@ fn resolve(target: &str, group: &DeviceGroup) -> Option<Value> {
     Some(Value::Text(text))
 }
 
+/// A constraint, ready to be tried on groups of devices.
 pub(super) struct DeviceRule<'a> {
     rule: &'a Rule,
     check: Check,

@@ -1,8 +1,8 @@
 //! A task's devices.
 //!
-//! Billet counts a node's devices by type, such as `gpu`. Nomad has them in groups of one vendor and
-//! model, and fills each request from one group that matches it. Where that rules anything out, the
-//! request also takes a derived resource, which counts only the devices that it can have.
+//! Billet counts a node's devices by type, such as `gpu`. Nomad has them in groups of one vendor
+//! and model, and fills each request from one group that matches it. Where that rules anything out,
+//! the request also takes a derived resource, which counts only the devices that it can have.
 
 use std::collections::HashSet;
 

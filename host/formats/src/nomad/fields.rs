@@ -1,14 +1,16 @@
 //! Finds the fields that Nomad 1.11 does not have, in the blocks that can bear on placement.
 //!
-//! Each list has the fields that Billet reads, and those that it knows to have no bearing. Any other
-//! is a slip, or comes from a later Nomad. Blocks such as `Config` and `Templates` are not searched.
+//! Each list has the fields that Billet reads, and those that it knows to have no bearing. Any
+//! other is a slip, or comes from a later Nomad. Blocks such as `Config` and `Templates` are not
+//! searched.
 
 use billet_engine::wording::{clipped, suggestion};
 
 use crate::tree::{Node, Value};
 
+/// The known fields of one kind of object.
 pub(super) struct Block {
-    /// Parted by spaces.
+    /// The plain fields' names, separated by spaces.
     fields: &'static str,
     /// Further fields, each of which holds a block or a list of blocks.
     blocks: &'static [(&'static str, &'static Block)],

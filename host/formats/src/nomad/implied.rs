@@ -12,6 +12,7 @@ const NOMAD_VERSION: &str = "${attr.nomad.version}";
 /// The CNI plugins that a bridge network is made with.
 const BRIDGE_PLUGINS: [&str; 5] = ["bridge", "firewall", "host-local", "loopback", "portmap"];
 
+/// A constraint that the server adds.
 pub(super) struct Implied {
     pub rule: Rule,
     /// Whether any constraint of the group on the same attribute takes its place.
@@ -32,16 +33,19 @@ impl Implied {
     }
 }
 
+/// The implied constraints of one group, as they are collected.
 #[derive(Default)]
-struct List(Vec<Implied>);
+struct List {
+    constraints: Vec<Implied>,
+}
 
 impl List {
     fn always(&mut self, left: &str, operand: &str, right: &str) {
-        self.0.push(Implied { rule: Rule::new(left, operand, right), gives_way: false });
+        self.constraints.push(Implied { rule: Rule::new(left, operand, right), gives_way: false });
     }
 
     fn by_default(&mut self, left: &str, operand: &str, right: &str) {
-        self.0.push(Implied { rule: Rule::new(left, operand, right), gives_way: true });
+        self.constraints.push(Implied { rule: Rule::new(left, operand, right), gives_way: true });
     }
 }
 
@@ -126,7 +130,7 @@ pub(super) fn constraints(job: &Job, group: &Group, tasks: &[Task]) -> Vec<Impli
     if !signals.is_empty() {
         list.always("${attr.os.signals}", "set_contains", &Vec::from_iter(signals).join(","));
     }
-    list.0
+    list.constraints
 }
 
 fn for_service(service: &Service, group: &Group, list: &mut List) {
@@ -175,7 +179,9 @@ fn signals_of(task: &Task) -> Vec<String> {
     for template in task.templates.iter().filter(|template| template.change_mode == "signal") {
         signals.push(template.change_signal.to_uppercase());
     }
-    if let Some(vault) = task.vault.as_ref().filter(|vault| vault.change_mode == "signal") {
+    if let Some(vault) = task.vault.as_ref()
+        && vault.change_mode == "signal"
+    {
         let signal = if vault.change_signal.is_empty() { "SIGHUP" } else { &vault.change_signal };
         signals.push(signal.to_uppercase());
     }

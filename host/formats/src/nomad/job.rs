@@ -88,7 +88,7 @@ pub(super) fn workload(
         job: Some(job.full_name()),
         tasks: tasks.iter().map(|task| task.name.clone()).filter(|name| !name.is_empty()).collect(),
         kind,
-        count: (kind != Kind::System).then_some(count),
+        count: if kind == Kind::System { None } else { Some(count) },
         priority: job.priority.filter(|&priority| priority != 0),
         labels: [(JOB_LABEL.to_owned(), job.full_name())].into(),
         ..WorkloadSpec::default()

@@ -39,11 +39,13 @@ const MARKS: [&str; 6] =
 
 /// Each warning, and the names that it is about.
 #[derive(Default)]
-struct Remarks(BTreeMap<String, BTreeSet<String>>);
+struct Remarks {
+    names: BTreeMap<String, BTreeSet<String>>,
+}
 
 impl Remarks {
     fn add(&mut self, name: &str, remark: String) {
-        self.0.entry(remark).or_default().insert(name.to_owned());
+        self.names.entry(remark).or_default().insert(name.to_owned());
     }
 
     fn add_all(&mut self, name: &str, remarks: Vec<String>) {
@@ -126,8 +128,8 @@ impl<At: Clone> Objects<At> {
         for (line, allocation) in more.allocations {
             self.allocations.push((locate(line), allocation));
         }
-        for (remark, names) in more.remarks.0 {
-            self.remarks.0.entry(remark).or_default().extend(names);
+        for (remark, names) in more.remarks.names {
+            self.remarks.names.entry(remark).or_default().extend(names);
         }
     }
 
@@ -175,7 +177,7 @@ impl<At: Clone> Objects<At> {
                 self.remarks.add(&node.name, remark.to_owned());
             }
         }
-        for (remark, names) in &self.remarks.0 {
+        for (remark, names) in &self.remarks.names {
             warnings.push(format!("{}: {remark}", some_of(names.iter().take(5), names.len())));
         }
         Ok(imports)

@@ -1,4 +1,4 @@
-//! A node.
+//! Converts one of Nomad's nodes to a node spec.
 
 use billet_engine::Timestamp;
 use billet_engine::spec::{Labels, NodeSpec, Status};

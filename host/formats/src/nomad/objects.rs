@@ -241,9 +241,18 @@ objects! {
         task_lifecycles: BTreeMap<String, Lifecycle>,
         shared: AllocatedShared,
     }
-    AllocatedTask { cpu: Cpu, memory: Memory, devices: Vec<AllocatedDevices>, networks: Vec<Network>, }
+    AllocatedTask {
+        cpu: Cpu,
+        memory: Memory,
+        devices: Vec<AllocatedDevices>,
+        networks: Vec<Network>,
+    }
     AllocatedDevices { r#type: String, #[serde(rename = "DeviceIDs")] ids: Vec<String>, }
-    AllocatedShared { #[serde(rename = "DiskMB")] mib: u64, ports: Vec<Port>, networks: Vec<Network>, }
+    AllocatedShared {
+        #[serde(rename = "DiskMB")] mib: u64,
+        ports: Vec<Port>,
+        networks: Vec<Network>,
+    }
 }
 
 /// `text`, or Nomad's `default` in the place of an empty name.

@@ -117,7 +117,7 @@ impl Rule {
     }
 
     /// The same rule with its variable on the left, where its sides can change places.
-    fn turned(&self) -> Self {
+    fn with_variable_first(&self) -> Self {
         let operand = match self.operand.as_str() {
             _ if is_variable(&self.l_target) || !is_variable(&self.r_target) => {
                 return self.clone();
@@ -143,14 +143,14 @@ impl Rule {
                 return Condition::new(attribute, Operator::IsNotSet, None).map(Some);
             }
             Check::Compares(_) if is_variable(right) => return Ok(None),
-            Check::Compares(operator) => plainest(operator, right),
+            Check::Compares(operator) => native_operator(operator, right),
         };
         Condition::new(attribute, operator, Some(Operand::One(right.clone()))).map(Some)
     }
 }
 
 /// Billet's own operator where it gives Nomad's verdicts against `right`, and else Nomad's.
-fn plainest(operator: NomadOperator, right: &str) -> Operator {
+fn native_operator(operator: NomadOperator, right: &str) -> Operator {
     // Billet takes 8 and 8.0 for the same, and passes over the empty items of a list.
     let is_text = !right.is_empty() && right.parse::<f64>().is_err();
     let is_full_list = right.split(',').all(|item| !item.trim().is_empty());
@@ -164,14 +164,14 @@ fn plainest(operator: NomadOperator, right: &str) -> Operator {
 }
 
 /// A rule, ready to be tried on nodes as Nomad does it.
-struct Judge<'a> {
+struct CompiledRule<'a> {
     rule: &'a Rule,
     check: Check,
     /// The compiled right side, if that is the same on every node.
     fixed: Option<NomadTest>,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> CompiledRule<'a> {
     fn new(rule: &'a Rule) -> Result<Self, String> {
         Ok(Self { rule, check: rule.check()?, fixed: rule.fixed_test()? })
     }
@@ -342,7 +342,7 @@ impl Builder<'_, '_> {
     /// The condition that the nodes meet where Nomad's rule holds. None, with a warning, if there
     /// is no way to say it.
     fn condition(&mut self, rule: &Rule) -> Result<Option<Condition>, String> {
-        let rule = rule.turned();
+        let rule = rule.with_variable_first();
         self.note_if_unlisted(&rule.l_target);
         self.note_if_unlisted(&rule.r_target);
         let mut condition = rule.on_label()?;
@@ -351,9 +351,10 @@ impl Builder<'_, '_> {
             if let Some(known) = cluster.conditions.get(&key) {
                 return Ok(Some(known.clone()));
             }
-            let judge = Judge::new(&rule)?;
-            if condition.is_none() || cluster.members.iter().any(|node| judge.is_misled_by(node)) {
-                condition = cluster.derive_flag(&rule.to_string(), |node| judge.passes(node))?;
+            let compiled = CompiledRule::new(&rule)?;
+            if condition.is_none() || cluster.members.iter().any(|node| compiled.is_misled_by(node))
+            {
+                condition = cluster.derive_flag(&rule.to_string(), |node| compiled.passes(node))?;
             }
             if let Some(condition) = &condition {
                 cluster.conditions.insert(key, condition.clone());
@@ -374,7 +375,10 @@ impl Builder<'_, '_> {
             if attribute.is_none() || cluster.members.iter().any(differs) {
                 let label =
                     cluster.derive_label(target, |node| node.resolve(target).map(str::to_owned))?;
-                attribute = label.map(|is_set| is_set.written().0);
+                attribute = label.map(|is_set| {
+                    let (attribute, ..) = is_set.written();
+                    attribute
+                });
             }
         }
         if attribute.is_none() {

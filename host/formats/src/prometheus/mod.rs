@@ -21,6 +21,7 @@ const DATED_BY: [&str; 5] = [
     "DCGM_FI_DEV_GPU_TEMP",
 ];
 
+/// The readings in one scrape.
 #[derive(Debug, Default)]
 pub struct Scrape {
     pub host: Option<String>,
@@ -36,7 +37,7 @@ pub struct Scrape {
     pub broken_sensors: Vec<String>,
 }
 
-/// Summed over the processors.
+/// The counters of CPU time, summed over the processors.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CpuSeconds {
     idle: f64,
@@ -46,21 +47,31 @@ pub struct CpuSeconds {
 impl CpuSeconds {
     /// In percent. Nothing if no time has passed, or the counters were reset.
     pub fn load_since(self, earlier: Self) -> Option<f64> {
-        let (idle, all) = (self.idle - earlier.idle, self.all - earlier.all);
-        (all > 0.0 && idle >= 0.0).then(|| (100.0 * (1.0 - idle / all)).clamp(0.0, 100.0))
+        let idle = self.idle - earlier.idle;
+        let all = self.all - earlier.all;
+        if all > 0.0 && idle >= 0.0 {
+            Some((100.0 * (1.0 - idle / all)).clamp(0.0, 100.0))
+        } else {
+            None
+        }
     }
 }
 
 /// Whether `text` is a scrape, and so is not JSON or YAML.
 pub fn is_scrape(text: &str) -> bool {
-    text::series(text).next().is_some_and(|first| first.is_ok_and(|it| !it.name.ends_with(':')))
+    text::series(text)
+        .next()
+        .is_some_and(|first| first.is_ok_and(|series| !series.name.ends_with(':')))
 }
 
-struct All<'a>(Vec<Series<'a>>);
+/// Every series of a scrape that has a finite value.
+struct Samples<'a> {
+    series: Vec<Series<'a>>,
+}
 
-impl All<'_> {
+impl Samples<'_> {
     fn named(&self, name: &str) -> impl Iterator<Item = &Series<'_>> {
-        self.0.iter().filter(move |it| it.name == name)
+        self.series.iter().filter(move |series| series.name == name)
     }
 
     fn values(&self, name: &str, counts: impl Fn(&Series) -> bool) -> Vec<f64> {
@@ -74,17 +85,17 @@ impl All<'_> {
     /// The sensors of the processors' own chips; and their thermal zones, if none of those works.
     fn cpu_temps(&self) -> Vec<f64> {
         let is_among =
-            |value: Option<&str>, all: &[&str]| value.is_some_and(|it| all.contains(&it));
+            |value: Option<&str>, all: &[&str]| value.is_some_and(|value| all.contains(&value));
         let chips = self
             .named("node_hwmon_chip_names")
-            .filter(|it| is_among(it.label("chip_name"), &CPU_CHIPS));
-        let chips: Vec<&str> = chips.filter_map(|it| it.label("chip")).take(256).collect();
+            .filter(|series| is_among(series.label("chip_name"), &CPU_CHIPS));
+        let chips: Vec<&str> = chips.filter_map(|series| series.label("chip")).take(256).collect();
         let mut temps =
-            self.values("node_hwmon_temp_celsius", |it| is_among(it.label("chip"), &chips));
+            self.values("node_hwmon_temp_celsius", |series| is_among(series.label("chip"), &chips));
         if !temps.iter().any(|&temp| Bounds::TEMPERATURE.contains(temp)) {
-            temps.extend(
-                self.values("node_thermal_zone_temp", |it| is_among(it.label("type"), &CPU_ZONES)),
-            );
+            temps.extend(self.values("node_thermal_zone_temp", |series| {
+                is_among(series.label("type"), &CPU_ZONES)
+            }));
         }
         temps
     }
@@ -100,33 +111,39 @@ impl All<'_> {
     /// Guests' time is counted twice by the kernel, and node_exporter keeps it out of these series.
     fn seconds(&self, counts: impl Fn(&str) -> bool) -> impl Iterator<Item = f64> {
         self.named("node_cpu_seconds_total")
-            .filter(move |it| it.label("mode").is_some_and(&counts))
-            .map(|it| it.value)
+            .filter(move |series| series.label("mode").is_some_and(&counts))
+            .map(|series| series.value)
     }
 }
 
 impl Scrape {
     pub fn read(source: &Source) -> Result<Self, ReadError> {
-        let all = text::series(&source.text)
-            .filter(|it| !it.as_ref().is_ok_and(|it| !it.value.is_finite()));
-        let all =
-            All(all.collect::<Result<_, _>>().map_err(|problem| problem.in_file(&source.name))?);
+        let mut all = Samples { series: Vec::new() };
+        for series in text::series(&source.text) {
+            let series = series.map_err(|problem| problem.in_file(&source.name))?;
+            if series.value.is_finite() {
+                all.series.push(series);
+            }
+        }
         let processors = all.seconds(|mode| mode == "idle").count();
-        let host = all.named("node_uname_info").find_map(|it| it.label("nodename"));
-        let dated = all.0.iter().filter(|series| DATED_BY.contains(&series.name));
+        let host = all.named("node_uname_info").find_map(|series| series.label("nodename"));
+        let dated = all.series.iter().filter(|series| DATED_BY.contains(&series.name));
         let mut scrape = Self {
-            host: host.or_else(|| all.0.iter().find_map(Series::host)).map(str::to_owned),
+            host: host.or_else(|| all.series.iter().find_map(Series::host)).map(str::to_owned),
             at: dated.filter_map(|series| series.at).max(),
-            cpu: (processors > 0).then(|| CpuSeconds {
-                idle: all.seconds(|mode| mode == "idle").sum(),
-                all: all.seconds(|_| true).sum(),
-            }),
-            load_average: all
-                .one("node_load1")
-                .filter(|&load| processors > 0 && load >= 0.0)
-                .map(|load| (100.0 * load / processors as f64).min(100.0)),
             ..Self::default()
         };
+        if processors > 0 {
+            scrape.cpu = Some(CpuSeconds {
+                idle: all.seconds(|mode| mode == "idle").sum(),
+                all: all.seconds(|_| true).sum(),
+            });
+            if let Some(load) = all.one("node_load1")
+                && load >= 0.0
+            {
+                scrape.load_average = Some((100.0 * load / processors as f64).min(100.0));
+            }
+        }
         scrape.add_hottest("temp", &all.cpu_temps());
         scrape.add_hottest("gpu_temp", &all.values("DCGM_FI_DEV_GPU_TEMP", |_| true));
         if let Some(used) = all.memory_used().filter(|used| used.is_finite()) {

@@ -7,6 +7,7 @@ use billet_engine::wording::clipped;
 
 use crate::error::Problem;
 
+/// One line of a scrape.
 pub(super) struct Series<'a> {
     pub name: &'a str,
     labels: Vec<(Cow<'a, str>, Cow<'a, str>)>,
@@ -17,7 +18,7 @@ pub(super) struct Series<'a> {
 
 impl Series<'_> {
     pub fn label(&self, name: &str) -> Option<&str> {
-        self.labels.iter().find(|it| it.0 == name).map(|it| &*it.1)
+        self.labels.iter().find(|(key, _)| key == name).map(|(_, value)| &**value)
     }
 
     /// DCGM's exporter calls the label `Hostname` or `hostname`, by its version.
@@ -39,6 +40,7 @@ pub(super) fn series(text: &str) -> impl Iterator<Item = Result<Series<'_>, Prob
     })
 }
 
+/// The name that `text` starts with, and what follows it.
 fn word(text: &str) -> (&str, &str) {
     text.split_at(
         text.find(|c: char| !c.is_ascii_alphanumeric() && !"_:".contains(c)).unwrap_or(text.len()),
@@ -47,29 +49,37 @@ fn word(text: &str) -> (&str, &str) {
 
 /// The text inside the quotes that `text` starts with, and what follows them.
 fn quoted(text: &str) -> Option<(Cow<'_, str>, &str)> {
-    let (text, mut escaped) = (text.strip_prefix('"')?, false);
+    let text = text.strip_prefix('"')?;
+    let mut escaped = false;
     let end = text.find(|c| {
         let closes = c == '"' && !escaped;
         escaped = c == '\\' && !escaped;
         closes
     })?;
-    let (inside, rest) = (&text[..end], &text[end + 1..]);
+    let inside = &text[..end];
+    let rest = &text[end + 1..];
     if !inside.contains('\\') {
         return Some((inside.into(), rest));
     }
-    let parts = inside.split("\\\\").map(|it| it.replace("\\n", "\n").replace("\\\"", "\""));
+    let parts = inside.split("\\\\").map(|part| part.replace("\\n", "\n").replace("\\\"", "\""));
     Some((parts.collect::<Vec<_>>().join("\\").into(), rest))
 }
 
 fn parse(line: &str) -> Option<Series<'_>> {
     let (name, rest) = word(line);
-    let (mut rest, mut labels, mut is_named) = (rest.trim_start(), Vec::new(), !name.is_empty());
+    let mut rest = rest.trim_start();
+    let mut labels = Vec::new();
+    let mut is_named = !name.is_empty();
     if let Some(inside) = rest.strip_prefix('{') {
         rest = inside.trim_start();
         while !rest.starts_with('}') {
-            let (key, after) = quoted(rest).or_else(|| {
-                Some(word(rest)).filter(|it| !it.0.is_empty()).map(|it| (it.0.into(), it.1))
-            })?;
+            let (key, after) = match quoted(rest) {
+                Some(key_and_rest) => key_and_rest,
+                None => match word(rest) {
+                    ("", _) => return None,
+                    (key, after) => (key.into(), after),
+                },
+            };
             rest = after.trim_start();
             match rest.strip_prefix('=') {
                 Some(after) => {
@@ -77,7 +87,8 @@ fn parse(line: &str) -> Option<Series<'_>> {
                     labels.push((key, value));
                     rest = after.trim_start();
                 }
-                // A name with other characters stands in quotes among the labels. None of those is read here.
+                // A name with other characters stands in quotes among the labels. None of those is
+                // read here.
                 None if !is_named => is_named = true,
                 None => return None,
             }
@@ -85,8 +96,11 @@ fn parse(line: &str) -> Option<Series<'_>> {
         }
         rest = &rest[1..];
     }
+    if !is_named {
+        return None;
+    }
     let mut words = rest.split_whitespace();
-    let value = words.next()?.parse().ok().filter(|_| is_named)?;
+    let value = words.next()?.parse().ok()?;
     Some(Series { name, labels, value, at: words.next().and_then(timestamp) })
 }
 

@@ -16,7 +16,8 @@ pub(crate) fn number(text: &str, by_semicolons: bool) -> Result<(String, &str), 
     let spaced = unit.trim_start().starts_with(|c: char| c.is_ascii_digit());
     if marks > 1 || spaced || may_group(',') || (by_semicolons && may_group('.')) {
         return Err(format!(
-            "{text:?} may or may not group thousands; write it without separators, with . for decimals"
+            "{text:?} may or may not group thousands; write it without separators, with . for \
+             decimals"
         ));
     }
     Ok((digits.replace(',', "."), unit.trim()))

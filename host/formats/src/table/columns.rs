@@ -1,5 +1,6 @@
 //! What each column of a table means.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use billet_engine::wording::nearest;
@@ -8,6 +9,7 @@ use super::decimals::has_decimal_commas;
 use super::sheet::Sheet;
 use crate::error::Problem;
 
+/// What the rows of a table are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Subject {
     Nodes,
@@ -15,13 +17,15 @@ pub(super) enum Subject {
     Allocations,
 }
 
+/// How the cells of one column are read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Meaning {
     /// A field of the file format that holds one value.
     Field(&'static str),
     /// A field that holds a list of names.
     Names(&'static str),
-    /// One key of a field that is a mapping. A unit in the header, such as `_mib`, gives the suffix.
+    /// One key of a field that is a mapping. A unit in the header, such as `_mib`, gives the
+    /// suffix.
     Keyed {
         field: &'static str,
         key: String,
@@ -41,12 +45,13 @@ pub(super) enum Meaning {
     Unused,
 }
 
+/// A table's header, interpreted.
 pub(super) struct Columns {
     pub subject: Subject,
     pub meanings: Vec<Meaning>,
 }
 
-/// In order of preference.
+/// The headers that a column of names may have, in order of preference.
 pub(super) const NAME_HEADERS: [&str; 8] =
     ["workload", "name", "node", "node_name", "workload_name", "hostname", "host", "sn"];
 const NODE_FIELDS: [&str; 4] = ["status", "status_since", "eligible", "metrics_at"];
@@ -137,11 +142,16 @@ fn keyed(field: &'static str, key: &str) -> Meaning {
 fn prefixed(prefixes: &[(&str, &'static str)], header: &str) -> Option<Meaning> {
     let (prefix, key) = header.split_once('.')?;
     let field = lookup(prefixes, &prefix.to_lowercase())?;
-    // Keys are kept as typed, but for the ones that built-in plugins read.
-    let known = ["cpu", "memory", "disk", "gpu", "cpu_load", "temp"].into_iter();
-    let known = known.filter(|_| field != "labels").find(|known| known.eq_ignore_ascii_case(key));
-    let own = matches!(field, "power" | "thermal").then(|| normalised(key));
-    Some(keyed(field, own.as_deref().or(known).unwrap_or(key)))
+    match field {
+        "labels" => Some(keyed(field, key)),
+        "power" | "thermal" => Some(keyed(field, &normalised(key))),
+        _ => {
+            // Keys are kept as typed, but for the ones that built-in plugins read.
+            let builtin = ["cpu", "memory", "disk", "gpu", "cpu_load", "temp"];
+            let known = builtin.into_iter().find(|known| known.eq_ignore_ascii_case(key));
+            Some(keyed(field, known.unwrap_or(key)))
+        }
+    }
 }
 
 fn resource(subject: Subject, word: &str) -> Option<Meaning> {
@@ -192,11 +202,11 @@ fn known(subject: Subject, header: &str) -> Option<Meaning> {
 /// What the rows are: by the column of names, else by the other columns, else by the file's name.
 fn subject(headers: &[&str], words: &[String], file: &str) -> Option<Subject> {
     let has = |word: &str| words.iter().any(|found| found == word);
-    match (has("workload") || has("workload_name"), has("name")) {
-        (true, _) if has("node") => return Some(Subject::Allocations),
-        (true, _) => return Some(Subject::Workloads),
-        (false, false) => return Some(Subject::Nodes),
-        (false, true) => {}
+    if has("workload") || has("workload_name") {
+        return Some(if has("node") { Subject::Allocations } else { Subject::Workloads });
+    }
+    if !has("name") {
+        return Some(Subject::Nodes);
     }
     // Either kind of table may have a label called class, kind, policy or status.
     let only_for = |one: Subject, other: Subject| {
@@ -217,11 +227,11 @@ fn subject(headers: &[&str], words: &[String], file: &str) -> Option<Subject> {
         only_for(Subject::Workloads, Subject::Nodes),
         hints(&["workload", "job", "pod", "task", "service", "app"]),
     );
-    (nodes != workloads).then_some(if nodes > workloads {
-        Subject::Nodes
-    } else {
-        Subject::Workloads
-    })
+    match nodes.cmp(&workloads) {
+        Ordering::Greater => Some(Subject::Nodes),
+        Ordering::Less => Some(Subject::Workloads),
+        Ordering::Equal => None,
+    }
 }
 
 impl Columns {
@@ -246,7 +256,7 @@ impl Columns {
                     if let Some(row) = sheet
                         .rows
                         .iter()
-                        .find(|row| row.cells.get(index).is_some_and(|it| !it.is_empty()))
+                        .find(|row| row.cells.get(index).is_some_and(|cell| !cell.is_empty()))
                     {
                         return Err(Problem::at(
                             row.line,
@@ -264,9 +274,9 @@ impl Columns {
                 }
                 None if Some(index) == names => Meaning::Field("name"),
                 None => {
-                    warnings.extend(
-                        doubt(subject, header, &words[index]).map(|doubt| Problem::at(line, doubt)),
-                    );
+                    if let Some(doubt) = doubt(subject, header, &words[index]) {
+                        warnings.push(Problem::at(line, doubt));
+                    }
                     keyed("labels", &header.to_lowercase())
                 }
             });
@@ -309,7 +319,7 @@ fn doubt(subject: Subject, header: &str, word: &str) -> Option<String> {
         .split('_')
         .next()
         .and_then(|stem| lookup(&RESOURCES, stem))
-        .filter(|&it| it == "memory");
+        .filter(|&resource| resource == "memory");
     let unread = subject == Subject::Workloads
         && ["affinities", "anti_affinity", "requests", "shared", "standby", "node"].contains(&word);
     let advice = match meant.or(stem) {

@@ -19,10 +19,11 @@ fn split(text: &str) -> Option<(String, &str)> {
     let is_number = groups.next().is_some_and(is_digits)
         && groups.all(|group| group.len() == 3 && is_digits(group))
         && is_digits(fraction);
-    is_number.then(|| (whole.replace(GROUP_MARKS, ""), fraction))
+    if is_number { Some((whole.replace(GROUP_MARKS, ""), fraction)) } else { None }
 }
 
-/// Whether a cell such as `1,024` or `1.024` could be a number with its thousands grouped by `mark`.
+/// Whether a cell such as `1,024` or `1.024` could be a number with its thousands grouped by
+/// `mark`.
 fn may_group(text: &str, mark: char) -> bool {
     text.trim_start_matches(['-', '+']).split_once(mark).is_some_and(|(head, tail)| {
         is_digits(head) && head.len() <= 3 && head != "0" && is_digits(tail) && tail.len() == 3

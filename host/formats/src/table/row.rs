@@ -13,6 +13,7 @@ use crate::tree::{Entry, Node, Value};
 
 type Tree = Node<'static>;
 
+/// The fields that have been read from one row.
 pub(super) struct Draft {
     line: u32,
     fields: Vec<(&'static str, Tree)>,
@@ -24,6 +25,14 @@ pub(super) struct Draft {
 
 fn items<'a>(text: &'a str, separators: &'static [char]) -> impl Iterator<Item = &'a str> {
     text.split(separators).map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// The text before the first `separator`, and the text after it if there is one.
+fn split_optional(text: &str, separator: char) -> (&str, Option<&str>) {
+    match text.split_once(separator) {
+        Some((before, after)) => (before, Some(after)),
+        None => (text, None),
+    }
 }
 
 const LIST: &[char] = &[',', ';', '|', '\n'];
@@ -47,18 +56,18 @@ impl Draft {
         for ((meaning, header), text) in cells {
             let doubt = match meaning {
                 // A formula that was not exported leaves this, and 0 would fit anywhere.
-                Meaning::Keyed { field: "capacity" | "requests", key, .. } if text.is_empty() => {
-                    ["cpu", "memory"]
-                        .contains(&key.as_str())
-                        .then_some("an empty cpu or memory cell counts as 0")
+                Meaning::Keyed { field: "capacity" | "requests", key, .. }
+                    if text.is_empty() && ["cpu", "memory"].contains(&key.as_str()) =>
+                {
+                    Some("an empty cpu or memory cell counts as 0")
                 }
                 _ if text.is_empty() => None,
                 _ => draft
                     .add(meaning, text, sheet.by_semicolons)
                     .map_err(|cause| Problem::new(cause).under(format_args!("column {header}")))?,
             };
-            if let Some(doubt) =
-                doubt.filter(|doubt| warnings.iter().all(|said| said.cause != *doubt))
+            if let Some(doubt) = doubt
+                && warnings.iter().all(|said| said.cause != doubt)
             {
                 warnings.push(Problem::at(row.line, doubt));
             }
@@ -90,16 +99,19 @@ impl Draft {
                 let few_bytes = key == "memory"
                     && *field != "overcommit"
                     && suffix.is_empty()
-                    && text.parse::<f64>().is_ok_and(|it| it > 0.0 && it < 1e6);
-                return Ok(match (guessed, few_bytes) {
-                    (true, _) => Some(
-                        "reading GB and MB of memory as GiB and MiB; write GiB, or G for powers of 1000",
-                    ),
-                    (_, true) => Some(
-                        "memory without a unit is bytes; write 64Gi, or call the column memory_gib or memory_mib",
-                    ),
-                    _ => None,
-                });
+                    && text.parse::<f64>().is_ok_and(|bytes| bytes > 0.0 && bytes < 1e6);
+                if guessed {
+                    return Ok(Some(
+                        "reading GB and MB of memory as GiB and MiB; write GiB, or G for powers of \
+                         1000",
+                    ));
+                }
+                if few_bytes {
+                    return Ok(Some(
+                        "memory without a unit is bytes; write 64Gi, or call the column memory_gib \
+                         or memory_mib",
+                    ));
+                }
             }
             Meaning::DecimalLabel(key) => {
                 let value = self.text(&decimals::with_point(text));
@@ -173,11 +185,9 @@ impl Draft {
     /// `key`, `key=value` or either with `:Effect`, as `kubectl taint` writes them.
     fn taints(&self, text: &str, tolerating: bool) -> Tree {
         self.list(items(text, LIST).map(|item| {
-            let (pair, effect) =
-                item.split_once(':').map_or((item, None), |(pair, effect)| (pair, Some(effect)));
-            let (key, value) =
-                pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value)));
-            let operator = (tolerating && value.is_none()).then_some("Exists");
+            let (pair, effect) = split_optional(item, ':');
+            let (key, value) = split_optional(pair, '=');
+            let operator = if tolerating && value.is_none() { Some("Exists") } else { None };
             let fields =
                 [("key", Some(key)), ("value", value), ("effect", effect), ("operator", operator)];
             self.map(

@@ -8,6 +8,7 @@ use crate::error::Problem;
 /// Titles and notes may fill this many rows above the header.
 const PREAMBLE_ROWS: usize = 20;
 
+/// A table's header and rows, without the titles and comments around them.
 pub(crate) struct Sheet {
     pub header: Row,
     pub rows: Vec<Row>,
@@ -15,6 +16,7 @@ pub(crate) struct Sheet {
     pub by_semicolons: bool,
 }
 
+/// One row's cells, and its line in the file.
 pub(crate) struct Row {
     pub line: u32,
     pub cells: StringRecord,
@@ -27,7 +29,8 @@ pub(crate) fn no_header() -> Problem {
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     let mut builder = ReaderBuilder::new();
     builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
-    let (mut counted, mut line) = (0, 1);
+    let mut counted = 0;
+    let mut line = 1;
     // Text that is already UTF-8, read flexibly, gives the reader nothing to fail on.
     let records = builder.from_reader(text.as_bytes()).into_records().flatten();
     let rows = records.map(move |cells| {

@@ -24,6 +24,7 @@ const STARTED: &[&str] = &["scheduled_time"];
 const ENDED: &[&str] = &["deletion_time"];
 const OUTCOME: &[&str] = &["success", "pod_phase"];
 
+/// A time in a cell: a date, or an offset from the start of the trace.
 #[derive(Clone, Copy)]
 enum Moment {
     Date(Timestamp),
@@ -39,6 +40,7 @@ impl Moment {
     }
 }
 
+/// A table, with its normalised headers to find columns by.
 struct Layout<'a> {
     sheet: &'a Sheet,
     words: Vec<String>,
@@ -64,8 +66,8 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
         let on_row = |cause| Problem::at(row.line, cause);
         let arrival = layout.moment(row, ARRIVAL).map_err(on_row)?;
         let runtime = layout.runtime(row, arrival, &spec).map_err(on_row)?;
-        let lack = [(arrival.is_none(), "arrival"), (runtime.is_none(), "runtime or duration")];
-        if let Some((_, what)) = lack.into_iter().find(|it| it.0) {
+        if arrival.is_none() || runtime.is_none() {
+            let what = if arrival.is_none() { "arrival" } else { "runtime or duration" };
             draft.untimed.get_or_insert(on_row(format!("job {:?} has no {what}", spec.name)));
         }
         arrivals.push(arrival);
@@ -77,7 +79,7 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
             line: row.line,
         });
     }
-    let dates = arrivals.iter().filter_map(|it| match it {
+    let dates = arrivals.iter().filter_map(|arrival| match arrival {
         Some(Moment::Date(time)) => Some(*time),
         _ => None,
     });
@@ -87,7 +89,7 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
             return Err(Problem::at(job.line, "other arrivals are dates, so this must be one too"));
         }
         let start = draft.start.map_or(0, Timestamp::unix_ms);
-        job.arrival = Span::from_ms(arrival.map_or(0, |it| it.ms() - start));
+        job.arrival = Span::from_ms(arrival.map_or(0, |moment| moment.ms() - start));
     }
     Ok(draft)
 }
@@ -99,11 +101,15 @@ impl Layout<'_> {
 
     /// `runtime (min)` would otherwise pass for a label.
     fn refuse_units(&self) -> Result<(), Problem> {
-        for headers in [ARRIVAL, RUNTIME].into_iter().filter(|it| self.column(it).is_none()) {
+        for headers in
+            [ARRIVAL, RUNTIME].into_iter().filter(|headers| self.column(headers).is_none())
+        {
             if let Some(at) = self.words.iter().position(|word| word.starts_with(headers[0])) {
-                let (typed, wanted) = (&self.sheet.header.cells[at], headers[0]);
+                let typed = &self.sheet.header.cells[at];
+                let wanted = headers[0];
                 let cause = format!(
-                    "name the column {typed:?} just {wanted}, and write seconds or a unit in each cell, as in 90m"
+                    "name the column {typed:?} just {wanted}, and write seconds or a unit in each \
+                     cell, as in 90m"
                 );
                 return Err(Problem::at(self.sheet.header.line, cause));
             }
@@ -114,16 +120,18 @@ impl Layout<'_> {
     /// The header and the text, unless the cell is empty.
     fn cell<'r>(&self, row: &'r Row, headers: &[&str]) -> Option<(&str, &'r str)> {
         let column = self.column(headers)?;
-        Some((&self.sheet.header.cells[column], &row.cells[column])).filter(|it| !it.1.is_empty())
+        let text = &row.cells[column];
+        if text.is_empty() { None } else { Some((&self.sheet.header.cells[column], text)) }
     }
 
     /// The same table as a fleet's would be: without times, and with names.
     fn workloads(&self) -> Sheet {
         let name = self.column(NAME);
-        let own = [NAME, ARRIVAL, RUNTIME, STARTED, ENDED, OUTCOME].map(|it| self.column(it));
+        let own =
+            [NAME, ARRIVAL, RUNTIME, STARTED, ENDED, OUTCOME].map(|headers| self.column(headers));
         let reduced = |row: &Row, name: &str| {
             let kept = row.cells.iter().enumerate().filter(|(at, _)| !own.contains(&Some(*at)));
-            Row { line: row.line, cells: kept.map(|it| it.1).chain([name]).collect() }
+            Row { line: row.line, cells: kept.map(|(_, cell)| cell).chain([name]).collect() }
         };
         let rows = self.sheet.rows.iter().zip(1..).map(|(row, place)| match name {
             Some(column) => reduced(row, &row.cells[column]),
@@ -138,22 +146,21 @@ impl Layout<'_> {
 
     fn span(&self, (header, text): (&str, &str)) -> Result<Span, String> {
         let is_bare = text.chars().all(|c| c.is_ascii_digit() || ",.".contains(c));
-        let span = match is_bare {
-            true => table::number(text, self.sheet.by_semicolons).and_then(|it| it.0.parse()),
-            false => text.parse(),
+        let span = if is_bare {
+            table::number(text, self.sheet.by_semicolons).and_then(|(digits, _)| digits.parse())
+        } else {
+            text.parse()
         };
         span.map_err(|cause| format!("{cause} (in column {header})"))
     }
 
     fn moment(&self, row: &Row, headers: &[&str]) -> Result<Option<Moment>, String> {
-        let read = |(header, text): (&str, &str)| match text.contains([':', '/']) {
-            true => text
-                .parse()
-                .map(Moment::Date)
-                .map_err(|cause| format!("{cause} (in column {header})")),
-            false => self.span((header, text)).map(Moment::Offset),
-        };
-        self.cell(row, headers).map(read).transpose()
+        let Some((header, text)) = self.cell(row, headers) else { return Ok(None) };
+        if !text.contains([':', '/']) {
+            return Ok(Some(Moment::Offset(self.span((header, text))?)));
+        }
+        let date = text.parse().map_err(|cause| format!("{cause} (in column {header})"))?;
+        Ok(Some(Moment::Date(date)))
     }
 
     fn runtime(

@@ -1,4 +1,5 @@
-//! A server's log, one commit to a line: from `billet export --history`, or `/v1/events` as it comes.
+//! A server's log, one commit to a line: from `billet export --history`, or `/v1/events` as it
+//! comes.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,6 +14,7 @@ use crate::error::Problem;
 /// The changes that a job's life is read from. The log has many more.
 const READ: [&str; 4] = ["put_workload", "remove_workload", "allocate", "finish"];
 
+/// One line of the log.
 #[derive(Deserialize)]
 struct Commit {
     at: Timestamp,
@@ -20,7 +22,7 @@ struct Commit {
 }
 
 /// A workload that has not ended yet.
-struct Life {
+struct OpenJob {
     job: Job,
     declared: WorkloadSpec,
     started: Option<Span>,
@@ -29,12 +31,13 @@ struct Life {
     finished: u32,
 }
 
+/// The state of replaying a log into jobs.
 #[derive(Default)]
 struct Reader {
     draft: Draft,
-    alive: BTreeMap<String, Life>,
+    open_jobs: BTreeMap<String, OpenJob>,
     /// How many jobs have had each name.
-    lives: HashMap<String, u32>,
+    name_uses: HashMap<String, u32>,
     now: Option<Span>,
 }
 
@@ -57,12 +60,13 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
         let Commit { at, changes } = serde_json::from_str(json).map_err(unreadable)?;
         // A server's clock may have been set back.
         reader.now = reader.now.max(Some(at.since(*reader.draft.start.get_or_insert(at))));
-        for change in changes.into_iter().filter(|it| READ.iter().any(|key| it.get(key).is_some()))
+        for change in
+            changes.into_iter().filter(|change| READ.iter().any(|key| change.get(key).is_some()))
         {
-            reader.follow(serde_json::from_value(change).map_err(unreadable)?, number);
+            reader.apply(serde_json::from_value(change).map_err(unreadable)?, number);
         }
     }
-    while let Some(name) = reader.alive.keys().next().cloned() {
+    while let Some(name) = reader.open_jobs.keys().next().cloned() {
         reader.end(&name);
     }
     reader.draft.jobs.sort_by_key(|job| job.line);
@@ -74,24 +78,25 @@ impl Reader {
         self.now.unwrap_or(Span::from_ms(0))
     }
 
-    fn follow(&mut self, change: Change, line: u32) {
+    fn apply(&mut self, change: Change, line: u32) {
         let now = self.now();
         match change {
             Change::PutWorkload(spec) => {
                 self.declare(WorkloadSpec::clone(&spec).without_history(), line)
             }
             Change::RemoveWorkload(name) => self.end(&name),
-            Change::Allocate(it) => {
-                if let Some(life) = self.alive.get_mut(&it.workload) {
-                    life.started.get_or_insert(now);
-                    life.replicas = life.replicas.max(it.replica.unwrap_or(0).saturating_add(1));
+            Change::Allocate(allocation) => {
+                if let Some(open) = self.open_jobs.get_mut(&allocation.workload) {
+                    open.started.get_or_insert(now);
+                    open.replicas =
+                        open.replicas.max(allocation.replica.unwrap_or(0).saturating_add(1));
                 }
             }
             Change::Finish { workload, success, .. } => {
-                let Some(life) = self.alive.get_mut(&workload) else { return };
-                life.job.success &= success;
-                life.finished += 1;
-                if Some(life.finished) == life.declared.count() {
+                let Some(open) = self.open_jobs.get_mut(&workload) else { return };
+                open.job.success &= success;
+                open.finished += 1;
+                if Some(open.finished) == open.declared.count() {
                     self.end(&workload);
                 }
             }
@@ -102,26 +107,29 @@ impl Reader {
     /// A workload that is declared anew ends there, and arrives again as another job.
     fn declare(&mut self, declared: WorkloadSpec, line: u32) {
         let name = declared.name.clone();
-        let was = self.alive.get(&name).map(|it| (it.declared == declared, it.started.is_some()));
-        if was.is_some_and(|(is_same, _)| is_same) {
+        let previous = self.open_jobs.get(&name);
+        if previous.is_some_and(|open| open.declared == declared) {
             return;
         }
+        let was_running = previous.is_some_and(|open| open.started.is_some());
         self.end(&name);
-        let lives = self.lives.entry(name.clone()).and_modify(|it| *it += 1).or_insert(1);
+        let uses = self.name_uses.entry(name.clone()).or_insert(0);
+        *uses += 1;
         let spec = WorkloadSpec {
-            name: if *lives > 1 { format!("{name}#{lives}") } else { name.clone() },
+            name: if *uses > 1 { format!("{name}#{uses}") } else { name.clone() },
             class: Some(declared.class().to_owned()),
             gang: declared.gang.as_ref().map(|gang| format!("{gang}@{line}")),
             ..declared.clone()
         };
         let arrival = self.now();
         let job = Job { workloads: vec![spec], arrival, runtime: arrival, success: true, line };
-        let started = was.is_some_and(|(_, has_started)| has_started).then_some(arrival);
-        self.alive.insert(name, Life { job, declared, started, replicas: 0, finished: 0 });
+        let started = if was_running { Some(arrival) } else { None };
+        self.open_jobs.insert(name, OpenJob { job, declared, started, replicas: 0, finished: 0 });
     }
 
     fn end(&mut self, name: &str) {
-        let Some(Life { mut job, declared, started, replicas, .. }) = self.alive.remove(name)
+        let Some(OpenJob { mut job, declared, started, replicas, .. }) =
+            self.open_jobs.remove(name)
         else {
             return;
         };

@@ -14,6 +14,7 @@ pub(crate) use swf::is_swf;
 use crate::error::Problem;
 use crate::{ReadError, Source};
 
+/// One job of a trace.
 #[derive(Clone, Debug)]
 pub struct Job {
     /// They start together, or not at all.
@@ -25,6 +26,7 @@ pub struct Job {
     line: u32,
 }
 
+/// The jobs that a simulation replays.
 #[derive(Debug, Default)]
 pub struct Trace {
     /// In order of arrival.
@@ -55,7 +57,8 @@ impl Job {
 impl Trace {
     /// A trace that counts only processors is cut to the size of `nodes`.
     pub fn read(source: &Source, nodes: &[NodeSpec]) -> Result<Self, ReadError> {
-        let (text, file) = (source.text.as_str(), &source.name);
+        let text = source.text.as_str();
+        let file = &source.name;
         let draft = match text.trim_start() {
             "" => Err(Problem::new("the file is empty")),
             _ if history::is_history(text) => history::read(text),
@@ -73,8 +76,12 @@ impl Trace {
         Ok(Self {
             jobs,
             start: draft.start,
-            untimed: draft.untimed.map(|it| it.in_file(file)),
-            warnings: draft.warnings.into_iter().map(|it| it.in_file(file).to_string()).collect(),
+            untimed: draft.untimed.map(|problem| problem.in_file(file)),
+            warnings: draft
+                .warnings
+                .into_iter()
+                .map(|problem| problem.in_file(file).to_string())
+                .collect(),
         })
     }
 }
@@ -82,7 +89,8 @@ impl Trace {
 impl Draft {
     fn checked(mut self) -> Result<Self, Problem> {
         if self.jobs.is_empty() {
-            let why = self.warnings.first().map(|it| format!("; {it}")).unwrap_or_default();
+            let why =
+                self.warnings.first().map(|problem| format!("; {problem}")).unwrap_or_default();
             return Err(Problem::new(format!("it holds no jobs{why}")));
         }
         limits::at_most(self.jobs.len(), limits::WORKLOADS, "jobs").map_err(Problem::new)?;
@@ -97,10 +105,10 @@ impl Draft {
             }
         }
         let specs =
-            || self.jobs.iter().flat_map(|job| job.workloads.iter().map(|it| (job.line, it)));
-        let doubts = specs().filter_map(|(line, it)| Some(Problem::at(line, it.doubt()?)));
+            || self.jobs.iter().flat_map(|job| job.workloads.iter().map(|spec| (job.line, spec)));
+        let doubts = specs().filter_map(|(line, spec)| Some(Problem::at(line, spec.doubt()?)));
         self.warnings.extend(doubts.take(crate::fleet::DOUBTS));
-        if specs().all(|(_, it)| it.requests.is_empty() && it.shared.is_none()) {
+        if specs().all(|(_, spec)| spec.requests.is_empty() && spec.shared.is_none()) {
             let cause =
                 "no job requests anything, so none will wait; name a column cpu, memory or gpu";
             self.warnings.push(Problem::new(cause));
@@ -111,7 +119,8 @@ impl Draft {
 
 /// A gang is one job: it arrives with its last member, and runs as long as its longest.
 fn in_gangs(jobs: Vec<Job>) -> Vec<Job> {
-    let (mut all, mut places) = (Vec::<Job>::new(), HashMap::new());
+    let mut all = Vec::<Job>::new();
+    let mut places = HashMap::new();
     for job in jobs {
         let gang = job.workloads[0].gang.clone();
         let place = gang.map_or(all.len(), |gang| *places.entry(gang).or_insert(all.len()));

@@ -12,7 +12,7 @@ use crate::error::Problem;
 
 const FIELDS: usize = 18;
 
-/// Places in a line.
+// The index of each field in a line.
 const NUMBER: usize = 0;
 const SUBMITTED: usize = 1;
 const RUNTIME: usize = 3;
@@ -37,16 +37,19 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 pub(crate) fn is_swf(text: &str) -> bool {
     let first = lines(text).find(|line| !line.trim().is_empty() && !is_comment(line));
     first.is_none_or(|line| {
-        line.split_whitespace().take(2).filter(|it| it.parse::<f64>().is_ok()).count() == 2
+        line.split_whitespace().take(2).filter(|word| word.parse::<f64>().is_ok()).count() == 2
     })
 }
 
 pub(super) fn read(text: &str, nodes: &[NodeSpec]) -> Result<Draft, Problem> {
-    let (mut draft, sizes, mut skipped) = (Draft::default(), Sizes::of(nodes), Vec::new());
+    let mut draft = Draft::default();
+    let sizes = Sizes::of(nodes);
+    let mut skipped = Vec::new();
     let mut first_width = None;
     for (line, number) in lines(text).zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
         if is_comment(line) {
-            let start = line.split_once("UnixStartTime:").and_then(|it| it.1.trim().parse().ok());
+            let start =
+                line.split_once("UnixStartTime:").and_then(|(_, rest)| rest.trim().parse().ok());
             let start = start.map(|seconds: i64| seconds.saturating_mul(1000));
             draft.start = draft.start.or(start.map(Timestamp::from_unix_ms));
             continue;
@@ -57,7 +60,7 @@ pub(super) fn read(text: &str, nodes: &[NodeSpec]) -> Result<Draft, Problem> {
             return Err(Problem::at(number, "this line seems to hold two jobs; split it"));
         }
         // Each part of a job that was swapped out has a line, besides the job's own.
-        if matches!(record.0[STATUS], 2.0 | 3.0 | 4.0) {
+        if matches!(record.fields[STATUS], 2.0 | 3.0 | 4.0) {
             continue;
         }
         match record.job(&sizes, number).map_err(|cause| Problem::at(number, cause))? {
@@ -65,75 +68,91 @@ pub(super) fn read(text: &str, nodes: &[NodeSpec]) -> Result<Draft, Problem> {
             None => skipped.push(number),
         }
     }
-    draft.warnings.extend(skipped.first().map(|&first| {
+    if let Some(&first) = skipped.first() {
         let jobs = counted(skipped.len(), "job");
-        Problem::at(first, format!("left out {jobs} of unknown arrival, length or size"))
-    }));
+        let cause = format!("left out {jobs} of unknown arrival, length or size");
+        draft.warnings.push(Problem::at(first, cause));
+    }
     Ok(draft)
 }
 
-struct Record([f64; FIELDS]);
+/// The numbers on one line.
+struct Record {
+    fields: [f64; FIELDS],
+}
 
 impl Record {
     fn parse(line: &str) -> Result<Self, String> {
         let numbers = line.split_whitespace().take(FIELDS).map(|word| {
-            let number = word.parse::<f64>().ok().filter(|it| (-1.0..1e15).contains(it));
+            let number = word.parse::<f64>().ok().filter(|number| (-1.0..1e15).contains(number));
             number.ok_or_else(|| format!("{:?} is not a number from -1 up", clipped(word, 40)))
         });
         let numbers: Vec<f64> = numbers.collect::<Result<_, _>>()?;
         let found = counted(numbers.len(), "field");
-        numbers.try_into().map(Self).map_err(|_| format!("this line has {found}; SWF has {FIELDS}"))
+        numbers
+            .try_into()
+            .map(|fields| Self { fields })
+            .map_err(|_| format!("this line has {found}; SWF has {FIELDS}"))
     }
 
     fn known(&self, field: usize) -> Option<f64> {
-        Some(self.0[field]).filter(|&it| it >= 0.0)
+        Some(self.fields[field]).filter(|&value| value >= 0.0)
     }
 
     fn positive(&self, field: usize) -> Option<f64> {
-        Some(self.0[field]).filter(|&it| it > 0.0)
+        Some(self.fields[field]).filter(|&value| value > 0.0)
     }
 
     fn job(&self, sizes: &Sizes, line: u32) -> Result<Option<Job>, String> {
         let span = |seconds: f64| seconds.to_string().parse::<Span>();
-        let (Some(arrival), Some(runtime), Some(processors)) = (
-            self.known(SUBMITTED),
-            // One that was cancelled with no run time on record never started.
-            self.known(RUNTIME).or(self.positive(REQUESTED_TIME).filter(|_| self.0[STATUS] != 5.0)),
-            self.positive(REQUESTED).or(self.positive(ALLOCATED)),
-        ) else {
+        let mut runtime = self.known(RUNTIME);
+        // A job that was cancelled with no run time on record never started.
+        if runtime.is_none() && self.fields[STATUS] != 5.0 {
+            runtime = self.positive(REQUESTED_TIME);
+        }
+        let Some(runtime) = runtime else { return Ok(None) };
+        let Some(arrival) = self.known(SUBMITTED) else { return Ok(None) };
+        let Some(processors) = self.positive(REQUESTED).or(self.positive(ALLOCATED)) else {
             return Ok(None);
         };
         let name = format!("job-{}", self.known(NUMBER).unwrap_or(line.into()));
-        let kib = self.positive(REQUESTED_KIB).or(self.positive(USED_KIB));
-        let class = self.known(APPLICATION).map(|it| format!("app-{it}"));
+        let kib = if sizes.has_memory {
+            self.positive(REQUESTED_KIB).or(self.positive(USED_KIB))
+        } else {
+            None
+        };
+        let class = self.known(APPLICATION).map(|id| format!("app-{id}"));
         let template = WorkloadSpec {
             kind: Kind::Batch,
-            class: class.or(self.known(USER).map(|it| format!("user-{it}"))).or(Some(name.clone())),
+            class: class.or(self.known(USER).map(|id| format!("user-{id}"))).or(Some(name.clone())),
             duration: self.positive(REQUESTED_TIME).map(span).transpose()?,
             gang: Some(name.clone()),
             ..WorkloadSpec::default()
         };
-        let (processors, width) = sizes.cut(processors.ceil() as u64);
+        let processors = processors.ceil() as u64;
+        let width = sizes.piece_width(processors);
         let parts = [("", processors / width, width), ("-rest", 1, processors % width)];
-        let parts = parts.into_iter().filter(|it| it.2 > 0).map(|(ending, count, cores)| {
-            let bytes = kib.filter(|_| sizes.has_memory).map(|it| it * 1024.0 * cores as f64);
-            let requests = [("cpu", Some(cores as f64)), ("memory", bytes)];
-            let requests = requests.into_iter().filter_map(|(resource, amount)| {
-                let amount = Quantity::from_milli((amount?.ceil() as u128).saturating_mul(1000));
-                Some((resource.to_owned(), amount.unwrap_or(Quantity::MAX)))
+        let parts =
+            parts.into_iter().filter(|&(_, _, cores)| cores > 0).map(|(ending, count, cores)| {
+                let bytes = kib.map(|kib| kib * 1024.0 * cores as f64);
+                let requests = [("cpu", Some(cores as f64)), ("memory", bytes)];
+                let requests = requests.into_iter().filter_map(|(resource, amount)| {
+                    let amount =
+                        Quantity::from_milli((amount?.ceil() as u128).saturating_mul(1000));
+                    Some((resource.to_owned(), amount.unwrap_or(Quantity::MAX)))
+                });
+                WorkloadSpec {
+                    name: format!("{name}{ending}"),
+                    count: Some(count as u32),
+                    requests: requests.collect(),
+                    ..template.clone()
+                }
             });
-            WorkloadSpec {
-                name: format!("{name}{ending}"),
-                count: Some(count as u32),
-                requests: requests.collect(),
-                ..template.clone()
-            }
-        });
         Ok(Some(Job {
             workloads: parts.collect(),
             arrival: span(arrival)?,
             runtime: span(runtime)?,
-            success: self.0[STATUS] != 0.0,
+            success: self.fields[STATUS] != 0.0,
             line,
         }))
     }
@@ -149,28 +168,29 @@ struct Sizes {
 impl Sizes {
     fn of(specs: &[NodeSpec]) -> Self {
         let mut nodes = BTreeMap::new();
-        for cores in specs.iter().filter_map(|it| it.allocatable("cpu").ok()) {
+        for cores in specs.iter().filter_map(|node| node.allocatable("cpu").ok()) {
             *nodes.entry(cores.units() as u64).or_default() += 1;
         }
         nodes.remove(&0);
-        Self { nodes, has_memory: specs.iter().any(|it| it.capacity.contains_key("memory")) }
+        Self { nodes, has_memory: specs.iter().any(|node| node.capacity.contains_key("memory")) }
     }
 
     /// The widest pieces in which the fleet can hold a job. One that it cannot hold is left whole.
-    fn cut(&self, processors: u64) -> (u64, u64) {
+    fn piece_width(&self, processors: u64) -> u64 {
         let holds = |&width: &u64| {
             let count = |each: &dyn Fn(u64) -> u64| {
                 let each =
                     self.nodes.iter().map(|(&cores, &nodes)| each(cores).saturating_mul(nodes));
                 each.fold(0, u64::saturating_add)
             };
-            let (whole, rest) = (processors / width, processors % width);
+            let whole = processors / width;
+            let rest = processors % width;
             let slots = count(&|cores| cores / width);
             whole <= billet_engine::limits::REPLICAS_PER_WORKLOAD.into()
                 && (slots > whole
                     || (slots == whole && count(&|cores| (cores % width >= rest).into()) > 0))
         };
         let widths = self.nodes.keys().rev().map(|&cores| cores.min(processors));
-        (processors, widths.chain([1]).find(holds).unwrap_or(processors))
+        widths.chain([1]).find(holds).unwrap_or(processors)
     }
 }

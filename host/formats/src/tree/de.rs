@@ -27,6 +27,7 @@ impl de::Error for Problem {
     }
 }
 
+/// A serde deserialiser over one node of a tree.
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'t, 'a> {
     node: &'t Node<'a>,
@@ -206,10 +207,12 @@ impl<'de> Deserializer<'de> for Reader<'_, '_> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i128 u8 u16 u128 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
+        i8 i16 i128 u8 u16 u128 f32 char bytes byte_buf unit unit_struct
+        tuple tuple_struct identifier
     }
 }
 
+/// Serde's access to the items of a list.
 struct Items<'t, 'a> {
     items: std::iter::Enumerate<std::slice::Iter<'t, Node<'a>>>,
     outer: Reader<'t, 'a>,
@@ -232,6 +235,7 @@ impl<'de> de::SeqAccess<'de> for Items<'_, '_> {
     }
 }
 
+/// Serde's access to the entries of a mapping.
 struct Entries<'t, 'a> {
     rest: std::slice::Iter<'t, Entry<'a>>,
     current: Option<&'t Entry<'a>>,
@@ -245,7 +249,7 @@ impl<'de> de::MapAccess<'de> for Entries<'_, '_> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, Problem> {
-        self.current = self.rest.find(|it| !(self.outer.foreign && it.node.is_null()));
+        self.current = self.rest.find(|entry| !(self.outer.foreign && entry.node.is_null()));
         let Some(entry) = self.current else { return Ok(None) };
         seed.deserialize(StrDeserializer::<Problem>::new(&entry.key))
             .map(Some)

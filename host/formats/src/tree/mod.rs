@@ -1,7 +1,7 @@
 //! A document as typed: text, lists and mappings, each with its line.
 //!
-//! Serde's YAML readers guess a scalar's type when a field may hold one value or a list, which turns
-//! the version `1.10` into 1.1 and the label `no` into false. Here only the field decides.
+//! Serde's YAML readers guess a scalar's type when a field may hold one value or a list, which
+//! turns the version `1.10` into 1.1 and the label `no` into false. Here only the field decides.
 
 mod de;
 mod yaml;
@@ -13,13 +13,15 @@ pub(crate) use yaml::documents;
 
 use crate::error::Problem;
 
+/// A value, and the line that it starts on.
 #[derive(Clone, Debug)]
 pub(crate) struct Node<'a> {
     pub line: u32,
     pub value: Value<'a>,
 }
 
-/// Collections are shared, so that an alias costs nothing until it is read.
+/// Text, a list or a mapping. Collections are shared, so that an alias costs nothing until it is
+/// read.
 #[derive(Clone, Debug)]
 pub(crate) enum Value<'a> {
     /// Unquoted, so it may stand for a number, a boolean or nothing.
@@ -29,6 +31,7 @@ pub(crate) enum Value<'a> {
     Map(Rc<[Entry<'a>]>),
 }
 
+/// One key of a mapping, and its value.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry<'a> {
     pub line: u32,
@@ -47,7 +50,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
-        match &self.get(key).filter(|it| !it.is_null())?.value {
+        match &self.get(key).filter(|node| !node.is_null())?.value {
             Value::Bare(text) | Value::Quoted(text) => Some(text),
             _ => None,
         }
@@ -60,7 +63,7 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Of the list under `key`.
+    /// The items of the list under `key`.
     pub fn items(&self, key: &str) -> &[Node<'a>] {
         self.get(key).and_then(Self::as_list).unwrap_or_default()
     }
@@ -82,6 +85,9 @@ impl<'a> Node<'a> {
     }
 
     pub fn is_null(&self) -> bool {
-        matches!(&self.value, Value::Bare(text) if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
+        match &self.value {
+            Value::Bare(text) => matches!(&**text, "" | "~" | "null" | "Null" | "NULL"),
+            _ => false,
+        }
     }
 }

@@ -21,6 +21,7 @@ struct Measured<'a> {
     depth: usize,
 }
 
+/// The parser, and the anchors that it has passed.
 struct Builder<'a> {
     parser: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Measured<'a>>,
@@ -38,7 +39,9 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Node<'_>>, Problem> {
     };
     let mut documents = Vec::new();
     while let Some(document) = builder.node(0).map_err(|problem| with_hint(problem, text))? {
-        documents.extend(Some(document.node).filter(|node| !node.is_null()));
+        if !document.node.is_null() {
+            documents.push(document.node);
+        }
     }
     Ok(documents)
 }
@@ -80,13 +83,14 @@ impl<'a> Builder<'a> {
             let built = match event {
                 Event::Scalar { value, style, tag, .. } => {
                     let bytes = value.len() + 4;
-                    let value = match (style.is_omitted(), style.is_plain()) {
-                        _ if tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str")) => {
-                            Value::Quoted(value)
-                        }
-                        (true, _) => Value::Bare(Cow::Borrowed("")),
-                        (_, true) => Value::Bare(value),
-                        _ => Value::Quoted(value),
+                    let value = if tag.is_some_and(|tag| tag.is_yaml_core_schema_tag("str")) {
+                        Value::Quoted(value)
+                    } else if style.is_omitted() {
+                        Value::Bare(Cow::Borrowed(""))
+                    } else if style.is_plain() {
+                        Value::Bare(value)
+                    } else {
+                        Value::Quoted(value)
                     };
                     Measured { node: Node { line, value }, bytes, depth: 0 }
                 }
@@ -119,9 +123,12 @@ impl<'a> Builder<'a> {
         depth: usize,
         finish: fn(Vec<Node<'a>>) -> Result<Value<'a>, Problem>,
     ) -> Result<Measured<'a>, Problem> {
-        let (mut items, mut bytes, mut deepest) = (Vec::new(), 4, 0);
+        let mut items = Vec::new();
+        let mut bytes = 4;
+        let mut deepest = 0;
         while let Some(item) = self.node(depth + 1)? {
-            (bytes, deepest) = (bytes + item.bytes, deepest.max(item.depth));
+            bytes += item.bytes;
+            deepest = deepest.max(item.depth);
             items.push(item.node);
         }
         Ok(Measured { node: Node { line, value: finish(items)? }, bytes, depth: deepest + 1 })
@@ -139,7 +146,8 @@ impl<'a> Builder<'a> {
 
 /// Pairs keys with values, refuses repeats, and follows `<<` merges.
 fn mapping(items: Vec<Node<'_>>) -> Result<Value<'_>, Problem> {
-    let (mut entries, mut merged) = (Vec::with_capacity(items.len() / 2), Vec::new());
+    let mut entries = Vec::with_capacity(items.len() / 2);
+    let mut merged = Vec::new();
     let mut items = items.into_iter();
     while let (Some(Node { line, value: key }), Some(node)) = (items.next(), items.next()) {
         match (key, &node.value) {
