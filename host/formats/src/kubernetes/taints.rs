@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use billet_engine::spec::{Effect, NodeSpec, Taint, Toleration, TolerationOperator};
+use billet_engine::spec::{Effect, NodeSpec, Taint, Toleration};
 
 use super::workload::Pod;
 
@@ -20,20 +20,7 @@ impl<'a> Taints<'a> {
         let taints = pod.node.as_deref().and_then(|node| self.0.get(node).copied());
         taints.unwrap_or_default().iter().any(|taint| {
             taint.effect == Effect::NoExecute
-                && !tolerations.iter().any(|toleration| covers(toleration, taint))
+                && !tolerations.iter().any(|toleration| toleration.covers(taint))
         })
     }
-}
-
-fn covers(toleration: &Toleration, taint: &Taint) -> bool {
-    let numbers = taint.value.parse::<i64>().ok().zip(toleration.value.parse::<i64>().ok());
-    let value_matches = match toleration.operator {
-        TolerationOperator::Equal => toleration.value == taint.value,
-        TolerationOperator::Exists => true,
-        TolerationOperator::Gt => numbers.is_some_and(|(taint, own)| taint > own),
-        TolerationOperator::Lt => numbers.is_some_and(|(taint, own)| taint < own),
-    };
-    value_matches
-        && (toleration.key.is_empty() || toleration.key == taint.key)
-        && toleration.effect.is_none_or(|effect| effect == taint.effect)
 }

@@ -129,7 +129,8 @@ fn whole_number(text: &str) -> Option<i64> {
 }
 
 impl Toleration {
-    pub(crate) fn covers(&self, taint: &Taint) -> bool {
+    /// Whether it lets a replica run on a node that has `taint`.
+    pub fn covers(&self, taint: &Taint) -> bool {
         let numbers = || whole_number(&taint.value).zip(whole_number(&self.value));
         let value_matches = match self.operator {
             TolerationOperator::Equal => self.value == taint.value,
