@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::Pass;
 use crate::decide::decision::Request;
+use crate::decide::filter::misfit;
 use crate::model::answer::{Code, Placement};
 use crate::model::change::{Change, ChangeError};
 use crate::model::spec::{AllocationSpec, Finished, OnResize, Status, WorkloadSpec};
@@ -101,6 +102,9 @@ fn adopt_one(
         Some("it is migrating".to_owned())
     } else if pass.fleet().node(node).spec.status() == Status::Down {
         Some("the node is down".to_owned())
+    } else if spec.ignored_during_execution {
+        // Its own scheduler would leave it there, even on a node that is overbooked.
+        misfit(pass.view(&spec), &spec, node)
     } else if let Some(refusal) = request.filters.eviction(pass.view(&spec), node, waived) {
         Some(refusal)
     } else if size.is_some() && !ledger.fits(&spec) {

@@ -12,7 +12,7 @@ use crate::decide::view::FleetView;
 use crate::fleet::{Fleet, Workload, charge};
 use crate::model::answer::{Answer, Code, Unplaced};
 use crate::model::input::{Figure, Input, NodeInput, NodeText};
-use crate::model::spec::{NodeSpec, Resources, WorkloadSpec};
+use crate::model::spec::{AntiAffinity, NodeSpec, Resources, WorkloadSpec};
 use metrics::about_metric;
 
 /// A pass gives at most this many warnings, and then says that there are more.
@@ -196,7 +196,10 @@ impl WorkloadSpec {
 pub(crate) fn about_system(workload: &Workload, last: &Unplaced) -> Option<String> {
     let name = &workload.spec.name;
     let kind = workload.spec.kind.name();
-    if workload.replicas.is_empty() {
+    // In a rollout, the replicas of an older revision are other workloads of the same class.
+    let has_older_revision = workload.spec.anti_affinity.contains(&AntiAffinity::default())
+        && last.rejected.iter().any(|group| group.code == Code::AntiAffinity);
+    if workload.replicas.is_empty() && !has_older_revision {
         return Some(format!("{kind} workload {name:?} runs nowhere: {}", last.reason));
     }
     let full = last.rejected.iter().filter(|group| group.code == Code::Insufficient);
