@@ -54,7 +54,7 @@ fn write_up(pass: &mut Pass, attempt: Attempt) {
     }
     let spec = &attempt.spec;
     let mut group = None;
-    if spec.kind == Kind::Lockstep && spec.source.is_none() {
+    if spec.kind == Kind::Lockstep && spec.is_own() {
         group = Some(lockstep::score_group(pass, spec));
     }
     let fleet = pass.txn.fleet();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::base::wording::{counted, some_of};
 use crate::fleet::Fleet;
-use crate::model::spec::Status;
+use crate::model::spec::{Mobility, Status};
 
 impl Fleet {
     /// A warning about what Billet will not move off `node`, if that is draining.
@@ -14,10 +14,11 @@ impl Fleet {
             return None;
         }
         let mut by_cause = BTreeMap::<String, Vec<String>>::new();
-        for resident in node.residents().iter().filter(|resident| !resident.workload.is_movable()) {
-            let cause = match &resident.workload.source {
-                Some(source) => format!("that only {source} can move"),
-                None => "pinned with at".to_owned(),
+        for resident in node.residents() {
+            let cause = match resident.workload.mobility() {
+                Mobility::Movable => continue,
+                Mobility::Pinned => "pinned with at".to_owned(),
+                Mobility::LeftTo(source) => format!("that only {source} can move"),
             };
             let name = format!("{}/{}", resident.workload.name, resident.replica);
             by_cause.entry(cause).or_default().push(name);

@@ -246,7 +246,7 @@ impl Fleet {
             self.note(Effect::AllOpened);
         }
         self.note_progress(name, now);
-        if spec.source.is_none() {
+        if spec.is_own() {
             self.note(Effect::WorkloadDue(name.into()));
         } else {
             self.note(Effect::WorkloadForeign(name.into()));
@@ -268,7 +268,7 @@ impl Fleet {
         let outgrown = |own: Option<Arc<Size>>| {
             Some(own.unwrap_or_else(|| old_size.clone())).filter(|size| spec.is_larger_than(size))
         };
-        let waits_to_grow = spec.on_resize == OnResize::Migrate && spec.source.is_none();
+        let waits_to_grow = spec.on_resize == OnResize::Migrate && spec.is_own();
         if waits_to_grow || allocation.size.is_some() {
             allocation.size = outgrown(allocation.size.take());
         }

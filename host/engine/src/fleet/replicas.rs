@@ -267,7 +267,7 @@ impl Fleet {
     ) -> Result<(), ChangeError> {
         let workload = self.require_workload(name)?;
         let replica = finished.replica;
-        if workload.spec.kind != Kind::Batch || workload.spec.source.is_some() {
+        if workload.spec.kind != Kind::Batch || workload.spec.is_foreign() {
             return Err(format!("only a batch replica can finish, and {name:?} has none").into());
         }
         let (Err(_), Err(at)) = (workload.position(replica), workload.finished_position(replica))

@@ -93,7 +93,7 @@ impl Workload {
 
     /// How many replicas it lacks. One that follows the nodes has no such number.
     pub fn missing(&self) -> Option<usize> {
-        if self.spec.source.is_some() {
+        if self.spec.is_foreign() {
             return Some(0);
         }
         Some(self.wanted()?.saturating_sub(self.replicas.len()))
@@ -105,7 +105,7 @@ impl Workload {
     }
 
     pub fn missing_standbys(&self) -> usize {
-        if self.spec.standby.is_some() && self.spec.source.is_none() {
+        if self.spec.standby.is_some() && self.spec.is_own() {
             self.replicas.len() - self.with_standby
         } else {
             0
@@ -145,7 +145,7 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         spec.job.clone().map(Tag::Job),
         spec.nominated_node.is_some().then_some(Tag::IsNominated),
         // No pass gives a mirrored workload a turn, so none needs its policy.
-        if spec.source.is_none() { spec.policy.clone().map(Tag::Policy) } else { None },
+        if spec.is_own() { spec.policy.clone().map(Tag::Policy) } else { None },
     ];
     let labels = spec.labels.iter().map(|(key, value)| Tag::Label(key.clone(), value.clone()));
     own.into_iter().flatten().chain(labels)

@@ -45,7 +45,7 @@ fn evict_misfits(pass: &mut Pass, node: NodeId) {
         for resident in pass.fleet().node(node).residents() {
             let spec = &resident.workload;
             if resident.role == Role::Settled
-                && spec.source.is_none()
+                && spec.is_own()
                 && let Some(cause) = cause_to_leave(pass, spec, node)
             {
                 removals.push(pass.removal(&spec.name, resident.replica, node, &cause));

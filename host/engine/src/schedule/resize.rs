@@ -9,7 +9,7 @@ use crate::model::spec::{AllocationSpec, Devices, Status, WorkloadSpec};
 const STAYING: &str = "keeps its old size, since";
 
 pub(super) fn grow_replicas(pass: &mut Pass, spec: &WorkloadSpec) -> Option<Stuck> {
-    if pass.workload(spec).undersized == 0 || spec.source.is_some() {
+    if pass.workload(spec).undersized == 0 || spec.is_foreign() {
         return None;
     }
     let mut undersized: Vec<AllocationSpec> = pass.fleet().allocations(&spec.name).collect();

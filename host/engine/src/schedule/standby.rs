@@ -69,7 +69,7 @@ pub(super) fn choose_with_standby(pass: &mut Pass, request: &mut Request) -> Out
 
 /// Finds the standbys that are missing, or on a draining node.
 pub(super) fn mend_standbys(pass: &mut Pass, spec: &WorkloadSpec) -> Option<Stuck> {
-    if spec.standby.is_none() || spec.source.is_some() {
+    if spec.standby.is_none() || spec.is_foreign() {
         return None;
     }
     let mut stuck = None;

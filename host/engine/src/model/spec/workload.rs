@@ -184,7 +184,7 @@ impl WorkloadSpec {
 
     /// How many replicas it wants; `None` for one that follows the nodes, or another system.
     pub fn count(&self) -> Option<u32> {
-        if self.follows_nodes() || self.source.is_some() {
+        if self.follows_nodes() || self.is_foreign() {
             return None;
         }
         Some(self.count.unwrap_or(1))
@@ -192,7 +192,7 @@ impl WorkloadSpec {
 
     /// Whether it wants a replica on every node that will have it.
     pub fn follows_nodes(&self) -> bool {
-        self.source.is_none()
+        self.is_own()
             && (self.kind == Kind::System || (self.kind == Kind::Lockstep && self.count.is_none()))
     }
 
@@ -200,20 +200,15 @@ impl WorkloadSpec {
         matches!(self.kind, Kind::System | Kind::Lockstep)
     }
 
-    /// Whether Billet may take a replica off its node without being asked to.
-    pub fn is_movable(&self) -> bool {
-        self.source.is_none() && self.at.is_none()
-    }
-
     /// The gang that Billet places it with. A workload with a `source` has none: its groups are its
     /// own system's business.
     pub fn gang(&self) -> Option<&str> {
-        if self.source.is_some() { None } else { self.gang.as_deref() }
+        if self.is_foreign() { None } else { self.gang.as_deref() }
     }
 
     /// The workload that Billet colocates it with. A workload with a `source` has none.
     pub fn anchor(&self) -> Option<&str> {
-        if self.source.is_some() { None } else { self.colocate_with.as_deref() }
+        if self.is_foreign() { None } else { self.colocate_with.as_deref() }
     }
 
     /// The name, resource and amount of each shared request that takes anything.
@@ -319,7 +314,7 @@ impl WorkloadSpec {
         for field in &self.unmodelled {
             check_name("an unmodelled field", field)?;
         }
-        if self.terminating && self.source.is_none() {
+        if self.terminating && self.is_own() {
             return Err("only a workload with a source can be terminating".into());
         }
         if let Some(shared) = &self.shared {

@@ -168,7 +168,7 @@ impl<'a> Evacuation<'a> {
         let mut others = Vec::new();
         for resident in fleet.node(self.lost).residents() {
             let spec = &*resident.workload;
-            if spec.source.is_some() || spec.follows_nodes() || resident.is_leaving() {
+            if spec.is_foreign() || spec.follows_nodes() || resident.is_leaving() {
                 continue;
             }
             let standby = resident.ties.as_ref().and_then(|ties| ties.standby.as_deref());

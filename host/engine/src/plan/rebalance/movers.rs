@@ -8,7 +8,7 @@ use crate::base::wording::counted;
 use crate::base::{Span, limits};
 use crate::fleet::{NodeId, NodeSet, Resident, Workload};
 use crate::model::plan::{Action, Objective, PlannedMove};
-use crate::model::spec::{AllocationSpec, Kind, WorkloadSpec};
+use crate::model::spec::{AllocationSpec, Kind, Mobility, WorkloadSpec};
 use crate::schedule::{Pass, evict};
 
 const COOLDOWN: Span = Span::from_seconds(600);
@@ -174,7 +174,7 @@ pub(super) fn hold_on(
     allocation: &AllocationSpec,
     planning: &Planning,
 ) -> Option<String> {
-    if let Some(source) = &spec.source {
+    if let Mobility::LeftTo(source) = spec.mobility() {
         return Some(format!("placed by {source}"));
     }
     let node = pass.fleet().node_id(&allocation.node)?;
