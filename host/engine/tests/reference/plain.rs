@@ -2,6 +2,7 @@
 
 use crate::world::{Allocation, Condition, Node, Scorer, Workload, World};
 
+/// One placement that the reference made.
 pub struct Decided {
     pub allocation: Allocation,
     pub total: f64,
@@ -26,7 +27,8 @@ fn round(world: &mut World) -> (Vec<Decided>, usize) {
     order.sort_by_key(|workload| {
         (-workload.priority, workload.count.is_some(), workload.name.clone())
     });
-    let (mut decided, mut unplaced) = (Vec::new(), 0);
+    let mut decided = Vec::new();
+    let mut unplaced = 0;
     for workload in &order {
         let coupled = workload.per_zone.is_some()
             || workload.max_skew.is_some()
@@ -42,13 +44,12 @@ fn round(world: &mut World) -> (Vec<Decided>, usize) {
             } else {
                 ranking[..1].to_vec()
             };
-            winners.sort_by(|a, b| a.0.cmp(&b.0));
+            winners.sort_by(|(a, _), (b, _)| a.cmp(b));
             for (node, total) in winners {
                 let taken = |replica: &u32| {
-                    world
-                        .allocations
-                        .iter()
-                        .any(|it| it.workload == workload.name && it.replica == *replica)
+                    world.allocations.iter().any(|allocation| {
+                        allocation.workload == workload.name && allocation.replica == *replica
+                    })
                 };
                 let replica = (0..).find(|replica| !taken(replica)).unwrap();
                 let devices = world.devices_for(workload, world.node(&node)).unwrap();
@@ -78,7 +79,7 @@ impl Node {
     }
 
     fn fresh(&self, reading: Option<f64>) -> Option<f64> {
-        reading.filter(|_| self.sample_age_s <= 300)
+        if self.sample_age_s <= 300 { reading } else { None }
     }
 
     fn is_open_to(&self, workload: &Workload) -> bool {
@@ -99,23 +100,34 @@ impl World {
     }
 
     fn running(&self) -> impl Iterator<Item = (&Allocation, &Workload)> {
-        self.allocations.iter().map(|it| {
-            (it, self.workloads.iter().find(|workload| workload.name == it.workload).unwrap())
+        self.allocations.iter().map(|allocation| {
+            (
+                allocation,
+                self.workloads
+                    .iter()
+                    .find(|workload| workload.name == allocation.workload)
+                    .unwrap(),
+            )
         })
     }
 
     fn on(&self, node: &Node) -> impl Iterator<Item = (&Allocation, &Workload)> {
-        self.running().filter(|(it, _)| it.node == node.name)
+        self.running().filter(|(allocation, _)| allocation.node == node.name)
     }
 
     fn in_zone(&self, zone: &str) -> impl Iterator<Item = (&Allocation, &Workload)> {
-        self.running().filter(move |(it, _)| self.node(&it.node).label("zone") == Some(zone))
+        self.running()
+            .filter(move |(allocation, _)| self.node(&allocation.node).label("zone") == Some(zone))
     }
 
     fn missing(&self, workload: &Workload) -> Option<usize> {
         Some(
             workload.count?
-                - self.allocations.iter().filter(|it| it.workload == workload.name).count(),
+                - self
+                    .allocations
+                    .iter()
+                    .filter(|allocation| allocation.workload == workload.name)
+                    .count(),
         )
     }
 
@@ -125,7 +137,7 @@ impl World {
 
     pub fn device_used(&self, node: &Node, device: u32) -> u64 {
         self.on(node)
-            .filter(|(it, _)| it.devices.contains(&device))
+            .filter(|(allocation, _)| allocation.devices.contains(&device))
             .map(|(_, workload)| workload.gpu.min(1000))
             .sum()
     }
@@ -203,8 +215,9 @@ impl World {
     fn skew_after(&self, workload: &Workload, zone: &str) -> usize {
         let count = |zone: &str| {
             self.in_zone(zone)
-                .filter(|(it, other)| {
-                    other.class == workload.class && self.suits(workload, self.node(&it.node))
+                .filter(|(allocation, other)| {
+                    other.class == workload.class
+                        && self.suits(workload, self.node(&allocation.node))
                 })
                 .count()
         };
@@ -226,7 +239,9 @@ impl World {
         };
         let mut ranking: Vec<_> =
             candidates.iter().filter_map(|node| Some((node.name.clone(), total(node)?))).collect();
-        ranking.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap().then(a.0.cmp(&b.0)));
+        ranking.sort_by(|(a, a_total), (b, b_total)| {
+            b_total.partial_cmp(a_total).unwrap().then(a.cmp(b))
+        });
         ranking
     }
 
@@ -267,8 +282,8 @@ impl World {
     fn added_percent(&self, node: &Node, own: u64) -> f64 {
         let unseen: u64 = self
             .on(node)
-            .filter(|(it, _)| it.age_s <= node.sample_age_s)
-            .map(|(_, it)| it.requests[0])
+            .filter(|(allocation, _)| allocation.age_s <= node.sample_age_s)
+            .map(|(_, workload)| workload.requests[0])
             .sum();
         if node.declared[0] == 0 {
             0.0
@@ -297,10 +312,12 @@ impl World {
 
     fn record(&self, workload: &Workload, node: &Node) -> f64 {
         let find = |node: Option<&String>| {
-            self.profiles.iter().find(|it| it.class == workload.class && it.node.as_ref() == node)
+            self.profiles
+                .iter()
+                .find(|profile| profile.class == workload.class && profile.node.as_ref() == node)
         };
         let [thermal, instability, performance] =
-            find(Some(&node.name)).or(find(None)).map_or([0.0; 3], |it| it.values);
+            find(Some(&node.name)).or(find(None)).map_or([0.0; 3], |profile| profile.values);
         -0.3 * thermal - 0.2 * instability + 20.0 * (performance - 1.0).clamp(0.0, 2.0)
     }
 
@@ -327,7 +344,7 @@ impl World {
         };
         let is_open = |zone: &&str| candidates.iter().any(|node| node.label("zone") == Some(zone));
         let target = |zone: &str| {
-            workload.zone_a_target.filter(|_| zone == "a").map(|percent| percent / 100.0)
+            if zone == "a" { workload.zone_a_target.map(|percent| percent / 100.0) } else { None }
         };
         let (open, closed): (Vec<&str>, Vec<&str>) = ["a", "b", "c"].into_iter().partition(is_open);
         let placed = self.running().filter(|(_, other)| other.class == workload.class).count();

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 pub const NOW_S: i64 = 1_800_000_000;
 pub const RESOURCES: [&str; 2] = ["cpu", "memory"];
 
+/// A node, with one sample of its metrics.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub name: String,
@@ -23,8 +24,10 @@ pub struct Node {
     pub eligible: bool,
 }
 
+/// An attribute, an operator and a value.
 pub type Condition = (&'static str, &'static str, &'static str);
 
+/// A workload, with at most one rule of most kinds.
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub name: String,
@@ -46,6 +49,7 @@ pub struct Workload {
     pub max_skew: Option<usize>,
 }
 
+/// A replica on a node.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
     pub workload: String,
@@ -55,6 +59,7 @@ pub struct Allocation {
     pub age_s: i64,
 }
 
+/// How a class has run, on one node or on any: thermal, instability and performance.
 #[derive(Clone, Debug)]
 pub struct Profile {
     pub class: String,
@@ -62,6 +67,7 @@ pub struct Profile {
     pub values: [f64; 3],
 }
 
+/// One entry of the policy.
 #[derive(Clone, Debug)]
 pub struct Scorer {
     pub plugin: &'static str,
@@ -69,6 +75,7 @@ pub struct Scorer {
     pub unknown: &'static str,
 }
 
+/// A fleet, and the policy to place it by.
 #[derive(Clone, Debug)]
 pub struct World {
     pub nodes: Vec<Node>,
@@ -172,30 +179,35 @@ impl World {
         let mut workloads: Vec<Workload> =
             (0..rng.usize(1..7)).map(|index| workload(rng, format!("w{index}"))).collect();
         if size > 12 {
-            workloads.iter_mut().for_each(|workload| workload.count = workload.count.or(Some(2)));
+            for workload in &mut workloads {
+                workload.count = workload.count.or(Some(2));
+            }
         }
 
-        let (mut allocations, mut profiles) = (Vec::new(), Vec::<Profile>::new());
+        let mut allocations = Vec::new();
+        let mut profiles = Vec::<Profile>::new();
         for workload in &workloads {
             let existing =
                 if workload.gpu == 0 { rng.usize(..=workload.count.unwrap_or(1)) / 2 } else { 0 };
             for replica in (0..existing as u32).map(|index| index * 2) {
-                let (node, age_s) =
-                    (nodes[rng.usize(..size)].name.clone(), pick(rng, &[30, 60, 1000]));
-                if nodes.iter().any(|it| it.name == node && it.status == "draining") {
+                let node = &nodes[rng.usize(..size)];
+                let age_s = pick(rng, &[30, 60, 1000]);
+                if node.status == "draining" {
                     continue;
                 }
                 allocations.push(Allocation {
                     workload: workload.name.clone(),
                     replica,
-                    node,
+                    node: node.name.clone(),
                     devices: Vec::new(),
                     age_s,
                 });
             }
             for node in [None, Some(nodes[rng.usize(..size)].name.clone())] {
                 if rng.bool()
-                    && !profiles.iter().any(|it| it.class == workload.class && it.node == node)
+                    && !profiles
+                        .iter()
+                        .any(|profile| profile.class == workload.class && profile.node == node)
                 {
                     let values = [
                         rng.u32(..=100).into(),
@@ -216,20 +228,23 @@ impl World {
             unknown: pick(rng, &["worst", "worst", "exclude", "-12.5"]),
         });
         let scorers = scorers.collect();
-        let (heat_limit, degrees_per_percent) =
-            (rarely(rng, 2, &[61.3, 70.0]), pick(rng, &[0.0, 0.25]));
+        let heat_limit = rarely(rng, 2, &[61.3, 70.0]);
+        let degrees_per_percent = pick(rng, &[0.0, 0.25]);
         Self { nodes, workloads, allocations, profiles, scorers, heat_limit, degrees_per_percent }
     }
 
     /// The reference covers placing. What may be removed is for the test of upkeep to judge.
     pub fn lose(&mut self, removed: &[billet_engine::answer::Removal]) {
-        self.allocations.retain(|it| {
-            !removed.iter().any(|gone| (&gone.workload, gone.replica) == (&it.workload, it.replica))
+        self.allocations.retain(|allocation| {
+            !removed.iter().any(|gone| {
+                (&gone.workload, gone.replica) == (&allocation.workload, allocation.replica)
+            })
         });
     }
 
     pub fn shuffled(&self, seed: u64) -> Self {
-        let (mut world, mut rng) = (self.clone(), Rng::with_seed(seed));
+        let mut world = self.clone();
+        let mut rng = Rng::with_seed(seed);
         rng.shuffle(&mut world.nodes);
         rng.shuffle(&mut world.workloads);
         rng.shuffle(&mut world.allocations);
@@ -238,10 +253,23 @@ impl World {
     }
 
     pub fn fleet_json(&self) -> Value {
-        let allocation = |it: &Allocation| json!({"workload": it.workload, "replica": it.replica, "node": it.node, "placed_at": ago(it.age_s)});
-        let profile = |it: &Profile| {
-            let [thermal, instability, performance] = it.values;
-            json!({"workload": it.class, "node": it.node, "thermal": thermal, "instability": instability, "performance": performance})
+        let allocation = |allocation: &Allocation| {
+            json!({
+                "workload": allocation.workload,
+                "replica": allocation.replica,
+                "node": allocation.node,
+                "placed_at": ago(allocation.age_s),
+            })
+        };
+        let profile = |profile: &Profile| {
+            let [thermal, instability, performance] = profile.values;
+            json!({
+                "workload": profile.class,
+                "node": profile.node,
+                "thermal": thermal,
+                "instability": instability,
+                "performance": performance,
+            })
         };
         json!({
             "nodes": self.nodes.iter().map(node_json).collect::<Value>(),
@@ -252,10 +280,13 @@ impl World {
     }
 
     pub fn policy_json(&self) -> Value {
-        let scorers = self.scorers.iter().map(|it| {
-            let thermal = json!({"limit": self.heat_limit, "degrees_per_percent": self.degrees_per_percent});
-            let config = if it.plugin == "thermal" { thermal } else { json!({}) };
-            json!({"plugin": it.plugin, "weight": it.weight, "unknown": it.unknown, "config": config})
+        let scorers = self.scorers.iter().map(|Scorer { plugin, weight, unknown }| {
+            let config = if *plugin == "thermal" {
+                json!({"limit": self.heat_limit, "degrees_per_percent": self.degrees_per_percent})
+            } else {
+                json!({})
+            };
+            json!({"plugin": plugin, "weight": weight, "unknown": unknown, "config": config})
         });
         json!({"scorers": scorers.collect::<Value>()})
     }
@@ -271,6 +302,8 @@ fn amounts(milli: [u64; 2]) -> Value {
 
 fn node_json(node: &Node) -> Value {
     let metrics = [("cpu_load", node.cpu_load), ("temp", node.temp)];
+    let metrics = metrics.into_iter().filter_map(|(metric, value)| Some((metric, value?)));
+    let taints = node.taint.iter().map(|(key, effect)| json!({"key": key, "effect": effect}));
     json!({
         "name": node.name,
         "capacity": amounts(node.declared),
@@ -278,8 +311,8 @@ fn node_json(node: &Node) -> Value {
         "overcommit": {"cpu": node.cpu_overcommit as f64 / 1000.0},
         "devices": {"gpu": node.gpus},
         "labels": node.labels.iter().copied().collect::<Value>(),
-        "taints": node.taint.iter().map(|(key, effect)| json!({"key": key, "effect": effect})).collect::<Value>(),
-        "metrics": metrics.into_iter().filter_map(|(metric, value)| Some((metric, value?))).collect::<Value>(),
+        "taints": taints.collect::<Value>(),
+        "metrics": metrics.collect::<Value>(),
         "metrics_at": ago(node.sample_age_s),
         "status": node.status,
         "eligible": node.eligible,
@@ -287,7 +320,13 @@ fn node_json(node: &Node) -> Value {
 }
 
 fn workload_json(workload: &Workload) -> Value {
-    let condition = |(attribute, operator, value): Condition| json!({"attribute": attribute, "operator": operator, "value": value});
+    let condition = |(attribute, operator, value): Condition| {
+        json!({
+            "attribute": attribute,
+            "operator": operator,
+            "value": value,
+        })
+    };
     let mut constraints: Vec<Value> = workload.constraints.iter().copied().map(condition).collect();
     constraints.push(json!({"operator": "distinct_hosts", "value": workload.distinct_hosts}));
     constraints.extend(workload.per_zone.map(
@@ -298,6 +337,12 @@ fn workload_json(workload: &Workload) -> Value {
     });
     let targets = workload.zone_a_target.map_or(json!({}), |target| json!({"a": target}));
     let spread = json!({"attribute": "zone", "targets": targets, "max_skew": workload.max_skew});
+    let tolerations =
+        workload.tolerates.iter().map(|key| json!({"key": key, "operator": "Exists"}));
+    let anti_affinity = workload
+        .avoids_team
+        .iter()
+        .map(|team| json!({"selector": {"team": team}, "attribute": "zone"}));
     let mut requests = amounts(workload.requests);
     requests["gpu"] = json!(format!("{}m", workload.gpu));
     json!({
@@ -310,8 +355,8 @@ fn workload_json(workload: &Workload) -> Value {
         "requests": requests,
         "constraints": constraints,
         "affinities": affinities.collect::<Value>(),
-        "tolerations": workload.tolerates.iter().map(|key| json!({"key": key, "operator": "Exists"})).collect::<Value>(),
-        "spread": workload.spreads.then_some(spread).into_iter().collect::<Value>(),
-        "anti_affinity": workload.avoids_team.iter().map(|team| json!({"selector": {"team": team}, "attribute": "zone"})).collect::<Value>(),
+        "tolerations": tolerations.collect::<Value>(),
+        "spread": if workload.spreads { json!([spread]) } else { json!([]) },
+        "anti_affinity": anti_affinity.collect::<Value>(),
     })
 }

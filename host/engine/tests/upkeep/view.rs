@@ -1,5 +1,5 @@
-//! What a fleet file says of room and rules, worked out with none of the engine's logic. It knows the
-//! rules that `history.rs` generates.
+//! What a fleet file says of room and rules, worked out with none of the engine's logic. It knows
+//! the rules that `support/specs.rs` generates.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,46 +9,45 @@ use billet_engine::spec::{
 };
 use billet_engine::{Patience, Timestamp};
 
-/// The temperature above which each policy vetoes a node. The first is for workloads that name none.
-pub const HEAT_LIMITS: [(Option<&str>, f64); 3] =
-    [(None, 80.0), (Some("strict"), 60.0), (Some("careless"), 100.0)];
+use crate::policies::heat_limit;
 
+/// A fleet file, and the questions that the audit asks of it.
 #[derive(Clone, Copy)]
 pub struct View<'a>(pub &'a FleetSpec);
 
 fn has_rule(workload: &WorkloadSpec, text: &str) -> bool {
-    workload.constraints.iter().any(|it| serde_json::json!(it)["operator"] == text)
+    workload.constraints.iter().any(|rule| serde_json::json!(rule)["operator"] == text)
 }
 
 impl<'a> View<'a> {
     pub fn node(self, name: &str) -> &'a NodeSpec {
-        self.0.nodes.iter().find(|it| it.name == name).unwrap()
+        self.0.nodes.iter().find(|node| node.name == name).unwrap()
     }
 
     pub fn workload(self, name: &str) -> &'a WorkloadSpec {
-        self.0.workloads.iter().find(|it| it.name == name).unwrap()
+        self.0.workloads.iter().find(|workload| workload.name == name).unwrap()
     }
 
     pub fn replicas(self, name: &str) -> Vec<&'a AllocationSpec> {
-        self.0.allocations.iter().filter(|it| it.workload == name).collect()
+        self.0.allocations.iter().filter(|replica| replica.workload == name).collect()
     }
 
-    pub fn find(self, it: &AllocationSpec) -> Option<&'a AllocationSpec> {
-        self.replicas(&it.workload).into_iter().find(|own| own.replica == it.replica)
+    pub fn find(self, replica: &AllocationSpec) -> Option<&'a AllocationSpec> {
+        self.replicas(&replica.workload).into_iter().find(|own| own.replica == replica.replica)
     }
 
     /// A migrating replica is on both its nodes.
     pub fn on(self, node: &str) -> impl Iterator<Item = &'a AllocationSpec> {
-        self.0
-            .allocations
-            .iter()
-            .filter(move |it| it.node == node || it.migrating_from.as_deref() == Some(node))
+        self.0.allocations.iter().filter(move |replica| {
+            replica.node == node || replica.migrating_from.as_deref() == Some(node)
+        })
     }
 
-    /// Its workload, at the size that it runs with: on the side that it is leaving, or else its own.
-    pub fn sized(self, it: &AllocationSpec, is_leaving: bool) -> Cow<'a, WorkloadSpec> {
-        let workload = self.workload(&it.workload);
-        match if is_leaving { &it.migrating_from_size } else { &it.size } {
+    /// Its workload, at the size that it runs with: on the side that it is leaving, or else its
+    /// own.
+    pub fn sized(self, replica: &AllocationSpec, is_leaving: bool) -> Cow<'a, WorkloadSpec> {
+        let workload = self.workload(&replica.workload);
+        match if is_leaving { &replica.migrating_from_size } else { &replica.size } {
             None => Cow::Borrowed(workload),
             Some(size) => Cow::Owned(WorkloadSpec {
                 requests: size.requests.clone(),
@@ -60,14 +59,12 @@ impl<'a> View<'a> {
 
     /// What each replica on the node takes of it.
     pub fn sizes_on(self, node: &str) -> Vec<Cow<'a, WorkloadSpec>> {
-        self.on(node).map(|it| self.sized(it, it.node != node)).collect()
+        self.on(node).map(|replica| self.sized(replica, replica.node != node)).collect()
     }
 
     /// Whether the workload's own policy has a limit that the node is hotter than.
     pub fn is_vetoed(workload: &WorkloadSpec, node: &NodeSpec) -> bool {
-        let limit =
-            HEAT_LIMITS.iter().find(|(name, _)| *name == workload.policy.as_deref()).unwrap().1;
-        node.metrics["temp"] > limit
+        node.metrics["temp"] > heat_limit(workload.policy.as_deref())
     }
 
     /// Each workload that `node` stands by for, and the node that it would take it over from.
@@ -75,35 +72,37 @@ impl<'a> View<'a> {
         self,
         node: &str,
     ) -> impl Iterator<Item = (Cow<'a, WorkloadSpec>, &'a String)> {
-        self.0.allocations.iter().filter_map(move |it| {
-            let from = it.migrating_from.as_ref().unwrap_or(&it.node);
-            let primary = [(&it.standby, &it.node), (&it.migrating_from_standby, from)]
-                .into_iter()
-                .find(|(standby, _)| standby.as_deref() == Some(node))?
-                .1;
-            (it.node != node && from != node)
-                .then(|| (self.sized(it, it.standby.as_deref() != Some(node)), primary))
+        self.0.allocations.iter().filter_map(move |replica| {
+            let from = replica.migrating_from.as_ref().unwrap_or(&replica.node);
+            let primary =
+                [(&replica.standby, &replica.node), (&replica.migrating_from_standby, from)]
+                    .into_iter()
+                    .find(|(standby, _)| standby.as_deref() == Some(node))?
+                    .1;
+            (replica.node != node && from != node)
+                .then(|| (self.sized(replica, replica.standby.as_deref() != Some(node)), primary))
         })
     }
 
+    /// Whether the node lacks the memory to take over from some node that it stands by for.
     pub fn fails_n1(self, node: &NodeSpec) -> bool {
         let mut by_primary = BTreeMap::<_, u64>::new();
-        self.standing_by(&node.name).for_each(|(it, primary)| {
-            *by_primary.entry(primary).or_default() += it.request("memory").milli()
-        });
+        for (size, primary) in self.standing_by(&node.name) {
+            *by_primary.entry(primary).or_default() += size.request("memory").milli();
+        }
         let sizes = self.sizes_on(&node.name);
         let here = || sizes.iter();
         let shared = here()
-            .filter_map(|it| Some(it.shared.as_ref()?.requests["memory"].milli()))
+            .filter_map(|size| Some(size.shared.as_ref()?.requests["memory"].milli()))
             .max()
             .unwrap_or(0);
-        let used = shared + here().map(|it| it.request("memory").milli()).sum::<u64>();
+        let used = shared + here().map(|size| size.request("memory").milli()).sum::<u64>();
         by_primary
             .into_values()
             .any(|reserve| reserve > 0 && node.capacity["memory"].milli() <= used + reserve)
     }
 
-    /// Below 0 if it has too many.
+    /// How many replicas the workload lacks; below 0 if it has too many.
     pub fn lacks(self, workload: &WorkloadSpec) -> i64 {
         let wanted =
             workload.count.map(|count| (i64::from(count) - workload.finished.len() as i64).max(0));
@@ -111,46 +110,55 @@ impl<'a> View<'a> {
         if workload.kind == Kind::System { 0 } else { wanted.unwrap_or(1) - placed }
     }
 
+    /// The highest priority among the workload, its gang and what is colocated with those.
     pub fn priority(self, workload: &WorkloadSpec) -> i32 {
         let mut tied = vec![workload];
         while let Some(next) = self.0.workloads.iter().find(|other| {
-            let backs = |it: &&WorkloadSpec| {
-                other.colocate_with.as_ref() == Some(&it.name)
-                    || (it.gang.is_some() && it.gang == other.gang)
+            let backs = |member: &&WorkloadSpec| {
+                other.colocate_with.as_ref() == Some(&member.name)
+                    || (member.gang.is_some() && member.gang == other.gang)
             };
             !tied.contains(other) && tied.iter().any(backs)
         }) {
             tied.push(next);
         }
-        tied.iter().map(|it| it.priority.unwrap_or(50)).max().unwrap()
+        tied.iter().map(|member| member.priority.unwrap_or(50)).max().unwrap()
     }
 
-    /// Whether `workload` takes some of what the node has too little of, with `extra` more of its replicas.
+    /// Whether `workload` takes some of what the node has too little of, with `extra` more of its
+    /// replicas.
     pub fn is_short(self, node: &NodeSpec, workload: &WorkloadSpec, extra: usize) -> bool {
         let mut here = self.sizes_on(&node.name);
         here.extend(vec![Cow::Borrowed(workload); extra]);
-        let shared = |it: &WorkloadSpec, resource: &str| {
-            it.shared
+        let shared = |size: &WorkloadSpec, resource: &str| {
+            size.shared
                 .iter()
-                .filter_map(|it| it.requests.get(resource))
-                .map(|it| it.milli())
+                .filter_map(|shared| shared.requests.get(resource))
+                .map(|amount| amount.milli())
                 .sum::<u64>()
         };
         let pooled = ["cpu", "memory", "disk"].into_iter().any(|resource| {
-            let held =
-                self.standing_by(&node.name).filter(|_| resource == "disk").map(|(it, _)| it);
-            let own: u64 =
-                here.iter().cloned().chain(held).map(|it| it.request(resource).milli()).sum();
-            let once = here.iter().map(|it| shared(it, resource)).max().unwrap_or(0);
+            let mut own: u64 = here.iter().map(|size| size.request(resource).milli()).sum();
+            if resource == "disk" {
+                for (size, _) in self.standing_by(&node.name) {
+                    own += size.request(resource).milli();
+                }
+            }
+            let once = here.iter().map(|size| shared(size, resource)).max().unwrap_or(0);
             workload.request(resource).milli() + shared(workload, resource) > 0
-                && own + once > node.capacity.get(resource).map_or(0, |it| it.milli())
+                && own + once > node.capacity.get(resource).map_or(0, |amount| amount.milli())
         });
         let mut gpus = vec![0; node.devices.get("gpu").copied().unwrap_or(0) as usize];
-        for it in self.on(&node.name) {
-            let held = if it.node == node.name { &it.devices } else { &it.migrating_from_devices };
-            held.values().flatten().for_each(|&index| {
-                gpus[index as usize] += self.sized(it, it.node != node.name).request("gpu").milli()
-            });
+        for replica in self.on(&node.name) {
+            let held = if replica.node == node.name {
+                &replica.devices
+            } else {
+                &replica.migrating_from_devices
+            };
+            let size = self.sized(replica, replica.node != node.name);
+            for &index in held.values().flatten() {
+                gpus[index as usize] += size.request("gpu").milli();
+            }
         }
         let gpu = workload.request("gpu").milli();
         pooled
@@ -159,39 +167,41 @@ impl<'a> View<'a> {
                     || !gpus.iter().any(|used| used + gpu * extra as u64 <= 1000)))
     }
 
-    /// The rule that a replica breaks by being on `node`, apart from room. `own` is that replica, if it exists.
+    /// The rule that a replica breaks by being on `node`, apart from room. `own` is that replica,
+    /// if it exists.
     pub fn broken_rule(
         self,
         workload: &WorkloadSpec,
         node: &NodeSpec,
         own: Option<&AllocationSpec>,
     ) -> Option<&'static str> {
-        let others = || self.0.allocations.iter().filter(|&it| Some(it) != own);
-        let same = |attribute: &str, it: &AllocationSpec| match attribute {
-            "zone" => self.node(&it.node).labels["zone"] == node.labels["zone"],
-            _ => it.node == node.name,
+        let others = || self.0.allocations.iter().filter(|&replica| Some(replica) != own);
+        let same = |attribute: &str, replica: &AllocationSpec| match attribute {
+            "zone" => self.node(&replica.node).labels["zone"] == node.labels["zone"],
+            _ => replica.node == node.name,
         };
-        let shuns = |a: &WorkloadSpec, b: &WorkloadSpec, it: &AllocationSpec| {
+        let shuns = |a: &WorkloadSpec, b: &WorkloadSpec, replica: &AllocationSpec| {
             a.anti_affinity.iter().any(|rule| {
                 b.labels["team"] == "red"
-                    && same(serde_json::json!(rule)["attribute"].as_str().unwrap(), it)
+                    && same(serde_json::json!(rule)["attribute"].as_str().unwrap(), replica)
             })
         };
-        let sibling_in =
-            |attribute| others().any(|it| it.workload == workload.name && same(attribute, it));
+        let sibling_in = |attribute| {
+            others().any(|replica| replica.workload == workload.name && same(attribute, replica))
+        };
         let anchor_there = |anchor: &String| match own {
             // It follows off a draining node in its own time.
             Some(_) if node.status == Some(Status::Draining) => {
-                self.0.workloads.iter().any(|it| it.name == *anchor)
+                self.0.workloads.iter().any(|replica| replica.name == *anchor)
             }
-            Some(_) => self.on(&node.name).any(|it| it.workload == *anchor),
-            None => self.replicas(anchor).iter().any(|it| it.node == node.name),
+            Some(_) => self.on(&node.name).any(|replica| replica.workload == *anchor),
+            None => self.replicas(anchor).iter().any(|replica| replica.node == node.name),
         };
         [
             (has_rule(workload, "!=") && node.labels["zone"] == "a", "its constraint"),
             (
                 workload.tolerations.is_empty()
-                    && node.taints.iter().any(|it| it.effect == Effect::NoExecute),
+                    && node.taints.iter().any(|taint| taint.effect == Effect::NoExecute),
                 "a NoExecute taint",
             ),
             (!workload.colocate_with.iter().all(anchor_there), "colocation"),
@@ -201,9 +211,9 @@ impl<'a> View<'a> {
             ),
             (has_rule(workload, "distinct_property") && sibling_in("zone"), "one per zone"),
             (
-                others().any(|it| {
-                    shuns(workload, self.workload(&it.workload), it)
-                        || shuns(self.workload(&it.workload), workload, it)
+                others().any(|replica| {
+                    shuns(workload, self.workload(&replica.workload), replica)
+                        || shuns(self.workload(&replica.workload), workload, replica)
                 }),
                 "anti-affinity",
             ),
@@ -212,17 +222,24 @@ impl<'a> View<'a> {
         .find_map(|(broken, rule)| broken.then_some(rule))
     }
 
-    pub fn invalidity(self, it: &AllocationSpec, now: Timestamp) -> Option<&'static str> {
-        let (workload, node) = (self.workload(&it.workload), self.node(&it.node));
-        let wait_ms = workload.replace_after.map_or(Some(60_000), |it| {
-            if let Patience::After(span) = it { Some(span.ms()) } else { None }
-        });
+    /// Why the replica may not stay where it is, if it may not.
+    pub fn invalidity(self, replica: &AllocationSpec, now: Timestamp) -> Option<&'static str> {
+        let workload = self.workload(&replica.workload);
+        let node = self.node(&replica.node);
+        let wait_ms = match workload.replace_after {
+            None => Some(60_000),
+            Some(Patience::After(span)) => Some(span.ms()),
+            Some(_) => None,
+        };
         let is_lost = node.status == Some(Status::Down)
             && wait_ms.is_some_and(|ms| now.unix_ms() - node.status_since.unwrap().unix_ms() >= ms);
-        is_lost
-            .then_some("a node long down")
-            .or(self.is_short(node, &self.sized(it, false), 0).then_some("an overbooked node"))
-            .or(self.broken_rule(workload, node, Some(it)))
+        if is_lost {
+            Some("a node long down")
+        } else if self.is_short(node, &self.sized(replica, false), 0) {
+            Some("an overbooked node")
+        } else {
+            self.broken_rule(workload, node, Some(replica))
+        }
     }
 
     pub fn is_open(node: &NodeSpec, workload: &WorkloadSpec) -> bool {
@@ -232,7 +249,8 @@ impl<'a> View<'a> {
             && !is_tainted
     }
 
-    /// Whether `node` would surely take one more replica. `own` is that replica, if it runs elsewhere.
+    /// Whether `node` would surely take one more replica. `own` is that replica, if it runs
+    /// elsewhere.
     pub fn takes(
         self,
         node: &NodeSpec,
@@ -240,14 +258,17 @@ impl<'a> View<'a> {
         own: Option<&AllocationSpec>,
     ) -> bool {
         let mut others = self.0.workloads.iter().filter(|other| other.name != workload.name);
-        let mut rest = self.0.clone();
-        rest.allocations.retain(|it| Some(it) != own);
+        let breaks_a_rule = || {
+            let mut rest = self.0.clone();
+            rest.allocations.retain(|replica| Some(replica) != own);
+            View(&rest).broken_rule(workload, node, None).is_some()
+        };
         Self::is_open(node, workload)
             && !Self::is_vetoed(workload, node)
             && self.standing_by(&node.name).next().is_none()
             && !others.any(|other| other.reservation.contains(&node.name))
             && !self.is_short(node, workload, 1)
-            && View(&rest).broken_rule(workload, node, None).is_none()
+            && !breaks_a_rule()
     }
 
     pub fn node_with_room(
@@ -276,16 +297,16 @@ impl<'a> View<'a> {
     /// The nodes on which some replica takes more than there is.
     pub fn overbooked(self) -> BTreeSet<&'a str> {
         let is_overbooked = |node: &&NodeSpec| {
-            let standbys = self.standing_by(&node.name).map(|(it, _)| {
+            let standbys = self.standing_by(&node.name).map(|(size, _)| {
                 Cow::Owned(WorkloadSpec {
-                    requests: [("disk".into(), it.request("disk"))].into(),
+                    requests: [("disk".into(), size.request("disk"))].into(),
                     ..WorkloadSpec::default()
                 })
             });
             self.sizes_on(&node.name)
                 .into_iter()
                 .chain(standbys)
-                .any(|it| self.is_short(node, &it, 0))
+                .any(|size| self.is_short(node, &size, 0))
         };
         self.0.nodes.iter().filter(is_overbooked).map(|node| node.name.as_str()).collect()
     }

@@ -7,12 +7,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use billet_engine::input::INPUTS;
 use billet_engine::plugin::{Batch, Fault, Plugin, Setup};
 use billet_engine::policy::{Policy, PolicySpec};
+use billet_engine::spec::Run;
 use billet_engine::{Change, Explain, Fleet, Placer};
 use fastrand::Rng;
-use serde_json::{Value, from_value, json};
+use serde_json::{from_value, json};
 
-use crate::history::{event, pick};
-use crate::{at, default_spec, policy};
+use crate::history::{Step, at};
+use crate::load;
+use crate::scorers::{default_spec, policy};
+use crate::shrink::{Log, check_histories};
+use crate::specs::{enrich, pick};
 
 /// Scores a hash of the row, so that any score kept too long shows. It counts its rows.
 struct Digest(Arc<AtomicUsize>);
@@ -35,7 +39,8 @@ impl Plugin for Digest {
 
 /// A scorer for each input.
 fn digests(inputs: &[String], rows: &Arc<AtomicUsize>) -> Policy {
-    let scorers: Vec<_> = inputs.iter().map(|it| json!({"plugin": "digest", "name": it})).collect();
+    let scorers: Vec<_> =
+        inputs.iter().map(|input| json!({"plugin": "digest", "name": input})).collect();
     let spec = from_value(json!({"scorers": scorers, "max_metric_age": "100s"})).unwrap();
     let start = |at: usize| {
         let setup = Setup { inputs: vec![inputs[at].clone()], highest: 2e6, ..Setup::default() };
@@ -68,98 +73,71 @@ fn every_input() -> Vec<String> {
     names.collect()
 }
 
-/// Adds what only scorers read.
-fn enrich(rng: &mut Rng, change: Change) -> Change {
-    fn with(rng: &mut Rng, mut spec: Value, extras: Value) -> Value {
-        for (field, options) in extras.as_object().unwrap() {
-            if rng.bool() {
-                spec[field] = pick(rng, options.as_array().unwrap()).unwrap();
+/// Applies a step's event, with more for scorers to read, and samples some of the nodes.
+fn disturb(fleet: &mut Fleet, step: &Step, rng: &mut Rng, log: &mut Log) {
+    let now = step.now();
+    for change in step.changes(fleet) {
+        let change = match change {
+            Change::Learn(run) => {
+                let class = fleet.workload_spec(&run.class).unwrap().class().to_owned();
+                Change::Learn(Run { class, temp_rise: Some(rng.f64() * 9.0), ..run })
             }
-        }
-        spec
+            other => enrich(rng, other),
+        };
+        log.note(step, "event", &change);
+        fleet.apply(change, now).unwrap();
     }
-    let sets = json!([{"images": ["web"]}, {"images": ["web", "db"]}]);
-    match change {
-        Change::PutNode(spec) => {
-            let extras = json!({
-                "sets": sets,
-                "power": [{"idle": 50, "full": 200}, {"idle": 80, "full": 300}],
-                "taints": [[{"key": "soft", "effect": "PreferNoSchedule"}], []],
-            });
-            Change::PutNode(Box::new(from_value(with(rng, json!(spec), extras)).unwrap()))
+    let nodes: Vec<String> = fleet.node_names().map(str::to_owned).collect();
+    for node in nodes {
+        if rng.u32(..4) == 0 {
+            let readings = [("temp", pick(rng, &[40.0, 40.0, 60.0, 75.0])), ("cpu_load", 20.0)];
+            log.note(step, "readings", &json!({&node: readings}));
+            fleet.record(&node, readings, now).unwrap();
         }
-        Change::PutWorkload(spec) => {
-            let extras = json!({
-                "class": ["x", "y"],
-                "wants": sets,
-                "spread": [[{"attribute": "zone"}], [{"attribute": "zone", "targets": {"a": 50}}], [{"attribute": "node.name"}]],
-                "affinities": [[{"attribute": "zone", "value": "b"}], [{"attribute": "node.used.cpu", "operator": ">", "value": "1"}]],
-            });
-            Change::PutWorkload(Arc::new(from_value(with(rng, json!(spec), extras)).unwrap()))
-        }
-        other => other,
     }
 }
 
 #[test]
 fn an_engine_that_keeps_scores_agrees_with_one_that_does_not() {
-    let (kept, afresh) = (Arc::default(), Arc::default());
-    let seeds = std::env::var("BILLET_SEEDS").map_or(6, |it| it.parse().unwrap());
-    for seed in 0..seeds {
-        let heat_limit = json!({"scorers": [{"plugin": "thermal", "config": {"limit": 70, "degrees_per_percent": 0.2}}]});
-        let specs: [PolicySpec; 2] = [default_spec(), from_value(heat_limit).unwrap()];
-        let mut pairs = vec![(digests(&every_input(), &kept), digests(&every_input(), &afresh)); 3];
+    let rows_if_kept = Arc::default();
+    let rows_afresh = Arc::default();
+    let heat_limit = json!({"limit": 70, "degrees_per_percent": 0.2});
+    let specs: [PolicySpec; 2] = [
+        default_spec(),
+        from_value(json!({"scorers": [{"plugin": "thermal", "config": heat_limit}]})).unwrap(),
+    ];
+    check_histories(6, 120, |history, log| {
+        let inputs = every_input();
+        let mut pairs = vec![(digests(&inputs, &rows_if_kept), digests(&inputs, &rows_afresh)); 3];
         pairs.extend(specs.iter().map(|spec| (policy(spec), policy(spec))));
-        let (rng, mut fleet, mut snapshots) =
-            (&mut Rng::with_seed(seed), Fleet::default(), Vec::new());
-        for step in 0..120 {
-            let now = at(step * 25);
-            for change in event(rng, &fleet, step, now) {
-                let change = match change {
-                    Change::Learn(run) => {
-                        let class = fleet.workload_spec(&run.class).unwrap().class().to_owned();
-                        Change::Learn(billet_engine::spec::Run {
-                            class,
-                            temp_rise: Some(rng.f64() * 9.0),
-                            ..run
-                        })
-                    }
-                    other => enrich(rng, other),
-                };
-                fleet.apply(change, now).unwrap();
-            }
-            for node in fleet.clone().node_names() {
-                let readings =
-                    [("temp", pick(rng, &[40.0, 40.0, 60.0, 75.0]).unwrap()), ("cpu_load", 20.0)];
-                if rng.u32(..4) == 0 {
-                    fleet.record(node, readings, now).unwrap();
-                }
-            }
+        let mut fleet = load(json!({"nodes": history.nodes}));
+        let mut snapshots = Vec::new();
+        for step in &history.steps {
+            let now = step.now();
+            let rng = &mut step.rng().fork();
+            disturb(&mut fleet, step, rng, log);
             snapshots.push(fleet.clone());
 
-            // A query about a state of a moment ago, which is thrown away; then the pass that counts.
-            let (keeping, plain) = pick(rng, &pairs).unwrap();
+            // First a query about a recent state, which is thrown away; then the pass that counts.
+            let (keeping, plain) = pick(rng, &pairs);
             let plain = plain.keeping_no_scores();
-            let mut scratch = pick(rng, &snapshots[snapshots.len().saturating_sub(4)..]).unwrap();
-            let query = Change::PutWorkload(Arc::new(
-                from_value(json!({"name": "q", "count": 3, "requests": {"cpu": 1}})).unwrap(),
-            ));
-            scratch.apply(enrich(rng, query), now).unwrap();
+            let mut scratch = pick(rng, &snapshots[snapshots.len().saturating_sub(4)..]);
+            let query = json!({"name": "q", "count": 3, "requests": {"cpu": 1}});
+            let query = enrich(rng, Change::PutWorkload(Arc::new(from_value(query).unwrap())));
+            log.note(step, "query", &query);
+            scratch.apply(query, now).unwrap();
             for fleet in [&mut scratch, &mut fleet] {
                 let expected = Placer::new(&mut fleet.clone(), &plain, now)
                     .explaining(Explain::All)
                     .place_all();
                 let answer = Placer::new(fleet, &keeping, now).explaining(Explain::All).place_all();
-                assert!(
-                    answer == expected,
-                    "seed {seed}, step {step}:\n{}\n{}",
-                    json!(answer),
-                    json!(expected)
-                );
+                require!(answer == expected, "{}\nis not\n{}", json!(answer), json!(expected));
             }
         }
-    }
-    let (kept, afresh) = (kept.load(Ordering::Relaxed), afresh.load(Ordering::Relaxed));
+        Ok(())
+    });
+    let kept = rows_if_kept.load(Ordering::Relaxed);
+    let afresh = rows_afresh.load(Ordering::Relaxed);
     assert!(
         afresh > 50_000 && kept < afresh * 2 / 3,
         "{kept} rows were scored in place of {afresh}"
@@ -171,7 +149,8 @@ fn a_scorer_is_asked_only_about_the_rows_that_changed() {
     let nodes: Vec<_> = (0..300)
         .map(|n| json!({"name": format!("n{n}"), "capacity": {"cpu": 64}, "metrics": {"temp": 40}}))
         .collect();
-    let (mut fleet, rows) = (crate::load(json!({"nodes": nodes})), Arc::default());
+    let mut fleet = load(json!({"nodes": nodes}));
+    let rows = Arc::default();
     let policy = digests(&["node.free.cpu".into(), "node.metric.temp".into()], &rows);
     let mut names = 0..;
     let mut rows_scored = |fleet: &mut Fleet, seconds| {

@@ -1,14 +1,7 @@
-//! Fleets over time, with the built-in plugins compiled natively. A seed replays a failure.
+//! How well the built-in plugins place, in seeded simulations. They are compiled natively.
 
-mod audit;
 mod feedback;
-mod history;
-mod keeping;
 mod lockstep;
-mod restless;
-#[path = "../../../../tests/support/seeds.rs"]
-mod seeds;
-mod view;
 
 use billet_engine::policy::{Policy, PolicySpec};
 use billet_engine::{Fleet, Timestamp};
