@@ -2,43 +2,32 @@
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 //!
-//! Requests read an immutable [`state::State`]. One [`writer`] thread makes the next one, logs the
-//! difference, and only then publishes it. `api/mod.rs` lists every route.
+//! Requests read an immutable `State`. One writer thread makes the next one, logs the difference,
+//! and only then publishes it. `adapters/api/mod.rs` lists every route.
+//!
+//! The layers are `base`, `state`, `writer`, `services` and `adapters`. Each imports only those
+//! before it, and `app.rs` wires them together.
 
-mod api;
+mod adapters;
 mod app;
-mod client;
-mod clock;
-mod configure;
-mod heartbeats;
-mod housekeeping;
-mod http;
-mod kubernetes;
-mod limits;
-mod metrics;
-mod policies;
-mod problem;
-mod prometheus;
-mod published;
-mod rebalancer;
-mod scrapes;
-mod sharing;
-mod signals;
-mod start;
+mod base;
+mod services;
 mod state;
 mod writer;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use billet_engine::{Patience, Span};
+use billet_engine::Span;
 
+pub use adapters::client::client_config;
+pub use adapters::kubernetes::Kubernetes;
+pub use adapters::prometheus::Prometheus;
+pub use app::{Server, StartError};
+pub use base::Timers;
+pub use base::clock::now;
 pub use billet_store::postgres::Address as Database;
-pub use client::client_config;
-pub use kubernetes::Kubernetes;
-pub use prometheus::Prometheus;
-pub use rebalancer::Continuous;
-pub use start::{Server, StartError};
+pub use services::Continuous;
 
 /// How to run.
 pub struct Config {
@@ -81,25 +70,4 @@ pub struct Shared {
     /// The authority of their certificates; by default the system's.
     pub forward_ca: Option<PathBuf>,
     pub lease: Span,
-}
-
-#[derive(Clone, Copy)]
-pub struct Timers {
-    /// Until a migration that nobody has reported on is ended.
-    pub migration: Patience,
-    /// Until a batch workload that has finished is deleted.
-    pub keep_finished: Span,
-    /// From a placement to the temperature that shows its impact.
-    pub warm_up: Span,
-}
-
-/// A panic in one request must not take the lock, and so the server, with it.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
-/// The system's clock.
-pub fn now() -> billet_engine::Timestamp {
-    let since = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    billet_engine::Timestamp::from_unix_ms(since.as_millis() as i64)
 }

@@ -1,7 +1,11 @@
 //! Everything that the server knows at one revision. A clone is cheap, and never changes under its reader.
 
 mod event;
-mod image;
+mod metrics;
+mod policy;
+mod published;
+mod sample;
+mod snapshot;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,10 +19,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use event::{Commit, Event, How, Pinned, Upload, Version};
-pub use image::Image;
+pub use metrics::{Metrics, ScorerLabels, ScorerSeries, ServerGauges};
+pub use policy::{
+    Caller, Comparison, DEFAULT_POLICY, Health, Monitor, PolicySet, RunningPolicy, Shadow,
+    ShadowReport,
+};
+pub use published::Published;
+pub use sample::Sample;
+pub use snapshot::Image;
 
-use crate::limits;
-use crate::policies::{Running, Shadow};
+use crate::base::limits;
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -32,14 +42,14 @@ pub struct State {
     /// Stays true when the last node and workload are deleted.
     pub has_had_a_fleet: bool,
     pub paused: bool,
-    pub queue: Arc<Queue>,
+    pub queued_moves: Arc<QueuedMoves>,
     /// The nodes that are down for missing heartbeats, and the status that each had.
     pub silenced: OrdMap<Arc<str>, Status>,
 
     // The rest follows from the above, and is not stored.
     pub expiries: OrdSet<(Timestamp, Arc<str>)>,
     /// Each policy's last version, ready to run.
-    pub live: OrdMap<String, Arc<Running>>,
+    pub live: OrdMap<String, Arc<RunningPolicy>>,
     pub shadows: OrdMap<String, Arc<Shadow>>,
 }
 
@@ -52,7 +62,8 @@ pub struct Declared {
 
 /// What is left of the last plan that was applied.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Queue {
+#[serde(rename = "Queue")]
+pub struct QueuedMoves {
     pub objective: Objective,
     /// Those that have not started.
     pub moves: Vec<PlannedMove>,
@@ -101,16 +112,19 @@ impl State {
             }
             Event::SetSilent { node, was: None } => _ = self.silenced.remove(node.as_str()),
             Event::QueueMoves { objective, moves } => {
-                self.queue =
-                    Arc::new(Queue { objective: *objective, moves: moves.clone(), dropped: None })
+                self.queued_moves = Arc::new(QueuedMoves {
+                    objective: *objective,
+                    moves: moves.clone(),
+                    dropped: None,
+                })
             }
             Event::StartMoves(count) => {
-                let moves = &mut Arc::make_mut(&mut self.queue).moves;
+                let moves = &mut Arc::make_mut(&mut self.queued_moves).moves;
                 moves.drain(..moves.len().min(*count));
             }
             Event::DropMoves { reason } => {
-                self.queue = Arc::new(Queue {
-                    objective: self.queue.objective,
+                self.queued_moves = Arc::new(QueuedMoves {
+                    objective: self.queued_moves.objective,
                     moves: Vec::new(),
                     dropped: Some(reason.clone()),
                 })

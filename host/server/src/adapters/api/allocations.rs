@@ -1,0 +1,73 @@
+use std::ops::Bound;
+use std::sync::Arc;
+
+use billet_engine::spec::AllocationSpec;
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::paging::page;
+use crate::adapters::http::{Call, Reply};
+use crate::base::{Problem, limits};
+use crate::state::Published;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Which {
+    node: Option<String>,
+    workload: Option<String>,
+    /// Default 1,000.
+    #[schemars(range(min = 1, max = limits::PAGE))]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Allocations {
+    /// Follow the events from the first page's revision.
+    revision: Revision,
+    allocations: Vec<AllocationSpec>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+/// In order of workload and replica.
+pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Allocations>, Problem> {
+    let (Which { node, workload, limit, after }, state) = (call.query, published.current());
+    let cursor = after.as_deref().map(|after| {
+        let cursor = after
+            .rsplit_once('/')
+            .and_then(|(workload, replica)| Some((workload, replica.parse::<u32>().ok()?)));
+        cursor.ok_or_else(|| Problem::bad_request("after must be the next of an earlier page"))
+    });
+    let cursor = cursor.transpose()?;
+    let all: Box<dyn Iterator<Item = AllocationSpec>> = match (&node, &workload) {
+        (Some(node), _) => {
+            let mut all: Vec<_> =
+                state.fleet.allocations_on(node).chain(state.fleet.standbys_on(node)).collect();
+            all.sort_by(|a, b| (&a.workload, a.replica).cmp(&(&b.workload, b.replica)));
+            Box::new(all.into_iter())
+        }
+        (None, Some(workload)) => Box::new(state.fleet.allocations(workload)),
+        (None, None) => {
+            let from = (
+                cursor.map_or(Bound::Unbounded, |(workload, _)| Bound::Included(workload)),
+                Bound::Unbounded,
+            );
+            Box::new(
+                state
+                    .workloads
+                    .range::<_, str>(from)
+                    .flat_map(|(name, _)| state.fleet.allocations(name)),
+            )
+        }
+    };
+    let wanted = all.filter(|it| {
+        workload.as_ref().is_none_or(|name| *name == it.workload)
+            && cursor.is_none_or(|cursor| (it.workload.as_str(), it.replica.unwrap_or(0)) > cursor)
+    });
+    let (allocations, next) =
+        page(wanted, limit, |it| format!("{}/{}", it.workload, it.replica.unwrap_or(0)))?;
+    Reply::json(&Allocations { revision: state.revision, allocations, next })
+}

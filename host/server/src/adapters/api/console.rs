@@ -1,0 +1,40 @@
+//! The console's files, which are built in. They hold no data, so they need no token.
+
+use axum::http::header;
+
+use crate::adapters::http::{Call, NoQuery, Opaque, Reply};
+use crate::base::Problem;
+
+macro_rules! embed {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../../console/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = embed! {
+    "index.html" "icon.svg" "page.css" "charts.css" "api.js" "changes.js" "decisions.js" "dom.js"
+    "fleet.js" "heatmap.js" "main.js" "node.js" "parts.js" "policies.js" "ranking.js" "try.js"
+    "why.js" "workloads.js"
+};
+
+/// Nothing is loaded from elsewhere, and no script can turn text into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+pub async fn file(call: Call<NoQuery>) -> Result<Reply<Opaque>, Problem> {
+    let name = if call.name.is_empty() { "index.html" } else { &call.name };
+    let (_, text) =
+        FILES.iter().find(|it| it.0 == name).ok_or_else(|| Problem::no_such("file", name))?;
+    let media_type = match name.rsplit('.').next() {
+        Some("js") => "text/javascript; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    };
+    // Not cached, so that an upgrade never mixes old files with new.
+    let headers = [
+        (header::CONTENT_TYPE, media_type),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
+    Ok(Reply::opaque((headers, *text)))
+}

@@ -1,0 +1,132 @@
+//! Why past placements were made.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use billet_engine::Timestamp;
+use billet_engine::wording::{counted, some_of};
+use billet_store::Store;
+use billet_store::{Decision, DecisionFilter, DecisionId};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::paging::page;
+use crate::adapters::http::{Call, NoQuery, Reply};
+use crate::base::Problem;
+use crate::writer::DecisionRecord;
+
+const PAGE: usize = 1000;
+const DEFAULT_PAGE: usize = 100;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Which {
+    id: Option<String>,
+    node: Option<String>,
+    workload: Option<String>,
+    policy: Option<String>,
+    /// Of the policy.
+    version: Option<u32>,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
+    /// Default 100.
+    #[schemars(range(min = 1, max = PAGE))]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Decisions {
+    decisions: Vec<DecisionRecord>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+    /// Names the decisions that this page leaves out as damaged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    warnings: Vec<String>,
+}
+
+/// Nothing if the row is damaged. A body that is not about its own row could not be restored.
+fn decode(row: &Decision) -> Option<DecisionRecord> {
+    let decided: DecisionRecord = serde_json::from_str(&row.body).ok()?;
+    let placement = &decided.placement;
+    let is_own = placement.id.as_deref().and_then(DecisionId::parse) == Some(row.id);
+    (is_own && placement.policy.is_some()).then_some(decided)
+}
+
+/// The decisions of the rows that are sound. The others' ids are added to `damaged`.
+pub(super) fn decode_all(rows: &[Decision], damaged: &mut Vec<DecisionId>) -> Vec<DecisionRecord> {
+    let mut sound = Vec::new();
+    for row in rows {
+        match decode(row) {
+            Some(decided) => sound.push(decided),
+            None => damaged.push(row.id),
+        }
+    }
+    sound
+}
+
+pub(super) fn damage_warning(damaged: &[DecisionId]) -> Option<String> {
+    if damaged.is_empty() {
+        return None;
+    }
+    let count = counted(damaged.len(), "damaged decision");
+    Some(format!("left out {count}: {}", some_of(damaged.iter().take(20), damaged.len())))
+}
+
+pub fn list(store: Arc<dyn Store>, call: Call<Which>) -> Result<Reply<Decisions>, Problem> {
+    let Which { id, node, workload, policy, version, since, until, limit, after } = call.query;
+    let parse = |id: Option<String>| {
+        id.map(|id| {
+            DecisionId::parse(&id)
+                .ok_or_else(|| Problem::bad_request("a decision's id looks like 12-0"))
+        })
+        .transpose()
+    };
+    let (since_ms, until_ms, limit) = (
+        since.map(Timestamp::unix_ms),
+        until.map(Timestamp::unix_ms),
+        limit.unwrap_or(DEFAULT_PAGE),
+    );
+    if !(1..=PAGE).contains(&limit) {
+        return Err(Problem::bad_request(format!("limit must be from 1 to {PAGE}")));
+    }
+    let filter = DecisionFilter {
+        id: parse(id)?,
+        before: parse(after)?,
+        node,
+        workload,
+        policy,
+        version,
+        since_ms,
+        until_ms,
+        after_revision: None,
+    };
+    let (found, next) =
+        page(store.decisions(&filter, limit + 1)?.into_iter(), Some(limit), |it| {
+            it.id.to_string()
+        })?;
+    let mut damaged = Vec::new();
+    let decisions = decode_all(&found, &mut damaged);
+    Reply::json(&Decisions { decisions, next, warnings: Vec::from_iter(damage_warning(&damaged)) })
+}
+
+pub fn get(store: Arc<dyn Store>, call: Call<NoQuery>) -> Result<Reply<DecisionRecord>, Problem> {
+    let missing = || {
+        Problem::not_found(format!(
+            "there is no decision {:?}; only the latest are kept",
+            call.name
+        ))
+    };
+    let filter = DecisionFilter {
+        id: Some(DecisionId::parse(&call.name).ok_or_else(missing)?),
+        ..DecisionFilter::default()
+    };
+    let row = store.decisions(&filter, 1)?.pop().ok_or_else(missing)?;
+    let damaged = || {
+        let cause = format!("the store's copy of decision {} is damaged", row.id);
+        Problem::new(StatusCode::GONE, cause)
+    };
+    Reply::json(&decode(&row).ok_or_else(damaged)?)
+}

@@ -1,0 +1,44 @@
+//! Workloads by the job that they name.
+
+use std::sync::Arc;
+
+use billet_engine::answer::{JobReport, WorkloadReport};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::paging::{Paging, page};
+use crate::adapters::http::{Call, NoQuery, Reply};
+use crate::base::Problem;
+use crate::state::Published;
+
+#[derive(Serialize, JsonSchema)]
+pub struct Jobs {
+    revision: Revision,
+    jobs: Vec<JobReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Job {
+    #[serde(flatten)]
+    report: JobReport,
+    workloads: Vec<WorkloadReport>,
+}
+
+pub fn list(published: Arc<Published>, call: Call<Paging>) -> Result<Reply<Jobs>, Problem> {
+    let state = published.current();
+    let all =
+        state.fleet.jobs(call.query.after.as_deref()).filter_map(|job| state.fleet.job_report(job));
+    let (jobs, next) = page(all, call.query.limit, |it| it.name.clone())?;
+    Reply::json(&Jobs { revision: state.revision, jobs, next })
+}
+
+pub fn get(published: Arc<Published>, call: Call<NoQuery>) -> Result<Reply<Job>, Problem> {
+    let fleet = &published.current().fleet;
+    let report = fleet.job_report(&call.name).ok_or_else(|| Problem::no_such("job", &call.name))?;
+    let workloads =
+        fleet.workloads_of_job(&call.name).filter_map(|name| fleet.report(name)).collect();
+    Reply::json(&Job { report, workloads })
+}

@@ -1,0 +1,85 @@
+//! Replicas on their way from one node to another.
+
+use std::sync::Arc;
+
+use billet_engine::Change;
+use billet_engine::spec::{AllocationSpec, Run};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Changed;
+use crate::adapters::http::{Call, Json, NoQuery, Reply};
+use crate::base::Problem;
+use crate::services::rebalancer;
+use crate::state::Published;
+use crate::writer::{JobPriority, Writer};
+
+#[derive(Serialize, JsonSchema)]
+pub struct Migrations {
+    revision: Revision,
+    migrations: Vec<AllocationSpec>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "MigrationReport")]
+pub struct Report {
+    workload: String,
+    replica: u32,
+    /// The node that it was moving to. If given, a late report cannot end a later move.
+    node: Option<String>,
+    /// Whether it runs on the new node. If not, it stays on the old one.
+    success: bool,
+}
+
+pub fn list(published: Arc<Published>, _: Call<NoQuery>) -> Result<Reply<Migrations>, Problem> {
+    let state = published.current();
+    Reply::json(&Migrations {
+        revision: state.revision,
+        migrations: state.fleet.migrations().collect(),
+    })
+}
+
+pub fn report(
+    writer: Arc<Writer>,
+    call: Call<NoQuery, Json<Report>>,
+) -> Result<Reply<Changed>, Problem> {
+    let Report { workload, replica, node, success } = call.body()?;
+    let (removed, revision) = call.write(&writer, JobPriority::Normal, move |txn| {
+        let spec = txn
+            .state
+            .fleet
+            .workload_spec(&workload)
+            .ok_or_else(|| Problem::no_such("workload", &workload))?;
+        let (class, placed) =
+            (spec.class().to_owned(), txn.state.fleet.allocation(&workload, replica));
+        match placed.filter(|it| node.as_ref().is_none_or(|node| *node == it.node)) {
+            Some(migration) if migration.is_migrating() => {
+                if !success && migration.moved.as_ref().map(|it| it.at) == migration.changed_at() {
+                    rebalancer::cancel(txn, &format!("the move of {workload}/{replica} failed"))?;
+                }
+                if !success && migration.migrating_from.is_some() {
+                    // It counts against the node for the class's other replicas too.
+                    txn.change(Change::Learn(Run {
+                        class,
+                        node: migration.node.clone(),
+                        success: Some(false),
+                        ..Run::default()
+                    }))?;
+                }
+                Ok(Vec::from_iter(txn.end_move(
+                    &migration,
+                    success,
+                    if success { "its move is done" } else { "its move failed" },
+                )?))
+            }
+            Some(_) if success => Ok(Vec::new()),
+            _ => Err(Problem::conflict(format!(
+                "replica {replica} of {workload:?} is not migrating{}",
+                node.as_ref().map(|node| format!(" to {node:?}")).unwrap_or_default()
+            ))),
+        }
+    })?;
+    Reply::json(&Changed { revision, removed })
+}

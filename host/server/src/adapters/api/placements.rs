@@ -1,0 +1,121 @@
+//! Questions that change nothing.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use billet_engine::answer::Answer;
+use billet_engine::spec::WorkloadSpec;
+use billet_engine::why::Why;
+use billet_engine::{ChangeError, Explain};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::adapters::http::{Call, Json, NoQuery, Reply};
+use crate::adapters::replication::Replication;
+use crate::base::{Problem, clock, limits};
+use crate::services::PlacementService;
+use crate::services::policies::PolicyService;
+use crate::services::workloads::Request;
+use crate::state::Published;
+
+/// Other weights for some of the policy's scorers, for this answer only.
+type Weights = Option<BTreeMap<String, f64>>;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "PlacementQuery")]
+pub struct Query {
+    workloads: Vec<Arc<WorkloadSpec>>,
+    /// For the workloads that name none of their own.
+    policy: Option<String>,
+    explain: Option<Explain>,
+    /// By scorer, in place of that policy's. The request then counts in no shadow or trial.
+    weights: Weights,
+}
+
+pub fn query(
+    published: Arc<Published>,
+    policies: Arc<PolicyService>,
+    placement: Arc<PlacementService>,
+    replication: Option<Arc<Replication>>,
+    call: Call<NoQuery, Json<Query>>,
+) -> Result<Reply<Answer>, Problem> {
+    let Query { workloads, policy, explain, weights } = call.body()?;
+    let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
+    let state = published.current();
+    let now = clock::now();
+    request.check(&state.fleet)?;
+    request.hand_down_policy();
+    let policy_set = placement
+        .policy_set(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?
+        .for_query()
+        .reweighted(weights.as_ref())?;
+
+    let (mut fleet, started) = (state.fleet.clone(), Instant::now());
+    fleet.assume_settled();
+    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let placer = policy_set.placer(&mut fleet, now).explaining(request.explain.unwrap_or_default());
+    let mut answer = placer.watched(&mut go_on).declare(request.workloads.clone(), false)?;
+    if !go_on() {
+        return Err(Problem::too_slow());
+    }
+    answer.warnings.extend(replication.as_deref().and_then(Replication::staleness));
+    let answer = Arc::new(Answer { revision: Some(state.revision), ..answer });
+    if weights.is_none() {
+        policies.observe(&state, &policy_set, &request.workloads, &answer, now, started.elapsed());
+    }
+    Reply::json(&*answer)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Question {
+    workload: String,
+    node: String,
+    replica: Option<u32>,
+    /// Taken as declared, for this question only.
+    #[serde(default)]
+    workloads: Vec<Arc<WorkloadSpec>>,
+    policy: Option<String>,
+    weights: Weights,
+}
+
+pub fn why(
+    published: Arc<Published>,
+    placement: Arc<PlacementService>,
+    call: Call<NoQuery, Json<Question>>,
+) -> Result<Reply<Why>, Problem> {
+    let Question { workload, node, replica, workloads, policy, weights } = call.body()?;
+    let explain = Some(Explain::Best(0));
+    let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
+    let state = published.current();
+    let now = clock::now();
+    request.check(&state.fleet)?;
+    // The request's policy covers the workload that is asked about, even if that is a stored one.
+    if request.workloads.iter().all(|spec| spec.name != workload) {
+        request.workloads.extend(state.fleet.workload_spec(&workload).cloned().map(Arc::new));
+    }
+    request.hand_down_policy();
+    let mut fleet = state.fleet.clone();
+    for spec in &request.workloads {
+        fleet.declaration(spec, now).into_iter().try_for_each(|change| fleet.apply(change, now))?;
+    }
+    let policy_set = placement
+        .policy_set(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?
+        .for_query()
+        .reweighted(weights.as_ref())?;
+
+    let started = Instant::now();
+    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let beside = request.workloads.iter().map(|it| it.name.as_str());
+    let why = policy_set
+        .placer(&mut fleet, now)
+        .watched(&mut go_on)
+        .why(beside, &workload, &node, replica);
+    match why {
+        _ if !go_on() => Err(Problem::too_slow()),
+        Err(error @ ChangeError::Unknown { .. }) => Err(Problem::not_found(error.to_string())),
+        why => Reply::json(&why?),
+    }
+}

@@ -1,0 +1,141 @@
+//! Reading and deleting workloads.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use billet_engine::answer::{Group, Progress, WorkloadReport};
+use billet_engine::spec::{Kind, WorkloadSpec};
+use billet_engine::{Explain, Timestamp};
+use billet_store::Revision;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Changed;
+use super::paging::{after, page};
+use crate::adapters::http::{Call, Flag, NoQuery, Reply};
+use crate::base::{Problem, clock, limits};
+use crate::services::PlacementService;
+use crate::state::{Published, State};
+use crate::writer::{JobPriority, Writer};
+
+/// For finding out why a workload waits. A gang may place many replicas before it fails.
+const REASON_TIME: Duration = Duration::from_secs(2);
+
+pub(super) const READ_ONLY: &[&str] =
+    &["revision", "expires_at", "status", "summary", "nodes", "group"];
+
+/// A workload as declared, and where it stands.
+#[derive(Serialize, JsonSchema)]
+pub struct Workload {
+    #[serde(flatten)]
+    spec: WorkloadSpec,
+    /// When it was last declared.
+    revision: Revision,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires_at: Option<Timestamp>,
+    status: Progress,
+    summary: String,
+    /// The node of each placed replica.
+    nodes: Vec<String>,
+    /// For a lockstep workload that is read by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    group: Option<Group>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Workloads {
+    revision: Revision,
+    workloads: Vec<Workload>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Which {
+    /// Only those that lack a replica or a standby.
+    pending: Option<Flag>,
+    /// Default 1,000.
+    #[schemars(range(min = 1, max = limits::PAGE))]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+fn view(state: &State, name: &str) -> Option<Workload> {
+    let (spec, declared) = (state.fleet.workload_record(name)?, state.workloads.get(name)?);
+    let WorkloadReport { status, summary, nodes, .. } = state.fleet.report(name)?;
+    let spec = WorkloadSpec { count: spec.count(), ..spec };
+    Some(Workload {
+        spec,
+        revision: declared.revision,
+        expires_at: declared.expires_at,
+        status,
+        summary,
+        nodes,
+        group: None,
+    })
+}
+
+pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Workloads>, Problem> {
+    let (state, cursor) = (published.current(), call.query.after.as_deref());
+    let names: Box<dyn Iterator<Item = &str>> = match call.query.pending {
+        Some(Flag(true)) => Box::new(state.fleet.waiters().filter(|&name| Some(name) > cursor)),
+        _ => Box::new(state.workloads.range::<_, str>(after(cursor)).map(|(name, _)| &**name)),
+    };
+    let all = names.filter_map(|name| view(&state, name));
+    let (workloads, next) = page(all, call.query.limit, |it| it.spec.name.clone())?;
+    Reply::tagged(&Workloads { revision: state.revision, workloads, next }, Some(state.revision))
+}
+
+pub fn get(
+    published: Arc<Published>,
+    placement: Arc<PlacementService>,
+    call: Call<NoQuery>,
+) -> Result<Reply<Workload>, Problem> {
+    let state = published.current();
+    let mut workload =
+        view(&state, &call.name).ok_or_else(|| Problem::no_such("workload", &call.name))?;
+    // The reason is worked out afresh, so that it is never out of date.
+    if (!workload.status.is_whole() || workload.spec.kind == Kind::Lockstep)
+        && let Ok(policy_set) =
+            placement.policy_set_for_stored(&state, [call.name.as_str()].into_iter())
+    {
+        let policy_set = policy_set.for_query();
+        let (mut fleet, started) = (state.fleet.clone(), Instant::now());
+        let mut go_on = || started.elapsed() < REASON_TIME;
+        let placer = policy_set.placer(&mut fleet, clock::now()).explaining(Explain::Best(1));
+        let answer = placer.watched(&mut go_on).place([call.name.as_str()]);
+        let unchanged = answer.placements.is_empty() && answer.removed.is_empty();
+        if let Some(report) =
+            answer.workloads.into_iter().find(|it| unchanged && it.name == call.name)
+        {
+            (workload.summary, workload.group) = (report.summary, report.group);
+        }
+    }
+    Reply::tagged(&workload, Some(workload.revision))
+}
+
+pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
+    let (preconditions, name) = (call.preconditions(), call.name);
+    let (removed, revision) = writer.write(JobPriority::Normal, &call.by, move |txn| {
+        let spec = txn
+            .state
+            .fleet
+            .workload_spec(&name)
+            .ok_or_else(|| Problem::no_such("workload", &name))?;
+        if let Some(source) = &spec.source {
+            return Err(Problem::conflict(format!(
+                "workload {name:?} is mirrored from {source:?}; change it there"
+            )));
+        }
+        if let Some(dependant) = txn.state.fleet.dependants(&name).next() {
+            return Err(Problem::conflict(format!(
+                "workload {dependant:?} is colocated with {name:?}; delete or change that first"
+            )));
+        }
+        preconditions.check(txn.state.workloads.get(name.as_str()).map(|it| it.revision))?;
+        Ok(txn.remove_workload(&name, "its workload was deleted")?)
+    })?;
+    Reply::json(&Changed { revision, removed })
+}

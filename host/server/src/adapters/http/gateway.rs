@@ -1,0 +1,102 @@
+//! The steps that every request goes through before and after its handler.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Instant;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequestParts, RawPathParams, Request};
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+
+use super::connection::Certified;
+use super::routes::Route;
+use super::{body, conditional, revision};
+use crate::adapters::http::{Access, Call, Pools, RevisionGate, Role};
+use crate::adapters::replication::{ForwardedRequest, Forwarder, Routing};
+use crate::base::{Preconditions, Problem};
+use crate::state::{Metrics, Published};
+
+/// Authenticates a request, reads its body, forwards it or runs its handler, and measures it.
+pub struct Gateway {
+    pub access: Arc<Access>,
+    pub pools: Arc<Pools>,
+    pub forwarder: Forwarder,
+    pub revisions: Arc<RevisionGate>,
+    pub published: Arc<Published>,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Gateway {
+    pub(super) async fn serve<S>(
+        &self,
+        route: &Route<S>,
+        services: Arc<S>,
+        request: Request,
+    ) -> Response {
+        let (started, path) = (Instant::now(), request.uri().path().to_owned());
+        let answer = self.answer(route, services, request).await;
+        let problem = answer.as_ref().err().filter(|it| it.status >= 500).map(ToString::to_string);
+        let mut response = answer.into_response();
+        response
+            .headers_mut()
+            .insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        if response.status() == StatusCode::UNSUPPORTED_MEDIA_TYPE {
+            response
+                .headers_mut()
+                .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        self.revisions.stamp(response.headers_mut());
+
+        let (method, status, time) =
+            (route.method.as_str(), response.status().as_u16(), started.elapsed());
+        self.metrics.answered(method, route.path, status, time);
+        // Never the headers, the query or the body, any of which may hold a secret.
+        match problem {
+            Some(problem) => tracing::warn!(method, path, status, problem, "failed a request"),
+            None => {
+                tracing::debug!(method, path, status, ms = time.as_secs_f64() * 1000.0, "answered")
+            }
+        }
+        response
+    }
+
+    async fn answer<S>(
+        &self,
+        route: &Route<S>,
+        services: Arc<S>,
+        request: Request,
+    ) -> Result<Response, Problem> {
+        let (mut head, body) = request.into_parts();
+        let forwarded = self.forwarder.forwarded_by(&head.headers)?;
+        let routing = if forwarded.is_some() { Routing::Any } else { route.routing };
+        let by = match (forwarded, route.role, head.extensions.get()) {
+            (Some(by), ..) => by,
+            (_, Some(Role::Schedule), Some(Certified)) => "kube-scheduler".to_owned(),
+            _ => self.access.admit(&head.headers, route.role)?,
+        };
+        let parameters = RawPathParams::from_request_parts(&mut head, &())
+            .await
+            .map_err(|it| Problem::bad_request(it.body_text()))?;
+        let name = parameters.iter().next().map(|(_, value)| value.to_owned()).unwrap_or_default();
+        let body = Arc::new(body::read(&self.pools, &head.headers, body, route.body_bytes).await?);
+        let (query, min_revision) = revision::take_min_revision(&head.uri)?;
+        let request = ForwardedRequest {
+            head: &head,
+            by: &by,
+            body: Bytes::from_owner(body::Lent(body.clone())),
+        };
+        if let Some(response) = self.forwarder.forward(routing, request).await? {
+            return Ok(response);
+        }
+        self.revisions.reach(min_revision).await?;
+        let conditions = Preconditions::of(&head.headers);
+        let call = Call { name, query, headers: head.headers, by, body, body_type: PhantomData };
+        let response = (route.handler)(services, call).await?;
+        // A write checks its own, in the transaction that makes it.
+        if route.method == Method::GET {
+            return conditional::filter_read(&conditions, &self.published, route.path, response);
+        }
+        Ok(response)
+    }
+}

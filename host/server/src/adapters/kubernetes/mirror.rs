@@ -1,0 +1,336 @@
+//! Keeps the fleet in line with what the watches report.
+//!
+//! The watches only note how each object now is. A thread of its own commits the differences, so a
+//! slow disk loses no event, and many changes to one object cost one write.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use billet_engine::spec::{AllocationSpec, NodeSpec, WorkloadSpec};
+use billet_engine::{Change, Fleet, Timestamp};
+use billet_formats::kubernetes::{Pod, SYSTEM};
+use billet_kubernetes::Update;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::KubernetesAdapter;
+use super::assumed::AssumedPod;
+use crate::base::{Problem, Shutdown, clock, lock};
+use crate::services::nodes::{declare_node, remove_node};
+use crate::writer::{JobPriority, Transaction, Writer};
+
+/// Marks the nodes that came from the cluster, and so are to leave with it.
+const SOURCE_LABEL: &str = "billet/source";
+const OBJECTS_PER_COMMIT: usize = 2000;
+/// Everything is compared this often, which undoes edits that were made through the API.
+const RESYNC: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct MirrorStatus {
+    pub synced: bool,
+    nodes: usize,
+    pods: usize,
+    /// Until a watch next reports something.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trouble: Option<Trouble>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Trouble {
+    at: Timestamp,
+    pub error: String,
+}
+
+struct Watched<T> {
+    /// Nothing until they have been listed.
+    objects: Option<BTreeMap<String, Arc<T>>>,
+    /// Those that the fleet may not have as they are.
+    dirty: BTreeSet<String>,
+    trouble: Option<Trouble>,
+}
+
+#[derive(Default)]
+struct Seen {
+    nodes: Watched<NodeSpec>,
+    pods: Watched<Pod>,
+    needs_resync: bool,
+    synced: bool,
+}
+
+#[derive(Default)]
+pub struct Mirror {
+    seen: Mutex<Seen>,
+    changed: Condvar,
+}
+
+type Batch<T> = Vec<(String, Option<Arc<T>>)>;
+
+/// The changes that go into one commit.
+struct MirrorBatch {
+    nodes: Batch<NodeSpec>,
+    pods: Batch<Pod>,
+    /// Whether nothing was left when it was taken. That is judged then and not after the commit,
+    /// since on a busy cluster there is always more by that time.
+    is_last: bool,
+}
+
+impl<T> Default for Watched<T> {
+    fn default() -> Self {
+        Self { objects: None, dirty: BTreeSet::new(), trouble: None }
+    }
+}
+
+impl<T: PartialEq> Watched<T> {
+    /// Returns whether it was a whole list.
+    fn hear(&mut self, update: Update<T>, adapt: fn(T) -> T) -> bool {
+        let earlier = self.trouble.take();
+        match update {
+            Update::All(all) => {
+                self.objects =
+                    Some(all.into_iter().map(|(name, it)| (name, Arc::new(adapt(it)))).collect());
+                return true;
+            }
+            Update::One(name, new) => {
+                let (objects, new) =
+                    (self.objects.get_or_insert_default(), new.map(adapt).map(Arc::new));
+                let old = match new.clone() {
+                    Some(new) => objects.insert(name.clone(), new),
+                    None => objects.remove(&name),
+                };
+                self.dirty.extend((old != new).then_some(name));
+            }
+            Update::Trouble(error) => {
+                if earlier.is_none_or(|it| it.error != error) {
+                    tracing::warn!(error, "lost a watch, and will resume it");
+                }
+                self.trouble = Some(Trouble { at: clock::now(), error });
+            }
+        }
+        false
+    }
+
+    fn all(&self) -> impl Iterator<Item = (&String, &Arc<T>)> {
+        self.objects.iter().flatten()
+    }
+
+    fn take(&mut self, most: usize) -> Batch<T> {
+        let names = std::iter::from_fn(|| self.dirty.pop_first()).take(most);
+        let object = |name: &String| self.objects.as_ref()?.get(name).cloned();
+        names.map(|name| (name.clone(), object(&name))).collect()
+    }
+}
+
+/// A pod keeps its policy and its preferences, so that `why` weighs it as the extender did.
+pub(super) fn as_mirrored(pod: WorkloadSpec) -> WorkloadSpec {
+    WorkloadSpec { source: Some(SYSTEM.to_owned()), nominated_node: None, ..pod }
+}
+
+pub(super) fn is_pod(spec: &WorkloadSpec) -> bool {
+    spec.source.as_deref() == Some(SYSTEM)
+}
+
+impl Seen {
+    fn is_listed(&self) -> bool {
+        self.nodes.objects.is_some() && self.pods.objects.is_some()
+    }
+
+    fn has_work(&self) -> bool {
+        self.is_listed()
+            && (self.needs_resync || !self.nodes.dirty.is_empty() || !self.pods.dirty.is_empty())
+    }
+
+    fn mark_all_dirty(&mut self, fleet: &Fleet) {
+        let marked = [(SOURCE_LABEL.to_owned(), SYSTEM.to_owned())].into();
+        let nodes =
+            fleet.node_names().filter(|it| fleet.has_labels(it, &marked)).map(str::to_owned);
+        self.nodes.dirty = nodes.chain(self.nodes.all().map(|it| it.0.clone())).collect();
+        let pods = fleet.workload_specs().filter(|it| is_pod(it)).map(|it| it.name.clone());
+        self.pods.dirty = pods.chain(self.pods.all().map(|it| it.0.clone())).collect();
+    }
+
+    /// Nodes go first, since a pod can be entered only once its node is.
+    fn next_batch(&mut self, fleet: &Fleet) -> MirrorBatch {
+        if std::mem::take(&mut self.needs_resync) {
+            self.mark_all_dirty(fleet);
+        }
+        let nodes = self.nodes.take(OBJECTS_PER_COMMIT);
+        let moving =
+            nodes.iter().filter(|(name, it)| it.is_some() != fleet.node_status(name).is_some());
+        let moving: BTreeSet<&String> = moving.map(|it| &it.0).collect();
+        if !moving.is_empty() {
+            let pods = self
+                .pods
+                .all()
+                .filter(|(_, it)| it.node.as_ref().is_some_and(|it| moving.contains(it)));
+            let pods: Vec<String> = pods.map(|it| it.0.clone()).collect();
+            self.pods.dirty.extend(pods);
+        }
+        let pods = self.pods.take(OBJECTS_PER_COMMIT - nodes.len());
+        MirrorBatch { nodes, pods, is_last: !self.has_work() }
+    }
+
+    /// Notes how a batch's commit went. The mirror is synced once its last batch is in.
+    fn finish_batch(&mut self, was_last: bool, is_committed: bool) {
+        self.needs_resync |= !is_committed;
+        if !self.synced && was_last && !self.needs_resync {
+            self.synced = true;
+            tracing::info!("read the cluster's nodes and pods");
+        }
+    }
+}
+
+impl Mirror {
+    pub fn update_nodes(&self, update: Update<NodeSpec>) {
+        let mut seen = lock(&self.seen);
+        seen.needs_resync |= seen.nodes.hear(update, |mut node| {
+            node.labels.insert(SOURCE_LABEL.to_owned(), SYSTEM.to_owned());
+            NodeSpec { sets: node.sets.or(Some(Default::default())), ..node }
+        });
+        self.changed.notify_one();
+    }
+
+    pub fn update_pods(&self, update: Update<Pod>) {
+        let mut seen = lock(&self.seen);
+        seen.needs_resync |= seen.pods.hear(update, |it| Pod { spec: as_mirrored(it.spec), ..it });
+        self.changed.notify_one();
+    }
+
+    /// The names of the pods that have these uids.
+    pub fn names_of(&self, uids: &HashSet<&str>) -> Vec<String> {
+        let seen = lock(&self.seen);
+        let pods = seen.pods.all().filter(|(_, pod)| uids.contains(pod.uid.as_str()));
+        pods.map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn status(&self) -> MirrorStatus {
+        let Seen { nodes, pods, synced, .. } = &*lock(&self.seen);
+        MirrorStatus {
+            synced: *synced,
+            nodes: nodes.objects.as_ref().map_or(0, BTreeMap::len),
+            pods: pods.objects.as_ref().map_or(0, BTreeMap::len),
+            trouble: nodes.trouble.clone().or(pods.trouble.clone()),
+        }
+    }
+}
+
+impl KubernetesAdapter {
+    /// Commits what the watches report, in batches, until shutdown.
+    pub fn keep_mirroring(&self, writer: &Writer, shutdown: &Shutdown) {
+        let mirror = &self.mirror;
+        let mut resynced_at = Instant::now();
+        while !shutdown.has_begun() {
+            let waited = mirror
+                .changed
+                .wait_timeout_while(lock(&mirror.seen), PAUSE, |seen| !seen.has_work());
+            let (mut seen, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if resynced_at.elapsed() > RESYNC {
+                seen.needs_resync = true;
+                resynced_at = Instant::now();
+            }
+            if !writer.is_active() {
+                // The log brings what the writer mirrors. The watches go on, ready for a takeover.
+                seen.synced = seen.is_listed() && self.published.current().has_had_a_fleet;
+                seen.needs_resync = true;
+                seen.nodes.dirty.clear();
+                seen.pods.dirty.clear();
+                drop(seen);
+                std::thread::sleep(PAUSE / 4);
+                continue;
+            }
+            if !seen.has_work() {
+                continue;
+            }
+            let MirrorBatch { nodes, pods, is_last } =
+                seen.next_batch(&self.published.current().fleet);
+            let was_synced = seen.synced;
+            drop(seen);
+            let committed = self.commit(writer, nodes, pods, was_synced);
+            lock(&mirror.seen).finish_batch(is_last, committed.is_ok());
+            if let Err(problem) = committed {
+                tracing::error!(%problem, "cannot mirror the cluster");
+                std::thread::sleep(PAUSE);
+            }
+        }
+    }
+
+    fn commit(
+        &self,
+        writer: &Writer,
+        nodes: Batch<NodeSpec>,
+        pods: Batch<Pod>,
+        is_news: bool,
+    ) -> Result<(), Problem> {
+        let assumed_pods = lock(&self.assumed_pods);
+        let pods: Vec<_> = pods
+            .into_iter()
+            .map(|(name, it)| (it.as_ref().and_then(|it| assumed_pods.to(it)), name, it))
+            .collect();
+        drop(assumed_pods);
+        let kept: Vec<_> = pods.iter().filter_map(|it| it.0.clone()).collect();
+        writer.write(JobPriority::Normal, SYSTEM, move |txn| {
+            nodes.iter().try_for_each(|(name, node)| sync_node(txn, name, node.as_deref()))?;
+            pods.iter().try_for_each(|(assumed, name, pod)| {
+                sync_pod(txn, name, pod.as_deref(), assumed.as_deref(), is_news)
+            })
+        })?;
+        lock(&self.assumed_pods).settle(&kept);
+        Ok(())
+    }
+}
+
+/// What only Billet knows of a node is kept: its metrics, its models, and a cordon made here.
+fn sync_node(txn: &mut Transaction, name: &str, node: Option<&NodeSpec>) -> Result<(), Problem> {
+    match (node, txn.state.fleet.node_spec(name)) {
+        (Some(node), old) => {
+            let (power, thermal) = old.map_or((None, None), |it| (it.power, it.thermal));
+            declare_node(txn, &NodeSpec { power, thermal, ..node.clone() }, &mut Vec::new())
+                .map(drop)
+        }
+        (None, Some(_)) => remove_node(txn, name).map(drop),
+        (None, None) => Ok(()),
+    }
+}
+
+fn sync_pod(
+    txn: &mut Transaction,
+    name: &str,
+    pod: Option<&Pod>,
+    assumed: Option<&AssumedPod>,
+    is_news: bool,
+) -> Result<(), Problem> {
+    let (fleet, old) = (&txn.state.fleet, txn.state.fleet.workload_spec(name));
+    if old.is_some_and(|it| !is_pod(it)) {
+        tracing::warn!(pod = name, "cannot count a pod, since a workload has its name");
+        return Ok(());
+    }
+    let seated = pod.and_then(|pod| {
+        Some((pod, pod.node.as_ref().filter(|it| fleet.node_status(it).is_some())?))
+    });
+    let Some((pod, node)) = seated else {
+        if old.is_some() {
+            txn.remove_workload(name, "the pod is gone")?;
+        }
+        return Ok(());
+    };
+    let (is_same, held) = (old == Some(&pod.spec), fleet.allocation(name, 0));
+    if !is_same {
+        txn.change(Change::PutWorkload(Arc::new(pod.spec.clone())))?;
+    }
+    // A promise means that this is a new pod, even where the last of its name ran.
+    if assumed.is_none() && held.as_ref().is_some_and(|it| it.node == *node) {
+        return Ok(());
+    }
+    txn.release(held.into_iter().collect(), "the pod is gone")?;
+    txn.change(Change::Allocate(AllocationSpec {
+        workload: name.to_owned(),
+        node: node.clone(),
+        replica: Some(0),
+        placed_at: if is_news { Some(txn.now) } else { pod.bound_at },
+        placed_by: assumed.and_then(|it| it.running.policy.id.versioned()),
+        ..AllocationSpec::default()
+    }))?;
+    let decision = assumed.and_then(|it| Some((it.outcome(node)?, &it.running)));
+    decision.map_or(Ok(()), |(mut placement, running)| txn.keep_decision(&mut placement, running))
+}

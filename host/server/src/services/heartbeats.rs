@@ -1,0 +1,104 @@
+//! When each node was last heard from. It is not stored: a restart or a new writer gives every node a fresh start.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use billet_engine::spec::Status;
+
+use crate::base::lock;
+use crate::state::State;
+
+pub struct Heartbeats {
+    /// With none, nobody is marked down.
+    pub timeout: Option<Duration>,
+    max_silent_percent: u8,
+    watch: Mutex<Watch>,
+    holding_off: AtomicBool,
+}
+
+struct Watch {
+    /// Since when each has been quiet, and whether a heartbeat began that.
+    nodes: HashMap<String, (Instant, bool)>,
+    hold_until: Instant,
+}
+
+#[derive(Default)]
+pub struct Sweep {
+    pub fell_silent: Vec<String>,
+    pub came_back: Vec<String>,
+}
+
+impl Heartbeats {
+    pub fn new(timeout: Option<Duration>, max_silent_percent: u8) -> Self {
+        let watch = Mutex::new(Watch { nodes: HashMap::new(), hold_until: Instant::now() });
+        let heartbeats =
+            Self { timeout, max_silent_percent, watch, holding_off: AtomicBool::default() };
+        heartbeats.start_over();
+        heartbeats
+    }
+
+    /// Nodes that were silent before get one more chance.
+    pub fn start_over(&self) {
+        let hold_until = Instant::now() + self.timeout.unwrap_or_default();
+        *lock(&self.watch) = Watch { nodes: HashMap::new(), hold_until };
+        self.holding_off.store(self.timeout.is_some(), Ordering::Relaxed);
+    }
+
+    pub fn heard(&self, nodes: impl Iterator<Item = String>) {
+        let now = Instant::now();
+        lock(&self.watch).nodes.extend(nodes.map(|node| (node, (now, true))));
+    }
+
+    /// Whether the replicas on silent nodes are being left where they are.
+    pub fn is_holding_off(&self) -> bool {
+        self.holding_off.load(Ordering::Relaxed)
+    }
+
+    pub fn sweep(&self, state: &State) -> Sweep {
+        let (mut watch, now, mut sweep) = (lock(&self.watch), Instant::now(), Sweep::default());
+        if watch.nodes.len() > state.fleet.node_count() {
+            watch.nodes.retain(|node, _| state.nodes.contains_key(node.as_str()));
+        }
+        let timeout = self.timeout.unwrap_or(Duration::MAX);
+        let is_back = |node: &&_| {
+            watch.nodes.get::<str>(node).is_some_and(|&(at, heard)| heard && now - at < timeout)
+        };
+        sweep.came_back =
+            state.silenced.keys().map(|node| &**node).filter(is_back).map(str::to_owned).collect();
+        if self.timeout.is_none() {
+            return sweep;
+        }
+
+        let (mut troubled, mut watched) = (0, 0);
+        for node in state.fleet.node_names() {
+            let is_silenced = state.silenced.contains_key(node);
+            let is_watched = is_silenced || state.fleet.node_status(node) != Some(Status::Down);
+            let Some(&(since, _)) = watch.nodes.get(node).filter(|_| is_watched) else {
+                watch.nodes.insert(node.to_owned(), (now, false));
+                continue;
+            };
+            let quiet = now - since;
+            sweep.fell_silent.extend((quiet >= timeout && !is_silenced).then(|| node.to_owned()));
+            // Nodes that stop together time out one after another, so the late ones count already.
+            // One that was emptied long ago says nothing about today.
+            let is_news = quiet < timeout * 10 || state.fleet.allocations_on(node).next().is_some();
+            watched += usize::from(is_news);
+            troubled += usize::from(quiet > timeout / 2 && is_news);
+        }
+        if troubled > 1 && troubled * 100 > watched * usize::from(self.max_silent_percent) {
+            // They will not all come back at the same moment either.
+            watch.hold_until = now + timeout;
+        }
+        let holding_off = now < watch.hold_until;
+        if holding_off && !self.holding_off.load(Ordering::Relaxed) {
+            tracing::warn!(
+                troubled,
+                "many nodes are silent at once, so their replicas stay where they are"
+            );
+        }
+        self.holding_off.store(holding_off, Ordering::Relaxed);
+        sweep
+    }
+}

@@ -1,0 +1,27 @@
+//! What the server does, apart from how it is asked: placement, policies, rebalancing, heartbeats
+//! and the background work. Nothing here knows of routes, Kubernetes or other servers.
+
+mod clock_watch;
+mod configure;
+mod heartbeats;
+mod housekeeping;
+pub mod nodes;
+mod placement;
+pub mod policies;
+pub mod rebalancer;
+mod reconciler;
+pub mod seed;
+mod telemetry;
+pub mod workloads;
+
+pub use configure::PolicyConfigurer;
+pub use heartbeats::Heartbeats;
+pub use housekeeping::Housekeeping;
+pub use placement::PlacementService;
+pub use rebalancer::{Continuous, Rebalancer};
+pub use reconciler::Reconciler;
+pub use telemetry::TelemetryStore;
+pub use workloads::WorkloadService;
+
+/// The author of the commits that the server makes by itself.
+const SERVER_ACTOR: &str = "billet";

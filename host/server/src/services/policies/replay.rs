@@ -1,0 +1,69 @@
+//! Asks a policy's recent requests again, for trials and diffs.
+
+use std::time::Instant;
+
+use billet_engine::answer::{Answer, FaultReport};
+use billet_engine::policy::Policy;
+use billet_engine::spec::WorkloadSpec;
+use billet_engine::{Change, Fleet, Placer, Timestamp};
+
+use super::Recent;
+use crate::base::{Problem, clock, limits};
+use crate::services::policies::PolicyService;
+use crate::state::{Comparison, State};
+
+/// A remembered request is asked again for at most this many replicas.
+const REPLAYED_REPLICAS: u32 = 5;
+
+/// Asks a remembered request again, as if its replicas were not placed yet. It gives up at `deadline`.
+pub fn replay(
+    fleet: &Fleet,
+    policy: &Policy,
+    workload: &WorkloadSpec,
+    now: Timestamp,
+    deadline: Instant,
+) -> Result<Answer, Problem> {
+    let mut fleet = fleet.clone();
+    if fleet.workload_spec(&workload.name).is_some() {
+        fleet.apply(Change::RemoveWorkload(workload.name.clone()), now)?;
+    }
+    let count = workload.count.map(|count| count.min(REPLAYED_REPLICAS));
+    // Its anchor may have gone since, and its gang is not asked about.
+    let colocate_with =
+        workload.colocate_with.clone().filter(|it| fleet.workload_spec(it).is_some());
+    let colocate_with = colocate_with.filter(|_| fleet.dependants(&workload.name).next().is_none());
+    let asked = WorkloadSpec { count, colocate_with, gang: None, policy: None, ..workload.clone() };
+    if let Some(declaration) = fleet.declaration(&asked, now) {
+        fleet.apply(declaration, now)?;
+    }
+    let mut go_on = || Instant::now() < deadline;
+    let answer = Placer::new(&mut fleet, policy, now).watched(&mut go_on).place([&*asked.name]);
+    if Instant::now() >= deadline {
+        return Err(Problem::refused(format!(
+            "policy {:?} took over {:?} to answer recent requests",
+            policy.id.name,
+            limits::PASS_TIME
+        )));
+    }
+    Ok(answer)
+}
+
+impl PolicyService {
+    /// Answers the recent requests of the policy `name` under both, and gathers `to`'s faults.
+    pub fn compare(
+        &self,
+        state: &State,
+        name: &str,
+        from: &Policy,
+        to: &Policy,
+    ) -> Result<(Comparison, Vec<FaultReport>), Problem> {
+        let (now, deadline) = (clock::now(), Instant::now() + limits::PASS_TIME);
+        let (mut comparison, mut faults) = (Comparison::default(), Vec::new());
+        for Recent { workload, .. } in self.recent(state, name).iter().rev() {
+            let after = replay(&state.fleet, to, workload, now, deadline)?;
+            comparison.add(&replay(&state.fleet, from, workload, now, deadline)?, &after);
+            after.faults.into_iter().for_each(|it| it.add_to(&mut faults));
+        }
+        Ok((comparison, faults))
+    }
+}

@@ -1,0 +1,83 @@
+//! Tries a policy on today's fleet before it may serve.
+
+use std::time::Instant;
+
+use billet_engine::Placer;
+use billet_engine::answer::Answer;
+
+use super::PreparedPolicy;
+use super::replay::replay;
+use crate::base::{Problem, clock, limits};
+use crate::services::policies::PolicyService;
+use crate::state::State;
+
+/// A policy is refused if it leaves over this share of the recent requests newly unplaced.
+const TOLERATED_LOSS: f64 = 0.1;
+
+fn faultless(answer: Answer) -> Result<Answer, Problem> {
+    match answer.faults.first() {
+        Some(fault) => Err(Problem::refused(format!(
+            "scorer {:?} faulted in its trial run: {}",
+            fault.scorer, fault.error
+        ))),
+        None => Ok(answer),
+    }
+}
+
+impl PolicyService {
+    /// Refuses a policy that faults; or, unless forced, one that places markedly less than the active one.
+    pub fn trial(
+        &self,
+        state: &State,
+        name: &str,
+        prepared: &PreparedPolicy,
+        force: bool,
+    ) -> Result<(), Problem> {
+        let (now, deadline) = (clock::now(), Instant::now() + limits::PASS_TIME);
+        let force = force || prepared.spec.force;
+        let candidate = prepared.trial_instance(name)?;
+        // Every scorer runs, even before the first real request.
+        let mut fleet = state.fleet.clone();
+        let probe = fleet.add_probe(now)?;
+        faultless(Placer::new(&mut fleet, &candidate, now).place([probe]))?;
+
+        let mut judged = 0;
+        let mut unplaced = Vec::new();
+        for recent in self.recent(state, name) {
+            // Any request may show up a fault, but losing one that is gone harms nobody.
+            let answer =
+                faultless(replay(&state.fleet, &candidate, &recent.workload, now, deadline)?)?;
+            if recent.is_current(&state.fleet) {
+                judged += 1;
+                if !answer.is_whole() {
+                    unplaced.push((recent.workload, answer));
+                }
+            }
+        }
+        // An active policy that cannot even start sets no standard.
+        let active = state.active(name).filter(|_| !force && !unplaced.is_empty());
+        let active =
+            active.and_then(|it| self.prepare_stored(&it.pinned).ok()?.trial_instance(name).ok());
+        let Some(active) = active else { return Ok(()) };
+        let mut lost = Vec::new();
+        for (workload, answer) in unplaced {
+            // A replay that runs out of time proves nothing, so it fails the trial.
+            let before = replay(&state.fleet, &active, &workload, now, deadline)?;
+            if before.placements.len() > answer.placements.len() {
+                lost.push((workload, answer));
+            }
+        }
+        match lost.first() {
+            Some((workload, answer)) if lost.len() as f64 > TOLERATED_LOSS * judged as f64 => {
+                Err(Problem::refused(format!(
+                    "it leaves {} of {} recent requests unplaced that the active version places, such as {:?}: {}. It goes ahead only with force, or with force: true in the policy",
+                    lost.len(),
+                    judged,
+                    workload.name,
+                    answer.workloads.first().map_or("", |it| &it.summary),
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! The changes that nobody asks for.
+
+use billet_engine::spec::{NodeSpec, Status};
+use billet_engine::{Change, HeatWatch, Patience, Span};
+
+use crate::base::Problem;
+use crate::services::{Heartbeats, rebalancer};
+use crate::state::Event;
+use crate::writer::Transaction;
+
+const EXPIRIES_PER_COMMIT: usize = 1000;
+/// An anchor outlives its ttl for as long as something is colocated with it.
+const ANCHOR_REPRIEVE: Span = Span::from_seconds(300);
+
+pub fn expire(txn: &mut Transaction) -> Result<(), Problem> {
+    let (expiries, now) = (txn.state.expiries.clone(), txn.now);
+    for (_, workload) in expiries.iter().take_while(|(at, _)| *at <= now).take(EXPIRIES_PER_COMMIT)
+    {
+        if txn.state.fleet.dependants(workload).next().is_some() {
+            txn.emit(Event::SetExpiry {
+                workload: workload.to_string(),
+                at: Some(now + ANCHOR_REPRIEVE),
+            })?;
+        } else {
+            txn.remove_workload(workload, "its ttl ran out")?;
+        }
+    }
+    Ok(())
+}
+
+pub fn follow_heartbeats(txn: &mut Transaction, heartbeats: &Heartbeats) -> Result<(), Problem> {
+    let set_status = |txn: &mut Transaction, node: &str, status: Status| {
+        let Some(spec) = txn.state.fleet.node_spec(node) else { return Ok(()) };
+        let (status, status_since) =
+            (Some(status).filter(|&it| it != Status::Ready), Some(txn.now));
+        txn.change(Change::PutNode(Box::new(NodeSpec { status, status_since, ..spec })))
+    };
+    let sweep = heartbeats.sweep(&txn.state);
+    for node in sweep.fell_silent {
+        let was = txn.state.fleet.node_status(&node);
+        set_status(txn, &node, Status::Down)?;
+        txn.emit(Event::SetSilent { node, was })?;
+    }
+    for node in sweep.came_back {
+        let was = txn.state.silenced.get(node.as_str()).copied();
+        set_status(txn, &node, was.unwrap_or_default())?;
+    }
+    Ok(())
+}
+
+/// An agent that never reports must not hold room on two nodes for ever.
+pub fn end_overdue_migrations(txn: &mut Transaction, timeout: Patience) -> Result<(), Problem> {
+    if txn.state.paused {
+        return Ok(());
+    }
+    let fleet = txn.state.fleet.clone();
+    for migration in fleet.migrations() {
+        let deadline = migration.changed_at().and_then(|at| timeout.ends(at));
+        if deadline.is_none_or(|deadline| deadline > txn.now) {
+            continue;
+        }
+        let is_down = |node: &str| fleet.node_status(node) == Some(Status::Down);
+        let new_standby_is_down = migration.migrating_from_standby.is_some()
+            && migration.standby.as_deref().is_some_and(is_down);
+        if is_down(&migration.node) || new_standby_is_down {
+            txn.end_move(&migration, false, "its new node is down")?;
+            rebalancer::cancel(txn, "a move failed")?;
+        } else {
+            txn.end_move(&migration, true, &format!("its move is taken as done after {timeout}"))?;
+        }
+    }
+    Ok(())
+}
+
+pub fn learn_heat(txn: &mut Transaction, watch: &mut HeatWatch) -> Result<(), Problem> {
+    let runs = watch.harvest(&txn.state.fleet, txn.now);
+    Ok(runs.into_iter().try_for_each(|run| txn.change(Change::Learn(run)))?)
+}

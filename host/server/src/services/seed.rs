@@ -1,0 +1,59 @@
+//! Loads the fleet that a new store starts with.
+
+use std::sync::Arc;
+
+use billet_engine::spec::FleetSpec;
+
+use super::SERVER_ACTOR;
+use crate::base::Problem;
+use crate::services::PlacementService;
+use crate::services::nodes::declare_node;
+use crate::state::Published;
+use crate::writer::{JobPriority, Transaction, Writer};
+
+/// Imports `fleet` into a new store only. At a restart it would undo what has been done since.
+pub fn seed(
+    published: &Published,
+    writer: &Writer,
+    placement: Arc<PlacementService>,
+    fleet: FleetSpec,
+) -> Result<(), Problem> {
+    let cause = if published.current().has_had_a_fleet {
+        "the store is not new"
+    } else if !writer.is_active() {
+        "another server is the writer"
+    } else {
+        writer
+            .write(JobPriority::Normal, SERVER_ACTOR, move |txn| import(txn, &placement, &fleet))?;
+        return Ok(());
+    };
+    tracing::warn!(
+        "{cause}, so the files are not loaded; use billet node add and billet workload declare"
+    );
+    Ok(())
+}
+
+/// Declares a whole fleet. What it leaves unplaced is placed like anything else that is pending.
+fn import(
+    txn: &mut Transaction,
+    placement: &PlacementService,
+    fleet: &FleetSpec,
+) -> Result<(), Problem> {
+    for node in &fleet.nodes {
+        declare_node(txn, node, &mut Vec::new())?;
+    }
+    let mut rest = FleetSpec { nodes: Vec::new(), ..fleet.clone() };
+    // From here on the workloads wait as if they had just been declared.
+    for workload in &mut rest.workloads {
+        workload.submitted_at.get_or_insert(txn.now);
+    }
+    for (_, _, change) in rest.into_changes() {
+        txn.change(change)?;
+    }
+    for workload in &fleet.workloads {
+        let policy = placement.policies.running(&txn.state, workload.policy.as_deref());
+        policy.map_err(|problem| problem.about("workload", &workload.name))?;
+        placement.renew_expiry(txn, &workload.name)?;
+    }
+    placement.reconcile(txn, true)
+}

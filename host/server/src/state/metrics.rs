@@ -1,0 +1,224 @@
+//! What `/metrics` shows.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+use crate::base::lock;
+use crate::state::State;
+
+type Timings<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
+
+/// From 10 µs to 10 s.
+fn seconds() -> Histogram {
+    Histogram::new(exponential_buckets(1e-5, 4.0, 11))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+pub struct ScorerLabels {
+    pub policy: String,
+    pub scorer: String,
+    /// `live` or `shadow`.
+    pub role: &'static str,
+}
+
+/// One scorer's series. They carry on across the versions of its policy.
+pub struct ScorerSeries {
+    pub seconds: Histogram,
+    pub rows: Counter,
+    pub fuel: Counter,
+    pub faults: Counter,
+    pub query_faults: Counter,
+    pub vetoes: Counter,
+    pub unknowns: Counter,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct RouteLabels {
+    method: String,
+    route: String,
+    status: u16,
+}
+
+const SCORER_COUNTERS: [(&str, &str); 6] = [
+    ("scorer_rows", "Nodes that a scorer has scored"),
+    ("scorer_fuel", "Fuel that a scorer has used"),
+    ("scorer_faults", "Calls for live decisions in which a scorer faulted"),
+    ("scorer_query_faults", "Calls for queries in which a scorer faulted"),
+    ("scorer_vetoes", "Nodes that a scorer has vetoed"),
+    ("scorer_unknowns", "Nodes that a scorer could not judge"),
+];
+const GAUGES: [(&str, &str); 10] = [
+    ("revision", "The last revision committed"),
+    ("nodes", "Nodes in the fleet"),
+    ("workloads", "Workloads declared or mirrored"),
+    ("pending_replicas", "Replicas that wait for room"),
+    ("migrating_replicas", "Replicas that are moving"),
+    ("silent_nodes", "Nodes that are down for missing heartbeats"),
+    ("holding_off", "1 while the replicas on silent nodes are left alone"),
+    ("paused", "1 while automatic moves and evictions are paused"),
+    ("writer", "1 on the server that writes"),
+    ("state_age_seconds", "Commits since this long ago may be missing on this server"),
+];
+
+/// The gauges that are about this server, and so cannot be read from the state.
+pub struct ServerGauges {
+    pub is_holding_off: bool,
+    pub is_writer: bool,
+    pub state_age: Duration,
+}
+
+/// The server's own Prometheus series.
+pub struct Metrics {
+    registry: Registry,
+    requests: Timings<RouteLabels>,
+    commits: Histogram,
+    gauges: [Gauge; 10],
+    policy_versions: Family<[(&'static str, String); 1], Gauge>,
+    balance: Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>,
+    balance_score: Gauge<f64, AtomicU64>,
+    suspended: Family<ScorerLabels, Gauge>,
+    scorer_seconds: Timings<ScorerLabels>,
+    scorer_counters: [Family<ScorerLabels, Counter>; 6],
+    /// The scorers that have series. Also keeps two scrapes from interleaving.
+    scorers: Mutex<HashMap<ScorerLabels, Arc<ScorerSeries>>>,
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        fn register<M: prometheus_client::registry::Metric + Clone>(
+            registry: &mut Registry,
+            (name, help): (&str, &str),
+            metric: M,
+        ) -> M {
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("billet");
+        let to = &mut registry;
+        Self {
+            requests: register(
+                to,
+                ("request_seconds", "Time to answer a request"),
+                Family::new_with_constructor(seconds as _),
+            ),
+            commits: register(
+                to,
+                ("commit_seconds", "Time to make a batch of commits durable"),
+                seconds(),
+            ),
+            gauges: GAUGES.map(|about| register(to, about, Gauge::default())),
+            policy_versions: register(
+                to,
+                ("policy_version", "The version that a policy serves"),
+                Family::default(),
+            ),
+            balance: register(
+                to,
+                ("balance", "Each part of the balance score, before its weight"),
+                Family::default(),
+            ),
+            balance_score: register(
+                to,
+                ("balance_score", "The balance score; lower is better"),
+                Gauge::default(),
+            ),
+            suspended: register(
+                to,
+                ("scorer_suspended", "1 while a scorer is suspended for faulting"),
+                Family::default(),
+            ),
+            scorer_seconds: register(
+                to,
+                ("scorer_seconds", "Time of one call to score"),
+                Family::new_with_constructor(seconds as _),
+            ),
+            scorer_counters: SCORER_COUNTERS.map(|about| register(to, about, Family::default())),
+            scorers: Mutex::default(),
+            registry,
+        }
+    }
+
+    pub fn answered(&self, method: &str, route: &str, status: u16, time: Duration) {
+        let labels = RouteLabels { method: method.to_owned(), route: route.to_owned(), status };
+        self.requests.get_or_create(&labels).observe(time.as_secs_f64());
+    }
+
+    pub fn committed(&self, time: Duration) {
+        self.commits.observe(time.as_secs_f64());
+    }
+
+    pub fn series(&self, labels: &ScorerLabels) -> Arc<ScorerSeries> {
+        let mut scorers = lock(&self.scorers);
+        let series = scorers.entry(labels.clone()).or_insert_with(|| {
+            let [rows, fuel, faults, query_faults, vetoes, unknowns] =
+                self.scorer_counters.each_ref().map(|it| it.get_or_create_owned(labels));
+            Arc::new(ScorerSeries {
+                seconds: self.scorer_seconds.get_or_create_owned(labels),
+                rows,
+                fuel,
+                faults,
+                query_faults,
+                vetoes,
+                unknowns,
+            })
+        });
+        series.clone()
+    }
+
+    /// Drops the series that no scorer counts into any more, so that swaps do not pile them up.
+    pub fn forget_retired(&self) {
+        for (labels, _) in
+            lock(&self.scorers).extract_if(|_, series| Arc::strong_count(series) == 1)
+        {
+            self.scorer_seconds.remove(&labels);
+            self.scorer_counters.iter().for_each(|family| _ = family.remove(&labels));
+        }
+    }
+
+    /// Renders every series in the OpenMetrics text format.
+    pub fn scrape(&self, state: &State, server: ServerGauges) -> Result<String, std::fmt::Error> {
+        let _one_at_a_time = lock(&self.scorers);
+        let values = [
+            state.revision as usize,
+            state.fleet.node_count(),
+            state.fleet.workload_count(),
+            state.fleet.pending_replicas(),
+            state.fleet.migrations().count(),
+            state.silenced.len(),
+            server.is_holding_off.into(),
+            state.paused.into(),
+            server.is_writer.into(),
+            server.state_age.as_secs() as usize,
+        ];
+        self.gauges.iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
+        let balance = state.fleet.balance(&Default::default());
+        for (part, value) in balance.parts {
+            self.balance.get_or_create(&[("part", part)]).set(value);
+        }
+        self.balance_score.set(balance.total);
+        self.policy_versions.clear();
+        self.suspended.clear();
+        for (name, running) in &state.live {
+            self.policy_versions
+                .get_or_create(&[("policy", name.clone())])
+                .set(running.policy.id.version.unwrap_or(0).into());
+            for monitor in &running.monitors {
+                self.suspended
+                    .get_or_create(&monitor.labels)
+                    .set(monitor.health().live.suspended.into());
+            }
+        }
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+}

@@ -1,0 +1,222 @@
+//! One job's changes, on its own copy of the state.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use billet_engine::answer::{Answer, Placement, Removal};
+use billet_engine::spec::AllocationSpec;
+use billet_engine::{Change, ChangeError, Explain, Placer, Timestamp};
+use billet_store::{Decision, DecisionId, Entry, Revision};
+
+use super::{DecisionRecord, PendingBatch};
+use crate::base::{Problem, clock, limits};
+use crate::state::{Commit, Event, PolicySet, RunningPolicy, State};
+
+/// A job that has run this long gives way to a rescue.
+const GRACE: Duration = Duration::from_millis(100);
+
+pub struct Transaction<'a> {
+    /// Change it through [`Transaction::emit`], but for what the log does not hold.
+    pub state: State,
+    pub now: Timestamp,
+    pub by: &'a str,
+    pub blobs: Vec<(String, Arc<[u8]>)>,
+    /// Nodes that were declared, even if only their metrics changed.
+    pub declared_nodes: Vec<String>,
+    events: Vec<Event>,
+    decisions: Vec<Decision>,
+    made_room: bool,
+    restored: bool,
+    waiting_rescues: &'a AtomicUsize,
+    /// Whether it failed only to let a rescue run, and so must be run again.
+    pub(super) gave_way: bool,
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(waiting_rescues: &'a AtomicUsize, state: State, by: &'a str) -> Self {
+        Self {
+            waiting_rescues,
+            state,
+            now: clock::now(),
+            by,
+            blobs: Vec::new(),
+            declared_nodes: Vec::new(),
+            events: Vec::new(),
+            decisions: Vec::new(),
+            made_room: false,
+            restored: false,
+            gave_way: false,
+        }
+    }
+
+    /// The revision that its changes will have.
+    pub fn revision(&self) -> Revision {
+        self.state.revision + 1
+    }
+
+    pub fn emit(&mut self, event: Event) -> Result<(), ChangeError> {
+        self.state.apply(&event, self.revision(), self.now)?;
+        self.made_room |= matches!(
+            event,
+            Event::ActivatePolicy { .. }
+                | Event::Fleet(
+                    Change::PutNode(_)
+                        | Change::Release(_)
+                        | Change::EndMove(_)
+                        | Change::PutWorkload(_)
+                        | Change::RemoveWorkload(_)
+                )
+        );
+        self.events.push(event);
+        Ok(())
+    }
+
+    pub fn change(&mut self, change: Change) -> Result<(), ChangeError> {
+        self.emit(Event::Fleet(change))
+    }
+
+    /// Takes replicas off their nodes, saying why.
+    pub fn release(
+        &mut self,
+        allocations: Vec<AllocationSpec>,
+        reason: &str,
+    ) -> Result<Vec<Removal>, ChangeError> {
+        let mut removed = Vec::new();
+        for mut allocation in allocations.into_iter().rev() {
+            // Called back first, so that an agent is told of each node.
+            if allocation.is_migrating() {
+                removed.extend(self.end_move(&allocation, false, reason)?);
+                allocation.node = allocation.migrating_from.take().unwrap_or(allocation.node);
+            }
+            self.change(Change::Release(removed.push_mut(allocation.removal(reason)).clone()))?;
+        }
+        Ok(removed)
+    }
+
+    /// A migration that succeeds leaves its old node, and one that fails its new one.
+    pub fn end_move(
+        &mut self,
+        migration: &AllocationSpec,
+        success: bool,
+        reason: &str,
+    ) -> Result<Option<Removal>, ChangeError> {
+        let end = migration.move_end(success, reason);
+        let removal =
+            end.leaves.clone().map(|node| Removal { node, ..migration.clone().removal(reason) });
+        self.change(Change::EndMove(end)).map(|()| removal)
+    }
+
+    /// Removes a workload, with an event for each replica so that agents see where it ran.
+    pub fn remove_workload(
+        &mut self,
+        name: &str,
+        reason: &str,
+    ) -> Result<Vec<Removal>, ChangeError> {
+        let removed = self.release(self.state.fleet.allocations(name).collect(), reason)?;
+        self.change(Change::RemoveWorkload(name.to_owned()))?;
+        Ok(removed)
+    }
+
+    /// Runs a pass, and keeps its changes and its decisions.
+    ///
+    /// If it is cut short, `partial` keeps what was decided; otherwise the job fails.
+    pub fn pass(
+        &mut self,
+        policy_set: &PolicySet,
+        explain: Explain,
+        partial: bool,
+        run: impl FnOnce(Placer) -> Result<Answer, ChangeError>,
+    ) -> Result<Answer, Problem> {
+        let started = Instant::now();
+        let waiting_rescues = self.waiting_rescues;
+        let mut changes = Vec::new();
+        let mut late = false;
+        let mut gave_way = false;
+        let mut go_on = || {
+            let elapsed = started.elapsed();
+            late = elapsed > limits::PASS_TIME;
+            gave_way = elapsed > GRACE && waiting_rescues.load(Ordering::Relaxed) > 0;
+            !late && !gave_way
+        };
+        // A stored decision always has the winner's points, whatever the client asked to see.
+        let kept = if explain == Explain::Best(0) { Explain::Best(1) } else { explain };
+        let (before, revision) = (self.state.fleet.clone(), self.revision());
+        let placer = policy_set.placer(&mut self.state.fleet, self.now).explaining(kept);
+        let mut answer = run(placer.watched(&mut go_on).recording(&mut changes))?;
+        if (late || gave_way) && !partial {
+            self.gave_way = gave_way;
+            return Err(Problem::too_slow());
+        }
+
+        for change in changes {
+            self.state.follow(&change, revision);
+            self.made_room |= match &change {
+                Change::PutWorkload(spec) => before
+                    .workload_spec(&spec.name)
+                    .is_some_and(|old| old.requests != spec.requests),
+                change => matches!(change, Change::Release(_) | Change::Reserve { .. }),
+            };
+            self.events.push(Event::Fleet(change));
+        }
+        self.keep_decisions(policy_set, &mut answer)?;
+        if explain != kept {
+            answer.placements.iter_mut().for_each(|placement| placement.candidates.clear());
+        }
+        Ok(answer)
+    }
+
+    fn keep_decisions(
+        &mut self,
+        policy_set: &PolicySet,
+        answer: &mut Answer,
+    ) -> Result<(), Problem> {
+        answer.placements.iter_mut().try_for_each(|placement| {
+            let running =
+                policy_set.running(&placement.policy.as_ref().unwrap_or(&answer.policy).name);
+            self.keep_decision(placement, running)
+        })
+    }
+
+    /// Gives it its id.
+    pub fn keep_decision(
+        &mut self,
+        placement: &mut Placement,
+        running: &RunningPolicy,
+    ) -> Result<(), Problem> {
+        placement.id = Some(DecisionId(self.revision(), self.decisions.len() as u32).to_string());
+        self.decisions.push(DecisionRecord::new(placement, running, self).stored()?);
+        Ok(())
+    }
+
+    /// Puts a backup in place of everything. The job must be [`Exclusive`](super::Urgency::Alone).
+    pub fn restore(&mut self, state: State, decisions: Vec<Decision>) {
+        // Revisions never go back, so an agent that follows the events is told to start over.
+        self.state = State { revision: self.state.revision.max(state.revision) + 1, ..state };
+        (self.decisions, self.restored, self.made_room) = (decisions, true, true);
+    }
+
+    pub(super) fn finish(mut self, batch: &mut PendingBatch) -> Result<Revision, Problem> {
+        batch.placed.extend(self.events.iter().filter_map(|event| match event {
+            Event::Fleet(Change::Allocate(it)) if it.placed_at == Some(self.now) => {
+                Some((it.node.clone(), self.now))
+            }
+            Event::Fleet(Change::Move(it)) if it.to != it.from => Some((it.to.clone(), self.now)),
+            _ => None,
+        }));
+        if !self.events.is_empty() {
+            let revision = self.revision();
+            let commit =
+                Commit { revision, at: self.now, by: self.by.to_owned(), changes: self.events };
+            batch.records.entries.push(Entry { revision, body: serde_json::to_string(&commit)? });
+            self.state.revision = revision;
+        }
+        batch.records.decisions.append(&mut self.decisions);
+        batch.records.blobs.append(&mut self.blobs);
+        batch.declared_nodes.append(&mut self.declared_nodes);
+        batch.made_room |= self.made_room;
+        batch.restored |= self.restored;
+        batch.state = self.state;
+        Ok(batch.state.revision)
+    }
+}
