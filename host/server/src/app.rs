@@ -81,8 +81,10 @@ impl Server {
             .tls
             .as_ref()
             .map(|(chain, key)| billet_tls::server((chain, key), config.scheduler_ca.as_deref()));
-        let tls =
-            tls.transpose().map_err(StartError::Config)?.map(|it| TlsAcceptor::from(Arc::new(it)));
+        let tls = tls
+            .transpose()
+            .map_err(StartError::Config)?
+            .map(|tls| TlsAcceptor::from(Arc::new(tls)));
         if !config.listen.ip().is_loopback() && tls.is_none() {
             tracing::warn!(
                 "tokens will cross the network in the clear; add --tls-cert and --tls-key"
@@ -394,6 +396,7 @@ fn url(listener: &TcpListener, is_tls: bool) -> std::io::Result<String> {
     Ok(format!("{}://{}", if is_tls { "https" } else { "http" }, listener.local_addr()?))
 }
 
+/// The listener, the store, and the replication that a shared store needs.
 type Opened = (TcpListener, Arc<dyn Store>, Option<Arc<Replication>>);
 
 impl Config {
@@ -416,9 +419,11 @@ impl Config {
             TcpListener::bind(self.listen).map_err(failed)
         };
         match &self.store {
-            // The store comes first, since opening it waits for a process that has just been killed.
+            // The store comes first, since opening it waits for a process that has just been
+            // killed.
             Storage::Folder(folder) => {
-                let store = Sqlite::open(folder, retention).map_err(|it| self.in_store(it))?;
+                let store =
+                    Sqlite::open(folder, retention).map_err(|error| self.in_store(error))?;
                 Ok((listen()?, Arc::new(store), None))
             }
             Storage::Shared(shared) => {
@@ -435,7 +440,7 @@ impl Config {
                     retention,
                     Member { url, lease: shared.lease.duration() },
                 );
-                let store = Arc::new(store.map_err(|it| self.in_store(it))?);
+                let store = Arc::new(store.map_err(|error| self.in_store(error))?);
                 let replication = Replication::new(store.clone(), shared.forward_ca.as_deref());
                 Ok((listener, store, Some(Arc::new(replication.map_err(StartError::Config)?))))
             }

@@ -57,6 +57,7 @@ pub struct Config {
     pub prometheus: Option<Prometheus>,
 }
 
+/// Where the state is kept.
 pub enum Storage {
     Folder(PathBuf),
     Shared(Box<Shared>),

@@ -9,7 +9,7 @@ use ureq::typestate::AgentScope;
 fn roots(ca_cert: Option<&Path>) -> Result<RootCerts, String> {
     let Some(path) = ca_cert else { return Ok(RootCerts::PlatformVerifier) };
     let certificates = billet_tls::certificates(path)?;
-    Ok(certificates.iter().map(|it| Certificate::from_der(it).to_owned()).into())
+    Ok(certificates.iter().map(|der| Certificate::from_der(der).to_owned()).into())
 }
 
 /// It trusts the certificates in `ca_cert`, or else the system's.

@@ -2,7 +2,8 @@
 
 use crate::base::Problem;
 
-/// Names of plugins, policies and sources stand in files, flags and metric labels, so they are kept plain.
+/// Names of plugins, policies and sources stand in files, flags and metric labels, so they are kept
+/// plain.
 pub fn check_name(kind: &str, name: &str) -> Result<(), Problem> {
     let plain = name.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_.".contains(&c));
     if plain && (1..=64).contains(&name.len()) && !name.starts_with('.') && !name.ends_with(".wasm")

@@ -4,7 +4,7 @@ use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 
 use crate::base::Problem;
 
-/// A request's preconditions, of both kinds.
+/// A request's `If-Match` and `If-None-Match` headers.
 #[derive(Clone, Default)]
 pub struct Preconditions {
     any_of: Option<Tags>,

@@ -5,8 +5,8 @@
 pub fn stop() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     const FILE_TOO_LARGE: i32 = 25;
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     // Files are reloaded without being asked, but the customary SIGHUP must not end the process.
     drop(signal(SignalKind::hangup())?);
     // At a limit on the size of files, a write is then refused as it is on a full disk.

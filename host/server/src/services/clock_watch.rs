@@ -9,6 +9,7 @@ use crate::writer::{JobPriority, Transaction, Writer};
 /// A smaller step does no harm.
 const STEP: Span = Span::from_seconds(2);
 
+/// Compares the system's clock with its last reading.
 #[derive(Default)]
 pub struct ClockWatch {
     /// None before the first look, when the store may hold times from any clock.

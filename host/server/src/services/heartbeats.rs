@@ -1,4 +1,5 @@
-//! When each node was last heard from. It is not stored: a restart or a new writer gives every node a fresh start.
+//! When each node was last heard from. It is not stored: a restart or a new writer gives every node
+//! a fresh start.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
@@ -10,6 +11,7 @@ use billet_engine::spec::Status;
 use crate::base::lock;
 use crate::state::State;
 
+/// Tracks heartbeats, and judges which nodes are silent.
 pub struct Heartbeats {
     /// With none, nobody is marked down.
     pub timeout: Option<Duration>,
@@ -18,12 +20,22 @@ pub struct Heartbeats {
     holding_off: AtomicBool,
 }
 
+/// The part of [`Heartbeats`] that is under its lock.
 struct Watch {
-    /// Since when each has been quiet, and whether a heartbeat began that.
-    nodes: HashMap<String, (Instant, bool)>,
+    nodes: HashMap<String, Silence>,
+    /// Until then, the replicas on silent nodes stay where they are.
     hold_until: Instant,
 }
 
+/// How long a node has been quiet.
+#[derive(Clone, Copy)]
+struct Silence {
+    since: Instant,
+    /// False if `since` is only when this server began to watch the node.
+    follows_heartbeat: bool,
+}
+
+/// The nodes whose status is to change.
 #[derive(Default)]
 pub struct Sweep {
     pub fell_silent: Vec<String>,
@@ -48,7 +60,9 @@ impl Heartbeats {
 
     pub fn heard(&self, nodes: impl Iterator<Item = String>) {
         let now = Instant::now();
-        lock(&self.watch).nodes.extend(nodes.map(|node| (node, (now, true))));
+        lock(&self.watch)
+            .nodes
+            .extend(nodes.map(|node| (node, Silence { since: now, follows_heartbeat: true })));
     }
 
     /// Whether the replicas on silent nodes are being left where they are.
@@ -56,14 +70,20 @@ impl Heartbeats {
         self.holding_off.load(Ordering::Relaxed)
     }
 
+    /// Finds the nodes that have fallen silent or come back, and decides whether to hold off.
     pub fn sweep(&self, state: &State) -> Sweep {
-        let (mut watch, now, mut sweep) = (lock(&self.watch), Instant::now(), Sweep::default());
+        let mut watch = lock(&self.watch);
+        let now = Instant::now();
+        let mut sweep = Sweep::default();
         if watch.nodes.len() > state.fleet.node_count() {
             watch.nodes.retain(|node, _| state.nodes.contains_key(node.as_str()));
         }
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         let is_back = |node: &&_| {
-            watch.nodes.get::<str>(node).is_some_and(|&(at, heard)| heard && now - at < timeout)
+            watch
+                .nodes
+                .get::<str>(node)
+                .is_some_and(|silence| silence.follows_heartbeat && now - silence.since < timeout)
         };
         sweep.came_back =
             state.silenced.keys().map(|node| &**node).filter(is_back).map(str::to_owned).collect();
@@ -71,21 +91,30 @@ impl Heartbeats {
             return sweep;
         }
 
-        let (mut troubled, mut watched) = (0, 0);
+        let mut troubled = 0;
+        let mut watched = 0;
         for node in state.fleet.node_names() {
             let is_silenced = state.silenced.contains_key(node);
             let is_watched = is_silenced || state.fleet.node_status(node) != Some(Status::Down);
-            let Some(&(since, _)) = watch.nodes.get(node).filter(|_| is_watched) else {
-                watch.nodes.insert(node.to_owned(), (now, false));
-                continue;
+            let since = match watch.nodes.get(node) {
+                Some(silence) if is_watched => silence.since,
+                _ => {
+                    watch
+                        .nodes
+                        .insert(node.to_owned(), Silence { since: now, follows_heartbeat: false });
+                    continue;
+                }
             };
             let quiet = now - since;
-            sweep.fell_silent.extend((quiet >= timeout && !is_silenced).then(|| node.to_owned()));
+            if quiet >= timeout && !is_silenced {
+                sweep.fell_silent.push(node.to_owned());
+            }
             // Nodes that stop together time out one after another, so the late ones count already.
             // One that was emptied long ago says nothing about today.
-            let is_news = quiet < timeout * 10 || state.fleet.allocations_on(node).next().is_some();
-            watched += usize::from(is_news);
-            troubled += usize::from(quiet > timeout / 2 && is_news);
+            let is_relevant =
+                quiet < timeout * 10 || state.fleet.allocations_on(node).next().is_some();
+            watched += usize::from(is_relevant);
+            troubled += usize::from(quiet > timeout / 2 && is_relevant);
         }
         if troubled > 1 && troubled * 100 > watched * usize::from(self.max_silent_percent) {
             // They will not all come back at the same moment either.

@@ -1,4 +1,4 @@
-//! Slow chores, off the writer's thread: snapshots, saving telemetry, reloading tokens and
+//! Slow work, off the writer's thread: snapshots, saving telemetry, reloading tokens and
 //! watching the clock.
 
 use std::sync::Arc;

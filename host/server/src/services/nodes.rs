@@ -11,8 +11,9 @@ use crate::base::Problem;
 use crate::state::Event;
 use crate::writer::Transaction;
 
-/// Status, eligibility, sets and metrics are kept where `spec` leaves them out, so that an inventory
-/// sync never undoes a cordon. Returns whether anything but telemetry changed.
+/// Adds a node or declares it anew. Status, eligibility, sets and metrics are kept where `spec`
+/// leaves them out, so that an inventory sync never undoes a cordon. Returns whether anything but
+/// telemetry changed.
 pub fn declare_node(
     txn: &mut Transaction,
     spec: &NodeSpec,
@@ -47,7 +48,8 @@ pub fn declare_node(
         } else {
             Some(txn.now)
         });
-        (new.metrics, new.metrics_at) = (old.metrics.clone(), old.metrics_at.clone());
+        new.metrics = old.metrics.clone();
+        new.metrics_at = old.metrics_at.clone();
     }
     // One spelling for each meaning, so that a repeat is seen to change nothing.
     new.status.take_if(|status| *status == Status::Ready);
@@ -74,13 +76,15 @@ pub fn declare_node(
             }
         }
         new.metrics_at = (!times.is_empty()).then_some(SampledAt::Each(times));
-        // A running replica cannot be handed another device, so one whose device is gone starts over.
-        // A mirrored one runs on whatever Billet thinks, so it must still count.
+        // A running replica cannot be handed another device, so one whose device is gone starts
+        // over. A mirrored one runs on whatever Billet thinks, so it must still count.
         let fleet = &txn.state.fleet;
-        let lost = fleet.allocations_on(&spec.name).filter(|it| {
-            it.node == spec.name
-                && fleet.workload_spec(&it.workload).is_some_and(|spec| spec.source.is_none())
-                && it.devices.iter().any(|(kind, held)| {
+        let lost = fleet.allocations_on(&spec.name).filter(|allocation| {
+            allocation.node == spec.name
+                && fleet
+                    .workload_spec(&allocation.workload)
+                    .is_some_and(|spec| spec.source.is_none())
+                && allocation.devices.iter().any(|(kind, held)| {
                     held.iter()
                         .any(|index| new.devices.get(kind).is_none_or(|count| index >= count))
                 })
@@ -91,27 +95,33 @@ pub fn declare_node(
         warnings.extend(
             dropped.map(|taint| format!("node {:?} no longer has the taint {taint}", spec.name)),
         );
-        warnings.extend((lost > 0).then(|| {
-            format!("node {:?} lost {} with its devices", spec.name, counted(lost, "replica"))
-        }));
+        if lost > 0 {
+            warnings.push(format!(
+                "node {:?} lost {} with its devices",
+                spec.name,
+                counted(lost, "replica")
+            ));
+        }
         txn.change(Change::PutNode(Box::new(new))).map_err(|error| about(error.into()))?;
         warnings.extend(txn.state.fleet.undrainable(&spec.name));
     } else if !spec.metrics.is_empty() {
         let recorded = txn.state.fleet.record_readings(&spec.name, readings, now);
         recorded.map_err(|error| about(error.into()))?;
     }
-    txn.declared_nodes.extend((changed || !spec.metrics.is_empty()).then(|| spec.name.clone()));
+    if changed || !spec.metrics.is_empty() {
+        txn.declared_nodes.push(spec.name.clone());
+    }
     Ok(changed)
 }
 
-/// Whatever it holds.
+/// Removes a node. Each replica on it fails over to its standby, or is released.
 pub fn remove_node(txn: &mut Transaction, node: &str) -> Result<Vec<Removal>, Problem> {
     let removed = vacate(txn, node)?;
     txn.change(Change::RemoveNode(node.to_owned()))?;
     Ok(removed)
 }
 
-/// The replicas that it holds or stands by for.
+/// The replicas that a node holds or stands by for.
 pub fn replicas_involving(txn: &Transaction, node: &str) -> Vec<AllocationSpec> {
     txn.state.fleet.allocations_on(node).chain(txn.state.fleet.standbys_on(node)).collect()
 }
@@ -120,23 +130,26 @@ pub fn replicas_involving(txn: &Transaction, node: &str) -> Vec<AllocationSpec> 
 fn vacate(txn: &mut Transaction, node: &str) -> Result<Vec<Removal>, Problem> {
     const REASON: &str = "its node was removed";
     let mut removed = Vec::new();
-    for it in replicas_involving(txn, node).into_iter().filter(AllocationSpec::is_migrating) {
-        let arrives =
-            it.node != node && (it.standby.as_deref() != Some(node) || it.migrating_from.is_some());
-        removed.extend(txn.end_move(&it, arrives, REASON)?);
+    for allocation in replicas_involving(txn, node).into_iter().filter(AllocationSpec::is_migrating)
+    {
+        let arrives = allocation.node != node
+            && (allocation.standby.as_deref() != Some(node) || allocation.migrating_from.is_some());
+        removed.extend(txn.end_move(&allocation, arrives, REASON)?);
     }
-    for it in replicas_involving(txn, node) {
-        let heir = it
+    for allocation in replicas_involving(txn, node) {
+        let heir = allocation
             .standby
             .clone()
             .filter(|standby| txn.state.fleet.node_status(standby) != Some(Status::Down));
-        if it.node != node {
-            txn.change(Change::SetStandby(it.standby_change(None, "its standby was removed")))?;
+        if allocation.node != node {
+            txn.change(Change::SetStandby(
+                allocation.standby_change(None, "its standby was removed"),
+            ))?;
         } else if heir.is_some() {
-            txn.change(Change::FailOver(it.standby_change(heir, REASON)))?;
-            removed.push(it.removal(REASON));
+            txn.change(Change::FailOver(allocation.standby_change(heir, REASON)))?;
+            removed.push(allocation.removal(REASON));
         } else {
-            removed.extend(txn.release(vec![it], REASON)?);
+            removed.extend(txn.release(vec![allocation], REASON)?);
         }
     }
     Ok(removed)

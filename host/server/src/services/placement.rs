@@ -49,7 +49,8 @@ impl PlacementService {
         Ok(self.policy_set_for_fleet(state, main))
     }
 
-    /// For working out a plan, which also weighs mirrored workloads to say which of them should move.
+    /// For working out a plan, which also weighs mirrored workloads to say which of them should
+    /// move.
     pub fn policy_set_for_plan(&self, state: &State) -> Result<PolicySet, Problem> {
         let mut policy_set = self.policy_set_for_all(state)?.for_query();
         for name in state.fleet.workload_specs().filter_map(|workload| workload.policy.as_ref()) {
@@ -70,7 +71,10 @@ impl PlacementService {
     ) -> Result<PolicySet, Problem> {
         let specs: Vec<_> = names.filter_map(|name| state.fleet.workload_spec(name)).collect();
         let all_named = specs.iter().all(|spec| spec.policy.is_some());
-        let main = specs.first().filter(|_| all_named).and_then(|spec| spec.policy.as_deref());
+        let main = match specs.first() {
+            Some(first) if all_named => first.policy.as_deref(),
+            _ => None,
+        };
         self.policy_set(state, main, specs.iter().copied())
     }
 
@@ -120,10 +124,10 @@ impl PlacementService {
 
     /// Counts a workload's `ttl`, or the time that a finished one is kept, from now.
     pub fn renew_expiry(&self, txn: &mut Transaction, workload: &str) -> Result<(), Problem> {
-        let ttl = txn.state.fleet.workload_spec(workload).and_then(|it| it.ttl);
+        let ttl = txn.state.fleet.workload_spec(workload).and_then(|spec| spec.ttl);
         let kept = txn.state.fleet.is_finished(workload).then_some(self.keep_finished);
         let at = ttl.into_iter().chain(kept).min().map(|span| txn.now + span);
-        if txn.state.workloads.get(workload).is_some_and(|it| it.expires_at != at) {
+        if txn.state.workloads.get(workload).is_some_and(|declared| declared.expires_at != at) {
             txn.emit(Event::SetExpiry { workload: workload.to_owned(), at })?;
         }
         Ok(())

@@ -29,9 +29,11 @@ pub struct Rebalancer {
 }
 
 impl Rebalancer {
+    /// Works out a plan on a copy of the fleet. It changes nothing.
     pub fn plan(&self, state: &State, goal: &Goal) -> Result<Plan, Problem> {
-        let (policy_set, mut fleet, started) =
-            (self.placement.policy_set_for_plan(state)?, state.fleet.clone(), Instant::now());
+        let policy_set = self.placement.policy_set_for_plan(state)?;
+        let mut fleet = state.fleet.clone();
+        let started = Instant::now();
         let mut go_on = || started.elapsed() < limits::PASS_TIME && !self.shutdown.has_begun();
         Ok(policy_set.placer(&mut fleet, clock::now()).watched(&mut go_on).rebalance(goal))
     }
@@ -82,8 +84,9 @@ fn recheck(
     goal: &Goal,
     moves: &[PlannedMove],
 ) -> Result<Fleet, Problem> {
-    let (policy_set, mut fleet, started) =
-        (placement.policy_set_for_all(state)?.for_query(), state.fleet.clone(), Instant::now());
+    let policy_set = placement.policy_set_for_all(state)?.for_query();
+    let mut fleet = state.fleet.clone();
+    let started = Instant::now();
     let mut go_on = || started.elapsed() < limits::PASS_TIME;
     let rechecked =
         policy_set.placer(&mut fleet, clock::now()).watched(&mut go_on).recheck_for(goal, moves);
@@ -102,12 +105,14 @@ pub fn start_queued_moves(
     if queue.moves.is_empty() || txn.state.paused {
         return Ok(0);
     }
-    let (policy_set, mut outcome) = (placement.policy_set_for_all(&txn.state)?, (0, None));
+    let policy_set = placement.policy_set_for_all(&txn.state)?;
+    let mut started = 0;
+    let mut obstacle = None;
     txn.pass(&policy_set, Explain::default(), true, |placer| {
-        outcome = placer.start_steps(queue.objective, &queue.moves);
+        (started, obstacle) = placer.start_steps(queue.objective, &queue.moves);
         Ok(Answer::default())
     })?;
-    let (started, obstacle) = outcome;
+
     if started > 0 {
         txn.emit(Event::StartMoves(started))?;
     }
@@ -120,6 +125,7 @@ pub fn start_queued_moves(
     Ok(started)
 }
 
+/// Drops the queued moves that have not started.
 pub fn cancel(txn: &mut Transaction, reason: &str) -> Result<(), Problem> {
     if !txn.state.queued_moves.moves.is_empty() {
         txn.emit(Event::DropMoves { reason: reason.to_owned() })?;

@@ -46,7 +46,9 @@ impl Request {
             limits::WORKLOADS_PER_REQUEST,
             "workloads in one request",
         )?;
-        let (mut names, mut replicas, mut explained) = (HashSet::new(), 0_usize, 0_usize);
+        let mut names = HashSet::new();
+        let mut replicas = 0_usize;
+        let mut explained = 0_usize;
         let shown = self.explain.unwrap_or_default().count().min(fleet.node_count());
         for workload in &self.workloads {
             let wrong =
@@ -56,7 +58,7 @@ impl Request {
                 return Err(wrong("duplicate name".to_owned()));
             }
             if let Some(source) =
-                fleet.workload_spec(&workload.name).and_then(|it| it.source.as_ref())
+                fleet.workload_spec(&workload.name).and_then(|stored| stored.source.as_ref())
             {
                 return Err(Problem::conflict(format!("it is mirrored from {source:?}"))
                     .about("workload", &workload.name));
@@ -68,7 +70,9 @@ impl Request {
             replicas += count.unwrap_or(0);
             explained += count.map_or(fleet.node_count(), |count| count * shown);
         }
-        if let Some(stray) = self.allocations.iter().find(|it| !names.contains(&it.workload)) {
+        if let Some(stray) =
+            self.allocations.iter().find(|allocation| !names.contains(&allocation.workload))
+        {
             return Err(Problem::bad_request("its workload is not in the request")
                 .about("allocation of", &stray.workload));
         }
@@ -106,16 +110,16 @@ impl Declaration {
             let open: HashSet<_> = earlier
                 .workloads
                 .iter()
-                .filter(|it| !it.status.is_whole())
-                .map(|it| &it.name)
+                .filter(|report| !report.status.is_whole())
+                .map(|report| &report.name)
                 .collect();
-            request.workloads.retain(|it| open.contains(&it.name));
-            request.allocations.retain(|it| open.contains(&it.workload));
+            request.workloads.retain(|spec| open.contains(&spec.name));
+            request.allocations.retain(|allocation| open.contains(&allocation.workload));
         }
         match &self.name {
             Some(name) if earlier.is_none() || self.whole_only => self
                 .preconditions
-                .check(state.workloads.get(name.as_str()).map(|it| it.revision))?,
+                .check(state.workloads.get(name.as_str()).map(|declared| declared.revision))?,
             None if earlier.is_none() => self.preconditions.check(Some(state.revision))?,
             _ => {}
         }
@@ -153,22 +157,26 @@ impl WorkloadService {
                 if let Some(lowest) = request.workloads.iter().map(|spec| spec.priority()).min() {
                     placement.serve_waiters(txn, lowest)?;
                 }
-                let (state, started) = (txn.state.clone(), std::time::Instant::now());
+                let state = txn.state.clone();
+                let started = std::time::Instant::now();
                 // While it waited, a stored workload may have been deleted, or declared anew under
                 // another policy. So it is placed as it now is, and not declared again.
                 let stored = before.is_some() && !this.whole_only;
-                let specs = request.workloads.iter().map(|it| &**it);
-                let names = specs.clone().map(|it| it.name.as_str());
-                let policy_set = match stored {
-                    true => placement.policy_set_for_stored(&state, names.clone())?,
-                    false => placement.policy_set(&state, request.policy.as_deref(), specs)?,
+                let specs = request.workloads.iter().map(|spec| &**spec);
+                let names = specs.clone().map(|spec| spec.name.as_str());
+                let policy_set = if stored {
+                    placement.policy_set_for_stored(&state, names.clone())?
+                } else {
+                    placement.policy_set(&state, request.policy.as_deref(), specs)?
                 };
                 let explain = request.explain.unwrap_or_default();
-                let answer = txn.pass(&policy_set, explain, false, |placer| match stored {
-                    true => Ok(placer.place(names)),
-                    false => placer
+                let answer = txn.pass(&policy_set, explain, false, |placer| {
+                    if stored {
+                        return Ok(placer.place(names));
+                    }
+                    placer
                         .adopting(request.allocations.clone())
-                        .declare(request.workloads.clone(), this.whole_only),
+                        .declare(request.workloads.clone(), this.whole_only)
                 })?;
                 if !stored {
                     renew(txn, &placement, &request, &answer)?;
@@ -198,7 +206,9 @@ impl WorkloadService {
         explain: Explain,
     ) -> Result<Answer, Problem> {
         let mut placements = earlier.placements.clone();
-        placements.iter_mut().for_each(|it| _ = it.policy.get_or_insert(earlier.policy.clone()));
+        for placement in &mut placements {
+            placement.policy.get_or_insert(earlier.policy.clone());
+        }
         if declaration.whole_only {
             placements.append(&mut later.placements);
         } else {
@@ -211,8 +221,8 @@ impl WorkloadService {
                 };
                 made.extend(self.store.decisions(&filter, limits::REPLICAS_PER_REQUEST)?);
             }
-            made.sort_by_key(|it| it.id);
-            for decision in made.iter().filter(|it| Some(it.id.0) <= later.revision) {
+            made.sort_by_key(|decision| decision.id);
+            for decision in made.iter().filter(|decision| Some(decision.id.0) <= later.revision) {
                 let mut placement =
                     serde_json::from_str::<DecisionRecord>(&decision.body)?.placement;
                 placement.candidates.truncate(explain.count());
@@ -220,8 +230,10 @@ impl WorkloadService {
             }
         }
         // The policy may have been swapped meanwhile, and the answer names the later one.
-        placements.iter_mut().for_each(|it| _ = it.policy.take_if(|own| *own == later.policy));
-        let whole = earlier.workloads.iter().filter(|it| it.status.is_whole()).cloned();
+        for placement in &mut placements {
+            placement.policy.take_if(|own| *own == later.policy);
+        }
+        let whole = earlier.workloads.iter().filter(|report| report.status.is_whole()).cloned();
         let removed = earlier.removed.iter().cloned().chain(later.removed).collect();
         Ok(Answer {
             placements,
@@ -239,8 +251,12 @@ fn renew(
     request: &Request,
     answer: &Answer,
 ) -> Result<(), Problem> {
-    let refused = answer.workloads.iter().filter(|it| it.status == Progress::Refused);
-    let refused: HashSet<_> = refused.map(|it| &it.name).collect();
-    let mut stored = request.workloads.iter().filter(|it| !refused.contains(&it.name));
-    stored.try_for_each(|it| placement.renew_expiry(txn, &it.name))
+    let refused = answer.workloads.iter().filter(|report| report.status == Progress::Refused);
+    let refused: HashSet<_> = refused.map(|report| &report.name).collect();
+    for spec in &request.workloads {
+        if !refused.contains(&spec.name) {
+            placement.renew_expiry(txn, &spec.name)?;
+        }
+    }
+    Ok(())
 }

@@ -15,6 +15,7 @@ use prometheus_client::registry::Registry;
 use crate::base::lock;
 use crate::state::State;
 
+/// A histogram of seconds for each set of labels.
 type Timings<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
 
 /// From 10 µs to 10 s.
@@ -22,6 +23,7 @@ fn seconds() -> Histogram {
     Histogram::new(exponential_buckets(1e-5, 4.0, 11))
 }
 
+/// The labels of a scorer's series.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 pub struct ScorerLabels {
     pub policy: String,
@@ -41,6 +43,7 @@ pub struct ScorerSeries {
     pub unknowns: Counter,
 }
 
+/// The labels of a route's series.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, EncodeLabelSet)]
 struct RouteLabels {
     method: String,
@@ -160,7 +163,7 @@ impl Metrics {
         let mut scorers = lock(&self.scorers);
         let series = scorers.entry(labels.clone()).or_insert_with(|| {
             let [rows, fuel, faults, query_faults, vetoes, unknowns] =
-                self.scorer_counters.each_ref().map(|it| it.get_or_create_owned(labels));
+                self.scorer_counters.each_ref().map(|family| family.get_or_create_owned(labels));
             Arc::new(ScorerSeries {
                 seconds: self.scorer_seconds.get_or_create_owned(labels),
                 rows,
@@ -180,7 +183,9 @@ impl Metrics {
             lock(&self.scorers).extract_if(|_, series| Arc::strong_count(series) == 1)
         {
             self.scorer_seconds.remove(&labels);
-            self.scorer_counters.iter().for_each(|family| _ = family.remove(&labels));
+            for family in &self.scorer_counters {
+                family.remove(&labels);
+            }
         }
     }
 
@@ -199,7 +204,9 @@ impl Metrics {
             server.is_writer.into(),
             server.state_age.as_secs() as usize,
         ];
-        self.gauges.iter().zip(values).for_each(|(gauge, value)| _ = gauge.set(value as i64));
+        for (gauge, value) in self.gauges.iter().zip(values) {
+            gauge.set(value as i64);
+        }
         let balance = state.fleet.balance(&Default::default());
         for (part, value) in balance.parts {
             self.balance.get_or_create(&[("part", part)]).set(value);

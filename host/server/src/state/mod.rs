@@ -1,4 +1,5 @@
-//! Everything that the server knows at one revision. A clone is cheap, and never changes under its reader.
+//! Everything that the server knows at one revision. A clone is cheap, and never changes under its
+//! reader.
 
 mod event;
 mod metrics;
@@ -30,6 +31,7 @@ pub use snapshot::Image;
 
 use crate::base::limits;
 
+/// The fleet, the policies and all else that the log builds, at one revision.
 #[derive(Clone, Default)]
 pub struct State {
     pub revision: Revision,
@@ -53,6 +55,7 @@ pub struct State {
     pub shadows: OrdMap<String, Arc<Shadow>>,
 }
 
+/// When a workload was last declared, and when it expires.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Declared {
     pub revision: Revision,
@@ -87,7 +90,7 @@ impl State {
     }
 
     pub fn version(&self, policy: &str, number: u32) -> Option<&Arc<Version>> {
-        self.policies.get(policy)?.versions.iter().find(|it| it.version == number)
+        self.policies.get(policy)?.versions.iter().find(|version| version.version == number)
     }
 
     /// Applies one event of the commit that will be `revision`.
@@ -108,9 +111,11 @@ impl State {
                 self.fleet.reconsider();
             }
             Event::SetSilent { node, was: Some(was) } => {
-                _ = self.silenced.insert(node.as_str().into(), *was)
+                self.silenced.insert(node.as_str().into(), *was);
             }
-            Event::SetSilent { node, was: None } => _ = self.silenced.remove(node.as_str()),
+            Event::SetSilent { node, was: None } => {
+                self.silenced.remove(node.as_str());
+            }
             Event::QueueMoves { objective, moves } => {
                 self.queued_moves = Arc::new(QueuedMoves {
                     objective: *objective,
@@ -130,9 +135,11 @@ impl State {
                 })
             }
             Event::PutPlugin(upload) => {
-                _ = self.plugins.insert(upload.name.clone(), (revision, Arc::new(upload.clone())))
+                self.plugins.insert(upload.name.clone(), (revision, Arc::new(upload.clone())));
             }
-            Event::RemovePlugin(name) => _ = self.plugins.remove(name),
+            Event::RemovePlugin(name) => {
+                self.plugins.remove(name);
+            }
             Event::ActivatePolicy { name, version } => {
                 self.fleet.reconsider();
                 let versions = &mut self.history(name).versions;
@@ -195,10 +202,13 @@ impl State {
 
     /// The digest of every component that is uploaded, or that some version or shadow runs.
     pub fn blobs(&self) -> BTreeSet<String> {
-        let versions =
-            self.policies.values().flat_map(|it| it.versions.iter().map(|version| &version.pinned));
-        let pinned = versions.chain(self.policies.values().filter_map(|it| it.shadow.as_deref()));
+        let versions = self
+            .policies
+            .values()
+            .flat_map(|history| history.versions.iter().map(|version| &version.pinned));
+        let pinned =
+            versions.chain(self.policies.values().filter_map(|history| history.shadow.as_deref()));
         let uploads = self.plugins.values().map(|(_, upload)| &upload.digest);
-        pinned.flat_map(|it| it.plugins.values()).chain(uploads).cloned().collect()
+        pinned.flat_map(|pinned| pinned.plugins.values()).chain(uploads).cloned().collect()
     }
 }

@@ -1,7 +1,7 @@
 //! The state that requests read, and the telemetry that flows into it beside the log.
 //!
-//! A sample is visible as soon as it is accepted, whatever the writer is busy with. The writer's next
-//! state is given the samples that arrived meanwhile.
+//! A sample is visible as soon as it is accepted, whatever the writer is busy with. The writer's
+//! next state is given the samples that arrived meanwhile.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -16,8 +16,10 @@ use super::sample::targets;
 use crate::base::{Problem, clock, limits, lock};
 use crate::state::{Sample, State};
 
+/// The latest reading, by its subject and its metric.
 type Readings<K> = BTreeMap<(K, String), Reading>;
 
+/// The samples that the writer, the store or the other servers do not have yet.
 #[derive(Default)]
 struct Telemetry {
     /// By node and metric, since the writer last took its copy of the state.
@@ -37,6 +39,7 @@ struct Unshared {
     selectors: bool,
 }
 
+/// The current state. Reading it takes no lock.
 pub struct Published {
     state: ArcSwap<State>,
     /// Also orders every change to `state`.
@@ -112,21 +115,20 @@ impl Published {
         let unknown = self.take_in(samples)?;
         if let Some(unshared) = &mut lock(&self.telemetry).unshared {
             let state = self.current();
-            let nodes = samples.iter().filter_map(|it| it.node.as_ref());
+            let nodes = samples.iter().filter_map(|sample| sample.node.as_ref());
             unshared
                 .nodes
-                .extend(nodes.filter(|it| state.nodes.contains_key(it.as_str())).cloned());
-            unshared.selectors |= samples.iter().any(|it| it.selector.is_some());
+                .extend(nodes.filter(|node| state.nodes.contains_key(node.as_str())).cloned());
+            unshared.selectors |= samples.iter().any(|sample| sample.selector.is_some());
         }
         Ok(unknown)
     }
 
     /// A node that is declared as it was, but for its metrics, makes no commit.
     pub fn note_declared(&self, nodes: &[String]) {
-        lock(&self.telemetry)
-            .unshared
-            .iter_mut()
-            .for_each(|it| it.nodes.extend(nodes.iter().cloned()));
+        if let Some(unshared) = &mut lock(&self.telemetry).unshared {
+            unshared.nodes.extend(nodes.iter().cloned());
+        }
     }
 
     /// Gives `send` what has changed since it last succeeded, if anything has.
@@ -137,8 +139,8 @@ impl Published {
         let Some(taken) = lock(&self.telemetry).unshared.as_mut().map(std::mem::take) else {
             return Ok(());
         };
-        let (mut samples, state) =
-            (if taken.selectors { self.selector_samples() } else { Vec::new() }, self.current());
+        let mut samples = if taken.selectors { self.selector_samples() } else { Vec::new() };
+        let state = self.current();
         samples.extend(taken.nodes.iter().flat_map(|node| Sample::all_of(&state.fleet, node)));
         if samples.is_empty() {
             return Ok(());
@@ -153,13 +155,20 @@ impl Published {
 
     /// As [`Self::record`], for samples that came from the store.
     pub fn take_in(&self, samples: &[Sample]) -> Result<Vec<String>, Problem> {
-        samples.iter().try_for_each(Sample::check).map_err(Problem::bad_request)?;
+        for sample in samples {
+            sample.check().map_err(Problem::bad_request)?;
+        }
         let mut telemetry = lock(&self.telemetry);
-        let (mut state, now) = (State::clone(&self.current()), clock::now());
-        let (mut recorded, mut selected, mut unknown) = (Vec::new(), Vec::new(), Vec::new());
+        let mut state = State::clone(&self.current());
+        let now = clock::now();
+        let mut recorded = Vec::new();
+        let mut selected = Vec::new();
+        let mut unknown = Vec::new();
         for sample in samples {
             let nodes = targets(&state.fleet, sample);
-            unknown.extend(sample.node.clone().filter(|_| nodes.is_empty()));
+            if nodes.is_empty() {
+                unknown.extend(sample.node.clone());
+            }
             for node in &nodes {
                 state.fleet.record_readings(node, sample.readings(now), now)?;
             }
@@ -201,7 +210,9 @@ impl Published {
         }
         let mut state = State::clone(&before);
         for node in before.fleet.node_names() {
-            for (metric, reading) in before.fleet.reported(node).filter(|it| it.1.at > now) {
+            for (metric, reading) in
+                before.fleet.reported(node).filter(|(_, reading)| reading.at > now)
+            {
                 // This cannot fail, since the node has the metric already.
                 _ = state.fleet.record_readings(node, [(metric, earlier(reading))], now);
                 telemetry.unseen.insert((node.to_owned(), metric.to_owned()), earlier(reading));
@@ -252,7 +263,9 @@ impl Telemetry {
                 .iter()
                 .min_by_key(|(_, reading)| reading.at)
                 .map(|(key, _)| key.clone());
-            oldest.iter().for_each(|key| _ = self.selected.remove(key));
+            if let Some(key) = oldest {
+                self.selected.remove(&key);
+            }
         }
     }
 }

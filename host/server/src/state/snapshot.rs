@@ -54,7 +54,7 @@ impl State {
         Ok(Entry { revision: self.revision, body: serde_json::to_string(&self.image())? })
     }
 
-    /// No policy is running yet.
+    /// The state that an image holds, with none of its policies running yet.
     pub fn from_image(image: Image) -> Self {
         let fleet = image.fleet;
         let node = |name: &str| {
@@ -67,7 +67,11 @@ impl State {
             queued_moves: image.queued_moves,
             silenced: image.silenced.into_iter().collect(),
             nodes: fleet.node_names().map(node).collect(),
-            plugins: image.plugins.into_iter().map(|it| (it.1.name.clone(), it)).collect(),
+            plugins: image
+                .plugins
+                .into_iter()
+                .map(|(revision, upload)| (upload.name.clone(), (revision, upload)))
+                .collect(),
             policies: image.policies.into_iter().collect(),
             fleet: fleet.clone(),
             ..Self::default()
@@ -92,7 +96,8 @@ impl State {
 
     /// The snapshot, with the log replayed on top; and the snapshot's revision.
     pub fn load(store: &dyn Store) -> Result<(Self, Revision), Error> {
-        let (mut state, mut snapshot) = (Self::default(), 0);
+        let mut state = Self::default();
+        let mut snapshot = 0;
         // Again if another server has compacted the log meanwhile.
         loop {
             if let Some(Entry { revision, body }) = store.snapshot()? {
@@ -101,7 +106,7 @@ impl State {
             }
             match state.catch_up(store) {
                 Err(Error::Compacted { oldest })
-                    if store.snapshot()?.is_none_or(|it| it.revision < oldest) =>
+                    if store.snapshot()?.is_none_or(|saved| saved.revision < oldest) =>
                 {
                     return Err(Error::Damaged(format!(
                         "the snapshot at revision {oldest} is missing"
@@ -119,7 +124,9 @@ impl State {
             if page.is_empty() {
                 return Ok(());
             }
-            page.iter().try_for_each(|entry| self.replay(entry).map(drop))?;
+            for entry in &page {
+                self.replay(entry)?;
+            }
         }
     }
 }

@@ -33,7 +33,10 @@ impl DecisionRecord {
         let placement =
             Placement { policy: Some(running.policy.id.clone()), ..placement.abridged() };
         let readings = |node: &String| running.policy.readings(&txn.state.fleet, node, txn.now);
-        let metrics = placement.candidates.iter().map(|it| (it.node.clone(), readings(&it.node)));
+        let metrics = placement
+            .candidates
+            .iter()
+            .map(|candidate| (candidate.node.clone(), readings(&candidate.node)));
         Self {
             revision: txn.revision(),
             at: txn.now,

@@ -23,6 +23,7 @@ pub enum JobPriority {
     Exclusive,
 }
 
+/// The body of a job's transaction.
 type Work = Box<dyn FnMut(&mut Transaction) -> Result<(), Problem> + Send>;
 
 /// One transaction that waits to run, and the way back to its caller.

@@ -14,8 +14,10 @@ use crate::base::{Problem, clock, limits};
 use crate::state::{Commit, Event, PolicySet, RunningPolicy, State};
 
 /// A job that has run this long gives way to a rescue.
-const GRACE: Duration = Duration::from_millis(100);
+pub(super) const GRACE: Duration = Duration::from_millis(100);
 
+/// A job's own copy of the state, and the events that it has applied to it. Nothing of it is kept
+/// unless the job succeeds.
 pub struct Transaction<'a> {
     /// Change it through [`Transaction::emit`], but for what the log does not hold.
     pub state: State,
@@ -55,6 +57,7 @@ impl<'a> Transaction<'a> {
         self.state.revision + 1
     }
 
+    /// Applies an event to the state, and adds it to the commit.
     pub fn emit(&mut self, event: Event) -> Result<(), ChangeError> {
         self.state.apply(&event, self.revision(), self.now)?;
         self.made_room |= matches!(
@@ -89,7 +92,9 @@ impl<'a> Transaction<'a> {
                 removed.extend(self.end_move(&allocation, false, reason)?);
                 allocation.node = allocation.migrating_from.take().unwrap_or(allocation.node);
             }
-            self.change(Change::Release(removed.push_mut(allocation.removal(reason)).clone()))?;
+            let removal = allocation.removal(reason);
+            self.change(Change::Release(removal.clone()))?;
+            removed.push(removal);
         }
         Ok(removed)
     }
@@ -141,7 +146,8 @@ impl<'a> Transaction<'a> {
         };
         // A stored decision always has the winner's points, whatever the client asked to see.
         let kept = if explain == Explain::Best(0) { Explain::Best(1) } else { explain };
-        let (before, revision) = (self.state.fleet.clone(), self.revision());
+        let before = self.state.fleet.clone();
+        let revision = self.revision();
         let placer = policy_set.placer(&mut self.state.fleet, self.now).explaining(kept);
         let mut answer = run(placer.watched(&mut go_on).recording(&mut changes))?;
         if (late || gave_way) && !partial {
@@ -161,7 +167,9 @@ impl<'a> Transaction<'a> {
         }
         self.keep_decisions(policy_set, &mut answer)?;
         if explain != kept {
-            answer.placements.iter_mut().for_each(|placement| placement.candidates.clear());
+            for placement in &mut answer.placements {
+                placement.candidates.clear();
+            }
         }
         Ok(answer)
     }
@@ -171,14 +179,15 @@ impl<'a> Transaction<'a> {
         policy_set: &PolicySet,
         answer: &mut Answer,
     ) -> Result<(), Problem> {
-        answer.placements.iter_mut().try_for_each(|placement| {
-            let running =
-                policy_set.running(&placement.policy.as_ref().unwrap_or(&answer.policy).name);
-            self.keep_decision(placement, running)
-        })
+        for placement in &mut answer.placements {
+            let policy = placement.policy.as_ref().unwrap_or(&answer.policy);
+            let running = policy_set.running(&policy.name);
+            self.keep_decision(placement, running)?;
+        }
+        Ok(())
     }
 
-    /// Gives it its id.
+    /// Gives a placement its id, and stores it as a decision.
     pub fn keep_decision(
         &mut self,
         placement: &mut Placement,
@@ -189,19 +198,26 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Puts a backup in place of everything. The job must be [`Exclusive`](super::Urgency::Alone).
+    /// Puts a backup in place of everything. The job must be [`Exclusive`](super::JobPriority::Exclusive).
     pub fn restore(&mut self, state: State, decisions: Vec<Decision>) {
         // Revisions never go back, so an agent that follows the events is told to start over.
         self.state = State { revision: self.state.revision.max(state.revision) + 1, ..state };
-        (self.decisions, self.restored, self.made_room) = (decisions, true, true);
+        self.decisions = decisions;
+        self.restored = true;
+        self.made_room = true;
     }
 
+    /// Adds its changes to the batch as one revision, or as none if it has no events.
     pub(super) fn finish(mut self, batch: &mut PendingBatch) -> Result<Revision, Problem> {
         batch.placed.extend(self.events.iter().filter_map(|event| match event {
-            Event::Fleet(Change::Allocate(it)) if it.placed_at == Some(self.now) => {
-                Some((it.node.clone(), self.now))
+            Event::Fleet(Change::Allocate(allocation))
+                if allocation.placed_at == Some(self.now) =>
+            {
+                Some((allocation.node.clone(), self.now))
             }
-            Event::Fleet(Change::Move(it)) if it.to != it.from => Some((it.to.clone(), self.now)),
+            Event::Fleet(Change::Move(moved)) if moved.to != moved.from => {
+                Some((moved.to.clone(), self.now))
+            }
             _ => None,
         }));
         if !self.events.is_empty() {

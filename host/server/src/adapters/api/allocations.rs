@@ -1,3 +1,5 @@
+//! What runs where.
+
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -34,7 +36,8 @@ pub struct Allocations {
 
 /// In order of workload and replica.
 pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Allocations>, Problem> {
-    let (Which { node, workload, limit, after }, state) = (call.query, published.current());
+    let Which { node, workload, limit, after } = call.query;
+    let state = published.current();
     let cursor = after.as_deref().map(|after| {
         let cursor = after
             .rsplit_once('/')
@@ -63,11 +66,14 @@ pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Alloca
             )
         }
     };
-    let wanted = all.filter(|it| {
-        workload.as_ref().is_none_or(|name| *name == it.workload)
-            && cursor.is_none_or(|cursor| (it.workload.as_str(), it.replica.unwrap_or(0)) > cursor)
+    let wanted = all.filter(|allocation| {
+        workload.as_ref().is_none_or(|name| *name == allocation.workload)
+            && cursor.is_none_or(|cursor| {
+                (allocation.workload.as_str(), allocation.replica.unwrap_or(0)) > cursor
+            })
     });
-    let (allocations, next) =
-        page(wanted, limit, |it| format!("{}/{}", it.workload, it.replica.unwrap_or(0)))?;
+    let (allocations, next) = page(wanted, limit, |allocation| {
+        format!("{}/{}", allocation.workload, allocation.replica.unwrap_or(0))
+    })?;
     Reply::json(&Allocations { revision: state.revision, allocations, next })
 }

@@ -22,8 +22,10 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 pub async fn file(call: Call<NoQuery>) -> Result<Reply<Opaque>, Problem> {
     let name = if call.name.is_empty() { "index.html" } else { &call.name };
-    let (_, text) =
-        FILES.iter().find(|it| it.0 == name).ok_or_else(|| Problem::no_such("file", name))?;
+    let (_, text) = FILES
+        .iter()
+        .find(|&&(file, _)| file == name)
+        .ok_or_else(|| Problem::no_such("file", name))?;
     let media_type = match name.rsplit('.').next() {
         Some("js") => "text/javascript; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",

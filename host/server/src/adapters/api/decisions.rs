@@ -84,11 +84,9 @@ pub fn list(store: Arc<dyn Store>, call: Call<Which>) -> Result<Reply<Decisions>
         })
         .transpose()
     };
-    let (since_ms, until_ms, limit) = (
-        since.map(Timestamp::unix_ms),
-        until.map(Timestamp::unix_ms),
-        limit.unwrap_or(DEFAULT_PAGE),
-    );
+    let since_ms = since.map(Timestamp::unix_ms);
+    let until_ms = until.map(Timestamp::unix_ms);
+    let limit = limit.unwrap_or(DEFAULT_PAGE);
     if !(1..=PAGE).contains(&limit) {
         return Err(Problem::bad_request(format!("limit must be from 1 to {PAGE}")));
     }
@@ -104,8 +102,8 @@ pub fn list(store: Arc<dyn Store>, call: Call<Which>) -> Result<Reply<Decisions>
         after_revision: None,
     };
     let (found, next) =
-        page(store.decisions(&filter, limit + 1)?.into_iter(), Some(limit), |it| {
-            it.id.to_string()
+        page(store.decisions(&filter, limit + 1)?.into_iter(), Some(limit), |row| {
+            row.id.to_string()
         })?;
     let mut damaged = Vec::new();
     let decisions = decode_all(&found, &mut damaged);

@@ -87,7 +87,8 @@ pub async fn patch(
     call: Call<Options, MergePatch>,
 ) -> Result<Reply<Answer>, Problem> {
     declare(workloads, published, pools, shutdown, call, |call| {
-        let (name, source) = (call.name.clone(), call.source()?);
+        let name = call.name.clone();
+        let source = call.source()?;
         Ok(Box::new(move |state| {
             let current = state
                 .fleet
@@ -147,23 +148,24 @@ async fn declare<Body: 'static>(
     };
 
     let mut revision = published.revision.subscribe();
-    let mut in_time = true;
-    while in_time && !answer.is_whole() {
+    let mut keep_waiting = true;
+    while keep_waiting && !answer.is_whole() {
         // What is stored is placed by the writer's own pass; what is not has to be offered again.
         let settled = |_: &u64| {
             let state = published.current();
             !declaration.whole_only
-                && answer.workloads.iter().all(|it| state.fleet.is_settled(&it.name))
+                && answer.workloads.iter().all(|report| state.fleet.is_settled(&report.name))
         };
-        let woken = tokio::select! {
-            _ = revision.wait_for(settled) => Some(false),
-            _ = room.changed(), if declaration.whole_only => Some(true),
-            () = sleep(LOOK_AGAIN), if declaration.whole_only => Some(true),
-            () = sleep_until(deadline) => None,
-            () = shutdown.wait() => None,
+        // Once this is false, the next attempt is the last.
+        keep_waiting = tokio::select! {
+            _ = revision.wait_for(settled) => false,
+            _ = room.changed(), if declaration.whole_only => true,
+            () = sleep(LOOK_AGAIN), if declaration.whole_only => true,
+            () = sleep_until(deadline) => false,
+            () = shutdown.wait() => false,
         };
-        in_time = woken == Some(true);
-        let (declaration, earlier) = (declaration.clone(), answer.clone());
+        let declaration = declaration.clone();
+        let earlier = answer.clone();
         let service = workloads.clone();
         let again = pools.run(Pool::Write, move || service.attempt(&declaration, Some(earlier)));
         match again.await {
@@ -172,7 +174,7 @@ async fn declare<Body: 'static>(
             // The first attempt may have committed, so its answer stands rather than an error.
             Err(_) => {}
         }
-        if in_time && !answer.is_whole() {
+        if keep_waiting && !answer.is_whole() {
             sleep(SPACING).await;
         }
     }
@@ -189,6 +191,8 @@ fn reply(
     // A later revision is someone else's, and must not pass for the caller's own.
     Reply::tagged(
         answer,
-        declared.map(|it| it.revision).filter(|&revision| Some(revision) <= answer.revision),
+        declared
+            .map(|declared| declared.revision)
+            .filter(|&revision| Some(revision) <= answer.revision),
     )
 }

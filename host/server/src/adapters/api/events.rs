@@ -97,8 +97,8 @@ pub async fn follow(
         .map(|id| id.to_str().ok().and_then(|id| id.parse().ok()))
         .map(|id| id.ok_or_else(|| Problem::bad_request("Last-Event-ID must be a revision")))
         .transpose()?;
-    let (current, follow) =
-        (log.published.current().revision, call.query.follow.is_none_or(|Flag(follow)| follow));
+    let current = log.published.current().revision;
+    let follow = call.query.follow.is_none_or(|Flag(follow)| follow);
     let given = match (resumed.or(call.query.after), call.query.oldest) {
         (None, Some(Flag(true))) => Some(log.pools.run(Pool::Read, move || floor(&*store)).await?),
         (after, _) => after,
@@ -110,14 +110,15 @@ pub async fn follow(
     read(&log, after).await?;
 
     let pages = stream::unfold(Some(after), move |after| {
-        let (log, _place) = (log.clone(), place.clone());
+        let log = log.clone();
+        let _place = place.clone();
         async move { next_page(&log, after?, follow).await }
     });
     // The comment sends the headers on their way through proxies that wait for a first byte.
     let mut opening = Event::default().comment(format!("after revision {after}"));
     if given.is_none() {
-        // A client that reconnects before the first change would otherwise start at a later present.
-        // An id with no data fires no event, and comes back as Last-Event-ID.
+        // A client that reconnects before the first change would otherwise start at a later
+        // present. An id with no data fires no event, and comes back as Last-Event-ID.
         opening = opening.id(after.to_string());
     }
     let events = stream::iter([opening]).chain(pages.flat_map(stream::iter));
@@ -144,7 +145,7 @@ async fn next_page(
             Some((
                 entries
                     .into_iter()
-                    .map(|it| Event::default().id(it.revision.to_string()).data(it.body))
+                    .map(|entry| Event::default().id(entry.revision.to_string()).data(entry.body))
                     .collect(),
                 Some(last),
             ))

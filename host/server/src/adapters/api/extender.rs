@@ -60,10 +60,12 @@ pub struct HostPriority {
 
 impl Offer {
     fn names(&self) -> Vec<&str> {
-        let whole = self.nodes.iter().flat_map(|it| it.items.iter().flatten());
+        let whole = self.nodes.iter().flat_map(|list| list.items.iter().flatten());
         match &self.node_names {
             Some(names) => names.iter().map(String::as_str).collect(),
-            None => whole.map(|it| it["metadata"]["name"].as_str().unwrap_or_default()).collect(),
+            None => {
+                whole.map(|node| node["metadata"]["name"].as_str().unwrap_or_default()).collect()
+            }
         }
     }
 
@@ -72,14 +74,14 @@ impl Offer {
         fn kept<T>(all: Vec<T>, places: &[usize]) -> Vec<T> {
             all.into_iter()
                 .zip(0..)
-                .filter(|it| places.binary_search(&it.1).is_ok())
-                .map(|it| it.0)
+                .filter(|(_, index)| places.binary_search(index).is_ok())
+                .map(|(item, _)| item)
                 .collect()
         }
-        let nodes = self.nodes.filter(|_| self.node_names.is_none());
+        let nodes = if self.node_names.is_none() { self.nodes } else { None };
         Self {
             nodes: nodes
-                .map(|it| NodeList { items: Some(kept(it.items.unwrap_or_default(), places)) }),
+                .map(|list| NodeList { items: Some(kept(list.items.unwrap_or_default(), places)) }),
             node_names: self.node_names.map(|names| kept(names, places)),
         }
     }
@@ -115,8 +117,8 @@ pub fn choose(
 }
 
 /// An `Error` reaches the pod's events, and has it tried again soon. But a scheduler for which the
-/// extender is `ignorable` goes on without its vetoes. So that is only for when Billet knows nothing
-/// of the nodes, and any trouble with the pod or its policy refuses every node.
+/// extender is `ignorable` goes on without its vetoes. So that is only for when Billet knows
+/// nothing of the nodes, and any trouble with the pod or its policy refuses every node.
 fn filter_nodes(
     kubernetes: Option<Arc<KubernetesAdapter>>,
     call: &Call<NoQuery, Json<ExtenderArgs>>,
@@ -140,16 +142,19 @@ fn filter_nodes(
             }
         };
     let knows_none = totals.is_empty() && refused.iter().all(|(_, refusal)| refusal.is_none());
-    let (names, winner) = (offer.names(), answer.placements.first().map(|it| it.node.as_str()));
+    let names = offer.names();
+    let winner = answer.placements.first().map(|placement| placement.node.as_str());
     for (place, refusal) in refused {
         let name = names[place].to_owned();
         match refusal {
-            Some(it) if matches!(it.code, Code::Insufficient | Code::AntiAffinity | Code::Skew) => {
-                result.failed_nodes.insert(name, format!("Billet: {}", it.reason))
+            Some(refusal)
+                if matches!(refusal.code, Code::Insufficient | Code::AntiAffinity | Code::Skew) =>
+            {
+                result.failed_nodes.insert(name, format!("Billet: {}", refusal.reason))
             }
-            Some(it) => {
-                result.failed_and_unresolvable_nodes.insert(name, format!("Billet: {}", it.reason))
-            }
+            Some(refusal) => result
+                .failed_and_unresolvable_nodes
+                .insert(name, format!("Billet: {}", refusal.reason)),
             None => {
                 if knows_none {
                     result.error = format!("Billet has not heard of node {name:?} yet");
@@ -162,8 +167,8 @@ fn filter_nodes(
     }
     let passing = totals
         .iter()
-        .map(|it| it.0)
-        .filter(|&it| verb == Verb::Filter || Some(names[it]) == winner);
+        .map(|&(index, _)| index)
+        .filter(|&index| verb == Verb::Filter || Some(names[index]) == winner);
     let passing: Vec<usize> = passing.collect();
     Reply::json(&ExtenderFilterResult { passed: offer.only(&passing), ..result })
 }
@@ -176,12 +181,13 @@ pub fn prioritize(
     let (cluster, ExtenderArgs { pod, offer }) = read(kubernetes, &call)?;
     cluster.require_synced()?;
     let totals = cluster.weigh(pod.into(), &offer.names(), Verb::Prioritize)?.totals;
-    let (low, high) =
-        totals.iter().fold((f64::MAX, f64::MIN), |(low, high), it| (low.min(it.1), high.max(it.1)));
+    let (low, high) = totals
+        .iter()
+        .fold((f64::MAX, f64::MIN), |(low, high), &(_, total)| (low.min(total), high.max(total)));
     let mut scores: Vec<_> = offer
         .names()
         .into_iter()
-        .map(|it| HostPriority { host: it.to_owned(), score: 0 })
+        .map(|name| HostPriority { host: name.to_owned(), score: 0 })
         .collect();
     for (place, total) in totals {
         let score = (HIGHEST_SCORE * (total - low) / (high - low)).min(HIGHEST_SCORE - 1.0);

@@ -1,5 +1,5 @@
-//! The extender's `preemptVerb`. kube-scheduler skips an extender's filter when it looks for victims,
-//! so without this it would evict pods from a node that Billet then refuses.
+//! The extender's `preemptVerb`. kube-scheduler skips an extender's filter when it looks for
+//! victims, so without this it would evict pods from a node that Billet then refuses.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;

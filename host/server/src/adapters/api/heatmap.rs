@@ -51,21 +51,26 @@ pub struct HeatMap {
 }
 
 pub fn get(published: Arc<Published>, call: Call<Which>) -> Result<Reply<HeatMap>, Problem> {
-    let (Which { metric, by, limit, after: cursor }, state, now) =
-        (call.query, published.current(), clock::now());
+    let Which { metric, by, limit, after: cursor } = call.query;
+    let state = published.current();
+    let now = clock::now();
     let ages = state
         .active(DEFAULT_POLICY)
-        .map(|it| it.pinned.policy.max_metric_age.clone())
+        .map(|active| active.pinned.policy.max_metric_age.clone())
         .unwrap_or_default();
-    let (fleet, mut labels, mut metrics) = (&state.fleet, BTreeSet::new(), BTreeSet::new());
+    let fleet = &state.fleet;
+    let mut labels = BTreeSet::new();
+    let mut metrics = BTreeSet::new();
     let value = |node: &str| match &metric {
         Some(metric) => fleet
             .readings_of(node)
-            .find(|it| it.1 == metric && now.since(it.3) <= ages.of(metric))
-            .map(|it| it.2),
+            .find(|&(_, name, _, at)| name == metric && now.since(at) <= ages.of(metric))
+            .map(|(_, _, value, _)| value),
         None => {
-            let resources = fleet.node_usage(node).into_values().filter(|it| it.capacity > 0);
-            resources.map(|it| (1000 * it.used / it.capacity) as f64 / 10.0).reduce(f64::max)
+            let resources = fleet.node_usage(node).into_values().filter(|usage| usage.capacity > 0);
+            resources
+                .map(|usage| (1000 * usage.used / usage.capacity) as f64 / 10.0)
+                .reduce(f64::max)
         }
     };
     let cells = state.nodes.range::<_, str>(after(cursor.as_deref())).filter_map(|(node, _)| {
@@ -82,6 +87,6 @@ pub fn get(published: Arc<Published>, call: Call<Which>) -> Result<Reply<HeatMap
         metrics.extend(spec.metrics.into_keys());
         Some(cell)
     });
-    let (cells, next) = page(cells, limit, |it| it.node.clone())?;
+    let (cells, next) = page(cells, limit, |cell| cell.node.clone())?;
     Reply::json(&HeatMap { revision: state.revision, cells, labels, metrics, next })
 }

@@ -31,7 +31,7 @@ pub fn list(published: Arc<Published>, call: Call<Paging>) -> Result<Reply<Jobs>
     let state = published.current();
     let all =
         state.fleet.jobs(call.query.after.as_deref()).filter_map(|job| state.fleet.job_report(job));
-    let (jobs, next) = page(all, call.query.limit, |it| it.name.clone())?;
+    let (jobs, next) = page(all, call.query.limit, |job| job.name.clone())?;
     Reply::json(&Jobs { revision: state.revision, jobs, next })
 }
 

@@ -58,10 +58,12 @@ fn write(
                 txn.change(Change::PutLink(link.clone()))?;
             }
         }
-        Ok(others
-            .into_keys()
-            .filter(|_| replacing)
-            .try_for_each(|ends| txn.change(Change::RemoveLink(ends)))?)
+        if replacing {
+            for ends in others.into_keys() {
+                txn.change(Change::RemoveLink(ends))?;
+            }
+        }
+        Ok(())
     })?;
     Reply::json(&Changed { revision, removed: Vec::new() })
 }

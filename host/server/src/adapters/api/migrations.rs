@@ -52,11 +52,14 @@ pub fn report(
             .fleet
             .workload_spec(&workload)
             .ok_or_else(|| Problem::no_such("workload", &workload))?;
-        let (class, placed) =
-            (spec.class().to_owned(), txn.state.fleet.allocation(&workload, replica));
-        match placed.filter(|it| node.as_ref().is_none_or(|node| *node == it.node)) {
+        let class = spec.class().to_owned();
+        let placed = txn.state.fleet.allocation(&workload, replica);
+        match placed.filter(|allocation| node.as_ref().is_none_or(|node| *node == allocation.node))
+        {
             Some(migration) if migration.is_migrating() => {
-                if !success && migration.moved.as_ref().map(|it| it.at) == migration.changed_at() {
+                if !success
+                    && migration.moved.as_ref().map(|moved| moved.at) == migration.changed_at()
+                {
                     rebalancer::cancel(txn, &format!("the move of {workload}/{replica} failed"))?;
                 }
                 if !success && migration.migrating_from.is_some() {

@@ -74,20 +74,21 @@ pub struct Removing {
 }
 
 fn view(state: &State, name: &str) -> Option<Node> {
-    let (spec, usage) = (state.fleet.node_spec(name)?, state.fleet.node_usage(name));
+    let spec = state.fleet.node_spec(name)?;
+    let usage = state.fleet.node_usage(name);
     let amounts = |amount: fn(&billet_engine::Usage) -> u128| {
         usage
             .iter()
-            .map(|(&resource, it)| {
-                (resource.to_owned(), Quantity::from_milli(amount(it)).unwrap_or(Quantity::MAX))
+            .map(|(&resource, usage)| {
+                (resource.to_owned(), Quantity::from_milli(amount(usage)).unwrap_or(Quantity::MAX))
             })
             .collect()
     };
     Some(Node {
         spec: NodeSpec { status: Some(spec.status()), eligible: Some(spec.is_eligible()), ..spec },
         revision: *state.nodes.get(name)?,
-        used: amounts(|it| it.used),
-        free: amounts(|it| it.capacity.saturating_sub(it.used)),
+        used: amounts(|usage| usage.used),
+        free: amounts(|usage| usage.capacity.saturating_sub(usage.used)),
         replicas: state.fleet.allocations_on(name).count(),
         standbys: state.fleet.standbys_on(name).count(),
         silent: state.silenced.contains_key(name),
@@ -107,7 +108,7 @@ pub fn list(published: Arc<Published>, call: Call<Paging>) -> Result<Reply<Nodes
         .nodes
         .range::<_, str>(after(call.query.after.as_deref()))
         .filter_map(|(name, _)| view(&state, name));
-    let (nodes, next) = page(all, call.query.limit, |it| it.spec.name.clone())?;
+    let (nodes, next) = page(all, call.query.limit, |node| node.spec.name.clone())?;
     Reply::tagged(&Nodes { revision: state.revision, nodes, next }, Some(state.revision))
 }
 
@@ -122,7 +123,8 @@ fn write_one<Body>(
     call: &Call<NoQuery, Body>,
     spec: impl Fn(&State) -> Result<NodeSpec, Problem> + Send + 'static,
 ) -> Result<Reply<Node>, Problem> {
-    let (preconditions, name) = (call.preconditions(), call.name.clone());
+    let preconditions = call.preconditions();
+    let name = call.name.clone();
     let written = writer.write(JobPriority::Normal, &call.by, move |txn| {
         let spec = spec(&txn.state)?;
         preconditions.check(txn.state.nodes.get(name.as_str()).copied())?;
@@ -142,7 +144,8 @@ pub fn put(
 }
 
 pub fn patch(writer: Arc<Writer>, call: Call<NoQuery, MergePatch>) -> Result<Reply<Node>, Problem> {
-    let (name, source) = (call.name.clone(), call.source()?);
+    let name = call.name.clone();
+    let source = call.source()?;
     write_one(&writer, &call, move |state| {
         let current =
             state.fleet.node_spec(&name).ok_or_else(|| Problem::no_such("node", &name))?;
@@ -176,7 +179,9 @@ pub fn put_many(
         return Err(Problem::bad_request("duplicate name").about("node", &repeat.name));
     }
     let (synced, revision) = call.write(&writer, JobPriority::Normal, move |txn| {
-        let (before, mut written, mut warnings) = (txn.state.fleet.node_count(), 0, Vec::new());
+        let before = txn.state.fleet.node_count();
+        let mut written = 0;
+        let mut warnings = Vec::new();
         for node in &nodes {
             written += usize::from(declare_node(txn, node, &mut warnings)?);
         }
@@ -195,8 +200,9 @@ pub fn put_many(
 }
 
 pub fn delete(writer: Arc<Writer>, call: Call<Removing>) -> Result<Reply<Changed>, Problem> {
-    let (preconditions, name, Flag(force)) =
-        (call.preconditions(), call.name, call.query.force.unwrap_or_default());
+    let preconditions = call.preconditions();
+    let name = call.name;
+    let Flag(force) = call.query.force.unwrap_or_default();
     let (removed, revision) = writer.write(JobPriority::Normal, &call.by, move |txn| {
         let declared =
             txn.state.nodes.get(name.as_str()).ok_or_else(|| Problem::no_such("node", &name))?;

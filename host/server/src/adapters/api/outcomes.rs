@@ -10,8 +10,7 @@ use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::adapters::http::decode;
-use crate::adapters::http::{Call, Json, NoQuery, Reply};
+use crate::adapters::http::{Call, Json, NoQuery, Reply, decode};
 use crate::base::{Problem, limits};
 use crate::services::PlacementService;
 use crate::writer::{JobPriority, Transaction, Writer};
@@ -103,16 +102,17 @@ impl Outcome {
         placement: &PlacementService,
         reply: &mut Recorded,
     ) -> Result<(), Problem> {
-        let (fleet, name) = (&txn.state.fleet, self.workload.as_str());
+        let fleet = &txn.state.fleet;
+        let name = self.workload.as_str();
         let spec = fleet.workload_spec(name);
         if fleet.is_finished(name)
             || self.replica.is_some_and(|replica| fleet.has_finished(name, replica))
         {
             return Ok(());
         }
-        let is_own = spec.is_some_and(|it| it.source.is_none());
+        let is_own = spec.is_some_and(|spec| spec.source.is_none());
         let finishes = is_own
-            && spec.is_some_and(|it| it.kind == Kind::Batch)
+            && spec.is_some_and(|spec| spec.kind == Kind::Batch)
             && self.is_final.unwrap_or(!self.retry);
         if self.retry && self.is_final == Some(true) {
             return Err(Problem::bad_request("it cannot be both final and retried"));
@@ -121,13 +121,13 @@ impl Outcome {
             Some(replica) => fleet.allocation(name, replica).into_iter().collect(),
             None => fleet.allocations(name).collect(),
         };
-        meant.retain(|it| {
-            self.node
-                .as_ref()
-                .is_none_or(|node| *node == it.node || Some(node) == it.migrating_from.as_ref())
+        meant.retain(|allocation| {
+            self.node.as_ref().is_none_or(|node| {
+                *node == allocation.node || Some(node) == allocation.migrating_from.as_ref()
+            })
         });
         let leaves = finishes || (self.retry && is_own);
-        let is_sole = spec.and_then(|it| it.count()) == Some(1);
+        let is_sole = spec.and_then(|spec| spec.count()) == Some(1);
         let node = match (meant.as_slice(), &self.node) {
             // Or a repeat of it would take the next replica too.
             _ if leaves && self.replica.is_none() && !is_sole => {
@@ -149,7 +149,7 @@ impl Outcome {
                 ));
             }
         };
-        let class = spec.map_or(name, |it| it.class()).to_owned();
+        let class = spec.map_or(name, |spec| spec.class()).to_owned();
         let Self { duration, throughput, mut temp_rise, .. } = *self;
         // A broken sensor must not keep the run from being recorded, or its replica from finishing.
         if let Some(rise) = temp_rise
@@ -168,8 +168,8 @@ impl Outcome {
         }))?;
         reply.recorded += 1;
 
-        match meant.pop().filter(|_| leaves) {
-            Some(allocation) => {
+        match meant.pop() {
+            Some(allocation) if leaves => {
                 let replica = allocation.replica.unwrap_or_default();
                 let how = if self.success { "it succeeded" } else { "it failed" };
                 reply.removed.extend(txn.release(
@@ -187,7 +187,7 @@ impl Outcome {
             None if leaves => reply.warnings.push(format!(
                 "{name:?} has no such replica on {node:?}, so only its profile changed"
             )),
-            None => {}
+            _ => {}
         }
         if txn.state.fleet.is_finished(name) {
             placement.renew_expiry(txn, name)?;

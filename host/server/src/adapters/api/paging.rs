@@ -1,3 +1,5 @@
+//! Cursors and page sizes, for the routes that list.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 

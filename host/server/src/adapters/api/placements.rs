@@ -48,11 +48,16 @@ pub fn query(
     request.check(&state.fleet)?;
     request.hand_down_policy();
     let policy_set = placement
-        .policy_set(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?
+        .policy_set(
+            &state,
+            request.policy.as_deref(),
+            request.workloads.iter().map(|spec| &**spec),
+        )?
         .for_query()
         .reweighted(weights.as_ref())?;
 
-    let (mut fleet, started) = (state.fleet.clone(), Instant::now());
+    let mut fleet = state.fleet.clone();
+    let started = Instant::now();
     fleet.assume_settled();
     let mut go_on = || started.elapsed() < limits::PASS_TIME;
     let placer = policy_set.placer(&mut fleet, now).explaining(request.explain.unwrap_or_default());
@@ -99,16 +104,22 @@ pub fn why(
     request.hand_down_policy();
     let mut fleet = state.fleet.clone();
     for spec in &request.workloads {
-        fleet.declaration(spec, now).into_iter().try_for_each(|change| fleet.apply(change, now))?;
+        if let Some(change) = fleet.declaration(spec, now) {
+            fleet.apply(change, now)?;
+        }
     }
     let policy_set = placement
-        .policy_set(&state, request.policy.as_deref(), request.workloads.iter().map(|it| &**it))?
+        .policy_set(
+            &state,
+            request.policy.as_deref(),
+            request.workloads.iter().map(|spec| &**spec),
+        )?
         .for_query()
         .reweighted(weights.as_ref())?;
 
     let started = Instant::now();
     let mut go_on = || started.elapsed() < limits::PASS_TIME;
-    let beside = request.workloads.iter().map(|it| it.name.as_str());
+    let beside = request.workloads.iter().map(|spec| spec.name.as_str());
     let why = policy_set
         .placer(&mut fleet, now)
         .watched(&mut go_on)

@@ -34,9 +34,9 @@ pub fn list(published: Arc<Published>, _: Call<NoQuery>) -> Result<Reply<Plugins
         builtin: true,
     };
     let state = published.current();
-    let uploads = state.plugins.values().map(|(_, it)| Listed {
-        name: it.name.clone(),
-        digest: it.digest.clone(),
+    let uploads = state.plugins.values().map(|(_, upload)| Listed {
+        name: upload.name.clone(),
+        digest: upload.digest.clone(),
         builtin: false,
     });
     Reply::json(&Plugins {
@@ -100,7 +100,8 @@ pub fn put(
     not_builtin(&call.name)?;
     let upload = inspect(&policies, &call.name, call.bytes(), &call.by)
         .map_err(|problem| problem.about("plugin", &call.name))?;
-    let (preconditions, bytes) = (call.preconditions(), Arc::<[u8]>::from(call.bytes()));
+    let preconditions = call.preconditions();
+    let bytes = Arc::<[u8]>::from(call.bytes());
     let written = writer.write(JobPriority::High, &call.by, move |txn| {
         let old = txn.state.plugins.get(&upload.name).cloned();
         preconditions.check(old.as_ref().map(|(revision, _)| *revision))?;
@@ -121,7 +122,8 @@ pub fn put(
 
 pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
     not_builtin(&call.name)?;
-    let (preconditions, name) = (call.preconditions(), call.name);
+    let preconditions = call.preconditions();
+    let name = call.name;
     let ((), revision) = writer.write(JobPriority::Normal, &call.by, move |txn| {
         let (revision, _) =
             txn.state.plugins.get(&name).ok_or_else(|| Problem::no_such("plugin", &name))?;

@@ -87,7 +87,12 @@ fn view(policies: &PolicyService, state: &State, name: &str) -> Option<Active> {
         name: name.to_owned(),
         version: state.active(name)?.clone(),
         health: monitors.map(|monitor| monitor.health()).collect(),
-        shadow_digest: state.policies.get(name)?.shadow.as_ref().map(|it| it.digest.clone()),
+        shadow_digest: state
+            .policies
+            .get(name)?
+            .shadow
+            .as_ref()
+            .map(|shadow| shadow.digest.clone()),
         file: lock(&policies.files).get(name).cloned(),
     })
 }
@@ -135,8 +140,8 @@ fn commit(
     prepared: PreparedPolicy,
     warnings: Vec<String>,
 ) -> Result<Reply<Activated>, Problem> {
-    let (name, restored) =
-        (activation.name.clone(), activation.restores.as_ref().map(|(it, _)| it.version));
+    let name = activation.name.clone();
+    let restored = activation.restores.as_ref().map(|(restored, _)| restored.version);
     let (active, revision) = activation.commit(writer, policies, prepared)?;
     let activated = Activated {
         name,
@@ -158,17 +163,20 @@ pub(super) fn try_and_activate<Body>(
     prepared: PreparedPolicy,
     how: How,
 ) -> Result<Reply<Activated>, Problem> {
-    let (active, preconditions) = (state.active(&call.name), call.preconditions());
-    preconditions.check(active.map(|it| it.version.into()))?;
+    let active = state.active(&call.name);
+    let preconditions = call.preconditions();
+    preconditions.check(active.map(|active| active.version.into()))?;
     let seen =
         SeenDigests { next: call.query.if_digest.clone(), live: call.query.if_live_digest.clone() };
     seen.check(&prepared.digest, active.map(|active| &**active))?;
     // Sending the active version again is no change, however the fleet has changed under it.
-    if active.is_none_or(|it| it.pinned.digest != prepared.digest) {
-        policies.trial(state, &call.name, &prepared, call.query.force.unwrap_or_default().0)?;
+    if active.is_none_or(|active| active.pinned.digest != prepared.digest) {
+        let Flag(force) = call.query.force.unwrap_or_default();
+        policies.trial(state, &call.name, &prepared, force)?;
     }
     let warnings = state.fleet.unreported_metrics(&prepared.trial_instance(&call.name)?);
-    if call.query.dry_run.unwrap_or_default().0 {
+    let Flag(dry_run) = call.query.dry_run.unwrap_or_default();
+    if dry_run {
         return Reply::json(&Activated {
             name: call.name.clone(),
             version: None,
@@ -244,7 +252,8 @@ pub fn delete(
     policies: Arc<PolicyService>,
     call: Call<NoQuery>,
 ) -> Result<Reply<Changed>, Problem> {
-    let (preconditions, name) = (call.preconditions(), call.name.clone());
+    let preconditions = call.preconditions();
+    let name = call.name.clone();
     let ((), revision) = writer.write(JobPriority::Normal, &call.by, move |txn| {
         let active = txn.state.active(&name).ok_or_else(|| Problem::no_such("policy", &name))?;
         preconditions.check(Some(active.version.into()))?;
@@ -255,7 +264,7 @@ pub fn delete(
             .state
             .fleet
             .workload_specs()
-            .find(|it| it.source.is_none() && it.policy.as_ref() == Some(&name))
+            .find(|spec| spec.source.is_none() && spec.policy.as_ref() == Some(&name))
         {
             return Err(Problem::conflict(format!(
                 "workload {:?} is placed by policy {name:?}",

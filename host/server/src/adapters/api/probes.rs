@@ -59,8 +59,8 @@ pub fn feeds(
     _: Call<NoQuery>,
 ) -> Result<Reply<Feeds>, Problem> {
     Reply::json(&Feeds {
-        kubernetes: kubernetes.as_ref().map(|it| it.mirror.status()),
-        prometheus: prometheus.as_ref().map(|it| it.statuses()),
+        kubernetes: kubernetes.as_ref().map(|cluster| cluster.mirror.status()),
+        prometheus: prometheus.as_ref().map(|poller| poller.statuses()),
     })
 }
 

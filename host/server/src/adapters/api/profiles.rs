@@ -55,18 +55,20 @@ pub struct Resetting {
 
 /// No name holds a control character, so this sorts as the pair does.
 fn cursor(profile: &Profile) -> String {
-    [&profile.workload, &profile.node].map(|it| it.as_deref().unwrap_or_default()).join("\t")
+    [&profile.workload, &profile.node].map(|part| part.as_deref().unwrap_or_default()).join("\t")
 }
 
 pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Profiles>, Problem> {
-    let (Which { workload, node, limit, after }, state) = (call.query, published.current());
-    let from = workload.as_deref().or(after.as_deref().and_then(|it| it.split('\t').next()));
+    let Which { workload, node, limit, after } = call.query;
+    let state = published.current();
+    let from = workload.as_deref().or(after.as_deref().and_then(|after| after.split('\t').next()));
     let of_class = state
         .fleet
         .profiles(from, clock::now())
-        .take_while(|it| workload.is_none() || it.workload == workload);
-    let wanted =
-        of_class.filter(|it| (node.is_none() || it.node == node) && Some(cursor(it)) > after);
+        .take_while(|profile| workload.is_none() || profile.workload == workload);
+    let wanted = of_class.filter(|profile| {
+        (node.is_none() || profile.node == node) && Some(cursor(profile)) > after
+    });
     let (profiles, next) = page(wanted, limit, cursor)?;
     Reply::json(&Profiles { revision: state.revision, profiles, next })
 }

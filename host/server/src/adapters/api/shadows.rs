@@ -51,8 +51,9 @@ pub fn put(
     policies: Arc<PolicyService>,
     call: Call<NoQuery, Json<PolicySpec>>,
 ) -> Result<Reply<ShadowReport>, Problem> {
-    let (state, name, preconditions) =
-        (published.current(), call.name.clone(), call.preconditions());
+    let state = published.current();
+    let name = call.name.clone();
+    let preconditions = call.preconditions();
     check(&state, &name, &preconditions)?;
     let prepared = policies.prepare(&state, PolicySpec { name: None, ..call.body()? })?;
     let shadow = Arc::new(Shadow::new(prepared.start(&policies, &name, "shadow")?));
@@ -75,7 +76,8 @@ pub fn put(
 }
 
 pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
-    let (preconditions, name) = (call.preconditions(), call.name);
+    let preconditions = call.preconditions();
+    let name = call.name;
     let ((), revision) = writer.write(JobPriority::High, &call.by, move |txn| {
         check(&txn.state, &name, &preconditions)?;
         pinned_shadow(&txn.state, &name)?;

@@ -63,7 +63,8 @@ fn mirrored<'a>(fleet: &'a Fleet, source: &'a str) -> impl Iterator<Item = &'a W
 }
 
 pub fn list(published: Arc<Published>, _: Call<NoQuery>) -> Result<Reply<Sources>, Problem> {
-    let (state, mut sizes) = (published.current(), BTreeMap::<String, usize>::new());
+    let state = published.current();
+    let mut sizes = BTreeMap::<String, usize>::new();
     for spec in state.fleet.workload_specs() {
         if let Some(source) = &spec.source {
             *sizes.entry(source.clone()).or_default() +=
@@ -117,13 +118,17 @@ fn replace<Body>(
     Reply::json(&Replaced { revision, ..replaced })
 }
 
+/// The workloads that a source lists, by name.
 type Wanted = BTreeMap<String, Arc<WorkloadSpec>>;
 
 impl Mirror {
     fn resolve(self, source: &str) -> Result<(Wanted, Vec<AllocationSpec>), Problem> {
         let mut spec = FleetSpec { workloads: self.workloads, ..FleetSpec::default() };
-        let mut requests: BTreeMap<_, _> =
-            spec.workloads.iter().map(|it| (it.name.clone(), it.requests.clone())).collect();
+        let mut requests: BTreeMap<_, _> = spec
+            .workloads
+            .iter()
+            .map(|workload| (workload.name.clone(), workload.requests.clone()))
+            .collect();
         for Mirrored { workload, replica, node, devices, placed_at, requests: own } in
             self.allocations
         {
@@ -159,36 +164,50 @@ impl Mirror {
             "allocations of one source",
         )?;
         spec.check_unique().map_err(|error| Problem::bad_request(error.to_string()))?;
-        let marked = |it: WorkloadSpec| WorkloadSpec {
+        let marked = |workload: WorkloadSpec| WorkloadSpec {
             source: Some(source.to_owned()),
             count: None,
             ttl: None,
             policy: None,
             standby: None,
-            ..it.without_history()
+            ..workload.without_history()
         };
-        let workloads =
-            spec.workloads.into_iter().map(|it| (it.name.clone(), Arc::new(marked(it)))).collect();
-        Ok((workloads, in_settling_order(spec.allocations).into_iter().map(|(_, it)| it).collect()))
+        let workloads = spec
+            .workloads
+            .into_iter()
+            .map(|workload| (workload.name.clone(), Arc::new(marked(workload))))
+            .collect();
+        Ok((
+            workloads,
+            in_settling_order(spec.allocations)
+                .into_iter()
+                .map(|(_, allocation)| allocation)
+                .collect(),
+        ))
     }
 }
 
-/// Makes only the changes that are needed, so that a periodic sync of the same list makes no revision.
+/// Makes only the changes that are needed, so that a periodic sync of the same list makes no
+/// revision.
 fn sync(
     txn: &mut Transaction,
     source: &str,
     workloads: &Wanted,
     allocations: &[AllocationSpec],
 ) -> Result<Replaced, Problem> {
-    let (before, reason) = (txn.state.fleet.clone(), format!("it is no longer listed by {source}"));
-    let mut missing: BTreeMap<_, _> =
-        allocations.iter().map(|it| ((it.workload.clone(), it.replica), it)).collect();
+    let before = txn.state.fleet.clone();
+    let reason = format!("it is no longer listed by {source}");
+    let mut missing: BTreeMap<_, _> = allocations
+        .iter()
+        .map(|allocation| ((allocation.workload.clone(), allocation.replica), allocation))
+        .collect();
     let mut removed = Vec::new();
     for name in mirrored(&before, source).map(|spec| &spec.name) {
         let mut is_gone = |held: &AllocationSpec| {
             let key = (held.workload.clone(), held.replica);
-            let same = |it: &&AllocationSpec| {
-                it.node == held.node && (it.devices.is_empty() || it.devices == held.devices)
+            let same = |listed: &&AllocationSpec| {
+                listed.node == held.node
+                    && (listed.devices.is_empty() || listed.devices == held.devices)
             };
             !(missing.get(&key).is_some_and(same) && missing.remove(&key).is_some())
         };
@@ -211,14 +230,14 @@ fn sync(
                 .map_err(|error| about(error.into()))?,
         }
     }
-    for it in
-        allocations.iter().filter(|it| missing.contains_key(&(it.workload.clone(), it.replica)))
-    {
-        txn.change(Change::Allocate(it.clone()))
-            .map_err(|error| Problem::from(error).about("allocation of", &it.workload))?;
+    for allocation in allocations.iter().filter(|allocation| {
+        missing.contains_key(&(allocation.workload.clone(), allocation.replica))
+    }) {
+        txn.change(Change::Allocate(allocation.clone()))
+            .map_err(|error| Problem::from(error).about("allocation of", &allocation.workload))?;
     }
     let nodes: std::collections::BTreeSet<&str> =
-        allocations.iter().map(|it| it.node.as_str()).collect();
+        allocations.iter().map(|allocation| allocation.node.as_str()).collect();
     Ok(Replaced {
         revision: 0,
         added: missing.len(),

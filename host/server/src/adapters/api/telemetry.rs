@@ -73,8 +73,8 @@ pub fn report(
     let readings = |selecting: bool| {
         samples
             .iter()
-            .filter(|it| it.selector.is_some() == selecting)
-            .map(|it| it.metrics.len().max(1))
+            .filter(|sample| sample.selector.is_some() == selecting)
+            .map(|sample| sample.metrics.len().max(1))
             .sum::<usize>()
     };
     Problem::at_most(readings(true), limits::SELECTORS, "metrics under selectors")?;
@@ -115,9 +115,10 @@ fn hear(
     heartbeats: &Heartbeats,
     nodes: Vec<String>,
 ) -> Result<Reply<Accepted>, Problem> {
-    let (state, sent) = (published.current(), nodes.len());
+    let state = published.current();
+    let sent = nodes.len();
     let (known, unknown): (Vec<_>, Vec<_>) =
-        nodes.into_iter().partition(|it| state.nodes.contains_key(it.as_str()));
+        nodes.into_iter().partition(|node| state.nodes.contains_key(node.as_str()));
     let is_kept_down = |node: &&String| {
         state.fleet.node_status(node) == Some(Status::Down)
             && !state.silenced.contains_key(node.as_str())
@@ -128,11 +129,8 @@ fn hear(
         .map(|node| format!("{node:?} was declared down, and stays so until it is declared ready"));
     heartbeats.heard(known.into_iter());
     let unwatched = "the server has no --heartbeat-timeout, so it marks no node down";
-    accept(
-        sent,
-        &unknown,
-        Vec::from_iter(heartbeats.timeout.is_none().then(|| unwatched.to_owned()).or(kept_down)),
-    )
+    let note = if heartbeats.timeout.is_none() { Some(unwatched.to_owned()) } else { kept_down };
+    accept(sent, &unknown, Vec::from_iter(note))
 }
 
 fn accept(sent: usize, unknown: &[String], notes: Vec<String>) -> Result<Reply<Accepted>, Problem> {
@@ -143,6 +141,9 @@ fn accept(sent: usize, unknown: &[String], notes: Vec<String>) -> Result<Reply<A
     if sent > 0 && sent == unknown.len() {
         return Err(Problem::not_found(warning));
     }
-    let warnings = (!unknown.is_empty()).then_some(warning).into_iter().chain(notes).collect();
+    let mut warnings = notes;
+    if !unknown.is_empty() {
+        warnings.insert(0, warning);
+    }
     Reply::json(&Accepted { accepted: sent - unknown.len(), warnings })
 }

@@ -63,7 +63,8 @@ pub struct Which {
 }
 
 fn view(state: &State, name: &str) -> Option<Workload> {
-    let (spec, declared) = (state.fleet.workload_record(name)?, state.workloads.get(name)?);
+    let spec = state.fleet.workload_record(name)?;
+    let declared = state.workloads.get(name)?;
     let WorkloadReport { status, summary, nodes, .. } = state.fleet.report(name)?;
     let spec = WorkloadSpec { count: spec.count(), ..spec };
     Some(Workload {
@@ -78,13 +79,14 @@ fn view(state: &State, name: &str) -> Option<Workload> {
 }
 
 pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Workloads>, Problem> {
-    let (state, cursor) = (published.current(), call.query.after.as_deref());
+    let state = published.current();
+    let cursor = call.query.after.as_deref();
     let names: Box<dyn Iterator<Item = &str>> = match call.query.pending {
         Some(Flag(true)) => Box::new(state.fleet.waiters().filter(|&name| Some(name) > cursor)),
         _ => Box::new(state.workloads.range::<_, str>(after(cursor)).map(|(name, _)| &**name)),
     };
     let all = names.filter_map(|name| view(&state, name));
-    let (workloads, next) = page(all, call.query.limit, |it| it.spec.name.clone())?;
+    let (workloads, next) = page(all, call.query.limit, |workload| workload.spec.name.clone())?;
     Reply::tagged(&Workloads { revision: state.revision, workloads, next }, Some(state.revision))
 }
 
@@ -102,22 +104,25 @@ pub fn get(
             placement.policy_set_for_stored(&state, [call.name.as_str()].into_iter())
     {
         let policy_set = policy_set.for_query();
-        let (mut fleet, started) = (state.fleet.clone(), Instant::now());
+        let mut fleet = state.fleet.clone();
+        let started = Instant::now();
         let mut go_on = || started.elapsed() < REASON_TIME;
         let placer = policy_set.placer(&mut fleet, clock::now()).explaining(Explain::Best(1));
         let answer = placer.watched(&mut go_on).place([call.name.as_str()]);
         let unchanged = answer.placements.is_empty() && answer.removed.is_empty();
         if let Some(report) =
-            answer.workloads.into_iter().find(|it| unchanged && it.name == call.name)
+            answer.workloads.into_iter().find(|report| unchanged && report.name == call.name)
         {
-            (workload.summary, workload.group) = (report.summary, report.group);
+            workload.summary = report.summary;
+            workload.group = report.group;
         }
     }
     Reply::tagged(&workload, Some(workload.revision))
 }
 
 pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
-    let (preconditions, name) = (call.preconditions(), call.name);
+    let preconditions = call.preconditions();
+    let name = call.name;
     let (removed, revision) = writer.write(JobPriority::Normal, &call.by, move |txn| {
         let spec = txn
             .state
@@ -134,7 +139,8 @@ pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>
                 "workload {dependant:?} is colocated with {name:?}; delete or change that first"
             )));
         }
-        preconditions.check(txn.state.workloads.get(name.as_str()).map(|it| it.revision))?;
+        preconditions
+            .check(txn.state.workloads.get(name.as_str()).map(|declared| declared.revision))?;
         Ok(txn.remove_workload(&name, "its workload was deleted")?)
     })?;
     Reply::json(&Changed { revision, removed })

@@ -17,6 +17,7 @@ const SHORTEST_TOKEN: usize = 16;
 /// Who acts when the server has no tokens.
 const ANONYMOUS: &str = "local";
 
+/// What a token allows, and what a route needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -38,12 +39,14 @@ impl Role {
     }
 }
 
+/// The file that `--tokens` names.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct TokenFile {
     tokens: Vec<Token>,
 }
 
+/// One entry of that file, with either the secret or its hash.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Token {
@@ -53,9 +56,11 @@ struct Token {
     sha256: Option<String>,
 }
 
-/// By the digest of the secret, so that the time of a look-up tells nothing about it.
+/// Each token's name and roles. They are keyed by the digest of the secret, so that the time of a
+/// look-up tells nothing about it.
 type Holders = HashMap<String, (String, Vec<Role>)>;
 
+/// Authenticates requests, by the token file or else by their coming from this machine.
 pub struct Access {
     file: Option<PathBuf>,
     holders: ArcSwap<Holders>,
@@ -68,8 +73,9 @@ fn parse(source: &Source) -> Result<Holders, ReadError> {
         |line, cause: &str| ReadError { file: source.name.clone(), line, cause: cause.to_owned() };
     // The reader's own message would quote the value that it tripped on, which may be a secret.
     let shape = "expected tokens: [{name, roles, token or sha256}], with roles from read, report, submit, schedule and admin";
-    let file: TokenFile =
-        Document::parse(source).and_then(|it| it.read()).map_err(|it| error(it.line, shape))?;
+    let file: TokenFile = Document::parse(source)
+        .and_then(|document| document.read())
+        .map_err(|unread| error(unread.line, shape))?;
     let mut holders = Holders::new();
     for (index, Token { name, roles, token, sha256 }) in file.tokens.into_iter().enumerate() {
         let wrong = |cause: &str| error(None, &format!("token {}: {cause}", index + 1));
@@ -98,16 +104,17 @@ impl Access {
     pub fn new(file: Option<PathBuf>) -> Result<Self, ReadError> {
         let source = file.as_deref().map(Source::open).transpose()?;
         let holders = source.as_ref().map(parse).transpose()?.unwrap_or_default();
-        let seen = source.map(|it| billet_sandbox::digest(it.text.as_bytes())).unwrap_or_default();
+        let seen =
+            source.map(|source| billet_sandbox::digest(source.text.as_bytes())).unwrap_or_default();
         Ok(Self { file, holders: ArcSwap::from_pointee(holders), seen: Mutex::new(seen) })
     }
 
     /// Takes up a changed file. A bad one leaves the tokens as they were.
     pub fn reload(&self) {
         let Some(source) = self.file.as_deref().map(Source::open) else { return };
-        let now = source
-            .as_ref()
-            .map_or_else(ToString::to_string, |it| billet_sandbox::digest(it.text.as_bytes()));
+        let now = source.as_ref().map_or_else(ToString::to_string, |source| {
+            billet_sandbox::digest(source.text.as_bytes())
+        });
         if std::mem::replace(&mut *lock(&self.seen), now.clone()) == now {
             return;
         }
@@ -131,7 +138,7 @@ impl Access {
         }
         let Some(needed) = needed else { return Ok(String::new()) };
         let bearer = text(header::AUTHORIZATION)
-            .and_then(|it| it.split_once(' '))
+            .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         let holders = self.holders.load();
         match bearer

@@ -31,7 +31,8 @@ pub async fn serve(
     tls: Option<TlsAcceptor>,
     router: Router,
 ) {
-    let (room, graceful) = (Arc::new(Semaphore::new(limits::CONNECTIONS)), GracefulShutdown::new());
+    let room = Arc::new(Semaphore::new(limits::CONNECTIONS));
+    let graceful = GracefulShutdown::new();
     loop {
         // At the limit, further connections wait in the kernel's own bounded queue.
         let next = async { (room.clone().acquire_owned().await, listener.accept().await) };
@@ -50,14 +51,17 @@ pub async fn serve(
         _ = stream.set_nodelay(true);
         // The last few places turn over with every request, so busy clients cannot hold them all.
         let keep_alive = room.available_permits() > limits::CONNECTIONS / 16;
-        let (stream, tls, router, watcher) =
-            (StallGuard { stream, stalled: None }, tls.clone(), router.clone(), graceful.watcher());
+        let stream = StallGuard { stream, stalled: None };
+        let tls = tls.clone();
+        let router = router.clone();
+        let watcher = graceful.watcher();
         tokio::spawn(async move {
             match tls {
                 None => serve_connection(stream, None, router, watcher, keep_alive).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(limits::HEADER_TIME, tls.accept(stream)).await {
-                        let certified = stream.get_ref().1.peer_certificates().map(|_| Certified);
+                        let (_, session) = stream.get_ref();
+                        let certified = session.peer_certificates().map(|_| Certified);
                         serve_connection(stream, certified, router, watcher, keep_alive).await;
                     }
                 }
@@ -80,7 +84,9 @@ async fn serve_connection(
 ) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<_>| {
-        certified.into_iter().for_each(|it| _ = request.extensions_mut().insert(it));
+        if let Some(certified) = certified {
+            request.extensions_mut().insert(certified);
+        }
         router.call(request)
     });
     let mut http = http1::Builder::new();
@@ -93,7 +99,8 @@ async fn serve_connection(
     }
 }
 
-/// Fails a write that has made no progress for too long, which hyper would wait on for ever.
+/// A stream that fails a write once it has made no progress for too long. Hyper would wait for
+/// ever.
 struct StallGuard {
     stream: TcpStream,
     stalled: Option<Pin<Box<Sleep>>>,

@@ -34,9 +34,11 @@ impl Gateway {
         services: Arc<S>,
         request: Request,
     ) -> Response {
-        let (started, path) = (Instant::now(), request.uri().path().to_owned());
+        let started = Instant::now();
+        let path = request.uri().path().to_owned();
         let answer = self.answer(route, services, request).await;
-        let problem = answer.as_ref().err().filter(|it| it.status >= 500).map(ToString::to_string);
+        let problem =
+            answer.as_ref().err().filter(|problem| problem.status >= 500).map(ToString::to_string);
         let mut response = answer.into_response();
         response
             .headers_mut()
@@ -48,8 +50,9 @@ impl Gateway {
         }
         self.revisions.stamp(response.headers_mut());
 
-        let (method, status, time) =
-            (route.method.as_str(), response.status().as_u16(), started.elapsed());
+        let method = route.method.as_str();
+        let status = response.status().as_u16();
+        let time = started.elapsed();
         self.metrics.answered(method, route.path, status, time);
         // Never the headers, the query or the body, any of which may hold a secret.
         match problem {
@@ -77,7 +80,7 @@ impl Gateway {
         };
         let parameters = RawPathParams::from_request_parts(&mut head, &())
             .await
-            .map_err(|it| Problem::bad_request(it.body_text()))?;
+            .map_err(|rejection| Problem::bad_request(rejection.body_text()))?;
         let name = parameters.iter().next().map(|(_, value)| value.to_owned()).unwrap_or_default();
         let body = Arc::new(body::read(&self.pools, &head.headers, body, route.body_bytes).await?);
         let (query, min_revision) = revision::take_min_revision(&head.uri)?;

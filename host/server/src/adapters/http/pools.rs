@@ -1,4 +1,5 @@
-//! Bounded queues in front of blocking work, one for each kind, so that no kind can shut out another.
+//! Bounded queues in front of blocking work, one for each kind, so that no kind can shut out
+//! another.
 
 use std::sync::Arc;
 
@@ -6,6 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::base::{Problem, limits};
 
+/// A kind of blocking work, with a bounded queue and bounded concurrency of its own.
 #[derive(Clone, Copy, Debug)]
 pub enum Pool {
     /// Scoring that changes nothing.
@@ -21,6 +23,7 @@ pub enum Pool {
     Scheduler,
 }
 
+/// The semaphores that bound each pool, and all else that requests hold on to.
 pub struct Pools {
     /// For each [`Pool`], the requests that may be in it, and those that may run at once.
     gates: [(Arc<Semaphore>, Arc<Semaphore>); 7],

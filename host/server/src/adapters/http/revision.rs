@@ -16,10 +16,11 @@ pub(super) const MIN_REVISION: &str = "min_revision";
 
 /// Splits off the one query parameter that all routes take.
 pub(super) fn take_min_revision(uri: &Uri) -> Result<(Uri, Revision), Problem> {
-    let Some(query) = uri.query().filter(|it| it.contains(MIN_REVISION)) else {
+    let Some(query) = uri.query().filter(|query| query.contains(MIN_REVISION)) else {
         return Ok((uri.clone(), 0));
     };
-    let (mut rest, mut least) = (Vec::new(), 0);
+    let mut rest = Vec::new();
+    let mut least = 0;
     for pair in query.split('&') {
         match pair.split_once('=').unwrap_or((pair, "")) {
             (MIN_REVISION, value) => {
@@ -43,7 +44,8 @@ pub struct RevisionGate {
 }
 
 impl RevisionGate {
-    /// Returns once the published state has `wanted`, which some server must already have committed.
+    /// Returns once the published state has `wanted`, which some server must already have
+    /// committed.
     pub async fn reach(&self, wanted: Revision) -> Result<(), Problem> {
         if let Some(replication) = &self.replication
             && *self.published.revision.borrow() < wanted
@@ -60,7 +62,8 @@ impl RevisionGate {
         Ok(())
     }
 
-    /// Adds the headers for the revision and the state's age. A forwarded answer keeps the writer's.
+    /// Adds the headers for the revision and the state's age. A forwarded answer keeps the
+    /// writer's.
     pub(super) fn stamp(&self, headers: &mut HeaderMap) {
         headers.entry(REVISION).or_insert_with(|| self.published.current().revision.into());
         let Some(replication) = &self.replication else { return };

@@ -25,6 +25,7 @@ pub(super) const JSON: &str = "application/json";
 /// A handler with its types erased. The call's query string has yet to be parsed.
 type BoxedHandler<S> =
     Box<dyn Fn(Arc<S>, Call<Uri>) -> BoxFuture<'static, Result<Response, Problem>> + Send + Sync>;
+/// Produces a type's JSON schema.
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
 /// The media type and schema of a request's or a response's body.

@@ -34,7 +34,7 @@ pub(super) fn event(generator: &mut SchemaGenerator) -> Schema {
 
 pub(super) fn document<S>(routes: &[Route<S>]) -> Value {
     let mut generator = SchemaSettings::draft2020_12()
-        .with(|it| it.definitions_path = "/components/schemas".into())
+        .with(|settings| settings.definitions_path = "/components/schemas".into())
         .into_generator();
     let mut paths = json!({});
     for route in routes {

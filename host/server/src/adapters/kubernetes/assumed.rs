@@ -17,6 +17,8 @@ const COUNTS_FOR: Duration = Duration::from_secs(10);
 const KEPT_FOR: Duration = Duration::from_secs(600);
 const MOST: usize = 1000;
 
+/// A pod that the extender has chosen a node for. It is assumed to be there until its binding is
+/// seen.
 pub struct AssumedPod {
     pub uid: String,
     /// As it will be mirrored.
@@ -29,26 +31,28 @@ pub struct AssumedPod {
     pub made: Instant,
 }
 
-/// The oldest first.
+/// The assumed pods, oldest first.
 #[derive(Default)]
 pub struct AssumedPods(VecDeque<Arc<AssumedPod>>);
 
 impl AssumedPod {
-    /// Nothing for a node that was no part of the answer.
+    /// The decision to record, given the node that the pod was bound to. Nothing for a node that
+    /// was no part of the answer.
     pub fn outcome(&self, node: &str) -> Option<Placement> {
         let ours = &self.placement.node;
         if ours == node {
             return Some(self.placement.clone());
         }
-        let &(_, total) = self.totals.iter().find(|it| it.0 == node)?;
+        let &(_, total) = self.totals.iter().find(|(name, _)| name == node)?;
         let reason = format!("kube-scheduler's own scores outweighed the choice of {ours}");
         Some(Placement { node: node.to_owned(), total, reason, ..self.placement.clone() })
     }
 }
 
 impl AssumedPods {
-    pub fn withdraw(&mut self, pod: &str) {
-        self.0.retain(|it| it.spec.name != pod && it.made.elapsed() < KEPT_FOR);
+    /// Drops the assumption about `pod`, and any that have expired.
+    pub fn forget(&mut self, pod: &str) {
+        self.0.retain(|assumed| assumed.spec.name != pod && assumed.made.elapsed() < KEPT_FOR);
     }
 
     pub fn add(&mut self, assumed: AssumedPod) {
@@ -56,34 +60,38 @@ impl AssumedPods {
         self.0.push_back(Arc::new(assumed));
     }
 
-    pub fn to(&self, pod: &Pod) -> Option<Arc<AssumedPod>> {
-        self.0.iter().find(|it| it.uid == pod.uid && it.spec.name == pod.spec.name).cloned()
+    pub fn find(&self, pod: &Pod) -> Option<Arc<AssumedPod>> {
+        self.0
+            .iter()
+            .find(|assumed| assumed.uid == pod.uid && assumed.spec.name == pod.spec.name)
+            .cloned()
     }
 
+    /// Drops the assumptions whose pods the mirror has committed.
     pub fn settle(&mut self, kept: &[Arc<AssumedPod>]) {
-        self.0.retain(|it| !kept.iter().any(|kept| Arc::ptr_eq(it, kept)));
+        self.0.retain(|assumed| !kept.iter().any(|kept| Arc::ptr_eq(assumed, kept)));
     }
 
-    /// Puts them on a scratch fleet. Returns whether there were any.
-    pub fn count(&self, fleet: &mut Fleet) -> bool {
-        let mut any = false;
-        for AssumedPod { spec, placement, at, .. } in
-            self.0.iter().map(|it| &**it).filter(|it| it.made.elapsed() < COUNTS_FOR)
-        {
-            if fleet.workload_spec(&spec.name).is_none()
-                && fleet.node_status(&placement.node).is_some()
+    /// Puts the recently assumed pods on a scratch fleet. Returns whether there were any.
+    pub fn add_to(&self, fleet: &mut Fleet) -> bool {
+        let mut added_any = false;
+        for assumed in &self.0 {
+            let AssumedPod { spec, placement, at, made, .. } = &**assumed;
+            if made.elapsed() >= COUNTS_FOR
+                || fleet.workload_spec(&spec.name).is_some()
+                || fleet.node_status(&placement.node).is_none()
             {
-                let (workload, node) = (spec.name.clone(), placement.node.clone());
-                let allocation = AllocationSpec {
-                    workload,
-                    node,
-                    placed_at: Some(*at),
-                    ..AllocationSpec::default()
-                };
-                let changes = [Change::PutWorkload(spec.clone()), Change::Allocate(allocation)];
-                any |= changes.into_iter().try_for_each(|it| fleet.apply(it, *at)).is_ok();
+                continue;
             }
+            let allocation = AllocationSpec {
+                workload: spec.name.clone(),
+                node: placement.node.clone(),
+                placed_at: Some(*at),
+                ..AllocationSpec::default()
+            };
+            added_any |= fleet.apply(Change::PutWorkload(spec.clone()), *at).is_ok()
+                && fleet.apply(Change::Allocate(allocation), *at).is_ok();
         }
-        any
+        added_any
     }
 }

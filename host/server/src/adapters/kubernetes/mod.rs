@@ -21,6 +21,7 @@ use crate::services::PlacementService;
 use crate::services::policies::PolicyService;
 use crate::state::Published;
 
+/// Which cluster to follow, and how to read its objects.
 pub struct Kubernetes {
     /// Where `kubectl` would look, if left out.
     pub kubeconfig: Option<PathBuf>,
@@ -57,7 +58,8 @@ impl KubernetesAdapter {
 
     /// Fails only if there is no usable configuration. A cluster that is away is waited for.
     pub async fn start_watches(self: Arc<Self>) -> Result<(), String> {
-        // The client asks for the process's provider, and it makes no difference if that is set already.
+        // The client asks for the process's provider, and it makes no difference if that is set
+        // already.
         _ = Arc::unwrap_or_clone(billet_tls::provider()).install_default();
         let cluster = Cluster::new(self.settings.kubeconfig.as_deref()).await;
         let cluster =
@@ -67,21 +69,22 @@ impl KubernetesAdapter {
         tokio::spawn(async move {
             let Self { settings, mirror, .. } = &*self;
             tokio::join!(
-                cluster.watch_nodes(&settings.dialect, |it| mirror.update_nodes(it)),
-                cluster.watch_pods(&settings.dialect, |it| mirror.update_pods(it)),
+                cluster.watch_nodes(&settings.dialect, |update| mirror.update_nodes(update)),
+                cluster.watch_pods(&settings.dialect, |update| mirror.update_pods(update)),
             );
         });
         Ok(())
     }
 
+    /// Fails until the cluster's nodes and pods are all in the fleet.
     pub fn require_synced(&self) -> Result<(), Problem> {
         let MirrorStatus { synced, trouble, .. } = self.mirror.status();
-        let trouble = trouble.map(|it| format!(": {}", it.error)).unwrap_or_default();
-        let unsynced = || {
-            Problem::unavailable(format!(
-                "the cluster's nodes and pods have not been read yet{trouble}"
-            ))
-        };
-        synced.then_some(()).ok_or_else(unsynced)
+        if synced {
+            return Ok(());
+        }
+        let trouble = trouble.map(|trouble| format!(": {}", trouble.error)).unwrap_or_default();
+        Err(Problem::unavailable(format!(
+            "the cluster's nodes and pods have not been read yet{trouble}"
+        )))
     }
 }

@@ -19,6 +19,7 @@ use crate::state::{PolicySet, State};
 /// How far the mirror may be behind the scheduler, when all is well.
 const MIRROR_LAG: Duration = Duration::from_millis(500);
 
+/// The extender call that a pod is weighed for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verb {
     Filter,
@@ -83,8 +84,8 @@ impl KubernetesAdapter {
         Ok(survey.totals.into_iter().map(|(place, _)| place).collect())
     }
 
-    /// A node that has just joined may be the only one that takes the pod, and the scheduler is slow
-    /// to try a refused pod again. So the mirror is given a moment to hear of it.
+    /// A node that has just joined may be the only one that takes the pod, and the scheduler is
+    /// slow to try a refused pod again. So the mirror is given a moment to hear of it.
     pub fn weigh(&self, pod: Value, offered: &[&str], verb: Verb) -> Result<Survey, Problem> {
         let pod = self.read_pod(pod)?;
         let survey = self.weigh_now(pod.clone(), offered, verb)?;
@@ -105,27 +106,36 @@ impl KubernetesAdapter {
     }
 
     fn weigh_now(&self, pod: Pod, offered: &[&str], verb: Verb) -> Result<Survey, Problem> {
-        let (spec, mut assumed_pods) = (Arc::new(pod.spec), lock(&self.assumed_pods));
-        let (state, now, started) = (self.published.current(), clock::now(), Instant::now());
+        let spec = Arc::new(pod.spec);
+        let mut assumed_pods = lock(&self.assumed_pods);
+        let state = self.published.current();
+        let now = clock::now();
+        let started = Instant::now();
         let policy_set = self.placement.policy_set(&state, None, [&*spec].into_iter())?;
-        assumed_pods.withdraw(&spec.name);
+        assumed_pods.forget(&spec.name);
 
         let seen = without_namesake(&state.fleet, &spec.name, now)?;
         let survey = |fleet: &Fleet| weigh_on(fleet, &policy_set, &spec, offered, now);
         let mut fleet = seen.clone();
-        let has_assumed_pods = assumed_pods.count(&mut fleet);
+        let has_assumed_pods = assumed_pods.add_to(&mut fleet);
         let mut found = survey(&fleet)?;
-        // Where kube-scheduler has the last word a promise is a guess, which must not leave a pod pending.
+        // Where kube-scheduler has the last word an assumed pod is a guess, which must not leave a
+        // pod pending.
         if found.totals.is_empty() && has_assumed_pods && verb != Verb::Choose {
-            (found, fleet) = (survey(&seen)?, seen);
+            found = survey(&seen)?;
+            fleet = seen;
         }
 
         if let Some(placement) = found.answer.placements.first() {
-            let totals = found.totals.iter().filter(|_| verb != Verb::Choose);
+            // After `choose` only the winner is left, so kube-scheduler can take no other.
+            let totals = if verb == Verb::Choose { &[][..] } else { &found.totals };
             assumed_pods.add(AssumedPod {
                 uid: pod.uid,
                 spec: Arc::new(as_mirrored((*spec).clone())),
-                totals: totals.map(|&(place, total)| (offered[place].to_owned(), total)).collect(),
+                totals: totals
+                    .iter()
+                    .map(|&(place, total)| (offered[place].to_owned(), total))
+                    .collect(),
                 running: policy_set
                     .running(&placement.policy.as_ref().unwrap_or(&found.answer.policy).name)
                     .clone(),
@@ -139,8 +149,8 @@ impl KubernetesAdapter {
         if verb == Verb::Prioritize || found.is_narrowed {
             self.policies.remember(&policy_set, &[spec]);
         } else {
-            let (state, answer) =
-                (State { fleet, ..State::clone(&state) }, Arc::<Answer>::new(found.answer.clone()));
+            let state = State { fleet, ..State::clone(&state) };
+            let answer = Arc::<Answer>::new(found.answer.clone());
             self.policies.observe(&state, &policy_set, &[spec], &answer, now, started.elapsed());
         }
         Ok(found)

@@ -26,6 +26,7 @@ struct Scraped<'a> {
     latest: Option<Timestamp>,
 }
 
+/// Dates the samples behind one evaluation of a query.
 pub struct Ages<'a> {
     pub client: &'a Client,
     pub query: &'a Query,
@@ -44,7 +45,8 @@ impl<'a> Ages<'a> {
             if let Some(reach) = outline.reach
                 && times.keys().any(|node| !scraped.by_node.contains_key(node))
             {
-                let (range, step) = (reach.ms(), (reach.ms() / STEPS).max(1));
+                let range = reach.ms();
+                let step = (reach.ms() / STEPS).max(1);
                 let last = format!("max_over_time(timestamp({selector})[{range}ms:{step}ms])");
                 self.ask(&last, &mut scraped)?;
             }

@@ -18,6 +18,7 @@ const REPLY_BYTES: u64 = 256 << 20;
 const MESSAGE_BYTES: usize = 500;
 const MOST_WARNINGS: usize = 10;
 
+/// An HTTP client for Prometheus' query API.
 pub struct Client {
     pub settings: Prometheus,
     agent: ureq::Agent,
@@ -30,6 +31,7 @@ pub struct Vector {
     pub warnings: Vec<String>,
 }
 
+/// The body of its answer.
 #[derive(Deserialize)]
 struct Reply {
     error: Option<String>,
@@ -37,11 +39,13 @@ struct Reply {
     warnings: Option<Vec<String>>,
 }
 
+/// The payload of a successful answer.
 #[derive(Deserialize)]
 struct Data {
     result: Vec<Series>,
 }
 
+/// One series of an instant vector.
 #[derive(Deserialize)]
 pub struct Series {
     #[serde(rename = "metric")]
@@ -56,12 +60,14 @@ pub fn from_unix_seconds(seconds: f64) -> Timestamp {
 impl Series {
     /// Nothing for NaN or an infinity.
     pub fn value(&self) -> Option<f64> {
-        self.value.1.parse().ok().filter(|value: &f64| value.is_finite())
+        let (_, text) = &self.value;
+        text.parse().ok().filter(|value: &f64| value.is_finite())
     }
 
     /// When the query was evaluated. The samples behind it may be minutes older.
     pub fn evaluated_at(&self) -> Timestamp {
-        from_unix_seconds(self.value.0)
+        let (seconds, _) = self.value;
+        from_unix_seconds(seconds)
     }
 }
 

@@ -1,4 +1,5 @@
-//! Polls a Prometheus-compatible API. What it cannot read is left to go stale, and is never taken as 0.
+//! Polls a Prometheus-compatible API. What it cannot read is left to go stale, and is never taken
+//! as 0.
 
 mod ages;
 mod client;
@@ -33,6 +34,7 @@ const EVERY: Duration = Duration::from_secs(15);
 /// Nodes with an impossible reading that one query's status names.
 const MOST_BROKEN: usize = 10;
 
+/// Runs the configured queries at an interval, and records their results as telemetry.
 pub struct Poller {
     client: Client,
     queries: Vec<Query>,
@@ -63,9 +65,9 @@ pub struct QueryStatus {
 impl Poller {
     pub fn new(settings: Prometheus) -> Result<Self, String> {
         let queries = settings.queries()?;
-        let status = |it: &Query| QueryStatus {
-            metric: it.metric.clone(),
-            query: it.text.clone(),
+        let status = |query: &Query| QueryStatus {
+            metric: query.metric.clone(),
+            query: query.text.clone(),
             ..QueryStatus::default()
         };
         let statuses = Mutex::new(queries.iter().map(status).collect());
@@ -121,7 +123,8 @@ impl Poller {
                     }
                     _ => {}
                 }
-                // A broken sensor's value changes with every poll, so only a change in number is news.
+                // A broken sensor's value changes with every poll, so only a change in number is
+                // news.
                 if new.warnings.len() > old.warnings.len() {
                     let warnings = new.warnings.join("; ");
                     tracing::warn!(metric = query.metric, warnings, "a query has warnings");
@@ -158,7 +161,9 @@ impl Poller {
                 *time = series.evaluated_at().min(*time);
             }
         }
-        if let Some(evaluated_at) = evaluated_at.filter(|_| !times.is_empty()) {
+        if let Some(evaluated_at) = evaluated_at
+            && !times.is_empty()
+        {
             let ages = Ages { client: &self.client, query, owners: &owners, evaluated_at };
             if let Err(cause) = ages.backdate(&mut times) {
                 warnings.push(format!("cannot tell how old the samples are: {cause}"));
@@ -190,7 +195,8 @@ impl Poller {
 /// One node's value, from those of its series that are possible. Warns in `broken` of the others.
 fn combine(query: &Query, node: &str, values: &[f64], broken: &mut Vec<String>) -> Option<f64> {
     let Query { bounds, metric, .. } = query;
-    let possible: Vec<f64> = values.iter().copied().filter(|&it| bounds.contains(it)).collect();
+    let possible: Vec<f64> =
+        values.iter().copied().filter(|&value| bounds.contains(value)).collect();
     if let Some(objection) = values.iter().find_map(|&value| bounds.objection(metric, value)) {
         let fate = if possible.is_empty() { "counts as unknown" } else { "is left out" };
         broken.push(format!("a series of node {node:?} has {objection} and {fate}"));

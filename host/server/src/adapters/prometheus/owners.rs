@@ -8,12 +8,12 @@ use billet_formats::kubernetes::ADDRESS;
 
 use super::settings::Query;
 
-/// Each way to name a node. One that several nodes share names none.
+/// The nodes, by each alias that they go by. An alias that several nodes share names none.
 pub struct Owners<'a>(HashMap<&'a str, Option<&'a str>>);
 
 /// `a1` for `a1.example.com`. An address has no such form.
 fn short(host: &str) -> Option<&str> {
-    host.split_once('.').map(|it| it.0).filter(|it| it.parse::<u8>().is_err())
+    host.split_once('.').map(|(first, _)| first).filter(|first| first.parse::<u8>().is_err())
 }
 
 impl<'a> Owners<'a> {
@@ -26,21 +26,25 @@ impl<'a> Owners<'a> {
                 None => [fleet.node_label(node, ADDRESS), short(node)],
             };
             for alias in aliases.into_iter().flatten() {
-                owners.entry(alias).and_modify(|it| *it = None).or_insert(Some(node));
+                owners.entry(alias).and_modify(|owner| *owner = None).or_insert(Some(node));
             }
         }
-        owners.extend(fleet.node_names().filter(|_| label.is_none()).map(|it| (it, Some(it))));
+        if label.is_none() {
+            owners.extend(fleet.node_names().map(|node| (node, Some(node))));
+        }
         Self(owners)
     }
 
-    /// It may have a port, or a domain that the node's name lacks.
+    /// The node for a host name, which may have a port, or a domain that the node's name lacks.
     pub fn of_host(&self, host: &str) -> Option<&'a str> {
-        let bare =
-            host.rsplit_once(':').filter(|it| it.1.parse::<u16>().is_ok()).map_or(host, |it| it.0);
+        let bare = host
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .map_or(host, |(name, _)| name);
         let bare = bare.trim_matches(['[', ']']);
-        let exact = [host, bare].into_iter().find_map(|it| *self.0.get(it)?);
+        let exact = [host, bare].into_iter().find_map(|name| *self.0.get(name)?);
         // a1.east is not the node a1.west.
-        exact.or_else(|| self.0.get(short(bare)?)?.filter(|it| !it.contains('.')))
+        exact.or_else(|| self.0.get(short(bare)?)?.filter(|node| !node.contains('.')))
     }
 
     pub(super) fn of_series(&self, query: &Query, labels: &Labels) -> Option<&'a str> {

@@ -10,6 +10,7 @@ const KEYWORDS: [&str; 8] = ["and", "or", "unless", "bool", "offset", "atan2", "
 /// These give the latest or the highest value of a range, in which a new load shows at once.
 const NOT_AVERAGING: [&str; 4] = ["irate", "idelta", "last_over_time", "max_over_time"];
 
+/// The series and the ranges that a query uses.
 #[derive(Debug, Default, PartialEq)]
 pub struct Outline {
     /// One for each metric name, such as `node_cpu_seconds_total{mode="idle"}`.

@@ -21,10 +21,11 @@ const READY_MADE: [(&str, &str); 3] =
 const USUAL_LABELS: [&str; 6] =
     ["node", "kubernetes_node", "nodename", "Hostname", "hostname", "instance"];
 
-/// They keep every label that could name a node.
+/// The text of a preset query. Each keeps every label that could name a node.
 fn ready_made(name: &str) -> Result<String, String> {
     Ok(match name {
-        // A ratio of two rates, since one alone is too low while a series is younger than the window.
+        // A ratio of two rates, since one alone is too low while a series is younger than the
+        // window.
         "cpu_load" => {
             let rate =
                 |mode| format!("sum without (cpu, mode) (rate(node_cpu_seconds_total{mode}[2m]))");
@@ -42,10 +43,11 @@ fn ready_made(name: &str) -> Result<String, String> {
             format!("max without (chip, sensor) ({working}) or ({broken})")
         }
         "gpu_temp" => "DCGM_FI_DEV_GPU_TEMP".to_owned(),
-        _ => return Err(unknown("preset", name, &READY_MADE.map(|it| it.0))),
+        _ => return Err(unknown("preset", name, &READY_MADE.map(|(preset, _)| preset))),
     })
 }
 
+/// The settings that `--prometheus` gives.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Prometheus {
@@ -60,6 +62,7 @@ pub struct Prometheus {
     metrics: BTreeMap<String, Written>,
 }
 
+/// One metric's entry, as the settings file has it.
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 struct Written {
@@ -71,6 +74,7 @@ struct Written {
     window: Option<Span>,
 }
 
+/// How to find the node that a series is about.
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct NodeRule {
@@ -93,6 +97,7 @@ pub(super) enum Combine {
     Sum,
 }
 
+/// One metric's entry, checked and ready to run.
 pub(super) struct Query {
     pub metric: String,
     pub text: String,
@@ -118,16 +123,17 @@ impl Query {
 impl Prometheus {
     /// From a URL, or from the name of a file.
     pub fn new(given: &str) -> Result<Self, String> {
-        let mut settings = match given.contains("://") {
-            true => Self { url: given.to_owned(), ..Self::default() },
-            false => Self::read(Path::new(given)).map_err(|error| error.to_string())?,
+        let mut settings = if given.contains("://") {
+            Self { url: given.to_owned(), ..Self::default() }
+        } else {
+            Self::read(Path::new(given)).map_err(|error| error.to_string())?
         };
         let url = &settings.url;
         if !(url.starts_with("http://") || url.starts_with("https://")) || url.contains(['@', '?'])
         {
             return Err("Prometheus' url is such as http://prometheus:9090, with no password or query in it".into());
         }
-        if settings.every.is_some_and(|it| it.ms() < 1000) {
+        if settings.every.is_some_and(|every| every.ms() < 1000) {
             return Err("Prometheus is asked at most once a second; raise every".into());
         }
         if settings.metrics.is_empty() {
@@ -135,7 +141,7 @@ impl Prometheus {
                 |preset: &str| Written { preset: Some(preset.to_owned()), ..Written::default() };
             settings.metrics = READY_MADE
                 .into_iter()
-                .map(|(preset, it)| (it.to_owned(), written(preset)))
+                .map(|(preset, metric)| (metric.to_owned(), written(preset)))
                 .collect();
         }
         billet_engine::limits::at_most(settings.metrics.len(), METRICS, "metrics from Prometheus")?;
@@ -144,24 +150,25 @@ impl Prometheus {
 
     /// Files that it names are relative to it.
     fn read(path: &Path) -> Result<Self, billet_formats::ReadError> {
-        let mut it: Self = Document::parse(&Source::open(path)?)?.read()?;
-        for named in
-            [&mut it.token_file, &mut it.password_file, &mut it.ca_cert].into_iter().flatten()
+        let mut settings: Self = Document::parse(&Source::open(path)?)?.read()?;
+        for named in [&mut settings.token_file, &mut settings.password_file, &mut settings.ca_cert]
+            .into_iter()
+            .flatten()
         {
             *named = path.with_file_name("").join(&named);
         }
-        Ok(it)
+        Ok(settings)
     }
 
     pub(super) fn queries(&self) -> Result<Vec<Query>, String> {
-        let query = |metric: &String, it: &Written| {
+        let query = |metric: &String, written: &Written| {
             check_name("its name", metric)?;
-            let text = match (&it.query, &it.preset) {
+            let text = match (&written.query, &written.preset) {
                 (Some(query), None) => query.clone(),
                 (None, Some(preset)) => ready_made(preset)?,
                 _ => return Err("it needs either a query or a preset".to_owned()),
             };
-            let rule = it.node.as_ref().unwrap_or(&self.node).clone();
+            let rule = written.node.as_ref().unwrap_or(&self.node).clone();
             let pattern = rule
                 .pattern
                 .as_deref()
@@ -169,21 +176,23 @@ impl Prometheus {
                 .transpose()
                 .map_err(|error| error.to_string())?;
             let outline = Outline::of(&text);
-            let preset = READY_MADE.iter().find(|(name, _)| it.preset.as_deref() == Some(name));
+            let preset =
+                READY_MADE.iter().find(|(name, _)| written.preset.as_deref() == Some(name));
             Ok(Query {
                 metric: metric.clone(),
                 text,
                 rule,
                 pattern,
-                combine: it.combine,
-                window: it.window.or(outline.window),
+                combine: written.combine,
+                window: written.window.or(outline.window),
                 outline,
                 bounds: Bounds::of(preset.map_or(metric.as_str(), |&(_, filled)| filled)),
             })
         };
         let all = self.metrics.iter();
-        all.map(|(metric, it)| {
-            query(metric, it).map_err(|cause| format!("metric {metric:?} from Prometheus: {cause}"))
+        all.map(|(metric, written)| {
+            query(metric, written)
+                .map_err(|cause| format!("metric {metric:?} from Prometheus: {cause}"))
         })
         .collect()
     }

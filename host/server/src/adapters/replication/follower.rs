@@ -14,7 +14,8 @@ use crate::services::{Heartbeats, TelemetryStore};
 use crate::state::{Event, Published, State};
 use crate::writer::Writer;
 
-/// The log is looked at this often even with no notification, which is also how a lapsed lease is found.
+/// The log is looked at this often even with no notification, which is also how a lapsed lease is
+/// found.
 const POLL: Duration = Duration::from_millis(250);
 const UPLOADS_EVERY: Duration = Duration::from_millis(250);
 
@@ -32,7 +33,8 @@ pub struct Follower {
 impl Follower {
     /// Follows and writes by turns, until shutdown.
     pub fn follow_or_write(&self, run_writer: impl Fn()) {
-        let (mut position, mut trouble) = (Position::at(self.published.current().revision), None);
+        let mut position = Position::at(self.published.current().revision);
+        let mut trouble = None;
         while !self.shutdown.has_begun() {
             match self.step(&mut position) {
                 Ok(is_vacant) => {
@@ -87,7 +89,9 @@ impl Follower {
                 self.apply(&entries)?;
             }
             *position = next;
-            telemetry.iter().for_each(|body| self.telemetry.take_in(body));
+            for body in &telemetry {
+                self.telemetry.take_in(body);
+            }
             if is_all {
                 self.replication.note_current(asked);
                 if !is_vacant
@@ -97,7 +101,7 @@ impl Follower {
                         .borrow()
                         .writer
                         .as_ref()
-                        .is_none_or(|it| it.term != term)
+                        .is_none_or(|lease| lease.term != term)
                 {
                     self.replication.check_in_now();
                 }
@@ -108,8 +112,9 @@ impl Follower {
     }
 
     fn apply(&self, entries: &[Entry]) -> Result<(), Problem> {
-        let (mut state, mut declared, mut has_new_policy) =
-            (self.published.begin(), Vec::new(), false);
+        let mut state = self.published.begin();
+        let mut declared = Vec::new();
+        let mut has_new_policy = false;
         for entry in entries {
             for event in state.replay(entry)?.changes {
                 match event {
@@ -138,7 +143,8 @@ impl Follower {
         self.telemetry.restore().map(|()| position)
     }
 
-    /// Compiles each new upload ahead of the policy that will use it, since following stops for that.
+    /// Compiles each new upload ahead of the policy that will use it, since following stops for
+    /// that.
     pub fn keep_compiling_uploads(&self) {
         let mut seen = self.published.current().revision;
         while !self.shutdown.has_begun() {
@@ -147,7 +153,9 @@ impl Follower {
                 let state = self.published.current();
                 (state.revision, state.plugins.clone())
             };
-            for (_, upload) in plugins.values().filter(|it| it.0 > seen && !self.writer.is_active())
+            for (_, upload) in plugins
+                .values()
+                .filter(|(uploaded_in, _)| *uploaded_in > seen && !self.writer.is_active())
             {
                 // A failure is reported when a policy needs it.
                 _ = self

@@ -1,6 +1,7 @@
 //! Hands a request to the writer, so that clients need not know which server that is.
 //!
-//! The caller's token stays here. The writer is told who called, and is shown its own term as proof.
+//! The caller's token stays here. The writer is told who called, and is shown its own term as
+//! proof.
 
 use std::error::Error;
 use std::path::Path;
@@ -29,12 +30,13 @@ const BY: &str = "billet-by";
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_millis(100);
 /// A writer that has been replaced gets this long to say how its last commit went.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const REPLY_GRACE: Duration = Duration::from_secs(2);
 /// And this long once the database is away, since it first tries to settle that commit.
-const LAST_WORDS_IN_OUTAGE: Duration = Duration::from_secs(15);
+const REPLY_GRACE_IN_OUTAGE: Duration = Duration::from_secs(15);
 /// For the change to show here too, before its answer is passed on.
-const ECHO_TIME: Duration = Duration::from_secs(2);
+const VISIBILITY_TIME: Duration = Duration::from_secs(2);
 
+/// The HTTP client for requests to the writer.
 pub(super) type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Body>;
 
 /// Which server answers a route.
@@ -46,6 +48,7 @@ pub enum Routing {
     WriterIfAny,
 }
 
+/// How one attempt to forward a request ended.
 enum Sent {
     Answered(Response),
     /// It was not acted on, for this reason.
@@ -66,7 +69,7 @@ pub(super) fn client(ca: Option<&Path>) -> Result<Client, String> {
 }
 
 fn describe(error: &dyn Error) -> String {
-    let innermost = std::iter::successors(error.source(), |&it| it.source()).last();
+    let innermost = std::iter::successors(error.source(), |&cause| cause.source()).last();
     innermost.map_or_else(|| error.to_string(), ToString::to_string)
 }
 
@@ -132,10 +135,10 @@ impl Forwarder {
                 break;
             }
             let writer = replication.view.borrow().writer.clone();
-            if let Some(writer) = writer.filter(|it| !replication.store.began(&it.term)) {
+            if let Some(writer) = writer.filter(|lease| !replication.store.began(&lease.term)) {
                 match replication.send(&writer, request.clone()).await? {
                     Sent::Answered(response) => {
-                        return Ok(Some(echoed(&self.published, response).await));
+                        return Ok(Some(wait_until_visible(&self.published, response).await));
                     }
                     Sent::Undelivered(why) => {
                         cause = format!("cannot reach the writer at {}: {why}", writer.url)
@@ -157,7 +160,7 @@ impl Replication {
         writer: &Lease,
         ForwardedRequest { head, by, body }: ForwardedRequest<'_>,
     ) -> Result<Sent, Problem> {
-        let target = head.uri.path_and_query().map_or("/", |it| it.as_str());
+        let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         let mut request =
             Request::builder().method(&head.method).uri(format!("{}{target}", writer.url));
         // The body has been unzipped, so its Content-Encoding stays behind.
@@ -175,7 +178,7 @@ impl Replication {
             |cause: &str| Problem::in_doubt(&format!("the writer at {} {cause}", writer.url));
         let reply = tokio::select! {
             reply = self.client.request(request) => reply,
-            () = self.outlived(writer) => return Err(unknown("stopped answering")),
+            () = self.writer_replaced(writer) => return Err(unknown("stopped answering")),
         };
         match reply {
             Ok(reply) if reply.status() == StatusCode::MISDIRECTED_REQUEST => {
@@ -189,16 +192,19 @@ impl Replication {
         }
     }
 
-    /// A request may rightly take minutes, so it is given up only when its writer is.
-    async fn outlived(&self, writer: &Lease) {
+    /// Resolves once `writer` has lost the lease and its grace has passed. A request may rightly
+    /// take minutes, so it has no timeout of its own.
+    async fn writer_replaced(&self, writer: &Lease) {
         let mut view = self.view.subscribe();
         loop {
             let is_away = view
-                .wait_for(|it| it.writer.as_ref() != Some(writer))
+                .wait_for(|view| view.writer.as_ref() != Some(writer))
                 .await
-                .is_ok_and(|it| it.outage.is_some());
-            let grace = if is_away { LAST_WORDS_IN_OUTAGE } else { LAST_WORDS };
-            if timeout(grace, view.wait_for(|it| it.writer.as_ref() == Some(writer))).await.is_err()
+                .is_ok_and(|view| view.outage.is_some());
+            let grace = if is_away { REPLY_GRACE_IN_OUTAGE } else { REPLY_GRACE };
+            if timeout(grace, view.wait_for(|view| view.writer.as_ref() == Some(writer)))
+                .await
+                .is_err()
             {
                 return;
             }
@@ -206,12 +212,14 @@ impl Replication {
     }
 }
 
-async fn echoed(published: &Published, mut response: Response) -> Response {
+/// Holds back the writer's answer until this server shows the change too, or time runs out.
+async fn wait_until_visible(published: &Published, mut response: Response) -> Response {
     for name in [header::CONNECTION, header::TRANSFER_ENCODING] {
         response.headers_mut().remove(name);
     }
-    let wanted = response.headers().get(REVISION).and_then(|it| it.to_str().ok()?.parse().ok());
+    let wanted =
+        response.headers().get(REVISION).and_then(|value| value.to_str().ok()?.parse().ok());
     let mut revision = published.revision.subscribe();
-    _ = timeout(ECHO_TIME, revision.wait_for(|&it| Some(it) >= wanted)).await;
+    _ = timeout(VISIBILITY_TIME, revision.wait_for(|&revision| Some(revision) >= wanted)).await;
     response
 }

@@ -1,4 +1,5 @@
-//! Checks in with the database: renews the lease, says how this server is, and learns of the others.
+//! Checks in with the database: renews the lease, says how this server is, and learns of the
+//! others.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,6 +36,7 @@ pub struct Peer {
     reported_seconds_ago: f64,
 }
 
+/// The writer and the other servers, as of the last check-in.
 #[derive(Default)]
 pub(super) struct View {
     pub writer: Option<Lease>,
@@ -43,15 +45,17 @@ pub(super) struct View {
     peers: Vec<(Peer, Instant)>,
 }
 
-/// Checking in goes on past the start of shutdown, until the last write is done.
+/// Wakes or stops the thread that checks in. It has its own signal, since checking in goes on past
+/// the start of shutdown, until the last write is done.
 #[derive(Default)]
 pub(super) struct CheckInControl {
-    orders: Mutex<Orders>,
+    requests: Mutex<Requests>,
     wake: Condvar,
 }
 
+/// What other threads have asked of the thread that checks in.
 #[derive(Default)]
-struct Orders {
+struct Requests {
     now: bool,
     leave: bool,
 }
@@ -113,13 +117,14 @@ impl Membership {
     pub fn keep_checking_in(&self) {
         let Some(replication) = &self.replication else { return };
         let pause = LONGEST_PAUSE.min(replication.store.member.lease / CHECK_INS_PER_LEASE);
-        let CheckInControl { orders, wake } = &replication.check_ins;
+        let CheckInControl { requests, wake } = &replication.check_ins;
         loop {
             replication.check_in(self);
-            let waited =
-                wake.wait_timeout_while(lock(orders), pause, |orders| !orders.now && !orders.leave);
-            let (mut given, _) = waited.unwrap_or_else(PoisonError::into_inner);
-            if std::mem::take(&mut *given).leave {
+            let waited = wake.wait_timeout_while(lock(requests), pause, |requests| {
+                !requests.now && !requests.leave
+            });
+            let (mut pending, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            if std::mem::take(&mut *pending).leave {
                 break;
             }
         }
@@ -130,22 +135,23 @@ impl Membership {
 }
 
 impl Replication {
-    fn order(&self, give: impl FnOnce(&mut Orders)) {
-        give(&mut lock(&self.check_ins.orders));
+    fn request(&self, update: impl FnOnce(&mut Requests)) {
+        update(&mut lock(&self.check_ins.requests));
         self.check_ins.wake.notify_one();
     }
 
     pub(super) fn check_in_now(&self) {
-        self.order(|it| it.now = true);
+        self.request(|requests| requests.now = true);
     }
 
     /// Makes [`Membership::keep_checking_in`] hand over the lease, and return.
     pub fn leave(&self) {
-        self.order(|it| it.leave = true);
+        self.request(|requests| requests.leave = true);
     }
 
     fn check_in(&self, membership: &Membership) {
-        let (asked, report) = (Instant::now(), serde_json::to_string(&membership.own_report()));
+        let asked = Instant::now();
+        let report = serde_json::to_string(&membership.own_report());
         let was_away = self.outage().is_some();
         match self.store.check_in(&report.unwrap_or_default()) {
             Ok(members) => {
@@ -169,7 +175,8 @@ impl Replication {
                     tracing::error!(%error, "answering from memory, and refusing writes");
                 }
                 self.view.send_modify(|view| {
-                    (view.writer, view.outage) = (None, Some(error.to_string()))
+                    view.writer = None;
+                    view.outage = Some(error.to_string());
                 });
             }
         }

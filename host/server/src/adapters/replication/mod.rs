@@ -1,4 +1,5 @@
-//! Several servers on one PostgreSQL store. One writes; the others follow its log, and forward to it.
+//! Several servers on one PostgreSQL store. One writes; the others follow its log, and forward to
+//! it.
 
 mod follower;
 mod forward;
@@ -22,6 +23,7 @@ use crate::writer::{WriteLease, Writer};
 /// Changes to telemetry go to the others this often.
 const TELEMETRY_EVERY: Duration = Duration::from_millis(50);
 
+/// This server's link to a shared store: its lease, and how current its state is.
 pub struct Replication {
     pub store: Arc<Postgres>,
     /// As of the last check-in.
@@ -79,12 +81,15 @@ impl Replication {
         Ok(())
     }
 
-    /// For an answer, once the state is older than it ever is in good times.
+    /// A warning to add to an answer, if the state is older than it ever is in normal operation.
     pub fn staleness(&self) -> Option<String> {
-        let (age, is_away) = (self.state_age(), self.view.borrow().outage.is_some());
+        let age = self.state_age();
+        let is_away = self.view.borrow().outage.is_some();
         let cause = if is_away { "the database is away" } else { "this server is catching up" };
-        (is_away || age > self.store.member.lease)
-            .then(|| format!("this is from state that is {:.0} s old: {cause}", age.as_secs_f64()))
+        if !is_away && age <= self.store.member.lease {
+            return None;
+        }
+        Some(format!("this is from state that is {:.0} s old: {cause}", age.as_secs_f64()))
     }
 
     pub fn keep_passing_on_telemetry(

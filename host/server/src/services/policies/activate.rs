@@ -10,6 +10,7 @@ use crate::services::policies::PolicyService;
 use crate::state::{Event, How, Version};
 use crate::writer::{JobPriority, Transaction, Writer};
 
+/// A request to make a policy live, with the conditions on which it may go ahead.
 pub struct Activation {
     pub name: String,
     pub by: String,
@@ -45,14 +46,16 @@ impl Activation {
         let running = prepared.start(policies, &self.name, "live")?;
         let priority =
             if self.how == How::RolledBack { JobPriority::Rescue } else { JobPriority::High };
-        let (name, by) = (self.name.clone(), self.by.clone());
+        let name = self.name.clone();
+        let by = self.by.clone();
         let ((active, changed), revision) = writer.write(priority, &by, move |txn| {
             let before = txn.state.active(&self.name).cloned();
             self.seen.check(&prepared.digest, before.as_deref())?;
             self.check(txn, before.as_deref())?;
             // A policy that failed to start is started by applying it again.
-            let same = before.as_ref().is_some_and(|it| it.pinned.digest == prepared.digest)
-                && txn.state.live.contains_key(&self.name);
+            let same =
+                before.as_ref().is_some_and(|before| before.pinned.digest == prepared.digest)
+                    && txn.state.live.contains_key(&self.name);
             if !same {
                 let version = self.next(txn, &prepared, before.as_deref());
                 txn.state
@@ -66,8 +69,9 @@ impl Activation {
             }
             if self.how == How::Promoted {
                 // The shadow may have been replaced while this one had its trial.
-                let shadow = txn.state.policies.get(&self.name).and_then(|it| it.shadow.as_ref());
-                if shadow.is_none_or(|it| it.digest != prepared.digest) {
+                let shadow =
+                    txn.state.policies.get(&self.name).and_then(|history| history.shadow.as_ref());
+                if shadow.is_none_or(|shadow| shadow.digest != prepared.digest) {
                     return Err(Problem::conflict(
                         "the shadow changed while it was being promoted; look again",
                     ));
@@ -81,7 +85,8 @@ impl Activation {
             Ok((active.ok_or_else(|| Problem::no_such("policy", &self.name))?, !same))
         })?;
         if changed {
-            let (version, digest) = (active.version, &active.pinned.digest);
+            let version = active.version;
+            let digest = &active.pinned.digest;
             tracing::info!(policy = name, version, digest, by, how = ?active.how, "activated a policy");
         }
         Ok((active, revision))
@@ -89,7 +94,7 @@ impl Activation {
 
     /// What was true when the request was prepared must still be.
     fn check(&self, txn: &Transaction, active: Option<&Version>) -> Result<(), Problem> {
-        let current = active.map(|it| it.version);
+        let current = active.map(|active| active.version);
         self.preconditions.check(current.map(u64::from))?;
         if self.restores.as_ref().is_some_and(|&(_, from)| Some(from) != current) {
             return Err(Problem::conflict(
@@ -109,7 +114,7 @@ impl Activation {
         prepared: &PreparedPolicy,
         active: Option<&Version>,
     ) -> Version {
-        let current = active.map(|it| it.version);
+        let current = active.map(|active| active.version);
         Version {
             version: current.unwrap_or(0) + 1,
             how: self.how,

@@ -40,12 +40,14 @@ struct FileStamp {
     components: Vec<Option<(PathBuf, u64, Option<SystemTime>)>>,
 }
 
+/// One policy's file, as it was last seen.
 struct Watched {
     stamp: FileStamp,
     /// When to act on it; `None` once it is in force.
     due: Option<Instant>,
 }
 
+/// Polls the files that `--policy` names, and activates those that change.
 pub struct PolicyFiles {
     choice: String,
     watched: BTreeMap<String, Watched>,
@@ -53,11 +55,13 @@ pub struct PolicyFiles {
 
 /// The file that a scorer's plugin is in: a path, or `NAME.wasm` beside the policy.
 fn component_path(choice: &Choice, scorer: &ScorerSpec) -> Option<PathBuf> {
-    let beside =
-        || choice.component(&format!("{}.wasm", scorer.plugin)).filter(|path| path.is_file());
-    choice
-        .component(&scorer.plugin)
-        .or_else(|| beside().filter(|_| billet_catalog::plugin(&scorer.plugin).is_none()))
+    if let Some(path) = choice.component(&scorer.plugin) {
+        return Some(path);
+    }
+    if billet_catalog::plugin(&scorer.plugin).is_some() {
+        return None;
+    }
+    choice.component(&format!("{}.wasm", scorer.plugin)).filter(|path| path.is_file())
 }
 
 impl FileStamp {
@@ -88,7 +92,10 @@ impl PolicyFiles {
             let (name, ending) = path.file_name()?.to_str()?.rsplit_once('.')?;
             let is_policy =
                 ["yaml", "yml", "json"].contains(&ending) && !name.starts_with(['.', '#']);
-            is_policy.then(|| name.to_owned()).map(|name| (name, Choice::File(path)))
+            if !is_policy {
+                return None;
+            }
+            Some((name.to_owned(), Choice::File(path)))
         });
         named.collect()
     }
@@ -111,13 +118,13 @@ impl PolicyFiles {
         policies: &PolicyService,
         at_once: bool,
     ) -> Vec<(String, Problem)> {
-        let (sources, mut refusals) = (self.sources(), Vec::new());
+        let sources = self.sources();
+        let mut refusals = Vec::new();
         for (name, _) in self.watched.extract_if(.., |name, _| !sources.contains_key(name)) {
             if let Some(status) = lock(&policies.files).get_mut(&name) {
-                (status.wanted_digest, status.last_error) = (
-                    None,
-                    Some("the file is gone; the policy stays until it is deleted".to_owned()),
-                );
+                status.wanted_digest = None;
+                status.last_error =
+                    Some("the file is gone; the policy stays until it is deleted".to_owned());
             }
         }
         for (name, choice) in sources {
@@ -135,8 +142,9 @@ impl PolicyFiles {
             let result = watched.stamp.spec.clone().map_err(Problem::refused).and_then(|spec| {
                 apply(published, writer, policies, &name, &choice, spec, &mut status)
             });
-            watched.due = result.is_err().then(|| Instant::now() + RETRY);
+            watched.due = None;
             if let Err(problem) = result {
+                watched.due = Some(Instant::now() + RETRY);
                 tracing::warn!(policy = name, source = status.source, %problem, "did not activate a policy file");
                 status.last_error = Some(problem.detail.clone());
                 refusals.push((name.clone(), problem));
@@ -169,11 +177,9 @@ fn apply(
 
     // Built-ins and uploads count by name, so that an upgrade is not mistaken for an edit.
     let plugins = prepared.plugins();
-    let own = prepared
-        .spec
-        .scorers
-        .iter()
-        .map(|it| if path(it).is_some() { &plugins[it.name()] } else { &it.plugin });
+    let own = prepared.spec.scorers.iter().map(|scorer| {
+        if path(scorer).is_some() { &plugins[scorer.name()] } else { &scorer.plugin }
+    });
     let fingerprint = billet_catalog::digest(&prepared.spec, own.map(String::as_str));
     if state
         .policies

@@ -43,18 +43,19 @@ pub struct PolicyService {
     pub files: Mutex<BTreeMap<String, FileStatus>>,
     /// Started on first use.
     presets: Mutex<BTreeMap<String, Arc<RunningPolicy>>>,
-    recent: Mutex<BTreeMap<String, VecDeque<Recent>>>,
+    recent: Mutex<BTreeMap<String, VecDeque<RecentRequest>>>,
 }
 
 /// A workload that a policy was lately asked about.
 #[derive(Clone)]
-struct Recent {
+struct RecentRequest {
     workload: Arc<WorkloadSpec>,
     caller: Caller,
 }
 
-impl Recent {
-    /// Whether it is still of concern. What a query asked about never existed, and may be asked again.
+impl RecentRequest {
+    /// Whether it is still of concern. What a query asked about never existed, and may be asked
+    /// again.
     fn is_current(&self, fleet: &Fleet) -> bool {
         let name = &self.workload.name;
         self.caller == Caller::Query
@@ -78,12 +79,16 @@ impl PolicyService {
     /// Notes the workloads of a real request. The latest of each name is kept.
     pub fn remember(&self, policy_set: &PolicySet, workloads: &[Arc<WorkloadSpec>]) {
         let mut recent = lock(&self.recent);
-        for workload in workloads.iter().rev().take(RECENT).rev().filter(|it| it.count() != Some(0))
+        for workload in
+            workloads.iter().rev().take(RECENT).rev().filter(|spec| spec.count() != Some(0))
         {
-            let ring = recent.entry(policy_set.name_for(workload).to_owned()).or_default();
-            ring.retain(|old| old.workload.name != workload.name);
-            ring.push_front(Recent { workload: workload.clone(), caller: policy_set.caller });
-            ring.truncate(RECENT);
+            let requests = recent.entry(policy_set.name_for(workload).to_owned()).or_default();
+            requests.retain(|old| old.workload.name != workload.name);
+            requests.push_front(RecentRequest {
+                workload: workload.clone(),
+                caller: policy_set.caller,
+            });
+            requests.truncate(RECENT);
         }
     }
 
@@ -92,19 +97,19 @@ impl PolicyService {
     }
 
     /// A policy's recent requests. After a restart, its declared workloads stand in for them.
-    fn recent(&self, state: &State, policy: &str) -> Vec<Recent> {
-        if let Some(ring) = lock(&self.recent).get(policy) {
-            return ring.iter().cloned().collect();
+    fn recent(&self, state: &State, policy: &str) -> Vec<RecentRequest> {
+        if let Some(requests) = lock(&self.recent).get(policy) {
+            return requests.iter().cloned().collect();
         }
-        let own = |it: &&WorkloadSpec| {
-            it.source.is_none() && it.policy.as_deref().unwrap_or(DEFAULT_POLICY) == policy
+        let own = |spec: &&WorkloadSpec| {
+            spec.source.is_none() && spec.policy.as_deref().unwrap_or(DEFAULT_POLICY) == policy
         };
         state
             .fleet
             .workload_specs()
             .filter(own)
             .take(RECENT)
-            .map(|spec| Recent { workload: Arc::new(spec.clone()), caller: Caller::Live })
+            .map(|spec| RecentRequest { workload: Arc::new(spec.clone()), caller: Caller::Live })
             .collect()
     }
 
@@ -137,7 +142,8 @@ impl PolicyService {
         Ok(lock(&self.presets).entry(preset.to_owned()).or_insert(running).clone())
     }
 
-    /// One that cannot start is left out, since the API is the way to mend it. It fails only if the store does.
+    /// One that cannot start is left out, since the API is the way to mend it. It fails only if the
+    /// store does.
     pub fn start_stored_policies(&self, state: &mut State) -> Result<(), Problem> {
         for problem in self.start_policies(state, &|digest| self.blob(digest)) {
             if problem.is_overload() {
@@ -148,18 +154,19 @@ impl PolicyService {
         Ok(())
     }
 
-    /// Starts every stored policy and shadow that is not running. `blob` finds a component by its digest.
+    /// Starts every stored policy and shadow that is not running. `blob` finds a component by its
+    /// digest.
     pub fn start_policies(&self, state: &mut State, blob: prepare::Find<str>) -> Vec<Problem> {
         let mut problems = Vec::new();
         for (name, history) in state.policies.clone() {
             let mut start = |pinned, role| {
                 let started = PreparedPolicy::of(self, pinned, blob)
-                    .and_then(|it| it.start(self, &name, role));
+                    .and_then(|prepared| prepared.start(self, &name, role));
                 started.map_err(|problem| problems.push(problem.about("policy", &name))).ok()
             };
-            let policy_set = state.live.get(&name).and_then(|it| it.policy.id.version);
+            let live_version = state.live.get(&name).and_then(|running| running.policy.id.version);
             if let Some(active) =
-                history.versions.last().filter(|it| Some(it.version) != policy_set)
+                history.versions.last().filter(|last| Some(last.version) != live_version)
             {
                 match start(&active.pinned, "live") {
                     Some(running) => {
@@ -168,8 +175,10 @@ impl PolicyService {
                     None => state.live.remove(&name),
                 };
             }
-            let shadow = history.shadow.as_ref().filter(|_| !state.shadows.contains_key(&name));
-            if let Some(running) = shadow.and_then(|pinned| start(pinned, "shadow")) {
+            if !state.shadows.contains_key(&name)
+                && let Some(pinned) = &history.shadow
+                && let Some(running) = start(pinned, "shadow")
+            {
                 state.shadows.insert(name.clone(), Arc::new(Shadow::new(running)));
             }
         }

@@ -64,11 +64,12 @@ impl PolicyService {
     /// For a policy that came over the API.
     pub fn prepare(&self, state: &State, spec: PolicySpec) -> Result<PreparedPolicy, Problem> {
         PreparedPolicy::new(self, spec, &|scorer| {
-            // A stored policy can be sent back even if its upload has gone, since it names the very component.
+            // A stored policy can be sent back even if its upload has gone, since it names the very
+            // component.
             let pinned = scorer
                 .sha256
                 .as_ref()
-                .map(|it| format!("sha256:{}", it.trim_start_matches("sha256:")));
+                .map(|hash| format!("sha256:{}", hash.trim_start_matches("sha256:")));
             self.plugin(state, &scorer.plugin).or_else(|problem| match pinned {
                 Some(digest) if state.blobs().contains(&digest) => self.blob(&digest),
                 _ => Err(problem),
@@ -102,16 +103,16 @@ impl PreparedPolicy {
             let bytes = find(scorer)?;
             Ok((policies.catalog.compile(&bytes).map_err(Problem::refused)?, bytes))
         };
-        let compiled = spec
-            .scorers
-            .iter()
-            .map(|it| compile(it).map_err(|problem: Problem| problem.about("scorer", it.name())));
+        let compiled = spec.scorers.iter().map(|scorer| {
+            compile(scorer).map_err(|problem: Problem| problem.about("scorer", scorer.name()))
+        });
         let (components, bytes): (Vec<_>, Vec<_>) = compiled.collect::<Result<_, _>>()?;
         let digest = billet_catalog::digest(&spec, components.iter().map(Component::digest));
         Ok(Self { spec, digest, components, bytes })
     }
 
-    /// With the very components that it was pinned to. A ceiling that was lowered since does not stop it.
+    /// With the very components that it was pinned to. A ceiling that was lowered since does not
+    /// stop it.
     pub(super) fn of(
         policies: &PolicyService,
         pinned: &Pinned,
@@ -142,12 +143,13 @@ impl PreparedPolicy {
     pub fn blobs(&self) -> Vec<(String, Arc<[u8]>)> {
         self.components
             .iter()
-            .map(|it| it.digest().to_owned())
+            .map(|component| component.digest().to_owned())
             .zip(self.bytes.iter().cloned())
             .collect()
     }
 
-    /// Instances of its own, which no metric or suspension knows of, and which are checked for hidden state.
+    /// Instances of its own, which no metric or suspension knows of, and which are checked for
+    /// hidden state.
     pub fn trial_instance(&self, name: &str) -> Result<Policy, Problem> {
         billet_catalog::assemble(name, &self.spec, &self.components, |_, plugin| {
             billet_catalog::AUDITED(plugin)

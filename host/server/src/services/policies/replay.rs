@@ -7,7 +7,7 @@ use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::{Change, Fleet, Placer, Timestamp};
 
-use super::Recent;
+use super::RecentRequest;
 use crate::base::{Problem, clock, limits};
 use crate::services::policies::PolicyService;
 use crate::state::{Comparison, State};
@@ -15,7 +15,8 @@ use crate::state::{Comparison, State};
 /// A remembered request is asked again for at most this many replicas.
 const REPLAYED_REPLICAS: u32 = 5;
 
-/// Asks a remembered request again, as if its replicas were not placed yet. It gives up at `deadline`.
+/// Asks a remembered request again, as if its replicas were not placed yet. It gives up at
+/// `deadline`.
 pub fn replay(
     fleet: &Fleet,
     policy: &Policy,
@@ -30,8 +31,9 @@ pub fn replay(
     let count = workload.count.map(|count| count.min(REPLAYED_REPLICAS));
     // Its anchor may have gone since, and its gang is not asked about.
     let colocate_with =
-        workload.colocate_with.clone().filter(|it| fleet.workload_spec(it).is_some());
-    let colocate_with = colocate_with.filter(|_| fleet.dependants(&workload.name).next().is_none());
+        workload.colocate_with.clone().filter(|anchor| fleet.workload_spec(anchor).is_some());
+    let is_anchor = fleet.dependants(&workload.name).next().is_some();
+    let colocate_with = if is_anchor { None } else { colocate_with };
     let asked = WorkloadSpec { count, colocate_with, gang: None, policy: None, ..workload.clone() };
     if let Some(declaration) = fleet.declaration(&asked, now) {
         fleet.apply(declaration, now)?;
@@ -57,12 +59,16 @@ impl PolicyService {
         from: &Policy,
         to: &Policy,
     ) -> Result<(Comparison, Vec<FaultReport>), Problem> {
-        let (now, deadline) = (clock::now(), Instant::now() + limits::PASS_TIME);
-        let (mut comparison, mut faults) = (Comparison::default(), Vec::new());
-        for Recent { workload, .. } in self.recent(state, name).iter().rev() {
+        let now = clock::now();
+        let deadline = Instant::now() + limits::PASS_TIME;
+        let mut comparison = Comparison::default();
+        let mut faults = Vec::new();
+        for RecentRequest { workload, .. } in self.recent(state, name).iter().rev() {
             let after = replay(&state.fleet, to, workload, now, deadline)?;
             comparison.add(&replay(&state.fleet, from, workload, now, deadline)?, &after);
-            after.faults.into_iter().for_each(|it| it.add_to(&mut faults));
+            for fault in after.faults {
+                fault.add_to(&mut faults);
+            }
         }
         Ok((comparison, faults))
     }

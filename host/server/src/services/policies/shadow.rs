@@ -14,6 +14,7 @@ use crate::state::{PolicySet, Shadow, State};
 /// Each waiting request holds on to a snapshot.
 const QUEUE: usize = 32;
 
+/// An answered request that waits to be scored by a shadow.
 struct Job {
     shadow: Arc<Shadow>,
     /// The request's policies, with the shadow in place of the live one.
@@ -25,6 +26,7 @@ struct Job {
     now: Timestamp,
 }
 
+/// The bounded queue between requests and the thread that scores shadows.
 pub struct ShadowQueue {
     sender: mpsc::SyncSender<Job>,
     receiver: Mutex<mpsc::Receiver<Job>>,
@@ -71,8 +73,11 @@ impl PolicyService {
     ) {
         self.remember(policy_set, workloads);
         for (name, shadow) in &state.shadows {
-            let workloads: Vec<_> =
-                workloads.iter().filter(|it| policy_set.name_for(it) == name).cloned().collect();
+            let workloads: Vec<_> = workloads
+                .iter()
+                .filter(|workload| policy_set.name_for(workload) == name)
+                .cloned()
+                .collect();
             if workloads.is_empty() {
                 continue;
             }

@@ -25,7 +25,8 @@ fn faultless(answer: Answer) -> Result<Answer, Problem> {
 }
 
 impl PolicyService {
-    /// Refuses a policy that faults; or, unless forced, one that places markedly less than the active one.
+    /// Refuses a policy that faults; or, unless forced, one that places markedly less than the
+    /// active one.
     pub fn trial(
         &self,
         state: &State,
@@ -33,7 +34,8 @@ impl PolicyService {
         prepared: &PreparedPolicy,
         force: bool,
     ) -> Result<(), Problem> {
-        let (now, deadline) = (clock::now(), Instant::now() + limits::PASS_TIME);
+        let now = clock::now();
+        let deadline = Instant::now() + limits::PASS_TIME;
         let force = force || prepared.spec.force;
         let candidate = prepared.trial_instance(name)?;
         // Every scorer runs, even before the first real request.
@@ -54,10 +56,13 @@ impl PolicyService {
                 }
             }
         }
+        if force || unplaced.is_empty() {
+            return Ok(());
+        }
         // An active policy that cannot even start sets no standard.
-        let active = state.active(name).filter(|_| !force && !unplaced.is_empty());
-        let active =
-            active.and_then(|it| self.prepare_stored(&it.pinned).ok()?.trial_instance(name).ok());
+        let active = state.active(name);
+        let active = active
+            .and_then(|active| self.prepare_stored(&active.pinned).ok()?.trial_instance(name).ok());
         let Some(active) = active else { return Ok(()) };
         let mut lost = Vec::new();
         for (workload, answer) in unplaced {
@@ -74,7 +79,7 @@ impl PolicyService {
                     lost.len(),
                     judged,
                     workload.name,
-                    answer.workloads.first().map_or("", |it| &it.summary),
+                    answer.workloads.first().map_or("", |report| &report.summary),
                 )))
             }
             _ => Ok(()),

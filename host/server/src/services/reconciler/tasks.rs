@@ -12,8 +12,10 @@ const EXPIRIES_PER_COMMIT: usize = 1000;
 /// An anchor outlives its ttl for as long as something is colocated with it.
 const ANCHOR_REPRIEVE: Span = Span::from_seconds(300);
 
+/// Removes the workloads whose ttl has run out.
 pub fn expire(txn: &mut Transaction) -> Result<(), Problem> {
-    let (expiries, now) = (txn.state.expiries.clone(), txn.now);
+    let expiries = txn.state.expiries.clone();
+    let now = txn.now;
     for (_, workload) in expiries.iter().take_while(|(at, _)| *at <= now).take(EXPIRIES_PER_COMMIT)
     {
         if txn.state.fleet.dependants(workload).next().is_some() {
@@ -28,11 +30,12 @@ pub fn expire(txn: &mut Transaction) -> Result<(), Problem> {
     Ok(())
 }
 
+/// Marks silent nodes down, and gives those that are back the status that they had.
 pub fn follow_heartbeats(txn: &mut Transaction, heartbeats: &Heartbeats) -> Result<(), Problem> {
     let set_status = |txn: &mut Transaction, node: &str, status: Status| {
         let Some(spec) = txn.state.fleet.node_spec(node) else { return Ok(()) };
-        let (status, status_since) =
-            (Some(status).filter(|&it| it != Status::Ready), Some(txn.now));
+        let status = Some(status).filter(|&status| status != Status::Ready);
+        let status_since = Some(txn.now);
         txn.change(Change::PutNode(Box::new(NodeSpec { status, status_since, ..spec })))
     };
     let sweep = heartbeats.sweep(&txn.state);
@@ -48,7 +51,8 @@ pub fn follow_heartbeats(txn: &mut Transaction, heartbeats: &Heartbeats) -> Resu
     Ok(())
 }
 
-/// An agent that never reports must not hold room on two nodes for ever.
+/// Ends the migrations that nobody has reported on in time. An agent that never reports must not
+/// hold room on two nodes for ever.
 pub fn end_overdue_migrations(txn: &mut Transaction, timeout: Patience) -> Result<(), Problem> {
     if txn.state.paused {
         return Ok(());
@@ -72,7 +76,10 @@ pub fn end_overdue_migrations(txn: &mut Transaction, timeout: Patience) -> Resul
     Ok(())
 }
 
+/// Records how much recent placements have warmed their nodes.
 pub fn learn_heat(txn: &mut Transaction, watch: &mut HeatWatch) -> Result<(), Problem> {
-    let runs = watch.harvest(&txn.state.fleet, txn.now);
-    Ok(runs.into_iter().try_for_each(|run| txn.change(Change::Learn(run)))?)
+    for run in watch.harvest(&txn.state.fleet, txn.now) {
+        txn.change(Change::Learn(run))?;
+    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Sets two policies' answers to the same request side by side.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use billet_engine::answer::{Answer, Placement};
 use schemars::JsonSchema;
@@ -40,6 +40,7 @@ struct Choice {
     reason: Option<String>,
 }
 
+/// What one policy did with one replica.
 #[derive(Clone, Copy)]
 enum Pick<'a> {
     Placed(&'a Placement),
@@ -56,9 +57,11 @@ impl Pick<'_> {
 
     fn choice(self) -> Choice {
         match self {
-            Self::Placed(it) => {
-                Choice { node: Some(it.node.clone()), placement: Some(it.abridged()), reason: None }
-            }
+            Self::Placed(placement) => Choice {
+                node: Some(placement.node.clone()),
+                placement: Some(placement.abridged()),
+                reason: None,
+            },
             Self::Unplaced(reason) => {
                 Choice { reason: Some(reason.to_owned()), ..Choice::default() }
             }
@@ -67,29 +70,28 @@ impl Pick<'_> {
 }
 
 fn picks(answer: &Answer) -> BTreeMap<(&str, u32), Pick<'_>> {
-    let placed =
-        answer.placements.iter().map(|it| ((it.workload.as_str(), it.replica), Pick::Placed(it)));
+    let placed = answer.placements.iter().map(|placement| {
+        ((placement.workload.as_str(), placement.replica), Pick::Placed(placement))
+    });
     placed
-        .chain(
-            answer
-                .unplaced
-                .iter()
-                .map(|it| ((it.workload.as_str(), it.replica), Pick::Unplaced(&it.reason))),
-        )
+        .chain(answer.unplaced.iter().map(|unplaced| {
+            ((unplaced.workload.as_str(), unplaced.replica), Pick::Unplaced(&unplaced.reason))
+        }))
         .collect()
 }
 
 impl Comparison {
     /// Only the workloads that `to` answers for are compared.
     pub fn add(&mut self, from: &Answer, to: &Answer) {
-        let asked: std::collections::BTreeSet<&str> =
-            to.workloads.iter().map(|it| it.name.as_str()).collect();
-        let (from, to) = (picks(from), picks(to));
-        let keys: std::collections::BTreeSet<_> =
-            from.keys().filter(|key| asked.contains(key.0)).chain(to.keys()).collect();
+        let asked: BTreeSet<&str> =
+            to.workloads.iter().map(|report| report.name.as_str()).collect();
+        let from = picks(from);
+        let to = picks(to);
+        let keys: BTreeSet<_> =
+            from.keys().filter(|(workload, _)| asked.contains(workload)).chain(to.keys()).collect();
         let mut shown = 0;
         self.requests += 1;
-        for key in keys {
+        for key @ &(workload, replica) in keys {
             // Under one policy, a system workload may have replicas that the other never numbers.
             let [from, to] = [&from, &to].map(|picks| {
                 picks.get(key).copied().unwrap_or(Pick::Unplaced("no further node passes"))
@@ -107,8 +109,8 @@ impl Comparison {
                 self.examples.insert(
                     0,
                     Disagreement {
-                        workload: key.0.to_owned(),
-                        replica: key.1,
+                        workload: workload.to_owned(),
+                        replica,
                         from: from.choice(),
                         to: to.choice(),
                     },

@@ -18,6 +18,7 @@ const FAULTS_TO_SUSPEND: u32 = 5;
 const FIRST_REST: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(120);
 
+/// A circuit breaker, which rests a scorer that keeps faulting.
 #[derive(Default)]
 struct Breaker {
     faults_in_a_row: u32,
@@ -49,7 +50,8 @@ impl Breaker {
     /// Returns whether this fault began a suspension.
     fn judge(&mut self, fault: Option<&Fault>, now: Instant) -> bool {
         let Some(fault) = fault else {
-            (self.faults_in_a_row, self.resting_until) = (0, None);
+            self.faults_in_a_row = 0;
+            self.resting_until = None;
             return false;
         };
         self.faults_in_a_row = self.faults_in_a_row.saturating_add(1);
@@ -230,8 +232,9 @@ mod tests {
 
     #[test]
     fn a_scorer_rests_for_longer_each_time_and_one_success_clears_it() {
-        let (mut breaker, start, fault) =
-            (Breaker::default(), Instant::now(), Fault::Broken("trapped".into()));
+        let mut breaker = Breaker::default();
+        let start = Instant::now();
+        let fault = Fault::Broken("trapped".into());
         let at = |seconds| start + Duration::from_secs(seconds);
         let began: Vec<bool> = (0..FAULTS_TO_SUSPEND)
             .map(|_| breaker.admit(start).is_ok() && breaker.judge(Some(&fault), start))

@@ -44,7 +44,8 @@ impl PolicySet {
         Self { caller: Caller::Query, ..self }
     }
 
-    /// For a query in which `policy` stands in for the running policy `name`, wherever that is used.
+    /// For a query in which `policy` stands in for the running policy `name`, wherever that is
+    /// used.
     pub fn substituting(mut self, name: &str, policy: Policy) -> Self {
         let substitute = Arc::new(RunningPolicy::unwatched(policy));
         let all = self.named.values_mut().chain(&mut self.default).chain([&mut self.main]);

@@ -12,6 +12,7 @@ use serde::Serialize;
 use crate::base::{clock, lock};
 use crate::state::{Comparison, Health, Pinned, RunningPolicy};
 
+/// A policy that runs beside the live one, with the running comparison of the two.
 pub struct Shadow {
     pub running: RunningPolicy,
     since: Timestamp,
@@ -19,6 +20,7 @@ pub struct Shadow {
     dropped: AtomicU64,
 }
 
+/// The totals of a shadow's requests so far.
 #[derive(Default)]
 struct Tally {
     comparison: Comparison,

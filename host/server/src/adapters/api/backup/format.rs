@@ -26,6 +26,7 @@ use crate::writer::DecisionRecord;
 const TAIL: &[u8] = b"\"}}\n{\"end\":{}}\n";
 const CHECKSUM_DIGITS: usize = 64;
 
+/// One line of a backup.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Line {
@@ -41,6 +42,7 @@ pub enum Line {
     End(End),
 }
 
+/// The line that closes a backup.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct End {
@@ -100,6 +102,7 @@ fn verify_checksum(bytes: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
+/// A backup that has been read and checked.
 #[derive(Default)]
 pub struct Backup {
     pub state: State,
@@ -154,11 +157,11 @@ impl Backup {
                 return Err(format!("component {digest} is missing or damaged"));
             }
         }
-        self.decisions.sort_by_key(|it| it.id);
-        self.decisions.dedup_by_key(|it| it.id);
+        self.decisions.sort_by_key(|decision| decision.id);
+        self.decisions.dedup_by_key(|decision| decision.id);
         let sound = self.state.active(DEFAULT_POLICY).is_some()
             && self.state.revision < u64::from(u32::MAX) << 16
-            && self.decisions.last().is_none_or(|it| it.id.0 <= self.state.revision);
+            && self.decisions.last().is_none_or(|decision| decision.id.0 <= self.state.revision);
         if sound { Ok(self) } else { Err("its state is missing or damaged".to_owned()) }
     }
 }

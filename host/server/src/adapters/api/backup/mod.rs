@@ -20,7 +20,7 @@ use crate::adapters::http::{Binary, Call, Flag, NoQuery, Opaque, Pool, Pools, Re
 use crate::base::{Problem, limits};
 use crate::services::TelemetryStore;
 use crate::services::policies::PolicyService;
-use crate::state::{How, Published};
+use crate::state::{How, Published, State};
 use crate::writer::JobPriority;
 use crate::writer::Writer;
 use format::{Backup, Encoder, Line};
@@ -153,7 +153,8 @@ pub fn restore(
     let backup = Backup::parse(call.bytes())
         .map_err(|cause| Problem::bad_request(format!("cannot restore the backup: {cause}")))?;
     let Backup { mut state, telemetry: samples, components, mut decisions, end } = backup;
-    let mut warnings: Vec<_> = end.warnings.iter().map(|it| format!("the backup {it}")).collect();
+    let mut warnings: Vec<_> =
+        end.warnings.iter().map(|warning| format!("the backup {warning}")).collect();
     let blob = |digest: &str| {
         let missing = || Problem::refused(format!("component {digest} is missing"));
         components.get(digest).cloned().ok_or_else(missing)
@@ -170,9 +171,7 @@ pub fn restore(
         uploads.filter(|(_, (_, upload))| components.contains_key(&upload.digest)).collect();
     let Flag(force) = call.query.force.unwrap_or_default();
     let ((), revision) = call.write(&writer, JobPriority::Exclusive, move |txn| {
-        let own = txn.state.fleet.node_count() + txn.state.fleet.workload_count() + txn.state.plugins.len();
-        let mut versions = txn.state.policies.values().flat_map(|it| &it.versions);
-        if (own > 0 || versions.any(|it| it.how != How::Configured)) && !force {
+        if has_content(&txn.state) && !force {
             return Err(Problem::conflict("this server is not empty, and a restore replaces everything; it goes ahead only with force"));
         }
         txn.restore(state.clone(), std::mem::take(&mut decisions));
@@ -184,4 +183,11 @@ pub fn restore(
     }
     tracing::info!(revision, by = call.by, "restored a backup");
     Reply::json(&Restored { changed: Changed { revision, removed: Vec::new() }, warnings })
+}
+
+/// Whether a state has anything that a restore would destroy, beyond what `--policy` gave it.
+fn has_content(state: &State) -> bool {
+    let items = state.fleet.node_count() + state.fleet.workload_count() + state.plugins.len();
+    let mut versions = state.policies.values().flat_map(|history| &history.versions);
+    items > 0 || versions.any(|version| version.how != How::Configured)
 }

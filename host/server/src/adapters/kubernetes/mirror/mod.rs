@@ -43,6 +43,7 @@ pub struct Trouble {
     pub error: String,
 }
 
+/// The objects of one kind, as their watch last reported them.
 struct Watched<T> {
     /// Nothing until they have been listed.
     objects: Option<BTreeMap<String, Arc<T>>>,
@@ -51,6 +52,7 @@ struct Watched<T> {
     trouble: Option<Trouble>,
 }
 
+/// All that the watches have reported, and how much of it the fleet has.
 #[derive(Default)]
 struct Seen {
     nodes: Watched<NodeSpec>,
@@ -59,12 +61,14 @@ struct Seen {
     synced: bool,
 }
 
+/// The hand-over between the watches and the thread that commits their changes.
 #[derive(Default)]
 pub struct Mirror {
     seen: Mutex<Seen>,
     changed: Condvar,
 }
 
+/// Objects by name; `None` for one that is gone.
 type Batch<T> = Vec<(String, Option<Arc<T>>)>;
 
 /// The changes that go into one commit.
@@ -83,26 +87,29 @@ impl<T> Default for Watched<T> {
 }
 
 impl<T: PartialEq> Watched<T> {
-    /// Returns whether it was a whole list.
-    fn hear(&mut self, update: Update<T>, adapt: fn(T) -> T) -> bool {
+    /// Takes in what a watch reports. Returns whether that was a whole list.
+    fn apply(&mut self, update: Update<T>, adapt: fn(T) -> T) -> bool {
         let earlier = self.trouble.take();
         match update {
             Update::All(all) => {
-                self.objects =
-                    Some(all.into_iter().map(|(name, it)| (name, Arc::new(adapt(it)))).collect());
+                self.objects = Some(
+                    all.into_iter().map(|(name, object)| (name, Arc::new(adapt(object)))).collect(),
+                );
                 return true;
             }
             Update::One(name, new) => {
-                let (objects, new) =
-                    (self.objects.get_or_insert_default(), new.map(adapt).map(Arc::new));
+                let objects = self.objects.get_or_insert_default();
+                let new = new.map(adapt).map(Arc::new);
                 let old = match new.clone() {
                     Some(new) => objects.insert(name.clone(), new),
                     None => objects.remove(&name),
                 };
-                self.dirty.extend((old != new).then_some(name));
+                if old != new {
+                    self.dirty.insert(name);
+                }
             }
             Update::Trouble(error) => {
-                if earlier.is_none_or(|it| it.error != error) {
+                if earlier.is_none_or(|trouble| trouble.error != error) {
                     tracing::warn!(error, "lost a watch, and will resume it");
                 }
                 self.trouble = Some(Trouble { at: clock::now(), error });
@@ -141,13 +148,14 @@ impl Seen {
             && (self.needs_resync || !self.nodes.dirty.is_empty() || !self.pods.dirty.is_empty())
     }
 
+    /// Has every object compared again, whether the cluster or only the fleet has it.
     fn mark_all_dirty(&mut self, fleet: &Fleet) {
         let marked = [(SOURCE_LABEL.to_owned(), SYSTEM.to_owned())].into();
         let nodes =
-            fleet.node_names().filter(|it| fleet.has_labels(it, &marked)).map(str::to_owned);
-        self.nodes.dirty = nodes.chain(self.nodes.all().map(|it| it.0.clone())).collect();
-        let pods = fleet.workload_specs().filter(|it| is_pod(it)).map(|it| it.name.clone());
-        self.pods.dirty = pods.chain(self.pods.all().map(|it| it.0.clone())).collect();
+            fleet.node_names().filter(|node| fleet.has_labels(node, &marked)).map(str::to_owned);
+        self.nodes.dirty = nodes.chain(self.nodes.all().map(|(name, _)| name.clone())).collect();
+        let pods = fleet.workload_specs().filter(|spec| is_pod(spec)).map(|spec| spec.name.clone());
+        self.pods.dirty = pods.chain(self.pods.all().map(|(name, _)| name.clone())).collect();
     }
 
     /// Nodes go first, since a pod can be entered only once its node is.
@@ -156,15 +164,15 @@ impl Seen {
             self.mark_all_dirty(fleet);
         }
         let nodes = self.nodes.take(OBJECTS_PER_COMMIT);
-        let moving =
-            nodes.iter().filter(|(name, it)| it.is_some() != fleet.node_status(name).is_some());
-        let moving: BTreeSet<&String> = moving.map(|it| &it.0).collect();
-        if !moving.is_empty() {
-            let pods = self
-                .pods
-                .all()
-                .filter(|(_, it)| it.node.as_ref().is_some_and(|it| moving.contains(it)));
-            let pods: Vec<String> = pods.map(|it| it.0.clone()).collect();
+        let joining_or_leaving =
+            nodes.iter().filter(|(name, node)| node.is_some() != fleet.node_status(name).is_some());
+        let joining_or_leaving: BTreeSet<&String> =
+            joining_or_leaving.map(|(name, _)| name).collect();
+        if !joining_or_leaving.is_empty() {
+            let pods = self.pods.all().filter(|(_, pod)| {
+                pod.node.as_ref().is_some_and(|node| joining_or_leaving.contains(node))
+            });
+            let pods: Vec<String> = pods.map(|(name, _)| name.clone()).collect();
             self.pods.dirty.extend(pods);
         }
         let pods = self.pods.take(OBJECTS_PER_COMMIT - nodes.len());
@@ -184,7 +192,7 @@ impl Seen {
 impl Mirror {
     pub fn update_nodes(&self, update: Update<NodeSpec>) {
         let mut seen = lock(&self.seen);
-        seen.needs_resync |= seen.nodes.hear(update, |mut node| {
+        seen.needs_resync |= seen.nodes.apply(update, |mut node| {
             node.labels.insert(SOURCE_LABEL.to_owned(), SYSTEM.to_owned());
             NodeSpec { sets: node.sets.or(Some(Default::default())), ..node }
         });
@@ -193,7 +201,8 @@ impl Mirror {
 
     pub fn update_pods(&self, update: Update<Pod>) {
         let mut seen = lock(&self.seen);
-        seen.needs_resync |= seen.pods.hear(update, |it| Pod { spec: as_mirrored(it.spec), ..it });
+        seen.needs_resync |=
+            seen.pods.apply(update, |pod| Pod { spec: as_mirrored(pod.spec), ..pod });
         self.changed.notify_one();
     }
 
@@ -260,20 +269,23 @@ impl KubernetesAdapter {
         writer: &Writer,
         nodes: Batch<NodeSpec>,
         pods: Batch<Pod>,
-        is_news: bool,
+        was_synced: bool,
     ) -> Result<(), Problem> {
         let assumed_pods = lock(&self.assumed_pods);
         let pods: Vec<_> = pods
             .into_iter()
-            .map(|(name, it)| (it.as_ref().and_then(|it| assumed_pods.to(it)), name, it))
+            .map(|(name, pod)| (pod.as_ref().and_then(|pod| assumed_pods.find(pod)), name, pod))
             .collect();
         drop(assumed_pods);
-        let kept: Vec<_> = pods.iter().filter_map(|it| it.0.clone()).collect();
+        let kept: Vec<_> = pods.iter().filter_map(|(assumed, _, _)| assumed.clone()).collect();
         writer.write(JobPriority::Normal, SYSTEM, move |txn| {
-            nodes.iter().try_for_each(|(name, node)| sync_node(txn, name, node.as_deref()))?;
-            pods.iter().try_for_each(|(assumed, name, pod)| {
-                sync_pod(txn, name, pod.as_deref(), assumed.as_deref(), is_news)
-            })
+            for (name, node) in &nodes {
+                sync_node(txn, name, node.as_deref())?;
+            }
+            for (assumed, name, pod) in &pods {
+                sync_pod(txn, name, pod.as_deref(), assumed.as_deref(), was_synced)?;
+            }
+            Ok(())
         })?;
         lock(&self.assumed_pods).settle(&kept);
         Ok(())
@@ -284,7 +296,7 @@ impl KubernetesAdapter {
 fn sync_node(txn: &mut Transaction, name: &str, node: Option<&NodeSpec>) -> Result<(), Problem> {
     match (node, txn.state.fleet.node_spec(name)) {
         (Some(node), old) => {
-            let (power, thermal) = old.map_or((None, None), |it| (it.power, it.thermal));
+            let (power, thermal) = old.map_or((None, None), |old| (old.power, old.thermal));
             declare_node(txn, &NodeSpec { power, thermal, ..node.clone() }, &mut Vec::new())
                 .map(drop)
         }
@@ -298,28 +310,30 @@ fn sync_pod(
     name: &str,
     pod: Option<&Pod>,
     assumed: Option<&AssumedPod>,
-    is_news: bool,
+    was_synced: bool,
 ) -> Result<(), Problem> {
-    let (fleet, old) = (&txn.state.fleet, txn.state.fleet.workload_spec(name));
-    if old.is_some_and(|it| !is_pod(it)) {
+    let fleet = &txn.state.fleet;
+    let old = txn.state.fleet.workload_spec(name);
+    if old.is_some_and(|spec| !is_pod(spec)) {
         tracing::warn!(pod = name, "cannot count a pod, since a workload has its name");
         return Ok(());
     }
-    let seated = pod.and_then(|pod| {
-        Some((pod, pod.node.as_ref().filter(|it| fleet.node_status(it).is_some())?))
+    let bound = pod.and_then(|pod| {
+        Some((pod, pod.node.as_ref().filter(|node| fleet.node_status(node).is_some())?))
     });
-    let Some((pod, node)) = seated else {
+    let Some((pod, node)) = bound else {
         if old.is_some() {
             txn.remove_workload(name, "the pod is gone")?;
         }
         return Ok(());
     };
-    let (is_same, held) = (old == Some(&pod.spec), fleet.allocation(name, 0));
+    let is_same = old == Some(&pod.spec);
+    let held = fleet.allocation(name, 0);
     if !is_same {
         txn.change(Change::PutWorkload(Arc::new(pod.spec.clone())))?;
     }
-    // A promise means that this is a new pod, even where the last of its name ran.
-    if assumed.is_none() && held.as_ref().is_some_and(|it| it.node == *node) {
+    // An assumed pod is a new one, even where the last of its name ran.
+    if assumed.is_none() && held.as_ref().is_some_and(|held| held.node == *node) {
         return Ok(());
     }
     txn.release(held.into_iter().collect(), "the pod is gone")?;
@@ -327,10 +341,14 @@ fn sync_pod(
         workload: name.to_owned(),
         node: node.clone(),
         replica: Some(0),
-        placed_at: if is_news { Some(txn.now) } else { pod.bound_at },
-        placed_by: assumed.and_then(|it| it.running.policy.id.versioned()),
+        placed_at: if was_synced { Some(txn.now) } else { pod.bound_at },
+        placed_by: assumed.and_then(|assumed| assumed.running.policy.id.versioned()),
         ..AllocationSpec::default()
     }))?;
-    let decision = assumed.and_then(|it| Some((it.outcome(node)?, &it.running)));
-    decision.map_or(Ok(()), |(mut placement, running)| txn.keep_decision(&mut placement, running))
+    if let Some(assumed) = assumed
+        && let Some(mut placement) = assumed.outcome(node)
+    {
+        txn.keep_decision(&mut placement, &assumed.running)?;
+    }
+    Ok(())
 }
