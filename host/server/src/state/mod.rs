@@ -1,7 +1,12 @@
-//! Everything that the server knows at one revision. A clone is cheap, and never changes under its reader.
+//! Everything that the server knows at one revision. A clone is cheap, and never changes under its
+//! reader.
 
 mod event;
-mod image;
+mod metrics;
+mod policy;
+mod published;
+mod sample;
+mod snapshot;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,11 +20,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use event::{Commit, Event, How, Pinned, Upload, Version};
-pub use image::Image;
+pub use metrics::{Metrics, ScorerLabels, ScorerSeries, ServerGauges};
+pub use policy::{
+    Caller, Comparison, DEFAULT_POLICY, Health, Monitor, PolicySet, RunningPolicy, Shadow,
+    ShadowReport,
+};
+pub use published::Published;
+pub use sample::Sample;
+pub use snapshot::Image;
 
-use crate::limits;
-use crate::policies::{Running, Shadow};
+use crate::base::limits;
 
+/// The fleet, the policies and all else that the log builds, at one revision.
 #[derive(Clone, Default)]
 pub struct State {
     pub revision: Revision,
@@ -32,17 +44,18 @@ pub struct State {
     /// Stays true when the last node and workload are deleted.
     pub has_had_a_fleet: bool,
     pub paused: bool,
-    pub queue: Arc<Queue>,
+    pub queued_moves: Arc<QueuedMoves>,
     /// The nodes that are down for missing heartbeats, and the status that each had.
     pub silenced: OrdMap<Arc<str>, Status>,
 
     // The rest follows from the above, and is not stored.
     pub expiries: OrdSet<(Timestamp, Arc<str>)>,
     /// Each policy's last version, ready to run.
-    pub live: OrdMap<String, Arc<Running>>,
+    pub live: OrdMap<String, Arc<RunningPolicy>>,
     pub shadows: OrdMap<String, Arc<Shadow>>,
 }
 
+/// When a workload was last declared, and when it expires.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Declared {
     pub revision: Revision,
@@ -52,7 +65,8 @@ pub struct Declared {
 
 /// What is left of the last plan that was applied.
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Queue {
+#[serde(rename = "Queue")]
+pub struct QueuedMoves {
     pub objective: Objective,
     /// Those that have not started.
     pub moves: Vec<PlannedMove>,
@@ -76,7 +90,7 @@ impl State {
     }
 
     pub fn version(&self, policy: &str, number: u32) -> Option<&Arc<Version>> {
-        self.policies.get(policy)?.versions.iter().find(|it| it.version == number)
+        self.policies.get(policy)?.versions.iter().find(|version| version.version == number)
     }
 
     /// Applies one event of the commit that will be `revision`.
@@ -97,28 +111,35 @@ impl State {
                 self.fleet.reconsider();
             }
             Event::SetSilent { node, was: Some(was) } => {
-                _ = self.silenced.insert(node.as_str().into(), *was)
+                self.silenced.insert(node.as_str().into(), *was);
             }
-            Event::SetSilent { node, was: None } => _ = self.silenced.remove(node.as_str()),
+            Event::SetSilent { node, was: None } => {
+                self.silenced.remove(node.as_str());
+            }
             Event::QueueMoves { objective, moves } => {
-                self.queue =
-                    Arc::new(Queue { objective: *objective, moves: moves.clone(), dropped: None })
+                self.queued_moves = Arc::new(QueuedMoves {
+                    objective: *objective,
+                    moves: moves.clone(),
+                    dropped: None,
+                })
             }
             Event::StartMoves(count) => {
-                let moves = &mut Arc::make_mut(&mut self.queue).moves;
+                let moves = &mut Arc::make_mut(&mut self.queued_moves).moves;
                 moves.drain(..moves.len().min(*count));
             }
             Event::DropMoves { reason } => {
-                self.queue = Arc::new(Queue {
-                    objective: self.queue.objective,
+                self.queued_moves = Arc::new(QueuedMoves {
+                    objective: self.queued_moves.objective,
                     moves: Vec::new(),
                     dropped: Some(reason.clone()),
                 })
             }
             Event::PutPlugin(upload) => {
-                _ = self.plugins.insert(upload.name.clone(), (revision, Arc::new(upload.clone())))
+                self.plugins.insert(upload.name.clone(), (revision, Arc::new(upload.clone())));
             }
-            Event::RemovePlugin(name) => _ = self.plugins.remove(name),
+            Event::RemovePlugin(name) => {
+                self.plugins.remove(name);
+            }
             Event::ActivatePolicy { name, version } => {
                 self.fleet.reconsider();
                 let versions = &mut self.history(name).versions;
@@ -181,10 +202,13 @@ impl State {
 
     /// The digest of every component that is uploaded, or that some version or shadow runs.
     pub fn blobs(&self) -> BTreeSet<String> {
-        let versions =
-            self.policies.values().flat_map(|it| it.versions.iter().map(|version| &version.pinned));
-        let pinned = versions.chain(self.policies.values().filter_map(|it| it.shadow.as_deref()));
+        let versions = self
+            .policies
+            .values()
+            .flat_map(|history| history.versions.iter().map(|version| &version.pinned));
+        let pinned =
+            versions.chain(self.policies.values().filter_map(|history| history.shadow.as_deref()));
         let uploads = self.plugins.values().map(|(_, upload)| &upload.digest);
-        pinned.flat_map(|it| it.plugins.values()).chain(uploads).cloned().collect()
+        pinned.flat_map(|pinned| pinned.plugins.values()).chain(uploads).cloned().collect()
     }
 }
