@@ -68,9 +68,6 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     let client = shared.client()?;
     let patch = |name: &str, patch: Value, state: &str| {
         let reply: Value = client.call(Method::PATCH, "/v1/nodes").item(name).json(&patch)?;
-        for warning in items(&reply["warnings"]) {
-            output::warning(&text(warning));
-        }
         shared.say(&reply, &format!("{name} is {state}."))
     };
     match command {
