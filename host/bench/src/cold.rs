@@ -9,7 +9,7 @@ use billet_catalog::Catalog;
 use billet_engine::answer::Placement;
 use billet_engine::plugin::{Batch, Fault, Plugin};
 use billet_engine::policy::{Policy, PolicySpec, ScorerSpec};
-use billet_engine::{Change, Fleet, Placer, Timestamp};
+use billet_engine::{Change, Placer, ScheduledFleet, Timestamp};
 use billet_sandbox::Limits;
 use serde_json::{Value, json};
 
@@ -92,7 +92,7 @@ impl Side {
     /// Filters, scores and explains the best five. Then does so again, books the winner and writes the answer.
     fn decide(
         &self,
-        fleet: &mut Fleet,
+        fleet: &mut ScheduledFleet,
         workload: &str,
         now: Timestamp,
     ) -> anyhow::Result<Placement> {
@@ -101,7 +101,7 @@ impl Side {
             self.with_booking.time(|| Placer::new(fleet, &self.policy, now).place([workload]));
         ensure!(answer.faults.is_empty(), "a scorer faulted: {:?}", answer.faults);
         for allocation in fleet.allocations(workload).collect::<Vec<_>>() {
-            fleet.apply(Change::Release(allocation.removal("")), now)?;
+            fleet.apply(allocation.release(""), now)?;
         }
         answer.placements.pop().ok_or_else(|| anyhow!("nothing was placed"))
     }
@@ -123,7 +123,7 @@ pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value
 
     let declared = standard::fleet(nodes)?;
     let allocations = declared.allocations.len();
-    let mut fleet = Fleet::load(declared, now)?;
+    let mut fleet = ScheduledFleet::load(declared, now)?;
     fleet.apply(Change::PutWorkload(request.clone()), now)?;
 
     let expected = native.decide(&mut fleet, &request.name, now)?;

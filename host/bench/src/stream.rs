@@ -10,7 +10,7 @@ use billet_catalog::{Catalog, Choice};
 use billet_engine::plugin::{Batch, Fault, Plugin};
 use billet_engine::policy::Policy;
 use billet_engine::spec::{AllocationSpec, WorkloadSpec};
-use billet_engine::{Change, Explain, Fleet, Placer};
+use billet_engine::{Change, Explain, Placer, ScheduledFleet};
 use serde_json::{Value, json};
 
 use crate::times::Times;
@@ -41,13 +41,13 @@ impl Plugin for Counted {
     }
 }
 
-fn placer<'a>(fleet: &'a mut Fleet, policy: &'a Policy) -> Placer<'a> {
+fn placer<'a>(fleet: &'a mut ScheduledFleet, policy: &'a Policy) -> Placer<'a> {
     Placer::new(fleet, policy, standard::now()).explaining(Explain::Best(1))
 }
 
 /// Times the decision alone, as other schedulers do, and books it afterwards.
 fn decide(
-    fleet: &mut Fleet,
+    fleet: &mut ScheduledFleet,
     policy: &Policy,
     spec: Arc<WorkloadSpec>,
     times: &Times,
@@ -79,7 +79,7 @@ pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value
         })?;
     let (now, shapes) = (standard::now(), standard::shapes(args.preferring)?);
     let (mut fleet, mut rng) =
-        (Fleet::load(standard::fleet(nodes)?, now)?, fastrand::Rng::with_seed(1));
+        (ScheduledFleet::load(standard::fleet(nodes)?, now)?, fastrand::Rng::with_seed(1));
     let mut names = (0..).map(|number| format!("stream-{number}"));
     let mut named = |shape: &WorkloadSpec| {
         Arc::new(WorkloadSpec { name: names.next().unwrap_or_default(), ..shape.clone() })

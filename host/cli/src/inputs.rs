@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use billet_catalog::{Choice, PLAIN};
 use billet_engine::policy::Policy;
 use billet_engine::spec::{FleetSpec, WorkloadSpec};
-use billet_engine::{Fleet, Placer, Timestamp};
+use billet_engine::{Placer, ScheduledFleet, Timestamp};
 use billet_formats::{FleetReader, Ganeti, Source};
 
 use crate::exit::bad_input;
@@ -35,7 +35,7 @@ pub struct Args {
 
 /// What the files and options describe, loaded and ready to decide with.
 pub struct Inputs {
-    pub fleet: Fleet,
+    pub fleet: ScheduledFleet,
     /// What was guessed at in reading the files.
     pub warnings: Vec<String>,
     pub ganeti: Ganeti,

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use billet_engine::balance::Weights;
 use billet_engine::plan::{Goal, Objective};
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Change, Explain, Fleet, PassOptions, Placer, Timestamp};
+use billet_engine::{Change, Explain, PassOptions, Placer, ScheduledFleet, Timestamp};
 use fastrand::Rng;
 use history::{History, Pick, Step};
 use policies::Policies;
@@ -95,7 +95,7 @@ fn follow(history: &History, transcript: Transcript) -> u64 {
     ]);
     let start = from_value(json!({"nodes": history.nodes, "links": links})).unwrap();
     let mut run = Run {
-        fleet: Fleet::load(start, history::at(0)).unwrap(),
+        fleet: ScheduledFleet::load(start, history::at(0)).unwrap(),
         policies: Policies::new(history.preemption),
         now: history::at(0),
         rng: Rng::with_seed(transcript.seed),
@@ -110,7 +110,7 @@ fn follow(history: &History, transcript: Transcript) -> u64 {
 
 /// A fleet part of the way through a history.
 struct Run {
-    fleet: Fleet,
+    fleet: ScheduledFleet,
     policies: Policies,
     now: Timestamp,
     rng: Rng,
@@ -151,9 +151,9 @@ impl Run {
             _ => {}
         }
         let timers = self.rng.u32(..8) > 0;
-        self.pass("tend", |placer| Ok::<_, String>(placer.tend(timers)));
+        self.pass("tend", |placer| Ok::<_, String>(placer.reconcile(timers)));
         let paused = self.rng.bool();
-        let backlog = (self.fleet.needs_tending(paused), self.fleet.pending_replicas());
+        let backlog = (self.fleet.needs_reconciling(paused), self.fleet.pending_replicas());
         self.transcript.note("backlog", &backlog);
     }
 
@@ -193,7 +193,7 @@ impl Run {
         };
         let mut changes = Vec::new();
         let placer = self.policies.placer(&mut self.fleet, self.now);
-        let placer = placer.explaining(explain).restrained(options);
+        let placer = placer.explaining(explain).with_options(options);
         let result = run(placer.watched(&mut go_on).recording(&mut changes));
         self.transcript.note_result(what, result);
         self.transcript.note("changes", &changes);
@@ -315,7 +315,7 @@ impl Run {
     fn reload(&mut self) {
         let saved = self.fleet.to_spec();
         self.transcript.note("saved", &saved);
-        match Fleet::load(saved, self.now) {
+        match ScheduledFleet::load(saved, self.now) {
             Ok(loaded) => self.fleet = loaded,
             Err(error) => self.transcript.note("unloadable", &error.to_string()),
         }

@@ -6,7 +6,7 @@ use billet_engine::input::{INPUTS, Shape};
 use billet_engine::plugin::{Batch, Column, Fault, Lists, Plugin, Setup};
 use billet_engine::policy::Policy;
 use billet_engine::spec::AllocationSpec;
-use billet_engine::{Change, Explain, Fleet, Placer, Timestamp, Usage};
+use billet_engine::{Change, Explain, Placer, ScheduledFleet, Timestamp, Usage};
 use serde_json::{Value, from_value, json};
 
 fn now() -> Timestamp {
@@ -27,7 +27,7 @@ impl Plugin for Spy {
 }
 
 /// The columns that a scorer gets for the workload `new`, on a copy of the fleet.
-fn sent(fleet: &Fleet, inputs: &[&str]) -> Vec<Column> {
+fn sent(fleet: &ScheduledFleet, inputs: &[&str]) -> Vec<Column> {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let setup =
         Setup { inputs: inputs.iter().map(|&name| name.into()).collect(), ..Setup::default() };
@@ -41,11 +41,11 @@ fn sent(fleet: &Fleet, inputs: &[&str]) -> Vec<Column> {
     seen.lock().unwrap().clone()
 }
 
-fn load(spec: Value) -> Fleet {
-    Fleet::load(from_value(spec).unwrap(), now()).unwrap()
+fn load(spec: Value) -> ScheduledFleet {
+    ScheduledFleet::load(from_value(spec).unwrap(), now()).unwrap()
 }
 
-fn two_nodes() -> Fleet {
+fn two_nodes() -> ScheduledFleet {
     load(json!({
         "nodes": [
             {"name": "a", "capacity": {"cpu": 10, "x.io/fpga": 3}, "reserved": {"cpu": 2}, "overcommit": {"cpu": 2},
@@ -168,7 +168,7 @@ fn the_largest_allocations_neither_wrap_nor_leave_a_trace() {
     }));
     assert_eq!(sent(&fleet, &["node.used.memory"]), [], "not even a byte fits");
     for allocation in fleet.allocations("huge").collect::<Vec<_>>() {
-        fleet.apply(Change::Release(allocation.removal("")), now()).unwrap();
+        fleet.apply(allocation.release(""), now()).unwrap();
     }
     assert_eq!(fleet.usage()["memory"], Usage { used: 0, capacity: 1000 << 53 });
     assert_eq!(sent(&fleet, &["node.used.memory"]), [Column::Numbers(vec![0.0])]);
@@ -224,7 +224,7 @@ fn patched_columns_equal_rebuilt_ones_and_snapshots_never_change() {
         "pair.replicas",
     ];
     // Row order differs once a node has been removed, so rows are compared by name.
-    let view = |fleet: &Fleet| {
+    let view = |fleet: &ScheduledFleet| {
         let columns = sent(fleet, &inputs);
         let Some(Column::Texts { values, .. }) = columns.first() else { return Vec::new() };
         let cell = |column: &Column, row: usize| {
@@ -253,7 +253,7 @@ fn patched_columns_equal_rebuilt_ones_and_snapshots_never_change() {
             }
             assert_eq!(
                 view(&fleet),
-                view(&Fleet::load(fleet.to_spec(), now()).unwrap()),
+                view(&ScheduledFleet::load(fleet.to_spec(), now()).unwrap()),
                 "seed {seed}, step {step}"
             );
             assert_eq!(

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use billet_engine::spec::{FleetSpec, NodeSpec};
-use billet_engine::{Fleet, Item, Section, SpecError, Timestamp};
+use billet_engine::{Item, ScheduledFleet, Section, SpecError, Timestamp};
 
 use crate::error::Problem;
 use crate::imports::{Imports, Resolver};
@@ -111,15 +111,15 @@ impl FleetReader {
     }
 
     /// The fleet, and what was guessed at in reading it.
-    pub fn finish(mut self, now: Timestamp) -> Result<(Fleet, Vec<String>), ReadError> {
+    pub fn finish(mut self, now: Timestamp) -> Result<(ScheduledFleet, Vec<String>), ReadError> {
         self.resolve_imports()?;
         let nodes = self.spec.nodes.iter().filter_map(NodeSpec::doubt);
         self.warnings.extend(
             nodes.chain(self.spec.workloads.iter().filter_map(|it| it.doubt())).take(DOUBTS),
         );
         self.warnings.extend(self.spec.future_times(now));
-        let fleet =
-            Fleet::load_checked(self.spec, now).map_err(|error| self.origins.locate(&error))?;
+        let fleet = ScheduledFleet::load_checked(self.spec, now)
+            .map_err(|error| self.origins.locate(&error))?;
         Ok((fleet, self.warnings))
     }
 }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 use billet_engine::policy::Policy;
 use billet_engine::spec::FleetSpec;
-use billet_engine::{Fleet, Placer, Quantity, Span, Timestamp};
+use billet_engine::{Placer, Quantity, ScheduledFleet, Span, Timestamp};
 use billet_formats::prometheus::{Scrape, is_scrape};
 use billet_formats::{FleetReader, Format, Ganeti, ReadError, Source, Trace};
 use serde_json::json;
@@ -44,7 +44,7 @@ fn quantity(bytes: &[u8]) -> Option<()> {
     reads_back::<Quantity>(text).or(reads_back::<Span>(text)).or(reads_back::<Timestamp>(text))
 }
 
-fn load(name: &str, bytes: &[u8]) -> Result<(Fleet, Ganeti), ReadError> {
+fn load(name: &str, bytes: &[u8]) -> Result<(ScheduledFleet, Ganeti), ReadError> {
     let mut reader = FleetReader::default();
     reader.add(&Source::decode(name.into(), bytes)?)?;
     let ganeti = std::mem::take(&mut reader.ganeti);
@@ -53,7 +53,7 @@ fn load(name: &str, bytes: &[u8]) -> Result<(Fleet, Ganeti), ReadError> {
 }
 
 /// Places a little, and then does what `--out` does.
-fn exercise(mut fleet: Fleet) {
+fn exercise(mut fleet: ScheduledFleet) {
     let policy = Policy::blank();
     let mut decisions = 0..DECISIONS;
     Placer::new(&mut fleet, &policy, now()).watched(&mut || decisions.next().is_some()).place_all();

@@ -7,7 +7,7 @@ use std::path::Path;
 use billet_engine::policy::{Config, LimitsSpec, OnFault, PolicySpec, ScorerSpec, Unknown};
 use billet_engine::spec::{FleetSpec, Kind, NodeSpec, WorkloadSpec};
 use billet_engine::wording::{clipped, suggestion};
-use billet_engine::{Fleet, Timestamp};
+use billet_engine::{ScheduledFleet, Timestamp};
 use billet_formats::{Document, ReadError, Source};
 use serde::{Deserialize, Serialize};
 
@@ -127,7 +127,7 @@ impl Case {
     }
 
     /// The fleet, and the name of the workload in it, which lacks a replica.
-    pub(crate) fn stage(&self) -> Result<(Fleet, String), String> {
+    pub(crate) fn stage(&self) -> Result<(ScheduledFleet, String), String> {
         let unnamed = || WorkloadSpec { name: "workload".into(), ..WorkloadSpec::default() };
         let mut workload = self.workload.clone().unwrap_or_else(unnamed);
         let mut spec = self.fleet.clone();
@@ -151,7 +151,9 @@ impl Case {
             standby: None,
             ..workload
         });
-        Fleet::load(spec, self.now()).map(|fleet| (fleet, name)).map_err(|error| error.to_string())
+        ScheduledFleet::load(spec, self.now())
+            .map(|fleet| (fleet, name))
+            .map_err(|error| error.to_string())
     }
 
     /// The same case, with its nodes copied until there are `nodes`.

@@ -7,7 +7,7 @@ use billet_engine::answer::Answer;
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::wording::counted;
-use billet_engine::{Change, ChangeError, Explain, Fleet, Placer, Span, Timestamp};
+use billet_engine::{Change, ChangeError, Explain, Placer, ScheduledFleet, Span, Timestamp};
 
 use crate::Error;
 
@@ -42,14 +42,14 @@ impl Job {
         self.workloads.iter().map(each).sum()
     }
 
-    pub fn declare(&self, fleet: &mut Fleet, now: Timestamp) -> Result<(), ChangeError> {
+    pub fn declare(&self, fleet: &mut ScheduledFleet, now: Timestamp) -> Result<(), ChangeError> {
         for workload in &self.workloads {
             fleet.apply(Change::PutWorkload(workload.clone()), now)?;
         }
         Ok(())
     }
 
-    pub fn withdraw(&self, fleet: &mut Fleet, now: Timestamp) -> Result<(), ChangeError> {
+    pub fn withdraw(&self, fleet: &mut ScheduledFleet, now: Timestamp) -> Result<(), ChangeError> {
         for workload in self.workloads.iter().rev() {
             fleet.apply(Change::RemoveWorkload(workload.name.clone()), now)?;
         }
@@ -57,7 +57,7 @@ impl Job {
     }
 
     /// Places the job, which must have been declared.
-    pub fn place(&self, fleet: &mut Fleet, policy: &Policy, now: Timestamp) -> Answer {
+    pub fn place(&self, fleet: &mut ScheduledFleet, policy: &Policy, now: Timestamp) -> Answer {
         let placer = Placer::new(fleet, policy, now).explaining(Explain::Best(0));
         placer.place(self.workloads.iter().map(|it| it.name.as_str()))
     }
@@ -113,7 +113,7 @@ pub fn refusal(answer: &Answer) -> Option<String> {
 impl Jobs {
     /// Takes out of `fleet` the workloads that the trace has too, as a server's history does.
     pub fn new(
-        fleet: &mut Fleet,
+        fleet: &mut ScheduledFleet,
         trace: Vec<billet_formats::Job>,
         now: Timestamp,
         warnings: &mut Vec<String>,

@@ -16,7 +16,7 @@ mod timeline;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use billet_catalog::Resolved;
-use billet_engine::{ChangeError, Fleet, Span, Timestamp};
+use billet_engine::{ChangeError, ScheduledFleet, Span, Timestamp};
 use billet_formats::{ReadError, Trace};
 
 pub use fill::Fill;
@@ -31,7 +31,7 @@ use report::Run;
 
 /// A comparison of policies: each runs the same trace on the same fleet, once for each seed.
 pub struct Study {
-    pub fleet: Fleet,
+    pub fleet: ScheduledFleet,
     pub trace: Trace,
     pub policies: Vec<Resolved>,
     pub seeds: Vec<u64>,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use billet_engine::policy::{Policy, PolicySpec};
 use billet_engine::spec::Run;
-use billet_engine::{Change, Explain, Fleet, HeatWatch, Placer, Profile, Timestamp};
+use billet_engine::{Change, Explain, HeatWatch, Placer, Profile, ScheduledFleet, Timestamp};
 use fastrand::Rng;
 use serde_json::{from_value, json};
 
@@ -12,7 +12,7 @@ use crate::{at, default_spec, load, policy};
 
 /// A fleet that a stream of jobs keeps half full. Each job runs for ten minutes.
 struct Farm {
-    fleet: Fleet,
+    fleet: ScheduledFleet,
     policy: Policy,
     cores: u8,
     minute: i64,
@@ -149,12 +149,12 @@ fn a_class_drifts_to_the_nodes_where_it_runs_faster() {
     assert!(with > 1.3 * without, "{with} against {without}");
 }
 
-fn three_nodes() -> Fleet {
+fn three_nodes() -> ScheduledFleet {
     let node = |name, load| json!({"name": name, "capacity": {"cpu": 8}, "metrics": {"cpu_load": load, "temp": 40}});
     load(json!({"nodes": [node("best", 0), node("mid", 30), node("worst", 60)]}))
 }
 
-fn winner(fleet: &Fleet, class: &str, now: Timestamp) -> String {
+fn winner(fleet: &ScheduledFleet, class: &str, now: Timestamp) -> String {
     let max_metric_age = from_value(json!("30d")).unwrap();
     let (policy, job) = (
         policy(&PolicySpec { max_metric_age, ..default_spec() }),
@@ -168,7 +168,7 @@ fn winner(fleet: &Fleet, class: &str, now: Timestamp) -> String {
         .node
 }
 
-fn fail(fleet: &mut Fleet, class: &str, node: &str) {
+fn fail(fleet: &mut ScheduledFleet, class: &str, node: &str) {
     let run =
         Run { class: class.into(), node: node.into(), success: Some(false), ..Run::default() };
     fleet.apply(Change::Learn(run), at(0)).unwrap();
@@ -203,7 +203,7 @@ fn a_class_that_fails_everywhere_demotes_no_node_for_others() {
 #[test]
 fn heat_is_learned_only_from_a_placement_that_was_alone_on_its_node() {
     let (mut fleet, mut watch) = (three_nodes(), HeatWatch::new("2m".parse().unwrap()));
-    let mut place = |fleet: &mut Fleet, name: &str, node: &str, seconds| {
+    let mut place = |fleet: &mut ScheduledFleet, name: &str, node: &str, seconds| {
         let job = Arc::new(from_value(json!({"name": name, "count": 2, "at": [node]})).unwrap());
         Placer::new(fleet, &policy(&default_spec()), at(seconds))
             .declare(vec![job], false)

@@ -4,7 +4,7 @@ mod feedback;
 mod lockstep;
 
 use billet_engine::policy::{Policy, PolicySpec};
-use billet_engine::{Fleet, Timestamp};
+use billet_engine::{ScheduledFleet, Timestamp};
 use serde_json::Value;
 
 fn at(seconds: i64) -> Timestamp {
@@ -22,6 +22,6 @@ fn policy(spec: &PolicySpec) -> Policy {
     Policy::new("test".into(), String::new(), spec, start).unwrap()
 }
 
-fn load(fleet: Value) -> Fleet {
-    Fleet::load(serde_json::from_value(fleet).unwrap(), at(0)).unwrap()
+fn load(fleet: Value) -> ScheduledFleet {
+    ScheduledFleet::load(serde_json::from_value(fleet).unwrap(), at(0)).unwrap()
 }

@@ -3,7 +3,7 @@
 
 use billet_engine::answer::Answer;
 use billet_engine::policy::{Policy, PolicySpec};
-use billet_engine::{Explain, Fleet, Placer, Timestamp};
+use billet_engine::{Explain, Placer, ScheduledFleet, Timestamp};
 
 use crate::plain;
 use crate::world::{NOW_S, World};
@@ -16,11 +16,11 @@ pub fn spec(world: &World) -> PolicySpec {
     serde_json::from_value(world.policy_json()).unwrap()
 }
 
-pub fn fleet(world: &World) -> Fleet {
-    Fleet::load(serde_json::from_value(world.fleet_json()).unwrap(), now()).unwrap()
+pub fn fleet(world: &World) -> ScheduledFleet {
+    ScheduledFleet::load(serde_json::from_value(world.fleet_json()).unwrap(), now()).unwrap()
 }
 
-pub fn place(fleet: &mut Fleet, policy: &Policy) -> Answer {
+pub fn place(fleet: &mut ScheduledFleet, policy: &Policy) -> Answer {
     Placer::new(fleet, policy, now()).explaining(Explain::All).place_all()
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use billet_engine::plan::Objective;
 use billet_engine::spec::{AllocationSpec, Kind, NodeSpec, Run, Status, WorkloadSpec};
-use billet_engine::{Change, Fleet, Timestamp};
+use billet_engine::{Change, ScheduledFleet, Timestamp};
 use fastrand::Rng;
 use proptest::prelude::{Just, Strategy, any, prop_oneof};
 use proptest::strategy::ValueTree;
@@ -84,11 +84,11 @@ impl Pick {
         hasher.finish()
     }
 
-    pub fn node(self, fleet: &Fleet) -> Option<NodeSpec> {
+    pub fn node(self, fleet: &ScheduledFleet) -> Option<NodeSpec> {
         fleet.node_spec(fleet.node_names().min_by_key(|name| self.rank(name))?)
     }
 
-    pub fn workload(self, fleet: &Fleet) -> Option<WorkloadSpec> {
+    pub fn workload(self, fleet: &ScheduledFleet) -> Option<WorkloadSpec> {
         let spec = fleet.workload_specs().min_by_key(|spec| self.rank(&spec.name))?;
         fleet.workload_record(&spec.name)
     }
@@ -171,7 +171,7 @@ impl Step {
     }
 
     /// What the step's event does to this fleet.
-    pub fn changes(&self, fleet: &Fleet) -> Vec<Change> {
+    pub fn changes(&self, fleet: &ScheduledFleet) -> Vec<Change> {
         let Some((event, pick)) = self.event else { return Vec::new() };
         self.changes_of(event, pick, fleet)
             .or_else(|| self.changes_of(Event::AddWorkload, pick, fleet))
@@ -179,7 +179,7 @@ impl Step {
     }
 
     /// `None` if the event cannot happen in this fleet.
-    fn changes_of(&self, event: Event, pick: Pick, fleet: &Fleet) -> Option<Vec<Change>> {
+    fn changes_of(&self, event: Event, pick: Pick, fleet: &ScheduledFleet) -> Option<Vec<Change>> {
         let rng = &mut self.rng();
         let now = self.now();
         let put = |node: NodeSpec| vec![Change::PutNode(Box::new(node))];
@@ -227,14 +227,14 @@ impl Step {
     }
 
     /// The node that reports a new temperature, and that temperature.
-    pub fn temperature(&self, fleet: &Fleet) -> Option<(String, f64)> {
+    pub fn temperature(&self, fleet: &ScheduledFleet) -> Option<(String, f64)> {
         let (degrees, pick) = self.temperature?;
         Some((pick.node(fleet)?.name, degrees))
     }
 
     /// The workloads of the step's request, and whether they are to be placed whole or not at all.
     /// A workload that is migrating is the first choice for resizing.
-    pub fn request(&self, fleet: &Fleet) -> Option<(Vec<Arc<WorkloadSpec>>, bool)> {
+    pub fn request(&self, fleet: &ScheduledFleet) -> Option<(Vec<Arc<WorkloadSpec>>, bool)> {
         let Request { resized, adds_workload, whole_only } = self.request?;
         let rng = &mut Rng::with_seed(resized.0);
         let name = match resized.replica(fleet.migrations()) {
@@ -256,7 +256,7 @@ impl Step {
 }
 
 /// What a server does when it is told that a replica has exited.
-fn end_run(fleet: &Fleet, replica: AllocationSpec, success: bool) -> Vec<Change> {
+fn end_run(fleet: &ScheduledFleet, replica: AllocationSpec, success: bool) -> Vec<Change> {
     let workload = replica.workload.clone();
     let number = replica.replica.unwrap();
     let run = Run {
@@ -265,7 +265,7 @@ fn end_run(fleet: &Fleet, replica: AllocationSpec, success: bool) -> Vec<Change>
         success: Some(success),
         ..Run::default()
     };
-    let mut changes = vec![Change::Learn(run), Change::Release(replica.removal(""))];
+    let mut changes = vec![Change::Learn(run), replica.release("")];
     if fleet.workload_spec(&workload).unwrap().kind == Kind::Batch {
         changes.push(Change::Finish { workload, replica: number, success });
     }

@@ -1,7 +1,7 @@
 //! The three policies that the workloads of a history name.
 
 use billet_engine::policy::{Policy, PolicySpec};
-use billet_engine::{Explain, Fleet, PassOptions, Placer, Timestamp};
+use billet_engine::{Explain, PassOptions, Placer, ScheduledFleet, Timestamp};
 use serde_json::{from_value, json};
 
 use crate::scorers::{default_spec, policy};
@@ -43,12 +43,12 @@ impl Policies {
     }
 
     /// A placer as a server sets it up, for a request under the policy that allows the most.
-    pub fn placer<'a>(&'a self, fleet: &'a mut Fleet, now: Timestamp) -> Placer<'a> {
+    pub fn placer<'a>(&'a self, fleet: &'a mut ScheduledFleet, now: Timestamp) -> Placer<'a> {
         Placer::new(fleet, &self.careless, now)
             .defaulting_to(&self.default)
             .knowing("strict", &self.strict)
             .knowing("careless", &self.careless)
             .explaining(Explain::Best(0))
-            .restrained(PassOptions { tracks_moves: true, ..PassOptions::default() })
+            .with_options(PassOptions { tracks_moves: true, ..PassOptions::default() })
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use billet_engine::answer::Answer;
 use billet_engine::plan::{Goal, Objective};
-use billet_engine::{Change, Fleet, Timestamp};
+use billet_engine::{Change, ScheduledFleet, Timestamp};
 use serde_json::json;
 
 use crate::audit::{Audit, check_request, check_turn};
@@ -94,7 +94,7 @@ impl Tally {
 
 /// A fleet that is kept as a server keeps it, with an audit of everything that the engine does.
 struct Server<'a> {
-    fleet: Fleet,
+    fleet: ScheduledFleet,
     policies: Policies,
     preemption: bool,
     tally: &'a mut Tally,
@@ -116,7 +116,7 @@ impl Server<'_> {
             self.fleet.record(&node, [("temp", degrees)], now).unwrap();
         }
         self.declare(step)?;
-        self.tend(step)
+        self.reconcile(step)
     }
 
     /// Makes a plan's moves, and holds the result to the audit's rules.
@@ -125,7 +125,7 @@ impl Server<'_> {
         let goal = Goal { objective, ..Goal::default() };
         self.log.note(step, "rebalance", &objective);
         // So that what the audit finds afterwards is the plan's doing.
-        self.policies.placer(&mut self.fleet, now).tend(true);
+        self.policies.placer(&mut self.fleet, now).reconcile(true);
         let mut start = self.fleet.clone();
         let before = self.fleet.to_spec();
         let plan = self.policies.placer(&mut self.fleet, now).rebalance(&goal);
@@ -169,7 +169,8 @@ impl Server<'_> {
         let start = self.fleet.clone();
         let before = start.to_spec();
         let mut changes = Vec::new();
-        let answer = self.policies.placer(&mut self.fleet, now).recording(&mut changes).tend(true);
+        let answer =
+            self.policies.placer(&mut self.fleet, now).recording(&mut changes).reconcile(true);
         self.note_changes(step, &changes);
         self.tally.count_pass(&answer, &changes);
 
@@ -179,7 +180,7 @@ impl Server<'_> {
         require!(replay(start, &changes, now)?.to_spec() == after, "the log does not replay");
 
         // A whole pass over the fleet as saved finds nothing that the incremental one missed.
-        let mut saved = Fleet::load(after.clone(), now).unwrap();
+        let mut saved = ScheduledFleet::load(after.clone(), now).unwrap();
         let mut more = Vec::new();
         self.policies.placer(&mut saved, now).recording(&mut more).place_all();
         require!(
@@ -198,7 +199,11 @@ impl Server<'_> {
 }
 
 /// Applies a pass's changes one by one, and judges each that takes room.
-fn replay(mut fleet: Fleet, changes: &[Change], now: Timestamp) -> Result<Fleet, String> {
+fn replay(
+    mut fleet: ScheduledFleet,
+    changes: &[Change],
+    now: Timestamp,
+) -> Result<ScheduledFleet, String> {
     for change in changes {
         let taken = match change {
             Change::Allocate(allocation) => Some((&allocation.workload, &allocation.node)),
@@ -214,7 +219,7 @@ fn replay(mut fleet: Fleet, changes: &[Change], now: Timestamp) -> Result<Fleet,
 }
 
 /// Whether any of `changes` evicts a replica for the workload, or for another of its gang.
-fn has_preempted(fleet: &Fleet, workload: &str, changes: &[Change]) -> bool {
+fn has_preempted(fleet: &ScheduledFleet, workload: &str, changes: &[Change]) -> bool {
     let gang = fleet.workload_spec(workload).unwrap().gang();
     let mut members = fleet
         .workload_specs()

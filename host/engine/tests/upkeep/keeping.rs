@@ -8,7 +8,7 @@ use billet_engine::input::INPUTS;
 use billet_engine::plugin::{Batch, Fault, Plugin, Setup};
 use billet_engine::policy::{Policy, PolicySpec};
 use billet_engine::spec::Run;
-use billet_engine::{Change, Explain, Fleet, Placer};
+use billet_engine::{Change, Explain, Placer, ScheduledFleet};
 use fastrand::Rng;
 use serde_json::{from_value, json};
 
@@ -74,7 +74,7 @@ fn every_input() -> Vec<String> {
 }
 
 /// Applies a step's event, with more for scorers to read, and samples some of the nodes.
-fn disturb(fleet: &mut Fleet, step: &Step, rng: &mut Rng, log: &mut Log) {
+fn disturb(fleet: &mut ScheduledFleet, step: &Step, rng: &mut Rng, log: &mut Log) {
     let now = step.now();
     for change in step.changes(fleet) {
         let change = match change {
@@ -153,7 +153,7 @@ fn a_scorer_is_asked_only_about_the_rows_that_changed() {
     let rows = Arc::default();
     let policy = digests(&["node.free.cpu".into(), "node.metric.temp".into()], &rows);
     let mut names = 0..;
-    let mut rows_scored = |fleet: &mut Fleet, seconds| {
+    let mut rows_scored = |fleet: &mut ScheduledFleet, seconds| {
         let job =
             from_value(json!({"name": format!("job-{:?}", names.next()), "requests": {"cpu": 1}}));
         Placer::new(fleet, &policy, at(seconds))

@@ -30,9 +30,9 @@ mod specs;
 mod starvation;
 mod view;
 
-use billet_engine::Fleet;
+use billet_engine::ScheduledFleet;
 use serde_json::Value;
 
-fn load(fleet: Value) -> Fleet {
-    Fleet::load(serde_json::from_value(fleet).unwrap(), history::at(0)).unwrap()
+fn load(fleet: Value) -> ScheduledFleet {
+    ScheduledFleet::load(serde_json::from_value(fleet).unwrap(), history::at(0)).unwrap()
 }

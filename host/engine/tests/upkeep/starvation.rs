@@ -28,7 +28,7 @@ fn a_whole_node_job_starts_in_a_steady_stream_of_small_ones() {
             {
                 fleet.apply(Change::RemoveWorkload(done.workload.clone()), now).unwrap();
             }
-            Placer::new(&mut fleet, &policy, now).tend(true);
+            Placer::new(&mut fleet, &policy, now).reconcile(true);
             let (name, cpu) =
                 if minute == 20 { ("big".to_owned(), 4) } else { (format!("s{minute}"), 1) };
             let job =

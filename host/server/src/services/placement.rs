@@ -102,7 +102,7 @@ impl PlacementService {
     /// can start. With `timers`, it also acts on the engine's timers.
     pub fn reconcile(&self, txn: &mut Transaction, timers: bool) -> Result<(), Problem> {
         let policy_set = self.policy_set_for_all(&txn.state)?;
-        txn.pass(&policy_set, Explain::default(), true, |placer| Ok(placer.tend(timers)))?;
+        txn.pass(&policy_set, Explain::default(), true, |placer| Ok(placer.reconcile(timers)))?;
         rebalancer::start_queued_moves(txn, self)?;
         Ok(())
     }
@@ -117,7 +117,7 @@ impl PlacementService {
         // These decisions are Billet's own, and not those of whoever sent the newcomer.
         let caller = std::mem::replace(&mut txn.by, SERVER_ACTOR);
         let served =
-            txn.pass(&policy_set, Explain::default(), true, |placer| Ok(placer.tend(false)));
+            txn.pass(&policy_set, Explain::default(), true, |placer| Ok(placer.reconcile(false)));
         txn.by = caller;
         served.map(drop)
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::answer::Answer;
 use billet_engine::plan::{Goal, Plan, PlannedMove};
-use billet_engine::{Explain, Fleet};
+use billet_engine::{Explain, ScheduledFleet};
 use billet_store::Revision;
 
 use crate::base::{Preconditions, Problem, Shutdown, clock, limits};
@@ -44,7 +44,7 @@ impl Rebalancer {
         state: &State,
         goal: &Goal,
         moves: &[PlannedMove],
-    ) -> Result<Fleet, Problem> {
+    ) -> Result<ScheduledFleet, Problem> {
         recheck(&self.placement, state, goal, moves)
     }
 
@@ -83,7 +83,7 @@ fn recheck(
     state: &State,
     goal: &Goal,
     moves: &[PlannedMove],
-) -> Result<Fleet, Problem> {
+) -> Result<ScheduledFleet, Problem> {
     let policy_set = placement.policy_set_for_all(state)?.for_query();
     let mut fleet = state.fleet.clone();
     let started = Instant::now();

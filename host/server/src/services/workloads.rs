@@ -63,8 +63,12 @@ impl Request {
                 return Err(Problem::conflict(format!("it is mirrored from {source:?}"))
                     .about("workload", &workload.name));
             }
-            if workload.source.is_some() {
-                return Err(wrong("source is set by mirroring, under /v1/sources".to_owned()));
+            if let Some(source) = &workload.source {
+                return Err(wrong(format!(
+                    "{source:?} placed it, and a source is set by mirroring, not by declaring. \
+                     Leave it out, and mirror it with PUT /v1/sources/NAME/allocations, or with \
+                     `billet serve --kubernetes` if it is a running pod"
+                )));
             }
             let count = workload.count().map(|count| count as usize);
             replicas += count.unwrap_or(0);

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use billet_engine::plan::{Objective, PlannedMove};
 use billet_engine::spec::Status;
-use billet_engine::{Change, ChangeError, Fleet, Timestamp};
+use billet_engine::{Change, ChangeError, ScheduledFleet, Timestamp};
 use billet_store::Revision;
 use imbl::{OrdMap, OrdSet};
 use schemars::JsonSchema;
@@ -35,7 +35,7 @@ use crate::base::limits;
 #[derive(Clone, Default)]
 pub struct State {
     pub revision: Revision,
-    pub fleet: Fleet,
+    pub fleet: ScheduledFleet,
     /// The revision at which each was last declared, which is its ETag.
     pub nodes: OrdMap<Arc<str>, Revision>,
     pub workloads: OrdMap<Arc<str>, Declared>,

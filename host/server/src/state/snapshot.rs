@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use billet_engine::Fleet;
+use billet_engine::ScheduledFleet;
 use billet_engine::spec::Status;
 use billet_store::{Entry, Error, Revision, Store};
 use serde::{Deserialize, Serialize};
@@ -23,15 +23,15 @@ pub struct Image {
     #[serde(default, rename = "queue")]
     queued_moves: Arc<QueuedMoves>,
     #[serde(deserialize_with = "saved")]
-    fleet: Fleet,
+    fleet: ScheduledFleet,
     nodes: BTreeMap<Arc<str>, Revision>,
     workloads: BTreeMap<Arc<str>, Declared>,
     plugins: Vec<(Revision, Arc<Upload>)>,
     policies: BTreeMap<String, Arc<History>>,
 }
 
-fn saved<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Fleet, D::Error> {
-    Fleet::read_saved(deserializer, clock::now())
+fn saved<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<ScheduledFleet, D::Error> {
+    ScheduledFleet::read_saved(deserializer, clock::now())
 }
 
 impl State {

@@ -93,7 +93,7 @@ impl<'a> Transaction<'a> {
                 allocation.node = allocation.migrating_from.take().unwrap_or(allocation.node);
             }
             let removal = allocation.removal(reason);
-            self.change(Change::Release(removal.clone()))?;
+            self.change(removal.clone().into_change())?;
             removed.push(removal);
         }
         Ok(removed)

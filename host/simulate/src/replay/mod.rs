@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use billet_engine::balance::Weights;
 use billet_engine::policy::Policy;
 use billet_engine::spec::{self, NodeSpec, Status};
-use billet_engine::{Change, Explain, Fleet, Placer, Span, Timestamp};
+use billet_engine::{Change, Explain, Placer, ScheduledFleet, Span, Timestamp};
 use fastrand::Rng;
 
 use crate::cluster::{self, SimulatedCluster};
@@ -44,7 +44,7 @@ struct Simulation<'a> {
     policy: &'a Policy,
     jobs: &'a Jobs,
     run: &'a mut Run,
-    fleet: Fleet,
+    fleet: ScheduledFleet,
     cluster: SimulatedCluster,
     /// Left out where nothing would read it.
     telemetry: Option<Telemetry>,
@@ -85,7 +85,7 @@ pub fn run(
 }
 
 /// The fleet as a run starts with it: scorers see the same power model that the cluster uses.
-fn prepared(study: &Study, policy: &Policy) -> Result<Fleet, Error> {
+fn prepared(study: &Study, policy: &Policy) -> Result<ScheduledFleet, Error> {
     let mut fleet = study.fleet.clone();
     for spec in study.fleet.node_names().filter_map(|name| study.fleet.node_spec(name)) {
         let spec =

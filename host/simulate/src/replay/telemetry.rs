@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use billet_engine::{ChangeError, Fleet, HeatWatch, Span, Timestamp};
+use billet_engine::{ChangeError, Fleet, HeatWatch, ScheduledFleet, Span, Timestamp};
 
 use crate::cluster::SimulatedCluster;
 
@@ -65,7 +65,7 @@ impl Telemetry {
     /// Records in the fleet the undelivered samples of these nodes.
     pub fn deliver(
         &mut self,
-        fleet: &mut Fleet,
+        fleet: &mut ScheduledFleet,
         cluster: &SimulatedCluster,
         nodes: impl IntoIterator<Item = usize>,
     ) -> Result<(), ChangeError> {
@@ -105,7 +105,7 @@ impl Telemetry {
     /// Learns what the jobs that have had time to warm their nodes did to them.
     pub fn harvest(
         &mut self,
-        fleet: &mut Fleet,
+        fleet: &mut ScheduledFleet,
         cluster: &SimulatedCluster,
         now_ms: i64,
     ) -> Result<(), ChangeError> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::answer::Placement;
 use billet_engine::spec::{AllocationSpec, WorkloadSpec};
-use billet_engine::{Change, Fleet, Timestamp};
+use billet_engine::{Change, ScheduledFleet, Timestamp};
 use billet_formats::kubernetes::Pod;
 
 use crate::state::RunningPolicy;
@@ -73,7 +73,7 @@ impl AssumedPods {
     }
 
     /// Puts the recently assumed pods on a scratch fleet. Returns whether there were any.
-    pub fn add_to(&self, fleet: &mut Fleet) -> bool {
+    pub fn add_to(&self, fleet: &mut ScheduledFleet) -> bool {
         let mut added_any = false;
         for assumed in &self.0 {
             let AssumedPod { spec, placement, at, made, .. } = &**assumed;

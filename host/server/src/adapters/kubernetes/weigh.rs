@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::answer::Answer;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Change, Fleet, Survey, Timestamp};
+use billet_engine::{Change, Fleet, ScheduledFleet, Survey, Timestamp};
 use billet_formats::kubernetes::{Pod, SYSTEM};
 use serde_json::Value;
 
@@ -44,7 +44,7 @@ fn weigh_on(
 }
 
 /// The fleet without the last pod of this name, whose end may not have been heard of yet.
-fn without_namesake(fleet: &Fleet, name: &str, now: Timestamp) -> Result<Fleet, Problem> {
+fn without_namesake(fleet: &Fleet, name: &str, now: Timestamp) -> Result<ScheduledFleet, Problem> {
     let mut fleet = fleet.clone();
     match fleet.workload_spec(name).map(|spec| spec.source.as_deref()) {
         Some(Some(SYSTEM)) => fleet.apply(Change::RemoveWorkload(name.to_owned()), now)?,

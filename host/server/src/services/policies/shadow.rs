@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::answer::Answer;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Fleet, Timestamp};
+use billet_engine::{ScheduledFleet, Timestamp};
 
 use crate::base::{Shutdown, limits, lock};
 use crate::services::policies::PolicyService;
@@ -19,7 +19,7 @@ struct Job {
     shadow: Arc<Shadow>,
     /// The request's policies, with the shadow in place of the live one.
     policy_set: PolicySet,
-    fleet: Fleet,
+    fleet: ScheduledFleet,
     workloads: Vec<Arc<WorkloadSpec>>,
     live: Arc<Answer>,
     live_time: Duration,

@@ -30,7 +30,7 @@ pub struct Reconciler {
 }
 
 fn is_owed(state: &State) -> bool {
-    has_started(state) && state.fleet.needs_tending(state.paused)
+    has_started(state) && state.fleet.needs_reconciling(state.paused)
 }
 
 /// A new store has no policy until the writer has committed one.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Fleet, Placer, PassOptions, Timestamp};
+use billet_engine::{PassOptions, Placer, ScheduledFleet, Timestamp};
 
 use crate::base::Problem;
 use crate::state::{Caller, RunningPolicy};
@@ -27,9 +27,9 @@ pub struct PolicySet {
 }
 
 impl PolicySet {
-    pub fn placer<'a>(&'a self, fleet: &'a mut Fleet, now: Timestamp) -> Placer<'a> {
+    pub fn placer<'a>(&'a self, fleet: &'a mut ScheduledFleet, now: Timestamp) -> Placer<'a> {
         let mut placer = Placer::new(fleet, self.main.policy_for(self.caller), now)
-            .restrained(self.restraint.clone());
+            .with_options(self.restraint.clone());
         if let Some(default) = &self.default {
             placer = placer.defaulting_to(default.policy_for(self.caller));
         }
