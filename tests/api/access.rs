@@ -1,7 +1,7 @@
 //! Tokens, roles, TLS, and keeping web pages out.
 
-use crate::desk::Desk;
 use crate::server::{BY_HEAT, FLEET, Server, eventually};
+use crate::test_dir::TestDir;
 
 const TOKENS: &str = "tokens:
   - {name: dashboard, roles: [read], token: secret-for-read-0}
@@ -9,13 +9,13 @@ const TOKENS: &str = "tokens:
   - {name: deploys, roles: [submit], token: secret-for-submit-0}
   - {name: oncall, roles: [admin], token: secret-for-admin-0}";
 
-fn desk() -> Desk {
-    Desk::new().with("fleet.yaml", FLEET).with("tokens.yaml", TOKENS)
+fn test_dir() -> TestDir {
+    TestDir::new().with("fleet.yaml", FLEET).with("tokens.yaml", TOKENS)
 }
 
 #[test]
 fn every_route_needs_the_role_that_the_spec_gives_it() {
-    let server = Server::on(desk(), "--tokens tokens.yaml --log debug");
+    let server = Server::on(test_dir(), "--tokens tokens.yaml --log debug");
     let (spec, mut guarded) = (server.get("/openapi.json"), 0);
     for (path, methods) in spec["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
@@ -55,14 +55,14 @@ fn every_route_needs_the_role_that_the_spec_gives_it() {
     }
     assert!(
         guarded > 35
-            && server.desk.read("log").contains("answered")
-            && !server.desk.read("log").contains("secret-for")
+            && server.test_dir.read("log").contains("answered")
+            && !server.test_dir.read("log").contains("secret-for")
     );
 }
 
 #[test]
 fn tokens_reload_and_a_policy_change_records_who_made_it() {
-    let server = Server::on(desk(), "--tokens tokens.yaml");
+    let server = Server::on(test_dir(), "--tokens tokens.yaml");
     let status = |token: &str| {
         server.with("authorization", &format!("Bearer {token}")).send("GET /v1/nodes", "").status
     };
@@ -70,25 +70,27 @@ fn tokens_reload_and_a_policy_change_records_who_made_it() {
     admin.ok("PUT /v1/policies/default", BY_HEAT);
     assert_eq!(admin.get("/v1/policies/default")["by"], "oncall");
 
-    server.desk.write("tokens.yaml", "tokens: [secret-for-oops-0]");
+    server.test_dir.write("tokens.yaml", "tokens: [secret-for-oops-0]");
     eventually("the bad file is noticed", || {
-        server.desk.read("log").contains("kept the old tokens")
+        server.test_dir.read("log").contains("kept the old tokens")
     });
     assert_eq!(status("secret-for-admin-0"), 200);
     let hash = billet_sandbox::digest(b"secret-for-next-00");
-    server.desk.write(
+    server.test_dir.write(
         "tokens.yaml",
         format!("tokens: [{{name: next, roles: [read], sha256: {}}}]", &hash[7..]),
     );
     eventually("the new token works", || status("secret-for-next-00") == 200);
-    assert!(status("secret-for-admin-0") == 401 && !server.desk.read("log").contains("secret-for"));
+    assert!(
+        status("secret-for-admin-0") == 401 && !server.test_dir.read("log").contains("secret-for")
+    );
 }
 
 #[test]
 fn without_tokens_it_stays_on_loopback_and_no_web_page_can_drive_it() {
     // The store is a file, so even a broken guard would stop before anything is bound.
-    desk().run("serve --listen 0.0.0.0:0 --store fleet.yaml").exits(2).says("without --tokens");
-    desk()
+    test_dir().run("serve --listen 0.0.0.0:0 --store fleet.yaml").exits(2).says("without --tokens");
+    test_dir()
         .with("t.yaml", "tokens: [{name: a, roles: [read], token: short}]")
         .run("serve --tokens t.yaml --store fleet.yaml")
         .exits(2)
@@ -112,12 +114,12 @@ fn without_tokens_it_stays_on_loopback_and_no_web_page_can_drive_it() {
 fn the_command_line_reaches_it_over_tls_with_a_token() {
     let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let other = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let desk = desk()
+    let test_dir = test_dir()
         .with("cert.pem", pair.cert.pem())
         .with("key.pem", pair.signing_key.serialize_pem())
         .with("other.pem", other.cert.pem());
     let server = Server::on(
-        desk.with("token", "secret-for-read-0\n"),
+        test_dir.with("token", "secret-for-read-0\n"),
         "fleet.yaml --tokens tokens.yaml --tls-cert cert.pem --tls-key key.pem",
     );
     assert!(server.url.starts_with("https://"));

@@ -4,9 +4,9 @@ use serde_json::json;
 
 use crate::server::Server;
 
-fn declare(server: &Server, workload: &str, allocations: &str) -> crate::desk::Run {
+fn declare(server: &Server, workload: &str, allocations: &str) -> crate::test_dir::Run {
     server
-        .desk
+        .test_dir
         .write("w.yaml", format!("{{workloads: [{workload}], allocations: [{allocations}]}}"));
     server.run("workload declare w.yaml --policy headroom")
 }

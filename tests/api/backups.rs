@@ -3,13 +3,14 @@
 use billet_fixtures::Fixture;
 use serde_json::json;
 
-use crate::desk::{Desk, each};
 use crate::server::Server;
+use crate::test_dir::{TestDir, each};
 
 /// Stops the server, changes its database, and starts it again.
 fn tamper(server: &mut Server, sql: &str) {
     server.terminate();
-    let database = rusqlite::Connection::open(server.desk.path("billet-data/billet.db")).unwrap();
+    let database =
+        rusqlite::Connection::open(server.test_dir.path("billet-data/billet.db")).unwrap();
     database.execute_batch(sql).unwrap();
     drop(database);
     server.crash_and_restart();
@@ -17,11 +18,11 @@ fn tamper(server: &mut Server, sql: &str) {
 
 /// One small plugin keeps its backup short.
 fn small_server() -> Server {
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("f.yaml", "nodes: [{name: a, capacity: {cpu: 16}}]")
         .with("mine.wasm", Fixture::default().build())
         .with("p.yaml", "scorers: [{plugin: ./mine.wasm}]");
-    Server::on(desk, "f.yaml --policy p.yaml")
+    Server::on(test_dir, "f.yaml --policy p.yaml")
 }
 
 #[test]
@@ -92,7 +93,7 @@ fn a_damaged_component_costs_a_backup_only_the_policies_that_run_it() {
     tamper(&mut server, "UPDATE blobs SET bytes = x'00'");
     server.run("backup saved").exits(0).says("left out the damaged component sha256:");
 
-    let new = Server::on(Desk::new().with("saved", server.desk.read("saved")), "");
+    let new = Server::on(TestDir::new().with("saved", server.test_dir.read("saved")), "");
     new.run("restore saved").exits(0).says("policy \"own\"").says("upload its plugins");
     assert_eq!(new.winner(), "idle");
     new.ok("PUT /v1/plugins/mine", Fixture::default().build());
@@ -105,7 +106,8 @@ fn an_agent_that_meets_a_damaged_event_is_told_to_start_over() {
     let server = small_server();
     let revision = server.ok("PUT /v1/workloads/w", "{}")["revision"].as_u64().unwrap();
     server.ok("PUT /v1/workloads/later", "{}");
-    let database = rusqlite::Connection::open(server.desk.path("billet-data/billet.db")).unwrap();
+    let database =
+        rusqlite::Connection::open(server.test_dir.path("billet-data/billet.db")).unwrap();
     database.execute("UPDATE entries SET body = 'x' WHERE revision = ?", [revision]).unwrap();
     server
         .send("GET /v1/events?oldest", "")

@@ -4,9 +4,9 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::desk::Desk;
 use crate::readings::score;
 use crate::server::{BY_HEAT, FLEET, Server, eventually};
+use crate::test_dir::TestDir;
 
 /// Adds an hour to one process's wall clock while the file `ahead` exists in its folder.
 const SHIM: &str = r#"
@@ -20,22 +20,23 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 }"#;
 
 fn server_that_is_ahead(policy: &str) -> Server {
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("shim.c", SHIM)
         .with("ahead", "")
         .with("f.yaml", FLEET)
         .with("p.yaml", policy);
     let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-o", "shim.so", "shim.c"]).current_dir(desk.path(""));
+    compiler.args(["-shared", "-fPIC", "-o", "shim.so", "shim.c"]).current_dir(test_dir.path(""));
     assert!(compiler.status().unwrap().success());
-    let server = Server::with_env(desk, "f.yaml --policy p.yaml", &[("LD_PRELOAD", "./shim.so")]);
+    let server =
+        Server::with_env(test_dir, "f.yaml --policy p.yaml", &[("LD_PRELOAD", "./shim.so")]);
     let dated = server.get("/v1/nodes/idle")["metrics_at"].as_str().unwrap().parse().unwrap();
     assert!(billet_server::now() < dated, "the shim has no effect");
     server
 }
 
 fn correct(server: &Server) {
-    std::fs::remove_file(server.desk.path("ahead")).unwrap();
+    std::fs::remove_file(server.test_dir.path("ahead")).unwrap();
 }
 
 #[test]

@@ -2,14 +2,15 @@
 
 use billet_fixtures::Fixture;
 
-use crate::desk::{Desk, nodes};
 use crate::server::{BY_HEAT, FLEET, Server, eventually};
+use crate::test_dir::{TestDir, nodes};
 
 #[test]
 fn nodes_and_workloads_from_start_to_finish() {
-    let desk =
-        Desk::new().with("fleet.yaml", FLEET).with("web.csv", "workload,count,cpu\nshop/web,2,3\n");
-    let server = Server::on(desk, "");
+    let test_dir = TestDir::new()
+        .with("fleet.yaml", FLEET)
+        .with("web.csv", "workload,count,cpu\nshop/web,2,3\n");
+    let server = Server::on(test_dir, "");
     server.run("node add fleet.yaml").exits(0).says("2 added, 0 changed, 0 unchanged");
     server.run("place web.csv").exits(0).says("shop/web/0 → idle");
     server.run("place fleet.yaml").exits(2).says("only workloads");
@@ -32,7 +33,7 @@ fn nodes_and_workloads_from_start_to_finish() {
         .to_owned();
     server.run(&format!("decision {id}")).exits(0).says("by policy default v1").says("60% busy");
     server.run("export --out state.yaml").exits(0);
-    server.desk.run("place state.yaml").exits(0).says("Nothing to place");
+    server.test_dir.run("place state.yaml").exits(0).says("Nothing to place");
     server.run("workload scale shop/web 1").exits(0).says("shop/web/1 leaves idle");
     server.run("node remove cold").exits(1).says("holds 1 replica");
     server.run("workload delete shop/web").exits(0).says("its 1 replica");
@@ -43,9 +44,9 @@ fn nodes_and_workloads_from_start_to_finish() {
 #[test]
 fn the_runbook_goes_shadow_diff_promote_roll_back() {
     let server = Server::start("");
-    server.desk.write("ops/next.yaml", "scorers: [{plugin: thermal}, {plugin: ./load.wasm}]");
-    server.desk.write("ops/load.wasm", Fixture::default().build());
-    server.desk.run("policy check ops/next.yaml fleet.yaml").exits(0).says("loads and runs");
+    server.test_dir.write("ops/next.yaml", "scorers: [{plugin: thermal}, {plugin: ./load.wasm}]");
+    server.test_dir.write("ops/load.wasm", Fixture::default().build());
+    server.test_dir.run("policy check ops/next.yaml fleet.yaml").exits(0).says("loads and runs");
     server.run("policy check ops/next.yaml fleet.yaml").exits(2).says("uses its own fleet");
     server.run("rebalance --out next.yaml").exits(2).says("--out work on fleet files");
     server.run("policy check ops/next.yaml").exits(0).says("would accept");
@@ -69,7 +70,7 @@ fn the_runbook_goes_shadow_diff_promote_roll_back() {
 
     server.run("policy apply ops/next.yaml --name batch").exits(0).says("batch v1 is live");
     let answer = server
-        .desk
+        .test_dir
         .pipe(
             &format!("place - --policy batch --json --server {}", server.url),
             "workloads: [{name: w}]",
@@ -77,7 +78,7 @@ fn the_runbook_goes_shadow_diff_promote_roll_back() {
         .json();
     assert_eq!(nodes(&answer), ["cold"]);
     server.run("plugin delete load-local").exits(0);
-    server.desk.write("named.yaml", "{name: batch, scorers: []}");
+    server.test_dir.write("named.yaml", "{name: batch, scorers: []}");
     server.run("policy apply named.yaml").exits(2).says("--name batch or --name default");
     server.run("policy delete batch").exits(0);
     assert!(!server.run("policy list").says("default").stdout.contains("batch"));
@@ -86,14 +87,14 @@ fn the_runbook_goes_shadow_diff_promote_roll_back() {
 #[test]
 fn failures_reach_the_user_in_a_sentence() {
     let mut server = Server::start("");
-    server.desk.write("p.yaml", BY_HEAT.replace("thermal", "./wild.wasm"));
+    server.test_dir.write("p.yaml", BY_HEAT.replace("thermal", "./wild.wasm"));
     server
-        .desk
+        .test_dir
         .write("wild.wasm", Fixture { each: "(f64.const 300)", ..Fixture::default() }.build());
-    server.desk.run("policy check p.yaml").exits(2).says("outside its range");
+    server.test_dir.run("policy check p.yaml").exits(2).says("outside its range");
     server.run("policy apply p.yaml").exits(2).says("faulted in its trial run");
     server.kill();
-    server.desk.write("saved", "precious");
+    server.test_dir.write("saved", "precious");
     server.run("backup saved").exits(1).says("cannot reach http://127.0.0.1");
-    assert_eq!(server.desk.read("saved"), "precious");
+    assert_eq!(server.test_dir.read("saved"), "precious");
 }

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, each, nodes};
 use crate::server::{Api, BY_HEAT, BY_LOAD, Server, eventually, in_parallel};
+use crate::test_dir::{TestDir, each, nodes};
 
 fn running(api: &Api) -> Vec<String> {
     let all = api.get("/v1/allocations");
@@ -24,7 +24,7 @@ fn a_query_changes_nothing_and_answers_as_the_command_line_does() {
     let (request, before) =
         ("workloads: [{name: web, count: 3, requests: {cpu: 3}}]", server.revision());
     let answer = server.ok("POST /v1/placements", request);
-    let local = server.desk.pipe("place fleet.yaml - --json", request).exits(3).json();
+    let local = server.test_dir.pipe("place fleet.yaml - --json", request).exits(3).json();
     for field in ["placements", "unplaced", "workloads"] {
         assert_eq!(answer[field], local[field]);
     }
@@ -38,7 +38,7 @@ fn a_query_changes_nothing_and_answers_as_the_command_line_does() {
 #[test]
 fn of_thirty_requests_for_32gi_on_one_70gi_node_exactly_two_commit() {
     for query in ["", "?pending=false"] {
-        let server = Server::on(Desk::new(), "");
+        let server = Server::on(TestDir::new(), "");
         server.ok("PUT /v1/nodes/n", "capacity: {memory: 70Gi}");
         let placed = in_parallel(30, |index| {
             nodes(
@@ -132,7 +132,7 @@ fn a_workload_that_changes_keeps_the_replicas_that_still_belong() {
 
 #[test]
 fn a_growing_device_request_never_overbooks_a_device() {
-    let server = Server::on(Desk::new(), "");
+    let server = Server::on(TestDir::new(), "");
     server.ok("PUT /v1/nodes/g", "devices: {gpu: 2}");
     server.ok("PUT /v1/workloads/w", "{count: 2, requests: {gpu: 0.5}}");
     server.ok("PATCH /v1/workloads/w", "requests: {gpu: 0.6}");

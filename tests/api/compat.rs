@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use crate::desk::{Desk, checkout};
 use crate::postgres::Postgres;
 use crate::server::Server;
+use crate::test_dir::{TestDir, checkout};
 
 const FORMATS: [u32; 2] = [1, 2];
 
@@ -52,10 +52,11 @@ fn holds_all(server: &Server, format: u32, expected: &str) {
 fn a_sqlite_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
     for format in FORMATS {
         let mut server =
-            Server::on(Desk::new().with("billet-data/billet.db", kept(format, "billet.db")), "");
+            Server::on(TestDir::new().with("billet-data/billet.db", kept(format, "billet.db")), "");
         holds_all(&server, format, "sqlite.json");
         server.kill();
-        let store = rusqlite::Connection::open(server.desk.path("billet-data/billet.db")).unwrap();
+        let store =
+            rusqlite::Connection::open(server.test_dir.path("billet-data/billet.db")).unwrap();
         assert_eq!(store.pragma_query_value(None, "user_version", |row| row.get(0)), Ok(2));
     }
 }
@@ -63,7 +64,7 @@ fn a_sqlite_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
 #[test]
 fn a_backup_of_each_format_is_restored_whole() {
     for format in FORMATS {
-        let server = Server::on(Desk::new(), "");
+        let server = Server::on(TestDir::new(), "");
         server.ok("POST /v1/restore", kept(format, "backup.jsonl"));
         holds_all(&server, format, "sqlite.json");
     }
@@ -75,7 +76,7 @@ fn a_postgresql_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
     for format in FORMATS {
         let database = Postgres::start();
         database.sql(str::from_utf8(&kept(format, "postgres.sql")).unwrap());
-        let server = Server::on(Desk::new(), &format!("--store {}", database.url()));
+        let server = Server::on(TestDir::new(), &format!("--store {}", database.url()));
         holds_all(&server, format, "postgres.json");
         assert_eq!(database.sql("SELECT format FROM billet_log").trim(), "2");
     }

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use crate::desk::{Desk, each};
 use crate::server::Server;
+use crate::test_dir::{TestDir, each};
 
 #[cfg(target_os = "linux")]
 #[test]
@@ -16,7 +16,7 @@ fn a_full_disk_fails_the_write_and_nothing_else() {
     server.ok("PUT /v1/workloads/before", "{}");
     let (revision, fleet) = (server.revision(), server.get("/v1/fleet"));
     // Room for the start of the commit, but not for its end.
-    limit(fs::metadata(server.desk.path("billet-data/billet.db-wal")).unwrap().len() + 10_000);
+    limit(fs::metadata(server.test_dir.path("billet-data/billet.db-wal")).unwrap().len() + 10_000);
     for _ in 0..3 {
         server.send("PUT /v1/workloads/refused", "count: 100").is(503, "the store failed");
     }
@@ -46,7 +46,7 @@ fn a_damaged_store_is_reported_every_time_and_never_taken_for_an_empty_one() {
     let mut server = Server::start("");
     server.ok("PUT /v1/workloads/precious", "{}");
     let files = |server: &Server| {
-        let all = fs::read_dir(server.desk.path("billet-data")).unwrap().map(Result::unwrap);
+        let all = fs::read_dir(server.test_dir.path("billet-data")).unwrap().map(Result::unwrap);
         all.map(|it| (it.file_name().into_string().unwrap(), fs::read(it.path()).unwrap()))
             .collect::<Vec<_>>()
     };
@@ -57,17 +57,18 @@ fn a_damaged_store_is_reported_every_time_and_never_taken_for_an_empty_one() {
     server.terminate();
     for (files, victim) in [(crashed, "billet.db-wal"), (files(&server), "billet.db")] {
         for (number, harm) in [misspell, halve, delete, empty, zero].into_iter().enumerate() {
-            let desk = Desk::new();
+            let test_dir = TestDir::new();
             for (name, bytes) in files.clone() {
                 let bytes = if name == victim { harm(bytes) } else { Some(bytes) };
                 bytes
                     .into_iter()
-                    .for_each(|bytes| desk.write(&format!("billet-data/{name}"), bytes));
+                    .for_each(|bytes| test_dir.write(&format!("billet-data/{name}"), bytes));
             }
             println!("{victim}, harm {number}");
             for _ in 0..2 {
                 // If it did open, the missing file would stop it with another message.
-                desk.run("serve --listen 127.0.0.1:0 --kubernetes --kubeconfig none")
+                test_dir
+                    .run("serve --listen 127.0.0.1:0 --kubernetes --kubeconfig none")
                     .exits(1)
                     .says("billet-data: the store is damaged");
             }

@@ -7,8 +7,8 @@ use std::time::Duration;
 use billet_fixtures::Fixture;
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, nodes};
 use crate::server::{BY_HEAT, Server, eventually};
+use crate::test_dir::{TestDir, nodes};
 
 #[test]
 fn kill_9_at_random_moments_loses_nothing_that_was_acknowledged() {
@@ -75,7 +75,7 @@ fn kill_9_at_random_moments_loses_nothing_that_was_acknowledged() {
 fn a_second_process_cannot_use_the_same_store() {
     let server = Server::start("");
     server
-        .desk
+        .test_dir
         .run("serve --listen 127.0.0.1:0")
         .exits(1)
         .says("billet-data: another process is using this store");
@@ -85,7 +85,7 @@ fn a_second_process_cannot_use_the_same_store() {
 #[test]
 fn files_fill_a_new_store_and_undo_nothing_at_a_restart() {
     let fleet = "nodes: [{name: a}, {name: b}]\nworkloads: [{name: w, count: 2}]\nallocations: [{workload: w, node: b}]";
-    let mut server = Server::on(Desk::new().with("f.yaml", fleet), "f.yaml");
+    let mut server = Server::on(TestDir::new().with("f.yaml", fleet), "f.yaml");
     assert_eq!(server.get("/v1/workloads/w")["nodes"], json!(["b", "a"]));
     server.ok("DELETE /v1/workloads/w", "");
     server.ok("DELETE /v1/nodes/a", "");
@@ -107,10 +107,12 @@ fn a_backup_moves_everything_to_another_server() {
         "allocations: [{workload: theirs, node: idle, requests: {cpu: 1}}]",
     );
     old.run("backup saved").exits(0);
-    let saved = old.desk.read("saved");
+    let saved = old.test_dir.read("saved");
 
-    let mut new =
-        Server::on(Desk::new().with("saved", &saved).with("cut", &saved[..saved.len() - 11]), "");
+    let mut new = Server::on(
+        TestDir::new().with("saved", &saved).with("cut", &saved[..saved.len() - 11]),
+        "",
+    );
     new.run("restore cut").exits(2).says("cut short");
     new.send("POST /v1/restore", saved.replacen("\"format\":2", "\"format\":99", 1))
         .is(400, "it has format 99");

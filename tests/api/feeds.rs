@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::desk::Desk;
 use crate::server::{FLEET, Server, eventually, stand_in};
+use crate::test_dir::TestDir;
 
 #[test]
 fn series_are_mapped_by_the_rule_and_an_empty_reply_changes_nothing() {
@@ -24,7 +24,7 @@ metrics:
   wrong: {{query: typo}}"
     );
     let server = Server::on(
-        Desk::new().with("f.yaml", FLEET).with("feed.yaml", feed),
+        TestDir::new().with("f.yaml", FLEET).with("feed.yaml", feed),
         "f.yaml --prometheus feed.yaml",
     );
     eventually("all have been asked", || {
@@ -48,7 +48,7 @@ metrics:
         ),
         ("{url: 'http://127.0.0.1', node: {pattern: '('}}", "unclosed group"),
     ] {
-        Desk::new()
+        TestDir::new()
             .with("feed.yaml", feed)
             .run("serve --prometheus feed.yaml")
             .exits(2)

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::desk::each;
 use crate::server::{BY_HEAT, Server, eventually};
+use crate::test_dir::each;
 
 fn commits(lines: impl Iterator<Item = String>) -> impl Iterator<Item = Value> {
     lines.filter_map(|line| {
@@ -107,12 +107,13 @@ fn a_servers_history_replays_as_a_trace() {
     );
     server.run("export --out now.yaml").exits(0);
     server.run("export --history --out history").exits(0);
-    server.desk.write("events", server.send("GET /v1/events?oldest&follow=false", "").text);
+    server.test_dir.write("events", server.send("GET /v1/events?oldest&follow=false", "").text);
     for trace in ["history", "events"] {
-        let run = server.desk.run(&format!("simulate now.yaml --trace {trace} --json --each-job"));
+        let run =
+            server.test_dir.run(&format!("simulate now.yaml --trace {trace} --json --each-job"));
         let report = run.exits(0).says("the trace replaces 3 workloads").json();
         let jobs = &report["policies"][0]["runs"][0]["jobs"];
-        assert_eq!(crate::desk::each(jobs, "name"), ["web", "once", "web#2", "theirs"]);
+        assert_eq!(crate::test_dir::each(jobs, "name"), ["web", "once", "web#2", "theirs"]);
         assert_eq!(jobs[0]["end_s"], jobs[2]["arrival_s"]);
     }
 }

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::desk::each;
 use crate::server::{BY_HEAT, Server, eventually};
+use crate::test_dir::each;
 
 #[test]
 fn the_nightly_sync_leaves_a_cordon_in_place() {

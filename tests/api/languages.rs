@@ -5,8 +5,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::desk::{Desk, Run, billet, checkout};
 use crate::server::{BY_LOAD, Server};
+use crate::test_dir::{Run, TestDir, billet, checkout};
 
 fn with_tools(command: &mut Command) -> &mut Command {
     let own = Path::new(env!("CARGO_BIN_EXE_billet")).parent().unwrap().display();
@@ -16,8 +16,8 @@ fn with_tools(command: &mut Command) -> &mut Command {
     command.env("CARGO_TARGET_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/scorers"))
 }
 
-fn run(desk: &Desk, line: &str) -> Run {
-    Run::of(with_tools(billet(&desk.path("")).args(line.split_whitespace())), "")
+fn run(test_dir: &TestDir, line: &str) -> Run {
+    Run::of(with_tools(billet(&test_dir.path("")).args(line.split_whitespace())), "")
 }
 
 fn copy(from: &str, to: &Path) {
@@ -43,14 +43,14 @@ fn lint(folder: &Path) {
 
 fn from_scaffold_to_placement(lang: &str, source: &str, example: &str) {
     let server = Server::start("");
-    let desk = &server.desk;
+    let test_dir = &server.test_dir;
     server.ok("PUT /v1/policies/default", BY_LOAD);
     assert_eq!(server.winner(), "idle");
 
-    run(desk, &format!("plugin new chill --lang {lang}")).exits(0);
-    run(desk, "plugin build chill").exits(0).says("chill/chill.wasm");
-    run(desk, "plugin test chill").exits(0).says("4 passed, 0 failed");
-    lint(&desk.path("chill"));
+    run(test_dir, &format!("plugin new chill --lang {lang}")).exits(0);
+    run(test_dir, "plugin build chill").exits(0).says("chill/chill.wasm");
+    run(test_dir, "plugin test chill").exits(0).says("4 passed, 0 failed");
+    lint(&test_dir.path("chill"));
     server.run("plugin push chill").exits(0);
     server.ok("PUT /v1/policies/default", "scorers: [{plugin: chill, config: {limit: 65}}]");
     let placement = &server.ask()["placements"][0];
@@ -61,20 +61,20 @@ fn from_scaffold_to_placement(lang: &str, source: &str, example: &str) {
 
     // Saving a source is enough for `test` to build again.
     let read = |file: &str| std::fs::read(checkout().join("tests/sdk").join(file)).unwrap();
-    desk.write(&format!("chill/{source}"), read(source.trim_start_matches("src/")));
-    desk.write("chill/cases/basic.yaml", read("cases.yaml"));
-    run(desk, "plugin test chill")
+    test_dir.write(&format!("chill/{source}"), read(source.trim_start_matches("src/")));
+    test_dir.write("chill/cases/basic.yaml", read("cases.yaml"));
+    run(test_dir, "plugin test chill")
         .exits(0)
         .says("10 passed, 0 failed")
         .says("[chill]: hello from score");
-    lint(&desk.path("chill"));
+    lint(&test_dir.path("chill"));
 
-    desk.write(&format!("chill/{source}"), "this is ) not a program");
-    run(desk, "plugin test chill").exits(1).says("the build failed").says("not a program");
+    test_dir.write(&format!("chill/{source}"), "this is ) not a program");
+    run(test_dir, "plugin test chill").exits(1).says("the build failed").says("not a program");
 
-    copy(&format!("examples/scorers/{example}"), &desk.path(""));
-    run(desk, &format!("plugin test {example}")).exits(0).says("3 passed, 0 failed");
-    lint(&desk.path(example));
+    copy(&format!("examples/scorers/{example}"), &test_dir.path(""));
+    run(test_dir, &format!("plugin test {example}")).exits(0).says("3 passed, 0 failed");
+    lint(&test_dir.path(example));
 }
 
 #[test]
@@ -87,16 +87,16 @@ fn a_scorer_in_rust() {
 #[test]
 #[ignore = "needs Rust's wasm32-unknown-unknown target, and the openb trace in BILLET_DATA"]
 fn best_fit_matches_the_paper_and_the_gpu_preset_beats_fgd() {
-    let desk = Desk::new();
-    copy("examples/scorers/best-fit", &desk.path(""));
-    run(&desk, "plugin test best-fit").exits(0).says("3 passed, 0 failed");
-    lint(&desk.path("best-fit"));
+    let test_dir = TestDir::new();
+    copy("examples/scorers/best-fit", &test_dir.path(""));
+    run(&test_dir, "plugin test best-fit").exits(0).says("3 passed, 0 failed");
+    lint(&test_dir.path("best-fit"));
     let data = std::env::var("BILLET_DATA").expect("BILLET_DATA is set");
     let files = format!(
         "{data}/openb/openb_node_list_gpu_node.csv --trace {data}/openb/openb_pod_list_default.csv"
     );
     let report = run(
-        &desk,
+        &test_dir,
         &format!("simulate {files} --fill --policy best-fit/best-fit.yaml --policy gpu --json"),
     )
     .json();
@@ -124,22 +124,23 @@ fn a_scorer_in_javascript() {
 #[ignore = "needs Python"]
 fn the_tutorial_does_what_it_says() {
     let page = std::fs::read_to_string(checkout().join("docs/tutorial.md")).unwrap();
-    let (desk, mut server, mut output, mut checked) =
-        (Desk::new(), None::<Server>, String::new(), 0);
+    let (test_dir, mut server, mut output, mut checked) =
+        (TestDir::new(), None::<Server>, String::new(), 0);
     for block in page.split("```").skip(1).step_by(2) {
         let (kind, body) = block.split_once('\n').unwrap();
         match (kind, body.strip_prefix("billet serve ")) {
             ("sh", Some(file)) => {
-                server = Some(Server::on(Desk::new(), desk.path(file.trim()).to_str().unwrap()))
+                server =
+                    Some(Server::on(TestDir::new(), test_dir.path(file.trim()).to_str().unwrap()))
             }
             ("sh", None) => {
                 let url = server.as_ref().map_or("", |it| &it.url);
                 let mut shell = Command::new("sh");
                 shell
-                    .current_dir(desk.path(""))
+                    .current_dir(test_dir.path(""))
                     .args(["-ec", &body.replace("http://127.0.0.1:7373", url)]);
                 shell
-                    .env("BILLET_CACHE", crate::desk::CACHE)
+                    .env("BILLET_CACHE", crate::test_dir::CACHE)
                     .env("BILLET_SERVER", url)
                     .env("no_proxy", "127.0.0.1");
                 output = Run::of(with_tools(&mut shell), "").exits(0).stdout;
@@ -151,7 +152,7 @@ fn the_tutorial_does_what_it_says() {
                 );
                 checked += 1;
             }
-            _ => desk.write(body.lines().next().unwrap().strip_prefix("# ").unwrap(), body),
+            _ => test_dir.write(body.lines().next().unwrap().strip_prefix("# ").unwrap(), body),
         }
     }
     assert!(checked >= 4 && server.is_some(), "only {checked} outputs were found");

@@ -10,8 +10,6 @@ mod commits;
 mod compat;
 mod conditions;
 mod damage;
-#[path = "../support/desk.rs"]
-mod desk;
 mod durability;
 mod extender;
 mod feeds;
@@ -37,6 +35,8 @@ mod rebalancing;
 mod seeds;
 mod server;
 mod sharing;
+#[path = "../support/test_dir.rs"]
+mod test_dir;
 mod upkeep;
 mod views;
 mod watching;

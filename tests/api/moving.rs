@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::desk::Desk;
 use crate::server::{Server, eventually};
+use crate::test_dir::TestDir;
 
 /// Nodes a, b and so on, with so many CPUs each. `binpack` fills the first by name first.
 fn server_with(cpus: &[u32]) -> Server {
     let nodes: Value = (cpus.iter().zip('a'..))
         .map(|(cpu, name)| json!({"name": name, "capacity": {"cpu": cpu}}))
         .collect();
-    let desk = Desk::new().with("fleet.json", json!({"nodes": nodes}).to_string());
-    Server::on(desk, "fleet.json --policy binpack")
+    let test_dir = TestDir::new().with("fleet.json", json!({"nodes": nodes}).to_string());
+    Server::on(test_dir, "fleet.json --policy binpack")
 }
 
 fn await_migration(server: &Server) -> Value {
@@ -141,10 +141,10 @@ fn the_room_of_a_failed_move_is_kept_for_its_next_try() {
 
 #[test]
 fn a_replica_does_not_grow_into_reserved_room() {
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("fleet.yaml", "nodes: [{name: a, capacity: {cpu: 8}}]")
         .with("policy.yaml", "{reserve_after: 0s, scorers: [{plugin: spread}]}");
-    let server = Server::on(desk, "fleet.yaml --policy policy.yaml");
+    let server = Server::on(test_dir, "fleet.yaml --policy policy.yaml");
     server.ok("PUT /v1/workloads/small", "{priority: 10, requests: {cpu: 1}}");
     server.ok("PUT /v1/workloads/job", "{kind: batch, requests: {cpu: 4}}");
     server.ok("PUT /v1/workloads/urgent", "{priority: 90, requests: {cpu: 6}}");

@@ -6,8 +6,8 @@ use std::net::TcpStream;
 use billet_fixtures::Fixture;
 use serde_json::{Value, json};
 
-use crate::desk::each;
 use crate::server::{BY_HEAT, Server, eventually, in_parallel};
+use crate::test_dir::each;
 
 /// Spends most of its fuel on every call, and stays within the contract.
 const DAWDLE: &str = "(loop (br_if 0 (i32.lt_u (local.tee $out (i32.add (local.get $out) (i32.const 1))) (i32.const 9000000))))";
@@ -165,7 +165,7 @@ fn shutdown_answers_the_waiting_and_ends_the_streams() {
     stream.for_each(drop);
 
     let log: Value = server
-        .desk
+        .test_dir
         .read("log")
         .lines()
         .map(|line| serde_json::from_str::<Value>(line).unwrap())

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, each};
 use crate::server::Server;
+use crate::test_dir::{TestDir, each};
 
 fn status(server: &Server, workload: &str) -> Value {
     server.get(&format!("/v1/workloads/{workload}"))["status"].take()
@@ -15,7 +15,7 @@ fn newcomers_take_no_room_from_a_queue_so_long_that_upkeep_backs_off() {
     let nodes: Value =
         (0..NODES).map(|n| json!({"name": format!("n{n}"), "capacity": {"cpu": 1}})).collect();
     let server =
-        Server::on(Desk::new().with("f.json", json!({"nodes": nodes}).to_string()), "f.json");
+        Server::on(TestDir::new().with("f.json", json!({"nodes": nodes}).to_string()), "f.json");
     let job = |name: String, priority: i32| json!({"name": name, "kind": "batch", "priority": priority, "requests": {"cpu": 1}});
     let declare = |workloads: Value| {
         server.ok("POST /v1/workloads?explain=0", json!({"workloads": workloads}).to_string())

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::desk::{each, nodes};
 use crate::server::{Server, eventually};
+use crate::test_dir::{each, nodes};
 
 #[test]
 fn a_final_outcome_frees_the_room_for_good_and_the_workload_expires() {

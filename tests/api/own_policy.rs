@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::desk::each;
 use crate::server::Server;
+use crate::test_dir::each;
 
 /// Under `default`, only the node `cold` is cool enough, and a workload fills it.
 fn with_the_cool_node_full() -> Server {

@@ -70,9 +70,9 @@ fn a_score_that_depends_on_more_than_its_row_is_caught_at_activation() {
         server
             .send("PUT /v1/policies/default", "scorers: [{plugin: mine}]")
             .is(422, &format!("scored differently when {when}"));
-        server.desk.write("mine.wasm", component);
+        server.test_dir.write("mine.wasm", component);
         server
-            .desk
+            .test_dir
             .pipe("policy check - fleet.yaml", "scorers: [{plugin: ./mine.wasm}]")
             .exits(2)
             .says(when);
@@ -82,10 +82,10 @@ fn a_score_that_depends_on_more_than_its_row_is_caught_at_activation() {
 #[test]
 fn a_stored_decision_becomes_a_case_that_outlasts_later_changes() {
     let server = Server::start("");
-    server.desk.write("plugin.yaml", "{name: mine, lang: rust}");
-    server.desk.write("mine.wasm", billet_catalog::plugin("policy").unwrap());
-    server.desk.write("heat/plugin.yaml", "{name: heat, lang: rust}");
-    server.desk.write("heat/heat.wasm", billet_catalog::plugin("thermal").unwrap());
+    server.test_dir.write("plugin.yaml", "{name: mine, lang: rust}");
+    server.test_dir.write("mine.wasm", billet_catalog::plugin("policy").unwrap());
+    server.test_dir.write("heat/plugin.yaml", "{name: heat, lang: rust}");
+    server.test_dir.write("heat/heat.wasm", billet_catalog::plugin("thermal").unwrap());
     server.run("plugin push heat").exits(0).says("Uploaded heat");
     server.ok(
         "PUT /v1/policies/default",
@@ -96,17 +96,21 @@ fn a_stored_decision_becomes_a_case_that_outlasts_later_changes() {
     server.ok("POST /v1/metrics", "samples: [{node: cold, metrics: {temp: 90}}]");
 
     server.run(&format!("plugin case {id} heat")).exits(0);
-    let case = server.desk.read(&format!("heat/cases/decision-{id}.yaml"));
+    let case = server.test_dir.read(&format!("heat/cases/decision-{id}.yaml"));
     assert!(
         case.contains("limit: 75") && case.contains("cold: -40") && case.contains("idle: -70"),
         "{case}"
     );
-    server.desk.run("plugin test heat").exits(0).says(&format!("ok    decision {id}: w on idle"));
+    server
+        .test_dir
+        .run("plugin test heat")
+        .exits(0)
+        .says(&format!("ok    decision {id}: w on idle"));
     server.run(&format!("plugin case {id} heat")).exits(2).says("exists already");
 
     // A plugin that had no say is asked for the same winner.
     server.run(&format!("plugin case {id}")).exits(0);
-    server.desk.run("plugin test").exits(1).says("expected idle to win, but cold got 0");
+    server.test_dir.run("plugin test").exits(1).says("expected idle to win, but cold got 0");
     server.ok("DELETE /v1/workloads/w", "");
     server
         .run(&format!("plugin case {} heat", answer["placements"][1]["id"].as_str().unwrap()))

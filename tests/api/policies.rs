@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use billet_fixtures::{FIRST_INPUT, Fixture, LOOP, TRAP};
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, each, nodes};
 use crate::server::{BY_HEAT, BY_LOAD, Server, eventually, in_parallel};
+use crate::test_dir::{TestDir, each, nodes};
 
 const VETO_ALL: &str = "scorers: [{plugin: thermal, config: {limit: 0}}]";
 
@@ -95,7 +95,7 @@ fn a_bad_policy_is_refused_and_the_last_good_one_serves_across_a_restart() {
         "PUT /v1/plugins/short",
         Fixture { length: "(i32.const 1)", ..Fixture::default() }.build(),
     );
-    server.desk.write("mine.wasm", scoring("(f64.const 1)"));
+    server.test_dir.write("mine.wasm", scoring("(f64.const 1)"));
     for (scorers, cause) in [
         ("{plugin: traps}", "scorer \"traps\" faulted in its trial run: trapped"),
         ("{plugin: loops}", "out of fuel"),
@@ -121,7 +121,7 @@ fn a_bad_policy_is_refused_and_the_last_good_one_serves_across_a_restart() {
 
 #[test]
 fn a_broken_plugin_is_caught_even_with_no_node_to_try_it_on() {
-    let server = Server::on(Desk::new(), "");
+    let server = Server::on(TestDir::new(), "");
     server.ok("PUT /v1/plugins/traps", Fixture { score: TRAP, ..Fixture::default() }.build());
     server.send("PUT /v1/policies/default", "scorers: [{plugin: traps}]").is(422, "trial run");
 }
@@ -305,8 +305,8 @@ fn the_faults_of_queries_suspend_no_live_scorer() {
 fn a_refused_apply_replaces_no_upload_and_a_promoted_shadow_can_be_sent_back() {
     let server = Server::start("");
     let kept = server.ok("PUT /v1/plugins/mine", Fixture::default().build());
-    server.desk.write("mine.wasm", Fixture { text: "another", ..Fixture::default() }.build());
-    server.desk.write("p.yaml", "scorers: [{plugin: ./mine.wasm}]");
+    server.test_dir.write("mine.wasm", Fixture { text: "another", ..Fixture::default() }.build());
+    server.test_dir.write("p.yaml", "scorers: [{plugin: ./mine.wasm}]");
     server.run("policy apply p.yaml --if-version 9").exits(1).says("does not match");
     assert_eq!(server.get("/v1/plugins/mine")["digest"], kept["digest"]);
 
@@ -322,7 +322,7 @@ fn a_refused_apply_replaces_no_upload_and_a_promoted_shadow_can_be_sent_back() {
 
 #[test]
 fn a_server_with_only_a_policy_of_its_own_is_not_restored_over_by_accident() {
-    let server = Server::on(crate::desk::Desk::new(), "");
+    let server = Server::on(crate::test_dir::TestDir::new(), "");
     let backup = server.send("GET /v1/backup", "").text;
     server.ok("PUT /v1/policies/mine", BY_HEAT);
     server.send("POST /v1/restore", backup).is(409, "not empty");

@@ -6,8 +6,8 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 
-use crate::desk::Desk;
 use crate::server::{BY_HEAT, BY_LOAD, Server, eventually, stand_in};
+use crate::test_dir::TestDir;
 
 /// The first scorer's score for a node.
 pub fn score(server: &Server, node: &str) -> Value {
@@ -35,11 +35,11 @@ fn polling(
     answer: impl Fn(&str) -> Value + Send + Sync + 'static,
 ) -> Server {
     let api = stand_in(move |target, _| answer(target).to_string());
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("f.yaml", "nodes: [{name: a, capacity: {cpu: 8}}, {name: b, capacity: {cpu: 8}}]")
         .with("p.yaml", policy)
         .with("feed.yaml", format!("{{url: 'http://{api}', every: 1s, metrics: {metrics}}}"));
-    let server = Server::on(desk, "f.yaml --policy p.yaml --prometheus feed.yaml");
+    let server = Server::on(test_dir, "f.yaml --policy p.yaml --prometheus feed.yaml");
     eventually("it has polled", || server.send("GET /v1/feeds", "").text.contains("answered_at"));
     server
 }
@@ -161,7 +161,7 @@ fn an_old_sample_is_stale_however_new_the_reply_and_its_warnings_are_shown() {
     assert_eq!([score(&server, "a"), score(&server, "b")], [Value::Null, json!(-60.0)]);
     let warnings = server.get("/v1/feeds")["prometheus"][0]["warnings"].take();
     assert_eq!(warnings, json!(["partial response: one store is away"]));
-    assert!(server.desk.read("log").contains("one store is away"));
+    assert!(server.test_dir.read("log").contains("one store is away"));
 
     let server =
         polling(&policy, "{temp: {query: t}}", |_| vector(unix_seconds() - 285.0, &[("a", 40.0)]));
@@ -193,7 +193,7 @@ fn a_server_warns_of_a_policy_that_reads_a_metric_which_no_node_reports() {
     let server = Server::start("");
     let rule = "{attribute: node.metric.tmep, operator: '>', value: 80, veto: true}";
     server
-        .desk
+        .test_dir
         .write("p.yaml", format!("scorers: [{{plugin: policy, config: {{rules: [{rule}]}}}}]"));
     for command in ["check", "apply"] {
         server.run(&format!("policy {command} p.yaml")).exits(0).says("did you mean \"temp\"?");

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, each};
 use crate::server::{BY_HEAT, BY_LOAD, Server, eventually};
+use crate::test_dir::{TestDir, each};
 
 fn nodes_of(server: &Server, workload: &str) -> Value {
     server.get(&format!("/v1/workloads/{workload}"))["nodes"].take()
@@ -22,7 +22,7 @@ fn a_plan_is_advice_until_it_is_applied_and_is_then_checked_again() {
     let server = lopsided("");
     let (revision, plan) = (server.revision(), server.run("rebalance --json").exits(0).stdout);
     assert_eq!((server.revision(), nodes_of(&server, "w")), (revision, json!(vec!["idle"; 4])));
-    server.desk.write("plan.json", plan);
+    server.test_dir.write("plan.json", plan);
 
     server.ok("PATCH /v1/nodes/cold", "eligible: false");
     server
@@ -48,7 +48,7 @@ workloads: [{name: x, requests: {cpu: 1}}, {name: y, requests: {cpu: 1}}]
 allocations: [{workload: x, node: a}, {workload: y, node: b}]";
     let step = |step, workload, from, to| json!({"step": step, "workload": workload, "replica": 0, "action": "move", "from": from, "to": to, "score_after": 0});
     for success in [true, false] {
-        let mut server = Server::on(Desk::new().with("f.yaml", fleet), "f.yaml");
+        let mut server = Server::on(TestDir::new().with("f.yaml", fleet), "f.yaml");
         let backwards =
             json!({"moves": [step(1, "x", "a", "b"), step(2, "y", "b", "c")], "apply": true});
         server.send("POST /v1/rebalance", backwards.to_string()).is(409, "needs 1 more cpu");
@@ -141,7 +141,7 @@ fn no_new_plan_is_applied_while_replicas_count_on_two_nodes() {
 fn standbys_leave_a_draining_node_as_migrations_within_the_limit() {
     let fleet = include_str!("../../examples/lopsided.yaml")
         .replace("count: 3", "count: 3\n    disruption_limit: 1");
-    let server = Server::on(Desk::new().with("f.yaml", fleet), "f.yaml");
+    let server = Server::on(TestDir::new().with("f.yaml", fleet), "f.yaml");
     server.ok("PATCH /v1/nodes/b", "status: draining");
     for replica in 0..3 {
         eventually("the next standby moves, and no other", || {
@@ -157,10 +157,10 @@ const SPREAD_OUT: &str = include_str!("../cases/fleet/rebalance-undoes-spread.ya
 
 #[test]
 fn a_plan_that_worsens_a_spread_is_neither_made_nor_applied_unless_it_may() {
-    let server = Server::on(Desk::new().with("f.yaml", SPREAD_OUT), "f.yaml");
+    let server = Server::on(TestDir::new().with("f.yaml", SPREAD_OUT), "f.yaml");
     assert_eq!(server.ok("POST /v1/rebalance", "")["moves"], json!([]));
     server
-        .desk
+        .test_dir
         .write("plan.json", server.run("rebalance --json --may-worsen-spread").exits(0).stdout);
     server
         .run("rebalance --apply-plan plan.json")
@@ -175,12 +175,13 @@ fn the_automatic_rebalancer_keeps_a_spread_unless_it_may_worsen_it() {
     // Its second zone has a node to spare, so the same plan that moves one replica must hold the other.
     let pinned = SPREAD_OUT.replace("{name: db", "{at: [a1, b1], name: db");
     let spare = "  - {name: b2, capacity: {cpu: 8, memory: 32Gi}, labels: {zone: b}}\nworkloads:";
-    let server = Server::on(Desk::new().with("f.yaml", pinned.replace("workloads:", spare)), flags);
+    let server =
+        Server::on(TestDir::new().with("f.yaml", pinned.replace("workloads:", spare)), flags);
     eventually("one has moved", || nodes_of(&server, "web")[1] == "b2");
     assert_eq!(nodes_of(&server, "web"), json!(["a1", "b2", "c1"]));
 
     let flags = format!("{flags} --rebalance-may-worsen-spread");
-    let server = Server::on(Desk::new().with("f.yaml", SPREAD_OUT), &flags);
+    let server = Server::on(TestDir::new().with("f.yaml", SPREAD_OUT), &flags);
     eventually("both have moved", || nodes_of(&server, "web") == json!(["c1", "c1", "c1"]));
 }
 

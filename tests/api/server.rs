@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, Run, billet, nodes};
+use crate::test_dir::{Run, TestDir, billet, nodes};
 
 pub struct Server {
-    pub desk: Desk,
+    pub test_dir: TestDir,
     pub api: Api,
     child: Child,
     flags: String,
@@ -35,9 +35,10 @@ pub const FLEET: &str = "nodes:
 pub const BY_LOAD: &str = "scorers: [{plugin: load}]";
 pub const BY_HEAT: &str = "scorers: [{plugin: thermal}]";
 
-fn spawn(desk: &Desk, flags: &str, env: &[(&str, &str)]) -> (Child, Api) {
-    let log = std::fs::File::options().create(true).append(true).open(desk.path("log")).unwrap();
-    let mut command = billet(&desk.path(""));
+fn spawn(test_dir: &TestDir, flags: &str, env: &[(&str, &str)]) -> (Child, Api) {
+    let log =
+        std::fs::File::options().create(true).append(true).open(test_dir.path("log")).unwrap();
+    let mut command = billet(&test_dir.path(""));
     command.arg("serve").args(flags.split_whitespace()).env("BILLET_LISTEN", "127.0.0.1:0");
     command.envs(env.iter().copied());
     let mut child = command.stdout(Stdio::piped()).stderr(log).spawn().unwrap();
@@ -46,7 +47,7 @@ fn spawn(desk: &Desk, flags: &str, env: &[(&str, &str)]) -> (Child, Api) {
     let url = line
         .trim()
         .strip_prefix("Billet is listening on ")
-        .unwrap_or_else(|| panic!("it did not start: {}", desk.read("log")));
+        .unwrap_or_else(|| panic!("it did not start: {}", test_dir.read("log")));
     let config = ureq::Agent::config_builder()
         .http_status_as_error(false)
         .proxy(None)
@@ -55,25 +56,25 @@ fn spawn(desk: &Desk, flags: &str, env: &[(&str, &str)]) -> (Child, Api) {
 }
 
 impl Server {
-    pub fn on(desk: Desk, flags: &str) -> Self {
-        Self::with_env(desk, flags, &[])
+    pub fn on(test_dir: TestDir, flags: &str) -> Self {
+        Self::with_env(test_dir, flags, &[])
     }
 
     /// A restart goes without `env`.
-    pub fn with_env(desk: Desk, flags: &str, env: &[(&str, &str)]) -> Self {
-        let (child, api) = spawn(&desk, flags, env);
-        Self { desk, api, child, flags: flags.to_owned() }
+    pub fn with_env(test_dir: TestDir, flags: &str, env: &[(&str, &str)]) -> Self {
+        let (child, api) = spawn(&test_dir, flags, env);
+        Self { test_dir, api, child, flags: flags.to_owned() }
     }
 
     /// With the nodes of [`FLEET`].
     pub fn start(flags: &str) -> Self {
-        Self::on(Desk::new().with("fleet.yaml", FLEET), &format!("fleet.yaml {flags}"))
+        Self::on(TestDir::new().with("fleet.yaml", FLEET), &format!("fleet.yaml {flags}"))
     }
 
     /// `kill -9`, then the same command again.
     pub fn crash_and_restart(&mut self) {
         self.kill();
-        (self.child, self.api) = spawn(&self.desk, &self.flags, &[]);
+        (self.child, self.api) = spawn(&self.test_dir, &self.flags, &[]);
     }
 
     pub fn kill(&mut self) {
@@ -97,7 +98,7 @@ impl Server {
 
     /// Runs a command against it.
     pub fn run(&self, line: &str) -> Run {
-        self.desk.run(&format!("{line} --server {}", self.api.url))
+        self.test_dir.run(&format!("{line} --server {}", self.api.url))
     }
 
     /// Compiled code and plugin memories are mappings, so a leak of either shows here.

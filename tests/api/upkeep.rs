@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::desk::{Desk, each};
 use crate::server::{Server, eventually};
+use crate::test_dir::{TestDir, each};
 
 fn nodes_of(server: &Server, workload: &str) -> Value {
     server.get(&format!("/v1/workloads/{workload}"))["nodes"].take()
@@ -126,8 +126,10 @@ fn gangs_that_arrive_interleaved_leave_one_whole_and_the_other_empty() {
 fn a_silent_node_is_marked_down_but_many_at_once_move_nothing() {
     let nodes: Vec<String> = (0..4).map(|n| format!("n{n}")).collect();
     let fleet = json!({"nodes": nodes.iter().map(|name| json!({"name": name})).collect::<Value>()});
-    let server =
-        Server::on(Desk::new().with("f.json", fleet.to_string()), "f.json --heartbeat-timeout 3s");
+    let server = Server::on(
+        TestDir::new().with("f.json", fleet.to_string()),
+        "f.json --heartbeat-timeout 3s",
+    );
     let alive = Mutex::new(nodes.clone());
     let status = |node: &str| server.get(&format!("/v1/nodes/{node}"))["status"].take();
     std::thread::scope(|scope| {

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::desk::{each, nodes};
 use crate::server::{BY_HEAT, Server};
+use crate::test_dir::{each, nodes};
 
 #[test]
 fn other_weights_change_one_answer_and_leave_no_trace() {
@@ -56,7 +56,8 @@ fn only_workloads_that_lack_something_are_listed_as_pending() {
 
 #[test]
 fn every_file_of_the_console_is_built_in() {
-    let (server, folder) = (Server::start(""), crate::desk::checkout().join("host/server/console"));
+    let (server, folder) =
+        (Server::start(""), crate::test_dir::checkout().join("host/server/console"));
     let names = std::fs::read_dir(&folder)
         .unwrap()
         .map(|it| it.unwrap().file_name().into_string().unwrap());

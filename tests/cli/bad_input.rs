@@ -1,10 +1,10 @@
 //! Bad input gets its file, its line, the cause and exit status 2.
 
-use crate::harness::Desk;
+use crate::harness::TestDir;
 
 #[track_caller]
-fn refused(desk: &Desk, command: &str, start: &str, cause: &str) {
-    let run = desk.run(command).exits(2);
+fn refused(test_dir: &TestDir, command: &str, start: &str, cause: &str) {
+    let run = test_dir.run(command).exits(2);
     assert!(
         run.stderr.starts_with(&format!("error: {start}")) && run.stderr.contains(cause),
         "{cause}: {}",
@@ -51,9 +51,9 @@ fn a_bad_node_or_workload_is_pointed_at() {
         ("workloads", "spread: [{attribute: z, targets: {a: 70, b: 70}}]", "over 100%"),
         ("workloads", "tolerations: [{value: x}]", "needs operator: Exists"),
     ] {
-        let desk = Desk::new()
+        let test_dir = TestDir::new()
             .with("f.yaml", format!("{section}:\n  - name: fine\n  - {{name: x, {fields}}}\n"));
-        refused(&desk, "place f.yaml", "f.yaml:3: ", cause);
+        refused(&test_dir, "place f.yaml", "f.yaml:3: ", cause);
     }
 }
 
@@ -74,7 +74,7 @@ allocations:\n  - {workload: web, replica: 0, node: node1}\n";
         ("workload: web", "missing field \"node\""),
     ] {
         refused(
-            &Desk::new().with("f.yaml", format!("{fleet}  - {{{allocation}}}")),
+            &TestDir::new().with("f.yaml", format!("{fleet}  - {{{allocation}}}")),
             "place f.yaml",
             "f.yaml:5: ",
             cause,
@@ -105,26 +105,26 @@ fn a_bad_file_is_named() {
         (tower.into_bytes(), "f:", "nesting is over the limit"),
         ("[".repeat(100_000).into_bytes(), "f:1: ", ""),
     ] {
-        refused(&Desk::new().with("f", content), "place f", start, cause);
+        refused(&TestDir::new().with("f", content), "place f", start, cause);
     }
-    let desk =
-        Desk::new().with("a.yaml", "nodes: [{name: n}]").with("b.csv", "node,cpu\nm,1\nn,1\n");
+    let test_dir =
+        TestDir::new().with("a.yaml", "nodes: [{name: n}]").with("b.csv", "node,cpu\nm,1\nn,1\n");
     refused(
-        &desk,
+        &test_dir,
         "place a.yaml b.csv",
         "b.csv:3: ",
         "node \"n\": duplicate name; the first is at a.yaml:1",
     );
-    refused(&desk, "place missing.yaml", "missing.yaml: ", "cannot read it");
-    refused(&desk, "place - -", "", "only once");
-    refused(&desk, "place a.yaml --out b.csv", "", "YAML, JSON or Ganeti");
-    std::fs::File::create(desk.path("huge.yaml")).unwrap().set_len(513 << 20).unwrap();
-    refused(&desk, "place huge.yaml", "huge.yaml: ", "over the limit of 512 MiB");
+    refused(&test_dir, "place missing.yaml", "missing.yaml: ", "cannot read it");
+    refused(&test_dir, "place - -", "", "only once");
+    refused(&test_dir, "place a.yaml --out b.csv", "", "YAML, JSON or Ganeti");
+    std::fs::File::create(test_dir.path("huge.yaml")).unwrap().set_len(513 << 20).unwrap();
+    refused(&test_dir, "place huge.yaml", "huge.yaml: ", "over the limit of 512 MiB");
 }
 
 #[test]
 fn a_bad_policy_is_pointed_at() {
-    let desk = Desk::new().with("f.yaml", "nodes: [{name: n}]");
+    let test_dir = TestDir::new().with("f.yaml", "nodes: [{name: n}]");
     for (scorer, cause) in [
         ("plugin: load", "scorer \"load\": duplicate name"),
         ("plugin: termal", "did you mean \"thermal\"?"),
@@ -142,10 +142,15 @@ fn a_bad_policy_is_pointed_at() {
         ("plugin: ./missing.wasm", "cannot read"),
         ("plugin: ./f.yaml", "not a WebAssembly file"),
     ] {
-        desk.write("p.yaml", format!("scorers:\n  - plugin: load\n  - {{{scorer}}}\n"));
-        refused(&desk, "place f.yaml --policy p.yaml", "p.yaml:3: ", cause);
+        test_dir.write("p.yaml", format!("scorers:\n  - plugin: load\n  - {{{scorer}}}\n"));
+        refused(&test_dir, "place f.yaml --policy p.yaml", "p.yaml:3: ", cause);
     }
-    refused(&desk, "place f.yaml --policy binpak", "preset:binpak: ", "did you mean \"binpack\"?");
+    refused(
+        &test_dir,
+        "place f.yaml --policy binpak",
+        "preset:binpak: ",
+        "did you mean \"binpack\"?",
+    );
 }
 
 #[test]
@@ -156,7 +161,7 @@ fn memory_in_thousandths_draws_one_warning_wherever_it_stands() {
         "nodes: [{name: a, capacity: {memory: 1Gi}}]\nworkloads: [{name: w, requests: {memory: 512m}}]",
     ] {
         for command in ["place", "status", "rebalance"] {
-            let run = Desk::new().with("f", fleet).run(&format!("{command} f"));
+            let run = TestDir::new().with("f", fleet).run(&format!("{command} f"));
             assert_eq!(run.stderr.matches("0.512 bytes of memory").count(), 1, "{command} {fleet}");
         }
     }

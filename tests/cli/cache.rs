@@ -3,17 +3,17 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use crate::harness::{Desk, Run, billet};
+use crate::harness::{Run, TestDir, billet};
 
 #[test]
 fn a_cache_that_cannot_be_used_draws_a_warning_whose_advice_works() {
-    let desk = Desk::new().with("f.yaml", "nodes: [{name: a}]").with("volume/cache/old", "");
+    let test_dir = TestDir::new().with("f.yaml", "nodes: [{name: a}]").with("volume/cache/old", "");
     // As the kubelet leaves a volume under an fsGroup.
     for folder in ["volume", "volume/cache"] {
-        fs::set_permissions(desk.path(folder), Permissions::from_mode(0o2775)).unwrap();
+        fs::set_permissions(test_dir.path(folder), Permissions::from_mode(0o2775)).unwrap();
     }
     let run = |cache: &str, line: &str| {
-        Run::of(billet(&desk.path("")).env("BILLET_CACHE", cache).args(line.split(' ')), "")
+        Run::of(billet(&test_dir.path("")).env("BILLET_CACHE", cache).args(line.split(' ')), "")
     };
     let place = "place f.yaml --policy binpack";
     run("volume/cache", place).exits(0).says("volume/cache cannot be used: its group or others");
@@ -22,7 +22,7 @@ fn a_cache_that_cannot_be_used_draws_a_warning_whose_advice_works() {
         .exits(1)
         .says("fsGroupChangePolicy");
 
-    fs::remove_dir_all(desk.path("volume/cache")).unwrap();
+    fs::remove_dir_all(test_dir.path("volume/cache")).unwrap();
     assert_eq!(run("volume/cache", place).exits(0).stderr, "");
-    assert_eq!(fs::read_dir(desk.path("volume/cache")).unwrap().count(), 1);
+    assert_eq!(fs::read_dir(test_dir.path("volume/cache")).unwrap().count(), 1);
 }

@@ -1,6 +1,6 @@
 //! A scorer's config, as people write it.
 
-use crate::harness::{Desk, place};
+use crate::harness::{TestDir, place};
 
 #[test]
 fn a_quoted_number_or_boolean_is_read_where_the_plugin_asks_for_one() {
@@ -36,7 +36,7 @@ fn a_config_that_is_refused_is_pointed_at_by_key_and_line() {
         ("policy", rules, 7, "rules[1].weight"),
     ] {
         let policy = format!("scorers:\n  - plugin: {plugin}\n    config:\n      {config}\n");
-        Desk::new()
+        TestDir::new()
             .with("p.yaml", policy)
             .run("policy check p.yaml")
             .exits(2)

@@ -3,14 +3,14 @@
 use billet_fixtures::{FIRST_INPUT, Fixture, LOG, LOOP, TRAP};
 use serde_json::json;
 
-use crate::harness::{Desk, each, nodes};
+use crate::harness::{TestDir, each, nodes};
 
 const FLEET: &str = "nodes: [{name: a, metrics: {cpu_load: 90, x: 7}}, {name: b, metrics: {cpu_load: 10, x: 3}}]\nworkloads: [{name: w}]";
 const PLACE: &str = "place fleet.yaml --policy ops/policy.yaml";
 
-fn desk(fixture: Fixture, settings: &str) -> Desk {
+fn test_dir(fixture: Fixture, settings: &str) -> TestDir {
     let policy = format!("scorers:\n  - {{plugin: load}}\n  - {{plugin: ./mine.wasm, {settings}}}");
-    Desk::new()
+    TestDir::new()
         .with("fleet.yaml", FLEET)
         .with("ops/policy.yaml", policy)
         .with("ops/mine.wasm", fixture.build())
@@ -20,7 +20,7 @@ fn desk(fixture: Fixture, settings: &str) -> Desk {
 fn a_component_beside_the_policy_decides_and_changes_its_digest() {
     let fixture = Fixture { input: Some("node.metric.x"), each: FIRST_INPUT, ..Fixture::default() };
     let answer =
-        |fixture| desk(fixture, "weight: 30").run(&format!("{PLACE} --json")).exits(0).json();
+        |fixture| test_dir(fixture, "weight: 30").run(&format!("{PLACE} --json")).exits(0).json();
     let (first, again, other) =
         (answer(fixture), answer(fixture), answer(Fixture { text: "other", ..fixture }));
     let expected = json!({"scorer": "mine", "score": 7.0, "weight": 30.0, "points": 210.0, "reason": "fixture"});
@@ -51,7 +51,7 @@ fn a_breach_of_the_contract_names_the_scorer_and_its_on_fault_applies() {
         (Fixture { length: "(i32.const 1)", ..healthy }, "returned 1 score for 2 rows"),
         (Fixture { score: LOOP, ..healthy }, "out of fuel"),
     ] {
-        let skipped = desk(fixture, "").run(&format!("{PLACE} --json")).exits(0).json();
+        let skipped = test_dir(fixture, "").run(&format!("{PLACE} --json")).exits(0).json();
         let placement = &skipped["placements"][0];
         assert_eq!(skipped["faults"], json!([{"scorer": "mine", "error": error, "count": 1}]));
         assert_eq!(
@@ -60,7 +60,7 @@ fn a_breach_of_the_contract_names_the_scorer_and_its_on_fault_applies() {
         );
 
         let failed =
-            desk(fixture, "on_fault: fail").run(&format!("{PLACE} --json")).exits(1).json();
+            test_dir(fixture, "on_fault: fail").run(&format!("{PLACE} --json")).exits(1).json();
         assert_eq!(
             (nodes(&failed).len(), &failed["unplaced"][0]["reason"]),
             (0, &json!(format!("scorer \"mine\" faulted: {error}")))
@@ -71,7 +71,7 @@ fn a_breach_of_the_contract_names_the_scorer_and_its_on_fault_applies() {
 #[test]
 fn a_scorer_that_may_veto_fails_the_decision_and_nothing_is_saved() {
     let limiter = Fixture { score: TRAP, may_veto: true, ..Fixture::default() };
-    let failing = desk(limiter, "").with("out.yaml", "precious");
+    let failing = test_dir(limiter, "").with("out.yaml", "precious");
     failing
         .run(&format!("{PLACE} --out out.yaml"))
         .exits(1)
@@ -82,14 +82,17 @@ fn a_scorer_that_may_veto_fails_the_decision_and_nothing_is_saved() {
         .run("why w a fleet.yaml --policy ops/policy.yaml")
         .exits(1)
         .says("fault failed the decision");
-    desk(limiter, "on_fault: skip").run(PLACE).exits(0).says("decided without mine, which faulted");
+    test_dir(limiter, "on_fault: skip")
+        .run(PLACE)
+        .exits(0)
+        .says("decided without mine, which faulted");
 }
 
 #[test]
 fn a_looping_scorer_sits_out_the_rest_of_a_long_pass() {
-    let desk = desk(Fixture { score: LOOP, ..Fixture::default() }, "")
+    let test_dir = test_dir(Fixture { score: LOOP, ..Fixture::default() }, "")
         .with("more.yaml", "workloads: [{name: many, count: 99}]");
-    let answer = desk.run(&format!("{PLACE} more.yaml --json")).exits(0).json();
+    let answer = test_dir.run(&format!("{PLACE} more.yaml --json")).exits(0).json();
     assert_eq!(
         (nodes(&answer).len(), &answer["faults"][0]["count"], &answer["faults"][1]["count"]),
         (100, &json!(3), &json!(97))
@@ -98,7 +101,7 @@ fn a_looping_scorer_sits_out_the_rest_of_a_long_pass() {
 
 #[test]
 fn a_fault_in_explain_changes_no_decision() {
-    let answer = desk(Fixture { explain: TRAP, ..Fixture::default() }, "on_fault: fail")
+    let answer = test_dir(Fixture { explain: TRAP, ..Fixture::default() }, "on_fault: fail")
         .run(&format!("{PLACE} --json"))
         .exits(0)
         .json();
@@ -115,7 +118,7 @@ fn a_plugin_that_cannot_start_is_refused_at_its_line() {
         ),
         (Fixture { configure: LOOP, ..Fixture::default() }, "in configure: out of fuel"),
     ] {
-        desk(fixture, "")
+        test_dir(fixture, "")
             .run(PLACE)
             .exits(2)
             .says(&format!("ops/policy.yaml:3: scorer \"mine\": {cause}"));
@@ -125,16 +128,16 @@ fn a_plugin_that_cannot_start_is_refused_at_its_line() {
 #[test]
 fn text_from_plugins_and_labels_cannot_drive_the_terminal() {
     let text = "\u{1b}]0;owned\u{7}\u{1b}[2J\nfake line\u{202e}";
-    let desk = desk(Fixture { text, score: LOG, ..Fixture::default() }, "");
-    let run = desk
+    let test_dir = test_dir(Fixture { text, score: LOG, ..Fixture::default() }, "");
+    let run = test_dir
         .run(PLACE)
         .exits(0)
         .says("[mine]: \\u{1b}]0;owned")
         .says("mine  \\u{1b}]0;owned\\u{7}\\u{1b}[2J\\nfake line\\u{202e}");
     assert!(!(run.stdout + &run.stderr).contains(['\u{1b}', '\u{7}', '\u{202e}']));
-    let answer = desk.run(&format!("{PLACE} --json")).json();
+    let answer = test_dir.run(&format!("{PLACE} --json")).json();
     assert_eq!(answer["placements"][0]["candidates"][0]["scores"][1]["reason"], text);
 
     let labelled = "nodes: [{name: n, labels: {zone: \"\\e[31m\"}}]\nworkloads: [{name: w, spread: [{attribute: zone}]}]";
-    desk.pipe("place -", labelled).exits(0).says("zone \\u{1b}[31m has 0");
+    test_dir.pipe("place -", labelled).exits(0).says("zone \\u{1b}[31m has 0");
 }

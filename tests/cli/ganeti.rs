@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, Run, each};
+use crate::harness::{Run, TestDir, each};
 
 const CLUSTER: &str = "main|u1|preferred||
 
@@ -23,18 +23,18 @@ htools:iextags:svc
 
 #[test]
 fn a_cluster_loads_like_any_fleet_and_is_written_back_as_it_came() {
-    let desk = Desk::new().with("in.txt", CLUSTER);
-    let run = desk.run("rebalance in.txt --max-moves 0 --out same.data").exits(0);
+    let test_dir = TestDir::new().with("in.txt", CLUSTER);
+    let run = test_dir.run("rebalance in.txt --max-moves 0 --out same.data").exits(0);
     let sorted = |text: &str| {
         text.replace("?|N|u1", "?|Y|u1")
             .lines()
             .map(str::to_owned)
             .collect::<std::collections::BTreeSet<_>>()
     };
-    assert_eq!((sorted(&desk.read("same.data")), run.stderr.as_str()), (sorted(CLUSTER), ""));
+    assert_eq!((sorted(&test_dir.read("same.data")), run.stderr.as_str()), (sorted(CLUSTER), ""));
 
-    desk.run("rebalance in.txt --max-moves 0 --out f.json").exits(0);
-    let fleet: Value = serde_json::from_str(&desk.read("f.json")).unwrap();
+    test_dir.run("rebalance in.txt --max-moves 0 --out f.json").exits(0);
+    let fleet: Value = serde_json::from_str(&test_dir.read("f.json")).unwrap();
     assert_eq!(
         (&fleet["nodes"][1]["reserved"], &fleet["nodes"][2]["status"]),
         (&json!({"memory": "512Mi", "disk": "500Mi"}), &json!("down"))
@@ -44,9 +44,9 @@ fn a_cluster_loads_like_any_fleet_and_is_written_back_as_it_came() {
         (&json!(["a"]), &json!({"svc:dns": "true"}))
     );
 
-    let plan = desk.run("rebalance in.txt --json --out out.data").exits(0).json();
+    let plan = test_dir.run("rebalance in.txt --json --out out.data").exits(0).json();
     assert_eq!(each(&plan["moves"], "action"), ["failover"]);
-    assert_eq!(desk.run("status out.data --json").json()["balance"], plan["after"]);
+    assert_eq!(test_dir.run("status out.data --json").json()["balance"], plan["after"]);
 }
 
 #[test]
@@ -75,15 +75,15 @@ fn what_is_wrong_or_ignored_is_named_at_its_line() {
         ("rack:1|N", "rack:1|Y", 0, "exclusive storage"),
         ("one|1024|1000|1", "one|1024|1000|9", 0, "limit on instances' sizes"),
     ] {
-        Desk::new()
+        TestDir::new()
             .with("f.data", CLUSTER.replacen(from, to, 1))
             .run("status f.data")
             .exits(status)
             .says(text);
     }
-    let desk = Desk::new().with("f.yaml", "nodes: [{name: bare}]");
-    desk.run("rebalance f.yaml --out f.data").exits(1).says("needs cpu, memory and disk");
-    assert!(!desk.path("f.data").exists());
+    let test_dir = TestDir::new().with("f.yaml", "nodes: [{name: bare}]");
+    test_dir.run("rebalance f.yaml --out f.data").exits(1).says("needs cpu, memory and disk");
+    assert!(!test_dir.path("f.data").exists());
 }
 
 fn shared(name: &str) -> String {
@@ -107,9 +107,9 @@ fn hbal_score(file: &str) -> f64 {
 #[test]
 #[ignore = "needs hbal, and Ganeti's clusters in BILLET_DATA"]
 fn the_scores_are_hbals_own_and_the_plan_is_no_worse() {
-    let (desk, cluster) = (Desk::new(), shared("cluster-20.data"));
+    let (test_dir, cluster) = (TestDir::new(), shared("cluster-20.data"));
     let score = |file: &str, weights: &str, part: &str| {
-        desk.run(&format!("status {file} --json --weights {weights}")).json()["balance"][part]
+        test_dir.run(&format!("status {file} --json --weights {weights}")).json()["balance"][part]
             .as_f64()
             .unwrap()
     };
@@ -128,16 +128,18 @@ fn the_scores_are_hbals_own_and_the_plan_is_no_worse() {
         assert!((score(&file, "hbal", "total") - hbal_score(&file)).abs() < 1e-8, "{file}");
     }
 
-    let out = desk.path("out.data").display().to_string();
-    desk.run(&format!("rebalance {cluster} --weights hbal --max-moves 103 --out {out}")).exits(0);
+    let out = test_dir.path("out.data").display().to_string();
+    test_dir
+        .run(&format!("rebalance {cluster} --weights hbal --max-moves 103 --out {out}"))
+        .exits(0);
     assert!(hbal_score(&out) <= 0.579_536_51, "that is where hbal's own 103 moves end");
-    desk.run(&format!("rebalance {cluster} --out {out}")).exits(0);
+    test_dir.run(&format!("rebalance {cluster} --out {out}")).exits(0);
     assert!(score(&out, "default", "total") < 0.013_775);
-    desk.run(&format!("rebalance {out}")).says("No move is worthwhile");
+    test_dir.run(&format!("rebalance {out}")).says("No move is worthwhile");
 
     // A fleet that did not come from Ganeti is written so that hbal reads it too.
-    desk.run(&format!("rebalance {cluster} --max-moves 0 --out f.yaml")).exits(0);
-    desk.run(&format!("rebalance f.yaml --max-moves 0 --out {out}")).exits(0);
+    test_dir.run(&format!("rebalance {cluster} --max-moves 0 --out f.yaml")).exits(0);
+    test_dir.run(&format!("rebalance f.yaml --max-moves 0 --out {out}")).exits(0);
     assert_eq!(hbal_score(&out), hbal_score(&cluster));
 }
 
@@ -148,34 +150,38 @@ const EXCLUSION: &str = include_str!("../cases/ganeti/exclusion-conflict.data");
 #[test]
 fn only_the_templates_that_hbal_moves_are_moved() {
     for (template, moves) in [("diskless", 0), ("file", 0), ("plain", 0), ("rbd", 1), ("ext", 1)] {
-        let desk =
-            Desk::new().with("f.data", DISKLESS.replace("|diskless|", &format!("|{template}|")));
-        let plan = desk.run("rebalance f.data --json").exits(0).json();
+        let test_dir =
+            TestDir::new().with("f.data", DISKLESS.replace("|diskless|", &format!("|{template}|")));
+        let plan = test_dir.run("rebalance f.data --json").exits(0).json();
         assert_eq!(each(&plan["moves"], "workload").len(), moves, "{template}");
     }
 }
 
 #[test]
 fn status_names_the_nodes_that_cannot_be_evacuated() {
-    let desk = Desk::new().with("f.data", SHARED_STORAGE);
-    desk.run("status f.data").exits(0).says("Cannot be evacuated (N+1): a, b");
+    let test_dir = TestDir::new().with("f.data", SHARED_STORAGE);
+    test_dir.run("status f.data").exits(0).says("Cannot be evacuated (N+1): a, b");
     for (size, expected) in [("|4096|", json!(["a", "b"])), ("|4095|", json!([]))] {
-        desk.write("f.data", SHARED_STORAGE.replace("|6144|", size));
-        assert_eq!(desk.run("status f.data --json").json()["not_evacuable"], expected, "{size}");
+        test_dir.write("f.data", SHARED_STORAGE.replace("|6144|", size));
+        assert_eq!(
+            test_dir.run("status f.data --json").json()["not_evacuable"],
+            expected,
+            "{size}"
+        );
     }
 }
 
 #[test]
 fn instances_that_share_an_exclusion_tag_and_a_node_are_shown_and_parted() {
-    let desk = Desk::new().with("f.data", EXCLUSION);
-    desk.run("status f.data").exits(0).says("In conflict with anti-affinity: h1 (dns1, dns2)");
-    let status = desk.run("status f.data --json --weights hbal").json();
+    let test_dir = TestDir::new().with("f.data", EXCLUSION);
+    test_dir.run("status f.data").exits(0).says("In conflict with anti-affinity: h1 (dns1, dns2)");
+    let status = test_dir.run("status f.data --json --weights hbal").json();
     assert_eq!(status["conflicts"], json!([{"node": "h1", "workloads": ["dns1", "dns2"]}]));
     assert_eq!(status["balance"]["hbal_pri_tags_score"], 1.0);
 
     // At its usual weight, parting them is not worth the unevenness, to hbal either.
-    desk.run("rebalance f.data --weights hbal,hbal_pri_tags_score=10 --out g.data").exits(0);
-    assert_eq!(desk.run("status g.data --json").json()["conflicts"], json!([]));
+    test_dir.run("rebalance f.data --weights hbal,hbal_pri_tags_score=10 --out g.data").exits(0);
+    assert_eq!(test_dir.run("status g.data --json").json()["conflicts"], json!([]));
 }
 
 #[test]
@@ -184,9 +190,9 @@ fn the_reported_clusters_have_hbals_scores_and_hchecks_problems() {
     let on_files = DISKLESS.replace("0|1|running|Y|a||diskless", "1024|1|running|Y|a||file");
     let reserve_just_free = EXCLUSION.replace("32768|1024|29696", "4096|1024|1024");
     for cluster in [DISKLESS, SHARED_STORAGE, EXCLUSION, &on_files, &reserve_just_free] {
-        let desk = Desk::new().with("f.data", cluster);
-        let file = desk.path("f.data").display().to_string();
-        let status = desk.run("status f.data --json --weights hbal").json();
+        let test_dir = TestDir::new().with("f.data", cluster);
+        let file = test_dir.path("f.data").display().to_string();
+        let status = test_dir.run("status f.data --json --weights hbal").json();
         assert!((status["balance"]["total"].as_f64().unwrap() - hbal_score(&file)).abs() < 1e-8);
         let count = |list: &str| status[list].as_array().unwrap().len();
         Run::of(Command::new("hcheck").args(["-t", &file, "--no-simulation"]), "")
@@ -198,9 +204,10 @@ fn the_reported_clusters_have_hbals_scores_and_hchecks_problems() {
 #[test]
 #[ignore = "needs hbal, and Ganeti's clusters in BILLET_DATA"]
 fn an_evacuation_ends_no_worse_than_hbals() {
-    let desk = Desk::new();
-    let out = desk.path("out.data").display().to_string();
-    desk.run(&format!("rebalance {} --weights hbal --out {out}", shared("hbal-evac.data")))
+    let test_dir = TestDir::new();
+    let out = test_dir.path("out.data").display().to_string();
+    test_dir
+        .run(&format!("rebalance {} --weights hbal --out {out}", shared("hbal-evac.data")))
         .exits(0);
     assert!(hbal_score(&out) <= 0.266_067_43, "that is where hbal's own plan ends");
 }

@@ -1,6 +1,6 @@
 //! Colocation, gangs and lockstep groups.
 
-use crate::harness::{Desk, each, nodes, replicas, settle};
+use crate::harness::{TestDir, each, nodes, replicas, settle};
 
 #[test]
 fn a_cycle_or_a_missing_anchor_is_an_error() {
@@ -15,7 +15,7 @@ fn a_cycle_or_a_missing_anchor_is_an_error() {
             "cycle: a → b → c → b",
         ),
     ] {
-        Desk::new()
+        TestDir::new()
             .with("f.yaml", format!("workloads:\n{workloads}"))
             .run("place f.yaml")
             .exits(2)
@@ -152,7 +152,7 @@ fn a_bad_link_is_an_error_at_its_line() {
         ("{between: [a, b], rtt_ms: -1}", "rtt_ms is -1"),
         ("{between: [c, a], rtt_ms: 1}", "duplicate link"),
     ] {
-        Desk::new()
+        TestDir::new()
             .with("f.yaml", format!("{SITES}\n  - {link}"))
             .run("place f.yaml")
             .exits(2)
@@ -178,14 +178,18 @@ allocations: [{workload: db, node: a}, {workload: side, node: a}]",
 
 #[test]
 fn why_says_what_a_gang_or_a_preemption_makes_of_a_decision() {
-    let desk = Desk::new().with("p.yaml", "{preemption: true, scorers: []}").with(
+    let test_dir = TestDir::new().with("p.yaml", "{preemption: true, scorers: []}").with(
         "f.yaml",
         "nodes: [{name: n, capacity: {cpu: 2}}]
 workloads: [{name: low, priority: 1, requests: {cpu: 2}}, {name: high, requests: {cpu: 1}}, {name: x, gang: g}, {name: y, gang: g, requests: {cpu: 9}}]
 allocations: [{workload: low, node: n}]",
     );
-    desk.run("why high n f.yaml --policy p.yaml")
+    test_dir
+        .run("why high n f.yaml --policy p.yaml")
         .exits(0)
         .says("high/0 takes n by preempting low/0");
-    desk.run("why x n f.yaml").exits(0).says("It is not placed, since gang g does not fit whole");
+    test_dir
+        .run("why x n f.yaml")
+        .exits(0)
+        .says("It is not placed, since gang g does not fit whole");
 }

@@ -1,16 +1,16 @@
 use serde_json::Value;
 
-pub use crate::desk::*;
+pub use crate::test_dir::*;
 
 pub const NOW: &str = "2026-01-05T10:00:00Z";
 
 /// The answer for a fleet, under a preset or the text of a policy.
 #[track_caller]
 pub fn place(fleet: &str, policy: &str) -> Value {
-    let desk = Desk::new().with("fleet.yaml", fleet).with("policy.yaml", policy);
+    let test_dir = TestDir::new().with("fleet.yaml", fleet).with("policy.yaml", policy);
     let policy = if policy.contains(':') { "policy.yaml" } else { policy };
-    let run =
-        desk.run(&format!("place fleet.yaml --json --explain all --now {NOW} --policy {policy}"));
+    let run = test_dir
+        .run(&format!("place fleet.yaml --json --explain all --now {NOW} --policy {policy}"));
     let answer = run.json();
     run.exits(if answer["unplaced"] == serde_json::json!([]) { 0 } else { 3 });
     answer
@@ -35,17 +35,18 @@ pub fn replicas(list: &Value) -> Vec<String> {
 /// As [`place`], after checking that a second pass over the result changes nothing.
 #[track_caller]
 pub fn settle(fleet: &str, policy: &str) -> Value {
-    let desk = Desk::new().with("0.yaml", fleet).with("policy.yaml", policy);
+    let test_dir = TestDir::new().with("0.yaml", fleet).with("policy.yaml", policy);
     let policy = if policy.contains(':') { "policy.yaml" } else { policy };
     let [first, second] = [0, 1].map(|pass| {
-        desk.run(&format!(
-            "place {pass}.yaml --out {}.yaml --json --now {NOW} --policy {policy}",
-            pass + 1
-        ))
-        .json()
+        test_dir
+            .run(&format!(
+                "place {pass}.yaml --out {}.yaml --json --now {NOW} --policy {policy}",
+                pass + 1
+            ))
+            .json()
     });
     assert_eq!((replicas(&second["placements"]), replicas(&second["removed"])), (vec![], vec![]));
-    assert_eq!(desk.read("1.yaml"), desk.read("2.yaml"));
+    assert_eq!(test_dir.read("1.yaml"), test_dir.read("2.yaml"));
     first
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, NOW, Run, each, nodes};
+use crate::harness::{NOW, Run, TestDir, each, nodes};
 
 fn node(name: &str, rest: &str) -> String {
     format!(
@@ -27,13 +27,13 @@ fn asks(cpu: &str) -> String {
 
 /// The run, and the fleet that it leaves.
 fn import(parts: &[String], flags: &str) -> (Run, Value) {
-    let desk = Desk::new();
-    let run =
-        desk.pipe(&format!("place - --json --now {NOW} --out out.json {flags}"), &parts.concat());
+    let test_dir = TestDir::new();
+    let run = test_dir
+        .pipe(&format!("place - --json --now {NOW} --out out.json {flags}"), &parts.concat());
     assert!(run.status != 2, "{}", run.stderr);
-    let fleet = serde_json::from_str(&desk.read("out.json")).unwrap();
+    let fleet = serde_json::from_str(&test_dir.read("out.json")).unwrap();
     assert_eq!(
-        desk.run(&format!("place out.json --json --now {NOW}")).json()["placements"],
+        test_dir.run(&format!("place out.json --json --now {NOW}")).json()["placements"],
         json!([])
     );
     (run, fleet)
@@ -175,7 +175,7 @@ fn what_is_not_modelled_is_named_and_unrelated_kinds_are_passed_over() {
             "default/p: the place of a persistent volume is not modelled",
         ])
     );
-    Desk::new()
+    TestDir::new()
         .pipe("place -", &pod("p", &format!("{{containers: [{}]}}", asks("lots"))))
         .exits(2)
         .says("<stdin>:5:")
@@ -248,13 +248,22 @@ fn nomads_allocations_count_and_its_megahertz_never_meet_cores() {
     };
     assert_eq!((placed("running"), placed("complete")), (0, 3));
 
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("job.json", nomad_job(json!({})))
         .with("node.json", nomad_node("a", "dc1", ""));
-    desk.write("fleet.yaml", "nodes: [{name: n, capacity: {cpu: 64000}}]\nworkloads: [{name: w, requests: {cpu: 1}, at: [a]}]");
-    desk.run("place job.json fleet.yaml").exits(3).says("requests cpu_mhz").says("never converted");
-    desk.run("place node.json fleet.yaml").exits(3).says("requests cpu,").says("never converted");
-    desk.pipe("place -", r#"[{"Name": "a", "Datacenter": "dc1"}]"#)
+    test_dir.write("fleet.yaml", "nodes: [{name: n, capacity: {cpu: 64000}}]\nworkloads: [{name: w, requests: {cpu: 1}, at: [a]}]");
+    test_dir
+        .run("place job.json fleet.yaml")
+        .exits(3)
+        .says("requests cpu_mhz")
+        .says("never converted");
+    test_dir
+        .run("place node.json fleet.yaml")
+        .exits(3)
+        .says("requests cpu,")
+        .says("never converted");
+    test_dir
+        .pipe("place -", r#"[{"Name": "a", "Datacenter": "dc1"}]"#)
         .exits(2)
         .says("?resources=true");
 }
@@ -264,7 +273,7 @@ fn nomads_allocations_count_and_its_megahertz_never_meet_cores() {
 fn real_output_is_read() {
     let data = std::env::var("BILLET_DATA").expect("BILLET_DATA is set");
     let place = |files: &str| {
-        Desk::new()
+        TestDir::new()
             .run(&format!("place {} --json --now {NOW}", files.replace('@', &format!("{data}/"))))
             .json()
     };
@@ -288,8 +297,11 @@ fn a_field_that_was_meant_to_count_is_not_passed_over_in_silence() {
     let deployment = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec:\n  template:
     nodeSelector: {zone: z}
     spec: {toleration: [], priority: 1, containers: [{name: c, limits: {}, resources: {request: {}, cpu: 1}}]}";
-    let run =
-        Desk::new().with("n", node("a", "")).with("d", deployment).run("place n d --json").exits(0);
+    let run = TestDir::new()
+        .with("n", node("a", ""))
+        .with("d", deployment)
+        .run("place n d --json")
+        .exits(0);
     let expected = [
         r#"d:6: "nodeSelector" is passed over; it belongs under the pod's spec"#,
         r#"d:7: "toleration" is passed over; did you mean "tolerations"?"#,
@@ -303,7 +315,7 @@ fn a_field_that_was_meant_to_count_is_not_passed_over_in_silence() {
 #[test]
 fn a_nomad_rule_may_have_its_attribute_on_the_right() {
     let job = r#"{"Job": {"ID": "j", "Constraints": [{"LTarget": "hdd", "Operand": "=", "RTarget": "${meta.disk}"}], "TaskGroups": [{"Name": "g", "Count": 1}]}}"#;
-    let desk = Desk::new().with("j", job).with("n", "nodes: [{name: a}]");
-    desk.run("place n j --out out.yaml");
-    assert!(desk.read("out.yaml").contains("hdd"), "{}", desk.read("out.yaml"));
+    let test_dir = TestDir::new().with("j", job).with("n", "nodes: [{name: a}]");
+    test_dir.run("place n j --out out.yaml");
+    assert!(test_dir.read("out.yaml").contains("hdd"), "{}", test_dir.read("out.yaml"));
 }

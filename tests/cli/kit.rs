@@ -5,15 +5,15 @@ use std::process::Stdio;
 
 use billet_fixtures::{FIRST_INPUT, Fixture, LOOP};
 
-use crate::harness::{Desk, Run, billet, checkout};
+use crate::harness::{Run, TestDir, billet, checkout};
 
 const TWO_NODES: &str = "fleet: {nodes: [{name: a, metrics: {temp: 30}}, {name: b, metrics: {temp: 60}}, {name: c, status: down}]}";
 
 /// A plugin that is built already, and one case.
-fn project(component: impl AsRef<[u8]>, case: &str) -> Desk {
-    let desk =
-        Desk::new().with("plugin.yaml", "{name: mine, lang: rust}").with("mine.wasm", component);
-    desk.with("cases/c.yaml", format!("cases:\n  - {{name: it, {TWO_NODES}, {case}}}"))
+fn project(component: impl AsRef<[u8]>, case: &str) -> TestDir {
+    let test_dir =
+        TestDir::new().with("plugin.yaml", "{name: mine, lang: rust}").with("mine.wasm", component);
+    test_dir.with("cases/c.yaml", format!("cases:\n  - {{name: it, {TWO_NODES}, {case}}}"))
 }
 
 fn echo() -> Fixture<'static> {
@@ -23,9 +23,13 @@ fn echo() -> Fixture<'static> {
 #[test]
 fn a_component_built_against_contract_1_0_still_runs() {
     let read = |path: &str| std::fs::read(checkout().join(path)).unwrap();
-    let desk = project(read("tests/compat/contract-1.0.wasm"), "")
+    let test_dir = project(read("tests/compat/contract-1.0.wasm"), "")
         .with("cases/c.yaml", read("tests/sdk/cases.yaml"));
-    desk.run("plugin test").exits(0).says("10 passed, 0 failed").says("[mine]: hello from score");
+    test_dir
+        .run("plugin test")
+        .exits(0)
+        .says("10 passed, 0 failed")
+        .says("[mine]: hello from score");
 }
 
 #[test]
@@ -78,8 +82,8 @@ fn a_scorer_that_breaks_the_contract_or_a_limit_fails_its_test() {
 
 #[test]
 fn watching_reruns_when_a_case_is_saved() {
-    let desk = project(echo().build(), "expect: {winner: a}");
-    let mut command = billet(&desk.path(""));
+    let test_dir = project(echo().build(), "expect: {winner: a}");
+    let mut command = billet(&test_dir.path(""));
     let mut child = command
         .args(["plugin", "test", "--watch"])
         .stdout(Stdio::piped())
@@ -89,7 +93,7 @@ fn watching_reruns_when_a_case_is_saved() {
     let lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
     let mut totals = lines.filter(|line| line.contains(" passed, "));
     let first = totals.next();
-    desk.write(
+    test_dir.write(
         "cases/d.yaml",
         format!("cases: [{{name: more, {TWO_NODES}, expect: {{winner: b}}}}]"),
     );
@@ -100,12 +104,12 @@ fn watching_reruns_when_a_case_is_saved() {
 
 #[test]
 fn bench_and_inspect_report_on_a_folder_a_file_or_a_built_in() {
-    let desk = project(
+    let test_dir = project(
         echo().build(),
         "limits: {fuel_per_call: 1000, fuel_per_row: 100}, expect: {winner: b}",
     );
     let [small, large] = [300, 3000]
-        .map(|nodes| desk.run(&format!("plugin bench --json --nodes {nodes}")).exits(0).json());
+        .map(|nodes| test_dir.run(&format!("plugin bench --json --nodes {nodes}")).exits(0).json());
     assert_eq!(
         (&large["score"]["rows"], &large["score"]["fuel_limit"]),
         (&2000.into(), &201_000.into())
@@ -115,34 +119,36 @@ fn bench_and_inspect_report_on_a_folder_a_file_or_a_built_in() {
     assert!((9.0..=10.0).contains(&growth), "{growth}");
     assert_eq!(large["memory_bytes"], 32 << 20);
     assert!(large["score"]["calls"].as_u64().unwrap() >= 5, "kept scores stood in for calls");
-    desk.run("plugin bench --case other").exits(2).says("unknown case");
+    test_dir.run("plugin bench --case other").exits(2).says("unknown case");
 
-    let about = desk.run("plugin inspect mine.wasm --json").exits(0).json();
+    let about = test_dir.run("plugin inspect mine.wasm --json").exits(0).json();
     assert_eq!(about["inputs"], serde_json::json!(["node.metric.temp"]));
     assert_eq!(about["digest"], billet_sandbox::digest(&echo().build()));
-    desk.run("plugin inspect thermal --config {\"limit\":80}")
+    test_dir
+        .run("plugin inspect thermal --config {\"limit\":80}")
         .exits(0)
         .says("or a veto")
         .says("billet:plugin/host");
-    desk.run("plugin inspect thermal --config {\"limt\":80}")
+    test_dir
+        .run("plugin inspect thermal --config {\"limt\":80}")
         .exits(0)
         .says("refuses this --config");
 }
 
 #[test]
 fn new_overwrites_nothing_and_a_missing_tool_comes_with_its_command() {
-    let desk = Desk::new().with("taken/notes", "mine");
-    desk.run("plugin new taken --lang js").exits(2).says("not an empty folder");
-    desk.run("plugin new thermal --lang js").exits(2).says("a built-in plugin has it");
-    desk.run("plugin new 9Lives --lang js").exits(2).says("small letters");
-    desk.run("plugin build").exits(2).says("has no plugin.yaml");
+    let test_dir = TestDir::new().with("taken/notes", "mine");
+    test_dir.run("plugin new taken --lang js").exits(2).says("not an empty folder");
+    test_dir.run("plugin new thermal --lang js").exits(2).says("a built-in plugin has it");
+    test_dir.run("plugin new 9Lives --lang js").exits(2).says("small letters");
+    test_dir.run("plugin build").exits(2).says("has no plugin.yaml");
     for (lang, command) in [
         ("rust", "sh.rustup.rs"),
         ("python", "python/.venv/bin/pip install componentize-py"),
         ("js", "install nodejs npm"),
     ] {
-        desk.run(&format!("plugin new {lang} --lang {lang}")).exits(0);
-        let mut build = billet(&desk.path(""));
+        test_dir.run(&format!("plugin new {lang} --lang {lang}")).exits(0);
+        let mut build = billet(&test_dir.path(""));
         Run::of(build.args(["plugin", "build", lang]).env("PATH", "").env_remove("RUSTC"), "")
             .exits(1)
             .says(command);

@@ -4,8 +4,6 @@ mod bad_input;
 #[cfg(unix)]
 mod cache;
 mod configs;
-#[path = "../support/desk.rs"]
-mod desk;
 mod draining;
 mod faults;
 mod filters;
@@ -28,4 +26,6 @@ mod scores;
 mod simulation;
 mod standbys;
 mod tables;
+#[path = "../support/test_dir.rs"]
+mod test_dir;
 mod why;

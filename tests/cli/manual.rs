@@ -1,6 +1,6 @@
 //! The commands in the manual print what the manual shows.
 
-use crate::harness::{Desk, Run, billet, checkout};
+use crate::harness::{Run, TestDir, billet, checkout};
 
 #[test]
 fn every_transcript_is_real() {
@@ -34,8 +34,8 @@ fn every_transcript_is_real() {
 
 #[test]
 fn a_long_run_is_summed_up_unless_each_decision_is_asked_for() {
-    let desk = Desk::new().with("f.yaml", "nodes: [{name: n, capacity: {cpu: 40}}]\nworkloads: [{name: w, count: 50, requests: {cpu: 1}}]");
-    let run = desk
+    let test_dir = TestDir::new().with("f.yaml", "nodes: [{name: n, capacity: {cpu: 40}}]\nworkloads: [{name: w, count: 50, requests: {cpu: 1}}]");
+    let run = test_dir
         .run("place f.yaml")
         .exits(3)
         .says("Placed 40 of 50 replicas on 1 node by policy default; 10 unplaced.");
@@ -46,13 +46,13 @@ fn a_long_run_is_summed_up_unless_each_decision_is_asked_for() {
         run.stderr
     );
     run.says("100.0%").says("not enough cpu");
-    assert_eq!(desk.run("place f.yaml --explain 1").stdout.matches(" → n").count(), 40);
+    assert_eq!(test_dir.run("place f.yaml --explain 1").stdout.matches(" → n").count(), 40);
 }
 
 #[test]
 fn the_table_of_inputs_is_the_generated_one() {
     let page = std::fs::read_to_string(checkout().join("docs/inputs.md")).unwrap();
-    let table = Desk::new().run("plugin inputs --markdown").exits(0).stdout;
+    let table = TestDir::new().run("plugin inputs --markdown").exits(0).stdout;
     assert!(
         table.contains("`node.free.RESOURCE`") && page.ends_with(&format!("\n\n{table}")),
         "docs/inputs.md should end with the output of `billet plugin inputs --markdown`"

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, NOW, checkout, nodes};
+use crate::harness::{NOW, TestDir, checkout, nodes};
 
 /// `fields` over `base`, at any depth.
 fn merged(mut base: Value, fields: Value) -> Value {
@@ -59,11 +59,11 @@ fn allocation(name: &str, fields: Value) -> Value {
 /// The answer and the fleet that it leaves, in which a second pass finds nothing to do.
 #[track_caller]
 fn place(objects: &[Value]) -> (Value, Value) {
-    let desk = Desk::new().with("in.json", json!(objects).to_string());
-    let answer = desk.run(&format!("place in.json --json --now {NOW} --out out.json")).json();
-    let again = desk.run(&format!("place out.json --json --now {NOW}")).json();
+    let test_dir = TestDir::new().with("in.json", json!(objects).to_string());
+    let answer = test_dir.run(&format!("place in.json --json --now {NOW} --out out.json")).json();
+    let again = test_dir.run(&format!("place out.json --json --now {NOW}")).json();
     assert_eq!([&again["placements"], &again["removed"]], [&json!([]); 2]);
-    (answer, serde_json::from_str(&desk.read("out.json")).unwrap())
+    (answer, serde_json::from_str(&test_dir.read("out.json")).unwrap())
 }
 
 #[track_caller]
@@ -84,7 +84,7 @@ fn each_reported_job_is_placed_as_nomad_places_it() {
         let file = checkout().join(format!("tests/cases/nomad/{case}.json"));
         let input = std::fs::read_to_string(file).unwrap();
         assert_eq!(
-            nodes(&Desk::new().pipe("place - --json", &input).json()).len(),
+            nodes(&TestDir::new().pipe("place - --json", &input).json()).len(),
             expected,
             "{case}"
         );
@@ -112,7 +112,7 @@ fn a_rule_reads_the_side_and_the_kind_of_variable_that_it_names() {
         assert_eq!(count, if passes { 3 } else { 0 }, "{left} {operand} {right}");
     }
     let unknown = json!([node, with_rule("${meta.rack}", "glob", "r*")]).to_string();
-    Desk::new().pipe("place -", &unknown).exits(2).says("job \"j\": unknown operator \"glob\"");
+    TestDir::new().pipe("place -", &unknown).exits(2).says("job \"j\": unknown operator \"glob\"");
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn nomads_operators_and_billets_own_each_keep_their_meaning_on_any_node() {
     let fleet = "nodes: [{name: a, capacity: {cpu_mhz: 900, memory: 4Gi, disk: 4Gi}, labels: {node_pool: default, driver.exec: 1, kernel: 5.15.0-91}}]
 workloads: [{name: own, constraints: [{attribute: kernel, operator: version, value: '>= 5.4'}]}]";
     let job = with_rule("${attr.kernel}", "version", ">= 5.4").to_string();
-    let answer = Desk::new().with("f.yaml", fleet).pipe("place f.yaml - --json", &job).json();
+    let answer = TestDir::new().with("f.yaml", fleet).pipe("place f.yaml - --json", &job).json();
     assert_eq!((nodes(&answer).len(), &answer["placements"][0]["workload"]), (1, &json!("own")));
 }
 
@@ -271,7 +271,7 @@ fn what_is_not_modelled_or_not_known_is_named() {
     );
 
     let alone = with_resources(json!({"Devices": [{"Name": "amd/gpu"}]})).to_string();
-    Desk::new()
+    TestDir::new()
         .pipe("place -", &alone)
         .says("amd/gpu is not modelled, since that takes Nomad's own nodes");
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, NOW, nodes};
+use crate::harness::{NOW, TestDir, nodes};
 
 /// Every field, already in the form that is written back.
 fn everything() -> Value {
@@ -52,16 +52,16 @@ fn everything() -> Value {
 
 #[test]
 fn every_field_survives_yaml_and_json() {
-    let desk = Desk::new().with("in.json", everything().to_string());
-    desk.run(&format!("place in.json --now {NOW} --out middle.yaml")).exits(0);
-    desk.run(&format!("place middle.yaml --now {NOW} --out out.json")).exits(0);
-    assert_eq!(serde_json::from_str::<Value>(&desk.read("out.json")).unwrap(), everything());
+    let test_dir = TestDir::new().with("in.json", everything().to_string());
+    test_dir.run(&format!("place in.json --now {NOW} --out middle.yaml")).exits(0);
+    test_dir.run(&format!("place middle.yaml --now {NOW} --out out.json")).exits(0);
+    assert_eq!(serde_json::from_str::<Value>(&test_dir.read("out.json")).unwrap(), everything());
 }
 
 #[test]
 fn files_documents_anchors_and_standard_input_merge() {
     let nodes_file = "nodes:\n  - &base {name: a, capacity: {cpu: 1}}\n  - {<<: *base, name: b}\n---\nnodes: [{name: c}]\n---\n";
-    let run = Desk::new().with("nodes.yaml", nodes_file).pipe(
+    let run = TestDir::new().with("nodes.yaml", nodes_file).pipe(
         "place - nodes.yaml --json",
         r#"{"workloads": [{"name": "w", "count": 3, "requests": {"cpu": 1}}]}"#,
     );
@@ -70,37 +70,39 @@ fn files_documents_anchors_and_standard_input_merge() {
 
 #[test]
 fn placing_the_output_again_changes_nothing() {
-    let desk = Desk::new().with("f.yaml", "nodes: [{name: a, devices: {gpu: 2}}, {name: b}]\nworkloads: [{name: w, count: 3, requests: {gpu: 0.5}}, {name: s, kind: system}]");
-    assert_eq!(nodes(&desk.run("place f.yaml --out f.yaml --json").exits(0).json()).len(), 5);
-    let first = desk.read("f.yaml");
-    desk.run("place f.yaml --out f.yaml").exits(0).says("Nothing to place");
-    assert_eq!(desk.read("f.yaml"), first);
+    let test_dir = TestDir::new().with("f.yaml", "nodes: [{name: a, devices: {gpu: 2}}, {name: b}]\nworkloads: [{name: w, count: 3, requests: {gpu: 0.5}}, {name: s, kind: system}]");
+    assert_eq!(nodes(&test_dir.run("place f.yaml --out f.yaml --json").exits(0).json()).len(), 5);
+    let first = test_dir.read("f.yaml");
+    test_dir.run("place f.yaml --out f.yaml").exits(0).says("Nothing to place");
+    assert_eq!(test_dir.read("f.yaml"), first);
 }
 
 #[cfg(unix)]
 #[test]
 fn the_file_is_swapped_whole_and_keeps_its_mode_and_links() {
     use std::os::unix::fs::{PermissionsExt, symlink};
-    let desk = Desk::new().with("f.yaml", "nodes: [{name: a}]").with("state/real.yaml", "old");
-    std::fs::set_permissions(desk.path("state/real.yaml"), PermissionsExt::from_mode(0o640))
+    let test_dir =
+        TestDir::new().with("f.yaml", "nodes: [{name: a}]").with("state/real.yaml", "old");
+    std::fs::set_permissions(test_dir.path("state/real.yaml"), PermissionsExt::from_mode(0o640))
         .unwrap();
-    symlink("state/real.yaml", desk.path("link.yaml")).unwrap();
-    let reader = std::fs::File::open(desk.path("state/real.yaml")).unwrap();
+    symlink("state/real.yaml", test_dir.path("link.yaml")).unwrap();
+    let reader = std::fs::File::open(test_dir.path("state/real.yaml")).unwrap();
 
-    desk.run("place f.yaml --out link.yaml").exits(0);
+    test_dir.run("place f.yaml --out link.yaml").exits(0);
     assert_eq!(
         std::io::read_to_string(reader).unwrap(),
         "old",
         "an open reader never sees a half-written file"
     );
     assert!(
-        desk.read("state/real.yaml").contains("name: a") && desk.path("link.yaml").is_symlink()
+        test_dir.read("state/real.yaml").contains("name: a")
+            && test_dir.path("link.yaml").is_symlink()
     );
-    assert_eq!(desk.path("link.yaml").metadata().unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(test_dir.path("link.yaml").metadata().unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(
-        std::fs::read_dir(desk.path("state")).unwrap().count(),
+        std::fs::read_dir(test_dir.path("state")).unwrap().count(),
         1,
         "no draft is left behind"
     );
-    desk.run("place f.yaml --out missing/x.yaml").exits(1).says("cannot write missing/x.yaml");
+    test_dir.run("place f.yaml --out missing/x.yaml").exits(1).says("cannot write missing/x.yaml");
 }

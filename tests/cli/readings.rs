@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, NOW, nodes, place};
+use crate::harness::{NOW, TestDir, nodes, place};
 
 const IMPOSSIBLE: &str = "
 nodes:
@@ -14,20 +14,20 @@ allocations: [{workload: w, node: n1}, {workload: w, node: n1}]";
 
 #[test]
 fn an_impossible_temperature_neither_wins_nor_empties_a_node() {
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("f.yaml", IMPOSSIBLE)
         .with("limit.yaml", "scorers: [{plugin: thermal, config: {limit: 85}}]");
-    let run = desk.run("place f.yaml --json --policy cool --out out.json");
+    let run = test_dir.run("place f.yaml --json --policy cool --out out.json");
     assert_eq!(nodes(&run.json()), ["n2"]);
     run.says("reports temp -128, which is impossible")
         .says("temp is impossible on 2 of 3 nodes (n1, n3)");
-    assert!(desk.read("out.json").contains("91234"), "the file keeps what was reported");
+    assert!(test_dir.read("out.json").contains("91234"), "the file keeps what was reported");
 
     // With no weight, only the scorer's veto could move a replica.
-    desk.write("veto.yaml", "scorers: [{plugin: thermal, weight: 0, config: {limit: 85}}]");
-    let plan = desk.run("rebalance f.yaml --json --objective policy --policy veto.yaml");
+    test_dir.write("veto.yaml", "scorers: [{plugin: thermal, weight: 0, config: {limit: 85}}]");
+    let plan = test_dir.run("rebalance f.yaml --json --objective policy --policy veto.yaml");
     assert_eq!(plan.says("impossible").json()["moves"], json!([]));
-    desk.run("place f.yaml --policy limit.yaml").says("cannot check temp on 2 of 3 nodes");
+    test_dir.run("place f.yaml --policy limit.yaml").says("cannot check temp on 2 of 3 nodes");
 }
 
 #[test]
@@ -47,10 +47,10 @@ fn every_metric_with_bounds_is_unknown_outside_them_in_a_table_too() {
         let workload = format!(
             "workloads: [{{name: w, constraints: [{{attribute: node.metric.{metric}, operator: '>', value: -999}}]}}]"
         );
-        let desk = Desk::new()
+        let test_dir = TestDir::new()
             .with("n.csv", format!("node,metric.{metric}\na,{value}\n"))
             .with("w.yaml", workload);
-        let run = desk.run("place n.csv w.yaml --policy binpack");
+        let run = test_dir.run("place n.csv w.yaml --policy binpack");
         assert_eq!(run.stderr.contains("impossible"), !is_possible, "{metric} {value}");
         run.exits(if is_possible { 0 } else { 3 });
     }
@@ -63,12 +63,13 @@ nodes: [{name: a, status: down, status_since: LATER, metrics: {temp: 40}, metric
 experience: [{workload: w, node: a, at: LATER}]
 workloads: [{name: w, replace_after: 1m}, {name: big, requests: {cpu: 9}, submitted_at: LATER, waiting_since: LATER}]
 allocations: [{workload: w, node: a, placed_at: LATER, moved: {at: LATER, objective: balance}}]";
-    let desk = Desk::new().with("f.yaml", fleet.replace("LATER", "2099-01-01T00:00:00Z"));
-    desk.run(&format!("place f.yaml --now {NOW} --out out.yaml"))
+    let test_dir = TestDir::new().with("f.yaml", fleet.replace("LATER", "2099-01-01T00:00:00Z"));
+    test_dir
+        .run(&format!("place f.yaml --now {NOW} --out out.yaml"))
         .says("status_since of \"a\" is 2099-01-01T00:00:00Z, which is in the future")
         .says("like 6 other times");
-    assert!(!desk.read("out.yaml").contains("2099"), "{}", desk.read("out.yaml"));
-    let later = desk.run("place out.yaml --json --now 2026-01-05T10:01:00Z").json();
+    assert!(!test_dir.read("out.yaml").contains("2099"), "{}", test_dir.read("out.yaml"));
+    let later = test_dir.run("place out.yaml --json --now 2026-01-05T10:01:00Z").json();
     assert_eq!(nodes(&later), ["b"]);
 }
 
@@ -80,8 +81,8 @@ fn a_policy_that_reads_a_metric_which_no_node_reports_draws_a_warning() {
         json!({"scorers": [{"plugin": "policy", "config": {"rules": [rule]}}]}).to_string()
     };
     let check = |metric: &str| -> Value {
-        let desk = Desk::new().with("f.yaml", fleet).with("p.yaml", policy(metric));
-        desk.run("policy check p.yaml f.yaml --json").exits(0).json()["warnings"].take()
+        let test_dir = TestDir::new().with("f.yaml", fleet).with("p.yaml", policy(metric));
+        test_dir.run("policy check p.yaml f.yaml --json").exits(0).json()["warnings"].take()
     };
     let start = "no node reports the metric";
     assert_eq!(

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::harness::{Desk, NOW, each};
+use crate::harness::{NOW, TestDir, each};
 
 /// Three like nodes, with every replica on `a`. `b` is the coolest.
-fn crowded(b: &str, workloads: &[(&str, usize, &str)]) -> Desk {
+fn crowded(b: &str, workloads: &[(&str, usize, &str)]) -> TestDir {
     let declared = workloads.iter().map(|(name, count, rest)| {
         format!("  - {{name: {name}, count: {count}, requests: {{cpu: 1, memory: 1Gi}}, {rest}}}\n")
     });
@@ -23,19 +23,20 @@ fn crowded(b: &str, workloads: &[(&str, usize, &str)]) -> Desk {
         declared.collect::<String>(),
         placed.collect::<String>()
     );
-    Desk::new()
+    TestDir::new()
         .with("f.yaml", fleet)
         .with("heat.yaml", "scorers: [{plugin: thermal, config: {limit: 68}}]")
         .with("cool.yaml", "scorers: [{plugin: thermal}]")
 }
 
-fn plan(desk: &Desk, flags: &str) -> Value {
-    desk.run(&format!(
-        "rebalance --json {flags} {}",
-        if flags.contains("--now") { String::new() } else { format!("--now {NOW}") }
-    ))
-    .exits(0)
-    .json()
+fn plan(test_dir: &TestDir, flags: &str) -> Value {
+    test_dir
+        .run(&format!(
+            "rebalance --json {flags} {}",
+            if flags.contains("--now") { String::new() } else { format!("--now {NOW}") }
+        ))
+        .exits(0)
+        .json()
 }
 
 fn targets(plan: &Value) -> String {
@@ -44,8 +45,8 @@ fn targets(plan: &Value) -> String {
 
 #[test]
 fn it_evens_out_a_fleet_step_by_step_and_then_proposes_nothing() {
-    let desk = crowded("", &[("w", 6, "")]);
-    let first = plan(&desk, "f.yaml --out g.yaml");
+    let test_dir = crowded("", &[("w", 6, "")]);
+    let first = plan(&test_dir, "f.yaml --out g.yaml");
     assert_eq!((targets(&first), &first["converged"]), ("bcbc".into(), &true.into()));
     let scores: Vec<f64> = first["moves"]
         .as_array()
@@ -60,8 +61,8 @@ fn it_evens_out_a_fleet_step_by_step_and_then_proposes_nothing() {
             && (scores[0] - first["before"]["total"].as_f64().unwrap()).abs() < 1e-12,
         "{scores:?}"
     );
-    assert_eq!(desk.run("status g.yaml --json").json()["balance"], first["after"]);
-    assert_eq!(targets(&plan(&desk, "g.yaml --cooldown 0s")), "");
+    assert_eq!(test_dir.run("status g.yaml --json").json()["balance"], first["after"]);
+    assert_eq!(targets(&plan(&test_dir, "g.yaml --cooldown 0s")), "");
 }
 
 #[test]
@@ -88,24 +89,24 @@ fn filters_vetoes_and_limits_bound_the_plan() {
             "{b}; {workload}; {flags}"
         );
     }
-    let desk = crowded("", &[("w", 6, "")])
+    let test_dir = crowded("", &[("w", 6, "")])
         .with("heat.yaml", "scorers: [{plugin: thermal, config: {limit: 60}}]");
-    assert_eq!(targets(&plan(&desk, "f.yaml --policy heat.yaml")), "bbb");
+    assert_eq!(targets(&plan(&test_dir, "f.yaml --policy heat.yaml")), "bbb");
 }
 
 #[test]
 fn colocated_replicas_and_gangs_move_in_one_step_or_not_at_all() {
     for tie in [["", "colocate_with: x"], ["gang: g", "gang: g"]] {
-        let desk = crowded("", &[("pinned", 4, "at: [a]"), ("x", 1, tie[0]), ("y", 1, tie[1])]);
+        let test_dir = crowded("", &[("pinned", 4, "at: [a]"), ("x", 1, tie[0]), ("y", 1, tie[1])]);
         for objective in ["balance", "policy --policy cool.yaml"] {
-            let moves = plan(&desk, &format!("f.yaml --objective {objective}"))["moves"].take();
+            let moves = plan(&test_dir, &format!("f.yaml --objective {objective}"))["moves"].take();
             assert_eq!(
                 (each(&moves, "workload"), &moves[1]["step"]),
                 (vec!["x", "y"], &1.into()),
                 "{tie:?}"
             );
             assert!(tie[0] == "gang: g" || moves[0]["to"] == moves[1]["to"]);
-            let cramped = plan(&desk, &format!("f.yaml --objective {objective} --max-moves 1"));
+            let cramped = plan(&test_dir, &format!("f.yaml --objective {objective} --max-moves 1"));
             assert_eq!((targets(&cramped), &cramped["converged"]), (String::new(), &false.into()));
         }
     }
@@ -113,20 +114,20 @@ fn colocated_replicas_and_gangs_move_in_one_step_or_not_at_all() {
 
 #[test]
 fn a_replica_rests_after_a_move_and_goes_back_only_under_another_policy() {
-    let desk = crowded("", &[("w", 1, "")])
+    let test_dir = crowded("", &[("w", 1, "")])
         .with("lasting.yaml", "{max_metric_age: 1d, scorers: [{plugin: thermal}]}");
     assert_eq!(
-        targets(&plan(&desk, "f.yaml --objective policy --policy cool.yaml --out g.yaml")),
+        targets(&plan(&test_dir, "f.yaml --objective policy --policy cool.yaml --out g.yaml")),
         "b"
     );
     // The heat has gone with it.
-    desk.write(
+    test_dir.write(
         "g.yaml",
-        desk.read("g.yaml").replace("temp: 30", "temp: 90").replace("temp: 70", "temp: 20"),
+        test_dir.read("g.yaml").replace("temp: 30", "temp: 90").replace("temp: 70", "temp: 20"),
     );
     let later = |minutes: u8, policy: &str| {
         targets(&plan(
-            &desk,
+            &test_dir,
             &format!(
                 "g.yaml --objective policy --policy {policy} --now 2026-01-05T10:{minutes}:00Z"
             ),
@@ -135,7 +136,7 @@ fn a_replica_rests_after_a_move_and_goes_back_only_under_another_policy() {
     assert_eq!([later(10, "cool.yaml"), later(10, "lasting.yaml")], ["c", "a"]);
     assert_eq!(
         targets(&plan(
-            &desk,
+            &test_dir,
             "g.yaml --objective policy --policy cool.yaml --now 2026-01-05T10:09:00Z"
         )),
         ""
@@ -144,21 +145,24 @@ fn a_replica_rests_after_a_move_and_goes_back_only_under_another_policy() {
 
 #[test]
 fn a_replica_that_overloads_whichever_node_it_is_on_stays() {
-    let desk = Desk::new().with("p.yaml", "scorers: [{plugin: load}]").with(
+    let test_dir = TestDir::new().with("p.yaml", "scorers: [{plugin: load}]").with(
         "f.yaml",
         "nodes: [{name: a, capacity: {cpu: 10}, metrics: {cpu_load: 95}}, {name: b, capacity: {cpu: 10}, metrics: {cpu_load: 5}}]
 workloads: [{name: w, requests: {cpu: 9}}]
 allocations: [{workload: w, node: a}]",
     );
-    assert_eq!(targets(&plan(&desk, "f.yaml --objective policy --policy p.yaml --out g.yaml")), "");
-    assert!(desk.read("g.yaml").contains("cpu_load: 95"));
+    assert_eq!(
+        targets(&plan(&test_dir, "f.yaml --objective policy --policy p.yaml --out g.yaml")),
+        ""
+    );
+    assert!(test_dir.read("g.yaml").contains("cpu_load: 95"));
 }
 
 #[test]
 fn the_only_copy_of_a_replica_on_a_down_node_is_kept() {
     let fleet =
         include_str!("../../examples/lopsided.yaml").replace("name: a,", "name: a, status: down,");
-    let plan = plan(&Desk::new().with("f.yaml", fleet), "f.yaml");
+    let plan = plan(&TestDir::new().with("f.yaml", fleet), "f.yaml");
     let stranded: Vec<_> =
         plan["moves"].as_array().unwrap().iter().filter(|it| it["from"] == "a").collect();
     assert_eq!(stranded.len(), 3);
@@ -167,9 +171,9 @@ fn the_only_copy_of_a_replica_on_a_down_node_is_kept() {
 
 #[test]
 fn an_empty_plan_says_what_holds_replicas_back() {
-    let desk = crowded("", &[("p", 2, "at: [a, b]"), ("w", 3, "")]);
+    let test_dir = crowded("", &[("p", 2, "at: [a, b]"), ("w", 3, "")]);
     assert_eq!(
-        plan(&desk, "f.yaml --disruption-limit 0")["warnings"],
+        plan(&test_dir, "f.yaml --disruption-limit 0")["warnings"],
         serde_json::json!([
             "3 replicas may not move: at a disruption limit",
             "2 replicas may not move: pinned"
@@ -185,7 +189,7 @@ fn a_plan_says_when_a_workloads_policy_is_not_to_be_had() {
 
 #[test]
 fn checking_a_policy_places_nothing_on_a_fleet_with_no_nodes() {
-    Desk::new()
+    TestDir::new()
         .with("f", "workloads: [{name: a}]")
         .run("policy check cool f")
         .exits(0)
@@ -212,7 +216,7 @@ fn a_node_can_be_evacuated_only_to_nodes_that_suit_its_replicas_and_have_the_roo
   - {{name: w, count: 2, requests: {{memory: 1Gi, gpu: 1}}, constraints: [{{attribute: os, value: linux}}]}}
 allocations: [{{workload: w, node: a}}, {{workload: w, node: a}}]"
         );
-        let status = Desk::new().pipe("status - --json", &fleet).json();
+        let status = TestDir::new().pipe("status - --json", &fleet).json();
         assert_eq!(status["not_evacuable"] == serde_json::json!(["a"]), expected, "{spare}");
     }
 }
@@ -221,9 +225,9 @@ const SPREAD_OUT: &str = include_str!("../cases/fleet/rebalance-undoes-spread.ya
 
 /// The nodes of `web` once the plan is done, in order of name.
 fn webs_nodes(fleet: &str, flags: &str) -> String {
-    let desk = Desk::new().with("f.yaml", fleet);
-    plan(&desk, &format!("f.yaml --out g.json {flags}"));
-    let after: Value = serde_json::from_str(&desk.read("g.json")).unwrap();
+    let test_dir = TestDir::new().with("f.yaml", fleet);
+    plan(&test_dir, &format!("f.yaml --out g.json {flags}"));
+    let after: Value = serde_json::from_str(&test_dir.read("g.json")).unwrap();
     let mut nodes = Vec::new();
     for allocation in after["allocations"].as_array().unwrap() {
         if allocation["workload"] == "web" {
@@ -243,7 +247,7 @@ fn a_plan_worsens_no_spread_unless_it_may() {
         let freed = webs_nodes(SPREAD_OUT, &format!("{objective} --may-worsen-spread"));
         assert_eq!(freed, "c1 c1 c1", "{objective}");
     }
-    Desk::new()
+    TestDir::new()
         .with("f.yaml", SPREAD_OUT)
         .run("rebalance f.yaml")
         .says("2 replicas should move, and cannot")
@@ -280,23 +284,23 @@ fn a_plan_names_the_replicas_that_it_would_move_and_cannot() {
         ("disruption_limit: 0", "", "a move would better the balance", "at a disruption limit"),
         (only_a, heat, "thermal vetoes a", "no other node would take it"),
     ] {
-        let desk = crowded("", &[("w", 3, workload)]);
-        let stuck = plan(&desk, &format!("f.yaml {flags}"))["stuck"].take();
+        let test_dir = crowded("", &[("w", 3, workload)]);
+        let stuck = plan(&test_dir, &format!("f.yaml {flags}"))["stuck"].take();
         let expected = [0, 1, 2].map(|replica| {
             serde_json::json!({"workload": "w", "replica": replica, "node": "a", "reason": reason, "cause": cause})
         });
         assert_eq!(stuck, serde_json::json!(expected), "{workload}; {flags}");
-        desk.run(&format!("rebalance f.yaml {flags}")).says("No move can be made").says(cause);
+        test_dir.run(&format!("rebalance f.yaml {flags}")).says("No move can be made").says(cause);
     }
 
     // One that is held where it belongs is not stuck.
-    let desk = crowded("", &[("w", 1, "at: [a]")]);
-    assert_eq!(plan(&desk, "f.yaml")["stuck"], serde_json::json!([]));
+    let test_dir = crowded("", &[("w", 1, "at: [a]")]);
+    assert_eq!(plan(&test_dir, "f.yaml")["stuck"], serde_json::json!([]));
 
     let lost = "nodes: [{name: a, status: down, capacity: {cpu: 2}}, {name: b, capacity: {cpu: 1}}]
 workloads: [{name: w, requests: {cpu: 2}}]
 allocations: [{workload: w, node: a}]";
-    let stuck = plan(&Desk::new().with("f.yaml", lost), "f.yaml")["stuck"].take();
+    let stuck = plan(&TestDir::new().with("f.yaml", lost), "f.yaml")["stuck"].take();
     assert_eq!(each(&stuck, "reason"), ["its node is down"]);
 
     let both =

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, each, place};
+use crate::harness::{TestDir, each, place};
 
 /// Each draws 10 W asleep, 100 W idle and 50 W more for each core, and warms 0.1 °C a watt from 20 °C.
 fn fleet(nodes: usize) -> String {
@@ -15,8 +15,8 @@ fn fleet(nodes: usize) -> String {
 
 #[track_caller]
 fn simulate(fleet: &str, trace: &str, flags: &str) -> Value {
-    let desk = Desk::new().with("fleet", fleet).with("trace", trace);
-    desk.run(&format!("simulate fleet --trace trace --json --each-job {flags}")).json()
+    let test_dir = TestDir::new().with("fleet", fleet).with("trace", trace);
+    test_dir.run(&format!("simulate fleet --trace trace --json --each-job {flags}")).json()
 }
 
 fn first_run(report: &Value) -> &Value {
@@ -94,24 +94,25 @@ fn a_node_is_warmed_by_the_rest_of_its_rack() {
 #[test]
 fn scorers_see_only_what_has_been_sampled() {
     let trace = "arrival,runtime,cpu\n0,200,4\n200,10,1\n";
-    let desk = Desk::new().with("fleet", fleet(2)).with("trace", trace);
-    desk.write("p.yaml", "scorers: [{plugin: thermal}]");
+    let test_dir = TestDir::new().with("fleet", fleet(2)).with("trace", trace);
+    test_dir.write("p.yaml", "scorers: [{plugin: thermal}]");
     for (every, second) in [("60s", "n2"), ("5m", "n1")] {
         let line = format!(
             "simulate fleet --trace trace --policy p.yaml --each-job --json --sample-every {every}"
         );
-        assert_eq!(of_jobs(&desk.run(&line).json(), "nodes"), json!([["n1"], [second]]));
+        assert_eq!(of_jobs(&test_dir.run(&line).json(), "nodes"), json!([["n1"], [second]]));
     }
 }
 
 #[test]
 fn a_vetoed_job_waits_for_the_node_to_cool_and_a_hopeless_one_is_given_up() {
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("fleet", fleet(1))
         .with("trace", "arrival,runtime,cpu\n0,1200,4\n1200,10,1\n");
     let run = |limit: u32| {
-        desk.write("p.yaml", format!("scorers: [{{plugin: thermal, config: {{limit: {limit}}}}}]"));
-        desk.run("simulate fleet --trace trace --policy p.yaml --each-job --json")
+        test_dir
+            .write("p.yaml", format!("scorers: [{{plugin: thermal, config: {{limit: {limit}}}}}]"));
+        test_dir.run("simulate fleet --trace trace --policy p.yaml --each-job --json")
     };
     // 50 °C falls to 36.9 after one minute, and to 29.7 after two.
     assert_eq!(of_jobs(&run(30).exits(0).json(), "wait_s"), json!([0.0, 120.0]));
@@ -125,8 +126,9 @@ fn a_job_that_can_never_fit_is_reported_and_blocks_nobody() {
     let report = simulate(&fleet(2), trace, "");
     assert_eq!(of_jobs(&report, "wait_s"), json!([0.0, 0.0]));
     assert_eq!(each(&first_run(&report)["unplaced"], "name"), ["wide", "many"]);
-    let desk = Desk::new().with("fleet", fleet(2)).with("trace", trace);
-    desk.run("simulate fleet --trace trace")
+    let test_dir = TestDir::new().with("fleet", fleet(2)).with("trace", trace);
+    test_dir
+        .run("simulate fleet --trace trace")
         .exits(3)
         .says("wide: it can never fit: no node fits: not enough cpu");
 }
@@ -141,18 +143,20 @@ fn a_failed_node_loses_its_job_which_starts_over_and_is_held_against_it() {
         &[("interruptions", 1.0), ("wait_max_s", 20.0), ("energy_kwh", 300.0 * 140.0 / 3.6e6)],
     );
 
-    let desk = Desk::new().with("fleet", fleet(2)).with("trace", format!("{trace}1000,10,1\n"));
-    desk.write("p.yaml", "scorers: [{plugin: feedback, config: {thermal: 0}}]");
+    let test_dir =
+        TestDir::new().with("fleet", fleet(2)).with("trace", format!("{trace}1000,10,1\n"));
+    test_dir.write("p.yaml", "scorers: [{plugin: feedback, config: {thermal: 0}}]");
     for (flags, nodes) in
         [("", json!([["n1"], ["n1"]])), ("--fail n1@40+20", json!([["n2"], ["n2"]]))]
     {
-        let run = desk.run(&format!(
+        let run = test_dir.run(&format!(
             "simulate fleet --trace trace --policy p.yaml --each-job --json {flags}"
         ));
         assert_eq!(of_jobs(&run.json(), "nodes"), nodes);
     }
-    desk.run("simulate fleet --trace trace --fail m1@40").exits(2).says("no node named \"m1\"");
-    desk.run("simulate fleet --trace trace --mtbf 2s --repair 1s")
+    test_dir.run("simulate fleet --trace trace --fail m1@40").exits(2).says("no node named \"m1\"");
+    test_dir
+        .run("simulate fleet --trace trace --mtbf 2s --repair 1s")
         .exits(3)
         .says("interrupted 100 times");
 }
@@ -160,9 +164,10 @@ fn a_failed_node_loses_its_job_which_starts_over_and_is_held_against_it() {
 #[test]
 fn a_preempted_job_goes_back_to_the_queue() {
     let trace = "name,arrival,runtime,cpu,priority\nlow,0,100,4,10\nhigh,30,20,4,90\n";
-    let desk = Desk::new().with("fleet", fleet(1)).with("trace", trace);
-    desk.write("p.yaml", "{preemption: true, scorers: []}");
-    let report = desk.run("simulate fleet --trace trace --policy p.yaml --each-job --json").json();
+    let test_dir = TestDir::new().with("fleet", fleet(1)).with("trace", trace);
+    test_dir.write("p.yaml", "{preemption: true, scorers: []}");
+    let report =
+        test_dir.run("simulate fleet --trace trace --policy p.yaml --each-job --json").json();
     assert_eq!(of_jobs(&report, "end_s"), json!([150.0, 50.0]));
 }
 
@@ -194,12 +199,13 @@ fn swf_is_read_gzipped_with_its_unknowns_and_wide_jobs_as_gangs() {
     let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     zipped.write_all(swf.concat().as_bytes()).unwrap();
     let zipped = zipped.finish().unwrap();
-    let desk = Desk::new().with("fleet", fleet(3)).with("log", &zipped).with("cut", &zipped[..40]);
-    let run = desk.run("simulate fleet --trace log --json --each-job --policy binpack");
+    let test_dir =
+        TestDir::new().with("fleet", fleet(3)).with("log", &zipped).with("cut", &zipped[..40]);
+    let run = test_dir.run("simulate fleet --trace log --json --each-job --policy binpack");
     let report = run.says("log:4: left out 1 job").json();
     assert_eq!(of_jobs(&report, "nodes"), json!([["n1", "n2", "n3"], ["n3"], ["n1"]]));
     assert_eq!(of_jobs(&report, "end_s"), json!([100.0, 55.0, 110.0]));
-    desk.run("simulate fleet --trace cut").exits(2).says("unzipping failed");
+    test_dir.run("simulate fleet --trace cut").exits(2).says("unzipping failed");
 }
 
 #[test]
@@ -207,8 +213,8 @@ fn swf_is_read_whatever_follows_its_eighteen_fields() {
     let jobs = ["1 0 -1 100 2 -1 -1 -1 -1", "2 5 -1 30 1 -1 -1 2 50"];
     let simulate = |endings: [&str; 2]| {
         let line = |at: usize| format!("{} -1 1 1 1 -1 -1 -1 -1 -1{}", jobs[at], endings[at]);
-        let desk = Desk::new().with("fleet", fleet(3)).with("log", line(0) + &line(1));
-        desk.run("simulate fleet --trace log --json --each-job --policy binpack")
+        let test_dir = TestDir::new().with("fleet", fleet(3)).with("log", line(0) + &line(1));
+        test_dir.run("simulate fleet --trace log --json --each-job --policy binpack")
     };
     let plain = simulate(["\n"; 2]).exits(0).json();
     for ending in [" 7 -20.5\n", "\tgpu_partition alice\r\n", " ; a note\n", " 1\r"] {
@@ -235,18 +241,20 @@ fn a_bad_trace_is_refused_at_its_line() {
         ("name,arrival,runtime,count\na,0,5,4000000000\n", "over the limit"),
         ("{\"at\": 5}\n", "trace:1: this is not a commit"),
     ] {
-        let desk = Desk::new().with("fleet", fleet(1)).with("trace", trace);
-        desk.run("simulate fleet --trace trace").exits(2).says(message);
+        let test_dir = TestDir::new().with("fleet", fleet(1)).with("trace", trace);
+        test_dir.run("simulate fleet --trace trace").exits(2).says(message);
     }
 }
 
 #[test]
 fn the_page_stands_alone_and_shows_names_as_text() {
-    let desk =
-        Desk::new().with("fleet", fleet(1)).with("trace", format!("{THREE}<script>x,0,1,9\n"));
-    desk.write("p.yaml", "{name: '<img src=x>', scorers: [{plugin: load, name: '\"><b>'}]}");
-    desk.run("simulate fleet --trace trace --policy p.yaml --policy cool --report r.html").exits(3);
-    let page = desk.read("r.html");
+    let test_dir =
+        TestDir::new().with("fleet", fleet(1)).with("trace", format!("{THREE}<script>x,0,1,9\n"));
+    test_dir.write("p.yaml", "{name: '<img src=x>', scorers: [{plugin: load, name: '\"><b>'}]}");
+    test_dir
+        .run("simulate fleet --trace trace --policy p.yaml --policy cool --report r.html")
+        .exits(3);
+    let page = test_dir.read("r.html");
     assert_eq!(page.matches("<polyline").count(), 8);
     assert!(page.contains("&#60;script&#62;x") && page.contains("&#60;img src=x&#62;"));
     assert!(
@@ -257,8 +265,9 @@ fn the_page_stands_alone_and_shows_names_as_text() {
 #[test]
 fn filling_draws_jobs_up_to_the_demand_and_places_all_that_fit() {
     let fleet = "node,gpu\na,4\nb,1\n";
-    let desk = Desk::new().with("fleet", fleet).with("pods", "name,num_gpu,gpu_milli\np,1,400\n");
-    let report = desk
+    let test_dir =
+        TestDir::new().with("fleet", fleet).with("pods", "name,num_gpu,gpu_milli\np,1,400\n");
+    let report = test_dir
         .run("simulate fleet --trace pods --fill --demand 160 --json --policy gpu")
         .exits(0)
         .json();
@@ -266,8 +275,8 @@ fn filling_draws_jobs_up_to_the_demand_and_places_all_that_fit() {
         &report,
         &[("allocated_percent.gpu", 80.0), ("jobs_placed", 10.0), ("jobs_unplaced", 10.0)],
     );
-    desk.run("simulate fleet --trace pods").exits(2).says("has no arrival");
-    desk.run("simulate fleet --trace pods --fill=cpu").exits(2).says("no node has any \"cpu\"");
+    test_dir.run("simulate fleet --trace pods").exits(2).says("has no arrival");
+    test_dir.run("simulate fleet --trace pods --fill=cpu").exits(2).says("no node has any \"cpu\"");
 }
 
 #[test]
@@ -335,7 +344,7 @@ fn a_column_or_an_amount_that_cannot_be_what_was_meant_is_pointed_out() {
         ("arrival,runtime,memory\n0,90,900m", 3, "t:2: workload \"job-1\" requests 0.9 bytes"),
         ("arrival,duration,runtime (min),cpu\n0,5h,90,4", 2, "\"runtime (min)\" just runtime"),
     ] {
-        Desk::new()
+        TestDir::new()
             .with("f", fleet(1))
             .with("t", trace)
             .run("simulate f --trace t")

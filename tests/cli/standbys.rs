@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Desk, each, nodes, replicas, settle};
+use crate::harness::{TestDir, each, nodes, replicas, settle};
 
 const MIRRORED: &str = "standby: {holds: [disk], reserves: [memory]}";
 
@@ -75,7 +75,7 @@ fn a_standby_takes_over_and_a_lost_one_is_replaced() {
 
 #[test]
 fn the_parts_of_the_score_are_as_defined() {
-    let desk = Desk::new().with(
+    let test_dir = TestDir::new().with(
         "f.yaml",
         format!(
             "nodes:
@@ -88,32 +88,33 @@ allocations: [{{workload: w, node: a, standby: b}}, {{workload: w, node: gone, s
     );
     // With two nodes up, cv is a quarter of the difference between them.
     let expected = json!({"free_mem_cv": 0.125, "free_disk_cv": 0.0, "reserved_mem_cv": 0.25, "vcpu_ratio_cv": 0.125, "n1_score": 0.5, "offline_score": 0.25, "total": 1.25});
-    let status = desk.run("status f.yaml --json").exits(0).json();
+    let status = test_dir.run("status f.yaml --json").exits(0).json();
     assert_eq!(
         (&status["balance"], &status["n1_failures"], &status["utilisation"]["disk"]["used"]),
         (&expected, &json!(["b"]), &json!(15.0))
     );
     assert_eq!(
-        desk.run("status f.yaml --json --weights n1_score=3,offline_score=0").json()["balance"]["total"],
+        test_dir.run("status f.yaml --json --weights n1_score=3,offline_score=0").json()["balance"]
+            ["total"],
         2.0
     );
-    desk.run("status f.yaml --weights n1_scor=3").exits(2).says("did you mean \"n1_score\"");
+    test_dir.run("status f.yaml --weights n1_scor=3").exits(2).says("did you mean \"n1_score\"");
 }
 
 #[test]
 fn the_balance_plugin_scores_the_real_change_of_the_total() {
-    let desk = Desk::new().with(
+    let test_dir = TestDir::new().with(
         "f.yaml",
         "nodes: [{name: a, capacity: {cpu: 8, memory: 16}}, {name: b, capacity: {cpu: 4, memory: 32}}, {name: c, capacity: {cpu: 8, memory: 8}}]
 workloads: [{name: old, requests: {cpu: 3, memory: 2}}, {name: w, requests: {cpu: 1, memory: 4}}]
 allocations: [{workload: old, node: a}]",
     );
     let total = |files: &str| {
-        desk.run(&format!("status {files} --json")).json()["balance"]["total"].as_f64().unwrap()
+        test_dir.run(&format!("status {files} --json")).json()["balance"]["total"].as_f64().unwrap()
     };
-    let answer = desk.run("place f.yaml --policy balance --json").exits(0).json();
+    let answer = test_dir.run("place f.yaml --policy balance --json").exits(0).json();
     for candidate in answer["placements"][0]["candidates"].as_array().unwrap() {
-        desk.write(
+        test_dir.write(
             "more.yaml",
             format!("allocations: [{{workload: w, node: {}}}]", candidate["node"]),
         );

@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, NOW};
+use crate::harness::{NOW, TestDir};
 
 /// The fleet that a file holds, and the warnings about it.
 #[track_caller]
 fn read(name: &str, content: impl AsRef<[u8]>) -> (Value, Value) {
-    let desk = Desk::new().with(name, content);
-    let answer = desk
+    let test_dir = TestDir::new().with(name, content);
+    let answer = test_dir
         .run(&format!("place {name} --json --now {NOW} --policy binpack --out out.json"))
         .json();
-    (serde_json::from_str(&desk.read("out.json")).unwrap(), answer["warnings"].clone())
+    (serde_json::from_str(&test_dir.read("out.json")).unwrap(), answer["warnings"].clone())
 }
 
 #[test]
@@ -89,11 +89,11 @@ fn the_openb_layout_is_understood() {
 
 #[test]
 fn nodes_workloads_and_allocations_join_up() {
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("nodes.csv", "name,cpu\nn,2\n")
         .with("jobs.csv", "name,cpu\nold,2\nnew,1\n")
         .with("x.csv", "workload,node\nold,n\n");
-    desk.run("place nodes.csv jobs.csv x.csv").exits(3).says("new/0 unplaced");
+    test_dir.run("place nodes.csv jobs.csv x.csv").exits(3).says("new/0 unplaced");
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_doubtful_table_is_refused_at_its_line() {
         ("node,zone\nn,\"a\nm,b\n", "2: a quote is never closed"),
         ("name,num_gpu,gpu_milli\np,2,500\n", "2: gpu_milli is at most 1000"),
     ] {
-        Desk::new()
+        TestDir::new()
             .with("a.csv", content)
             .run("place a.csv")
             .exits(2)
@@ -146,17 +146,18 @@ fn a_workload_table_gives_a_policy_and_a_ttl_and_a_node_table_a_label() {
 
 #[test]
 fn a_trace_is_not_taken_for_a_fleet() {
-    let desk = Desk::new().with("log.swf", "; Version: 2.2\n1 0 -1 60 2 -1 -1\n2 5 -1 9 1 -1 -1\n");
-    desk.run("place log.swf").exits(2).says("this is a trace");
+    let test_dir =
+        TestDir::new().with("log.swf", "; Version: 2.2\n1 0 -1 60 2 -1 -1\n2 5 -1 9 1 -1 -1\n");
+    test_dir.run("place log.swf").exits(2).says("this is a trace");
 }
 
 #[test]
 fn a_label_with_a_decimal_comma_is_a_number() {
-    let desk = Desk::new().with("n.csv", "node;cpu;price\na;8;190,50\nb;8;520,50\n").with(
+    let test_dir = TestDir::new().with("n.csv", "node;cpu;price\na;8;190,50\nb;8;520,50\n").with(
         "w.yaml",
         "workloads: [{name: w, constraints: [{attribute: price, operator: '<', value: 300}]}]",
     );
-    let answer = desk.run("place n.csv w.yaml --json").exits(0).json();
+    let answer = test_dir.run("place n.csv w.yaml --json").exits(0).json();
     assert_eq!((crate::harness::nodes(&answer), &answer["warnings"]), (vec!["a"], &json!([])));
 
     for (table, first, warning) in [

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::desk::Desk;
 use crate::server::{Server, eventually, stand_in};
+use crate::test_dir::TestDir;
 
 #[derive(Default)]
 struct Objects {
@@ -80,8 +80,8 @@ impl ApiServer {
             "contexts": [{"name": "it", "context": {"cluster": "it"}}],
             "clusters": [{"name": "it", "cluster": {"server": format!("http://{}", self.address)}}],
         });
-        let desk = Desk::new().with("config", kubeconfig.to_string());
-        Server::on(desk, &format!("--kubernetes --kubeconfig config {flags}"))
+        let test_dir = TestDir::new().with("config", kubeconfig.to_string());
+        Server::on(test_dir, &format!("--kubernetes --kubeconfig config {flags}"))
     }
 
     /// A server that has read the cluster.

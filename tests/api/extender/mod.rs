@@ -5,8 +5,8 @@ mod api_server;
 use billet_fixtures::{FIRST_INPUT, Fixture};
 use serde_json::{Value, json};
 
-use crate::desk::each;
 use crate::server::{BY_HEAT, Server, eventually};
+use crate::test_dir::each;
 use api_server::ApiServer;
 
 const HEAT_LIMIT: &str = "scorers: [{plugin: thermal, config: {limit: 50}}]";

@@ -5,9 +5,9 @@ mod ledger;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::desk::Desk;
 use crate::seeds::seeds;
 use crate::server::Server;
+use crate::test_dir::TestDir;
 use ledger::{HEAT_LIMITS, Ledger};
 
 const NODES: [&str; 4] = ["a", "b", "c", "d"];
@@ -70,12 +70,12 @@ fn any_request(rng: &mut Rng, server: &Server, step: usize) -> (String, Value) {
 }
 
 fn busy_server(rng: &mut Rng) -> Server {
-    let desk = Desk::new();
+    let test_dir = TestDir::new();
     for (name, limit) in HEAT_LIMITS {
         let policy = json!({"scorers": [{"plugin": "thermal", "config": {"limit": limit}}], "reserve_after": "never", "max_metric_age": "1d"});
-        desk.write(&format!("policies/{name}.json"), policy.to_string());
+        test_dir.write(&format!("policies/{name}.json"), policy.to_string());
     }
-    let server = Server::on(desk, "--policy ./policies");
+    let server = Server::on(test_dir, "--policy ./policies");
     server.ok(
         "POST /v1/nodes",
         json!({"nodes": NODES.map(|name| any_node(rng, name, STEPS))}).to_string(),

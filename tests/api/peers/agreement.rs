@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, path_of};
 use super::generated::{any_node, any_pod, any_resize, any_rollout, priority_classes};
-use crate::desk::{Desk, each};
 use crate::seeds::seeds;
 use crate::server::{eventually, stand_in};
+use crate::test_dir::{TestDir, each};
 
 const NODES: usize = 24;
 const BOUND: usize = 36;
@@ -142,11 +142,11 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
         assert_eq!(pending.len(), PENDING + 1, "the nominations have stood");
         others
             .extend(cluster.list("Node").into_iter().chain(priority_classes()).chain([deployment]));
-        let desk = Desk::new()
+        let test_dir = TestDir::new()
             .with("cluster.json", json!(others).to_string())
             .with("none.yaml", "scorers: []");
         let server = is_live.then(|| {
-            cluster.billet(Desk::new().with("none.yaml", "scorers: []"), "--policy none.yaml")
+            cluster.billet(TestDir::new().with("none.yaml", "scorers: []"), "--policy none.yaml")
         });
         if let Some(server) = &server {
             eventually("Billet has read the cluster", || {
@@ -162,14 +162,14 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
                 format!("seed {seed}, {}: {} {}", name_of(&pod), pod["metadata"], pod["spec"]);
             let line = "place cluster.json - --policy none.yaml --explain all --json";
             assert_feasible(
-                &desk.pipe(line, &without_priority(&pod).to_string()).json(),
+                &test_dir.pipe(line, &without_priority(&pod).to_string()).json(),
                 &expected,
                 &context,
             );
             if let Some(server) = &server {
                 let line = format!("place - --explain all --json --server {}", server.url);
                 assert_feasible(
-                    &desk.pipe(&line, &pod.to_string()).json(),
+                    &test_dir.pipe(&line, &pod.to_string()).json(),
                     &expected,
                     &format!("live, {context}"),
                 );

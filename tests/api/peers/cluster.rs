@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::relay::delaying_relay;
 use super::{Peer, command, free_port};
-use crate::desk::{Desk, Run, checkout};
 use crate::server::{Server, eventually};
+use crate::test_dir::{Run, TestDir, checkout};
 
 const TOKEN: &str = "admin-token";
 
@@ -19,7 +19,7 @@ pub struct Cluster {
     proxy: Option<(Peer, u16)>,
     etcd_url: String,
     port: u16,
-    pub desk: Desk,
+    pub test_dir: TestDir,
 }
 
 pub fn node(name: &str) -> Value {
@@ -46,22 +46,22 @@ impl Cluster {
     /// With the shipped RBAC applied.
     pub fn start() -> Self {
         let [etcd_url, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-        let desk = Desk::new()
+        let test_dir = TestDir::new()
             .with("tokens.csv", format!("{TOKEN},admin,1,\"system:masters\"\n"))
             .with("accounts.key", rcgen::KeyPair::generate().unwrap().serialize_pem());
         let etcd = format!(
             "etcd --data-dir etcd --unsafe-no-fsync --listen-client-urls {etcd_url} --advertise-client-urls {etcd_url}
              --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
         );
-        let key = rcgen::KeyPair::from_pem(&desk.read("accounts.key")).unwrap();
-        desk.write("accounts.pub", key.public_key_pem());
+        let key = rcgen::KeyPair::from_pem(&test_dir.read("accounts.key")).unwrap();
+        test_dir.write("accounts.pub", key.public_key_pem());
         let mut cluster = Self {
             api: None,
             proxy: None,
-            _etcd: Peer::start(&desk, &etcd),
+            _etcd: Peer::start(&test_dir, &etcd),
             etcd_url,
             port: free_port(),
-            desk,
+            test_dir,
         };
         cluster.write_kubeconfig("admin.conf", TOKEN);
         cluster.restart_api();
@@ -71,7 +71,7 @@ impl Cluster {
         let port = free_port();
         let proxy =
             format!("kubectl --kubeconfig admin.conf proxy --address 127.0.0.1 --port {port}");
-        cluster.proxy = Some((Peer::start(&cluster.desk, &proxy), port));
+        cluster.proxy = Some((Peer::start(&cluster.test_dir, &proxy), port));
         eventually("the proxy listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
         cluster
     }
@@ -118,27 +118,27 @@ impl Cluster {
         let line =
             "kube-controller-manager --kubeconfig admin.conf --secure-port 0 --leader-elect=false
                     --controllers deployment,replicaset";
-        Peer::start(&self.desk, line)
+        Peer::start(&self.test_dir, line)
     }
 
     /// From now on, a Billet that is started hears of everything this much later.
     pub fn delay_watches(&self, delay: Duration) {
         let relay = delaying_relay(self.port, delay);
-        let config = self.desk.read("billet.conf");
+        let config = self.test_dir.read("billet.conf");
         let config =
             config.replace(&format!("127.0.0.1:{}", self.port), &format!("127.0.0.1:{relay}"));
-        self.desk.write("billet.conf", config);
+        self.test_dir.write("billet.conf", config);
     }
 
     fn write_kubeconfig(&self, file: &str, token: &str) {
-        let server = json!({"server": format!("https://127.0.0.1:{}", self.port), "certificate-authority": self.desk.path("certs/apiserver.crt")});
+        let server = json!({"server": format!("https://127.0.0.1:{}", self.port), "certificate-authority": self.test_dir.path("certs/apiserver.crt")});
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "it",
             "clusters": [{"name": "it", "cluster": server}],
             "users": [{"name": "it", "user": {"token": token}}],
             "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
         });
-        self.desk.write(file, config.to_string());
+        self.test_dir.write(file, config.to_string());
     }
 
     pub fn stop_api(&mut self) {
@@ -155,12 +155,15 @@ impl Cluster {
              --disable-admission-plugins ServiceAccount,TaintNodesByCondition",
             self.etcd_url, self.port
         );
-        self.api = Some(Peer::start(&self.desk, &line));
+        self.api = Some(Peer::start(&self.test_dir, &line));
         eventually("the API server is ready", || self.kubectl("get --raw /readyz", "").status == 0);
     }
 
     pub fn kubectl(&self, line: &str, input: &str) -> Run {
-        Run::of(&mut command(&self.desk, &format!("kubectl --kubeconfig admin.conf {line}")), input)
+        Run::of(
+            &mut command(&self.test_dir, &format!("kubectl --kubeconfig admin.conf {line}")),
+            input,
+        )
     }
 
     #[track_caller]
@@ -170,12 +173,12 @@ impl Cluster {
     }
 
     /// Running under the shipped RBAC.
-    pub fn billet(&self, desk: Desk, flags: &str) -> Server {
+    pub fn billet(&self, test_dir: TestDir, flags: &str) -> Server {
         Server::on(
-            desk,
+            test_dir,
             &format!(
                 "--kubernetes --kubeconfig {} {flags}",
-                self.desk.path("billet.conf").display()
+                self.test_dir.path("billet.conf").display()
             ),
         )
     }
@@ -184,8 +187,8 @@ impl Cluster {
     pub fn scheduler(&self, config: &str) -> Peer {
         let config = config
             .replace("/etc/kubernetes/scheduler.conf", "admin.conf\n  qps: 1000\n  burst: 1000");
-        self.desk.write("scheduler.yaml", config + "\nleaderElection: {leaderElect: false}\n");
-        Peer::start(&self.desk, "kube-scheduler --config scheduler.yaml --secure-port 0")
+        self.test_dir.write("scheduler.yaml", config + "\nleaderElection: {leaderElect: false}\n");
+        Peer::start(&self.test_dir, "kube-scheduler --config scheduler.yaml --secure-port 0")
     }
 
     /// With one extender, given as the fields of a YAML mapping.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::Peer;
 use super::cluster::{Cluster, node, path_of, pod};
-use crate::desk::Desk;
 use crate::server::{Server, eventually};
+use crate::test_dir::TestDir;
 
 /// Billet as shipped, with `ignorable`, behind a slow link. The last node is vetoed.
 fn behind_billet(nodes: &[&str]) -> (Cluster, Server, [Peer; 2]) {
@@ -19,7 +19,7 @@ fn behind_billet(nodes: &[&str]) -> (Cluster, Server, [Peer; 2]) {
         node
     }));
     cluster.delay_watches(Duration::from_millis(300));
-    let server = cluster.billet(Desk::new(), "");
+    let server = cluster.billet(TestDir::new(), "");
     eventually("Billet has read the cluster", || server.send("GET /readyz", "").status == 200);
     server.ok("PUT /v1/policies/default", "scorers: [{plugin: thermal, config: {limit: 80}}]");
     for name in nodes {

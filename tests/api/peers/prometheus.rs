@@ -7,9 +7,9 @@ use std::time::{Instant, UNIX_EPOCH};
 use billet_engine::spec::NodeSpec;
 
 use super::{Peer, free_port};
-use crate::desk::Desk;
 use crate::readings::score;
 use crate::server::{BY_HEAT, Server, eventually, stand_in};
+use crate::test_dir::TestDir;
 
 /// Its CPU is a quarter busy, and its Wi-Fi chip is hotter than anything else. One sensor
 /// of the CPU and one of a GPU are broken.
@@ -44,16 +44,16 @@ fn prometheus_changes_a_placement_and_without_it_metrics_go_unknown() {
     let targets = format!(
         "[{{targets: ['{a}'], labels: {{node: a}}}}, {{targets: ['{b}'], labels: {{instance: 'b.example.com:9100'}}}}]"
     );
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("fleet.yaml", "nodes: [{name: a}, {name: b}]")
         .with("policy.yaml", format!("max_metric_age: 4s\n{BY_HEAT}"))
         .with("feed.yaml", format!("{{url: 'http://127.0.0.1:{port}', every: 1s}}"))
         .with("prometheus.yml", format!("scrape_configs: [{{job_name: nodes, scrape_interval: 1s, static_configs: {targets}}}]"));
     let prometheus = Peer::start(
-        &desk,
+        &test_dir,
         &format!("prometheus --config.file prometheus.yml --web.listen-address 127.0.0.1:{port}"),
     );
-    let server = Server::on(desk, "fleet.yaml --policy policy.yaml --prometheus feed.yaml");
+    let server = Server::on(test_dir, "fleet.yaml --policy policy.yaml --prometheus feed.yaml");
 
     let metrics = |node: &str| server.get(&format!("/v1/nodes/{node}"))["metrics"].take();
     eventually("every metric has come", || {
@@ -90,16 +90,16 @@ fn samples_are_as_old_as_their_scrape_and_a_rate_does_not_hide_a_placement() {
         "[{{targets: ['{stuck}'], labels: {{node: stuck}}}}, {{targets: ['{live}'], labels: {{node: live}}}}]"
     );
     let metrics = "{cpu_load: {preset: cpu_load}, temp: {query: 'max by (node) (DCGM_FI_DEV_GPU_TEMP < 99)'}, rare: {query: 'avg_over_time(rare[20m])'}}";
-    let desk = Desk::new()
+    let test_dir = TestDir::new()
         .with("fleet.yaml", "nodes: [{name: stuck}, {name: live, capacity: {cpu: 8}}]")
         .with("policy.yaml", "{max_metric_age: 30s, scorers: [{plugin: load}, {plugin: thermal}]}")
         .with("feed.yaml", format!("{{url: 'http://127.0.0.1:{port}', every: 1s, metrics: {metrics}}}"))
         .with("prometheus.yml", format!("scrape_configs: [{{job_name: nodes, scrape_interval: 1s, static_configs: {targets}}}]"));
     let _prometheus = Peer::start(
-        &desk,
+        &test_dir,
         &format!("prometheus --config.file prometheus.yml --web.listen-address 127.0.0.1:{port}"),
     );
-    let server = Server::on(desk, "fleet.yaml --policy policy.yaml --prometheus feed.yaml");
+    let server = Server::on(test_dir, "fleet.yaml --policy policy.yaml --prometheus feed.yaml");
     let sampled_ms = |node: &str, metric: &str| {
         let node: NodeSpec = serde_json::from_value(
             server.get("/v1/fleet")["nodes"][usize::from(node == "stuck")].take(),

@@ -4,8 +4,8 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair}
 use serde_json::json;
 
 use super::cluster::{Cluster, node, pod, shipped};
-use crate::desk::{Desk, each};
 use crate::server::{BY_HEAT, BY_LOAD, Server, eventually};
+use crate::test_dir::{TestDir, each};
 
 const NODES: [&str; 3] = ["cold", "idle", "worst"];
 const SAMPLES: &str = "samples:
@@ -26,7 +26,7 @@ fn pods_on(server: &Server, node: &str) -> u64 {
 fn kube_scheduler_follows_the_policy_as_it_is_swapped() {
     let cluster = Cluster::start();
     cluster.create(NODES.map(node));
-    let mut server = cluster.billet(Desk::new(), "");
+    let mut server = cluster.billet(TestDir::new(), "");
     await_ready(&server);
     server.ok("POST /v1/metrics", SAMPLES);
     let url = format!("urlPrefix: '{}/v1/kubernetes'", server.url);
@@ -94,7 +94,7 @@ fn the_shipped_files_work_and_the_mirror_outlasts_the_api_server() {
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "authority");
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let secrets = &cluster.desk;
+    let secrets = &cluster.test_dir;
     secrets.write("ca.crt", authority.pem());
     for (file, names) in
         [("tls", vec!["billet.billet.svc".into(), "127.0.0.1".into()]), ("scheduler", vec![])]
@@ -112,7 +112,7 @@ fn the_shipped_files_work_and_the_mirror_outlasts_the_api_server() {
     let flags =
         "--tokens @tokens.yaml --tls-cert @tls.crt --tls-key @tls.key --scheduler-ca @ca.crt";
     let server = cluster.billet(
-        Desk::new().with("heat.yaml", BY_HEAT),
+        TestDir::new().with("heat.yaml", BY_HEAT),
         &format!("{} --policy heat.yaml", flags.replace('@', &folder)),
     );
     let ask = |line: &str| {
@@ -159,8 +159,8 @@ fn the_shipped_files_work_and_the_mirror_outlasts_the_api_server() {
     });
     assert_eq!(fleet()["nodes"][0]["eligible"], false, "a cordon made in Billet stays");
     assert!(
-        server.desk.read("log").contains("too old resource version"),
+        server.test_dir.read("log").contains("too old resource version"),
         "{}",
-        server.desk.read("log")
+        server.test_dir.read("log")
     );
 }

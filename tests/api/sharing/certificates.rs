@@ -2,23 +2,24 @@
 
 use std::process::Command;
 
-use crate::desk::Desk;
 use crate::postgres::Postgres;
 use crate::server::Server;
+use crate::test_dir::TestDir;
 
-fn openssl(desk: &Desk, line: &str) -> String {
-    let output = Command::new("openssl").args(line.split(' ')).current_dir(desk.path("")).output();
+fn openssl(test_dir: &TestDir, line: &str) -> String {
+    let output =
+        Command::new("openssl").args(line.split(' ')).current_dir(test_dir.path("")).output();
     let output = output.expect("openssl is installed");
     assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
 /// `root` and `named` are self-signed authorities. `old` and `client` are of version 1, from `root`.
-fn certificates() -> Desk {
-    let desk = Desk::new();
+fn certificates() -> TestDir {
+    let test_dir = TestDir::new();
     let request = |name: &str, common_name: &str, rest: &str| {
         let key = format!("-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout {name}.key");
-        openssl(&desk, &format!("req -new {key} -subj /CN={common_name} {rest}"));
+        openssl(&test_dir, &format!("req -new {key} -subj /CN={common_name} {rest}"));
     };
     request("root", "localhost", "-x509 -out root.crt");
     request("named", "named", "-x509 -addext subjectAltName=DNS:localhost -out named.crt");
@@ -26,12 +27,12 @@ fn certificates() -> Desk {
     for (name, common_name) in [("old", "db"), ("client", "billet")] {
         request(name, common_name, "-out request");
         openssl(
-            &desk,
+            &test_dir,
             &format!("x509 -req -in request -CA root.crt -CAkey root.key -out {name}.crt"),
         );
-        assert!(openssl(&desk, &format!("x509 -text -in {name}.crt")).contains("Version: 1"));
+        assert!(openssl(&test_dir, &format!("x509 -text -in {name}.crt")).contains("Version: 1"));
     }
-    desk
+    test_dir
 }
 
 /// Each case is a query, whether psql gets in with it, and Billet's refusal if there is one.
@@ -57,13 +58,13 @@ fn check(own: &str, settings: &str, login: &str, cases: &[(&str, bool, Option<&s
         assert_eq!(database.admits_psql(&url, &files.path("")), admits_psql, "psql {url}");
         match refusal {
             Some(text) => {
-                Desk::new()
+                TestDir::new()
                     .run(&format!("serve --listen 127.0.0.1:0 --store {url}"))
                     .exits(1)
                     .says(text);
             }
             None => {
-                let mut server = Server::on(Desk::new(), &format!("--store {url}"));
+                let mut server = Server::on(TestDir::new(), &format!("--store {url}"));
                 assert_eq!(server.terminate(), Some(0));
             }
         }

@@ -3,9 +3,9 @@
 use rcgen::generate_simple_self_signed;
 
 use super::Group;
-use crate::desk::Desk;
 use crate::postgres::Postgres;
 use crate::server::Server;
+use crate::test_dir::TestDir;
 
 #[test]
 fn a_store_that_cannot_be_used_is_refused_without_showing_its_password() {
@@ -25,7 +25,7 @@ fn a_store_that_cannot_be_used_is_refused_without_showing_its_password() {
         (format!("{base} --advertise billet-1:7373"), 2, "expected a scheme"),
         ("data --advertise http://127.0.0.1:1".to_owned(), 2, "a store that can be shared"),
     ] {
-        let run = Desk::new()
+        let run = TestDir::new()
             .run(&format!("serve --listen 127.0.0.1:0 --store {flags}"))
             .exits(status)
             .says(message);
@@ -45,7 +45,8 @@ fn sslmode_checks_what_libpq_checks() {
         "ssl = on",
         &[("server.crt", &certificate), ("server.key", &key), ("pg_hba.conf", access)],
     );
-    let desk = || Desk::new().with("own.pem", &certificate).with("other.pem", other.cert.pem());
+    let test_dir =
+        || TestDir::new().with("own.pem", &certificate).with("other.pem", other.cert.pem());
     let url = |host: &str, query: &str| {
         format!(
             "--store postgres://billet:p%40ss?word@{host}:{}/billet?hostaddr=127.0.0.1&{query}",
@@ -59,7 +60,7 @@ fn sslmode_checks_what_libpq_checks() {
         url("127.0.0.1", "sslmode=verify-ca&sslrootcert=own.pem"),
         url("localhost", "sslmode=verify-full&sslrootcert=own.pem"),
     ] {
-        let mut server = Server::on(desk(), &store);
+        let mut server = Server::on(test_dir(), &store);
         server.ok("PUT /v1/nodes/a", "{}");
         assert_eq!(server.terminate(), Some(0));
     }
@@ -70,7 +71,7 @@ fn sslmode_checks_what_libpq_checks() {
         (url("localhost", "sslmode=verify-full"), "invalid peer certificate"),
         (url("localhost", "").replace("word", "ward"), "password authentication failed"),
     ] {
-        desk().run(&format!("serve --listen 127.0.0.1:0 {store}")).exits(1).says(message);
+        test_dir().run(&format!("serve --listen 127.0.0.1:0 {store}")).exits(1).says(message);
     }
 }
 
@@ -81,15 +82,15 @@ fn a_forwarded_write_goes_over_tls_in_its_callers_name_and_within_its_role() {
         (Group::of(0, ""), generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
     let tokens = "tokens: [{name: Zoë, roles: [admin], token: secret-for-admin-0}, {name: r, roles: [read], token: secret-for-read-0}]";
     let start = |flags: &str| {
-        let desk = Desk::new()
+        let test_dir = TestDir::new()
             .with("cert.pem", pair.cert.pem())
             .with("key.pem", pair.signing_key.serialize_pem());
-        let desk = desk
+        let test_dir = test_dir
             .with("tokens", tokens)
             .with("admin", "secret-for-admin-0")
             .with("read", "secret-for-read-0");
         Server::on(
-            desk.with("p.yaml", crate::server::BY_HEAT),
+            test_dir.with("p.yaml", crate::server::BY_HEAT),
             &format!("{} --tokens tokens {flags}", group.flags),
         )
     };

@@ -63,7 +63,10 @@ fn a_writer_paused_in_mid_commit_is_replaced_and_commits_nothing() {
         old.signal("CONT");
         caught.join().unwrap().is(503, "cut off before it took effect");
     });
-    assert_eq!(crate::desk::each(&group.agreed("/v1/workloads")["workloads"], "name"), ["fresh"]);
+    assert_eq!(
+        crate::test_dir::each(&group.agreed("/v1/workloads")["workloads"], "name"),
+        ["fresh"]
+    );
     old.ok("DELETE /v1/workloads/fresh", "");
 }
 
@@ -181,6 +184,9 @@ fn a_database_that_has_lost_commits_is_followed_and_not_built_on_from_memory() {
         writer.send("PUT /v1/workloads/kept", "count: 0").status == 200
     });
     follower.signal("CONT");
-    assert_eq!(crate::desk::each(&group.agreed("/v1/workloads")["workloads"], "name"), ["kept"]);
-    assert!(follower.desk.read("log").contains("the database has lost revision"));
+    assert_eq!(
+        crate::test_dir::each(&group.agreed("/v1/workloads")["workloads"], "name"),
+        ["kept"]
+    );
+    assert!(follower.test_dir.read("log").contains("the database has lost revision"));
 }

@@ -4,8 +4,8 @@ use billet_fixtures::Fixture;
 use serde_json::json;
 
 use super::{Group, is_writer};
-use crate::desk::{Desk, each, nodes};
 use crate::server::{BY_HEAT, Server, eventually, in_parallel};
+use crate::test_dir::{TestDir, each, nodes};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -101,14 +101,14 @@ fn a_server_that_hears_no_notification_polls_and_one_far_behind_loads_the_snapsh
     follower.signal("CONT");
     assert_eq!(group.agreed("/v1/fleet")["workloads"].as_array().unwrap().len(), 31);
     assert_eq!(follower.winner(), "cold");
-    assert!(follower.desk.read("log").contains("loading the store anew"));
+    assert!(follower.test_dir.read("log").contains("loading the store anew"));
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn servers_that_start_together_make_one_store_with_one_writer() {
     let group = Group::of(0, "");
-    let servers = in_parallel(4, |_| Server::on(Desk::new(), &group.flags));
+    let servers = in_parallel(4, |_| Server::on(TestDir::new(), &group.flags));
     assert_eq!(servers.iter().filter(|it| is_writer(it)).count(), 1);
     assert!(servers.iter().all(|it| it.get("/readyz")["revision"] == 1));
 }
@@ -116,7 +116,8 @@ fn servers_that_start_together_make_one_store_with_one_writer() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_backup_moves_a_fleet_from_sqlite_to_postgresql_and_back() {
-    let (first, group, last) = (Server::start(""), Group::of(2, ""), Server::on(Desk::new(), ""));
+    let (first, group, last) =
+        (Server::start(""), Group::of(2, ""), Server::on(TestDir::new(), ""));
     first.ok("PUT /v1/plugins/mine", Fixture::default().build());
     first.ok("PUT /v1/policies/default", "scorers: [{plugin: mine}, {plugin: load}]");
     first.ok("POST /v1/metrics", "samples: [{selector: {zone: a}, metrics: {carbon: 5}}]");

@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use super::Group;
 use super::proxy::Proxy;
 use crate::conditions::gzip;
-use crate::desk::{Desk, each};
 use crate::postgres::Postgres;
 use crate::server::{FLEET, Server, eventually};
+use crate::test_dir::{TestDir, each};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -19,7 +19,7 @@ fn servers_fail_over_to_the_second_host_when_the_first_goes_silent() {
         let hosts = format!("127.0.0.1:{},127.0.0.1:{}", first.port, database.port);
         let url = format!("postgres://billet@{hosts}/billet?{query}");
         let start =
-            || Server::on(Desk::new().with("f.yaml", FLEET), &format!("f.yaml --store {url}"));
+            || Server::on(TestDir::new().with("f.yaml", FLEET), &format!("f.yaml --store {url}"));
         let mut servers = vec![start(), start()];
         servers[1].ok("PUT /v1/workloads/before", "{}");
 
@@ -33,7 +33,7 @@ fn servers_fail_over_to_the_second_host_when_the_first_goes_silent() {
                 each(&server.get("/v1/workloads")["workloads"], "name") == ["after", "before"]
             });
         }
-        assert!(database.admits_psql(&url, &servers[0].desk.path("")));
+        assert!(database.admits_psql(&url, &servers[0].test_dir.path("")));
     }
 }
 
@@ -60,12 +60,12 @@ fn hosts_are_given_in_all_the_ways_that_psql_takes() {
     ] {
         let url = format!("postgres://billet@{rest}");
         assert!(database.admits_psql(&url, sockets.path()), "{url}");
-        let mut server = Server::on(Desk::new(), &format!("--store {url}"));
+        let mut server = Server::on(TestDir::new(), &format!("--store {url}"));
         server.ok("PUT /v1/nodes/a", "{}");
         assert_eq!(server.terminate(), Some(0));
     }
     let hosts = format!("127.0.0.1:{port},127.0.0.1:{closed}");
-    Desk::new()
+    TestDir::new()
         .run(&format!("serve --listen 127.0.0.1:0 --store postgres://nobody@{hosts}/billet"))
         .exits(1)
         .says(&format!("127.0.0.1:{port}: role \"nobody\" does not exist; 127.0.0.1:{closed}: "));

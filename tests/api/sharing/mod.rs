@@ -11,9 +11,9 @@ mod proxy;
 
 use serde_json::Value;
 
-use crate::desk::Desk;
 use crate::postgres::Postgres;
 use crate::server::{FLEET, Server, eventually};
+use crate::test_dir::TestDir;
 use proxy::Proxy;
 
 pub struct Group {
@@ -36,7 +36,7 @@ impl Group {
 
     fn add(&mut self, flags: &str) {
         self.servers.push(Server::on(
-            Desk::new().with("fleet.yaml", FLEET),
+            TestDir::new().with("fleet.yaml", FLEET),
             &format!("{} {flags}", self.flags),
         ));
     }

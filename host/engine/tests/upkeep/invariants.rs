@@ -164,7 +164,7 @@ impl Server<'_> {
     }
 
     /// Runs the incremental pass.
-    fn tend(&mut self, step: &Step) -> Result<(), String> {
+    fn reconcile(&mut self, step: &Step) -> Result<(), String> {
         let now = step.now();
         let start = self.fleet.clone();
         let before = start.to_spec();

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::{Nomad, generate};
-use crate::desk::each;
+use crate::test_dir::each;
 
 const NODES: usize = 6;
 const RUNNING: usize = 2;
@@ -44,11 +44,11 @@ fn populate(nomad: &Nomad, rng: &mut Rng) -> Vec<String> {
         nomad.run(&generate::job(rng, &format!("running{number}"), 2));
     }
     let nodes: Vec<Value> = ids.iter().map(|id| nomad.get(&format!("/v1/node/{id}"))).collect();
-    nomad.desk.write("nodes.json", json!(nodes).to_string());
+    nomad.test_dir.write("nodes.json", json!(nodes).to_string());
     let mut allocations = nomad.get("/v1/allocations?resources=true");
     let is_here = |allocation: &Value| ids.iter().any(|id| allocation["NodeID"] == *id);
     allocations.as_array_mut().unwrap().retain(is_here);
-    nomad.desk.write("allocations.json", allocations.to_string());
+    nomad.test_dir.write("allocations.json", allocations.to_string());
     ids
 }
 
@@ -67,7 +67,7 @@ fn billet_places_as_many_as_nomad_plans() {
     let nomad = Nomad::start();
     nomad.call("POST /v1/node/pools", json!({"Name": "spare"}));
     // No scorer can change how many fit.
-    nomad.desk.write("policy.yaml", "scorers: []");
+    nomad.test_dir.write("policy.yaml", "scorers: []");
 
     let mut totals = Vec::new();
     let mut disagreements = Vec::new();
@@ -78,7 +78,7 @@ fn billet_places_as_many_as_nomad_plans() {
             let job = json!({"Job": generate::job(rng, "planned", COUNT), "Diff": true});
             let expected = planned(&nomad, &job);
             let line = "place nodes.json allocations.json - --policy policy.yaml --json";
-            let answer = nomad.desk.pipe(line, &job.to_string()).json();
+            let answer = nomad.test_dir.pipe(line, &job.to_string()).json();
             let placed = answer["placements"].as_array().unwrap().len() as u64;
             let warnings = answer["warnings"].to_string();
             if placed != expected

@@ -11,15 +11,15 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::{Peer, free_port};
-use crate::desk::Desk;
 use crate::server::{eventually, stand_in};
+use crate::test_dir::TestDir;
 
 struct Nomad {
     _agent: Peer,
     http: ureq::Agent,
     url: String,
     rpc_port: u16,
-    desk: Desk,
+    test_dir: TestDir,
 }
 
 #[derive(serde::Deserialize)]
@@ -33,9 +33,9 @@ impl Nomad {
     fn start() -> Self {
         let http_port = free_port();
         let rpc_port = free_port();
-        let desk = Desk::new();
+        let test_dir = TestDir::new();
         let config = json!({
-            "data_dir": desk.path("data"),
+            "data_dir": test_dir.path("data"),
             "bind_addr": "127.0.0.1",
             "advertise": {"http": "127.0.0.1", "rpc": "127.0.0.1", "serf": "127.0.0.1"},
             "ports": {"http": http_port, "rpc": rpc_port, "serf": free_port()},
@@ -50,14 +50,14 @@ impl Nomad {
                 "client_auto_join": false,
             },
         });
-        desk.write("server.json", config.to_string());
+        test_dir.write("server.json", config.to_string());
         let http = ureq::Agent::config_builder().http_status_as_error(false).proxy(None);
         let nomad = Self {
-            _agent: Peer::start(&desk, "nomad agent -config server.json"),
+            _agent: Peer::start(&test_dir, "nomad agent -config server.json"),
             http: http.build().into(),
             url: format!("http://127.0.0.1:{http_port}"),
             rpc_port,
-            desk,
+            test_dir,
         };
         eventually("Nomad leads, and has its keys", || {
             let keys = nomad.try_call("GET /.well-known/jwks.json", &Value::Null);

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::super::command;
 use super::{Nomad, generate};
-use crate::desk::{CACHE, Run, checkout};
+use crate::test_dir::{CACHE, Run, checkout};
 
 const WEB: &str = r#"
 job "web" {
@@ -28,9 +28,9 @@ job "web" {
 
 fn shell(nomad: &Nomad, script: &str) -> Run {
     let bin = Path::new(env!("CARGO_BIN_EXE_billet")).parent().unwrap().display();
-    let mut shell = command(&nomad.desk, "sh -e script.sh");
+    let mut shell = command(&nomad.test_dir, "sh -e script.sh");
     shell.env("NOMAD_ADDR", &nomad.url).env("BILLET_CACHE", CACHE);
-    nomad.desk.write("script.sh", format!("PATH='{bin}':$PATH\n{script}"));
+    nomad.test_dir.write("script.sh", format!("PATH='{bin}':$PATH\n{script}"));
     Run::of(&mut shell, "")
 }
 
@@ -42,7 +42,7 @@ fn cluster() -> Nomad {
     let mut node = generate::plain_node(rng, "with-consul");
     node["Attributes"]["consul.version"] = json!("1.20.1");
     nomad.register(&node);
-    nomad.desk.write("web.nomad.hcl", WEB);
+    nomad.test_dir.write("web.nomad.hcl", WEB);
     nomad.run(&shell(&nomad, "nomad job run -output web.nomad.hcl").exits(0).json()["Job"]);
     nomad
 }
@@ -59,7 +59,7 @@ fn the_manuals_recipes_work_for_a_job_with_a_service() {
     assert_eq!(first.says("1 feasible node").stderr, "");
 
     // The running job has the only port 8080 that a second one could use.
-    nomad.desk.write("new.nomad.hcl", WEB.replace("job \"web\"", "job \"new\""));
+    nomad.test_dir.write("new.nomad.hcl", WEB.replace("job \"web\"", "job \"new\""));
     shell(&nomad, recipes[1]).exits(3).says("not enough port 8080 [with-consul]");
 
     // A running job keeps its place, and its port.
@@ -84,13 +84,13 @@ fn the_defaults_that_nomad_fills_in_draw_no_warning() {
     for kind in ["service", "batch", "system", "sysbatch"] {
         let task = r#"task "t" { driver = "exec" }"#;
         let job = format!("job \"{kind}\" {{\ntype = \"{kind}\"\ngroup \"g\" {{\n{task}\n}}\n}}");
-        nomad.desk.write("job.hcl", job);
+        nomad.test_dir.write("job.hcl", job);
         let written = shell(&nomad, "nomad job run -output job.hcl").exits(0);
         nomad.run(&written.json()["Job"]);
         let inspected = shell(&nomad, &format!("nomad job inspect {kind}")).exits(0);
         let fetched = nomad.get(&format!("/v1/job/{kind}")).to_string();
         for job in [written.stdout, inspected.stdout, fetched] {
-            let answer = nomad.desk.pipe("place node.json - --json", &job).exits(0).json();
+            let answer = nomad.test_dir.pipe("place node.json - --json", &job).exits(0).json();
             assert_eq!(answer["warnings"], json!([]), "{job}");
         }
     }

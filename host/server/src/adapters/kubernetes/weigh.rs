@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::answer::Answer;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Change, Fleet, ScheduledFleet, Survey, Timestamp};
+use billet_engine::{Change, ScheduledFleet, Survey, Timestamp};
 use billet_formats::kubernetes::{Pod, SYSTEM};
 use serde_json::Value;
 
@@ -28,7 +28,7 @@ pub enum Verb {
 }
 
 fn weigh_on(
-    fleet: &Fleet,
+    fleet: &ScheduledFleet,
     policy_set: &PolicySet,
     pod: &Arc<WorkloadSpec>,
     offered: &[&str],
@@ -44,7 +44,11 @@ fn weigh_on(
 }
 
 /// The fleet without the last pod of this name, whose end may not have been heard of yet.
-fn without_namesake(fleet: &Fleet, name: &str, now: Timestamp) -> Result<ScheduledFleet, Problem> {
+fn without_namesake(
+    fleet: &ScheduledFleet,
+    name: &str,
+    now: Timestamp,
+) -> Result<ScheduledFleet, Problem> {
     let mut fleet = fleet.clone();
     match fleet.workload_spec(name).map(|spec| spec.source.as_deref()) {
         Some(Some(SYSTEM)) => fleet.apply(Change::RemoveWorkload(name.to_owned()), now)?,
@@ -115,7 +119,7 @@ impl KubernetesAdapter {
         assumed_pods.forget(&spec.name);
 
         let seen = without_namesake(&state.fleet, &spec.name, now)?;
-        let survey = |fleet: &Fleet| weigh_on(fleet, &policy_set, &spec, offered, now);
+        let survey = |fleet: &ScheduledFleet| weigh_on(fleet, &policy_set, &spec, offered, now);
         let mut fleet = seen.clone();
         let has_assumed_pods = assumed_pods.add_to(&mut fleet);
         let mut found = survey(&fleet)?;

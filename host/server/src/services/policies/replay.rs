@@ -5,7 +5,7 @@ use std::time::Instant;
 use billet_engine::answer::{Answer, FaultReport};
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
-use billet_engine::{Change, Fleet, Placer, Timestamp};
+use billet_engine::{Change, Placer, ScheduledFleet, Timestamp};
 
 use super::RecentRequest;
 use crate::base::{Problem, clock, limits};
@@ -18,7 +18,7 @@ const REPLAYED_REPLICAS: u32 = 5;
 /// Asks a remembered request again, as if its replicas were not placed yet. It gives up at
 /// `deadline`.
 pub fn replay(
-    fleet: &Fleet,
+    fleet: &ScheduledFleet,
     policy: &Policy,
     workload: &WorkloadSpec,
     now: Timestamp,

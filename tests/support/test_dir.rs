@@ -29,7 +29,7 @@ pub fn billet(folder: &Path) -> Command {
 }
 
 /// A scratch folder to run in.
-pub struct Desk(tempfile::TempDir);
+pub struct TestDir(tempfile::TempDir);
 
 pub struct Run {
     pub status: i32,
@@ -37,7 +37,7 @@ pub struct Run {
     pub stderr: String,
 }
 
-impl Desk {
+impl TestDir {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }
