@@ -7,6 +7,8 @@
 mod batch;
 mod decision;
 mod queue;
+#[cfg(test)]
+mod tests;
 mod transaction;
 
 use std::sync::atomic::{AtomicU64, Ordering};

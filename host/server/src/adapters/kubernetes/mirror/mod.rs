@@ -352,3 +352,6 @@ fn sync_pod(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;
