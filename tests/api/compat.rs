@@ -25,11 +25,16 @@ fn covers(now: &Value, then: &Value) -> bool {
     }
 }
 
-/// `expected` has what the server that wrote it answered, by path.
-fn holds_all(server: &Server, format: u32, expected: &str) {
+/// `expected` has what the server that wrote it answered, by path. `commits` have come since.
+fn holds_all(server: &Server, format: u32, expected: &str, commits: u64) {
     let mut expected: serde_json::Map<_, _> =
         serde_json::from_slice(&kept(format, expected)).unwrap();
     assert!(expected.len() > 5);
+    for path in ["/v1/allocations", "/v1/pause"] {
+        if let Some(revision) = expected[path].get_mut("revision") {
+            *revision = (revision.as_u64().unwrap() + commits).into();
+        }
+    }
     // Built-in plugins come with the binary and not the store, so only their names must last.
     let (plugins, now) = (expected.remove("/v1/plugins").unwrap(), server.get("/v1/plugins"));
     for mut then in plugins["plugins"].as_array().unwrap().clone() {
@@ -53,7 +58,7 @@ fn a_sqlite_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
     for format in FORMATS {
         let mut server =
             Server::on(TestDir::new().with("billet-data/billet.db", kept(format, "billet.db")), "");
-        holds_all(&server, format, "sqlite.json");
+        holds_all(&server, format, "sqlite.json", 0);
         server.kill();
         let store =
             rusqlite::Connection::open(server.test_dir.path("billet-data/billet.db")).unwrap();
@@ -66,7 +71,8 @@ fn a_backup_of_each_format_is_restored_whole() {
     for format in FORMATS {
         let server = Server::on(TestDir::new(), "");
         server.ok("POST /v1/restore", kept(format, "backup.jsonl"));
-        holds_all(&server, format, "sqlite.json");
+        // The restore is a commit of its own.
+        holds_all(&server, format, "sqlite.json", 1);
     }
 }
 
@@ -77,7 +83,7 @@ fn a_postgresql_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
         let database = Postgres::start();
         database.sql(str::from_utf8(&kept(format, "postgres.sql")).unwrap());
         let server = Server::on(TestDir::new(), &format!("--store {}", database.url()));
-        holds_all(&server, format, "postgres.json");
+        holds_all(&server, format, "postgres.json", 0);
         assert_eq!(database.sql("SELECT format FROM billet_log").trim(), "2");
     }
 }
