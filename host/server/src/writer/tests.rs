@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 
 use billet_engine::policy::Policy;
-use billet_engine::{Explain, Restraint};
+use billet_engine::{Explain, PassOptions};
 use billet_store::{Batch, Decision, DecisionFilter, Entry, Error};
 use serde_json::{from_value, json};
 
@@ -193,7 +193,7 @@ fn policy_set_without_scorers() -> PolicySet {
         main: running.clone(),
         default: Some(running),
         named: BTreeMap::new(),
-        restraint: Restraint::default(),
+        restraint: PassOptions::default(),
         caller: Caller::Live,
     }
 }

@@ -96,7 +96,7 @@ pub(crate) fn plan(mut pass: Pass, goal: &Goal) -> Plan {
         )
     }));
     if planning.moves.is_empty() && planning.moves_left() > 0 {
-        warnings.extend(movers::hindrances(&mut pass, &planning));
+        warnings.extend(movers::hindrances(&pass, &planning));
     }
     if let Some(version) = &goal.placed_by
         && planning.moves.is_empty()
