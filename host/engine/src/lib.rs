@@ -30,7 +30,7 @@ pub use explain::why;
 pub use fleet::learning::{HeatWatch, Profile};
 pub use fleet::{Fleet, Item, Section, SpecError, Usage};
 pub use model::change::{Change, ChangeError, Move, MoveEnd, Release, Resize, StandbyChange};
-pub use model::{Explain, answer, condition, plugin, spec};
+pub use model::{Explain, answer, condition, plugin, spec, waiting};
 pub use placer::Placer;
 pub use plan::balance;
 pub use schedule::{PassOptions, ScheduledFleet};

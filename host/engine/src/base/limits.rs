@@ -15,13 +15,21 @@ pub const ANY_OF_DEPTH: usize = 4;
 pub const PATTERN_BYTES: usize = 1024;
 pub const AFFINITY_WEIGHT: f64 = 1000.0;
 
+pub const QUEUES: usize = 1000;
+pub const QUEUE_DEPTH: usize = 8;
+pub const LEAST_QUEUE_WEIGHT: f64 = 0.001;
+
 pub const LINKS: usize = 1_000_000;
 /// Anchors above one workload.
 pub const COLOCATION_DEPTH: usize = 16;
 /// Pairs of a class and a node that are remembered. Past it, the one heard of longest ago goes.
 pub const LEARNED_PAIRS: usize = 200_000;
-/// A workload or gang reserves no room while this many ahead of it do.
-pub const RESERVATIONS: usize = 8;
+/// Unless its policy says otherwise, a workload or gang reserves no room while this many ahead of
+/// it do.
+pub const RESERVATIONS: u32 = 8;
+pub const MOST_RESERVATIONS: u32 = 64;
+/// Starts are forecast for this many workloads or gangs, from the front of the line.
+pub const FORECAST_DEPTH: usize = 500;
 /// Sets of victims that are tried on one node, in search of a smaller one than the greedy choice.
 pub const VICTIM_SETS: usize = 2000;
 /// Decisions that one search for a tighter drain may take back.

@@ -37,6 +37,9 @@ pub struct Description {
     pub(crate) max_metric_age: MetricAges,
     pub(crate) preemption: bool,
     pub(crate) reserve_after: Patience,
+    pub(crate) reservations: usize,
+    pub(crate) backfill: bool,
+    pub(crate) learned_durations: bool,
     pub(crate) scorers: Arc<[Scorer]>,
 }
 
@@ -79,6 +82,9 @@ impl Policy {
             max_metric_age: spec.max_metric_age.clone(),
             preemption: spec.preemption,
             reserve_after: spec.reserve_after.unwrap_or(Patience::After(Span::from_seconds(300))),
+            reservations: spec.reservations.unwrap_or(limits::RESERVATIONS) as usize,
+            backfill: spec.backfill.unwrap_or(true),
+            learned_durations: spec.learned_durations,
             scorers: scorers.into(),
         };
         Ok(Self { id: PolicyId { name, digest, version: None }, description, cache })

@@ -8,5 +8,6 @@ pub(crate) mod survey;
 pub(crate) mod warnings;
 
 mod lockstep;
+mod queues;
 mod undrainable;
 mod weight_change;

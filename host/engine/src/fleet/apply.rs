@@ -19,6 +19,17 @@ impl Fleet {
         change: Change,
         now: Timestamp,
     ) -> Result<Vec<Effect>, ChangeError> {
+        self.queues.clock = Some(now);
+        self.apply_loaded(change, now)
+    }
+
+    /// As [`Fleet::apply`], for a new fleet that is being built from its records. The queues'
+    /// averages stay at the times that were recorded.
+    pub(crate) fn apply_loaded(
+        &mut self,
+        change: Change,
+        now: Timestamp,
+    ) -> Result<Vec<Effect>, ChangeError> {
         let outcome = self.make(change, now);
         let effects = std::mem::take(&mut self.effects);
         outcome.map(|()| effects)
@@ -34,6 +45,9 @@ impl Fleet {
         if changes_nodes || changes_profiles {
             self.estimates = Arc::default();
         }
+        if changes_nodes {
+            self.queues.nodes_changed();
+        }
         if changes_profiles || matches!(change, Change::Learn(_)) {
             self.note(Effect::NewReadings);
         }
@@ -42,6 +56,8 @@ impl Fleet {
             Change::RemoveNode(name) => self.remove_node(&name, now)?,
             Change::PutWorkload(spec) => self.put_workload(spec, now)?,
             Change::RemoveWorkload(name) => self.remove_workload(&name, now)?,
+            Change::PutQueue(spec) => self.put_queue(*spec)?,
+            Change::RemoveQueue(name) => self.remove_queue(&name)?,
             Change::PutLink(link) => self.put_link(&link)?,
             Change::RemoveLink([a, b]) => self.remove_link(&a, &b),
             Change::PutProfile(profile) => self.put_profile(profile)?,
@@ -60,9 +76,9 @@ impl Fleet {
             Change::Finish { workload, replica, success } => {
                 self.finish(&workload, Finished { replica, success }, now)?
             }
-            Change::Reserve { workload, nodes } => {
+            Change::Reserve { workload, nodes, terms } => {
                 self.require_workload(&workload)?;
-                self.reserve(&workload, nodes);
+                self.reserve(&workload, nodes, terms.unwrap_or_default());
             }
         }
         Ok(())
@@ -176,7 +192,9 @@ impl Fleet {
                 if let Some(workload) = self.workloads.get_mut(&resident.workload.name)
                     && let Ok(at) = workload.position(resident.replica)
                 {
-                    workload.replicas[at].1 = id;
+                    let old_id = std::mem::replace(&mut workload.replicas[at].1, id);
+                    self.class_counts.remove(&resident.workload, old_id);
+                    self.class_counts.add(&resident.workload, id);
                 }
             }
             self.index_node(&last.spec.name, id);
@@ -190,6 +208,7 @@ impl Fleet {
     /// History that `spec` leaves out is kept.
     fn put_workload(&mut self, spec: Arc<WorkloadSpec>, now: Timestamp) -> Result<(), ChangeError> {
         spec.check()?;
+        self.check_queue_exists(&spec)?;
         let old = self.workloads.get(&spec.name);
         let count = |spec: &WorkloadSpec| spec.count().unwrap_or(0) as usize;
         let wanted = self.workloads.wanted() + count(&spec) - old.map_or(0, |old| count(&old.spec));
@@ -203,6 +222,7 @@ impl Fleet {
         let mut spec = Arc::unwrap_or_clone(spec);
         let mut history = spec.take_history();
         let reservation = std::mem::take(&mut history.reservation);
+        let terms = std::mem::take(&mut history.terms);
         let spec = Arc::new(spec);
         let name = spec.name.as_str();
         match old.map(|old| &old.history) {
@@ -221,13 +241,18 @@ impl Fleet {
         });
         let held: Vec<_> = self.allocations(name).collect();
         let old_size = old.map(|old| Arc::new(old.spec.size())).unwrap_or_default();
+        if let Some(old) = old.map(|old| old.spec.clone())
+            && old.gang() != spec.gang()
+        {
+            self.note_gang_changed(&old);
+        }
         // From the last, so that the list of replicas is never shifted.
         for allocation in held.iter().rev() {
             self.unbook(allocation);
         }
         // They are booked again at once, so their going opens no node.
         self.effects.retain(|effect| !matches!(effect, Effect::NodeOpened(_)));
-        self.reserve(name, Vec::new());
+        self.end_reservation(name);
         self.workloads.insert(Workload {
             spec: spec.clone(),
             replicas: Vec::new(),
@@ -238,11 +263,8 @@ impl Fleet {
         for allocation in held {
             self.book(self.adapted(allocation, &spec, &old_size));
         }
-        self.reserve(name, reservation);
-        // Anchors take their rank from what depends on them.
-        let changes_ranks =
-            spec.anchor().is_some() || (spec.gang().is_some() && self.workloads.has_colocation());
-        if may_free_others || changes_ranks {
+        self.reserve(name, reservation, terms);
+        if may_free_others || self.bears_on_ranks(&spec) {
             self.note(Effect::AllOpened);
         }
         self.note_progress(name, now);
@@ -252,6 +274,25 @@ impl Fleet {
             self.note(Effect::WorkloadForeign(name.into()));
         }
         Ok(())
+    }
+
+    /// Whether it has a part in the rank of other units. Anchors take theirs from their dependants.
+    fn bears_on_ranks(&self, spec: &WorkloadSpec) -> bool {
+        spec.anchor().is_some() || (spec.gang().is_some() && self.workloads.has_colocation())
+    }
+
+    /// Notes that `spec` is about to leave its gang or its anchor. The rest of the gang may fit
+    /// without it.
+    fn note_gang_changed(&mut self, spec: &WorkloadSpec) {
+        if self.bears_on_ranks(spec) {
+            self.note(Effect::AllOpened);
+        }
+        let waiting_mate = self.workloads.unit(spec).into_iter().find(|mate| {
+            mate.spec.name != spec.name && self.indexes.short.contains(mate.spec.name.as_str())
+        });
+        if let Some(mate) = waiting_mate {
+            self.note(Effect::WorkloadDue(mate.spec.name.as_str().into()));
+        }
     }
 
     /// An allocation as it is once its workload, which had `old_size`, has been declared as `spec`.
@@ -303,14 +344,12 @@ impl Fleet {
     fn remove_workload(&mut self, name: &str, now: Timestamp) -> Result<(), ChangeError> {
         let workload = self.require_workload(name)?;
         let replicas = workload.replicas.clone();
-        if workload.spec.gang().is_some() || workload.spec.anchor().is_some() {
-            // The rest of its gang may fit without it, and ranks may change.
-            self.note(Effect::AllOpened);
-        }
+        let spec = workload.spec.clone();
+        self.note_gang_changed(&spec);
         for (replica, _) in replicas.into_iter().rev() {
             self.release(name, replica, now)?;
         }
-        self.reserve(name, Vec::new());
+        self.end_reservation(name);
         self.release_nomination(name);
         self.workloads.remove(name);
         self.note_progress(name, now);

@@ -61,8 +61,16 @@ impl Fleet {
         let placed = self.workloads.get(workload)?;
         let node = self.node(placed.replicas[placed.position(replica).ok()?].1);
         let resident = node.resident(workload, replica)?;
-        let Ties { standby, from, from_standby, size, from_size, moved, failed_moves } =
-            resident.ties.as_deref().cloned().unwrap_or_default();
+        let Ties {
+            standby,
+            from,
+            from_standby,
+            size,
+            from_size,
+            learned_duration,
+            moved,
+            failed_moves,
+        } = resident.ties.as_deref().cloned().unwrap_or_default();
         let before = from
             .as_deref()
             .and_then(|from| self.node(self.node_id(from)?).resident(workload, replica));
@@ -74,6 +82,7 @@ impl Fleet {
             size,
             standby,
             placed_at: resident.placed_at,
+            learned_duration,
             placed_by: resident.placed_by.as_deref().map(str::to_owned),
             migrating_from: from,
             migrating_from_devices: before
@@ -153,11 +162,15 @@ impl Fleet {
             workload.with_standby += usize::from(allocation.standby.is_some());
             workload.undersized += usize::from(allocation.size.is_some());
         }
+        self.charge_queue(&spec);
+        self.class_counts.add(&spec, id);
+        let duration = spec.duration.or(allocation.learned_duration);
         let mut resident = Resident {
             workload: spec.at_size(allocation.size.as_deref()),
             replica,
             devices: allocation.devices,
             placed_at: allocation.placed_at,
+            ends_at: allocation.placed_at.zip(duration).map(|(start, duration)| start + duration),
             placed_by: allocation.placed_by.map(Arc::from),
             role,
             ties: None,
@@ -167,6 +180,7 @@ impl Fleet {
                 workload: spec.at_size(allocation.migrating_from_size.as_deref()),
                 devices: allocation.migrating_from_devices,
                 placed_at: None,
+                ends_at: None,
                 role: Role::Leaving,
                 ..resident.clone()
             };
@@ -179,6 +193,7 @@ impl Fleet {
             from_standby: allocation.migrating_from_standby,
             size: allocation.size,
             from_size: allocation.migrating_from_size,
+            learned_duration: allocation.learned_duration,
             moved: allocation.moved,
             failed_moves: allocation.failed_moves,
         };
@@ -215,9 +230,12 @@ impl Fleet {
         if let Some(workload) = self.workloads.get_mut(name)
             && let Ok(at) = workload.position(replica)
         {
-            workload.replicas.remove(at);
+            let (_, node) = workload.replicas.remove(at);
             workload.with_standby -= usize::from(allocation.standby.is_some());
             workload.undersized -= usize::from(allocation.size.is_some());
+            let spec = workload.spec.clone();
+            self.refund_queue(&spec);
+            self.class_counts.remove(&spec, node);
         }
     }
 
@@ -230,6 +248,7 @@ impl Fleet {
     fn edit_books(&mut self, id: NodeId, edit: impl FnOnce(&mut Node)) {
         self.edit_node(id, |node| {
             edit(node);
+            node.drop_forecast();
             Touched::RESIDENTS
         });
     }

@@ -31,6 +31,11 @@ impl Change {
                 clamp(&mut spec.submitted_at, now);
                 clamp(&mut spec.waiting_since, now);
             }
+            Self::PutQueue(queue) => {
+                if let Some(recent) = &mut queue.recent_use {
+                    recent.at = recent.at.min(now);
+                }
+            }
             Self::PutExperience(experience) => experience.at = experience.at.min(now),
             Self::Allocate(allocation) => {
                 clamp(&mut allocation.placed_at, now);

@@ -21,6 +21,8 @@ pub(crate) enum Effect {
     WorkloadRemoved(Arc<str>),
     /// Any waiting workload may now fit, on any node.
     AllOpened,
+    /// A queue with a limit or a guarantee has more of it left.
+    QuotaFreed,
     /// Something that scorers read has changed, which may lift a veto.
     NewReadings,
     /// A replica was placed, which may make room under a `max_skew`.

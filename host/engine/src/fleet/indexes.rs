@@ -6,7 +6,7 @@ use imbl::OrdSet;
 
 use super::{Effect, Fleet, NodeId};
 use crate::base::Timestamp;
-use crate::model::spec::Status;
+use crate::model::spec::{ReservationTerms, Status};
 
 /// Names of nodes or of workloads, in order. A clone is free.
 pub(crate) type Names = OrdSet<Arc<str>>;
@@ -96,7 +96,7 @@ impl Fleet {
         }
         if !waits {
             self.release_nomination(name);
-            self.reserve(name, Vec::new());
+            self.end_reservation(name);
         }
     }
 
@@ -108,22 +108,32 @@ impl Fleet {
         }
     }
 
-    /// Replaces the workload's reservation. With no `nodes` it has none.
-    pub(super) fn reserve(&mut self, name: &str, nodes: Vec<String>) {
-        if nodes.is_empty() && !self.indexes.reserving.contains(name) {
+    pub(super) fn end_reservation(&mut self, name: &str) {
+        self.reserve(name, Vec::new(), ReservationTerms::default());
+    }
+
+    /// Replaces the workload's reservation.
+    pub(super) fn reserve(&mut self, name: &str, nodes: Vec<String>, terms: ReservationTerms) {
+        let holds_any = !nodes.is_empty() || terms.quota_only;
+        if !holds_any && !self.indexes.reserving.contains(name) {
             return;
         }
-        mark(&mut self.indexes.reserving, name, !nodes.is_empty());
-        if !nodes.is_empty() {
+        mark(&mut self.indexes.reserving, name, holds_any);
+        if holds_any {
             // Those behind it may have counted on the same room.
             let others = self.indexes.reserving.iter().filter(|other| ***other != *name);
             self.effects.extend(others.cloned().map(Effect::WorkloadDue));
         }
         let Some(workload) = self.workloads.get_mut(name) else { return };
-        let given_up = std::mem::replace(&mut workload.history.reservation, nodes);
-        if !given_up.is_empty() {
-            // Room that was kept is free again, and another may now reserve.
-            self.note(Effect::AllOpened);
+        let mut held_before = std::mem::replace(&mut workload.history.reservation, nodes);
+        workload.history.terms = terms;
+        // What was kept is free again, or lent on other terms, and another may now reserve.
+        if self.queues.is_limited(workload.spec.queue()) {
+            self.effects.push(Effect::QuotaFreed);
+        }
+        held_before.dedup();
+        for node in held_before {
+            self.note(Effect::NodeOpened(node.into()));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::base::wording::clipped;
 use crate::model::change::Change;
-use crate::model::spec::{FleetSpec, numbered};
+use crate::model::spec::{FleetSpec, find_cycle, numbered, parents_first};
 
 /// The name of the workload that tries out a policy, and of its node if it needs one.
 pub(crate) const PROBE: &str = "billet-probe";
@@ -22,17 +22,19 @@ pub enum Section {
     Links,
     Profiles,
     Experience,
+    Queues,
     Workloads,
     Allocations,
 }
 
 impl Section {
     /// Each with its key in a file, and what messages call an entry.
-    pub const ALL: [(Self, &str, &str); 6] = [
+    pub const ALL: [(Self, &str, &str); 7] = [
         (Self::Nodes, "nodes", "node"),
         (Self::Links, "links", "link"),
         (Self::Profiles, "profiles", "profile of"),
         (Self::Experience, "experience", "experience of"),
+        (Self::Queues, "queues", "queue"),
         (Self::Workloads, "workloads", "workload"),
         (Self::Allocations, "allocations", "allocation of"),
     ];
@@ -73,13 +75,18 @@ fn refuse_repeats<'a, K: Hash + Eq>(
 }
 
 impl FleetSpec {
-    /// Refuses two entries for the same thing.
+    /// Refuses two entries for the same thing, and queues that are each other's parents.
     pub fn check_unique(&self) -> Result<(), SpecError> {
         let nodes = self.nodes.iter().map(|node| (&*node.name, Some(())));
         refuse_repeats(nodes, Section::Nodes, "duplicate name")?;
         let links =
             self.links.iter().map(|link| link.ends().map_or(("", None), |[a, b]| (a, Some(b))));
         refuse_repeats(links, Section::Links, "duplicate link")?;
+        let queues = self.queues.iter().map(|queue| (&*queue.name, Some(())));
+        refuse_repeats(queues, Section::Queues, "duplicate name")?;
+        if let Some((at, cause)) = find_cycle(&self.queues) {
+            return Err(SpecError::new(Item(Section::Queues, at), &self.queues[at].name, cause));
+        }
         let workloads = self.workloads.iter().map(|spec| (&*spec.name, Some(())));
         refuse_repeats(workloads, Section::Workloads, "duplicate name")?;
         let profiles = self.profiles.iter().map(|entry| (&*entry.workload, Some(&entry.node)));
@@ -110,6 +117,8 @@ impl FleetSpec {
             );
         }
         let allocations = numbered(self.allocations, &finished);
+        let in_order = parents_first(&self.queues).into_iter();
+        let queues: Vec<_> = in_order.map(|at| (at, self.queues[at].clone())).collect();
         section(Section::Nodes, self.nodes.into_iter().enumerate(), |entry| {
             (entry.name.clone(), Change::PutNode(Box::new(entry)))
         })
@@ -121,6 +130,9 @@ impl FleetSpec {
         }))
         .chain(section(Section::Experience, self.experience.into_iter().enumerate(), |entry| {
             (entry.node.clone(), Change::PutExperience(Box::new(entry)))
+        }))
+        .chain(section(Section::Queues, queues, |entry| {
+            (entry.name.clone(), Change::PutQueue(Box::new(entry)))
         }))
         .chain(section(Section::Workloads, self.workloads.into_iter().enumerate(), |entry| {
             (entry.name.clone(), Change::PutWorkload(Arc::new(entry)))

@@ -5,14 +5,17 @@
 //! so it serves as a snapshot or as a scratch copy.
 
 pub(crate) mod learning;
+pub(crate) mod queues;
 pub(crate) mod rank;
 
 mod apply;
 mod booking;
+mod class_counts;
 mod columns;
 mod dates;
 mod demand;
 mod effects;
+mod forecast;
 mod indexes;
 mod journal;
 mod ledger;
@@ -51,10 +54,12 @@ use crate::fleet::learning::{Experience, Profiles};
 use crate::model::spec::{
     AllocationSpec, FleetSpec, Labels, NodeSpec, ProfileSpec, Status, WorkloadSpec,
 };
+use class_counts::ClassCounts;
 use columns::{Columns, Memo};
 use indexes::Indexes;
 use journal::Journal;
 use links::Links;
+use queues::Queues;
 use workloads::Workloads;
 
 /// A node's row in every column. It holds only until a node is removed.
@@ -84,6 +89,8 @@ pub struct Fleet {
         imbl::shared_ptr::DefaultSharedPtr,
     >,
     workloads: Workloads,
+    queues: Queues,
+    class_counts: ClassCounts,
     /// By class and node. The class's own profile has no node, and so comes first.
     pub(crate) profiles: OrdMap<(String, Option<String>), ProfileSpec>,
     pub(crate) experience: Experience,
@@ -229,6 +236,7 @@ impl Fleet {
             profiles: self.profiles.values().cloned().collect(),
             links: self.links().collect(),
             experience: self.experience_specs(),
+            queues: self.queue_records(),
             workloads: self.workloads.all().map(Workload::to_spec).collect(),
             allocations: self
                 .workload_specs()

@@ -1,12 +1,13 @@
 //! Everything known about one node.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::Touched;
+use super::forecast::Forecast;
 use super::ledger::{Ledger, position};
 use super::sample::Sample;
-use crate::base::{Reading, Timestamp, limits};
+use crate::base::{Reading, Span, Timestamp, limits};
 use crate::fleet::learning::Record;
 use crate::model::spec::{Devices, FailedMoves, Moved, NodeSpec, SampledAt, Size, WorkloadSpec};
 
@@ -24,6 +25,8 @@ pub(crate) struct Node {
     residents: Vec<Resident>,
     /// In the same order.
     standbys: Vec<Standby>,
+    /// Worked out on first use, and dropped when the ledger changes.
+    forecast: OnceLock<Arc<Forecast>>,
 }
 
 /// A replica on this node.
@@ -34,6 +37,8 @@ pub(crate) struct Resident {
     pub replica: u32,
     pub devices: Devices,
     pub placed_at: Option<Timestamp>,
+    /// When it should end, if its duration is known.
+    pub ends_at: Option<Timestamp>,
     pub placed_by: Option<Arc<str>>,
     pub role: Role,
     /// On the node that it is on, or going to.
@@ -57,6 +62,7 @@ pub(crate) struct Ties {
     pub from_standby: Option<String>,
     pub size: Option<Arc<Size>>,
     pub from_size: Option<Arc<Size>>,
+    pub learned_duration: Option<Span>,
     pub moved: Option<Moved>,
     pub failed_moves: Option<FailedMoves>,
 }
@@ -104,6 +110,7 @@ impl Node {
             samples,
             residents: Vec::new(),
             standbys: Vec::new(),
+            forecast: OnceLock::new(),
         })
     }
 
@@ -177,6 +184,14 @@ impl Node {
 
     pub fn residents(&self) -> &[Resident] {
         &self.residents
+    }
+
+    pub fn forecast(&self) -> &Forecast {
+        self.forecast.get_or_init(|| Arc::new(Forecast::new(&self.ledger, &self.residents)))
+    }
+
+    pub(super) fn drop_forecast(&mut self) {
+        self.forecast.take();
     }
 
     pub fn position(&self, workload: &str, replica: u32) -> Result<usize, usize> {

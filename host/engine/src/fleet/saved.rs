@@ -23,11 +23,14 @@ impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Each<F> {
 /// Each section comes after those that it refers to.
 impl Serialize for Fleet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(Some(6))?;
+        let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("nodes", &Each(|| self.nodes_by_name().map(Node::to_spec)))?;
         map.serialize_entry("links", &Each(|| self.links()))?;
         map.serialize_entry("profiles", &Each(|| self.profiles.values()))?;
         map.serialize_entry("experience", &self.experience_specs())?;
+        if self.has_queues() {
+            map.serialize_entry("queues", &self.queue_records())?;
+        }
         map.serialize_entry("workloads", &Each(|| self.workloads.all().map(Workload::to_spec)))?;
         let allocations = || self.workload_specs().flat_map(|spec| self.allocations(&spec.name));
         map.serialize_entry("allocations", &Each(allocations))?;
@@ -68,6 +71,7 @@ impl<'de> Visitor<'de> for Sections<'_> {
                 "experience" => {
                     map.next_value_seed(Entries { apply, change: Change::PutExperience })
                 }
+                "queues" => map.next_value_seed(Entries { apply, change: Change::PutQueue }),
                 "workloads" => {
                     let change = |spec| Change::PutWorkload(Arc::new(spec));
                     map.next_value_seed(Entries { apply, change })

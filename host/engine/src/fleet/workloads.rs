@@ -7,7 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use super::NodeId;
 use super::demand::Demand;
 use crate::base::Timestamp;
-use crate::model::spec::{Finished, Selector, WorkloadSpec};
+use crate::model::spec::{Finished, ReservationTerms, Selector, WorkloadSpec};
 
 /// A workload's record: its declaration, its placed replicas and its history.
 #[derive(Clone)]
@@ -30,6 +30,7 @@ pub(crate) struct History {
     /// Kept only where the time of submission is known.
     pub waiting_since: Option<Timestamp>,
     pub reservation: Vec<String>,
+    pub terms: ReservationTerms,
     /// In order of replica.
     pub finished: Vec<Finished>,
 }
@@ -48,6 +49,7 @@ impl WorkloadSpec {
             submitted_at: self.submitted_at.take(),
             waiting_since: self.waiting_since.take(),
             reservation: std::mem::take(&mut self.reservation),
+            terms: std::mem::take(&mut self.reservation_terms),
             finished,
         }
     }
@@ -56,11 +58,13 @@ impl WorkloadSpec {
 impl Workload {
     /// With its history.
     pub fn to_spec(&self) -> WorkloadSpec {
-        let History { submitted_at, waiting_since, reservation, finished } = self.history.clone();
+        let History { submitted_at, waiting_since, reservation, terms, finished } =
+            self.history.clone();
         WorkloadSpec {
             submitted_at,
             waiting_since,
             reservation,
+            reservation_terms: terms,
             finished,
             ..WorkloadSpec::clone(&self.spec)
         }
@@ -134,6 +138,7 @@ enum Tag {
     ColocatedWith(String),
     Job(String),
     Policy(String),
+    Queue(String),
 }
 
 fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
@@ -143,6 +148,7 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         spec.gang().map(|gang| Tag::Gang(gang.to_owned())),
         spec.anchor().map(|anchor| Tag::ColocatedWith(anchor.to_owned())),
         spec.job.clone().map(Tag::Job),
+        spec.queue.clone().map(Tag::Queue),
         spec.nominated_node.is_some().then_some(Tag::IsNominated),
         // No pass gives a mirrored workload a turn, so none needs its policy.
         if spec.is_own() { spec.policy.clone().map(Tag::Policy) } else { None },
@@ -258,6 +264,11 @@ impl Workloads {
 
     pub fn of_job(&self, job: &str) -> impl Iterator<Item = &Workload> + use<'_> {
         self.with(Tag::Job(job.to_owned()))
+    }
+
+    /// Those that name `queue`.
+    pub fn of_queue(&self, queue: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        self.with(Tag::Queue(queue.to_owned()))
     }
 
     /// The whole of its gang, or else itself alone.

@@ -131,6 +131,8 @@ pub enum Code {
     Insufficient,
     /// The room is kept for a replica that has waited longer.
     Reserved,
+    /// Its queue would pass its limit.
+    Quota,
     /// It would leave too little free for a failover.
     Failover,
     Distinct,

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::model::spec::{
-    AllocationSpec, Devices, ExperienceSpec, LinkSpec, NodeSpec, ProfileSpec, Run, WorkloadSpec,
+    AllocationSpec, Devices, ExperienceSpec, LinkSpec, NodeSpec, ProfileSpec, QueueSpec,
+    ReservationTerms, Run, WorkloadSpec,
 };
 
 /// One change to a fleet.
@@ -22,6 +23,10 @@ pub enum Change {
     PutWorkload(Arc<WorkloadSpec>),
     /// Its replicas go with it.
     RemoveWorkload(String),
+    /// Adds a queue, or declares it anew. Its parent must exist.
+    PutQueue(Box<QueueSpec>),
+    /// The queue must have no workload and no child.
+    RemoveQueue(String),
     PutLink(LinkSpec),
     RemoveLink([String; 2]),
     PutProfile(ProfileSpec),
@@ -51,6 +56,8 @@ pub enum Change {
     Reserve {
         workload: String,
         nodes: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        terms: Option<ReservationTerms>,
     },
 }
 

@@ -6,6 +6,7 @@ pub mod condition;
 pub mod plan;
 pub mod plugin;
 pub mod spec;
+pub mod waiting;
 
 pub(crate) mod balance;
 pub(crate) mod input;

@@ -25,6 +25,15 @@ pub struct PolicySpec {
     /// How long a replica waits before room is kept for it; 5m if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reserve_after: Option<Patience>,
+    /// A workload reserves no room while this many ahead of it do; 8 if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reservations: Option<u32>,
+    /// Whether reserved room is lent to workloads that will end in time; true if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backfill: Option<bool>,
+    /// Whether a workload with no `duration` is expected to run as long as its class has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub learned_durations: bool,
     /// A server activates it even if it leaves markedly more of the recent requests unplaced. This
     /// is no part of the policy: it is not stored, and does not count in its digest.
     #[serde(default, skip_serializing)]
@@ -152,6 +161,10 @@ impl PolicySpec {
         }
         limits::at_most(self.scorers.len(), limits::SCORERS, "scorers")
             .map_err(PolicyError::Whole)?;
+        if let Some(reservations) = self.reservations {
+            check_range("reservations", reservations.into(), 1.0, limits::MOST_RESERVATIONS.into())
+                .map_err(PolicyError::Whole)?;
+        }
         for (index, scorer) in self.scorers.iter().enumerate() {
             scorer.check(&self.scorers[..index]).map_err(|cause| self.blame(index, cause))?;
         }

@@ -49,7 +49,7 @@ pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> 
     chosen.resize(unit.len(), Vec::new());
     for (spec, nodes) in unit.iter().zip(chosen) {
         if nodes != pass.workload(spec).history.reservation {
-            let change = Change::Reserve { workload: spec.name.clone(), nodes };
+            let change = Change::Reserve { workload: spec.name.clone(), nodes, terms: None };
             pass.commit(change).expect("a pass removes no workload");
         }
     }
@@ -72,7 +72,7 @@ fn starving_since(pass: &Pass, unit: &Unit) -> Option<Timestamp> {
 fn choose_room(pass: &Pass, unit: &Unit, since: Timestamp) -> Option<Vec<Vec<String>>> {
     let fleet = pass.fleet();
     let mut claims = Claims::against(fleet, unit.first()?);
-    if claims.holders >= limits::RESERVATIONS {
+    if claims.holders >= limits::RESERVATIONS as usize {
         return None;
     }
     let mut chosen = Vec::new();

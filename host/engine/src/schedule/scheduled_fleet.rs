@@ -44,12 +44,18 @@ impl ScheduledFleet {
         Self { fleet: Fleet::default(), queue: SchedulingQueue::suspecting_all() }
     }
 
+    fn apply_loaded(&mut self, change: Change, now: Timestamp) -> Result<(), ChangeError> {
+        let effects = self.fleet.apply_loaded(change, now)?;
+        self.queue.note(effects);
+        Ok(())
+    }
+
     /// The order of the entries does not matter. Metrics without a time date from `now`.
     pub fn load(spec: FleetSpec, now: Timestamp) -> Result<Self, SpecError> {
         spec.check_unique()?;
         let mut loaded = Self::for_loading();
         for (item, name, change) in spec.into_changes() {
-            if let Err(error) = loaded.apply(change, now) {
+            if let Err(error) = loaded.apply_loaded(change, now) {
                 return Err(SpecError::new(item, &name, error.to_string()));
             }
         }
@@ -59,16 +65,21 @@ impl ScheduledFleet {
     /// As [`ScheduledFleet::load`], for what a user wrote. A server's own state may lack an anchor,
     /// since a mirrored or expiring one can go at any time.
     pub fn load_checked(spec: FleetSpec, now: Timestamp) -> Result<Self, SpecError> {
-        let mut dependants = Vec::new();
+        let mut tied = Vec::new();
         for (index, workload) in spec.workloads.iter().enumerate() {
-            if workload.anchor().is_some() {
-                dependants.push((Item(Section::Workloads, index), workload.name.clone()));
+            if workload.anchor().is_some() || !spec.queues.is_empty() {
+                tied.push((Item(Section::Workloads, index), workload.name.clone()));
             }
         }
         let loaded = Self::load(spec, now)?;
-        for (item, name) in dependants {
-            if let Some(spec) = loaded.workload_spec(&name) {
-                loaded.check_anchor(spec).map_err(|cause| SpecError::new(item, &name, cause))?;
+        for (item, name) in tied {
+            let Some(workload) = loaded.workloads().get(&name) else { continue };
+            let blame = |cause| SpecError::new(item, &name, cause);
+            loaded.check_anchor(&workload.spec).map_err(blame)?;
+            loaded.check_gang_queue(&workload.spec).map_err(blame)?;
+            // One that a server has taken in outlasts a queue that has since become stricter.
+            if workload.history.submitted_at.is_none() {
+                loaded.check_admission(&workload.spec).map_err(blame)?;
             }
         }
         Ok(loaded)
@@ -80,7 +91,7 @@ impl ScheduledFleet {
         now: Timestamp,
     ) -> Result<Self, D::Error> {
         let mut loaded = Self::for_loading();
-        fleet::read_saved(deserializer, &mut |change| loaded.apply(change, now))?;
+        fleet::read_saved(deserializer, &mut |change| loaded.apply_loaded(change, now))?;
         Ok(loaded)
     }
 }

@@ -39,16 +39,12 @@ impl Request {
     pub fn new(view: FleetView, workload: &Workload) -> Self {
         let fleet = view.fleet;
         let spec = &workload.spec;
-        let mut nodes: Vec<_> = nodes_of(fleet.workloads().spread_with(spec, None)).collect();
-        nodes.sort_unstable();
-        let replicas =
-            nodes.chunk_by(NodeId::eq).map(|same| (same[0], same.len() as u32)).collect();
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self {
             serial: NEXT.fetch_add(1, Ordering::Relaxed),
             workload: spec.clone(),
             filters: Filters::new(view, workload),
-            replicas,
+            replicas: fleet.replicas_of_class(spec.class()),
             spreads: spec.spread.iter().map(|rule| Spreading::new(fleet, workload, rule)).collect(),
             profiles: fleet.profiles_of(spec.class(), view.now),
             standby_for: None,

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{FAILURES, HEAT, Measures, Record, SECONDS, THROUGHPUT, above};
-use crate::base::Timestamp;
+use crate::base::{Span, Timestamp};
 use crate::fleet::{Fleet, NodeId};
 use crate::model::spec::{ProfileSpec, Tally};
 
@@ -164,6 +164,12 @@ impl Fleet {
         // No class is named "", and all classes that nothing is known of are alike.
         let key = (if is_known { class.to_owned() } else { String::new() }, now.minute());
         self.estimates.get(&key, || self.estimate(class, now.minute()))
+    }
+
+    /// The mean length of the class's successful runs, if outcomes have told of any.
+    pub(crate) fn learned_duration(&self, class: &str) -> Option<Span> {
+        let seconds = self.experience.class(class)?.all.seen[SECONDS].mean()?;
+        Some(Span::from_ms((seconds * 1000.0).round() as i64))
     }
 
     fn given_profiles<'a>(&'a self, class: &'a str) -> impl Iterator<Item = &'a ProfileSpec> {

@@ -182,7 +182,8 @@ impl Ledger {
         &self.0
     }
 
-    fn position(&self, resource: &str) -> Result<usize, usize> {
+    /// The index of the account for `resource`, or else where it would go.
+    pub fn position(&self, resource: &str) -> Result<usize, usize> {
         position(&self.0, |account| &account.resource, resource)
     }
 

@@ -7,6 +7,7 @@ mod numbering;
 mod ownership;
 mod physics;
 mod profile;
+mod queue;
 mod rules;
 mod selector;
 mod size;
@@ -26,12 +27,16 @@ pub(crate) use numbering::numbered;
 pub use ownership::{Mobility, Owner};
 pub use physics::{Power, Thermal};
 pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
+pub(crate) use queue::find_cycle;
+pub use queue::{DEFAULT_QUEUE, QueueSpec, RecentUse, parents_first};
 pub use rules::{Affinity, AntiAffinity, Honoured, Spread, Toleration, TolerationOperator};
 pub use selector::{Requirement, Selector, Tests};
 pub use size::{OnResize, Size};
-pub use workload::{Finished, Kind, ScaleDown, Shared, StandbySpec, WorkloadSpec};
+pub use workload::{
+    Finished, Kind, ReservationTerms, ScaleDown, Shared, StandbySpec, WorkloadSpec,
+};
 
-use crate::base::{Quantity, Timestamp, limits};
+use crate::base::{Quantity, Span, Timestamp, limits};
 use crate::model::answer::Removal;
 
 /// Label values, by key.
@@ -55,6 +60,8 @@ pub struct FleetSpec {
     pub profiles: Vec<ProfileSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub experience: Vec<ExperienceSpec>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub queues: Vec<QueueSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub workloads: Vec<WorkloadSpec>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -80,6 +87,9 @@ pub struct AllocationSpec {
     /// If left out, the replica is taken to be older than every metric.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placed_at: Option<Timestamp>,
+    /// How long outcomes had taught to expect it to run, if its workload gives no `duration`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learned_duration: Option<Span>,
     /// The version of a server's policy that chose its node, such as `default@3`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placed_by: Option<String>,
@@ -121,23 +131,25 @@ impl Moved {
 impl FleetSpec {
     /// How many entries it has, in all sections.
     pub fn entries(&self) -> usize {
-        let Self { nodes, links, profiles, experience, workloads, allocations } = self;
+        let Self { nodes, links, profiles, experience, queues, workloads, allocations } = self;
         nodes.len()
             + links.len()
             + profiles.len()
             + experience.len()
+            + queues.len()
             + workloads.len()
             + allocations.len()
     }
 
     pub fn extend(
         &mut self,
-        Self { nodes, links, profiles, experience, workloads, allocations }: Self,
+        Self { nodes, links, profiles, experience, queues, workloads, allocations }: Self,
     ) {
         self.nodes.extend(nodes);
         self.links.extend(links);
         self.profiles.extend(profiles);
         self.experience.extend(experience);
+        self.queues.extend(queues);
         self.workloads.extend(workloads);
         self.allocations.extend(allocations);
     }

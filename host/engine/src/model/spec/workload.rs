@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, AntiAffinity, Effect, Labels, OnResize, Resources, Selector, Sets, Spread, Taint,
-    Toleration, check_keys, check_name, is_default,
+    Affinity, AntiAffinity, DEFAULT_QUEUE, Effect, Labels, OnResize, Resources, Selector, Sets,
+    Spread, Taint, Toleration, check_keys, check_name, is_default,
 };
 use crate::base::{Patience, Quantity, Span, Timestamp, limits};
 use crate::model::condition::{Constraint, Grouping};
@@ -29,6 +29,9 @@ pub struct WorkloadSpec {
     pub count: Option<u32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<i32>,
+    /// The team's queue that it waits in and counts against; `default` if left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
     /// If false it waits for room, even where its policy allows preemption.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preempts: Option<bool>,
@@ -109,9 +112,29 @@ pub struct WorkloadSpec {
     /// The node where room is kept for each waiting replica.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reservation: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reservation_terms: ReservationTerms,
     /// Replicas that are done, and are not placed again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub finished: Vec<Finished>,
+}
+
+/// When a reservation falls due, and whether others may use its room until then.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct ReservationTerms {
+    /// When its room should be free, if the durations of what is there are known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starts_at: Option<Timestamp>,
+    /// Whether a workload that is behind it may use the room, if that does not put off its start.
+    #[serde(skip_serializing_if = "is_default")]
+    pub lends: bool,
+    /// Its time has passed once, since something overran. It lends no more.
+    #[serde(skip_serializing_if = "is_default")]
+    pub delayed: bool,
+    /// It waits for its queue's limit, and so keeps a part of that limit and no node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub quota_only: bool,
 }
 
 /// What a replica's standby node must keep for it.
@@ -180,6 +203,10 @@ impl Kind {
 impl WorkloadSpec {
     pub fn class(&self) -> &str {
         self.class.as_deref().unwrap_or(&self.name)
+    }
+
+    pub fn queue(&self) -> &str {
+        self.queue.as_deref().unwrap_or(DEFAULT_QUEUE)
     }
 
     /// How many replicas it wants; `None` for one that follows the nodes, or another system.
@@ -301,6 +328,7 @@ impl WorkloadSpec {
         check_name("the class", self.class())?;
         for (what, name) in [
             ("the job", &self.job),
+            ("the queue", &self.queue),
             ("the policy", &self.policy),
             ("the source", &self.source),
             ("the gang", &self.gang),

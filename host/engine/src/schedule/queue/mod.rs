@@ -68,7 +68,7 @@ impl SchedulingQueue {
                 Effect::WorkloadDue(name) => self.make_due(&name),
                 Effect::WorkloadForeign(name) => mark(&mut self.due, &name, false),
                 Effect::WorkloadRemoved(name) => self.dismiss(&name, false),
-                Effect::AllOpened => self.all_opened = true,
+                Effect::AllOpened | Effect::QuotaFreed => self.all_opened = true,
                 Effect::NewReadings => self.has_new_readings |= !self.restless.is_empty(),
                 Effect::NewReplica => self.has_new_replicas |= !self.restless.is_empty(),
             }

@@ -154,7 +154,8 @@ fn heeds_readings(pass: &Pass, spec: &WorkloadSpec) -> bool {
 /// Whether one of `nodes` has room for it, or is large enough to preempt on or to reserve.
 fn has_prospects(pass: &Pass, spec: &WorkloadSpec, nodes: &[NodeId]) -> bool {
     let fleet = pass.fleet();
-    let has_slot = spec.anchor().is_some() || fleet.indexes.reserving.len() < limits::RESERVATIONS;
+    let has_slot =
+        spec.anchor().is_some() || fleet.indexes.reserving.len() < limits::RESERVATIONS as usize;
     let may_reserve = has_slot && starves_at(pass, spec).is_some_and(|at| at <= pass.now());
     let may_preempt = pass.policies.let_preempt(spec);
     let has_victim = |node: &Node| {
