@@ -33,4 +33,4 @@ pub use model::change::{Change, ChangeError, Move, MoveEnd, Release, Resize, Sta
 pub use model::{Explain, answer, condition, plugin, spec, waiting};
 pub use placer::Placer;
 pub use plan::balance;
-pub use schedule::{PassOptions, ScheduledFleet};
+pub use schedule::{Discipline, PassOptions, ScheduledFleet};

@@ -1,17 +1,19 @@
 //! The engine's front door. Each method here only starts a pass and has its answer written.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::base::Timestamp;
 use crate::decide::policy::Policy;
 use crate::explain::survey::{self, Survey};
 use crate::explain::why::{self, Why};
-use crate::explain::{answer, report};
+use crate::explain::{answer, forecast, precedence, report, waits};
 use crate::model::Explain;
 use crate::model::answer::{Answer, Placement};
 use crate::model::change::{Change, ChangeError};
 use crate::model::plan::{Goal, Objective, Plan, PlannedMove};
 use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
+use crate::model::waiting::{Precedence, Wait};
 use crate::plan::rebalance::{self, step};
 use crate::schedule::adopt::Adoptions;
 use crate::schedule::choose::{self, Outcome};
@@ -85,7 +87,10 @@ impl Placer<'_> {
         for node in fleet.closed_nodes(Status::Draining) {
             warnings.extend(fleet.undrainable(fleet.name(node)));
         }
+        let waiters: Vec<String> = fleet.waiters().map(str::to_owned).collect();
+        let waits = waits::of(&mut self.pass, waiters.iter().map(String::as_str));
         let mut answer = answer::write(self.pass);
+        answer.add_waits(waits);
         answer.warnings.extend(warnings);
         answer
     }
@@ -100,8 +105,9 @@ impl Placer<'_> {
 
     /// Gives the named workloads, and their gangs, one turn each. Unknown names are passed over.
     pub fn place<'n>(mut self, names: impl IntoIterator<Item = &'n str>) -> Answer {
-        for unit in rounds::line_up(&mut self.pass, names).units.values() {
-            turn::serve(&mut self.pass, unit);
+        let mut lineup = rounds::line_up(&mut self.pass, names);
+        while let Some(unit) = lineup.pop_unit(&mut self.pass) {
+            turn::serve(&mut self.pass, &unit);
         }
         answer::write(self.pass)
     }
@@ -136,6 +142,25 @@ impl Placer<'_> {
             Outcome::Won(winners) => winners.into_iter().next().map(|(_, placement)| placement),
             Outcome::Lost(_) => None,
         })
+    }
+
+    /// What each of the named workloads that lack a replica waits for, and for how long.
+    pub fn waits<'n>(mut self, names: impl IntoIterator<Item = &'n str>) -> BTreeMap<String, Wait> {
+        waits::of(&mut self.pass, names)
+    }
+
+    /// Just the starts that [`Placer::waits`] expects, which is quicker. It changes nothing.
+    pub fn expected_starts<'n>(
+        mut self,
+        names: impl IntoIterator<Item = &'n str>,
+    ) -> BTreeMap<String, Timestamp> {
+        let lineup = waits::line_up_all(&self.pass);
+        forecast::starts(&mut self.pass, lineup, names.into_iter().collect())
+    }
+
+    /// Which of two waiting workloads is ahead, and why.
+    pub fn precedence(mut self, first: &str, second: &str) -> Result<Precedence, ChangeError> {
+        precedence::between(&mut self.pass, first, second)
     }
 
     /// Weighs for a declared workload's next replica the nodes that the scheduler of `source` has

@@ -6,6 +6,7 @@ pub mod input;
 pub mod policy;
 
 pub(crate) mod balance;
+pub(crate) mod claims;
 pub(crate) mod decision;
 pub(crate) mod filter;
 pub(crate) mod topology;

@@ -11,10 +11,10 @@ pub use crate::model::policy::{
 use crate::base::wording::unknown;
 use crate::base::{Patience, Span, Timestamp, limits};
 use crate::decide::decision::ScoreCache;
-use crate::decide::view::FleetView;
+use crate::decide::view::{FleetView, LineView, OrderPoints};
 use crate::fleet::{Fleet, Touched};
 use crate::model::answer::PolicyId;
-use crate::model::input::{Input, PairInput};
+use crate::model::input::{Input, PairInput, WorkloadInput};
 use crate::model::plugin::{Plugin, Setup};
 use crate::model::spec::{Kind, WorkloadSpec, check_range};
 
@@ -157,6 +157,28 @@ impl Policy {
         self.scorers.iter().flat_map(|scorer| &scorer.inputs).any(Input::follows_telemetry)
     }
 
+    /// The fleet as this policy sees it.
+    pub(crate) fn view<'a>(
+        &'a self,
+        fleet: &'a Fleet,
+        now: Timestamp,
+        points: Option<&'a OrderPoints>,
+    ) -> FleetView<'a> {
+        let line = LineView {
+            backfills: self.backfill,
+            learned_durations: self.learned_durations,
+            points,
+        };
+        FleetView { fleet, now, max_metric_age: &self.max_metric_age, line }
+    }
+
+    /// Whether its scorers can tell apart two workloads of the same shape, class and labels.
+    pub(crate) fn reads_name_or_duration(&self) -> bool {
+        use WorkloadInput::{Count, Duration, Job, Name};
+        let mut inputs = self.scorers.iter().flat_map(|scorer| &scorer.inputs);
+        inputs.any(|input| matches!(input, Input::Workload(Name | Job | Count | Duration)))
+    }
+
     /// Whether any of its scorers can refuse a node.
     pub(crate) fn may_bar(&self) -> bool {
         self.scorers.iter().any(|scorer| scorer.may_veto || scorer.unknown.is_none())
@@ -169,7 +191,7 @@ impl Policy {
         node: &str,
         now: Timestamp,
     ) -> BTreeMap<String, Option<f64>> {
-        let view = FleetView { fleet, now, max_metric_age: &self.max_metric_age };
+        let view = self.view(fleet, now, None);
         let inputs = self
             .scorers
             .iter()

@@ -1,10 +1,12 @@
 //! The fleet at one moment, and the tests of its nodes that depend on that moment.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::Timestamp;
 use crate::base::quantity::units;
+use crate::base::{Span, Timestamp};
+use crate::fleet::rank::Rank;
 use crate::fleet::{Fleet, NodeId, NodeSet};
 use crate::model::condition::{Condition, Constraint};
 use crate::model::input::{Figure, NodeInput, NodeNumber};
@@ -18,9 +20,45 @@ pub(crate) struct FleetView<'a> {
     pub fleet: &'a Fleet,
     pub now: Timestamp,
     pub max_metric_age: &'a MetricAges,
+    pub line: LineView<'a>,
+}
+
+/// What each waiting unit has from its policy's `order`, by the name in its rank.
+pub(crate) type OrderPoints = HashMap<Arc<str>, f64, foldhash::fast::RandomState>;
+
+/// What a decision must know of the line, to tell which reservations bind it and how.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct LineView<'a> {
+    /// Whether the workload's policy lets it borrow reserved room.
+    pub backfills: bool,
+    pub learned_durations: bool,
+    pub points: Option<&'a OrderPoints>,
+}
+
+impl LineView<'_> {
+    /// The rank, with its unit's points if it has any.
+    pub fn scored(&self, rank: Rank) -> Rank {
+        match self.points.and_then(|points| points.get(&rank.name)) {
+            Some(&points) => rank.with_points(points),
+            None => rank,
+        }
+    }
 }
 
 impl<'a> FleetView<'a> {
+    /// How long a replica of `spec` should run, if that is known.
+    pub fn expected_duration(&self, spec: &WorkloadSpec) -> Option<Span> {
+        spec.duration.or_else(|| self.learned_duration(spec))
+    }
+
+    /// What outcomes have taught, if the policy asks for that and the workload gives no duration.
+    pub fn learned_duration(&self, spec: &WorkloadSpec) -> Option<Span> {
+        if spec.duration.is_some() || !self.line.learned_durations {
+            return None;
+        }
+        self.fleet.learned_duration(spec.class())
+    }
+
     /// How many nodes there are.
     pub fn size(&self) -> usize {
         self.fleet.node_count()

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::{lockstep, report, warnings};
-use crate::decide::view::FleetView;
 use crate::fleet::Fleet;
 use crate::model::answer::{Answer, Placement, WorkloadReport};
 use crate::model::change::StandbyChange;
@@ -32,8 +31,7 @@ pub(crate) fn write(mut pass: Pass) -> Answer {
     let mut faults = Vec::new();
     for (index, runner) in policies.into_runners().into_iter().enumerate() {
         if let Some(workloads) = served.get(&index) {
-            let max_metric_age = &runner.policy.max_metric_age;
-            let view = FleetView { fleet, now: txn.now(), max_metric_age };
+            let view = runner.policy.view(fleet, txn.now(), None);
             let workloads = workloads.iter().map(|spec| &**spec);
             let own = warnings::about(view, runner.policy, workloads, &answer);
             warnings.retain(|warning| !own.contains(warning));

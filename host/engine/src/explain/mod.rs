@@ -3,8 +3,11 @@
 pub mod why;
 
 pub(crate) mod answer;
+pub(crate) mod forecast;
+pub(crate) mod precedence;
 pub(crate) mod report;
 pub(crate) mod survey;
+pub(crate) mod waits;
 pub(crate) mod warnings;
 
 mod lockstep;

@@ -7,6 +7,7 @@ use crate::base::wording::{counted, some_of};
 use crate::fleet::{Fleet, Workload};
 use crate::model::answer::{JobReport, Progress, WorkloadReport};
 use crate::model::spec::{Kind, Status, WorkloadSpec};
+use crate::model::waiting::Wait;
 
 impl Fleet {
     /// Where a workload stands, without asking why.
@@ -112,6 +113,7 @@ pub(crate) fn on(fleet: &Fleet, workload: &Workload, shortfall: Option<&str>) ->
         summary,
         nodes,
         group: None,
+        wait: Wait::default(),
     }
 }
 

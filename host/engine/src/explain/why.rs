@@ -13,7 +13,7 @@ use crate::model::answer::{Candidate, FaultReport, PolicyId, Refusal};
 use crate::model::change::ChangeError;
 use crate::model::spec::{Kind, WorkloadSpec};
 use crate::schedule::queue::lineup::Unit;
-use crate::schedule::{Pass, evict, fill, rounds, turn};
+use crate::schedule::{Pass, evict, fill, quota, rounds, turn};
 
 /// How one node fared in the decision about one replica.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -116,7 +116,8 @@ fn run_up_to<'n>(
     node: &str,
 ) -> Option<String> {
     evict::evict_invalid(pass, true);
-    for unit in rounds::line_up(pass, names.into_iter().chain([last])).units.into_values() {
+    let mut lineup = rounds::line_up(pass, names.into_iter().chain([last]));
+    while let Some(unit) = lineup.pop_unit(pass) {
         let Some(at) = unit.iter().position(|spec| spec.name == last) else {
             turn::serve(pass, &unit);
             continue;
@@ -132,6 +133,9 @@ fn run_up_to<'n>(
 
 /// What its whole turn would come to that one decision does not show.
 fn foresee(pass: &mut Pass, unit: &Unit, spec: &WorkloadSpec, node: &str) -> Option<String> {
+    if let Some(over) = quota::limit_reached(pass, unit) {
+        return Some(format!("It is not placed, since {over}"));
+    }
     let is_group = spec.gang().is_some() || spec.kind == Kind::Lockstep;
     if !is_group && !pass.policies.let_preempt(spec) {
         return None;

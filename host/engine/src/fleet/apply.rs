@@ -267,6 +267,10 @@ impl Fleet {
         if may_free_others || self.bears_on_ranks(&spec) {
             self.note(Effect::AllOpened);
         }
+        let anchors = self.anchors(&spec).filter_map(|anchor| self.workload_spec(anchor));
+        let waiting = anchors.filter(|anchor| !self.is_settled(&anchor.name));
+        let reranked: Vec<_> = waiting.map(|anchor| anchor.name.as_str().into()).collect();
+        self.effects.extend(reranked.into_iter().map(Effect::WorkloadDue));
         self.note_progress(name, now);
         if spec.is_own() {
             self.note(Effect::WorkloadDue(name.into()));

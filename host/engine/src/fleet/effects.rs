@@ -23,6 +23,8 @@ pub(crate) enum Effect {
     AllOpened,
     /// A queue with a limit or a guarantee has more of it left.
     QuotaFreed,
+    /// A workload holds no reservation any more, so another may.
+    ReservationEnded,
     /// Something that scorers read has changed, which may lift a veto.
     NewReadings,
     /// A replica was placed, which may make room under a `max_skew`.

@@ -123,6 +123,8 @@ impl Fleet {
             // Those behind it may have counted on the same room.
             let others = self.indexes.reserving.iter().filter(|other| ***other != *name);
             self.effects.extend(others.cloned().map(Effect::WorkloadDue));
+        } else {
+            self.note(Effect::ReservationEnded);
         }
         let Some(workload) = self.workloads.get_mut(name) else { return };
         let mut held_before = std::mem::replace(&mut workload.history.reservation, nodes);

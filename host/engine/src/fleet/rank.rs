@@ -18,6 +18,8 @@ pub(crate) struct Rank {
     depth: usize,
     /// A system workload goes first: it needs one node in particular, and the others can choose.
     is_system: Reverse<bool>,
+    /// What its policy's `order` gives it, in a form that sorts.
+    points: Reverse<i64>,
     /// One with no known time has been there all along.
     submitted_at: Option<Timestamp>,
     /// Of a gang, its first member's.
@@ -33,8 +35,33 @@ impl Rank {
     /// Whether it has the better claim to reserved room. Depth is left out, or a workload that
     /// follows an anchor could starve.
     pub fn is_owed_before(&self, other: &Self) -> bool {
-        (self.priority, self.submitted_at, &self.name)
-            < (other.priority, other.submitted_at, &other.name)
+        (self.priority, self.points, self.submitted_at, &self.name)
+            < (other.priority, other.points, other.submitted_at, &other.name)
+    }
+
+    /// Settles a tie between two queues.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        (self.submitted_at, &self.name) < (other.submitted_at, &other.name)
+    }
+
+    /// Whether anchors or system workloads put one of the two first.
+    pub fn differs_in_kind(&self, other: &Self) -> bool {
+        (self.depth, self.is_system) != (other.depth, other.is_system)
+    }
+
+    pub fn submitted_at(&self) -> Option<Timestamp> {
+        self.submitted_at
+    }
+
+    pub fn with_points(self, points: f64) -> Self {
+        // The bits of a float that is not negative sort as the float does.
+        let size = points.abs().to_bits() as i64;
+        Self { points: Reverse(if points < 0.0 { -size } else { size }), ..self }
+    }
+
+    /// With only its time of submission and its name left to count.
+    pub fn by_arrival(self) -> Self {
+        Self { priority: Reverse(0), depth: 0, is_system: Reverse(false), ..self }
     }
 }
 
@@ -76,6 +103,19 @@ impl Ranks {
             return known.clone();
         }
         let workloads = fleet.workloads();
+        if spec.gang().is_none()
+            && !workloads.has_colocation()
+            && let Some(workload) = workloads.get(&spec.name)
+        {
+            return Rank {
+                priority: Reverse(workload.spec.priority()),
+                depth: 1,
+                is_system: Reverse(workload.spec.kind == Kind::System),
+                points: Reverse(0),
+                submitted_at: workload.history.submitted_at,
+                name: spec.name.as_str().into(),
+            };
+        }
         let below = reach(fleet, spec, |workload| workloads.dependants(&workload.spec.name));
         let above = reach(fleet, spec, |workload| {
             workload.spec.anchor().and_then(|name| workloads.get(name)).into_iter()
@@ -86,6 +126,7 @@ impl Ranks {
             priority: Reverse(highest.unwrap_or(spec.priority())),
             depth: above.len(),
             is_system: Reverse(unit.iter().any(|member| member.spec.kind == Kind::System)),
+            points: Reverse(0),
             submitted_at: unit.iter().map(|member| member.history.submitted_at).min().flatten(),
             name: unit.first().map_or(&spec.name, |first| &first.spec.name).as_str().into(),
         };

@@ -1,6 +1,8 @@
 //! Putting replicas on nodes, moving them and taking them off. Each change takes a replica's
 //! whole record out of the books, and enters the new one.
 
+use std::sync::Arc;
+
 use super::{Effect, Fleet, NodeId};
 use crate::base::{Timestamp, limits};
 use crate::model::change::{ChangeError, Move, MoveEnd, Resize, StandbyChange};
@@ -54,14 +56,14 @@ impl Fleet {
 
     /// The replicas that have failed to leave a draining node, each with the node that it was going
     /// to. That room is kept for it until it tries again, since a drain preempts nothing.
-    pub(crate) fn awaiting_retry(&self) -> impl Iterator<Item = (&WorkloadSpec, NodeId)> {
+    pub(crate) fn awaiting_retry(&self) -> impl Iterator<Item = (&Arc<WorkloadSpec>, NodeId)> {
         self.indexes.failed.iter().filter_map(|(name, replica)| {
             let allocation = self.allocation(name, *replica)?;
             let must_leave = self.node_status(&allocation.node) == Some(Status::Draining);
             if !must_leave || allocation.is_migrating() {
                 return None;
             }
-            Some((self.workload_spec(name)?, self.node_id(allocation.failed_target()?)?))
+            Some((&self.workloads.get(name)?.spec, self.node_id(allocation.failed_target()?)?))
         })
     }
 

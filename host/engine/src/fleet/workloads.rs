@@ -7,7 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use super::NodeId;
 use super::demand::Demand;
 use crate::base::Timestamp;
-use crate::model::spec::{Finished, ReservationTerms, Selector, WorkloadSpec};
+use crate::model::spec::{Finished, Kind, ReservationTerms, Selector, WorkloadSpec};
 
 /// A workload's record: its declaration, its placed replicas and its history.
 #[derive(Clone)]
@@ -106,6 +106,17 @@ impl Workload {
     /// Whether it has all its replicas; or, if it follows the nodes, any.
     pub fn is_whole(&self) -> bool {
         self.missing().map_or(!self.replicas.is_empty(), |missing| missing == 0)
+    }
+
+    /// Whether it gets all that it lacks or nothing: a gang's, or a new lockstep group's.
+    pub fn starts_all_at_once(&self) -> bool {
+        self.spec.gang().is_some() || (self.spec.kind == Kind::Lockstep && self.replicas.is_empty())
+    }
+
+    /// How many replicas it must be able to start, to start any.
+    pub fn next_batch(&self) -> usize {
+        let missing = self.missing().unwrap_or(0);
+        if self.starts_all_at_once() { missing } else { missing.min(1) }
     }
 
     pub fn missing_standbys(&self) -> usize {

@@ -1,5 +1,6 @@
 //! What a pass answers. These types are the JSON that users get, field for field.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::limits;
 use crate::model::change::StandbyChange;
 use crate::model::spec::{AllocationSpec, Devices};
+use crate::model::waiting::Wait;
 
 /// All that one pass decided.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -193,6 +195,8 @@ pub struct WorkloadReport {
     /// For a lockstep workload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<Group>,
+    #[serde(flatten)]
+    pub wait: Wait,
 }
 
 /// The nodes of a lockstep workload, scored together.
@@ -276,6 +280,14 @@ impl FaultReport {
 }
 
 impl Answer {
+    /// Puts each wait in the report of its workload, unless that workload was refused.
+    pub fn add_waits(&mut self, mut waits: BTreeMap<String, Wait>) {
+        for report in self.workloads.iter_mut().filter(|report| report.status != Progress::Refused)
+        {
+            report.wait = waits.remove(&report.name).unwrap_or_default();
+        }
+    }
+
     /// Whether every workload has what it needs.
     pub fn is_whole(&self) -> bool {
         self.workloads.iter().all(|report| report.status.is_whole())

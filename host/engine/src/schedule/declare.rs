@@ -1,13 +1,13 @@
 //! Declares workloads, new or changed, and places them.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::adopt::{self, Adoptions};
 use super::queue::lineup::Unit;
 use super::recheck::Recheck;
-use super::{Pass, attempts, in_turn, rounds, scale_down, turn};
+use super::{Pass, attempts, in_turn, quota, rounds, scale_down, turn};
 use crate::base::Timestamp;
 use crate::fleet::{Fleet, Workload};
 use crate::model::answer::{Progress, Unplaced, WorkloadReport};
@@ -59,8 +59,7 @@ pub(crate) fn declare_whole_only(
     let start = pass.checkpoint();
     store(pass, workloads, adoptions)?;
     check_anchors(pass.fleet(), workloads)?;
-    let mut units: Vec<Unit> =
-        rounds::line_up(pass, names(workloads)).units.into_values().collect();
+    let mut units: Vec<Unit> = rounds::line_up(pass, names(workloads)).into_order(pass);
     pass.roll_back(&start);
     // What runs already has its room before anything else is placed.
     units.sort_by_key(|unit| !unit.iter().any(|spec| adoptions.contains_key(&spec.name)));
@@ -84,13 +83,13 @@ pub(crate) fn declare_whole_only(
         check_anchors(fleet, anchored)?;
 
         let earlier_attempts = pass.attempts.len();
-        let lineup = rounds::line_up(pass, names(&declared));
+        let mut lineup = rounds::line_up(pass, names(&declared));
         // Looking through the waiters for each of many units is slow, and mostly needless.
         if has_waiters_ahead || !pass.answer.removed.is_empty() {
             in_turn::serve_in_turn(pass, lineup);
         } else {
-            for unit in lineup.units.values() {
-                turn::serve(pass, unit);
+            while let Some(unit) = lineup.pop_unit(pass) {
+                turn::serve(pass, &unit);
             }
         }
         if unit.iter().all(|spec| pass.attempts.shortfall(pass.workload(spec)).is_none()) {
@@ -113,12 +112,16 @@ fn names(workloads: &[Arc<WorkloadSpec>]) -> impl Iterator<Item = &str> {
     workloads.iter().map(|spec| spec.name.as_str())
 }
 
+fn about(spec: &WorkloadSpec, cause: String) -> String {
+    format!("workload {:?}: {cause}", spec.name)
+}
+
 fn check_anchors<'w>(
     fleet: &Fleet,
     workloads: impl IntoIterator<Item = &'w Arc<WorkloadSpec>>,
 ) -> Result<(), ChangeError> {
     for spec in workloads {
-        fleet.check_anchor(spec).map_err(|cause| format!("workload {:?}: {cause}", spec.name))?;
+        fleet.check_anchor(spec).map_err(|cause| about(spec, cause))?;
     }
     Ok(())
 }
@@ -166,9 +169,11 @@ fn store(
     workloads: &[Arc<WorkloadSpec>],
     adoptions: &Adoptions,
 ) -> Result<(), ChangeError> {
+    let before = pass.fleet().has_queues().then(|| pass.txn.savepoint());
     let mut rechecks = Vec::new();
     for spec in workloads {
         let Some(change) = pass.fleet().declaration(spec, pass.now()) else { continue };
+        pass.fleet().check_admission(spec).map_err(|cause| about(spec, cause))?;
         let is_new = pass.fleet().workload_spec(&spec.name).is_none();
         rechecks.extend(Recheck::needed_by(pass.fleet(), spec));
         pass.commit(change)?;
@@ -194,6 +199,17 @@ fn store(
     adopting.sort_by_cached_key(|spec| pass.fleet().anchors(spec).count());
     for spec in adopting {
         adopt::adopt(pass, spec, adoptions)?;
+    }
+    if let Some(before) = before {
+        let mut gangs = HashSet::new();
+        for spec in workloads {
+            // Replicas that are over the count do not count against the limit.
+            scale_down::trim(pass, &spec.name);
+            if gangs.insert(spec.gang()) {
+                pass.fleet().check_gang_queue(spec).map_err(|cause| about(spec, cause))?;
+            }
+        }
+        quota::check_growth(before.fleet(), pass.fleet(), workloads)?;
     }
     Ok(())
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::choose::{self, Outcome};
 use super::preempt::Preemptor;
 use super::queue::lineup::Unit;
+use super::quota::{self, Allowance};
 use super::{Pass, standby};
 use crate::model::answer::Unplaced;
 use crate::model::spec::{Kind, WorkloadSpec};
@@ -13,7 +14,7 @@ use crate::model::spec::{Kind, WorkloadSpec};
 const GANG_ORDERS: usize = 3;
 
 /// Why a unit did not get all that it lacks.
-pub(super) struct Setback {
+pub(crate) struct Setback {
     /// The decision at which it stopped.
     pub lost: Unplaced,
     /// Replicas of the unit that were placed first, and taken back.
@@ -23,11 +24,18 @@ pub(super) struct Setback {
 }
 
 /// A gang or a new lockstep group gets all or nothing. Any other workload gets what fits.
-pub(super) fn fill_unit(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
+pub(crate) fn fill_unit(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
     let first = unit.first()?;
     let is_new_group = first.kind == Kind::Lockstep
         && first.count().is_some()
         && pass.workload(first).replicas.is_empty();
+    if !first.follows_nodes()
+        && let Some(over) = quota::limit_reached(pass, unit)
+    {
+        let short = unit.iter().find(|spec| !pass.workload(spec).is_whole()).unwrap_or(first);
+        let lost = quota::refusal(pass.fleet(), short, &over);
+        return Some(Setback { lost, undone: 0, was_balked: false });
+    }
     let mut preemptor = Preemptor::default();
     let (lost, undone) = if first.gang().is_some() || is_new_group {
         fill_together(pass, unit, &mut preemptor)?
@@ -109,11 +117,27 @@ pub(crate) fn fill(
     let may_preempt = pass.policies.let_preempt(spec) && !pass.options.paused;
     let mut request = pass.request(spec);
     let mut spares = Vec::new();
+    let allowance = Allowance::of(pass, spec);
     while !pass.stopped && pass.workload(spec).missing() != Some(0) {
+        let allowed =
+            allowance.as_ref().map_or(Ok(usize::MAX), |own| own.replicas(pass.fleet(), spec));
+        // One that follows the nodes is held back only if a node is left for it.
+        if let Err(over) = &allowed
+            && !spec.follows_nodes()
+        {
+            return Some(quota::refusal(pass.fleet(), spec, over));
+        }
         match standby::choose_with_standby(pass, &mut request) {
-            Outcome::Won(winners) => choose::place_winners(pass, &mut request, winners, Vec::new()),
+            Outcome::Won(mut winners) => {
+                match allowed {
+                    Ok(most) => winners.truncate(most),
+                    Err(over) => return Some(quota::refusal(pass.fleet(), spec, &over)),
+                }
+                choose::place_winners(pass, &mut request, winners, Vec::new());
+            }
             Outcome::Lost(lost) => {
                 if may_preempt
+                    && allowed.is_ok()
                     && lost.failed_by.is_none()
                     && let Some(preemptor) = &mut preemptor
                     && preemptor.preempt(pass, &request, &lost, &mut spares)

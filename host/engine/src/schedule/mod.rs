@@ -11,7 +11,9 @@ pub(crate) mod declare;
 pub(crate) mod evict;
 pub(crate) mod fill;
 pub(crate) mod queue;
+pub(crate) mod quota;
 pub(crate) mod repack;
+pub(crate) mod reserve;
 pub(crate) mod rounds;
 pub(crate) mod turn;
 
@@ -23,13 +25,13 @@ mod pass;
 mod policies;
 mod preempt;
 mod recheck;
-mod reserve;
+mod reclaim;
 mod resize;
 mod scale_down;
 mod scheduled_fleet;
 mod standby;
 mod victims;
 
-pub use pass::PassOptions;
 pub(crate) use pass::{Checkpoint, Pass};
+pub use pass::{Discipline, PassOptions};
 pub use scheduled_fleet::ScheduledFleet;

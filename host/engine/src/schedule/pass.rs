@@ -8,8 +8,10 @@ use super::policies::Policies;
 use super::queue::SchedulingQueue;
 use crate::base::Timestamp;
 use crate::decide::decision::{Decision, Request, ScorerRunner};
+use crate::decide::filter::Filters;
 use crate::decide::policy::Policy;
-use crate::decide::view::FleetView;
+use crate::decide::view::{FleetView, OrderPoints};
+use crate::fleet::rank::Rank;
 use crate::fleet::{Effect, Fleet, NodeId, Workload};
 use crate::model::Explain;
 use crate::model::answer::{Answer, Placement, Removal};
@@ -17,9 +19,23 @@ use crate::model::change::{Change, ChangeError};
 use crate::model::spec::{AllocationSpec, WorkloadSpec};
 use crate::txn::{self, Savepoint, Transaction};
 
-/// What a server holds a pass back from.
+/// How the line is served.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Discipline {
+    /// By queue, priority and the policy's `order`, with reservations and backfill.
+    #[default]
+    Fair,
+    /// By time of submission alone. Whoever fits may pass, and no room is kept.
+    Passing,
+    /// By time of submission alone. Nobody passes a workload that waits.
+    Strict,
+}
+
+/// How a pass is run, and what it is held back from.
 #[derive(Clone, Default)]
 pub struct PassOptions {
+    /// It must be the same for every pass over one fleet.
+    pub discipline: Discipline,
     /// Nothing is moved or evicted unless it was asked for.
     pub paused: bool,
     /// Every move stays a migration until it is ended. Otherwise only one under a disruption limit does.
@@ -45,6 +61,7 @@ pub(crate) struct Pass<'a> {
     /// For each removal in the answer, how many placements came before it.
     pub removed_after: Vec<usize>,
     pub attempts: Attempts,
+    pub order_points: OrderPoints,
     /// Asked after each decision whether the pass may go on.
     pub go_on: Option<&'a mut dyn FnMut() -> bool>,
     /// Whether `go_on` has said no.
@@ -91,6 +108,7 @@ impl<'a> Pass<'a> {
             answer: Answer { policy: policy.id.clone(), ..Answer::default() },
             removed_after: Vec::new(),
             attempts: Attempts::default(),
+            order_points: OrderPoints::default(),
             go_on: None,
             stopped: false,
             drain_targets: DrainTargets::new(),
@@ -111,19 +129,38 @@ impl<'a> Pass<'a> {
 
     /// The fleet as the workload's policy sees it.
     pub fn view(&self, spec: &WorkloadSpec) -> FleetView<'_> {
-        let max_metric_age = &self.policies.of(spec).max_metric_age;
-        FleetView { fleet: self.fleet(), now: self.now(), max_metric_age }
+        self.policies.of(spec).view(self.fleet(), self.now(), Some(&self.order_points))
     }
 
     /// The fleet, for a question that reads no metric and so is the same under every policy.
     pub fn plain_view(&self) -> FleetView<'_> {
-        let max_metric_age = &self.policies.main().max_metric_age;
-        FleetView { fleet: self.fleet(), now: self.now(), max_metric_age }
+        self.policies.main().view(self.fleet(), self.now(), Some(&self.order_points))
     }
 
     /// A request for the workload's next replica.
     pub fn request(&self, spec: &WorkloadSpec) -> Request {
         Request::new(self.view(spec), self.workload(spec))
+    }
+
+    /// The filters for the workload's next replica.
+    pub fn filters(&self, spec: &WorkloadSpec) -> Filters {
+        Filters::new(self.view(spec), self.workload(spec))
+    }
+
+    /// A unit's rank as the pass's discipline has it, with no points from an `order`.
+    pub fn rank_before_order(&self, rank: Rank) -> Rank {
+        if self.options.discipline == Discipline::Fair { rank } else { rank.by_arrival() }
+    }
+
+    /// A unit's rank in its queue's line.
+    pub fn rank_in_line(&self, rank: Rank) -> Rank {
+        self.plain_view().line.scored(self.rank_before_order(rank))
+    }
+
+    /// Whether time alone can put the workload ahead of another.
+    pub fn has_changing_order(&self, spec: &WorkloadSpec) -> bool {
+        self.options.discipline == Discipline::Fair
+            && (self.fleet().has_queues() || self.policies.of(spec).has_order())
     }
 
     /// Makes the decision about the request's next replica, and lets `read` look at it.
@@ -133,8 +170,7 @@ impl<'a> Pass<'a> {
         read: impl FnOnce(&Decision, &mut ScorerRunner) -> T,
     ) -> T {
         let runner = self.policies.runner_of(&request.workload);
-        let max_metric_age = &runner.policy.max_metric_age;
-        let view = FleetView { fleet: self.txn.fleet(), now: self.txn.now(), max_metric_age };
+        let view = runner.policy.view(self.txn.fleet(), self.txn.now(), Some(&self.order_points));
         read(&Decision::make(view, request, runner), runner)
     }
 
@@ -194,6 +230,7 @@ impl Pass<'_> {
             devices: self.fleet().node(node).ledger.pick_devices(spec),
             standby,
             placed_at: Some(self.now()),
+            learned_duration: self.view(spec).learned_duration(spec),
             placed_by: self.policies.of(spec).id.versioned(),
             ..AllocationSpec::default()
         };

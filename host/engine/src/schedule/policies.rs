@@ -68,6 +68,11 @@ impl<'a> Policies<'a> {
         self.of(spec).preemption && spec.preempts != Some(false)
     }
 
+    /// Whether any of them has an `order`.
+    pub fn have_order(&self) -> bool {
+        self.runners.iter().any(|runner| runner.policy.has_order())
+    }
+
     /// In order of index.
     pub fn into_runners(self) -> Vec<ScorerRunner<'a>> {
         self.runners

@@ -1,12 +1,14 @@
-//! Makes room for a replica that fits nowhere, by evicting replicas of lower priority.
+//! Makes room for a replica that fits nowhere, by evicting replicas of lower priority in its own
+//! queue, or those that have borrowed its queue's guarantee.
 //!
-//! It prefers the nodes whose highest victim is lowest, and of those the ones with the fewest
-//! victims. The scorers choose among the nodes that are equal in both.
+//! It takes borrowed room first. It prefers the nodes whose highest victim is lowest, and of those
+//! the ones with the fewest victims. The scorers choose among the nodes that are equal in both.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::choose::{self, Outcome};
+use super::reclaim::Reclaim;
 use super::victims::{NodeSearch, VictimSearch};
 use super::{Pass, standby};
 use crate::decide::decision::Request;
@@ -23,6 +25,16 @@ pub(crate) type Spares = Vec<(NodeId, Vec<Removal>)>;
 
 /// With this many replicas to go, a tier is used up before the whole fleet is searched again.
 const BULK: usize = 16;
+
+/// Whose replicas one search may evict.
+#[derive(Clone, Copy)]
+enum Targets<'a> {
+    /// Those of a lower priority in the workload's own queue.
+    OwnQueue,
+    /// Those of other queues that run on borrowed room.
+    Borrowers(&'a Reclaim),
+    Both(&'a Reclaim),
+}
 
 /// Preempts for the replicas of one turn.
 #[derive(Default)]
@@ -41,10 +53,27 @@ impl Preemptor {
         lost: &Unplaced,
         spares: &mut Spares,
     ) -> bool {
-        let spec = &*request.workload;
-        if preempt_on(pass, spec, spares, lost) {
+        if preempt_on(pass, &request.workload, spares, lost) {
             return true;
         }
+        let Some(reclaim) = Reclaim::of(pass.fleet(), &request.workload) else {
+            return self.search(pass, request, lost, Targets::OwnQueue, spares);
+        };
+        // Each eviction changes what is borrowed, so no node is carried over.
+        self.search(pass, request, lost, Targets::Borrowers(&reclaim), &mut Spares::new())
+            || self.search(pass, request, lost, Targets::Both(&reclaim), &mut Spares::new())
+    }
+
+    /// Searches the fleet for victims among `targets`, and places the replica if it finds enough.
+    fn search(
+        &mut self,
+        pass: &mut Pass,
+        request: &Request,
+        lost: &Unplaced,
+        targets: Targets,
+        spares: &mut Spares,
+    ) -> bool {
+        let spec = &*request.workload;
         let suited = request.filters.suited(pass.view(spec), Some(Code::AntiAffinity));
         let before = pass.txn.savepoint();
         let fleet = before.fleet();
@@ -54,7 +83,19 @@ impl Preemptor {
 
         let mut by_priority = BTreeMap::<i32, Vec<(NodeId, NodeSearch)>>::new();
         for node in suited.iter() {
-            let evictions = victims.on(node, |_, priority| priority < own_priority);
+            let mut evictions = victims.on(node, |resident, priority| {
+                if resident.workload.queue() == spec.queue() {
+                    priority < own_priority && !matches!(targets, Targets::Borrowers(_))
+                } else {
+                    !matches!(targets, Targets::OwnQueue)
+                }
+            });
+            if let Targets::Borrowers(reclaim) | Targets::Both(reclaim) = targets {
+                reclaim.keep_borrowed(fleet, &mut evictions);
+            } else if fleet.has_queues() {
+                // What would fall with a victim may be another team's.
+                evictions.retain(|set| set.workloads(fleet).all(|own| own.queue() == spec.queue()));
+            }
             if evictions.is_empty() {
                 continue;
             }
@@ -65,7 +106,10 @@ impl Preemptor {
         }
         self.has_found_victims |= !by_priority.is_empty();
 
-        let reason = format!("preempted by {} (priority {own_priority})", spec.name);
+        let reason = match targets {
+            Targets::OwnQueue => format!("preempted by {} (priority {own_priority})", spec.name),
+            _ => format!("preempted by {}, for the guarantee of queue {}", spec.name, spec.queue()),
+        };
         for nodes in by_priority.into_values() {
             let mut by_count = BTreeMap::<usize, Tier>::new();
             for (node, search) in nodes {

@@ -1,8 +1,8 @@
 //! Checks the replicas of a workload that has been declared anew against the nodes that they are on.
 
 use super::{Pass, standby};
+use crate::decide::claims::{Claims, need};
 use crate::decide::decision::Request;
-use crate::decide::filter::{Claims, need};
 use crate::decide::view::FleetView;
 use crate::fleet::{Fleet, NodeId};
 use crate::model::answer::Code;
@@ -47,7 +47,7 @@ impl<'w> Recheck<'w> {
         }
         let view = FleetView { fleet: &copy, ..pass.view(spec) };
         let mut request = Request::new(view, copy.require_workload(&spec.name)?);
-        let claims = Claims::against(&copy, spec);
+        let claims = Claims::against(view, spec);
         for (mut allocation, old_devices) in held.into_iter().zip(old_devices) {
             // Those that are left are over the count, and go anyway if the highest numbers do.
             let is_whole = copy.require_workload(&spec.name)?.missing() == Some(0);
@@ -102,7 +102,7 @@ fn grows_into_reserved_room(
 ) -> Option<String> {
     for (resource, amount) in spec.demands() {
         let has_grown = old_size.requests.get(resource).is_none_or(|&old| amount > old);
-        let kept = claims.on(node, resource);
+        let kept = claims.kept(fleet, node, resource);
         let room = fleet.node(node).ledger.account(resource).map_or(0, |account| account.room());
         if has_grown && kept > 0 && room < kept.saturating_add(need(fleet, node, spec, resource)) {
             return Some(format!("the {resource} that it would grow into is reserved"));

@@ -5,7 +5,8 @@
 
 use super::queue::lineup::{Lineup, Unit};
 use super::queue::wake::{self, FreedRoom};
-use super::{Pass, drain, evict, scale_down, turn};
+use super::queue::{parked, turns};
+use super::{Discipline, Pass, drain, evict, scale_down, turn};
 
 /// Each round changes something, so this only guards against rules that undo each other.
 const ROUNDS: usize = 1000;
@@ -16,31 +17,35 @@ pub(super) fn run(pass: &mut Pass, timers: bool) {
     for round in 0..ROUNDS {
         let timers = timers && round == 0;
         evict::evict_invalid(pass, timers);
-        let mut opened = wake::wake(pass, timers, &mut lineup);
-        if lineup.units.is_empty() && !drain::retire_system_replicas(pass) {
+        let mut news = wake::wake(pass, timers, &mut lineup);
+        if lineup.is_empty() && !drain::retire_system_replicas(pass) {
             return;
         }
         let mut freed = FreedRoom::after(pass.answer.removed.len());
         while !pass.stopped {
             wake::wake_for_freed_room(pass, &mut freed, &mut lineup);
-            let Some((_, unit)) = lineup.units.pop_first() else { break };
-            if !wake::is_still_hopeful(pass, &unit, &opened) {
-                continue;
+            let Some(next) = turns::next(pass, &mut lineup, &mut news) else { break };
+            let held = replicas_of(pass, &next.unit);
+            let end = turn::serve(pass, &next.unit);
+            if end.refused.is_some() && pass.options.discipline == Discipline::Strict {
+                hold_up(pass, &lineup);
+                return;
             }
-            let held = replicas_of(pass, &unit);
-            turn::serve(pass, &unit);
+            let has_let_go = replicas_of(pass, &next.unit) < held;
+            next.end(pass, &mut lineup, end);
             // A gang has let go, and those ahead of it have first call on its room.
-            if replicas_of(pass, &unit) < held {
+            if has_let_go {
                 evict::evict_invalid(pass, false);
-                opened.extend(wake::wake(pass, false, &mut lineup));
+                news.extend(wake::wake(pass, false, &mut lineup));
                 freed = FreedRoom::after(pass.answer.removed.len());
             }
         }
         if pass.stopped {
             // The next pass goes on from here, and so gets further than this one.
-            for spec in lineup.units.values().flatten() {
+            for spec in lineup.units().flat_map(|(_, unit)| unit) {
                 pass.queue.make_due(&spec.name);
             }
+            pass.queue.keep_for_parked(pass.txn.fleet(), &news);
             return;
         }
     }
@@ -50,13 +55,25 @@ fn replicas_of(pass: &Pass, unit: &Unit) -> usize {
     unit.iter().map(|spec| pass.workload(spec).replicas.len()).sum()
 }
 
+/// Parks the units that stand behind one which nobody may pass.
+fn hold_up(pass: &mut Pass, lineup: &Lineup) {
+    for (rank, unit) in lineup.units() {
+        if parked::can_park(pass.fleet(), unit) {
+            let rank = pass.rank_in_line(rank.clone());
+            pass.queue.park(pass.txn.fleet(), unit, rank);
+        }
+    }
+}
+
 /// Lines up the named workloads. Their surplus replicas go at once, before anything is placed.
 pub(crate) fn line_up<'n>(pass: &mut Pass, names: impl IntoIterator<Item = &'n str>) -> Lineup {
     let mut lineup = Lineup::default();
     for spec in names.into_iter().filter_map(|name| pass.fleet().workload_spec(name)) {
         lineup.add(pass.fleet(), spec);
     }
-    for spec in lineup.units.values().flatten() {
+    let mut units: Vec<_> = lineup.units().collect();
+    units.sort_by_key(|&(rank, _)| rank);
+    for spec in units.into_iter().flat_map(|(_, unit)| unit) {
         scale_down::trim(pass, &spec.name);
     }
     lineup

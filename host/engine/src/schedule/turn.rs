@@ -4,21 +4,46 @@ use std::sync::Arc;
 
 use super::fill::{self, Setback};
 use super::queue::lineup::Unit;
-use super::{Pass, drain, reserve, resize, standby};
+use super::queue::parked;
+use super::reserve::Reserved;
+use super::{Pass, drain, reclaim, reserve, resize, standby};
+use crate::fleet::rank::Ranks;
 use crate::model::answer::{Code, Unplaced};
 use crate::model::spec::WorkloadSpec;
 
+/// What one turn shows about the units of the same shape that are behind it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct TurnEnd {
+    /// `None` if the unit has all its replicas.
+    pub refused: Option<Refused>,
+    /// It was free to reserve, and found no node worth waiting for.
+    pub cannot_reserve: bool,
+}
+
+/// What it was about a unit that had it refused.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Refused {
+    /// What it asks for, so all of its shape would be refused.
+    Shape,
+    /// That it would run into a reservation, so a shorter one might not be.
+    Length,
+    /// Perhaps its class or its labels.
+    Identity,
+    /// Perhaps anything about it.
+    Itself,
+}
+
 /// Places what the unit lacks, reserves room if it starves, and starts the moves that it needs.
-pub(crate) fn serve(pass: &mut Pass, unit: &Unit) {
+pub(crate) fn serve(pass: &mut Pass, unit: &Unit) -> TurnEnd {
     if unit.is_empty() || pass.stopped {
-        return;
+        return TurnEnd::default();
     }
     if unit.iter().any(|spec| pass.options.unrunnable.contains(&spec.policy)) {
         // Mending a policy has everything reconsidered.
         for spec in unit {
-            pass.queue.dismiss(&spec.name, false);
+            pass.queue.dismiss(pass.txn.fleet(), &spec.name, false);
         }
-        return;
+        return TurnEnd::default();
     }
     let setback = fill::fill_unit(pass, unit);
     let lost = setback.as_ref().map(|setback| &setback.lost);
@@ -26,10 +51,65 @@ pub(crate) fn serve(pass: &mut Pass, unit: &Unit) {
     if lost.is_some_and(|lost| lost.failed_by.is_none()) {
         disband_gang(pass, unit);
     }
-    let is_hindered = !pass.stopped && reserve::reserve(pass, unit, lost);
-    for spec in unit {
-        finish_turn(pass, spec, setback.as_ref(), is_hindered);
+    let mut reserved = Reserved::NotEntitled;
+    if !pass.stopped {
+        reserved = reserve::reserve(pass, unit, lost);
     }
+    let is_short = unit.iter().any(|spec| !pass.workload(spec).is_whole());
+    let end = TurnEnd {
+        refused: setback.as_ref().filter(|_| is_short).map(|setback| blame(pass, unit, setback)),
+        cannot_reserve: matches!(reserved, Reserved::Pointless { .. }),
+    };
+    let is_restless = reserved == Reserved::Holds
+        || reserved == Reserved::Pointless { hindered: true }
+        || setback.as_ref().is_some_and(|setback| setback_may_pass(pass, unit, setback));
+
+    let mut has_stuck_replica = false;
+    let mut restless = Vec::new();
+    for spec in unit {
+        let stuck = finish_turn(pass, spec, setback.as_ref());
+        has_stuck_replica |= stuck.is_some();
+        restless.push(is_restless || stuck == Some(Stuck::ForNow));
+    }
+    if pass.stopped {
+        // It may have been parked, and its turn is not over.
+        pass.queue.make_due(&unit[0].name);
+    } else if lost.is_some_and(|lost| lost.failed_by.is_none())
+        && !has_stuck_replica
+        && parked::can_park(pass.fleet(), unit)
+    {
+        park(pass, unit, end, is_restless);
+    } else {
+        // A parked unit is looked at whenever it may have passed a holder. This one must ask.
+        let may_pass_holder = lost.is_some() && pass.has_changing_order(&unit[0]);
+        for (spec, is_restless) in unit.iter().zip(restless) {
+            let is_restless = is_restless || (may_pass_holder && !spec.follows_nodes());
+            pass.queue.dismiss(pass.txn.fleet(), &spec.name, is_restless);
+        }
+    }
+    end
+}
+
+fn park(pass: &mut Pass, unit: &Unit, end: TurnEnd, is_restless: bool) {
+    let rank = pass.rank_before_order(Ranks::default().of(pass.fleet(), &unit[0]));
+    let Some(group) = pass.queue.park(pass.txn.fleet(), unit, rank) else { return };
+    if end.refused == Some(Refused::Shape) {
+        // No node is left where anything else could refuse the others.
+        group.is_restless = is_restless;
+    } else {
+        group.is_restless |= is_restless;
+    }
+    if end.cannot_reserve {
+        group.cannot_reserve = true;
+    }
+}
+
+/// For how long a replica that must move, grow or get a standby has nowhere to go.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stuck {
+    UntilRoomIsMade,
+    /// It may get there with no room being made.
+    ForNow,
 }
 
 /// Looks after the replicas that one workload of the unit has, and notes how its turn went.
@@ -37,8 +117,7 @@ fn finish_turn(
     pass: &mut Pass,
     spec: &Arc<WorkloadSpec>,
     setback: Option<&Setback>,
-    is_hindered: bool,
-) {
+) -> Option<Stuck> {
     pass.warn_of_unknown_policy(spec);
     let all_stuck = [
         drain::evacuate(pass, spec),
@@ -47,21 +126,9 @@ fn finish_turn(
     ];
     let is_backing_off = all_stuck.iter().flatten().any(|stuck| stuck.is_backing_off);
     let stuck = all_stuck.into_iter().flatten().next().map(|stuck| stuck.decision);
-
-    if !pass.stopped {
-        // Where a group's first replicas go decides whether the rest fit, and that follows scores.
-        let setback_may_pass = setback.is_some_and(|setback| {
-            setback.undone > 0 || setback.was_balked || may_pass(pass, &setback.lost)
-        });
-        // Any placement may spoil the node that it waits for.
-        let has_reservation = !pass.workload(spec).history.reservation.is_empty();
-        let is_restless = setback_may_pass
-            || is_hindered
-            || is_backing_off
-            || has_reservation
-            || stuck.as_ref().is_some_and(|stuck| may_pass(pass, stuck));
-        pass.queue.dismiss(&spec.name, is_restless);
-    }
+    let outlook = stuck.as_ref().map(|stuck| {
+        if is_backing_off || may_pass(pass, stuck) { Stuck::ForNow } else { Stuck::UntilRoomIsMade }
+    });
 
     let lost = setback.and_then(|setback| share_of(pass, spec, setback));
     if pass.attempts.record(spec, lost, stuck, pass.answer.placements.len()) {
@@ -70,6 +137,50 @@ fn finish_turn(
             pass.tick();
         }
     }
+    outlook
+}
+
+/// Works out how far a unit's setback holds for the others of its shape.
+fn blame(pass: &Pass, unit: &Unit, setback: &Setback) -> Refused {
+    let mut is_reserved = false;
+    let mut is_particular = setback.was_balked || depends_on_scores(unit, setback);
+    for rejection in setback.lost.rejected.iter() {
+        match rejection.code {
+            Code::Down | Code::Draining | Code::Ineligible | Code::Pinned | Code::Taint => {}
+            Code::Constraint | Code::Insufficient | Code::Failover => {}
+            Code::Reserved | Code::Quota => is_reserved = true,
+            _ => is_particular = true,
+        }
+    }
+    // Whom it can preempt depends on every rule, and not only on the first to refuse each node.
+    is_particular |= unit
+        .iter()
+        .any(|spec| pass.policies.let_preempt(spec) && pass.filters(spec).look_at_other_nodes());
+    let is_told_apart = unit.iter().any(|spec| pass.policies.of(spec).reads_name_or_duration());
+    if setback.lost.failed_by.is_some() || (is_reserved && (is_particular || unit.len() > 1)) {
+        Refused::Itself
+    } else if is_particular {
+        if is_told_apart { Refused::Itself } else { Refused::Identity }
+    } else if is_reserved {
+        Refused::Length
+    } else {
+        Refused::Shape
+    }
+}
+
+/// Whether other nodes for a group's first replicas might have let the rest fit. They would not,
+/// if all its replicas are alike and none bears on another.
+fn depends_on_scores(unit: &Unit, setback: &Setback) -> bool {
+    let is_uniform = matches!(unit.as_slice(), [only] if only.groupings().next().is_none());
+    setback.undone > 0 && !is_uniform
+}
+
+/// Whether the unit might fare better with no room being made.
+fn setback_may_pass(pass: &Pass, unit: &Unit, setback: &Setback) -> bool {
+    depends_on_scores(unit, setback)
+        || setback.was_balked
+        || may_pass(pass, &setback.lost)
+        || reclaim::may_reclaim(pass, &unit[0])
 }
 
 /// Whether a refusal can lift without room being made on the node refused.

@@ -9,7 +9,7 @@ use crate::base::limits;
 use crate::fleet::rank::Ranks;
 use crate::fleet::{Fleet, Ledger, Node, NodeId, Resident};
 use crate::model::answer::Removal;
-use crate::model::spec::Kind;
+use crate::model::spec::{Kind, WorkloadSpec};
 
 /// The search gives up on sets of more evictions than this, which bounds its recursion.
 const LARGEST_SET: usize = 64;
@@ -20,8 +20,15 @@ type Replicas<'a> = BTreeSet<(&'a str, u32)>;
 /// One eviction, with all that falls with it: the rest of its gang, and what is colocated with it.
 #[derive(Clone)]
 pub(super) struct EvictionSet<'a> {
-    priority: i32,
+    pub priority: i32,
     replicas: Rc<Replicas<'a>>,
+}
+
+impl EvictionSet<'_> {
+    /// The workload of each of its replicas.
+    pub fn workloads<'f>(&self, fleet: &'f Fleet) -> impl Iterator<Item = &'f WorkloadSpec> {
+        self.replicas.iter().filter_map(|&(name, _)| fleet.workload_spec(name))
+    }
 }
 
 /// Works out what each eviction would take with it.
@@ -322,7 +329,6 @@ mod tests {
 
     use super::*;
     use crate::base::Timestamp;
-    use crate::model::spec::WorkloadSpec;
     use crate::schedule::ScheduledFleet;
 
     /// The victims that make room for `cpu` on a full node that runs one replica of each workload.

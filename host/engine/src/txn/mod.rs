@@ -1,9 +1,11 @@
 //! A fleet, the changes that are made to it, and savepoints to go back to.
 
+use std::sync::Arc;
+
 use crate::base::Timestamp;
 use crate::fleet::{Effect, Fleet};
 use crate::model::change::{Change, ChangeError};
-use crate::model::spec::AllocationSpec;
+use crate::model::spec::{AllocationSpec, WorkloadSpec};
 
 /// Changes a fleet at one moment, and records what it changes.
 pub(crate) struct Transaction<'a> {
@@ -67,6 +69,13 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
+    /// Supposes, as far as their queues can tell, that `workloads` have all that they lack.
+    pub fn suppose_placed(&mut self, workloads: &[Arc<WorkloadSpec>]) {
+        for spec in workloads {
+            self.fleet.charge_missing(spec, self.now);
+        }
+    }
+
     /// Supposes that a node's reading of `metric` did not include the load of `replica`.
     pub fn discount(&mut self, replica: &AllocationSpec, metric: &str) {
         self.fleet.discount(replica, metric);
@@ -107,8 +116,6 @@ impl<'a> Transaction<'a> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use serde_json::{Value, json};
 
     use super::*;

@@ -11,7 +11,6 @@ mod waived;
 
 use std::sync::Arc;
 
-pub(crate) use reserved::{Claims, need};
 pub(crate) use standing::misfit;
 
 use crate::decide::view::FleetView;

@@ -201,6 +201,16 @@ impl Fleet {
         }
     }
 
+    /// Counts the replicas that a workload lacks against its queue, as if they were placed `now`.
+    pub(crate) fn charge_missing(&mut self, spec: &WorkloadSpec, now: Timestamp) {
+        if self.has_queues() {
+            let footprint = spec.footprint();
+            let missing = self.missing(&spec.name);
+            self.queues.clock = Some(now);
+            self.queues.edit_use(spec.queue(), |used| add_amounts(used, &footprint, missing));
+        }
+    }
+
     /// Counts one replica of `spec` less against its queue.
     pub(super) fn refund_queue(&mut self, spec: &WorkloadSpec) {
         if !self.has_queues() {

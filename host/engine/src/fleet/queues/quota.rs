@@ -108,6 +108,19 @@ impl Queues {
         found
     }
 
+    /// How many times over `queue` may have `each`, with `kept` set aside.
+    pub fn copies_allowed(&self, queue: &str, each: &Amounts, kept: &QueueAmounts) -> usize {
+        let mut allowed = usize::MAX as u128;
+        for queue in self.chain(queue) {
+            for (resource, limit) in &queue.spec.limit {
+                let Some(&each) = each.get(resource) else { continue };
+                let taken = queue.total.of(resource) + kept.of(queue, resource);
+                allowed = allowed.min(u128::from(limit.milli()).saturating_sub(taken) / each);
+            }
+        }
+        allowed as usize
+    }
+
     /// A limit that some queue from `queue` upwards is over, and further over than it was `before`.
     pub fn grown_over_limit(&self, before: &Self, queue: &str) -> Option<OverLimit> {
         for queue in self.chain(queue) {

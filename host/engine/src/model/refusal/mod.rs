@@ -7,7 +7,7 @@ mod words;
 
 pub(crate) use words::barred_group;
 
-use crate::base::{Quantity, Timestamp};
+use crate::base::{Quantity, Span, Timestamp};
 use crate::model::answer::{Code, Refusal};
 use crate::model::condition::{Constraint, Grouping};
 use crate::model::spec::{Selector, Taint};
@@ -117,6 +117,11 @@ pub(crate) enum NodeCause<'a> {
     },
     ReservedFor {
         workload: &'a str,
+    },
+    /// The room is reserved, and only a replica that runs no longer than this may borrow it.
+    LentFor {
+        workload: &'a str,
+        longest: Span,
     },
     NominatedFor {
         workload: &'a str,

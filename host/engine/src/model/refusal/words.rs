@@ -78,6 +78,10 @@ impl Display for NodeCause<'_> {
             Self::ReservedFor { workload } => {
                 write!(f, "its room is reserved for {workload}, which has waited longer")
             }
+            Self::LentFor { workload, longest } => write!(
+                f,
+                "its room is reserved for {workload}, and lent only for a duration of up to {longest}"
+            ),
             Self::NominatedFor { workload } => write!(f, "is nominated for {workload}"),
             Self::FailsN1 { resource, reserve, free } => write!(
                 f,

@@ -126,6 +126,9 @@ pub struct ReservationTerms {
     /// When its room should be free, if the durations of what is there are known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub starts_at: Option<Timestamp>,
+    /// How long it should run from then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration: Option<Span>,
     /// Whether a workload that is behind it may use the room, if that does not put off its start.
     #[serde(skip_serializing_if = "is_default")]
     pub lends: bool,

@@ -189,7 +189,12 @@ impl Fleet {
     pub fn health(&self) -> Health {
         // Only lasting constraints are tested, and those depend on neither the time nor metrics.
         let max_metric_age = &MetricAges::default();
-        let view = FleetView { fleet: self, now: Timestamp::from_unix_ms(0), max_metric_age };
+        let view = FleetView {
+            fleet: self,
+            now: Timestamp::from_unix_ms(0),
+            max_metric_age,
+            line: Default::default(),
+        };
         let all: Vec<NodeId> = self.node_names().filter_map(|name| self.node_id(name)).collect();
         let mut targets = Targets::new(self, &all);
 

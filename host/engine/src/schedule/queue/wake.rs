@@ -2,13 +2,11 @@
 
 use super::News;
 use super::lineup::{Lineup, Unit};
-use crate::base::{Timestamp, limits};
-use crate::fleet::{Node, NodeId};
+use super::prospects::{self, FEW_NODES};
+use crate::base::Timestamp;
+use crate::fleet::NodeId;
 use crate::model::spec::{Status, WorkloadSpec};
-use crate::schedule::Pass;
-
-/// With more nodes opened than this, a decision is cheaper than looking at each.
-const FEW_NODES: usize = 64;
+use crate::schedule::{Discipline, Pass, reclaim, reserve};
 
 /// What a waiting workload can hope for from another turn.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,21 +24,23 @@ pub(crate) struct FreedRoom {
     /// How many of the answer's removals it covers.
     removals: usize,
     /// It has been offered to the waiting workloads above this priority.
-    offered_above: i32,
+    offered_above: i64,
 }
 
 impl FreedRoom {
     /// Leaves out the first `removals` of the answer.
     pub fn after(removals: usize) -> Self {
-        Self { news: News::default(), removals, offered_above: i32::MAX }
+        Self { news: News::default(), removals, offered_above: i64::MAX }
     }
 }
 
 /// Lines up the workloads that are due, and the waiting ones that may now fit. It takes the news
-/// out of the queue, and returns the nodes that were opened.
-pub(crate) fn wake(pass: &mut Pass, timers: bool, lineup: &mut Lineup) -> Vec<NodeId> {
+/// out of the queue, and returns it.
+pub(crate) fn wake(pass: &mut Pass, timers: bool, lineup: &mut Lineup) -> News {
     let fleet = pass.txn.fleet();
-    let news = pass.queue.take_news(fleet, timers, pass.txn.now());
+    let mut news = pass.queue.take_news(fleet, timers, pass.txn.now());
+    // Where nobody may pass, even one with no hope stands in the way.
+    news.all_opened |= pass.options.discipline == Discipline::Strict;
     for spec in pass.queue.waiting(fleet, &news) {
         match hope(pass, spec, &news) {
             Hope::None => {}
@@ -51,54 +51,74 @@ pub(crate) fn wake(pass: &mut Pass, timers: bool, lineup: &mut Lineup) -> Vec<No
     for spec in pass.queue.due().iter().filter_map(|name| fleet.workload_spec(name)) {
         lineup.add(fleet, spec);
     }
-    news.opened
+    for (shape, _) in pass.queue.parked_concerned(&news) {
+        lineup.add_parked(shape);
+    }
+    news
 }
 
-/// Lines up the waiting workloads that could use the room that this pass has freed, and that have
-/// a higher priority than the next one in line.
+/// Lines up the waiting workloads that could use the room that this pass has freed, and that may be
+/// ahead of the next one in line.
 pub(crate) fn wake_for_freed_room(pass: &mut Pass, freed: &mut FreedRoom, lineup: &mut Lineup) {
-    let Some(next_priority) = lineup.next_priority() else { return };
     let fleet = pass.txn.fleet();
     for removal in pass.answer.removed.iter().skip(freed.removals) {
         if let Some(node) = fleet.node_id(&removal.node)
             && fleet.node(node).spec.status() == Status::Ready
         {
             freed.news.opened.push(node);
-            freed.offered_above = i32::MAX;
+            freed.offered_above = i64::MAX;
         }
     }
     freed.removals = pass.answer.removed.len();
-    if freed.news.opened.is_empty() || next_priority >= freed.offered_above {
+    if freed.news.opened.is_empty() {
         return;
     }
+    let Some(next_priority) = lineup.next_priority(pass) else { return };
+    let fleet = pass.txn.fleet();
+    // Between queues, priority says nothing about who is ahead.
+    let floor = if fleet.has_queues() { i64::MIN } else { next_priority.into() };
+    if floor >= freed.offered_above {
+        return;
+    }
+    let offered_above = std::mem::replace(&mut freed.offered_above, floor);
+    let is_offered = |priority: i32| floor < priority.into() && offered_above >= priority.into();
+    // Whom it could preempt has not changed, so only room that is really free counts.
+    let has_room = |spec: &WorkloadSpec| {
+        freed.news.opened.iter().any(|&node| fleet.node(node).ledger.fits(spec))
+    };
 
     for spec in pass.queue.waiting(fleet, &freed.news) {
-        let priority = lineup.ranks.priority(fleet, spec);
-        if priority <= next_priority || priority > freed.offered_above {
-            continue;
-        }
-        // Whom it could preempt has not changed, so only room that is really free counts.
-        if pass.queue.due().contains(spec.name.as_str())
-            || is_hard_to_foresee(pass, spec)
-            || freed.news.opened.iter().any(|&node| fleet.node(node).ledger.fits(spec))
+        if is_offered(lineup.ranks.priority(fleet, spec))
+            && (pass.queue.due().contains(spec.name.as_str())
+                || is_hard_to_foresee(pass, spec)
+                || has_room(spec))
         {
             pass.queue.make_due(&spec.name);
             lineup.add(fleet, spec);
         }
     }
-    freed.offered_above = next_priority;
+    for (shape, group) in pass.queue.parked().groups() {
+        if let Some((rank, first)) = group.first()
+            && is_offered(rank.priority())
+            && (group.is_restless || first.spec.gang.is_some() || has_room(&first.spec))
+        {
+            lineup.add_parked(shape);
+        }
+    }
 }
 
-/// What `news` gives a waiting workload to hope for.
+/// What `news` gives a waiting workload that is not parked to hope for.
 pub(crate) fn hope(pass: &Pass, spec: &WorkloadSpec, news: &News) -> Hope {
     // A scorer that has failed it in this pass would only fail it again.
     if pass.attempts.has_faulted(&spec.name) {
         return Hope::None;
     }
-    let has_begun_to_starve = news.timers
-        && starves_at(pass, spec)
-            .is_some_and(|at| news.timers_before < Some(at) && at <= pass.now());
-    if news.all_opened || has_begun_to_starve {
+    if news.all_opened || may_now_reserve(pass, spec, news) {
+        return Hope::Unknown;
+    }
+    if news.quota_freed
+        && (pass.fleet().queues().is_limited(spec.queue()) || reclaim::may_reclaim(pass, spec))
+    {
         return Hope::Unknown;
     }
     if pass.queue.is_restless(&spec.name) && may_have_lifted_refusal(pass, spec, news) {
@@ -116,21 +136,27 @@ pub(crate) fn hope(pass: &Pass, spec: &WorkloadSpec, news: &News) -> Hope {
 }
 
 /// Whether a unit is still worth its turn. The room that woke it may have gone to those ahead.
-pub(crate) fn is_still_hopeful(pass: &Pass, unit: &Unit, opened: &[NodeId]) -> bool {
+pub(super) fn is_still_hopeful(pass: &Pass, unit: &Unit, opened: &[NodeId]) -> bool {
     unit.iter().any(|spec| {
         pass.queue.due().contains(spec.name.as_str()) || has_prospects(pass, spec, opened)
     })
 }
 
-/// When a waiting workload has waited long enough to reserve room.
-pub(crate) fn starves_at(pass: &Pass, spec: &WorkloadSpec) -> Option<Timestamp> {
-    pass.policies.of(spec).reserve_after.ends(pass.workload(spec).history.waiting_since?)
+/// When it has waited long enough to reserve room.
+fn starves_at(pass: &Pass, spec: &WorkloadSpec) -> Option<Timestamp> {
+    reserve::starves_at(pass, spec, pass.workload(spec).history.waiting_since)
+}
+
+/// Whether it has just begun to starve, or starves while a holder has made way.
+fn may_now_reserve(pass: &Pass, spec: &WorkloadSpec, news: &News) -> bool {
+    let Some(at) = starves_at(pass, spec).filter(|&at| at <= pass.now()) else { return false };
+    news.reservation_ended || (news.timers && news.timers_before < Some(at))
 }
 
 /// For a restless workload: whether anything has happened that its refusal could depend on.
 fn may_have_lifted_refusal(pass: &Pass, spec: &WorkloadSpec, news: &News) -> bool {
     news.timers
-        || (news.readings && heeds_readings(pass, spec))
+        || (news.readings && prospects::heeds_readings(pass, spec))
         || (news.replicas && spec.limits_skew() && !pass.attempts.has_had_turn(&spec.name))
         || pass.attempts.is_outdated(&spec.name, &pass.answer)
 }
@@ -143,26 +169,10 @@ fn is_hard_to_foresee(pass: &Pass, spec: &WorkloadSpec) -> bool {
         || pass.queue.is_restless(&spec.name)
 }
 
-/// Whether a reading or a profile can close a node to it.
-fn heeds_readings(pass: &Pass, spec: &WorkloadSpec) -> bool {
-    pass.fleet().workloads().unit(spec).into_iter().any(|member| {
-        pass.policies.of(&member.spec).may_bar()
-            || !member.spec.constraints.iter().all(|constraint| constraint.is_lasting())
-    })
-}
-
 /// Whether one of `nodes` has room for it, or is large enough to preempt on or to reserve.
 fn has_prospects(pass: &Pass, spec: &WorkloadSpec, nodes: &[NodeId]) -> bool {
     let fleet = pass.fleet();
-    let has_slot =
-        spec.anchor().is_some() || fleet.indexes.reserving.len() < limits::RESERVATIONS as usize;
-    let may_reserve = has_slot && starves_at(pass, spec).is_some_and(|at| at <= pass.now());
-    let may_preempt = pass.policies.let_preempt(spec);
-    let has_victim = |node: &Node| {
-        // An anchor has the priority of what depends on it, which may be any.
-        node.residents().iter().any(|resident| resident.workload.priority() < spec.priority())
-            || fleet.dependants(&spec.name).next().is_some()
-    };
+    let may_reserve = starves_at(pass, spec).is_some_and(|at| at <= pass.now());
     for &node in nodes {
         let node = fleet.node(node);
         // A replica that is migrating off the node leaves it open to another.
@@ -172,19 +182,11 @@ fn has_prospects(pass: &Pass, spec: &WorkloadSpec, nodes: &[NodeId]) -> bool {
         if has_its_replica {
             continue;
         }
-        if node.ledger.fits(spec) {
-            return true;
-        }
-        if (may_reserve || (may_preempt && has_victim(node))) && is_large_enough(node, spec) {
+        if prospects::could_start_on(pass, spec, node)
+            || (may_reserve && prospects::is_large_enough(node, spec))
+        {
             return true;
         }
     }
     false
-}
-
-/// Whether a replica would fit if the node were empty.
-fn is_large_enough(node: &Node, spec: &WorkloadSpec) -> bool {
-    spec.demands().all(|(resource, amount)| {
-        node.ledger.account(resource).is_some_and(|account| amount <= account.capacity)
-    })
 }
