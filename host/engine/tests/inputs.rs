@@ -145,7 +145,7 @@ fn every_input_holds_what_the_reference_says() {
         // Compared as text, since NaN is not equal to itself.
         assert_eq!(format!("{:?}", sent(&fleet, &[name])), format!("[{column:?}]"), "{name}");
     }
-    for kind in INPUTS {
+    for kind in INPUTS.iter().filter(|kind| !kind.is_about_waiting()) {
         let stem = kind.name.trim_end_matches(char::is_uppercase);
         let (_, column) =
             expected.iter().find(|(name, _)| name.starts_with(stem)).expect(kind.name);

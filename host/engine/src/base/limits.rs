@@ -50,6 +50,8 @@ pub const KEPT_SHAPES: usize = 256;
 pub const KEPT_SCORE_BYTES: usize = 48 << 20;
 
 pub const SCORERS: usize = 64;
+/// Waiting workloads in one call to an `order` scorer. More are sent in several calls.
+pub const ORDER_ROWS: usize = 8192;
 pub const INPUTS_PER_SCORER: usize = 128;
 /// With [`SCORE`] and [`SCORERS`], this keeps every total finite.
 pub const WEIGHT: f64 = 1e6;

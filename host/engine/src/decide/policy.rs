@@ -8,12 +8,12 @@ pub use crate::model::policy::{
     Config, LimitsSpec, MetricAges, OnFault, PolicyError, PolicySpec, ScorerSpec, Unknown,
 };
 
-use crate::base::wording::unknown;
+use crate::base::wording::{clipped, unknown};
 use crate::base::{Patience, Span, Timestamp, limits};
 use crate::decide::decision::ScoreCache;
 use crate::decide::view::FleetView;
 use crate::fleet::{Fleet, Touched};
-use crate::model::answer::PolicyId;
+use crate::model::answer::{PolicyId, Score};
 use crate::model::input::{Input, PairInput};
 use crate::model::plugin::{Plugin, Setup};
 use crate::model::spec::{Kind, WorkloadSpec, check_range};
@@ -41,6 +41,8 @@ pub struct Description {
     pub(crate) backfill: bool,
     pub(crate) learned_durations: bool,
     pub(crate) scorers: Arc<[Scorer]>,
+    /// The scorers whose rows are waiting workloads.
+    pub(crate) order: Arc<[Scorer]>,
 }
 
 /// One use of a plugin in a policy: the configured plugin, what it reads, and how much it counts.
@@ -63,7 +65,8 @@ pub(crate) struct Scorer {
 }
 
 impl Policy {
-    /// `start` is given each scorer's index, and returns its plugin, configured.
+    /// `start` is given each scorer's index among [`PolicySpec::all_scorers`], and returns its
+    /// plugin, configured.
     pub fn new(
         name: String,
         digest: String,
@@ -72,10 +75,18 @@ impl Policy {
     ) -> Result<Self, PolicyError> {
         spec.check()?;
         let mut scorers = Vec::with_capacity(spec.scorers.len());
-        for (index, scorer) in spec.scorers.iter().enumerate() {
+        let mut order = Vec::with_capacity(spec.order.len());
+        for (index, scorer) in spec.all_scorers().enumerate() {
             let blame = |cause| spec.blame(index, cause);
             let (setup, plugin) = start(index).map_err(blame)?;
-            scorers.push(Scorer::new(scorer, &setup, plugin).map_err(blame)?);
+            let scorer = Scorer::new(scorer, &setup, plugin).map_err(blame)?;
+            if index < spec.scorers.len() {
+                scorer.check_scores_nodes(&setup).map_err(blame)?;
+                scorers.push(scorer);
+            } else {
+                scorer.check_scores_waiting(&setup).map_err(blame)?;
+                order.push(scorer);
+            }
         }
         let cache = ScoreCache::new(scorers.len());
         let description = Description {
@@ -86,6 +97,7 @@ impl Policy {
             backfill: spec.backfill.unwrap_or(true),
             learned_durations: spec.learned_durations,
             scorers: scorers.into(),
+            order: order.into(),
         };
         Ok(Self { id: PolicyId { name, digest, version: None }, description, cache })
     }
@@ -104,6 +116,21 @@ impl Policy {
         self.preemption
     }
 
+    /// Whether it has scorers under `order`.
+    pub fn has_order(&self) -> bool {
+        !self.order.is_empty()
+    }
+
+    /// Those under `scorers`, then those under `order`.
+    fn all_scorers(&self) -> impl Iterator<Item = &Scorer> {
+        self.scorers.iter().chain(self.order.iter())
+    }
+
+    /// The one at `index` among those.
+    pub(crate) fn scorer(&self, index: usize) -> &Scorer {
+        self.scorers.get(index).unwrap_or_else(|| &self.order[index - self.scorers.len()])
+    }
+
     /// Whether outcomes can change its scores.
     pub fn reads_profiles(&self) -> bool {
         let mut inputs = self.scorers.iter().flat_map(|scorer| &scorer.inputs);
@@ -119,31 +146,32 @@ impl Policy {
 
     /// The same plugins and kept scores, with other weights for some scorers.
     pub fn reweighted(&self, weights: &BTreeMap<String, f64>) -> Result<Self, String> {
-        let mut scorers = self.scorers.to_vec();
+        let mut scorers: Vec<Scorer> = self.all_scorers().cloned().collect();
         for (name, &weight) in weights {
             let Some(scorer) = scorers.iter_mut().find(|scorer| scorer.name == *name) else {
-                let names: Vec<_> =
-                    self.scorers.iter().map(|scorer| scorer.name.as_str()).collect();
+                let names: Vec<_> = self.all_scorers().map(|scorer| scorer.name.as_str()).collect();
                 return Err(unknown("scorer", name, &names));
             };
             check_range(&format!("the weight of {name}"), weight, 0.0, limits::WEIGHT)?;
             scorer.weight = weight;
         }
-        Ok(self.with_scorers(scorers.into()))
+        Ok(self.with_scorers(scorers))
     }
 
-    /// The same policy and kept scores, calling `plugins` in place of its own: one for each scorer.
+    /// The same policy and kept scores, calling `plugins` in place of its own: one for each of
+    /// [`PolicySpec::all_scorers`].
     pub fn calling(&self, plugins: impl IntoIterator<Item = Arc<dyn Plugin>>) -> Self {
-        let scorers = self.scorers.iter().zip(plugins);
+        let scorers = self.all_scorers().zip(plugins);
         let scorers = scorers.map(|(scorer, plugin)| Scorer { plugin, ..scorer.clone() });
         self.with_scorers(scorers.collect())
     }
 
     /// Shares the cache, so `scorers` must give the same raw scores as its own.
-    fn with_scorers(&self, scorers: Arc<[Scorer]>) -> Self {
+    fn with_scorers(&self, mut scorers: Vec<Scorer>) -> Self {
+        let order = scorers.split_off(self.scorers.len()).into();
         Self {
             id: self.id.clone(),
-            description: Description { scorers, ..self.description.clone() },
+            description: Description { scorers: scorers.into(), order, ..self.description.clone() },
             cache: self.cache.clone(),
         }
     }
@@ -228,6 +256,47 @@ impl Scorer {
         })
     }
 
+    /// Its inputs, each with the name that it has in `setup`.
+    fn named_inputs<'a>(
+        &'a self,
+        setup: &'a Setup,
+    ) -> impl Iterator<Item = (&'a String, &'a Input)> {
+        let names = setup.inputs.iter().chain(&setup.reason_inputs);
+        names.zip(self.inputs.iter().chain(&self.reason_inputs))
+    }
+
+    /// Refuses a plugin that cannot be listed under `scorers`.
+    fn check_scores_nodes(&self, setup: &Setup) -> Result<(), String> {
+        for (name, input) in self.named_inputs(setup) {
+            if matches!(input, Input::Waiting(_)) {
+                return Err(format!(
+                    "it reads {:?}, but the rows under `scorers` are nodes; list it under `order`",
+                    clipped(name, 80)
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a plugin that cannot be listed under `order`.
+    fn check_scores_waiting(&self, setup: &Setup) -> Result<(), String> {
+        for (name, input) in self.named_inputs(setup) {
+            if !matches!(input, Input::Waiting(_) | Input::Fleet(_)) {
+                return Err(format!(
+                    "it reads {:?}, but the rows under `order` are waiting workloads; have it read \
+                     `waiting.…` inputs, or list it under `scorers`",
+                    clipped(name, 80)
+                ));
+            }
+        }
+        if self.may_veto {
+            return Err("it may veto, but under `order` every workload keeps a place; have it \
+                        give its lowest score instead"
+                .into());
+        }
+        Ok(())
+    }
+
     /// Whether it scores this workload. Every scorer scores the probe, whose job is to run them
     /// all.
     pub fn applies_to(&self, workload: &WorkloadSpec) -> bool {
@@ -239,5 +308,20 @@ impl Scorer {
     /// The number that a raw score adds to a total, before its weight.
     pub fn counted(&self, score: f64) -> f64 {
         if score.is_nan() { self.unknown.unwrap_or(0.0) } else { score }
+    }
+
+    /// A raw score as an answer shows it.
+    pub fn shown(&self, score: f64, reason: String) -> Score {
+        let is_known = !score.is_nan();
+        // Adding 0 turns −0 into 0.
+        let counted = self.counted(score) + 0.0;
+        Score {
+            scorer: self.name.clone(),
+            score: is_known.then_some(counted),
+            counted_as: (!is_known).then_some(counted),
+            weight: self.weight,
+            points: self.weight * counted + 0.0,
+            reason,
+        }
     }
 }

@@ -39,6 +39,10 @@ pub struct PolicySpec {
     #[serde(default, skip_serializing)]
     pub force: bool,
     pub scorers: Vec<ScorerSpec>,
+    /// Scorers whose rows are waiting workloads. Within a queue and a priority, the highest total
+    /// goes first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<ScorerSpec>,
 }
 
 /// One use of a plugin in a policy, as it is written.
@@ -128,6 +132,7 @@ impl MetricAges {
 pub enum PolicyError {
     #[error("{0}")]
     Whole(String),
+    /// `index` counts as [`PolicySpec::all_scorers`] does.
     #[error("scorer {name:?}: {cause}")]
     Scorer { index: usize, name: String, cause: String },
 }
@@ -141,9 +146,9 @@ impl ScorerSpec {
         })
     }
 
-    fn check(&self, earlier: &[Self]) -> Result<(), String> {
+    fn check<'a>(&self, mut earlier: impl Iterator<Item = &'a Self>) -> Result<(), String> {
         check_name("its name", self.name())?;
-        if earlier.iter().any(|other| other.name() == self.name()) {
+        if earlier.any(|other| other.name() == self.name()) {
             return Err("duplicate name; give each use of a plugin a name of its own".into());
         }
         if let Unknown::Score(score) = self.unknown {
@@ -151,29 +156,62 @@ impl ScorerSpec {
         }
         check_range("the weight", self.weight, 0.0, limits::WEIGHT)
     }
+
+    /// Refuses the settings that would keep a workload from its turn.
+    fn check_for_order(&self) -> Result<(), String> {
+        if self.unknown == Unknown::Exclude {
+            return Err("`unknown: exclude` cannot be used under `order`, where every workload \
+                        keeps a place; use `worst` or a number"
+                .into());
+        }
+        if self.on_fault == Some(OnFault::Fail) {
+            return Err("`on_fault: fail` cannot be used under `order`, where a fault falls back \
+                        to the order of submission"
+                .into());
+        }
+        Ok(())
+    }
 }
 
 impl PolicySpec {
+    /// Every use of a plugin: those under `scorers`, then those under `order`.
+    pub fn all_scorers(&self) -> impl Iterator<Item = &ScorerSpec> {
+        self.scorers.iter().chain(&self.order)
+    }
+
+    pub fn all_scorers_mut(&mut self) -> impl Iterator<Item = &mut ScorerSpec> {
+        self.scorers.iter_mut().chain(&mut self.order)
+    }
+
+    /// The one at `index` among [`PolicySpec::all_scorers`].
+    pub fn scorer(&self, index: usize) -> &ScorerSpec {
+        self.scorers.get(index).unwrap_or_else(|| &self.order[index - self.scorers.len()])
+    }
+
     /// Everything that can be checked without running a plugin.
     pub fn check(&self) -> Result<(), PolicyError> {
         if let Some(name) = &self.name {
             check_name("the name", name).map_err(PolicyError::Whole)?;
         }
-        limits::at_most(self.scorers.len(), limits::SCORERS, "scorers")
+        limits::at_most(self.all_scorers().count(), limits::SCORERS, "scorers")
             .map_err(PolicyError::Whole)?;
         if let Some(reservations) = self.reservations {
             check_range("reservations", reservations.into(), 1.0, limits::MOST_RESERVATIONS.into())
                 .map_err(PolicyError::Whole)?;
         }
-        for (index, scorer) in self.scorers.iter().enumerate() {
-            scorer.check(&self.scorers[..index]).map_err(|cause| self.blame(index, cause))?;
+        for (index, scorer) in self.all_scorers().enumerate() {
+            let blame = |cause| self.blame(index, cause);
+            scorer.check(self.all_scorers().take(index)).map_err(blame)?;
+            if index >= self.scorers.len() {
+                scorer.check_for_order().map_err(blame)?;
+            }
         }
         Ok(())
     }
 
     /// An error that names the scorer at `index`.
     pub fn blame(&self, index: usize, cause: String) -> PolicyError {
-        PolicyError::Scorer { index, name: clipped(self.scorers[index].name(), 80), cause }
+        PolicyError::Scorer { index, name: clipped(self.scorer(index).name(), 80), cause }
     }
 }
 

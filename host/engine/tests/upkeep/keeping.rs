@@ -50,7 +50,7 @@ fn digests(inputs: &[String], rows: &Arc<AtomicUsize>) -> Policy {
 }
 
 fn every_input() -> Vec<String> {
-    let names = INPUTS.iter().flat_map(|kind| {
+    let names = INPUTS.iter().filter(|kind| !kind.is_about_waiting()).flat_map(|kind| {
         let (stem, key) = kind.name.rsplit_once('.').unwrap();
         let keys: &[&str] = match key {
             "KEY"

@@ -4,7 +4,7 @@ use super::{Decision, ScorerRunner, Scores};
 use crate::base::limits;
 use crate::base::wording::{clipped, counted};
 use crate::fleet::{NodeId, NodeSet};
-use crate::model::answer::{Candidate, Code, Refusal, Rejection, Score, Verdict};
+use crate::model::answer::{Candidate, Code, Refusal, Rejection, Verdict};
 use crate::model::refusal::{Cause, NodeCause, barred_group};
 
 impl Decision<'_> {
@@ -34,20 +34,9 @@ impl Decision<'_> {
         };
         let mut candidates: Vec<Candidate> = rows.iter().map(blank).collect();
         for scores in &self.scores {
-            let scorer = scores.scorer;
             let reasons = self.reasons(scores, rows, runner);
             for ((candidate, &row), reason) in candidates.iter_mut().zip(rows).zip(reasons) {
-                let known = !scores.score(row).is_nan();
-                // Adding 0 turns −0 into 0.
-                let counted = scorer.counted(scores.score(row)) + 0.0;
-                candidate.scores.push(Score {
-                    scorer: scorer.name.clone(),
-                    score: known.then_some(counted),
-                    counted_as: (!known).then_some(counted),
-                    weight: scorer.weight,
-                    points: scorer.weight * counted + 0.0,
-                    reason,
-                });
+                candidate.scores.push(scores.scorer.shown(scores.score(row), reason));
             }
         }
         candidates

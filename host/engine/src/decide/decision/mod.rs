@@ -3,7 +3,7 @@
 mod explain;
 mod ranking;
 mod request;
-mod runner;
+pub(super) mod runner;
 mod score_cache;
 
 use ranking::highest;

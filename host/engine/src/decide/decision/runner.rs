@@ -11,6 +11,9 @@ use crate::model::answer::FaultReport;
 use crate::model::input::Input;
 use crate::model::plugin::{Batch, Call, Column, Fault};
 
+/// Emptied columns of numbers, for a gathering to reuse.
+pub(in crate::decide) type Spare = Vec<Vec<f64>>;
+
 /// Runs a policy's scorers for the length of one pass, through a cache of their scores.
 pub(crate) struct ScorerRunner<'policy> {
     pub policy: &'policy Policy,
@@ -19,11 +22,13 @@ pub(crate) struct ScorerRunner<'policy> {
     /// For each scorer and each [`Call`], how many times in a row it has run into a limit.
     exhaustions: Vec<[u32; 2]>,
     /// Emptied columns. Every scorer gathers into the same few, which so stay in the CPU's cache.
-    spare: Vec<Vec<f64>>,
+    spare: Spare,
     /// An empty key, whose buffers each look-up reuses.
     spare_key: CacheKey,
     /// The nodes that were last scored, which the next scorer is likely to want too.
     listed: Option<Rows>,
+    /// Whether a scorer under `order` has faulted. The order then counts for nothing in this pass.
+    pub(in crate::decide) order_has_faulted: bool,
 }
 
 impl<'policy> ScorerRunner<'policy> {
@@ -38,10 +43,11 @@ impl<'policy> ScorerRunner<'policy> {
             policy,
             cache,
             faults: Vec::new(),
-            exhaustions: vec![[0; 2]; policy.scorers.len()],
+            exhaustions: vec![[0; 2]; policy.scorers.len() + policy.order.len()],
             spare: Vec::new(),
             spare_key: CacheKey::default(),
             listed: None,
+            order_has_faulted: false,
         }
     }
 
@@ -84,7 +90,8 @@ impl<'policy> ScorerRunner<'policy> {
         };
         let rows = &listed.nodes;
         let sources = Sources { runs: &listed.runs, ..sources };
-        let filled = self.call(scorer_index, Call::Score, sources, rows, |batch| {
+        let gather = |input: &Input, spare: &mut Spare| sources.gather(input, rows, spare);
+        let filled = self.call(scorer_index, Call::Score, rows.len(), gather, |batch| {
             let scores = one_per_row(scorer.plugin.score(batch)?, batch, "score")?;
             // One pass without branches clears nearly every answer. NaN fails both comparisons.
             let outside = |score: f64| (score < scorer.lowest) | (score > scorer.highest);
@@ -111,13 +118,26 @@ impl<'policy> ScorerRunner<'policy> {
         sources: Sources,
         nodes: &[NodeId],
     ) -> Vec<String> {
-        let plugin = &self.policy.scorers[scorer_index].plugin;
+        self.reasons_for(scorer_index, nodes, |input, nodes, spare| {
+            sources.gather(input, nodes, spare)
+        })
+    }
+
+    /// A sentence for each of `rows`, whose inputs `gather` reads.
+    pub(in crate::decide) fn reasons_for<Row>(
+        &mut self,
+        scorer_index: usize,
+        rows: &[Row],
+        gather: impl Fn(&Input, &[Row], &mut Spare) -> Column,
+    ) -> Vec<String> {
+        let plugin = &self.policy.scorer(scorer_index).plugin;
         let explain = |batch: &Batch| one_per_row(plugin.explain(batch)?, batch, "reason");
-        let mut reasons = Vec::with_capacity(nodes.len());
+        let mut reasons = Vec::with_capacity(rows.len());
         // Sentences cost far more than scores, so they are asked for in portions that fit the
         // limits.
-        for portion in nodes.chunks(256) {
-            match self.call(scorer_index, Call::Explain, sources, portion, explain) {
+        for portion in rows.chunks(256) {
+            let gather = |input: &Input, spare: &mut Spare| gather(input, portion, spare);
+            match self.call(scorer_index, Call::Explain, portion.len(), gather, explain) {
                 Ok(sentences) => reasons.extend(sentences.into_iter().map(bounded)),
                 Err(_) => reasons
                     .extend(portion.iter().map(|_| "no reason: the plugin faulted".to_owned())),
@@ -126,21 +146,22 @@ impl<'policy> ScorerRunner<'policy> {
         reasons
     }
 
-    fn call<T>(
+    /// Gathers a batch of `rows` rows, has `run` send it, and keeps the record of how that went.
+    pub(in crate::decide) fn call<T>(
         &mut self,
         scorer_index: usize,
         call: Call,
-        sources: Sources,
-        nodes: &[NodeId],
+        rows: usize,
+        gather: impl Fn(&Input, &mut Spare) -> Column,
         run: impl FnOnce(&Batch) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let scorer = &self.policy.scorers[scorer_index];
+        let scorer = self.policy.scorer(scorer_index);
         if self.exhaustions[scorer_index][call as usize] >= limits::EXHAUSTIONS {
             let times = limits::EXHAUSTIONS;
             let fault = Fault::Suspended(format!(
                 "not called again after running into a limit {times} times in a row"
             ));
-            self.record(scorer, call, &fault);
+            self.record(scorer_index, call, &fault);
             return Err(fault);
         }
         let extra: &[Input] = match call {
@@ -148,8 +169,8 @@ impl<'policy> ScorerRunner<'policy> {
             Call::Explain => &scorer.reason_inputs,
         };
         let inputs = scorer.inputs.iter().chain(extra);
-        let columns = inputs.map(|input| sources.gather(input, nodes, &mut self.spare)).collect();
-        let batch = Batch { rows: nodes.len() as u32, columns };
+        let columns = inputs.map(|input| gather(input, &mut self.spare)).collect();
+        let batch = Batch { rows: rows as u32, columns };
         let result = run(&batch);
         scorer.plugin.judged(call, result.as_ref().err());
         for column in batch.columns {
@@ -162,13 +183,18 @@ impl<'policy> ScorerRunner<'policy> {
         let streak = &mut self.exhaustions[scorer_index][call as usize];
         *streak = if matches!(result, Err(Fault::Exhausted(_))) { *streak + 1 } else { 0 };
         if let Err(fault) = &result {
-            self.record(scorer, call, fault);
+            self.record(scorer_index, call, fault);
         }
         result
     }
 
-    fn record(&mut self, scorer: &Scorer, call: Call, fault: &Fault) {
+    fn record(&mut self, scorer_index: usize, call: Call, fault: &Fault) {
+        let scorer = self.policy.scorer(scorer_index);
+        let is_in_order = scorer_index >= self.policy.scorers.len();
         let error = match call {
+            Call::Score if is_in_order => {
+                bounded(format!("the order fell back to that of submission: {fault}"))
+            }
             Call::Score => bounded(fault.to_string()),
             Call::Explain => bounded(format!("while explaining: {fault}")),
         };
@@ -184,7 +210,11 @@ fn bounded(text: String) -> String {
     }
 }
 
-fn one_per_row<T>(answers: Vec<T>, batch: &Batch, noun: &str) -> Result<Vec<T>, Fault> {
+pub(in crate::decide) fn one_per_row<T>(
+    answers: Vec<T>,
+    batch: &Batch,
+    noun: &str,
+) -> Result<Vec<T>, Fault> {
     let rows = batch.rows as usize;
     if answers.len() != rows {
         return Err(Fault::Broken(format!(
@@ -196,10 +226,11 @@ fn one_per_row<T>(answers: Vec<T>, batch: &Batch, noun: &str) -> Result<Vec<T>, 
     Ok(answers)
 }
 
-fn out_of_range(scorer: &Scorer, node: &str, score: f64) -> Fault {
+/// `row` names the node or workload that got the score.
+pub(in crate::decide) fn out_of_range(scorer: &Scorer, row: &str, score: f64) -> Fault {
     let Scorer { lowest, highest, .. } = scorer;
     Fault::Broken(match score {
-        BARRED => format!("vetoed {node} without declaring that it may veto"),
-        _ => format!("scored {node} {score:?}, outside its range of {lowest} to {highest}"),
+        BARRED => format!("vetoed {row} without declaring that it may veto"),
+        _ => format!("scored {row} {score:?}, outside its range of {lowest} to {highest}"),
     })
 }

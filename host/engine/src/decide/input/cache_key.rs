@@ -165,7 +165,7 @@ impl CacheKey {
             Input::Node(NodeInput::Number(NodeNumber::Matches(condition))) => {
                 self.condition(sources, condition)
             }
-            Input::Node(_) => {}
+            Input::Node(_) | Input::Waiting(_) => {}
             Input::Pair(input) => self.add_pair(sources, input),
             Input::Workload(_) | Input::Fleet(_) | Input::Mix(_) => {
                 self.changes_with_placement |=

@@ -50,8 +50,9 @@ impl Sources<'_> {
             ),
             Input::Workload(input) => self.workload(input),
             Input::Pair(input) => self.pair(input, rows, buffer),
-            Input::Fleet(input) => Column::Number(self.fleet(input)),
+            Input::Fleet(input) => Column::Number(self.view.fleet_input(input)),
             Input::Mix(input) => self.request.mix(self.view).gather(input, rows),
+            Input::Waiting(_) => unreachable!("a policy refuses these under `scorers`"),
         }
     }
 
@@ -208,15 +209,18 @@ impl Sources<'_> {
         }
         free.into_iter().map(|free| units(free.into())).collect()
     }
+}
 
-    fn fleet(&self, input: &FleetInput) -> f64 {
+impl FleetView<'_> {
+    /// The value of a `fleet.…` input.
+    pub(super) fn fleet_input(&self, input: &FleetInput) -> f64 {
         let mean = |values: &[f64]| values.iter().sum::<f64>() / values.len() as f64;
         match input {
-            FleetInput::Now => (self.view.now.minute() * 60) as f64,
-            FleetInput::Nodes => (self.view.size() - self.view.fleet.roster().down.count()) as f64,
-            FleetInput::Mean(number) => mean(&self.known(number)),
+            FleetInput::Now => (self.now.minute() * 60) as f64,
+            FleetInput::Nodes => (self.size() - self.fleet.roster().down.count()) as f64,
+            FleetInput::Mean(number) => mean(&self.known_values(number)),
             FleetInput::Deviation(number) => {
-                let values = self.known(number);
+                let values = self.known_values(number);
                 let centre = mean(&values);
                 let squares: Vec<f64> =
                     values.iter().map(|value| (value - centre) * (value - centre)).collect();
@@ -227,12 +231,12 @@ impl Sources<'_> {
 
     /// The known values on nodes that are not down. They are in name order, so that a sum of them
     /// rounds the same way however the nodes were registered.
-    fn known(&self, number: &NodeNumber) -> Vec<f64> {
-        let roster = self.view.fleet.roster();
+    fn known_values(&self, number: &NodeNumber) -> Vec<f64> {
+        let roster = self.fleet.roster();
         let mut nodes: Vec<NodeId> = roster.by_name.iter().map(|&(node, _)| node).collect();
         nodes.retain(|&node| !roster.down.contains(node));
         let mut values = Vec::new();
-        self.view.numbers(number, &nodes, &mut values);
+        self.numbers(number, &nodes, &mut values);
         values.retain(|value| !value.is_nan());
         values
     }

@@ -22,6 +22,7 @@ pub(crate) enum Input {
     Pair(PairInput),
     Fleet(FleetInput),
     Mix(MixInput),
+    Waiting(WaitingInput),
 }
 
 /// An input about a node alone (`node.…`). Conditions test these too.
@@ -110,6 +111,37 @@ pub(crate) enum MixInput {
     Share,
     Request(String),
     Suits,
+}
+
+/// An input about a waiting workload or gang (`waiting.…`), which is a row of a policy's `order`.
+#[derive(Clone, Debug)]
+pub(crate) enum WaitingInput {
+    Name,
+    Class,
+    Job,
+    Gang,
+    Kind,
+    Label(String),
+    Priority,
+    Waited,
+    Duration,
+    Count,
+    Missing,
+    Request(String),
+    Total(String),
+    Share,
+    QueueName,
+    Queue(QueueFigure),
+}
+
+/// A number about the queue that a workload waits in (`waiting.queue.…`).
+#[derive(Clone, Debug)]
+pub(crate) enum QueueFigure {
+    Weight,
+    Share,
+    Used(String),
+    Guaranteed(String),
+    Limit(String),
 }
 
 impl NodeText {

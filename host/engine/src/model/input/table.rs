@@ -3,7 +3,7 @@
 use super::{Figure, Watts};
 use super::{
     FleetInput as F, Input, MixInput, NodeInput as N, NodeNumber, NodeText, PairInput as P,
-    ProfileField, WorkloadInput as W,
+    ProfileField, QueueFigure, WaitingInput, WorkloadInput as W,
 };
 
 /// One entry of [`INPUTS`]: an input that plugins may ask for, and how its name is parsed.
@@ -36,6 +36,11 @@ impl Shape {
 }
 
 impl InputKind {
+    /// Whether its rows are waiting workloads, so that only a policy's `order` may read it.
+    pub fn is_about_waiting(&self) -> bool {
+        self.name.starts_with("waiting.")
+    }
+
     /// The name up to its key, and whether it takes one.
     pub(super) fn stem(&self) -> (&'static str, bool) {
         let stem = self.name.trim_end_matches(|c: char| c.is_ascii_uppercase());
@@ -45,6 +50,10 @@ impl InputKind {
 
 fn figure(figure: Figure) -> Input {
     Input::Node(N::Number(NodeNumber::Figure(figure)))
+}
+
+fn queue_figure(figure: QueueFigure) -> Input {
+    Input::Waiting(WaitingInput::Queue(figure))
 }
 
 fn node_number(name: &str) -> Result<NodeNumber, String> {
@@ -174,4 +183,45 @@ inputs! {
         |_| Input::Mix(MixInput::Share);
     "fleet.mix.request.RESOURCE": NumberList, "What each of those shapes requests",
         |key| Input::Mix(MixInput::Request(key));
+
+    "waiting.name": Text, "The waiting workload's name; of a gang, its first waiting member's, as are the next four and `waiting.request`",
+        |_| Input::Waiting(WaitingInput::Name);
+    "waiting.class": Text, "Its class",
+        |_| Input::Waiting(WaitingInput::Class);
+    "waiting.job": Text, "Its job, if set",
+        |_| Input::Waiting(WaitingInput::Job);
+    "waiting.kind": Text, "Its kind, such as `batch`",
+        |_| Input::Waiting(WaitingInput::Kind);
+    "waiting.label.KEY": Text, "A label, if set",
+        |key| Input::Waiting(WaitingInput::Label(key));
+    "waiting.gang": Text, "Its gang, if set",
+        |_| Input::Waiting(WaitingInput::Gang);
+    "waiting.priority": Number, "Its priority; of a gang, the highest",
+        |_| Input::Waiting(WaitingInput::Priority);
+    "waiting.waited": Number, "Seconds since it began to wait; of a gang, the longest; unknown with no time of submission",
+        |_| Input::Waiting(WaitingInput::Waited);
+    "waiting.duration": Number, "Expected seconds of running: its `duration`, or under `learned_durations` its class's mean, else unknown; of a gang, the longest",
+        |_| Input::Waiting(WaitingInput::Duration);
+    "waiting.count": Number, "Replicas wanted, by the whole gang; unknown for a workload that runs on every node, as are `missing`, `total` and `share`",
+        |_| Input::Waiting(WaitingInput::Count);
+    "waiting.missing": Number, "Those of them that are neither placed nor finished",
+        |_| Input::Waiting(WaitingInput::Missing);
+    "waiting.request.RESOURCE": Number, "What one replica requests",
+        |key| Input::Waiting(WaitingInput::Request(key));
+    "waiting.total.RESOURCE": Number, "What the missing replicas request together",
+        |key| Input::Waiting(WaitingInput::Total(key));
+    "waiting.share": Number, "The largest such total, as a share of what the nodes that are not down have; 1 is the whole fleet",
+        |_| Input::Waiting(WaitingInput::Share);
+    "waiting.queue": Text, "The name of its queue",
+        |_| Input::Waiting(WaitingInput::QueueName);
+    "waiting.queue.weight": Number, "That queue's weight; unknown in a fleet that declares no queue, as are the next four",
+        |_| queue_figure(QueueFigure::Weight);
+    "waiting.queue.share": Number, "Its dominant share of the fleet, as fair share counts it: the mean of present and recent use",
+        |_| queue_figure(QueueFigure::Share);
+    "waiting.queue.used.RESOURCE": Number, "What it and the queues under it use",
+        |key| queue_figure(QueueFigure::Used(key));
+    "waiting.queue.guaranteed.RESOURCE": Number, "Its guarantee; 0 if it has none",
+        |key| queue_figure(QueueFigure::Guaranteed(key));
+    "waiting.queue.limit.RESOURCE": Number, "Its own limit; unknown if it has none",
+        |key| queue_figure(QueueFigure::Limit(key));
 }
