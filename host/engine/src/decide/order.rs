@@ -7,7 +7,6 @@ use crate::decide::decision::ScorerRunner;
 use crate::decide::decision::runner::{Spare, one_per_row, out_of_range};
 use crate::decide::input::{WaitingRow, WaitingSources};
 use crate::decide::policy::{Policy, Scorer};
-use crate::decide::view::FleetView;
 use crate::fleet::{Fleet, Workload};
 use crate::model::answer::Score;
 use crate::model::input::Input;
@@ -134,7 +133,7 @@ impl Policy {
 
     fn waiting_sources<'a>(&'a self, fleet: &'a Fleet, now: Timestamp) -> WaitingSources<'a> {
         WaitingSources {
-            view: FleetView { fleet, now, max_metric_age: &self.max_metric_age },
+            view: self.view(fleet, now, None),
             learned_durations: self.learned_durations,
         }
     }

@@ -1,7 +1,6 @@
 //! Walks through the parked units of one shape, and stops only at those that are worth a turn.
 
 use std::collections::HashSet;
-use std::ops::Bound;
 
 use super::News;
 use super::lineup::unit_of;
@@ -123,7 +122,7 @@ impl Cursor {
         let next = match &mut scored {
             Some(rest) => std::iter::from_fn(|| rest.pop()).find(|(_, member)| is_wanted(member)),
             None => pass.queue.parked().group(&self.shape).and_then(|group| {
-                let mut rest = group.from(Bound::Excluded(&self.rank));
+                let mut rest = group.behind(&self.rank);
                 let (rank, member) = rest.find(|(_, member)| is_wanted(member))?;
                 Some((rank.clone(), member.clone()))
             }),

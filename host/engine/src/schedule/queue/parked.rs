@@ -117,9 +117,9 @@ impl Member {
 }
 
 impl Group {
-    /// Its members from `rank` on, in order.
-    pub fn from(&self, rank: Bound<&Rank>) -> impl Iterator<Item = (&Rank, &Member)> {
-        self.members.range((rank, Bound::Unbounded))
+    /// Its members that are behind `rank`, in order.
+    pub fn behind(&self, rank: &Rank) -> impl Iterator<Item = (&Rank, &Member)> {
+        self.members.range::<_, Rank>((Bound::Excluded(rank), Bound::Unbounded))
     }
 
     pub fn first(&self) -> Option<(&Rank, &Member)> {

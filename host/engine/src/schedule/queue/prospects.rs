@@ -5,6 +5,7 @@ use super::News;
 use super::lineup::Unit;
 use super::parked::Group;
 use crate::base::Timestamp;
+use crate::base::quantity::MILLI;
 use crate::decide::claims::{Claims, Window};
 use crate::fleet::queues::quota::QueueAmounts;
 use crate::fleet::{Fleet, Node, NodeId, Workload};
@@ -133,7 +134,7 @@ fn free_window(pass: &Pass, workload: &Workload, claims: &Claims) -> Window {
         let rooms = view.fleet.rooms(resource);
         let request = amount.milli();
         // A node's room for shares of a device is that of its emptiest device alone.
-        let is_countable = wanted > 1 && request >= crate::base::quantity::MILLI;
+        let is_countable = wanted > 1 && request >= MILLI;
         for (most, &room) in copies.iter_mut().zip(&rooms.by_node) {
             if room < request {
                 *most = 0;

@@ -59,8 +59,8 @@ struct Prospect {
 }
 
 /// One search for one unit's room.
-struct Search<'a> {
-    pass: &'a Pass<'a>,
+struct Search<'a, 'pass> {
+    pass: &'a Pass<'pass>,
     unit: &'a Unit,
     claims: &'a Claims,
     since: Timestamp,
@@ -100,7 +100,7 @@ pub(crate) fn soonest(
     Some(Room { start: Start::Unknown, ..room })
 }
 
-impl Search<'_> {
+impl Search<'_, '_> {
     /// Gives each replica in turn the best node that is left, for a start no sooner than `earliest`.
     fn run(&self, earliest: Start) -> Option<Room> {
         let mut room = Room { nodes: Vec::new(), start: earliest, duration: self.duration };
