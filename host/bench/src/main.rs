@@ -1,5 +1,6 @@
 //! Billet's side of the benchmarks that need no server. `rivals/` runs these beside the other schedulers.
 
+mod backlog;
 mod cold;
 mod stream;
 mod times;
@@ -31,6 +32,8 @@ enum Command {
     Cold(cold::Args),
     /// Time a stream of new workloads, each seeing the last
     Stream(stream::Args),
+    /// Time the refilling of a finished job's room, with a long line waiting
+    Backlog(backlog::Args),
     /// Print the fleet
     Fleet,
     /// Print the workload of the cold decision, and the shapes of the stream
@@ -48,6 +51,7 @@ fn main() -> anyhow::Result<()> {
     match command {
         Command::Cold(args) => writeln!(out, "{:#}", cold::run(&args, nodes, &catalog)?)?,
         Command::Stream(args) => writeln!(out, "{:#}", stream::run(&args, nodes, &catalog)?)?,
+        Command::Backlog(args) => writeln!(out, "{:#}", backlog::run(&args, nodes, &catalog)?)?,
         Command::Fleet => serde_json::to_writer(&mut out, &standard::fleet(nodes)?)?,
         Command::Workloads => {
             let shapes = (standard::shapes(false)?, standard::shapes(true)?);

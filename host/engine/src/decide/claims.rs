@@ -23,7 +23,9 @@ pub(crate) struct Claims {
     pub holders: usize,
     /// Whether one of its own queue keeps a part of the queue's limit.
     pub has_quota_holder: bool,
-    /// What they will need of their queues' limits, unless it will have ended by then.
+    /// What they will need of their queues' limits.
+    pub all_quota: QueueAmounts,
+    /// The same, less what they will need only after it has ended.
     pub quota: QueueAmounts,
     nodes: BTreeMap<NodeId, Vec<Claim>>,
 }
@@ -135,6 +137,7 @@ impl Claims {
         if fleet.queues().is_limited(against.queue()) {
             let end = view.expected_duration(against).map(|duration| view.now + duration);
             let ends_in_time = end.zip(period.from).is_some_and(|(end, from)| end <= from);
+            self.all_quota.add(fleet.queues(), &holder.spec, holder.next_batch());
             if !ends_in_time {
                 self.quota.add(fleet.queues(), &holder.spec, holder.next_batch());
             }
@@ -222,8 +225,11 @@ impl Claims {
                 needed = needed.next_multiple_of(MILLI);
             }
             let kept = self.kept_at(view.fleet, id, &account.resource, time);
-            let room =
-                if time > view.now { node.forecast().room_at(index, time) } else { account.room() };
+            let room = if time > view.now {
+                node.forecast().room_at(index, time, view.now)
+            } else {
+                account.room()
+            };
             if kept > 0 && room < kept.saturating_add(needed) {
                 return true;
             }

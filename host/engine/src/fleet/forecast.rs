@@ -1,7 +1,10 @@
 //! When a node will have how much room, if each replica on it ends when it is expected to.
 
 use super::{Ledger, Resident};
-use crate::base::Timestamp;
+use crate::base::{Span, Timestamp};
+
+/// A replica that has overrun by more than this is no longer expected to end at any moment.
+const OVERRUN_GRACE: Span = Span::from_seconds(600);
 
 /// A node's room after each expected end. Replicas with no known end are taken to stay.
 #[derive(Default)]
@@ -47,9 +50,12 @@ impl Forecast {
         &self.ends
     }
 
-    /// The room of the ledger's account at `index`, once all that should end by `time` has.
-    pub fn room_at(&self, index: usize, time: Timestamp) -> u64 {
+    /// The room of the ledger's account at `index`, once all that should end by `time` has. What
+    /// has long overrun by `now` is taken to stay.
+    pub fn room_at(&self, index: usize, time: Timestamp, now: Timestamp) -> u64 {
+        let rooms = &self.rooms[index * (self.ends.len() + 1)..];
         let ended = self.ends.partition_point(|&end| end <= time);
-        self.rooms[index * (self.ends.len() + 1) + ended]
+        let stuck = self.ends[..ended].partition_point(|&end| now.since(end) > OVERRUN_GRACE);
+        rooms[0] + rooms[ended].saturating_sub(rooms[stuck])
     }
 }

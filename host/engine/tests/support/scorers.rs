@@ -10,8 +10,8 @@ use serde_json::{Value, from_value, json};
 const VETO: f64 = f64::NEG_INFINITY;
 
 pub fn policy(spec: &PolicySpec) -> Policy {
-    Policy::new("test".into(), String::new(), spec, |index| Ok(start(&spec.scorers[index])))
-        .unwrap()
+    let all: Vec<&ScorerSpec> = spec.scorers.iter().chain(&spec.order).collect();
+    Policy::new("test".into(), String::new(), spec, |index| Ok(start(all[index]))).unwrap()
 }
 
 /// A policy with the scorers of the `default` preset.
@@ -42,6 +42,7 @@ fn start(scorer: &ScorerSpec) -> Started {
         "headroom" => utilisation(|percent| 100.0 - percent),
         "spread" => spread(),
         "latency" => latency(),
+        "short-first" => short_first(),
         other => panic!("{other} has no stand-in"),
     }
 }
@@ -82,6 +83,12 @@ impl<const N: usize> Plugin for Formula<N> {
 
 fn percent_of(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
+}
+
+/// Simpler than the real one: a second of waiting makes up for a second of running.
+fn short_first() -> Started {
+    let inputs = ["waiting.duration", "waiting.waited"];
+    Formula::start(inputs, [-1e9, 1e9], |[duration, waited]| waited - duration)
 }
 
 fn load() -> Started {

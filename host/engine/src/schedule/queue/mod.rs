@@ -66,6 +66,8 @@ pub(crate) struct News {
     all_opened: bool,
     readings: bool,
     replicas: bool,
+    /// Whether time or placements may have changed who is ahead of whom.
+    reordered: bool,
     /// Whether time is looked at, and when it last was.
     timers: bool,
     timers_before: Option<Timestamp>,
@@ -182,7 +184,7 @@ impl SchedulingQueue {
 
     /// The parked shapes that `news` could concern, each with its priority.
     pub fn parked_concerned(&self, news: &News) -> impl Iterator<Item = (&Shape, i32)> {
-        let concerns_all = news.may_have_made_room() || news.timers;
+        let concerns_all = news.may_have_made_room() || news.reordered;
         let concerns_restless = news.readings || news.replicas;
         let groups = (concerns_all || concerns_restless).then(|| self.parked.groups());
         groups.into_iter().flatten().filter_map(move |(shape, group)| {
@@ -236,6 +238,7 @@ impl SchedulingQueue {
     /// What has been noted, for a pass to act on. With `timers`, time up to `now` is news too.
     fn take_news(&mut self, fleet: &Fleet, timers: bool, now: Timestamp) -> News {
         let mut news = News { timers, opened_since: 0, ..self.news(fleet) };
+        news.reordered = timers || (news.replicas && fleet.has_queues());
         if timers {
             news.timers_before = self.timers_checked_at.replace(now);
         }

@@ -44,7 +44,7 @@ pub(super) fn of_parked(
     let is_all_new = news.all_opened
         || news.opened.len() > FEW_NODES
         || (news.quota_freed && (is_limited || reclaim::may_reclaim(pass, first)))
-        || (news.timers && is_limited)
+        || (news.reordered && is_limited)
         || (group.is_restless && may_have_lifted_refusal(pass, unit, news));
     let may_start = at_most.window != Window::Closed
         && (is_all_new || unit.iter().any(|spec| has_opening(pass, spec, news)));
@@ -57,10 +57,8 @@ pub(super) fn of_parked(
 
     let claims = Claims::against(pass.view(first), first);
     let mut window = if may_start { at_most.window } else { Window::Closed };
-    let mut over = None;
     if is_limited {
         let demand = quota::next_demand(fleet, unit);
-        over = fleet.queues().over_limit(first.queue(), &demand, &claims.quota);
         if fleet.queues().over_limit(first.queue(), &demand, &QueueAmounts::default()).is_some() {
             window = Window::Closed;
         }
@@ -70,8 +68,8 @@ pub(super) fn of_parked(
             window = window.min(free_window(pass, pass.workload(spec), &claims));
         }
     }
-    let has_slot = reserve::has_slot(pass, first, &claims, over.as_ref());
-    Prospects { window, may_reserve: may_reserve && has_slot }
+    let is_entitled = || reserve::entitlement(pass, unit, &claims).is_some();
+    Prospects { window, may_reserve: may_reserve && is_entitled() }
 }
 
 /// For a restless shape: whether anything has happened that its refusal could depend on.

@@ -11,7 +11,7 @@ use super::queue::lineup::Unit;
 use super::{Discipline, Pass, quota};
 use crate::base::Timestamp;
 use crate::decide::claims::Claims;
-use crate::fleet::queues::quota::OverLimit;
+use crate::fleet::queues::quota::QueueAmounts;
 use crate::model::answer::{Code, Unplaced};
 use crate::model::change::Change;
 use crate::model::spec::{ReservationTerms, WorkloadSpec};
@@ -30,6 +30,13 @@ pub(crate) enum Reserved {
     },
 }
 
+/// What a unit that has waited long enough may reserve.
+pub(super) enum Entitlement {
+    Room,
+    /// A part of its queue's limit.
+    Quota,
+}
+
 /// Makes, changes or ends the reservations of a unit. `lost` is the decision at which it stopped,
 /// if it did.
 pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> Reserved {
@@ -40,22 +47,26 @@ pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> 
         && let Some(since) = starving_since(pass, unit)
     {
         let claims = Claims::against(pass.view(&unit[0]), &unit[0]);
-        let over = quota::limit_reached(pass, unit);
-        if !has_slot(pass, &unit[0], &claims, over.as_ref()) {
-            outcome = Reserved::NotEntitled;
-        } else if over.is_none() && !lacks_room(lost) {
-            outcome = Reserved::Pointless { hindered: false };
-        } else if over.is_some() {
-            // A unit that no node would ever take must not hold up its queue.
-            terms.quota_only =
-                search::soonest(pass, unit, &Claims::default(), since, true).is_some();
-            outcome = if terms.quota_only { Reserved::Holds } else { pointless(pass, unit) };
-        } else if let Some(room) = search::soonest(pass, unit, &claims, since, false) {
-            terms = terms_for(pass, unit, &room);
-            nodes = room.node_names(pass.fleet());
-            outcome = Reserved::Holds;
-        } else {
-            outcome = pointless(pass, unit);
+        outcome = Reserved::Holds;
+        match entitlement(pass, unit, &claims) {
+            None => outcome = Reserved::NotEntitled,
+            Some(Entitlement::Quota) => {
+                // A unit that no node would ever take must not hold up its queue.
+                let room = search::soonest(pass, unit, &Claims::default(), since, true);
+                terms.quota_only = room.is_some();
+            }
+            Some(Entitlement::Room) => {
+                if lacks_room(lost)
+                    && let Some(room) = search::soonest(pass, unit, &claims, since, false)
+                {
+                    terms = terms_for(pass, unit, &room);
+                    nodes = room.node_names(pass.fleet());
+                }
+            }
+        }
+        if outcome == Reserved::Holds && nodes.is_empty() && !terms.quota_only {
+            let hindered = unit.iter().any(|spec| pass.filters(spec).look_at_other_nodes());
+            outcome = Reserved::Pointless { hindered };
         }
     }
     nodes.resize(unit.len(), Vec::new());
@@ -70,11 +81,6 @@ pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> 
         }
     }
     outcome
-}
-
-fn pointless(pass: &Pass, unit: &Unit) -> Reserved {
-    let hindered = unit.iter().any(|spec| pass.request(spec).filters.look_at_other_nodes());
-    Reserved::Pointless { hindered }
 }
 
 fn lacks_room(lost: &Unplaced) -> bool {
@@ -108,22 +114,25 @@ fn starving_since(pass: &Pass, unit: &Unit) -> Option<Timestamp> {
 
 /// How many of its queue may hold room ahead of a workload that does. The queues divide the
 /// policy's number between them, so that a change in their order moves no reservation.
-pub(super) fn slots(pass: &Pass, spec: &WorkloadSpec) -> usize {
+fn slots(pass: &Pass, spec: &WorkloadSpec) -> usize {
     pass.policies.of(spec).reservations.div_ceil(pass.fleet().queues().len().max(1))
 }
 
-/// Whether the holders ahead of `spec` leave it free to reserve. `over` is the limit that it has
-/// reached, if any: only the first of a queue reserves a part of that.
-pub(super) fn has_slot(
-    pass: &Pass,
-    spec: &WorkloadSpec,
-    claims: &Claims,
-    over: Option<&OverLimit>,
-) -> bool {
-    match over {
-        Some(over) => !over.is_hopeless() && !claims.has_quota_holder,
-        None => claims.holders < slots(pass, spec),
+/// What the holders ahead of `unit` leave it free to reserve. Only the first of a queue to wait for
+/// its limit reserves a part of that.
+pub(super) fn entitlement(pass: &Pass, unit: &Unit, claims: &Claims) -> Option<Entitlement> {
+    let queues = pass.fleet().queues();
+    let queue = unit[0].queue();
+    if queues.is_limited(queue) {
+        let demand = quota::next_demand(pass.fleet(), unit);
+        if let Some(over) = queues.over_limit(queue, &demand, &QueueAmounts::default()) {
+            return (!over.is_hopeless() && !claims.has_quota_holder).then_some(Entitlement::Quota);
+        }
+        if queues.over_limit(queue, &demand, &claims.all_quota).is_some() {
+            return None;
+        }
     }
+    (claims.holders < slots(pass, &unit[0])).then_some(Entitlement::Room)
 }
 
 /// The terms on which `unit` holds `room`, or would.

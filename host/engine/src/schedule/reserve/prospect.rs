@@ -9,9 +9,6 @@ use crate::decide::claims::{Claims, need};
 use crate::fleet::{Fleet, NodeId, Resident, charge};
 use crate::model::spec::{Kind, WorkloadSpec};
 
-/// A replica that has overrun by more than this is no longer expected to end at any moment.
-const OVERRUN_GRACE: Span = Span::from_seconds(600);
-
 /// When room will be free. The sooner is the less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Start {
@@ -70,24 +67,17 @@ impl Question<'_> {
     /// The first start, no sooner than `earliest`, from which `id` has room for the whole run.
     pub fn start_on(&self, id: NodeId, companions: &Companions, earliest: Start) -> Start {
         if self.fits_from(id, companions, earliest) {
-            return self.unless_long_overdue(earliest);
+            return earliest;
         }
         let ends = self.fleet.node(id).forecast().ends().iter().copied();
         let mut times: Vec<Timestamp> = ends.chain(self.claims.ends(id)).collect();
         times.sort_unstable();
         for start in times.into_iter().map(Start::At).filter(|&start| start > earliest) {
             if self.fits_from(id, companions, start) {
-                return self.unless_long_overdue(start);
+                return start;
             }
         }
         Start::Unknown
-    }
-
-    fn unless_long_overdue(&self, start: Start) -> Start {
-        match start {
-            Start::At(time) if self.now.since(time) > OVERRUN_GRACE => Start::Unknown,
-            _ => start,
-        }
     }
 
     /// Room only shrinks when a claim begins, so those are the later moments to look at.
@@ -114,7 +104,7 @@ impl Question<'_> {
         self.resources.iter().all(|resource| {
             let Ok(index) = node.ledger.position(resource) else { return false };
             let room = match start {
-                Start::At(time) => node.forecast().room_at(index, time),
+                Start::At(time) => node.forecast().room_at(index, time, self.now),
                 _ => node.ledger.accounts()[index].room(),
             };
             let kept = self.claims.kept_at(self.fleet, id, resource, self.moment(start));
