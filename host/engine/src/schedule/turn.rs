@@ -16,8 +16,8 @@ use crate::model::spec::WorkloadSpec;
 pub(crate) struct TurnEnd {
     /// `None` if the unit has all its replicas.
     pub refused: Option<Refused>,
-    /// It was free to reserve, and found no node worth waiting for.
-    pub cannot_reserve: bool,
+    /// What it was about it, if it was free to reserve and found no node worth waiting for.
+    pub cannot_reserve: Option<Refused>,
 }
 
 /// What it was about a unit that had it refused.
@@ -56,10 +56,14 @@ pub(crate) fn serve(pass: &mut Pass, unit: &Unit) -> TurnEnd {
         reserved = reserve::reserve(pass, unit, lost);
     }
     let is_short = unit.iter().any(|spec| !pass.workload(spec).is_whole());
-    let end = TurnEnd {
-        refused: setback.as_ref().filter(|_| is_short).map(|setback| blame(pass, unit, setback)),
-        cannot_reserve: matches!(reserved, Reserved::Pointless { .. }),
+    let refused = setback.as_ref().filter(|_| is_short).map(|setback| blame(pass, unit, setback));
+    let cannot_reserve = match (reserved, refused) {
+        (Reserved::NotEntitled | Reserved::Holds, _) => None,
+        (_, Some(Refused::Itself | Refused::Identity)) => refused,
+        (Reserved::Pointless { hindered: true }, _) => Some(Refused::Identity),
+        (Reserved::Pointless { hindered: false }, _) => Some(Refused::Shape),
     };
+    let end = TurnEnd { refused, cannot_reserve };
     let is_restless = reserved == Reserved::Holds
         || reserved == Reserved::Pointless { hindered: true }
         || setback.as_ref().is_some_and(|setback| setback_may_pass(pass, unit, setback));
@@ -99,8 +103,8 @@ fn park(pass: &mut Pass, unit: &Unit, end: TurnEnd, is_restless: bool) {
     } else {
         group.is_restless |= is_restless;
     }
-    if end.cannot_reserve {
-        group.cannot_reserve = true;
+    if let Some(cause) = end.cannot_reserve {
+        group.cannot_reserve = cause == Refused::Shape;
     }
 }
 

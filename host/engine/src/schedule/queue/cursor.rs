@@ -26,6 +26,8 @@ pub(crate) struct Cursor {
     may_reserve: bool,
     /// Of the units that a rule or a veto has refused.
     refused_identities: HashSet<u64>,
+    /// Of those that a rule or a veto has left with no node to wait for.
+    hindered_identities: HashSet<u64>,
 }
 
 impl Cursor {
@@ -53,6 +55,7 @@ impl Cursor {
             window: Window::Open,
             may_reserve: true,
             refused_identities: HashSet::new(),
+            hindered_identities: HashSet::new(),
         })
     }
 
@@ -76,7 +79,9 @@ impl Cursor {
         member: &Member,
         prospects: Prospects,
     ) -> bool {
-        if prospects.may_reserve && prospects::is_starving(pass, &member.spec, member.waiting_since)
+        if prospects.may_reserve
+            && !self.hindered_identities.contains(&member.identity)
+            && prospects::is_starving(pass, &member.spec, member.waiting_since)
         {
             return true;
         }
@@ -94,7 +99,11 @@ impl Cursor {
 
     /// Learns from the turn of the unit that it has come to.
     pub(super) fn note(&mut self, pass: &Pass, end: TurnEnd) {
-        self.may_reserve &= !end.cannot_reserve;
+        match end.cannot_reserve {
+            None | Some(Refused::Itself) => {}
+            Some(Refused::Identity) => _ = self.hindered_identities.insert(self.member.identity),
+            Some(Refused::Shape | Refused::Length) => self.may_reserve = false,
+        }
         match end.refused {
             None | Some(Refused::Itself) => {}
             Some(Refused::Identity) => _ = self.refused_identities.insert(self.member.identity),

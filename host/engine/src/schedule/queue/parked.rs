@@ -37,7 +37,7 @@ pub(crate) struct Group {
     pub members: OrdMap<Rank, Member>,
     /// One was refused for something that can pass with no room being made.
     pub is_restless: bool,
-    /// One was free to reserve, and found no node worth waiting for.
+    /// One was free to reserve, and no node is worth waiting for, for any of this shape.
     pub cannot_reserve: bool,
 }
 
