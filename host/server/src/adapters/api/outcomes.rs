@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use billet_engine::answer::Removal;
-use billet_engine::spec::{Kind, Run};
-use billet_engine::{Bounds, Change, Span};
+use billet_engine::spec::{AllocationSpec, Kind, Run, WorkloadSpec};
+use billet_engine::{Bounds, Change, Fleet, Span};
 use billet_formats::Document;
 use billet_store::Revision;
 use schemars::JsonSchema;
@@ -15,6 +15,7 @@ use crate::base::{Problem, limits};
 use crate::services::PlacementService;
 use crate::writer::{JobPriority, Transaction, Writer};
 
+/// How one run of a replica went.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Outcome {
@@ -38,13 +39,14 @@ pub struct Outcome {
     retry: bool,
 }
 
+/// Several outcomes, which are recorded together or not at all.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Outcomes {
     outcomes: Vec<Outcome>,
 }
 
-/// For the spec; the handler tells the two apart by their keys.
+/// One outcome, or several under the key `outcomes`.
 #[derive(JsonSchema)]
 #[serde(untagged)]
 pub enum Report {
@@ -52,6 +54,7 @@ pub enum Report {
     Many(Outcomes),
 }
 
+/// What a report of outcomes changed.
 #[derive(Default, Serialize, JsonSchema)]
 pub struct Recorded {
     revision: Revision,
@@ -96,6 +99,7 @@ impl Report {
 }
 
 impl Outcome {
+    /// Learns from the run, and releases its replica if that finishes or is retried.
     fn record(
         &self,
         txn: &mut Transaction,
@@ -117,81 +121,100 @@ impl Outcome {
         if self.retry && self.is_final == Some(true) {
             return Err(Problem::bad_request("it cannot be both final and retried"));
         }
-        let mut meant: Vec<_> = match self.replica {
-            Some(replica) => fleet.allocation(name, replica).into_iter().collect(),
-            None => fleet.allocations(name).collect(),
-        };
-        meant.retain(|allocation| {
-            self.node.as_ref().is_none_or(|node| {
-                *node == allocation.node || Some(node) == allocation.migrating_from.as_ref()
-            })
-        });
         let leaves = finishes || (self.retry && is_own);
-        let is_sole = spec.and_then(|spec| spec.count()) == Some(1);
-        let node = match (meant.as_slice(), &self.node) {
-            // Or a repeat of it would take the next replica too.
-            _ if leaves && self.replica.is_none() && !is_sole => {
-                return Err(Problem::bad_request(
-                    "several replicas could be meant; give the replica",
-                ));
-            }
-            ([only], node) => node.as_ref().unwrap_or(&only.node).clone(),
-            ([], None) if spec.is_none() => return Err(Problem::no_such("workload", name)),
-            ([], None) => {
-                return Err(Problem::conflict(
-                    "no such replica is placed; give the node that it ran on",
-                ));
-            }
-            (_, Some(node)) => node.clone(),
-            _ => {
-                return Err(Problem::bad_request(
-                    "several replicas could be meant; give the replica",
-                ));
-            }
-        };
-        let class = spec.map_or(name, |spec| spec.class()).to_owned();
-        let Self { duration, throughput, mut temp_rise, .. } = *self;
-        // A broken sensor must not keep the run from being recorded, or its replica from finishing.
-        if let Some(rise) = temp_rise
-            && let Some(objection) = Bounds::TEMPERATURE_RISE.objection("temp_rise", rise)
-        {
-            reply.warnings.push(format!("{name:?} reports {objection} and counts as unknown"));
-            temp_rise = None;
+        let mut meant = self.replicas_meant(fleet);
+        // A repeat of an outcome that names no replica would release the next replica too.
+        let has_one_replica = spec.and_then(|spec| spec.count()) == Some(1);
+        if leaves && self.replica.is_none() && !has_one_replica {
+            return Err(ambiguous_replica());
         }
-        txn.change(Change::Learn(Run {
-            class,
+        let node = self.node_of_run(spec, &meant)?;
+        let run = Run {
+            class: spec.map_or(name, |spec| spec.class()).to_owned(),
             node: node.clone(),
             success: Some(self.success),
-            duration,
-            throughput,
-            temp_rise,
-        }))?;
+            duration: self.duration,
+            throughput: self.throughput,
+            temp_rise: self.possible_temp_rise(&mut reply.warnings),
+        };
+        txn.change(Change::Learn(run))?;
         reply.recorded += 1;
 
-        match meant.pop() {
-            Some(allocation) if leaves => {
-                let replica = allocation.replica.unwrap_or_default();
-                let how = if self.success { "it succeeded" } else { "it failed" };
-                reply.removed.extend(txn.release(
-                    vec![allocation],
-                    &format!("{how}{}", if finishes { "" } else { ", and is retried" }),
-                )?);
-                if finishes {
-                    txn.change(Change::Finish {
-                        workload: name.to_owned(),
-                        replica,
-                        success: self.success,
-                    })?;
-                }
+        if leaves {
+            match meant.pop() {
+                Some(allocation) => reply.removed.extend(self.release(txn, allocation, finishes)?),
+                None => reply.warnings.push(format!(
+                    "{name:?} has no such replica on {node:?}, so only its profile changed"
+                )),
             }
-            None if leaves => reply.warnings.push(format!(
-                "{name:?} has no such replica on {node:?}, so only its profile changed"
-            )),
-            _ => {}
         }
         if txn.state.fleet.is_finished(name) {
             placement.renew_expiry(txn, name)?;
         }
         Ok(())
     }
+
+    /// The placed replicas that match its `replica` and its `node`, as far as it gives those.
+    fn replicas_meant(&self, fleet: &Fleet) -> Vec<AllocationSpec> {
+        let mut meant: Vec<AllocationSpec> = match self.replica {
+            Some(replica) => fleet.allocation(&self.workload, replica).into_iter().collect(),
+            None => fleet.allocations(&self.workload).collect(),
+        };
+        if let Some(node) = &self.node {
+            meant.retain(|allocation| {
+                allocation.node == *node || allocation.migrating_from.as_ref() == Some(node)
+            });
+        }
+        meant
+    }
+
+    /// The node that it gives, or else that of the one replica that is meant.
+    fn node_of_run(
+        &self,
+        spec: Option<&WorkloadSpec>,
+        meant: &[AllocationSpec],
+    ) -> Result<String, Problem> {
+        if let Some(node) = &self.node {
+            return Ok(node.clone());
+        }
+        match meant {
+            [only] => Ok(only.node.clone()),
+            [] if spec.is_none() => Err(Problem::no_such("workload", &self.workload)),
+            [] => Err(Problem::conflict("no such replica is placed; give the node that it ran on")),
+            _ => Err(ambiguous_replica()),
+        }
+    }
+
+    /// Its `temp_rise`, unless that is impossible. That is only a warning, since a broken sensor
+    /// must not keep the run from being recorded, or its replica from finishing.
+    fn possible_temp_rise(&self, warnings: &mut Vec<String>) -> Option<f64> {
+        let rise = self.temp_rise?;
+        if let Some(objection) = Bounds::TEMPERATURE_RISE.objection("temp_rise", rise) {
+            warnings.push(format!("{:?} reports {objection} and counts as unknown", self.workload));
+            return None;
+        }
+        Some(rise)
+    }
+
+    /// Takes the replica off its node, either for good or to be retried.
+    fn release(
+        &self,
+        txn: &mut Transaction,
+        allocation: AllocationSpec,
+        finishes: bool,
+    ) -> Result<Vec<Removal>, Problem> {
+        let how = if self.success { "it succeeded" } else { "it failed" };
+        if !finishes {
+            return Ok(txn.release(vec![allocation], &format!("{how}, and is retried"))?);
+        }
+        let replica = allocation.replica.unwrap_or_default();
+        let removed = txn.release(vec![allocation], how)?;
+        let workload = self.workload.clone();
+        txn.change(Change::Finish { workload, replica, success: self.success })?;
+        Ok(removed)
+    }
+}
+
+fn ambiguous_replica() -> Problem {
+    Problem::bad_request("several replicas could be meant; give the replica")
 }
