@@ -59,7 +59,7 @@ impl Job {
     /// Places the job, which must have been declared.
     pub fn place(&self, fleet: &mut ScheduledFleet, policy: &Policy, now: Timestamp) -> Answer {
         let placer = Placer::new(fleet, policy, now).explaining(Explain::Best(0));
-        placer.place(self.workloads.iter().map(|it| it.name.as_str()))
+        placer.place(self.workloads.iter().map(|workload| workload.name.as_str()))
     }
 
     /// A copy under names that no trace or fleet has.

@@ -19,6 +19,7 @@ pub struct Commit {
     pub changes: Vec<Event>,
 }
 
+/// One change to the state of the server or its fleet.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
@@ -27,7 +28,7 @@ pub enum Event {
         workload: String,
         at: Option<Timestamp>,
     },
-    /// Automatic moves and evictions stop, or go on.
+    /// Pauses or resumes automatic moves and evictions.
     SetPaused(bool),
     /// A node is down for missing its heartbeats, and returns to `was` with the next. With no `was`,
     /// an operator has confirmed that it is down.
@@ -35,14 +36,14 @@ pub enum Event {
         node: String,
         was: Option<Status>,
     },
-    /// A plan is applied. Its moves wait their turn.
+    /// A rebalancing plan is applied, and its moves are queued.
     QueueMoves {
         objective: Objective,
         moves: Vec<PlannedMove>,
     },
-    /// So many of them have become migrations.
+    /// This many of the queued moves have started as migrations.
     StartMoves(usize),
-    /// The rest will not.
+    /// The moves that are still queued are dropped.
     DropMoves {
         reason: String,
     },
@@ -56,7 +57,7 @@ pub enum Event {
         name: String,
         shadow: Option<Box<Pinned>>,
     },
-    /// The policy's file has been acted on as it now is.
+    /// Records the fingerprint of the policy's file as it was last acted on.
     NotePolicyFile {
         name: String,
         fingerprint: String,
@@ -66,12 +67,13 @@ pub enum Event {
     Fleet(Change),
 }
 
+/// A plugin that was uploaded to the server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Upload {
     pub name: String,
     pub digest: String,
     pub bytes: usize,
-    /// As the plugin describes itself.
+    /// The version that the plugin gives for itself.
     pub version: String,
     pub description: String,
     pub config_schema: String,
@@ -90,6 +92,7 @@ pub struct Pinned {
     pub by: String,
 }
 
+/// One entry in a policy's history.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Version {
     pub version: u32,
@@ -100,12 +103,13 @@ pub struct Version {
     pub pinned: Pinned,
 }
 
+/// How a version of a policy went live.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum How {
     Applied,
     Promoted,
     RolledBack,
-    /// By `--policy`.
+    /// Set by the server's `--policy` flag.
     Configured,
 }

@@ -13,11 +13,11 @@ use serde::{Deserialize, Serialize};
 pub struct Sample {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
-    /// Also covers nodes that join later.
+    /// The labels of the nodes that are meant, including nodes that join later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<Labels>,
     pub metrics: BTreeMap<String, f64>,
-    /// Now, if left out or in the future.
+    /// When the metrics were sampled. It is taken as now if left out or in the future.
     #[serde(default)]
     pub at: Option<Timestamp>,
     /// How far back from `at` the metrics are averaged. Only this server's own feeds give one.
@@ -27,14 +27,15 @@ pub struct Sample {
 
 impl Sample {
     pub fn of_node(node: &str, metric: &str, reading: Reading) -> Self {
-        Self { node: Some(node.to_owned()), ..Self::of_nobody(metric, reading) }
+        Self { node: Some(node.to_owned()), ..Self::without_target(metric, reading) }
     }
 
     pub(super) fn of_selector(selector: &Labels, metric: &str, reading: Reading) -> Self {
-        Self { selector: Some(selector.clone()), ..Self::of_nobody(metric, reading) }
+        Self { selector: Some(selector.clone()), ..Self::without_target(metric, reading) }
     }
 
-    fn of_nobody(metric: &str, Reading { value, at, window }: Reading) -> Self {
+    fn without_target(metric: &str, reading: Reading) -> Self {
+        let Reading { value, at, window } = reading;
         let metrics = [(metric.to_owned(), value)].into();
         Self { node: None, selector: None, metrics, at: Some(at), window }
     }
@@ -44,6 +45,7 @@ impl Sample {
         fleet.reported(node).map(move |(metric, reading)| Self::of_node(node, metric, reading))
     }
 
+    /// Each metric with its reading, which is dated no later than `now`.
     pub(super) fn readings(&self, now: Timestamp) -> impl Iterator<Item = (&str, Reading)> {
         let at = self.at.unwrap_or(now).min(now);
         self.metrics.iter().map(move |(metric, &value)| {
@@ -67,24 +69,21 @@ impl Sample {
         if self.node.is_some() == self.selector.is_some() {
             return Err("a sample needs either a node or a selector".to_owned());
         }
-        let pairs = self.selector.iter().flatten().map(|(key, value)| key.len() + value.len());
-        billet_engine::limits::at_most(pairs.sum(), 4096, "bytes of selector")?;
+        let label_bytes =
+            self.selector.iter().flatten().map(|(key, value)| key.len() + value.len());
+        billet_engine::limits::at_most(label_bytes.sum(), 4096, "bytes of selector")?;
         check_metrics(&self.metrics)
     }
 }
 
+/// The nodes of the fleet that a sample is about.
 pub(super) fn targets(fleet: &Fleet, sample: &Sample) -> Vec<String> {
-    match &sample.selector {
-        Some(selector) => fleet
-            .node_names()
-            .filter(|node| fleet.has_labels(node, selector))
-            .map(str::to_owned)
-            .collect(),
-        None => sample
-            .node
-            .iter()
-            .filter(|node| fleet.has_labels(node, &Labels::new()))
-            .cloned()
-            .collect(),
+    if let Some(selector) = &sample.selector {
+        let selected = fleet.node_names().filter(|node| fleet.has_labels(node, selector));
+        return selected.map(str::to_owned).collect();
+    }
+    match &sample.node {
+        Some(node) if fleet.node_status(node).is_some() => vec![node.clone()],
+        _ => Vec::new(),
     }
 }

@@ -13,18 +13,19 @@ use tokio::time::{Instant, timeout_at};
 use crate::adapters::http::Pools;
 use crate::base::{Problem, limits};
 
-/// Gzip expands at most about a thousandfold, so the limits are looked at after each MiB or so.
+/// How much is unzipped between two checks of the limits. Gzip expands at most about a
+/// thousandfold, so this yields about 1 MiB at most.
 const GZIP_PIECE_BYTES: usize = 1024;
 
 /// A whole body, unzipped.
 #[derive(Default)]
 pub struct Buffered {
     pub bytes: Vec<u8>,
-    /// Of the memory for all bodies.
+    /// This body's share of the memory budget for all bodies, which is returned when it is dropped.
     share: Option<OwnedSemaphorePermit>,
 }
 
-/// Lends the bytes to a request for the writer, without a copy.
+/// A shared body, which can be forwarded to the writer without a copy.
 pub struct Lent(pub std::sync::Arc<Buffered>);
 
 impl AsRef<[u8]> for Lent {
@@ -42,6 +43,7 @@ fn bad_gzip(error: std::io::Error) -> Problem {
     Problem::bad_request(format!("cannot unzip the body, whose Content-Encoding is gzip: {error}"))
 }
 
+/// Whether the body is gzipped. Any other Content-Encoding is an error.
 fn is_gzipped(headers: &HeaderMap) -> Result<bool, Problem> {
     let mut is_gzipped = false;
     for line in headers.get_all(header::CONTENT_ENCODING) {
@@ -65,6 +67,7 @@ fn is_gzipped(headers: &HeaderMap) -> Result<bool, Problem> {
 }
 
 impl Buffered {
+    /// Appends `bytes`, and charges them to the memory budget once the body is no longer small.
     fn push(&mut self, pools: &Pools, bytes: &[u8], limit: usize) -> Result<(), Problem> {
         if self.bytes.len() + bytes.len() > limit {
             return Err(too_large(limit));
@@ -84,7 +87,7 @@ impl Buffered {
     }
 }
 
-/// `limit` holds both for what arrives and for what that unzips to.
+/// Reads a whole body. `limit` holds both for what arrives and for what that unzips to.
 pub async fn read(
     pools: &Pools,
     headers: &HeaderMap,
@@ -98,16 +101,17 @@ pub async fn read(
     if body.is_end_stream() {
         return Ok(buffered);
     }
-    let mut unzipper = is_gzipped(headers)?.then(|| MultiGzDecoder::new(Vec::new()));
+    let mut unzipper =
+        if is_gzipped(headers)? { Some(MultiGzDecoder::new(Vec::new())) } else { None };
     let mut chunks = body.into_data_stream();
     let started = Instant::now();
     let mut arrived = 0;
     loop {
-        let earned = Duration::from_secs_f64(arrived as f64 / limits::BODY_BYTES_PER_SECOND);
-        let next = timeout_at(started + limits::BODY_TIME + earned, chunks.next()).await;
-        let next = next.map_err(|_| {
-            Problem::new(StatusCode::REQUEST_TIMEOUT, "the body arrived too slowly")
-        })?;
+        let extra_time = Duration::from_secs_f64(arrived as f64 / limits::BODY_BYTES_PER_SECOND);
+        let deadline = started + limits::BODY_TIME + extra_time;
+        let Ok(next) = timeout_at(deadline, chunks.next()).await else {
+            return Err(Problem::new(StatusCode::REQUEST_TIMEOUT, "the body arrived too slowly"));
+        };
         let Some(chunk) = next else { break };
         let chunk = chunk
             .map_err(|error| Problem::bad_request(format!("cannot read the body: {error}")))?;

@@ -1,13 +1,14 @@
-//! Reads just enough of a PromQL query to tell which series it rests on, and how far back.
+//! Reads just enough of a PromQL query to tell which series it reads, and how far back.
 //!
-//! Prometheus is the judge of what is valid. Text that makes no sense here yields nothing.
+//! It does not validate the query, which is left to Prometheus. Text that it cannot read is skipped.
 
 use billet_engine::Span;
 
 /// A list in parentheses after one of these holds labels, not series.
 const GROUPINGS: [&str; 6] = ["by", "without", "on", "ignoring", "group_left", "group_right"];
+/// Operators and literals that look like metric names.
 const KEYWORDS: [&str; 8] = ["and", "or", "unless", "bool", "offset", "atan2", "inf", "nan"];
-/// These give the latest or the highest value of a range, in which a new load shows at once.
+/// Functions that give the latest or the highest value of a range, so a new load shows at once.
 const NOT_AVERAGING: [&str; 4] = ["irate", "idelta", "last_over_time", "max_over_time"];
 
 /// The series and the ranges that a query uses.
@@ -24,11 +25,11 @@ pub struct Outline {
 /// Splits after the string that `text` starts with.
 fn split_string(text: &str, quote: char) -> (&str, &str) {
     let mut is_escaped = false;
-    for (at, c) in text.char_indices().skip(1) {
-        if c == quote && !is_escaped {
-            return text.split_at(at + 1);
+    for (offset, character) in text.char_indices().skip(1) {
+        if character == quote && !is_escaped {
+            return text.split_at(offset + 1);
         }
-        is_escaped = c == '\\' && quote != '`' && !is_escaped;
+        is_escaped = character == '\\' && quote != '`' && !is_escaped;
     }
     (text, "")
 }
@@ -36,8 +37,8 @@ fn split_string(text: &str, quote: char) -> (&str, &str) {
 /// Splits after the first `close` that is outside strings.
 fn split_group(text: &str, close: char) -> (&str, &str) {
     let mut rest = text;
-    while let Some(at) = rest.find([close, '"', '\'', '`']) {
-        rest = &rest[at..];
+    while let Some(offset) = rest.find([close, '"', '\'', '`']) {
+        rest = &rest[offset..];
         let found = char::from(rest.as_bytes()[0]);
         if found == close {
             return text.split_at(text.len() - rest.len() + 1);
@@ -51,7 +52,8 @@ fn is_in_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || "_:.".contains(c)
 }
 
-/// Words, strings, whole `{…}` and `[…]`, and single other characters.
+/// Splits a query into words, strings, whole `{…}` and `[…]` groups, and single other characters.
+/// Comments are dropped.
 fn tokens(query: &str) -> Vec<&str> {
     let mut tokens = Vec::new();
     let mut rest = query.trim_start();
@@ -78,22 +80,24 @@ fn is_among(words: &[&str], token: &str) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(token))
 }
 
+/// Whether `token` could name a metric or a function.
+fn is_name(token: &str) -> bool {
+    token.starts_with(|first: char| first.is_ascii_alphabetic() || "_:".contains(first))
+        && !is_among(&KEYWORDS, token)
+        && !is_among(&GROUPINGS, token)
+}
+
 impl Outline {
     pub fn of(query: &str) -> Self {
         let tokens = tokens(query);
         let mut outline = Self::default();
-        // The token before each parenthesis that is open.
+        // For each open parenthesis, the function or keyword before it.
         let mut callers = Vec::new();
         let mut names = Vec::new();
         for (index, &token) in tokens.iter().enumerate() {
             let previous = if index == 0 { "" } else { tokens[index - 1] };
             let next = tokens.get(index + 1).copied().unwrap_or_default();
             let caller = callers.last().copied().unwrap_or_default();
-            let is_name = |word: &str| {
-                word.starts_with(|c: char| c.is_ascii_alphabetic() || "_:".contains(c))
-                    && !is_among(&KEYWORDS, word)
-                    && !is_among(&GROUPINGS, word)
-            };
             if token == "(" {
                 callers.push(previous);
             } else if token == ")" {

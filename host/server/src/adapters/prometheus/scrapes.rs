@@ -10,7 +10,7 @@ use super::Owners;
 use crate::base::{Problem, clock, lock};
 use crate::state::Sample;
 
-/// What the kernel's one-minute load average looks back over.
+/// The window of the kernel's one-minute load average.
 const LOAD_AVERAGE_WINDOW: Span = Span::from_seconds(60);
 
 /// Each node's CPU counters as last posted, and when they were read.
@@ -18,6 +18,7 @@ const LOAD_AVERAGE_WINDOW: Span = Span::from_seconds(60);
 pub struct Scrapes(Mutex<HashMap<String, (CpuSeconds, Timestamp)>>);
 
 impl Scrapes {
+    /// Turns a scrape into samples for `node`, or else for the host that the scrape names.
     /// Adds to `warnings` what had to be estimated or left out.
     pub fn samples(
         &self,
@@ -27,16 +28,10 @@ impl Scrapes {
         warnings: &mut Vec<String>,
     ) -> Result<Vec<Sample>, Problem> {
         let Scrape { host, at, metrics, cpu, load_average, broken_sensors } = scrape;
-        let named = node
-            .or(host)
-            .ok_or_else(|| Problem::bad_request("the scrape names no host; add ?node=NAME"))?;
-        let node = match fleet.node_status(&named) {
-            Some(_) => named,
-            None => {
-                let found = Owners::new(fleet, None).of_host(&named);
-                found.ok_or_else(|| Problem::no_such("node", &named))?.to_owned()
-            }
+        let Some(name) = node.or(host) else {
+            return Err(Problem::bad_request("the scrape names no host; add ?node=NAME"));
         };
+        let node = find_node(fleet, &name)?;
         if metrics.is_empty() && cpu.is_none() {
             return Err(Problem::bad_request(
                 "the scrape has none of node_exporter's or DCGM's series for load, heat or memory",
@@ -61,18 +56,31 @@ impl Scrapes {
             return Ok(samples);
         }
         let earlier = counters.insert(node.clone(), (cpu, at));
-        let mut load = earlier.and_then(|(earlier, then)| {
-            Some(Reading { value: cpu.load_since(earlier)?, at, window: Some(at.since(then)) })
-        });
-        if load.is_none() {
-            warnings.push(
-                "cpu_load takes two scrapes; until the next, the load average stands in for it"
-                    .into(),
-            );
-            load =
-                load_average.map(|value| Reading { value, at, window: Some(LOAD_AVERAGE_WINDOW) });
+        if let Some((earlier_cpu, earlier_at)) = earlier
+            && let Some(value) = cpu.load_since(earlier_cpu)
+        {
+            let measured = Reading { value, at, window: Some(at.since(earlier_at)) };
+            samples.push(Sample::of_node(&node, "cpu_load", measured));
+            return Ok(samples);
         }
-        samples.extend(load.map(|reading| Sample::of_node(&node, "cpu_load", reading)));
+        warnings.push(
+            "cpu_load takes two scrapes; until the next, the load average stands in for it".into(),
+        );
+        if let Some(value) = load_average {
+            let estimated = Reading { value, at, window: Some(LOAD_AVERAGE_WINDOW) };
+            samples.push(Sample::of_node(&node, "cpu_load", estimated));
+        }
         Ok(samples)
+    }
+}
+
+/// The node of that name, or else the one that has it as a host name.
+fn find_node(fleet: &Fleet, name: &str) -> Result<String, Problem> {
+    if fleet.node_status(name).is_some() {
+        return Ok(name.to_owned());
+    }
+    match Owners::new(fleet, None).of_host(name) {
+        Some(node) => Ok(node.to_owned()),
+        None => Err(Problem::no_such("node", name)),
     }
 }

@@ -16,7 +16,7 @@ const FEWEST_DIGITS: usize = 8;
 #[schemars(inline, extend("pattern" = "^(sha256:)?[0-9a-f]{8,64}$"))]
 pub struct SeenDigest(String);
 
-/// What the caller takes to be the policy that is to go live, and the one that is live.
+/// The digests that a caller expects: of the policy that is to go live, and of the live one.
 #[derive(Clone, Default)]
 pub struct SeenDigests {
     pub next: Option<SeenDigest>,
@@ -37,16 +37,25 @@ impl TryFrom<String> for SeenDigest {
 }
 
 impl SeenDigests {
+    /// Fails with 412 if a digest that the caller gave is not the actual one.
     pub fn check(&self, next: &str, live: Option<&Version>) -> Result<(), Problem> {
-        let live = live.map_or("none", |version| &version.pinned.digest);
-        for (seen, actual, which) in
-            [(&self.next, next, "that would go live"), (&self.live, live, "that is live")]
-        {
-            if seen.as_ref().is_some_and(|SeenDigest(seen)| !actual.starts_with(seen)) {
-                let cause = format!("the digest of the policy {which} is now {actual}; look again");
-                return Err(Problem::new(StatusCode::PRECONDITION_FAILED, cause));
-            }
+        if let Some(seen) = &self.next {
+            seen.check(next, "that would go live")?;
+        }
+        if let Some(seen) = &self.live {
+            let actual = live.map_or("none", |version| &version.pinned.digest);
+            seen.check(actual, "that is live")?;
         }
         Ok(())
+    }
+}
+
+impl SeenDigest {
+    fn check(&self, actual: &str, which: &str) -> Result<(), Problem> {
+        if actual.starts_with(&self.0) {
+            return Ok(());
+        }
+        let cause = format!("the digest of the policy {which} is now {actual}; look again");
+        Err(Problem::new(StatusCode::PRECONDITION_FAILED, cause))
     }
 }
