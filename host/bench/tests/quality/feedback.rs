@@ -20,13 +20,14 @@ struct Farm {
 }
 
 const NODES: usize = 50;
-/// The class of the job of each minute.
+
+/// Gives the class of the job that starts in a minute.
 type Class = fn(i64) -> String;
 
 impl Farm {
     fn new(cores: u8, feedback: bool) -> Self {
         let mut spec = default_spec();
-        spec.scorers.retain(|it| feedback || it.plugin != "feedback");
+        spec.scorers.retain(|scorer| feedback || scorer.plugin != "feedback");
         let nodes: Vec<_> = (0..NODES)
             .map(|n| json!({"name": n.to_string(), "capacity": {"cpu": cores, "memory": cores}}))
             .collect();
@@ -39,7 +40,8 @@ impl Farm {
         }
     }
 
-    /// `outcome` is given a node's number, and says how a run there goes. Returns those nodes and runs.
+    /// Starts a job each minute. `outcome` is given a node's number, and says how a run there goes.
+    /// Returns each run that ended, with its node's number.
     fn run(
         &mut self,
         minutes: i64,
@@ -48,35 +50,46 @@ impl Farm {
     ) -> Vec<(usize, Run)> {
         let mut runs = Vec::new();
         for minute in self.minute..self.minute + minutes {
-            let (now, ended) = (at(minute * 60), format!("job{}", minute - 10));
-            for it in self.fleet.allocations(&ended).collect::<Vec<_>>() {
-                let (node, class) = (
-                    it.node.parse().unwrap(),
-                    self.fleet.workload_spec(&ended).unwrap().class().to_owned(),
-                );
-                let run = Run { class, node: it.node, ..outcome(node, &mut self.rng) };
+            let now = at(minute * 60);
+            let ended = format!("job{}", minute - 10);
+            for allocation in self.fleet.allocations(&ended).collect::<Vec<_>>() {
+                let node = allocation.node.parse().unwrap();
+                let class = self.fleet.workload_spec(&ended).unwrap().class().to_owned();
+                let run = Run { class, node: allocation.node, ..outcome(node, &mut self.rng) };
                 self.fleet.apply(Change::Learn(run.clone()), now).unwrap();
                 runs.push((node, run));
             }
             _ = self.fleet.apply(Change::RemoveWorkload(ended), now);
-            for node in (0..NODES).map(|it| it.to_string()) {
-                let load =
-                    100.0 * self.fleet.allocations_on(&node).count() as f64 / f64::from(self.cores);
-                self.fleet.record(&node, [("cpu_load", load)], now).unwrap();
-                self.fleet.record(&node, [("temp", 40.0 + load * 0.3)], now).unwrap();
-            }
-            let job = json!({"name": format!("job{minute}"), "class": class(minute), "count": u32::from(self.cores) * 5 / 2, "requests": {"cpu": 1, "memory": 1}});
-            let placer =
-                Placer::new(&mut self.fleet, &self.policy, now).explaining(Explain::Best(0));
-            assert!(
-                placer.declare(vec![Arc::new(from_value(job).unwrap())], false).unwrap().is_whole()
-            );
+            self.report_metrics(now);
+            self.start_job(format!("job{minute}"), class(minute), now);
         }
         self.minute += minutes;
         runs
     }
+
+    /// Reports each node's load and temperature, which follow from its replicas.
+    fn report_metrics(&mut self, now: Timestamp) {
+        for number in 0..NODES {
+            let node = number.to_string();
+            let replicas = self.fleet.allocations_on(&node).count();
+            let load = 100.0 * replicas as f64 / f64::from(self.cores);
+            self.fleet.record(&node, [("cpu_load", load)], now).unwrap();
+            self.fleet.record(&node, [("temp", 40.0 + load * 0.3)], now).unwrap();
+        }
+    }
+
+    /// Places a job that takes a twentieth of the fleet.
+    fn start_job(&mut self, name: String, class: String, now: Timestamp) {
+        let count = u32::from(self.cores) * 5 / 2;
+        let requests = json!({"cpu": 1, "memory": 1});
+        let job = json!({"name": name, "class": class, "count": count, "requests": requests});
+        let placer = Placer::new(&mut self.fleet, &self.policy, now).explaining(Explain::Best(0));
+        let answer = placer.declare(vec![Arc::new(from_value(job).unwrap())], false).unwrap();
+        assert!(answer.is_whole());
+    }
 }
 
+/// Whether a node is in the tenth of the fleet that differs from the rest.
 fn is_odd_one(node: usize) -> bool {
     node % 10 == 3
 }
@@ -89,8 +102,9 @@ fn sound(_: usize, _: &mut Rng) -> Run {
     Run { success: Some(true), ..Run::default() }
 }
 
+/// The fraction of `runs` that pass `test`.
 fn share(runs: &[(usize, Run)], test: impl Fn(&(usize, Run)) -> bool) -> f64 {
-    runs.iter().filter(|it| test(it)).count() as f64 / runs.len() as f64
+    runs.iter().filter(|run| test(run)).count() as f64 / runs.len() as f64
 }
 
 #[test]
@@ -103,8 +117,9 @@ fn secretly_flaky_nodes_lose_their_work_and_get_it_back_once_repaired() {
         let failures = |farm: &mut Farm| {
             share(&farm.run(300, class, flaky), |(_, run)| run.success == Some(false))
         };
-        let (mut blind, mut farm) = (Farm::new(4, false), Farm::new(4, true));
-        let (without, with) = (failures(&mut blind), failures(&mut farm));
+        let without = failures(&mut Farm::new(4, false));
+        let mut farm = Farm::new(4, true);
+        let with = failures(&mut farm);
         println!(
             "{what}: {:.2}% of runs fail without feedback, {:.2}% with it",
             100.0 * without,
@@ -112,13 +127,11 @@ fn secretly_flaky_nodes_lose_their_work_and_get_it_back_once_repaired() {
         );
         assert!(without > 0.04 && with < without / 4.0, "{what}: {with} against {without}");
 
-        // Nothing runs meanwhile, so time alone brings them back.
+        // Nothing runs meanwhile, so time alone restores the flaky nodes.
         farm.minute += 18 * 60;
-        farm.fleet
-            .to_spec()
-            .workloads
-            .into_iter()
-            .for_each(|it| farm.fleet.apply(Change::RemoveWorkload(it.name), at(0)).unwrap());
+        for workload in farm.fleet.to_spec().workloads {
+            farm.fleet.apply(Change::RemoveWorkload(workload.name), at(0)).unwrap();
+        }
         let after = share(&farm.run(60, class, sound), |&(node, _)| is_odd_one(node));
         println!(
             "{what}: 18 hours after their repair, that tenth of the nodes gets {:.1}% of the work",
@@ -135,12 +148,12 @@ fn a_class_drifts_to_the_nodes_where_it_runs_faster() {
         duration: Some(if is_odd_one(node) { "4m" } else { "12m" }.parse().unwrap()),
         ..Run::default()
     };
-    let [without, with] = [false, true].map(|feedback| {
-        share(
-            &Farm::new(16, feedback).run(60, |minute| format!("c{}", minute % 3), timed),
-            |&(node, _)| is_odd_one(node),
-        )
-    });
+    let share_of_fast_nodes = |feedback| {
+        let runs = Farm::new(16, feedback).run(60, |minute| format!("c{}", minute % 3), timed);
+        share(&runs, |&(node, _)| is_odd_one(node))
+    };
+    let without = share_of_fast_nodes(false);
+    let with = share_of_fast_nodes(true);
     println!(
         "the fast tenth of the nodes gets {:.1}% of the work without feedback, {:.1}% with it",
         100.0 * without,
@@ -154,12 +167,11 @@ fn three_nodes() -> ScheduledFleet {
     load(json!({"nodes": [node("best", 0), node("mid", 30), node("worst", 60)]}))
 }
 
+/// The node that a new replica of `class` would get.
 fn winner(fleet: &ScheduledFleet, class: &str, now: Timestamp) -> String {
     let max_metric_age = from_value(json!("30d")).unwrap();
-    let (policy, job) = (
-        policy(&PolicySpec { max_metric_age, ..default_spec() }),
-        from_value(json!({"name": class})).unwrap(),
-    );
+    let policy = policy(&PolicySpec { max_metric_age, ..default_spec() });
+    let job = from_value(json!({"name": class})).unwrap();
     Placer::new(&mut fleet.clone(), &policy, now)
         .declare(vec![Arc::new(job)], false)
         .unwrap()
@@ -177,10 +189,12 @@ fn fail(fleet: &mut ScheduledFleet, class: &str, node: &str) {
 #[test]
 fn the_best_node_that_fails_every_launch_is_demoted_and_recovers_with_time() {
     let mut fleet = three_nodes();
-    let launches = (0..10).take_while(|_| {
-        (winner(&fleet, "web", at(0)) == "best").then(|| fail(&mut fleet, "web", "best")).is_some()
-    });
-    assert!((1..=2).contains(&launches.count()));
+    let mut launches = 0;
+    while launches < 10 && winner(&fleet, "web", at(0)) == "best" {
+        fail(&mut fleet, "web", "best");
+        launches += 1;
+    }
+    assert!((1..=2).contains(&launches));
     assert_eq!(
         [0, 3600, 36 * 3600].map(|later| winner(&fleet, "web", at(later))),
         ["mid", "mid", "best"]
@@ -195,14 +209,15 @@ fn a_class_that_fails_everywhere_demotes_no_node_for_others() {
         fail(&mut fleet, "broken", node);
     }
     let own: Vec<Profile> =
-        fleet.profiles(None, at(0)).filter(|it| it.workload.is_none()).collect();
-    assert_eq!(own.iter().map(|it| it.instability).collect::<Vec<_>>(), [0.0; 3]);
+        fleet.profiles(None, at(0)).filter(|profile| profile.workload.is_none()).collect();
+    assert_eq!(own.iter().map(|profile| profile.instability).collect::<Vec<_>>(), [0.0; 3]);
     assert_eq!(winner(&fleet, "other", at(0)), "best");
 }
 
 #[test]
 fn heat_is_learned_only_from_a_placement_that_was_alone_on_its_node() {
-    let (mut fleet, mut watch) = (three_nodes(), HeatWatch::new("2m".parse().unwrap()));
+    let mut fleet = three_nodes();
+    let mut watch = HeatWatch::new("2m".parse().unwrap());
     let mut place = |fleet: &mut ScheduledFleet, name: &str, node: &str, seconds| {
         let job = Arc::new(from_value(json!({"name": name, "count": 2, "at": [node]})).unwrap());
         Placer::new(fleet, &policy(&default_spec()), at(seconds))
@@ -214,9 +229,9 @@ fn heat_is_learned_only_from_a_placement_that_was_alone_on_its_node() {
     place(&mut fleet, "b", "mid", 1);
     place(&mut fleet, "c", "mid", 30);
     let mut harvest = |seconds, degrees| {
-        ["best", "mid"]
-            .iter()
-            .for_each(|node| fleet.record(node, [("temp", degrees)], at(seconds)).unwrap());
+        for node in ["best", "mid"] {
+            fleet.record(node, [("temp", degrees)], at(seconds)).unwrap();
+        }
         watch.harvest(&fleet, at(seconds))
     };
     assert_eq!(harvest(60, 45.0), []);

@@ -16,8 +16,9 @@ fn default_spec() -> PolicySpec {
 }
 
 fn policy(spec: &PolicySpec) -> Policy {
-    let start = |at: usize| {
-        billet_bench::native::start(&spec.scorers[at].plugin, &spec.scorers[at].config.json())
+    let start = |index: usize| {
+        let scorer = &spec.scorers[index];
+        billet_bench::native::start(&scorer.plugin, &scorer.config.json())
     };
     Policy::new("test".into(), String::new(), spec, start).unwrap()
 }
