@@ -121,6 +121,19 @@ fn a_node_that_the_scheduler_offers_is_refused_only_for_what_it_cannot_know() {
 }
 
 #[test]
+fn the_scheduler_is_trusted_unless_a_workload_that_it_cannot_see_takes_what_is_short() {
+    let (_api, server) = with_a_hot_node([]);
+    server.ok("PUT /v1/workloads/vm", "{at: [cool], requests: {cpu: 1}}");
+    for (cpu, chosen) in [(2, json!([])), (1, json!(["cool"]))] {
+        // No node lists an FPGA, and `vm` takes none, so only the scheduler can judge that.
+        let mut from_dra = pod("p", cpu);
+        from_dra["spec"]["containers"][0]["resources"]["requests"]["example.com/fpga"] = json!(1);
+        let reply = ask(&server, "choose", &from_dra, &["cool"]);
+        assert_eq!(reply["NodeNames"], chosen, "with {cpu} cpu: {reply}");
+    }
+}
+
+#[test]
 fn a_pod_over_billets_limits_is_scored_and_holds_its_room() {
     let with_ports = |name: &str, count: u32| {
         let mut pod = pod(name, 1);
