@@ -307,6 +307,20 @@ fn a_daemon_sets_surge_pod_is_placed_beside_the_old_one() {
 }
 
 #[test]
+fn a_daemon_set_whose_pods_are_all_of_an_older_revision_is_not_said_to_run_nowhere() {
+    let answer = place_on_two(&[
+        controller("DaemonSet", 0, "2"),
+        member("DaemonSet", "web-1", "1", "a"),
+        member("DaemonSet", "web-2", "1", "b"),
+    ]);
+    assert_eq!(tally(&answer), [0, 0, 0]);
+    assert!(!warnings(&answer).contains("runs nowhere"), "{answer}");
+
+    let too_large = place_on_two(&[controller("DaemonSet", 0, "5")]);
+    assert!(warnings(&too_large).contains("runs nowhere"), "{too_large}");
+}
+
+#[test]
 fn a_daemon_set_that_is_being_deleted_is_not_placed() {
     let running = member("DaemonSet", "web-1", "1", "a");
     let answer = place_on_two(&[deleted(controller("DaemonSet", 0, "1")), running]);
