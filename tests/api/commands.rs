@@ -42,6 +42,15 @@ fn nodes_and_workloads_from_start_to_finish() {
 }
 
 #[test]
+fn a_drain_prints_its_warning_once() {
+    let server = Server::start("");
+    server.ok("PUT /v1/workloads/pinned", "at: [idle]");
+    let run = server.run("node drain idle").exits(0);
+    let printed = run.stdout + &run.stderr;
+    assert_eq!(printed.matches("draining idle will leave 1 replica").count(), 1, "{printed}");
+}
+
+#[test]
 fn the_runbook_goes_shadow_diff_promote_roll_back() {
     let server = Server::start("");
     server.test_dir.write("ops/next.yaml", "scorers: [{plugin: thermal}, {plugin: ./load.wasm}]");
