@@ -18,6 +18,16 @@ pub const AFFINITY_WEIGHT: f64 = 1000.0;
 pub const LINKS: usize = 1_000_000;
 /// Anchors above one workload.
 pub const COLOCATION_DEPTH: usize = 16;
+/// Levels under one workload's `within`.
+pub const WITHIN_LEVELS: usize = 8;
+/// Domains of one level that a workload or gang is placed in on trial.
+pub const DOMAINS_TRIED: usize = 32;
+/// The trials end once this many domains have held it, or once they have placed this many replicas.
+pub const DOMAINS_COMPARED: usize = 8;
+pub const TRIAL_REPLICAS: usize = 512;
+/// Nodes that a new lockstep group is grown from, and the rows that the whole search may read.
+pub const LOCKSTEP_STARTS: usize = 8;
+pub const LOCKSTEP_ROWS: usize = 2_000_000;
 /// Pairs of a class and a node that are remembered. Past it, the one heard of longest ago goes.
 pub const LEARNED_PAIRS: usize = 200_000;
 /// A workload or gang reserves no room while this many ahead of it do.

@@ -11,5 +11,6 @@ pub(crate) mod filter;
 pub(crate) mod topology;
 pub(crate) mod view;
 
+mod attraction;
 mod rejection;
 mod rtt;

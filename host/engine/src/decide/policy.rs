@@ -151,6 +151,15 @@ impl Policy {
         self.scorers.iter().flat_map(|scorer| &scorer.inputs).any(Input::follows_telemetry)
     }
 
+    /// Whether any scorer that judges `workload` reads how far a node is from its peers.
+    pub(crate) fn weighs_distances(&self, workload: &WorkloadSpec) -> bool {
+        let judging = self.scorers.iter().filter(|scorer| scorer.applies_to(workload));
+        judging.flat_map(|scorer| &scorer.inputs).any(|input| {
+            use PairInput::{PeersUnlinked, RttMax, RttMean};
+            matches!(input, Input::Pair(RttMean | RttMax | PeersUnlinked))
+        })
+    }
+
     /// Whether any of its scorers can refuse a node.
     pub(crate) fn may_bar(&self) -> bool {
         self.scorers.iter().any(|scorer| scorer.may_veto || scorer.unknown.is_none())

@@ -92,7 +92,7 @@ fn trust(pass: &Pass, request: &mut Request, offered: &NodeSet, source: &str) {
     let asking = request.workload.clone();
     let is_unknown_to_it = |spec: &WorkloadSpec| spec.source.as_deref() != Some(source);
     while request.filters.drop_preferences() {}
-    for code in [Code::Taint, Code::Constraint, Code::Skew] {
+    for code in [Code::Taint, Code::Constraint, Code::Affinity, Code::Skew] {
         request.filters.waive(code, offered);
     }
 

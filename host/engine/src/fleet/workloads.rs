@@ -131,6 +131,8 @@ enum Tag {
     HasAntiAffinity,
     IsNominated,
     Gang(String),
+    /// Only for the members that have a `within`.
+    WithinInGang(String),
     ColocatedWith(String),
     Job(String),
     Policy(String),
@@ -141,6 +143,7 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         (spec.class() != spec.name).then(|| Tag::Class(spec.class().to_owned())),
         (!spec.anti_affinity.is_empty()).then_some(Tag::HasAntiAffinity),
         spec.gang().map(|gang| Tag::Gang(gang.to_owned())),
+        spec.gang().filter(|_| !spec.within.is_empty()).map(|gang| Tag::WithinInGang(gang.into())),
         spec.anchor().map(|anchor| Tag::ColocatedWith(anchor.to_owned())),
         spec.job.clone().map(Tag::Job),
         spec.nominated_node.is_some().then_some(Tag::IsNominated),
@@ -157,10 +160,11 @@ pub(crate) struct Workloads {
     by_name: OrdMap<Arc<str>, Arc<Workload>>,
     tagged: OrdSet<(Tag, Arc<str>)>,
     wanted: usize,
-    /// How many have an anchor, anti-affinities, and a nominated node. Most fleets have none, and
-    /// need not look.
+    /// How many have an anchor, anti-affinities, a `within` and a nominated node. Most fleets have
+    /// none, and need not look.
     colocated: usize,
     with_anti_affinity: usize,
+    with_within: usize,
     nominated: usize,
     pub demand: Demand,
 }
@@ -194,6 +198,7 @@ impl Workloads {
         self.wanted += workload.size();
         self.colocated += usize::from(workload.spec.anchor().is_some());
         self.with_anti_affinity += usize::from(!workload.spec.anti_affinity.is_empty());
+        self.with_within += usize::from(!workload.spec.within.is_empty());
         self.nominated += usize::from(workload.spec.nominated_node.is_some());
         self.demand.add(&workload.spec);
         self.by_name.insert(name, Arc::new(workload));
@@ -208,6 +213,7 @@ impl Workloads {
         self.wanted -= workload.size();
         self.colocated -= usize::from(workload.spec.anchor().is_some());
         self.with_anti_affinity -= usize::from(!workload.spec.anti_affinity.is_empty());
+        self.with_within -= usize::from(!workload.spec.within.is_empty());
         self.nominated -= usize::from(workload.spec.nominated_node.is_some());
         self.demand.remove(&workload.spec);
         Some(workload)
@@ -250,6 +256,16 @@ impl Workloads {
 
     pub fn with_anti_affinity(&self) -> impl Iterator<Item = &Workload> {
         self.with_any((self.with_anti_affinity > 0).then_some(Tag::HasAntiAffinity))
+    }
+
+    pub fn has_within(&self) -> bool {
+        self.with_within > 0
+    }
+
+    /// The members of `gang` that have a `within`.
+    pub fn with_within_in(&self, gang: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        let tag = if self.has_within() { Some(Tag::WithinInGang(gang.to_owned())) } else { None };
+        self.with_any(tag)
     }
 
     pub fn with_nominated_node(&self) -> impl Iterator<Item = &Workload> {

@@ -135,6 +135,10 @@ pub enum Code {
     Failover,
     Distinct,
     AntiAffinity,
+    /// It holds none of the replicas that a required `affinity_to` selects.
+    Affinity,
+    /// It is outside the domain, or the lockstep group, that the workload is kept in.
+    Within,
     Skew,
     Veto,
     /// A scorer could not tell, and the policy excludes such nodes.

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::decide::attraction::Attraction;
 use crate::decide::filter::Filters;
 use crate::decide::input::Mix;
 use crate::decide::rtt::Distances;
@@ -23,6 +24,8 @@ pub(crate) struct Request {
     /// Replicas of its class, for the nodes that have any, ascending.
     pub replicas: Vec<(NodeId, u32)>,
     pub spreads: Vec<Spreading>,
+    /// The rules of its `affinity_to` that have a weight.
+    pub attractions: Vec<Attraction>,
     pub profiles: Arc<Profiles>,
     /// The node of the replica, when it is a standby that is asked for.
     pub standby_for: Option<NodeId>,
@@ -50,6 +53,7 @@ impl Request {
             filters: Filters::new(view, workload),
             replicas,
             spreads: spec.spread.iter().map(|rule| Spreading::new(fleet, workload, rule)).collect(),
+            attractions: Attraction::preferred(fleet, spec),
             profiles: fleet.profiles_of(spec.class(), view.now),
             standby_for: None,
             distances: OnceCell::new(),
@@ -77,7 +81,14 @@ impl Request {
 
     /// Weighs the nodes that the workload has in `fleet`, each beside the others.
     pub fn among_members(self, fleet: &Fleet) -> Self {
-        let distances = Distances::to(fleet, &peers(fleet, &self.workload), true).into();
+        self.among(fleet, &[])
+    }
+
+    /// The same, as if it had `more` nodes too.
+    pub fn among(self, fleet: &Fleet, more: &[NodeId]) -> Self {
+        let mut members = peers(fleet, &self.workload);
+        members.extend(more);
+        let distances = Distances::to(fleet, &members, true).into();
         Self { distances, ..self }
     }
 
@@ -105,6 +116,13 @@ impl Request {
         self.mix.get_or_init(|| Mix::of(view))
     }
 
+    /// Counts a replica on `node` that the fleet does not have. The node's room stays as it is.
+    pub fn suppose(&mut self, fleet: &Fleet, node: NodeId) {
+        // Distances that were worked out later would know only the fleet's own replicas.
+        self.distances(fleet);
+        self.placed(fleet, node);
+    }
+
     /// Brings it up to date after one of its replicas has been placed on `node`.
     pub fn placed(&mut self, fleet: &Fleet, node: NodeId) {
         self.filters.placed(node);
@@ -117,6 +135,9 @@ impl Request {
         }
         for spread in &mut self.spreads {
             spread.placed(node);
+        }
+        for attraction in &mut self.attractions {
+            attraction.placed(node);
         }
         if let Some(distances) = self.distances.get_mut() {
             distances.add_peer(fleet, node);

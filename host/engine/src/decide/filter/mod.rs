@@ -1,6 +1,7 @@
 //! The hard rules: which nodes may take a replica at all.
 
 mod apart;
+mod drawn;
 mod failover;
 mod fit;
 mod nominated;
@@ -8,6 +9,7 @@ mod reserved;
 mod standing;
 mod together;
 mod waived;
+mod within;
 
 use std::sync::Arc;
 
@@ -87,6 +89,8 @@ impl Filters {
             }
         }
         filters.extend(together::beside_anchor(view, spec));
+        filters.extend(drawn::affinities(view, spec));
+        filters.extend(within::required(view, spec));
         filters.extend(fit::requests(spec));
         filters.extend(reserved::filter(view, spec));
         filters.extend(failover::keeps_reserve(view, spec));
@@ -109,6 +113,8 @@ impl Filters {
         for constraint in &spec.constraints {
             all.push(Box::new(standing::Meets(constraint.clone())));
         }
+        all.extend(drawn::affinities(view, spec));
+        all.extend(within::beside_primary(view, spec, primary));
         all.push(standing::listed(Cause::RunsReplica, NodeSet::of(view.size(), [primary])));
         all.push(Box::new(failover::CanStandBy {
             workload: spec.clone(),
@@ -160,6 +166,27 @@ impl Filters {
     /// Drops the last filter if it is one that gives way. Returns whether it was.
     pub fn drop_preferences(&mut self) -> bool {
         self.all.pop_if(|filter| filter.gives_way()).is_some()
+    }
+
+    /// Keeps to the preferred domains that the workload is in, while they have a node for it.
+    pub fn prefer_domains(&mut self, view: FleetView, spec: &WorkloadSpec) {
+        self.all.extend(within::preferred(view, spec));
+    }
+
+    /// Keeps to the `members` of a lockstep group, while one of them takes the replica.
+    pub fn prefer_group(&mut self, members: NodeSet) {
+        self.all.push(within::in_group(members));
+    }
+
+    /// Refuses every node outside `nodes`, ahead of the filters on room.
+    pub fn keep_within(&mut self, nodes: &NodeSet, reason: &str) {
+        let is_of_room =
+            |code| matches!(code, Code::Insufficient | Code::Reserved | Code::Failover);
+        let ahead =
+            self.all.iter().take_while(|filter| !is_of_room(filter.code()) && !filter.gives_way());
+        let nodes = Arc::new(nodes.clone().inverted());
+        let filter = standing::KeptOff { code: Code::Within, reason: reason.to_owned(), nodes };
+        self.all.insert(ahead.count(), Box::new(filter));
     }
 
     pub fn insist(&mut self) {
@@ -258,6 +285,8 @@ impl Filters {
 
     /// Whether a node's verdict may rest on what runs elsewhere.
     pub fn look_at_other_nodes(&self) -> bool {
-        self.all.iter().any(|filter| filter.couples_nodes() || filter.code() == Code::AntiAffinity)
+        self.all.iter().any(|filter| {
+            filter.couples_nodes() || matches!(filter.code(), Code::AntiAffinity | Code::Affinity)
+        })
     }
 }

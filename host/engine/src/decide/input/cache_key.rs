@@ -208,6 +208,12 @@ impl CacheKey {
                         self.condition(sources, condition);
                     }
                 }
+                self.number(request.attractions.len() as f64);
+                for attraction in &request.attractions {
+                    self.changes_with_placement |= attraction.counts_itself;
+                    self.number(attraction.weight());
+                    self.dependencies.push(Dependency::Set(Arc::new(attraction.nodes())));
+                }
             }
             PairInput::SoftTaints => {
                 let taints = view.fleet.roster().taints.keys();

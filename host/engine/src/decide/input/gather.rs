@@ -8,7 +8,7 @@ use crate::decide::decision::Request;
 use crate::decide::rtt::Distances;
 use crate::decide::view::FleetView;
 use crate::fleet::learning::{Estimate, Scope};
-use crate::fleet::{NodeId, TextColumn};
+use crate::fleet::{NodeId, NodeSet, TextColumn};
 use crate::model::input::{
     FleetInput, Input, NodeInput, NodeNumber, PairInput, ProfileField, WorkloadInput,
 };
@@ -109,23 +109,30 @@ impl Sources<'_> {
                     .collect(),
             ),
             PairInput::Affinity => filled(buffer(), rows, 0.0, |out| {
-                for affinity in &workload.affinities {
-                    let passing = view.drawing(affinity);
-                    let points = [0.0, affinity.weight];
+                let mut add = |passing: &NodeSet, weight: f64| {
+                    let points = [0.0, weight];
                     for (sum, &node) in out.iter_mut().zip(rows) {
                         *sum += points[usize::from(passing.contains(node))];
                     }
+                };
+                for affinity in &workload.affinities {
+                    add(&view.drawing(affinity), affinity.weight);
+                }
+                for attraction in &request.attractions {
+                    add(&attraction.nodes(), attraction.weight());
                 }
             }),
             PairInput::Affinities => {
-                let all: Vec<_> = workload
-                    .affinities
-                    .iter()
-                    .map(|affinity| (affinity, view.drawing(affinity)))
-                    .collect();
+                let mut all = Vec::new();
+                for affinity in &workload.affinities {
+                    all.push((affinity.to_string(), view.drawing(affinity)));
+                }
+                for attraction in &request.attractions {
+                    all.push((attraction.describe(), attraction.nodes().into()));
+                }
                 let met = |node| {
                     let met = all.iter().filter(move |(_, passing)| passing.contains(node));
-                    met.map(|(affinity, _)| affinity.to_string())
+                    met.map(|(phrase, _)| phrase.clone())
                 };
                 Column::TextLists(each.map(met).collect())
             }

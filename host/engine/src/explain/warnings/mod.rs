@@ -59,6 +59,12 @@ pub(crate) fn about<'a>(
         for grouping in workload.groupings() {
             uses(grouping.text(), true);
         }
+        for level in &workload.within {
+            uses(level.attribute.text(), true);
+        }
+        for rule in &workload.affinity_to {
+            uses(rule.attribute.text(), true);
+        }
         if unplaced.contains(workload.name.as_str()) {
             for (resource, _) in workload.demands() {
                 resources.entry(resource).or_insert(&workload.name);

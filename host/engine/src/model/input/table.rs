@@ -129,7 +129,7 @@ inputs! {
         |_| Input::Pair(P::SpreadLag);
     "pair.spread_groups": TextList, "For each `spread` rule, a phrase on the node's group",
         |_| Input::Pair(P::SpreadGroups);
-    "pair.affinity": Number, "The sum of the weights of the affinities that the node meets",
+    "pair.affinity": Number, "The sum of the weights of the `affinities` and `affinity_to` that the node meets",
         |_| Input::Pair(P::Affinity);
     "pair.affinities": TextList, "Those affinities, each with its weight",
         |_| Input::Pair(P::Affinities);

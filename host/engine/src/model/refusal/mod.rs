@@ -10,7 +10,7 @@ pub(crate) use words::barred_group;
 use crate::base::{Quantity, Timestamp};
 use crate::model::answer::{Code, Refusal};
 use crate::model::condition::{Constraint, Grouping};
-use crate::model::spec::{Selector, Taint};
+use crate::model::spec::{AffinityTo, Selector, Taint};
 
 /// Why a group of nodes is refused.
 #[derive(Clone, Copy)]
@@ -69,6 +69,19 @@ pub(crate) enum Cause<'a> {
     AvoidedByOthers {
         attribute: &'a Grouping,
     },
+    /// A required `affinity_to`.
+    Affinity(&'a AffinityTo),
+    /// A required `within`. With no value, the workload has no domain yet, or the node is in none.
+    Within {
+        attribute: &'a Grouping,
+        value: Option<&'a str>,
+    },
+    /// A preferred `within`, while the domains that the workload is in have room.
+    AnotherDomain {
+        attribute: &'a Grouping,
+    },
+    /// A search has found a better lockstep group without the node.
+    NotInGroup,
     Skew {
         attribute: &'a Grouping,
         max_skew: u32,
@@ -132,7 +145,13 @@ pub(crate) enum NodeCause<'a> {
         primary: &'a str,
     },
     HasReplica,
-    /// The node's group holds too many replicas for a `distinct_…` or anti-affinity rule.
+    /// The node is in the domain of this value, and the workload in another.
+    Elsewhere {
+        cause: Cause<'a>,
+        value: &'a str,
+    },
+    /// The node's group holds too many replicas for a `distinct_…` or anti-affinity rule, or none
+    /// for an affinity.
     Crowded(Cause<'a>, GroupCount<'a>),
     /// The node's group is too far ahead of the emptiest.
     Skewed {
@@ -206,6 +225,8 @@ impl Cause<'_> {
             Self::FailsN1 | Self::CannotStandBy | Self::NoStandby => Code::Failover,
             Self::RunsReplica | Self::OnePerNode | Self::Distinct { .. } => Code::Distinct,
             Self::Avoids { .. } | Self::AvoidedByOthers { .. } => Code::AntiAffinity,
+            Self::Affinity(_) => Code::Affinity,
+            Self::Within { .. } | Self::AnotherDomain { .. } | Self::NotInGroup => Code::Within,
             Self::Skew { .. } => Code::Skew,
             Self::Vetoed { .. } => Code::Veto,
             Self::Unknown { .. } => Code::Unknown,

@@ -51,6 +51,17 @@ impl Display for Cause<'_> {
             Self::AvoidedByOthers { attribute } => {
                 write!(f, "another workload must not share a {attribute} with it")
             }
+            Self::Affinity(rule) => write!(f, "must share {rule}"),
+            Self::Within { attribute, value: Some(value) } => {
+                write!(f, "must stay within {attribute} {value}")
+            }
+            Self::Within { attribute, value: None } => {
+                write!(f, "must stay within one {attribute}, but {attribute} is not set")
+            }
+            Self::AnotherDomain { attribute } => {
+                write!(f, "would take it into one more {attribute}")
+            }
+            Self::NotInGroup => f.write_str("not in the best group that was found"),
             Self::Skew { attribute, max_skew } => {
                 write!(f, "allows a skew of {max_skew} across {attribute}")
             }
@@ -90,6 +101,7 @@ impl Display for NodeCause<'_> {
                 write!(f, "has too little {resource} to stand by for {primary}")
             }
             Self::HasReplica => f.write_str("already has a replica, and may have only one"),
+            Self::Elsewhere { cause, value } => write!(f, "{cause}, but the node is in {value}"),
             Self::Crowded(cause, group) => write!(f, "{cause}, but {group}"),
             Self::Skewed { cause, group, emptiest } => {
                 write!(f, "{cause}, but {group} and the emptiest has {emptiest}")

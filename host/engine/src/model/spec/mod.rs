@@ -10,6 +10,7 @@ mod profile;
 mod rules;
 mod selector;
 mod size;
+mod together;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -29,6 +30,7 @@ pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 pub use rules::{Affinity, AntiAffinity, Honoured, Spread, Toleration, TolerationOperator};
 pub use selector::{Requirement, Selector, Tests};
 pub use size::{OnResize, Size};
+pub use together::{AffinityTo, Within};
 pub use workload::{Finished, Kind, ScaleDown, Shared, StandbySpec, WorkloadSpec};
 
 use crate::base::{Quantity, Timestamp, limits};

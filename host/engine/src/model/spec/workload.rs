@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, AntiAffinity, Effect, Labels, OnResize, Resources, Selector, Sets, Spread, Taint,
-    Toleration, check_keys, check_name, is_default,
+    Affinity, AffinityTo, AntiAffinity, Effect, Labels, OnResize, Resources, Selector, Sets,
+    Spread, Taint, Toleration, Within, check_keys, check_name, is_default,
 };
 use crate::base::{Patience, Quantity, Span, Timestamp, limits};
 use crate::model::condition::{Constraint, Grouping};
@@ -55,6 +55,12 @@ pub struct WorkloadSpec {
     pub spread: Vec<Spread>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub anti_affinity: Vec<AntiAffinity>,
+    /// The workloads that it runs near.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub affinity_to: Vec<AffinityTo>,
+    /// The labels, from outer to inner, that it or its whole gang stays inside one value of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub within: Vec<Within>,
     /// Its constraints, anti-affinities and requests bar new replicas, and evict none that run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignored_during_execution: bool,
@@ -366,6 +372,7 @@ impl WorkloadSpec {
         for rule in &self.spread {
             rule.check()?;
         }
-        Ok(())
+        self.check_affinity_to()?;
+        self.check_within()
     }
 }
