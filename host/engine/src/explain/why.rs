@@ -7,13 +7,13 @@ pub use super::weight_change::WeightChange;
 use super::weight_change::smallest_change;
 use crate::base::wording::some_of;
 use crate::decide::decision::{Decision, ScorerRunner};
-use crate::fleet::{NodeId, Workload};
+use crate::fleet::{Levels, NodeId, Workload};
 use crate::model::Explain;
 use crate::model::answer::{Candidate, FaultReport, PolicyId, Refusal};
 use crate::model::change::ChangeError;
 use crate::model::spec::{Kind, WorkloadSpec};
 use crate::schedule::queue::lineup::Unit;
-use crate::schedule::{Pass, evict, fill, rounds, turn};
+use crate::schedule::{Pass, evict, fill, rounds, turn, within};
 
 /// How one node fared in the decision about one replica.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -78,13 +78,15 @@ pub(crate) fn why<'n>(
     let spec = pass.fleet().require_workload(workload)?.spec.clone();
     let id = pass.fleet().require_node(node)?;
     pass.explain = Explain::Best(0);
-    let note = run_up_to(pass, beside, workload, node);
+    let (unit, note) = run_up_to(pass, beside, workload, node);
     pass.policies.runner_of(&spec).faults.clear();
 
     let mut why = match placed_replica(pass.workload(&spec), id, replica) {
         Some((replica, runs_on)) => {
             pass.remove(pass.removal(workload, replica, runs_on, ""));
-            let request = pass.request(&spec);
+            pass.confinements.clear();
+            confine_as_in_its_turn(pass, &unit);
+            let request = fill::request_for_missing(pass, &spec);
             let why =
                 pass.decide(&request, |decision, runner| Why::of(decision, runner, id, replica));
             Why { runs_on: Some(pass.fleet().name(runs_on).to_owned()), ..why }
@@ -108,13 +110,14 @@ fn placed_replica(workload: &Workload, node: NodeId, asked: Option<u32>) -> Opti
     found.copied()
 }
 
-/// Evicts, and serves those of `names` that come before `last`. Returns a note on `last` and `node`.
+/// Evicts, and serves those of `names` that come before `last`. Returns the unit of `last`, and a
+/// note on it and `node`.
 fn run_up_to<'n>(
     pass: &mut Pass,
     names: impl IntoIterator<Item = &'n str>,
     last: &'n str,
     node: &str,
-) -> Option<String> {
+) -> (Unit, Option<String>) {
     evict::evict_invalid(pass, true);
     for unit in rounds::line_up(pass, names.into_iter().chain([last])).units.into_values() {
         let Some(at) = unit.iter().position(|spec| spec.name == last) else {
@@ -122,20 +125,33 @@ fn run_up_to<'n>(
             continue;
         };
         let note = foresee(pass, &unit, &unit[at], node);
+        confine_as_in_its_turn(pass, &unit);
         for earlier in &unit[..at] {
             fill::fill(pass, earlier, None);
         }
-        return note;
+        return (unit, note);
     }
-    None
+    (Unit::new(), None)
+}
+
+/// Keeps the decisions from here on to the domain that the unit's turn would choose.
+fn confine_as_in_its_turn(pass: &mut Pass, unit: &Unit) {
+    let confinement = within::foresee(pass, unit);
+    pass.confinements.extend(confinement);
 }
 
 /// What its whole turn would come to that one decision does not show.
 fn foresee(pass: &mut Pass, unit: &Unit, spec: &WorkloadSpec, node: &str) -> Option<String> {
     let is_group = spec.gang().is_some() || spec.kind == Kind::Lockstep;
-    if !is_group && !pass.policies.let_preempt(spec) {
+    let levels = Levels::of(pass.fleet(), spec);
+    if !is_group && levels.is_empty() && !pass.policies.let_preempt(spec) {
         return None;
     }
+    let domain = |pass: &Pass| {
+        let home = pass.fleet().home(levels.required(), spec, |_| false)?;
+        Some(pass.fleet().domain_name(levels.required(), home))
+    };
+    let old_domain = domain(pass);
     let start = pass.checkpoint();
     turn::serve(pass, unit);
     let preemption = pass.answer.placements[start.placements..].iter().find(|placement| {
@@ -150,6 +166,10 @@ fn foresee(pass: &mut Pass, unit: &Unit, spec: &WorkloadSpec, node: &str) -> Opt
             "{}/{} takes {node} by preempting {victims}",
             spec.name, placement.replica
         ));
+    } else if let Some((old, new)) = old_domain.zip(domain(pass))
+        && old != new
+    {
+        note = Some(format!("Its group cannot stay in {old}, and goes whole to {new}"));
     } else if is_group && let Some(lost) = pass.attempts.shortfall(pass.workload(spec)) {
         note = Some(format!("It is not placed, since {}", lost.reason));
     }
@@ -173,7 +193,7 @@ fn why_new(
             spec.name
         )));
     }
-    let mut request = pass.request(spec);
+    let mut request = fill::request_for_missing(pass, spec);
     let mut found = None;
     for replica in numbers {
         let (winner, settled) = pass.decide(&request, |decision, runner| {

@@ -1,7 +1,7 @@
 //! Takes off their nodes the replicas that cannot stay: as few, and of as low a priority, as will do.
 
 use super::victims::{NodeSearch, VictimSearch};
-use super::{Pass, anti_affinity, scale_down, standby};
+use super::{Pass, anti_affinity, scale_down, standby, within};
 use crate::base::{Patience, Span};
 use crate::decide::filter::misfit;
 use crate::fleet::{Ledger, NodeId, Role};
@@ -21,6 +21,7 @@ pub(crate) fn evict_invalid(pass: &mut Pass, mut timers: bool) {
             evict_misfits(pass, node);
         }
         trim_due(pass);
+        within::evict_strays(pass, &suspects);
         anti_affinity::enforce_anti_affinity(pass, &suspects);
         for &node in &suspects {
             relieve_overbooked(pass, node);

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::choose::{self, Outcome};
 use super::preempt::Preemptor;
 use super::queue::lineup::Unit;
-use super::{Pass, standby};
+use super::{Pass, standby, within};
+use crate::decide::decision::Request;
+use crate::fleet::Levels;
 use crate::model::answer::Unplaced;
 use crate::model::spec::{Kind, WorkloadSpec};
 
@@ -22,18 +24,34 @@ pub(super) struct Setback {
     pub was_balked: bool,
 }
 
-/// A gang or a new lockstep group gets all or nothing. Any other workload gets what fits.
+/// Returns why the unit is left short, if it is.
 pub(super) fn fill_unit(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
+    let levels = Levels::of(pass.fleet(), unit.first()?);
+    if levels.is_empty() {
+        fill_anywhere(pass, unit)
+    } else {
+        within::fill_unit(pass, unit, &levels)
+    }
+}
+
+/// A gang or a new lockstep group gets all or nothing. Any other workload gets what fits.
+pub(super) fn fill_anywhere(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
     let first = unit.first()?;
     let is_new_group = first.kind == Kind::Lockstep
         && first.count().is_some()
         && pass.workload(first).replicas.is_empty();
+    if first.gang().is_some() || is_new_group {
+        return fill_whole(pass, unit, true);
+    }
     let mut preemptor = Preemptor::default();
-    let (lost, undone) = if first.gang().is_some() || is_new_group {
-        fill_together(pass, unit, &mut preemptor)?
-    } else {
-        (fill(pass, first, Some(&mut preemptor))?, 0)
-    };
+    let lost = fill(pass, first, Some(&mut preemptor))?;
+    Some(Setback { lost, undone: 0, was_balked: preemptor.has_found_victims })
+}
+
+/// Gives any unit all or nothing. Even if it `may_preempt`, its policy has the last word on that.
+pub(super) fn fill_whole(pass: &mut Pass, unit: &Unit, may_preempt: bool) -> Option<Setback> {
+    let mut preemptor = Preemptor::default();
+    let (lost, undone) = fill_together(pass, unit, may_preempt, &mut preemptor)?;
     Some(Setback { lost, undone, was_balked: preemptor.has_found_victims })
 }
 
@@ -42,13 +60,15 @@ pub(super) fn fill_unit(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
 fn fill_together(
     pass: &mut Pass,
     unit: &Unit,
+    may_preempt: bool,
     preemptor: &mut Preemptor,
 ) -> Option<(Unplaced, usize)> {
     let start = pass.checkpoint();
     let mut order = unit.clone();
     let mut first_setback = None;
+    let may_preempt = may_preempt && unit.iter().any(|spec| pass.policies.let_preempt(spec));
     for is_preempting in [false, true] {
-        if is_preempting && !unit.iter().any(|spec| pass.policies.let_preempt(spec)) {
+        if is_preempting && !may_preempt {
             break;
         }
         for _ in 0..GANG_ORDERS {
@@ -69,8 +89,9 @@ fn fill_together(
                 return Some((lost, undone));
             }
             first_setback.get_or_insert((lost, undone));
-            // The workload that was squeezed out goes first next time, unless it needs its anchor.
-            if at == 0 || order[at].anchor().is_some() {
+            // The workload that was squeezed out goes first next time, unless it needs another.
+            let is_drawn = order[..at].iter().any(|earlier| order[at].is_drawn_to(earlier));
+            if at == 0 || order[at].anchor().is_some() || is_drawn {
                 break;
             }
             order[..=at].rotate_right(1);
@@ -95,6 +116,13 @@ fn fill_in_order(
     None
 }
 
+/// A request for the replicas that the workload lacks, with what it prefers as a group.
+pub(crate) fn request_for_missing(pass: &mut Pass, spec: &WorkloadSpec) -> Request {
+    let mut request = pass.request(spec);
+    request.filters.prefer_domains(pass.view(spec), spec);
+    request
+}
+
 /// Places the workload's missing replicas one by one. Without a `preemptor` it evicts nobody.
 /// Returns the decision that left it short, if one did.
 pub(crate) fn fill(
@@ -107,7 +135,7 @@ pub(crate) fn fill(
     }
     pass.warn_of_unknown_policy(spec);
     let may_preempt = pass.policies.let_preempt(spec) && !pass.options.paused;
-    let mut request = pass.request(spec);
+    let mut request = request_for_missing(pass, spec);
     let mut spares = Vec::new();
     while !pass.stopped && pass.workload(spec).missing() != Some(0) {
         match standby::choose_with_standby(pass, &mut request) {
@@ -118,7 +146,7 @@ pub(crate) fn fill(
                     && let Some(preemptor) = &mut preemptor
                     && preemptor.preempt(pass, &request, &lost, &mut spares)
                 {
-                    request = pass.request(spec);
+                    request = request_for_missing(pass, spec);
                 } else {
                     return Some(lost);
                 }

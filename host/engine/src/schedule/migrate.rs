@@ -4,7 +4,7 @@ use super::choose::{self, Outcome};
 use super::{Pass, standby};
 use crate::base::Timestamp;
 use crate::decide::decision::Request;
-use crate::fleet::{Fleet, NodeId, NodeSet};
+use crate::fleet::{Fleet, Levels, NodeId, NodeSet};
 use crate::model::answer::{Code, Placement, Removal, Unplaced};
 use crate::model::change::{Change, Move, MoveEnd};
 use crate::model::spec::{AllocationSpec, WorkloadSpec};
@@ -49,6 +49,7 @@ pub(super) fn move_off(
     let is_followed = is_followed(pass.fleet(), spec, from);
     let request = |pass: &Pass| {
         let mut request = pass.request(spec);
+        request.filters.prefer_domains(pass.view(spec), spec);
         if is_followed {
             request.filters.insist();
         }
@@ -99,6 +100,7 @@ fn standby_after_move(
     let fleet = pass.fleet();
     if let Some(old) = allocation.standby.as_deref().and_then(|name| fleet.node_id(name))
         && old != to
+        && fleet.share_a_domain(Levels::of(fleet, spec).required(), old, to)
         && fleet.node(old).ledger.lack_as_standby(spec, fleet.name(to)).is_none()
     {
         return allocation.standby.clone();
@@ -107,7 +109,12 @@ fn standby_after_move(
 }
 
 /// The move is completed at once, unless someone will report its end.
-fn start_move(pass: &mut Pass, spec: &WorkloadSpec, removal: Removal, mut placement: Placement) {
+pub(super) fn start_move(
+    pass: &mut Pass,
+    spec: &WorkloadSpec,
+    removal: Removal,
+    mut placement: Placement,
+) {
     let Removal { workload, replica, node: from, reason } = removal.clone();
     pass.commit_filtered(Change::Move(Move {
         workload: workload.clone(),

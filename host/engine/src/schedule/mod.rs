@@ -14,9 +14,11 @@ pub(crate) mod queue;
 pub(crate) mod repack;
 pub(crate) mod rounds;
 pub(crate) mod turn;
+pub(crate) mod within;
 
 mod anti_affinity;
 mod drain;
+mod gang_order;
 mod in_turn;
 mod migrate;
 mod pass;

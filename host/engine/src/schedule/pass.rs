@@ -6,6 +6,7 @@ use super::ScheduledFleet;
 use super::attempts::Attempts;
 use super::policies::Policies;
 use super::queue::SchedulingQueue;
+use super::within::Confinement;
 use crate::base::Timestamp;
 use crate::decide::decision::{Decision, Request, ScorerRunner};
 use crate::decide::policy::Policy;
@@ -51,6 +52,8 @@ pub(crate) struct Pass<'a> {
     pub stopped: bool,
     /// Empty, unless a drain is being run again with the nodes that a search has found.
     pub(super) drain_targets: DrainTargets,
+    /// Empty, unless a unit is being placed in the domain that was chosen for it.
+    pub confinements: Vec<Confinement>,
 }
 
 /// A moment that a pass can go back to: its fleet, its queue, and how long its answer was.
@@ -94,6 +97,7 @@ impl<'a> Pass<'a> {
             go_on: None,
             stopped: false,
             drain_targets: DrainTargets::new(),
+            confinements: Vec::new(),
         }
     }
 
@@ -123,7 +127,11 @@ impl<'a> Pass<'a> {
 
     /// A request for the workload's next replica.
     pub fn request(&self, spec: &WorkloadSpec) -> Request {
-        Request::new(self.view(spec), self.workload(spec))
+        let mut request = Request::new(self.view(spec), self.workload(spec));
+        for Confinement { nodes, reason } in &self.confinements {
+            request.filters.keep_within(nodes, reason);
+        }
+        request
     }
 
     /// Makes the decision about the request's next replica, and lets `read` look at it.

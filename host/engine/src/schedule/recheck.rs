@@ -47,6 +47,8 @@ impl<'w> Recheck<'w> {
         }
         let view = FleetView { fleet: &copy, ..pass.view(spec) };
         let mut request = Request::new(view, copy.require_workload(&spec.name)?);
+        // Its turn evicts what is outside the domain that has most of its replicas.
+        request.filters.drop(Code::Within);
         let claims = Claims::against(&copy, spec);
         for (mut allocation, old_devices) in held.into_iter().zip(old_devices) {
             // Those that are left are over the count, and go anyway if the highest numbers do.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::pass::DrainTargets;
 use super::{Pass, rounds};
 use crate::base::limits;
-use crate::fleet::{Fleet, NodeId};
+use crate::fleet::{Fleet, Levels, NodeId};
 use crate::model::answer::Removal;
 use crate::model::change::Change;
 use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
@@ -87,6 +87,7 @@ fn find_better_targets(pass: &mut Pass, before: &Fleet) -> Option<DrainTargets> 
         // The search places replicas alone, so those that are tied to others stay as they are.
         let is_tied = spec.standby.is_some()
             || spec.anchor().is_some()
+            || !Levels::of(pass.fleet(), &spec).is_empty()
             || pass.fleet().dependants(name).next().is_some();
         let may_move =
             pass.fleet().may_disrupt(&spec) && allocation.backs_off_until(pass.now()).is_none();

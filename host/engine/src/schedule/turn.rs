@@ -59,7 +59,7 @@ fn finish_turn(
             || is_hindered
             || is_backing_off
             || has_reservation
-            || stuck.as_ref().is_some_and(|stuck| may_pass(pass, stuck));
+            || stuck.as_ref().is_some_and(|stuck| may_pass(pass, stuck) || is_confined(stuck));
         pass.queue.dismiss(&spec.name, is_restless);
     }
 
@@ -80,11 +80,16 @@ fn may_pass(pass: &Pass, lost: &Unplaced) -> bool {
         return true;
     }
     lost.rejected.iter().any(|rejection| match rejection.code {
-        Code::Veto | Code::Unknown | Code::Skew | Code::AntiAffinity => true,
+        Code::Veto | Code::Unknown | Code::Skew | Code::AntiAffinity | Code::Affinity => true,
         Code::Distinct => spec.groupings().next().is_some(),
         Code::Constraint => !spec.constraints.iter().all(|constraint| constraint.is_lasting()),
         _ => false,
     })
+}
+
+/// Whether `within` refused a move. Its unit may yet move whole, which any change could allow.
+fn is_confined(stuck: &Unplaced) -> bool {
+    stuck.rejected.iter().any(|rejection| rejection.code == Code::Within)
 }
 
 /// What one workload of a unit is told of the unit's setback.

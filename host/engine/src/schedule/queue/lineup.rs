@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::fleet::Fleet;
 use crate::fleet::rank::{Rank, Ranks};
 use crate::model::spec::WorkloadSpec;
+use crate::schedule::gang_order::drawn_last;
 
 /// What gets one turn: a gang's workloads, anchors first; or one workload alone.
 pub(crate) type Unit = Vec<Arc<WorkloadSpec>>;
@@ -25,7 +26,7 @@ impl Lineup {
             members.sort_by_cached_key(|member| {
                 (fleet.anchors(&member.spec).count(), member.history.submitted_at)
             });
-            members.into_iter().map(|member| member.spec.clone()).collect()
+            drawn_last(members.into_iter().map(|member| member.spec.clone()).collect())
         });
     }
 

@@ -1,0 +1,8 @@
+//! Workloads that stay together: `within`, `affinity_to` and lockstep groups.
+
+mod affinity;
+mod choosing;
+mod cluster;
+mod running;
+#[path = "../support/scorers.rs"]
+mod scorers;
