@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::choose::{self, Outcome};
 use super::preempt::Preemptor;
 use super::queue::lineup::Unit;
-use super::{Pass, standby, within};
+use super::{Pass, lockstep, standby, within};
 use crate::decide::decision::Request;
 use crate::fleet::Levels;
 use crate::model::answer::Unplaced;
@@ -120,6 +120,9 @@ fn fill_in_order(
 pub(crate) fn request_for_missing(pass: &mut Pass, spec: &WorkloadSpec) -> Request {
     let mut request = pass.request(spec);
     request.filters.prefer_domains(pass.view(spec), spec);
+    if let Some(members) = lockstep::better_group(pass, spec) {
+        request.filters.prefer_group(members);
+    }
     request
 }
 

@@ -20,6 +20,7 @@ mod anti_affinity;
 mod drain;
 mod gang_order;
 mod in_turn;
+mod lockstep;
 mod migrate;
 mod pass;
 mod policies;

@@ -3,6 +3,7 @@
 mod affinity;
 mod choosing;
 mod cluster;
+mod lockstep;
 mod running;
 #[path = "../support/scorers.rs"]
 mod scorers;
