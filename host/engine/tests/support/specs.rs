@@ -26,7 +26,7 @@ pub fn node(rng: &mut Rng, name: String) -> NodeSpec {
             "disk": pick(rng, &[4, 9]),
         },
         "devices": {"gpu": pick(rng, &[0, 2])},
-        "labels": {"zone": pick(rng, &["a", "b", "c"])},
+        "labels": {"zone": pick(rng, &["a", "b", "c"]), "rack": pick(rng, &["1", "2"])},
         "taints": taints,
         "metrics": {"temp": pick(rng, &TEMPERATURES)},
         "eligible": rng.u32(..10) > 0,
@@ -74,12 +74,28 @@ pub fn workload(rng: &mut Rng, name: String, anchor: Option<String>) -> Workload
         (4, "scale_down", json!("balanced")),
         (8, "preempts", json!(false)),
         (4, "tolerations", json!([{"operator": "Exists"}])),
+        (4, "within", if kind == "system" { json!([]) } else { within(rng) }),
+        (
+            6,
+            "affinity_to",
+            json!([{
+                "selector": {"team": "blue"},
+                "attribute": "zone",
+                "weight": pick(rng, &[None, None, Some(50)]),
+            }]),
+        ),
     ] {
         if rng.u32(..odds) == 0 {
             spec[field] = value;
         }
     }
     from_value(spec).unwrap()
+}
+
+fn within(rng: &mut Rng) -> Value {
+    let zone = json!({"attribute": "zone", "required": rng.u32(..3) > 0});
+    let rack = json!({"attribute": "rack", "required": rng.u32(..4) == 0});
+    if rng.bool() { json!([zone, rack]) } else { json!([zone]) }
 }
 
 /// Adds what only scorers read.
@@ -110,6 +126,10 @@ pub fn enrich(rng: &mut Rng, change: Change) -> Change {
                     [{"attribute": "zone"}],
                     [{"attribute": "zone", "targets": {"a": 50}}],
                     [{"attribute": "node.name"}],
+                ],
+                "affinity_to": [
+                    [{"selector": {"team": "red"}, "attribute": "zone", "weight": 30}],
+                    [{"attribute": "rack", "weight": -30}],
                 ],
                 "affinities": [
                     [{"attribute": "zone", "value": "b"}],

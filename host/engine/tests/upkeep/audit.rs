@@ -9,6 +9,7 @@ use billet_engine::spec::{AllocationSpec, FleetSpec, Kind, Status, WorkloadSpec}
 use serde_json::json;
 
 use crate::history::at;
+use crate::together::{check_domains, check_spans};
 use crate::view::View;
 
 /// One pass, as the audit sees it.
@@ -61,6 +62,7 @@ impl Audit<'_> {
         self.check_removals()?;
         self.check_placements()?;
         self.check_workloads()?;
+        check_domains(self.before, self.after)?;
         self.check_n1()
     }
 
@@ -114,6 +116,8 @@ impl Audit<'_> {
             );
         }
         self.check_placements()?;
+        check_domains(self.before, self.after)?;
+        check_spans(self.before, self.after)?;
         self.check_n1()
     }
 
@@ -294,11 +298,16 @@ impl Audit<'_> {
         let is_victim = victims.any(|victim| {
             (&victim.workload, Some(victim.replica)) == (&replica.workload, replica.replica)
         });
-        let is_draining = before.node(&replica.node).status == Some(Status::Draining);
+        let is_on_draining_node =
+            |replica: &AllocationSpec| before.node(&replica.node).status == Some(Status::Draining);
+        let moves_with_its_unit = !before.levels(workload, true).is_empty()
+            && before.replicas_of_unit(workload).into_iter().any(is_on_draining_node);
         before.lacks(workload) < 0
             || gang_fell
             || (!replica.is_migrating()
-                && (is_draining
+                && (is_on_draining_node(replica)
+                    || moves_with_its_unit
+                    || before.is_split(workload)
                     || replica.size.is_some()
                     || anchor_left
                     || is_victim

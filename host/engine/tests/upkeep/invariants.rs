@@ -13,9 +13,10 @@ use crate::history::Step;
 use crate::load;
 use crate::policies::Policies;
 use crate::shrink::{Log, check_histories};
+use crate::together::check_arrival;
 
 /// What the histories must have several of between them, by how the engine's reason for it starts.
-const EXPECTED: [&str; 18] = [
+const EXPECTED: [&str; 20] = [
     "new",
     "replaces",
     "moves",
@@ -34,6 +35,8 @@ const EXPECTED: [&str; 18] = [
     "resize",
     "veto",
     "its workload",
+    "must",
+    "no domain",
 ];
 
 #[test]
@@ -80,6 +83,9 @@ impl Tally {
         for unplaced in &answer.unplaced {
             if unplaced.reason.contains("vetoed") {
                 self.count("veto");
+            }
+            if unplaced.reason.contains("holds it whole") {
+                *self.0.entry("no domain".to_owned()).or_default() += 1;
             }
         }
         for change in changes {
@@ -212,6 +218,9 @@ fn replay(
         };
         if let Some((workload, node)) = taken {
             check_turn(&fleet.to_spec(), workload, node, has_preempted(&fleet, workload, changes))?;
+        }
+        if let Change::Allocate(new) = change {
+            check_arrival(&fleet.to_spec(), &new.workload, &new.node)?;
         }
         fleet.apply(change.clone(), now).map_err(|error| error.to_string())?;
     }

@@ -28,6 +28,7 @@ mod shrink;
 #[path = "../support/specs.rs"]
 mod specs;
 mod starvation;
+mod together;
 mod view;
 
 use billet_engine::ScheduledFleet;

@@ -269,6 +269,9 @@ impl<'a> View<'a> {
             && !others.any(|other| other.reservation.contains(&node.name))
             && !self.is_short(node, workload, 1)
             && !breaks_a_rule()
+            && !self.is_split(workload)
+            && self.is_at_home(workload, node, own)
+            && self.is_drawn_to(workload, node, own)
     }
 
     pub fn node_with_room(
@@ -286,8 +289,8 @@ impl<'a> View<'a> {
     /// Whether it lacks a replica that needs nothing but one node.
     pub fn waits_alone(self, workload: &WorkloadSpec) -> bool {
         let lacks = self.lacks(workload);
-        let is_new_group =
-            workload.kind == Kind::Lockstep && self.replicas(&workload.name).is_empty();
+        let is_group = workload.kind == Kind::Lockstep || !self.levels(workload, true).is_empty();
+        let is_new_group = is_group && self.replicas(&workload.name).is_empty();
         workload.gang.is_none()
             && workload.standby.is_none()
             && !(is_new_group && lacks > 1)
