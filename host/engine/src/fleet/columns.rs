@@ -1,11 +1,13 @@
-//! The fleet by column: built from the node records on first use, then patched row by row.
+//! A cache of the node records by column, with one row for each node.
+//!
+//! A column is built on first use, and then patched row by row as nodes change. Clones of a fleet
+//! share a column until one of them writes to it.
 
 use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
-use super::ledger::Account;
 use super::rooms::Rooms;
 use super::{Fleet, Node, NodeId, NodeSet, TextColumn, Touched};
 use crate::base::quantity::units;
@@ -14,10 +16,13 @@ use crate::model::spec::{NodeSpec, Status, Taint};
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
-/// Values that are worked out on first use. Requests choose the keys, so there is a bound.
+/// A cache of values that are computed on first use.
+///
+/// Requests choose the keys, so it is bounded: it is emptied when it would exceed `ENTRIES`.
 pub(crate) struct Memo<K, V, const ENTRIES: usize = 256>(RwLock<HashMap<K, Arc<V>>>);
 
 impl<K: Hash + Eq, V, const ENTRIES: usize> Memo<K, V, ENTRIES> {
+    /// Returns the cached value for `key`, or else builds and caches it.
     pub fn get<Q>(&self, key: &Q, build: impl FnOnce() -> V) -> Arc<V>
     where
         K: Borrow<Q>,
@@ -53,19 +58,28 @@ impl<K: Clone, V, const ENTRIES: usize> Clone for Memo<K, V, ENTRIES> {
 }
 
 impl Figure {
+    /// The figure's value on `node`. NaN for a reading or a power rating that the node lacks.
     fn of(&self, node: &Node) -> f64 {
-        let account = |resource: &str| node.ledger.account(resource);
+        let account_of = |resource: &str| node.ledger.account(resource);
         match self {
-            Self::Physical(resource) => account(resource).map_or(0.0, |it| it.physical.units()),
-            Self::Capacity(resource) => account(resource).map_or(0.0, |it| it.capacity.units()),
-            Self::Used(resource) => account(resource).map_or(0.0, |it| units(it.used)),
-            Self::Free(resource) => account(resource).map_or(0.0, |it| units(it.free().into())),
-            Self::Allocations => node.residents().len() as f64,
-            Self::Reading(metric) => node.sample(metric).map_or(f64::NAN, |it| it.value),
-            Self::SampledAtMs(metric) => {
-                node.sample(metric).map_or(f64::NAN, |it| it.at.unix_ms() as f64)
+            Self::Physical(resource) => {
+                account_of(resource).map_or(0.0, |account| account.physical.units())
             }
-            Self::CpuSince(metric) => node.sample(metric).map_or(0.0, |it| units(it.cpu_since)),
+            Self::Capacity(resource) => {
+                account_of(resource).map_or(0.0, |account| account.capacity.units())
+            }
+            Self::Used(resource) => account_of(resource).map_or(0.0, |account| units(account.used)),
+            Self::Free(resource) => {
+                account_of(resource).map_or(0.0, |account| units(account.free().into()))
+            }
+            Self::Allocations => node.residents().len() as f64,
+            Self::Reading(metric) => node.sample(metric).map_or(f64::NAN, |sample| sample.value),
+            Self::SampledAtMs(metric) => {
+                node.sample(metric).map_or(f64::NAN, |sample| sample.at.unix_ms() as f64)
+            }
+            Self::CpuSince(metric) => {
+                node.sample(metric).map_or(0.0, |sample| units(sample.cpu_since))
+            }
             Self::Power(watts) => node.spec.power.map_or(f64::NAN, |power| match watts {
                 Watts::Off => power.off(),
                 Watts::Idle => power.idle,
@@ -75,6 +89,7 @@ impl Figure {
         }
     }
 
+    /// The parts of a node's record that the figure depends on, besides the node's declaration.
     pub fn watches(&self) -> Touched {
         match self {
             Self::Reading(metric) => Touched::metric(metric),
@@ -86,21 +101,26 @@ impl Figure {
     }
 }
 
+/// The largest request for `resource` that fits on the node, in thousandths.
 fn room(node: &Node, resource: &str) -> u64 {
     node.ledger.account(resource).map_or(0, |account| account.room())
 }
 
-/// Thousandths that are charged under a shared name; or [`UNSHAREABLE`].
-fn shared(node: &Node, (name, resource): &(String, String)) -> u64 {
-    let held = |it: &Account| if it.can_share() { it.shared(name) } else { UNSHAREABLE };
-    node.ledger.account(resource).map_or(0, held)
+/// The thousandths of a resource that the node has charged under a shared name, or [`UNSHAREABLE`].
+fn shared_amount(node: &Node, (name, resource): &(String, String)) -> u64 {
+    match node.ledger.account(resource) {
+        Some(account) if account.can_share() => account.shared(name),
+        Some(_) => UNSHAREABLE,
+        None => 0,
+    }
 }
 
+/// In a column of shared amounts, marks a node on which the resource cannot be shared.
 pub(crate) const UNSHAREABLE: u64 = u64::MAX;
 
-/// Which nodes there are, and which of them are closed.
+/// An index of the nodes: their order by name, their statuses, their taints and their label keys.
 pub(crate) struct Roster {
-    /// Each node's place in name order, which breaks ties.
+    /// Each node's position in name order, which breaks ties.
     pub rank: Vec<u32>,
     /// The nodes in that order.
     pub by_name: Vec<(NodeId, Arc<str>)>,
@@ -113,17 +133,49 @@ pub(crate) struct Roster {
     pub label_keys: BTreeSet<String>,
 }
 
+impl Roster {
+    fn new(fleet: &Fleet) -> Self {
+        let specs: Vec<&NodeSpec> = fleet.nodes().map(|node| &*node.spec).collect();
+        let mut rank = vec![0; specs.len()];
+        for (position, id) in fleet.node_ids.values().enumerate() {
+            rank[id.row()] = position as u32;
+        }
+        let mut taints = BTreeMap::<Taint, Vec<NodeId>>::new();
+        for (row, spec) in specs.iter().enumerate() {
+            for taint in &spec.taints {
+                taints.entry(taint.clone()).or_default().push(NodeId::at(row));
+            }
+        }
+        // Most nodes have the same keys, so they are cloned only once they are distinct.
+        let label_keys: BTreeSet<&String> =
+            specs.iter().flat_map(|spec| spec.labels.keys()).collect();
+        Self {
+            is_in_order: rank.is_sorted(),
+            rank,
+            by_name: fleet.node_ids.iter().map(|(name, &id)| (id, name.clone())).collect(),
+            down: Arc::new(NodeSet::matching(&specs, |spec| spec.status() == Status::Down)),
+            draining: Arc::new(NodeSet::matching(&specs, |spec| spec.status() == Status::Draining)),
+            ineligible: Arc::new(NodeSet::matching(&specs, |spec| !spec.is_eligible())),
+            taints,
+            label_keys: label_keys.into_iter().cloned().collect(),
+        }
+    }
+}
+
 /// The columns that have been asked for so far. Each has one row for each node.
 #[derive(Clone, Default)]
 pub(super) struct Columns {
     figures: Memo<Figure, Vec<f64>>,
     rooms: Memo<String, Rooms>,
+    /// By shared name and resource.
     shares: Memo<(String, String), Vec<u64>, 32>,
     texts: Memo<NodeText, TextColumn>,
     roster: OnceLock<Arc<Roster>>,
 }
 
-/// Copies a shared column only if this row of it really changed.
+/// Writes one row, or appends it. A column that is shared is copied only if the value differs.
+///
+/// Values are compared by their `bits`, so that NaN equals NaN.
 fn patch<T: Copy>(column: &mut Arc<Vec<T>>, row: usize, value: T, bits: fn(T) -> u64) {
     match column.get(row) {
         Some(&old) if bits(old) == bits(value) => {}
@@ -133,7 +185,9 @@ fn patch<T: Copy>(column: &mut Arc<Vec<T>>, row: usize, value: T, bits: fn(T) ->
 }
 
 impl Columns {
-    /// Every change to a node's record ends here. `id` may be one past the last row.
+    /// Updates a node's row in each column that depends on the `touched` parts of its record.
+    ///
+    /// Every change to a record ends here. For a new node, `id` is one past the last row.
     pub fn sync(&mut self, id: NodeId, node: &Node, touched: Touched) {
         for (figure, column) in self.figures.entries() {
             if touched.meets(figure.watches() | Touched::DECLARATION) {
@@ -150,23 +204,26 @@ impl Columns {
             }
         }
         for (key, column) in self.shares.entries() {
-            patch(column, id.row(), shared(node, key), u64::from);
+            patch(column, id.row(), shared_amount(node, key), u64::from);
         }
     }
 
+    /// Drops the text columns and the roster, where a node's new spec makes them stale.
     pub fn redeclared(&mut self, old: &NodeSpec, new: &NodeSpec) {
         self.texts.entries().retain(|text, _| text.of(old) == text.of(new));
-        if (old.status, old.eligible, &old.taints) != (new.status, new.eligible, &new.taints)
+        if old.status != new.status
+            || old.eligible != new.eligible
+            || old.taints != new.taints
             || !old.labels.keys().eq(new.labels.keys())
         {
             self.roster.take();
         }
     }
 
-    /// A node joined or left, and `nodes` remain.
-    pub fn resized(&mut self, nodes: usize) {
+    /// Truncates the figures and drops the other columns, after a node has joined or left.
+    pub fn resized(&mut self, node_count: usize) {
         for column in self.figures.entries().values_mut() {
-            Arc::make_mut(column).truncate(nodes);
+            Arc::make_mut(column).truncate(node_count);
         }
         self.rooms.entries().clear();
         self.shares.entries().clear();
@@ -176,16 +233,17 @@ impl Columns {
 }
 
 impl Fleet {
-    /// A copy that shares no column with it, so that its next change copies none.
+    /// A clone without the columns. Since it shares none, the next change to `self` copies none.
     pub(crate) fn records_only(&self) -> Self {
         Self { columns: Arc::default(), ..self.clone() }
     }
 
-    /// Becomes `earlier` again. It keeps its columns, and patches the rows that were edited since.
+    /// Rolls back to `earlier`. It keeps its columns, and patches the rows that were edited since.
     pub(crate) fn rewind_to(&mut self, earlier: &Self) {
         let edits = self.journal.edits_since(&earlier.journal);
         let mut columns = std::mem::replace(self, earlier.clone()).columns;
-        // In either case the columns are built again when they are next read.
+        // If the edits are unknown, or one changed a node's spec, the columns cannot be patched.
+        // They are dropped, and built again when they are next read.
         let Some(edits) = edits else { return };
         if edits.iter().any(|(_, touched)| touched.meets(Touched::DECLARATION)) {
             return;
@@ -196,21 +254,27 @@ impl Fleet {
         self.columns = columns;
     }
 
+    /// Each node's value of `figure`.
     pub(crate) fn figures(&self, figure: &Figure) -> Arc<Vec<f64>> {
         self.columns.figures.get(figure, || self.nodes().map(|node| figure.of(node)).collect())
     }
 
+    /// Each node's room for `resource`.
     pub(crate) fn rooms(&self, resource: &str) -> Arc<Rooms> {
         self.columns
             .rooms
             .get(resource, || Rooms::new(self.nodes().map(|node| room(node, resource)).collect()))
     }
 
+    /// How much of `resource` each node has charged under the shared `name`.
     pub(crate) fn shares(&self, name: &str, resource: &str) -> Arc<Vec<u64>> {
         let key = (name.to_owned(), resource.to_owned());
-        self.columns.shares.get(&key, || self.nodes().map(|node| shared(node, &key)).collect())
+        self.columns
+            .shares
+            .get(&key, || self.nodes().map(|node| shared_amount(node, &key)).collect())
     }
 
+    /// Each node's value of `text`, such as a label.
     pub(crate) fn texts(&self, text: &NodeText) -> Arc<TextColumn> {
         self.columns
             .texts
@@ -218,37 +282,6 @@ impl Fleet {
     }
 
     pub(crate) fn roster(&self) -> &Roster {
-        self.columns.roster.get_or_init(|| {
-            let specs: Vec<&NodeSpec> = self.nodes().map(|node| &*node.spec).collect();
-            let mut rank = vec![0; specs.len()];
-            for (place, id) in self.node_ids.values().enumerate() {
-                rank[id.row()] = place as u32;
-            }
-            let mut taints = BTreeMap::<Taint, Vec<NodeId>>::new();
-            for (row, spec) in specs.iter().enumerate() {
-                for taint in &spec.taints {
-                    taints.entry(taint.clone()).or_default().push(NodeId::at(row));
-                }
-            }
-            let set = |test: fn(&NodeSpec) -> bool| {
-                Arc::new(NodeSet::matching(&specs, |spec| test(spec)))
-            };
-            Arc::new(Roster {
-                is_in_order: rank.is_sorted(),
-                rank,
-                by_name: self.node_ids.iter().map(|(name, &id)| (id, name.clone())).collect(),
-                down: set(|spec| spec.status() == Status::Down),
-                draining: set(|spec| spec.status() == Status::Draining),
-                ineligible: set(|spec| !spec.is_eligible()),
-                taints,
-                label_keys: specs
-                    .iter()
-                    .flat_map(|spec| spec.labels.keys())
-                    .collect::<BTreeSet<_>>()
-                    .into_iter()
-                    .cloned()
-                    .collect(),
-            })
-        })
+        self.columns.roster.get_or_init(|| Arc::new(Roster::new(self)))
     }
 }
