@@ -4,7 +4,7 @@
 //! so only the replicas whose last price was best are priced again, until none of those has a move.
 
 use super::Planning;
-use super::model::{Model, Offer, Piece, Place, Targets};
+use super::model::{BalanceModel, Footprint, NodeIndex, ScoredMove, Targets};
 use super::movers::{Lead, Parcel};
 use super::{detours, movers, retries, step};
 use crate::fleet::{NodeId, NodeSet};
@@ -20,10 +20,10 @@ const PAIRS_AT_FIRST: usize = 2_000_000;
 const WORTHWHILE: f64 = 0.001;
 
 /// The least that a step must gain.
-pub(super) fn least_gain(model: &Model, goal: &Goal) -> f64 {
-    let usual = model.total * WORTHWHILE / model.nodes.len().max(1) as f64;
+pub(super) fn least_gain(model: &BalanceModel, goal: &Goal) -> f64 {
+    let usual = model.score * WORTHWHILE / model.nodes.len().max(1) as f64;
     // Under the floor, a gain could be an error of rounding.
-    goal.min_gain.unwrap_or(usual).max(1e-13 + model.total * 1e-9)
+    goal.min_gain.unwrap_or(usual).max(1e-13 + model.score * 1e-9)
 }
 
 struct Mover {
@@ -35,12 +35,12 @@ struct Mover {
     openings: Option<Vec<[NodeSet; 2]>>,
     gain: f64,
     /// As priced since the last step.
-    offers: Option<Vec<Offer>>,
+    offers: Option<Vec<ScoredMove>>,
 }
 
 struct Cargo {
     parcel: Parcel,
-    piece: Piece,
+    footprint: Footprint,
     shunned: Vec<NodeId>,
 }
 
@@ -50,16 +50,16 @@ struct Allowed<'a> {
     openings: Option<&'a [NodeSet; 2]>,
     barred: &'a [NodeId],
     /// The first node to try, and the distance to each next.
-    sample: (Place, usize),
+    sample: (NodeIndex, usize),
 }
 
 impl Targets for Allowed<'_> {
-    fn each(&self) -> impl Iterator<Item = Place> {
+    fn to_try(&self) -> impl Iterator<Item = NodeIndex> {
         (self.sample.0..self.nodes.len()).step_by(self.sample.1)
     }
 
     #[inline]
-    fn may_run(&self, place: Place) -> bool {
+    fn may_run(&self, place: NodeIndex) -> bool {
         let node = self.nodes[place];
         self.open[place]
             && self.openings.is_none_or(|it| it[0].contains(node))
@@ -67,43 +67,47 @@ impl Targets for Allowed<'_> {
     }
 
     #[inline]
-    fn may_stand_by(&self, place: Place) -> bool {
+    fn may_stand_by(&self, place: NodeIndex) -> bool {
         self.open[place] && self.openings.is_none_or(|it| it[1].contains(self.nodes[place]))
     }
 }
 
 impl Mover {
     /// A group's parcels are priced in turn, each with those before it moved.
-    fn price(&mut self, model: &mut Model, open: &[bool], sample: (Place, usize)) {
+    fn price(&mut self, model: &mut BalanceModel, open: &[bool], sample: (NodeIndex, usize)) {
         let (mut offers, mut undo, mut filled) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, Cargo { parcel, piece, shunned }) in self.cargo.iter().enumerate() {
+        for (index, Cargo { parcel, footprint, shunned }) in self.cargo.iter().enumerate() {
             let is_apart = parcel.lead().0.is_one_per_node()
                 || !parcel.lead().0.anti_affinity.is_empty()
                 || !parcel.lead().0.constraints.is_empty();
             let barred =
                 if is_apart && index > 0 { &[&shunned[..], &filled].concat() } else { shunned };
             let openings = self.openings.as_ref().and_then(|all| all.get(index));
-            let Some(offer) =
-                model.best(piece, &Allowed { nodes: &model.nodes, open, openings, barred, sample })
-            else {
+            let Some(offer) = model.best_move(
+                footprint,
+                &Allowed { nodes: &model.nodes, open, openings, barred, sample },
+            ) else {
                 break;
             };
             offers.push(offer);
             if index + 1 < self.cargo.len() {
                 filled.push(model.nodes[offer.node]);
-                for (place, sign) in [(piece.node, -1.0), (offer.node, 1.0)] {
+                for (place, sign) in [(footprint.node, -1.0), (offer.node, 1.0)] {
                     undo.push((
                         place,
-                        model.set(place, model.loads[place].running(&piece.demand, sign)),
+                        model.replace_load(
+                            place,
+                            model.loads[place].running(&footprint.demand, sign),
+                        ),
                     ));
                 }
             }
         }
-        undo.into_iter().rev().for_each(|(place, load)| _ = model.set(place, load));
+        undo.into_iter().rev().for_each(|(place, load)| _ = model.replace_load(place, load));
         self.gain = offers
             .last()
             .filter(|_| offers.len() == self.cargo.len())
-            .map_or(f64::NEG_INFINITY, |it| model.total - it.total);
+            .map_or(f64::NEG_INFINITY, |it| model.score - it.score);
         self.offers = Some(offers);
     }
 
@@ -131,7 +135,7 @@ pub(super) fn descend_twice(pass: &mut Pass, start: &Checkpoint, planning: &mut 
 }
 
 fn descend(pass: &mut Pass, planning: &mut Planning) {
-    let mut model = Model::new(pass.fleet(), &planning.goal.weights);
+    let mut model = BalanceModel::new(pass.fleet(), &planning.goal.weights);
     let is_open = |&node: &NodeId| {
         pass.fleet().node(node).spec.status() == Status::Ready
             && pass.fleet().node(node).spec.is_eligible()
@@ -173,7 +177,7 @@ fn descend(pass: &mut Pass, planning: &mut Planning) {
 fn cargo(pass: &Pass, lead: &Lead, planning: &Planning) -> Vec<Cargo> {
     let parcels = movers::parcels(pass, lead, planning).unwrap_or_default();
     let is_alone = matches!(parcels.as_slice(), [only] if only.replicas.len() == 1);
-    let place = |node| Model::place(pass.fleet(), node);
+    let place = |node| BalanceModel::index_of(pass.fleet(), node);
     let cargo = |parcel: Parcel| {
         let demand = parcel
             .replicas
@@ -194,8 +198,8 @@ fn cargo(pass: &Pass, lead: &Lead, planning: &Planning) -> Vec<Cargo> {
             .as_deref()
             .and_then(|name| pass.fleet().node_id(name))
             .filter(|_| is_alone);
-        let piece = Piece { demand, node: place(parcel.node), standby: standby.map(place) };
-        Cargo { piece, shunned: movers::shunned(pass, &parcel, planning), parcel }
+        let footprint = Footprint { demand, node: place(parcel.node), standby: standby.map(place) };
+        Cargo { footprint, shunned: movers::shunned(pass, &parcel, planning), parcel }
     };
     parcels.into_iter().map(cargo).collect()
 }
@@ -205,7 +209,7 @@ fn take_best(
     pass: &mut Pass,
     movers: &mut [Mover],
     order: &[usize],
-    model: &mut Model,
+    model: &mut BalanceModel,
     open: &[bool],
     planning: &mut Planning,
 ) -> bool {
@@ -215,7 +219,7 @@ fn take_best(
         for &index in portion {
             let mover = &mut movers[index];
             if mover.is_tied
-                || mover.cargo.iter().any(|cargo| cargo.piece.demand.conflicts > 0.0)
+                || mover.cargo.iter().any(|cargo| cargo.footprint.demand.conflicts > 0.0)
                 || mover.lead.0.disruption_limit.or(planning.goal.disruption_limit).is_some()
             {
                 mover.cargo = cargo(pass, &mover.lead, planning);
@@ -260,11 +264,11 @@ fn take_best(
 fn try_mover(
     pass: &mut Pass,
     mover: &Mover,
-    model: &mut Model,
+    model: &mut BalanceModel,
     least: f64,
     planning: &mut Planning,
 ) -> bool {
-    let name = |place: Place| pass.fleet().name(model.nodes[place]);
+    let name = |place: NodeIndex| pass.fleet().name(model.nodes[place]);
     let offers = mover.cargo.iter().zip(mover.offers.iter().flatten());
     let step: Vec<PlannedMove> = offers
         .flat_map(|(it, offer)| {
@@ -277,18 +281,18 @@ fn try_mover(
 pub(super) fn take_if_better(
     pass: &mut Pass,
     step: Vec<PlannedMove>,
-    model: &mut Model,
+    model: &mut BalanceModel,
     least: f64,
     planning: &mut Planning,
 ) -> bool {
     let named = step.iter().flat_map(|it| {
         [&it.from, &it.to].into_iter().chain(&it.standby_from).chain(&it.standby_to)
     });
-    let touched: Vec<Place> = named
+    let touched: Vec<NodeIndex> = named
         .filter_map(|name| pass.fleet().node_id(name))
-        .map(|node| Model::place(pass.fleet(), node))
+        .map(|node| BalanceModel::index_of(pass.fleet(), node))
         .collect();
-    let (start, before) = (pass.checkpoint(), model.total);
+    let (start, before) = (pass.checkpoint(), model.score);
     if planning.spreads.check_step(pass.plain_view(), &step).is_err()
         || step::take_step(pass, Objective::Balance, &step).is_err()
     {
@@ -296,12 +300,12 @@ pub(super) fn take_if_better(
     }
     // The model leaves out shared requests and the like, so the books have the last word.
     model.refresh(pass.fleet(), touched.iter().copied());
-    if before - model.total < least {
+    if before - model.score < least {
         pass.roll_back(&start);
         model.refresh(pass.fleet(), touched);
         return false;
     }
-    planning.add(step, Some(before), model.total);
+    planning.add(step, Some(before), model.score);
     true
 }
 
@@ -309,7 +313,7 @@ pub(super) fn take_if_better(
 fn learn_from_refusal(
     pass: &mut Pass,
     mover: &mut Mover,
-    model: &Model,
+    model: &BalanceModel,
     refusals: usize,
     planning: &Planning,
 ) {
@@ -329,14 +333,16 @@ fn learn_from_refusal(
         openings.iter_mut().zip(mover.offers.iter().flatten()).zip(&mover.cargo)
     {
         let all = model.nodes.len();
-        let struck = |place: Place| {
+        let struck = |place: NodeIndex| {
             if refusals < MOST_REFUSALS {
                 NodeSet::of(all, [model.nodes[place]])
             } else {
                 NodeSet::all(all)
             }
         };
-        match offer.standby.filter(|&it| Some(it) != cargo.piece.standby && it != cargo.piece.node)
+        match offer
+            .standby
+            .filter(|&it| Some(it) != cargo.footprint.standby && it != cargo.footprint.node)
         {
             Some(standby) => stands_by.remove(&struck(standby)),
             None => runs.remove(&struck(offer.node)),

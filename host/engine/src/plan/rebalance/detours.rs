@@ -1,7 +1,7 @@
 //! Takes out of a plan the moves that a later move of the same replica undoes.
 
 use super::Planning;
-use super::model::Model;
+use super::model::BalanceModel;
 use super::{by_balance, movers};
 use crate::model::plan::{Action, PlannedMove};
 use crate::schedule::{Checkpoint, Pass};
@@ -89,7 +89,7 @@ pub(super) fn replay(
     planning.moves.clear();
     let (goal, least) =
         (planning.goal, planning.goal.min_gain.unwrap_or(0.0).max(f64::MIN_POSITIVE));
-    let mut model = Model::new(pass.fleet(), &goal.weights);
+    let mut model = BalanceModel::new(pass.fleet(), &goal.weights);
     moves
         .chunk_by(|a, b| a.step == b.step)
         .all(|step| by_balance::take_if_better(pass, step.to_vec(), &mut model, least, planning))

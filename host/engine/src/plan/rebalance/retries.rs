@@ -4,7 +4,7 @@
 //! its steps on, with the second-best step in that one's place, and the best of these plans is kept.
 
 use super::Planning;
-use super::model::Model;
+use super::model::BalanceModel;
 use super::{by_balance, detours, movers};
 use crate::schedule::{Checkpoint, Pass};
 
@@ -20,7 +20,7 @@ pub(super) fn retry_steps(pass: &mut Pass, start: &Checkpoint, planning: &mut Pl
         return;
     }
     let weights = &planning.goal.weights;
-    let mut score = Model::new(pass.fleet(), weights).total;
+    let mut score = BalanceModel::new(pass.fleet(), weights).score;
     for step in 0..TRIES {
         let steps: Vec<_> = planning.moves.chunk_by(|a, b| a.step == b.step).collect();
         // Under this floor, a gain could be an error of rounding.
@@ -34,7 +34,7 @@ pub(super) fn retry_steps(pass: &mut Pass, start: &Checkpoint, planning: &mut Pl
             let first = &steps[step][0];
             other.passed_over = Some((other.moves.len(), first.workload.clone(), first.replica));
             by_balance::descend_twice(pass, start, &mut other);
-            other_score = Model::new(pass.fleet(), weights).total;
+            other_score = BalanceModel::new(pass.fleet(), weights).score;
         }
         if other_score < CLEARLY_BETTER * score && !pass.stopped {
             *planning = other;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Planning;
 use super::by_balance::least_gain;
 use super::by_policy::{LOAD, MARGIN, Weighing};
-use super::model::{Model, Offer, Piece, Place, Targets};
+use super::model::{BalanceModel, Footprint, NodeIndex, ScoredMove, Targets};
 use super::movers::{Lead, Parcel};
 use super::{by_policy, movers, step};
 use crate::base::limits;
@@ -34,15 +34,15 @@ struct Open<'a> {
 }
 
 impl Targets for Open<'_> {
-    fn each(&self) -> impl Iterator<Item = Place> {
+    fn to_try(&self) -> impl Iterator<Item = NodeIndex> {
         0..self.nodes.len()
     }
 
-    fn may_run(&self, place: Place) -> bool {
+    fn may_run(&self, place: NodeIndex) -> bool {
         self.runs.contains(self.nodes[place])
     }
 
-    fn may_stand_by(&self, _: Place) -> bool {
+    fn may_stand_by(&self, _: NodeIndex) -> bool {
         false
     }
 }
@@ -54,7 +54,7 @@ pub(super) fn stuck(
     warnings: &mut Vec<String>,
 ) -> Vec<Stuck> {
     let mut waiting = candidates(pass, planning);
-    let model = Model::new(pass.fleet(), &planning.goal.weights);
+    let model = BalanceModel::new(pass.fleet(), &planning.goal.weights);
     let all: usize = waiting.iter().map(Vec::len).sum();
     let most = (PAIRS / pass.fleet().node_count().max(1)).min(limits::MOVES_PER_PLAN);
     let mut examined = 0;
@@ -114,7 +114,12 @@ fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Lead>> {
     by_node
 }
 
-fn examine(pass: &mut Pass, lead: &Lead, model: &Model, planning: &Planning) -> Option<Stuck> {
+fn examine(
+    pass: &mut Pass,
+    lead: &Lead,
+    model: &BalanceModel,
+    planning: &Planning,
+) -> Option<Stuck> {
     let (spec, replica) = lead;
     let allocation = pass.fleet().allocation(&spec.name, *replica)?;
     let node = pass.fleet().node_id(&allocation.node)?;
@@ -184,19 +189,20 @@ fn wish_of_balance(
     pass: &mut Pass,
     spec: &WorkloadSpec,
     allocation: &AllocationSpec,
-    model: &Model,
+    model: &BalanceModel,
     planning: &Planning,
 ) -> Option<Wish> {
-    let place = |name: &str| Some(Model::place(pass.fleet(), pass.fleet().node_id(name)?));
-    let piece = Piece {
+    let place =
+        |name: &str| Some(BalanceModel::index_of(pass.fleet(), pass.fleet().node_id(name)?));
+    let footprint = Footprint {
         demand: Demand::of(spec),
         node: place(&allocation.node)?,
         standby: allocation.standby.as_deref().and_then(place),
     };
-    let best = |runs: &NodeSet| model.best(&piece, &Open { nodes: &model.nodes, runs });
+    let best = |runs: &NodeSet| model.best_move(&footprint, &Open { nodes: &model.nodes, runs });
     let is_worthwhile =
-        |offer: &Offer| model.total - offer.total >= least_gain(model, planning.goal);
-    let is_down = model.loads[piece.node].is_down;
+        |offer: &ScoredMove| model.score - offer.score >= least_gain(model, planning.goal);
+    let is_down = model.loads[footprint.node].is_down;
     // The filters cost far more than the model, so they are asked only if any node would do.
     if !is_down
         && !best(&NodeSet::all(model.nodes.len())).is_some_and(|offer| is_worthwhile(&offer))
