@@ -4,9 +4,9 @@
 //! so only the replicas whose last price was best are priced again, until none of those has a move.
 
 use super::Planning;
+use super::groups::{MoveGroup, Replica};
 use super::model::{BalanceModel, Footprint, NodeIndex, ScoredMove, Targets};
-use super::movers::{Lead, Parcel};
-use super::{detours, movers, retries, step};
+use super::{blockers, detours, groups, retries, step};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::plan::{Goal, Objective, PlannedMove};
 use crate::model::spec::Status;
@@ -27,7 +27,7 @@ pub(super) fn least_gain(model: &BalanceModel, goal: &Goal) -> f64 {
 }
 
 struct Mover {
-    lead: Lead,
+    lead: Replica,
     is_tied: bool,
     /// Empty if it may not move.
     cargo: Vec<Cargo>,
@@ -39,7 +39,7 @@ struct Mover {
 }
 
 struct Cargo {
-    parcel: Parcel,
+    parcel: MoveGroup,
     footprint: Footprint,
     shunned: Vec<NodeId>,
 }
@@ -77,9 +77,9 @@ impl Mover {
     fn price(&mut self, model: &mut BalanceModel, open: &[bool], sample: (NodeIndex, usize)) {
         let (mut offers, mut undo, mut filled) = (Vec::new(), Vec::new(), Vec::new());
         for (index, Cargo { parcel, footprint, shunned }) in self.cargo.iter().enumerate() {
-            let is_apart = parcel.lead().0.is_one_per_node()
-                || !parcel.lead().0.anti_affinity.is_empty()
-                || !parcel.lead().0.constraints.is_empty();
+            let is_apart = parcel.leader().spec.is_one_per_node()
+                || !parcel.leader().spec.anti_affinity.is_empty()
+                || !parcel.leader().spec.constraints.is_empty();
             let barred =
                 if is_apart && index > 0 { &[&shunned[..], &filled].concat() } else { shunned };
             let openings = self.openings.as_ref().and_then(|all| all.get(index));
@@ -112,7 +112,7 @@ impl Mover {
     }
 
     fn size(&self) -> usize {
-        self.cargo.iter().map(|it| it.parcel.replicas.len()).sum()
+        self.cargo.iter().map(|it| it.parcel.members.len()).sum()
     }
 }
 
@@ -128,7 +128,7 @@ pub(super) fn descend_twice(pass: &mut Pass, start: &Checkpoint, planning: &mut 
     // A move that has come to look wrong is taken out of the plan, rather than left for the next to undo.
     let straight = planning.moves.len();
     if straight > 0 && planning.moves_left() > 0 && !pass.stopped {
-        planning.forgetting_since = Some(start.fleet().clone());
+        planning.history_from = Some(start.fleet().clone());
         descend(pass, planning);
         detours::cut_detours(pass, start, straight, planning);
     }
@@ -142,17 +142,17 @@ fn descend(pass: &mut Pass, planning: &mut Planning) {
     };
     let (open, nodes): (Vec<bool>, _) =
         (model.nodes.iter().map(is_open).collect(), model.nodes.len().max(1));
-    let mover = |lead: Lead| Mover {
-        is_tied: movers::is_tied(pass, &lead.0),
+    let mover = |lead: Replica| Mover {
+        is_tied: groups::moves_with_others(pass, &lead.spec),
         cargo: cargo(pass, &lead, planning),
         lead,
         openings: None,
         gain: 0.0,
         offers: None,
     };
-    let mut movers: Vec<Mover> = movers::leads(pass).into_iter().map(mover).collect();
+    let mut movers: Vec<Mover> = groups::leaders(pass).into_iter().map(mover).collect();
     let stride = (movers.len() * nodes).div_ceil(PAIRS_AT_FIRST).clamp(1, nodes.div_ceil(4));
-    let is_ranked = movers.len() * nodes > PAIRS_PER_STEP && planning.forgetting_since.is_none();
+    let is_ranked = movers.len() * nodes > PAIRS_PER_STEP && planning.history_from.is_none();
     for (index, mover) in movers.iter_mut().enumerate().filter(|_| is_ranked) {
         mover.price(&mut model, &open, (index % stride, stride));
     }
@@ -174,15 +174,15 @@ fn descend(pass: &mut Pass, planning: &mut Planning) {
     }
 }
 
-fn cargo(pass: &Pass, lead: &Lead, planning: &Planning) -> Vec<Cargo> {
-    let parcels = movers::parcels(pass, lead, planning).unwrap_or_default();
-    let is_alone = matches!(parcels.as_slice(), [only] if only.replicas.len() == 1);
+fn cargo(pass: &Pass, lead: &Replica, planning: &Planning) -> Vec<Cargo> {
+    let parcels = groups::for_step(pass, lead, planning).unwrap_or_default();
+    let is_alone = matches!(parcels.as_slice(), [only] if only.members.len() == 1);
     let place = |node| BalanceModel::index_of(pass.fleet(), node);
-    let cargo = |parcel: Parcel| {
+    let cargo = |parcel: MoveGroup| {
         let demand = parcel
-            .replicas
+            .members
             .iter()
-            .map(|(spec, allocation)| {
+            .map(|super::groups::Member { spec, allocation }| {
                 let mut demand = Demand::of(spec);
                 let replica = allocation.replica.unwrap_or_default();
                 demand.conflicts =
@@ -192,14 +192,14 @@ fn cargo(pass: &Pass, lead: &Lead, planning: &Planning) -> Vec<Cargo> {
             .reduce(Demand::plus)
             .unwrap_or_default();
         let standby = parcel
-            .lead()
-            .1
+            .leader()
+            .allocation
             .standby
             .as_deref()
             .and_then(|name| pass.fleet().node_id(name))
             .filter(|_| is_alone);
         let footprint = Footprint { demand, node: place(parcel.node), standby: standby.map(place) };
-        Cargo { footprint, shunned: movers::shunned(pass, &parcel, planning), parcel }
+        Cargo { footprint, shunned: blockers::previous_nodes(pass, &parcel, planning), parcel }
     };
     parcels.into_iter().map(cargo).collect()
 }
@@ -220,12 +220,12 @@ fn take_best(
             let mover = &mut movers[index];
             if mover.is_tied
                 || mover.cargo.iter().any(|cargo| cargo.footprint.demand.conflicts > 0.0)
-                || mover.lead.0.disruption_limit.or(planning.goal.disruption_limit).is_some()
+                || mover.lead.spec.disruption_limit.or(planning.goal.disruption_limit).is_some()
             {
                 mover.cargo = cargo(pass, &mover.lead, planning);
             }
             mover.price(model, open, (0, 1));
-            if planning.passes_over(&mover.lead.0.name, mover.lead.1) {
+            if planning.excludes(&mover.lead.spec.name, mover.lead.number) {
                 mover.gain = f64::NEG_INFINITY;
             }
         }
@@ -244,7 +244,7 @@ fn take_best(
         {
             let mover = &mut movers[portion[at]];
             if mover.size() > planning.moves_left() {
-                (planning.is_cramped, mover.gain) = (true, f64::NEG_INFINITY);
+                (planning.skipped_for_budget, mover.gain) = (true, f64::NEG_INFINITY);
             } else if try_mover(pass, mover, model, least, planning) {
                 mover.cargo = cargo(pass, &mover.lead, planning);
                 return true;
@@ -321,9 +321,9 @@ fn learn_from_refusal(
     let (Some(openings), 2..) = (&mut mover.openings, refusals) else {
         let mut all = Vec::new();
         for Cargo { parcel, .. } in &mover.cargo {
-            let (lead, allocation) = parcel.lead();
+            let super::groups::Member { spec: lead, allocation } = parcel.leader();
             let [mut runs, stands_by] = step::openings(pass, lead, allocation, None);
-            runs.remove(&movers::barred_by_spreads(pass, parcel, planning));
+            runs.remove(&blockers::barred_by_spreads(pass, parcel, planning));
             all.push([runs, stands_by]);
         }
         mover.openings = Some(all);

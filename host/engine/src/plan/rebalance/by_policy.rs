@@ -1,8 +1,8 @@
 //! Moves the replicas whose scorers would now put them elsewhere, by a margin.
 
 use super::Planning;
-use super::movers::{Lead, Parcel};
-use super::{movers, step};
+use super::groups::{MoveGroup, Replica};
+use super::{blockers, groups, step};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::Code;
 use crate::model::plan::{Objective, PlannedMove};
@@ -48,7 +48,7 @@ impl Proposal {
 }
 
 pub(super) fn follow_policy(pass: &mut Pass, planning: &mut Planning) {
-    let (leads, measured) = (movers::leads(pass), pass.txn.savepoint());
+    let (leads, measured) = (groups::leaders(pass), pass.txn.savepoint());
     let margin = planning.goal.min_gain.unwrap_or(MARGIN).max(1e-9);
     loop {
         // The largest gains go first, so that a small budget is spent on them.
@@ -80,7 +80,7 @@ pub(super) fn follow_policy(pass: &mut Pass, planning: &mut Planning) {
                     planning.add(it.step, it.before, it.after)
                 }
                 other => {
-                    planning.is_cramped |= other.is_some();
+                    planning.skipped_for_budget |= other.is_some();
                     pass.roll_back(&start);
                 }
             }
@@ -93,18 +93,23 @@ pub(super) fn follow_policy(pass: &mut Pass, planning: &mut Planning) {
 }
 
 /// Makes the moves that it proposes. With none, it may have made some of them.
-fn propose(pass: &mut Pass, lead: &Lead, planning: &Planning) -> Option<Proposal> {
-    let parcels = movers::parcels(pass, lead, planning)?;
+fn propose(pass: &mut Pass, lead: &Replica, planning: &Planning) -> Option<Proposal> {
+    let parcels = groups::for_step(pass, lead, planning)?;
     let mut proposal =
         Proposal { step: Vec::new(), before: Some(0.0), after: 0.0, leads: parcels.len() };
     for parcel in &parcels {
         // A node that is leaving the fleet is the placement pass's business.
         (pass.fleet().node(parcel.node).spec.status() == Status::Ready).then_some(())?;
         // Its own load goes where it goes, and is no reason to leave.
-        parcel.replicas.iter().for_each(|(_, it)| pass.txn.discount(it, LOAD));
-        let mut barred = movers::barred_by_spreads(pass, parcel, planning);
-        barred
-            .add(&NodeSet::of(pass.fleet().node_count(), movers::shunned(pass, parcel, planning)));
+        parcel
+            .members
+            .iter()
+            .for_each(|super::groups::Member { allocation: it, .. }| pass.txn.discount(it, LOAD));
+        let mut barred = blockers::barred_by_spreads(pass, parcel, planning);
+        barred.add(&NodeSet::of(
+            pass.fleet().node_count(),
+            blockers::previous_nodes(pass, parcel, planning),
+        ));
         let Weighing { here, mut choices, .. } = weigh(pass, parcel, &barred, None)?;
         choices.retain(|choice| parcels.len() > 1 || here.is_none_or(|here| choice.total > here));
         let (step, total) = take_first(pass, parcel, &choices, planning)?;
@@ -118,13 +123,12 @@ fn propose(pass: &mut Pass, lead: &Lead, planning: &Planning) -> Option<Proposal
 /// Moves the parcel to the first of `choices` that takes it. Returns the moves and that total.
 fn take_first(
     pass: &mut Pass,
-    parcel: &Parcel,
+    parcel: &MoveGroup,
     choices: &[Choice],
     planning: &Planning,
 ) -> Option<(Vec<PlannedMove>, f64)> {
     for choice in choices {
-        let step: Vec<_> =
-            parcel.moves(pass.fleet().name(choice.node), None, &choice.reason).collect();
+        let step: Vec<_> = parcel.moves(pass.fleet().name(choice.node), None, &choice.reason);
         if planning.spreads.check_step(pass.plain_view(), &step).is_ok()
             && step::take_step(pass, Objective::Policy, &step).is_ok()
         {
@@ -138,54 +142,61 @@ fn take_first(
 /// the code `waived`. None if a scorer faulted: nothing is moved on half a judgement.
 pub(super) fn weigh(
     pass: &mut Pass,
-    parcel: &Parcel,
+    parcel: &MoveGroup,
     barred: &NodeSet,
     waived: Option<Code>,
 ) -> Option<Weighing> {
-    let spec = &parcel.lead().0;
+    let spec = &parcel.leader().spec;
     pass.warn_of_unknown_policy(spec);
-    pass.without(parcel.replicas.iter().map(|(_, it)| it.clone().removal("")), |pass| {
-        let mut request = pass.request(spec);
-        if let Some(code) = waived {
-            request.filters.drop(code);
-        }
-        // Its node need only be one that it may stay on.
-        request.filters.exempt(NodeSet::of(pass.fleet().node_count(), [parcel.node]));
-        pass.decide(&request, |decision, _| {
-            (decision.failure.is_none() && decision.skipped.is_empty()).then_some(())?;
-            let own = Some(parcel.node).filter(|&it| decision.candidates.contains(it))?;
-            let here = Some(decision.total(own)).filter(|it| it.is_finite());
-            // A scorer that cannot tell says nothing against the node.
-            let blind = decision.scores.iter().any(|it| {
-                it.score(own).is_nan()
-                    && decision.candidates.iter().any(|node| !it.score(node).is_nan())
-            });
-            let veto = decision.scores.iter().find(|it| it.bars(own) == Some(Code::Veto));
-            (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
-            let veto =
-                veto.map(|ballot| format!("{} vetoes {}", ballot.scorer.name, decision.name(own)));
-            let reason = |row: NodeId| {
-                let lead = |ballot: &&crate::decide::decision::Scores| {
-                    let scorer = &ballot.scorer;
-                    scorer.weight
-                        * (scorer.counted(ballot.score(row)) - scorer.counted(ballot.score(own)))
-                };
-                let most = decision.scores.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)));
-                match (&veto, most) {
-                    (Some(veto), _) => veto.clone(),
-                    (None, Some(most)) => {
-                        format!("{} gives it {:.1} more", most.scorer.name, lead(&most))
+    pass.without(
+        parcel
+            .members
+            .iter()
+            .map(|super::groups::Member { allocation: it, .. }| it.clone().removal("")),
+        |pass| {
+            let mut request = pass.request(spec);
+            if let Some(code) = waived {
+                request.filters.drop(code);
+            }
+            // Its node need only be one that it may stay on.
+            request.filters.exempt(NodeSet::of(pass.fleet().node_count(), [parcel.node]));
+            pass.decide(&request, |decision, _| {
+                (decision.failure.is_none() && decision.skipped.is_empty()).then_some(())?;
+                let own = Some(parcel.node).filter(|&it| decision.candidates.contains(it))?;
+                let here = Some(decision.total(own)).filter(|it| it.is_finite());
+                // A scorer that cannot tell says nothing against the node.
+                let blind = decision.scores.iter().any(|it| {
+                    it.score(own).is_nan()
+                        && decision.candidates.iter().any(|node| !it.score(node).is_nan())
+                });
+                let veto = decision.scores.iter().find(|it| it.bars(own) == Some(Code::Veto));
+                (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
+                let veto = veto
+                    .map(|ballot| format!("{} vetoes {}", ballot.scorer.name, decision.name(own)));
+                let reason = |row: NodeId| {
+                    let lead = |ballot: &&crate::decide::decision::Scores| {
+                        let scorer = &ballot.scorer;
+                        scorer.weight
+                            * (scorer.counted(ballot.score(row))
+                                - scorer.counted(ballot.score(own)))
+                    };
+                    let most = decision.scores.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)));
+                    match (&veto, most) {
+                        (Some(veto), _) => veto.clone(),
+                        (None, Some(most)) => {
+                            format!("{} gives it {:.1} more", most.scorer.name, lead(&most))
+                        }
+                        (None, None) => String::new(),
                     }
-                    (None, None) => String::new(),
-                }
-            };
-            let best = decision.best(CHOICES + 1 + barred.count());
-            let others = best.into_iter().filter(|&node| node != own && !barred.contains(node));
-            let choices = others
-                .take(CHOICES)
-                .map(|node| Choice { node, total: decision.total(node), reason: reason(node) })
-                .collect();
-            Some(Weighing { here, veto, choices })
-        })
-    })
+                };
+                let best = decision.best(CHOICES + 1 + barred.count());
+                let others = best.into_iter().filter(|&node| node != own && !barred.contains(node));
+                let choices = others
+                    .take(CHOICES)
+                    .map(|node| Choice { node, total: decision.total(node), reason: reason(node) })
+                    .collect();
+                Some(Weighing { here, veto, choices })
+            })
+        },
+    )
 }

@@ -2,7 +2,7 @@
 
 use super::Planning;
 use super::model::BalanceModel;
-use super::{by_balance, movers};
+use super::{by_balance, groups};
 use crate::model::plan::{Action, PlannedMove};
 use crate::schedule::{Checkpoint, Pass};
 
@@ -62,7 +62,7 @@ pub(super) fn cut_detours(
         .filter(|it| {
             pass.fleet()
                 .workload_spec(&it.workload)
-                .is_some_and(|spec| !movers::is_tied(pass, spec))
+                .is_some_and(|spec| !groups::moves_with_others(pass, spec))
         })
         .collect::<Vec<_>>()
     {

@@ -5,7 +5,7 @@
 
 use super::Planning;
 use super::model::BalanceModel;
-use super::{by_balance, detours, movers};
+use super::{by_balance, detours, groups};
 use crate::schedule::{Checkpoint, Pass};
 
 /// Each try costs as much as a plan, so only a fleet with at most this many replicas × nodes has any.
@@ -16,7 +16,7 @@ const CLEARLY_BETTER: f64 = 0.9;
 
 /// `start` is the fleet before the plan.
 pub(super) fn retry_steps(pass: &mut Pass, start: &Checkpoint, planning: &mut Planning) {
-    if movers::leads(pass).len() * pass.fleet().node_count() > PAIRS {
+    if groups::leaders(pass).len() * pass.fleet().node_count() > PAIRS {
         return;
     }
     let weights = &planning.goal.weights;
@@ -32,7 +32,11 @@ pub(super) fn retry_steps(pass: &mut Pass, start: &Checkpoint, planning: &mut Pl
         let mut other_score = f64::INFINITY;
         if detours::replay(pass, start, &steps[..step].concat(), &mut other) {
             let first = &steps[step][0];
-            other.passed_over = Some((other.moves.len(), first.workload.clone(), first.replica));
+            other.excluded = Some(super::ExcludedStep {
+                after_moves: other.moves.len(),
+                workload: first.workload.clone(),
+                replica: first.replica,
+            });
             by_balance::descend_twice(pass, start, &mut other);
             other_score = BalanceModel::new(pass.fleet(), weights).score;
         }

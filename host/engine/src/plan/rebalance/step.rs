@@ -1,6 +1,6 @@
 //! Holds a step to every filter and veto, and makes it.
 
-use super::movers;
+use super::blockers;
 use super::spreads::Spreads;
 use crate::decide::decision::Request;
 use crate::fleet::{NodeId, NodeSet};
@@ -140,7 +140,7 @@ fn start(
     };
     let placed_by =
         pass.policies.of(spec).id.versioned().filter(|_| objective == Objective::Policy);
-    let objective = Some(movers::objective_of(pass, spec, objective));
+    let objective = Some(blockers::history_key(pass, spec, objective));
     pass.commit(Change::Move(Move {
         workload,
         replica,

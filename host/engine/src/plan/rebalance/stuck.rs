@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Planning;
 use super::by_balance::least_gain;
 use super::by_policy::{LOAD, MARGIN, Weighing};
+use super::groups::{Member, MoveGroup, Replica};
 use super::model::{BalanceModel, Footprint, NodeIndex, ScoredMove, Targets};
-use super::movers::{Lead, Parcel};
-use super::{by_policy, movers, step};
+use super::{blockers, by_policy, groups, step};
 use crate::base::limits;
 use crate::base::wording::counted;
 use crate::fleet::{NodeId, NodeSet};
@@ -85,7 +85,7 @@ pub(super) fn stuck(
 }
 
 /// For each node, in order of name, the replicas that something might be holding there.
-fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Lead>> {
+fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Replica>> {
     let placed_by = planning.goal.placed_by.as_deref();
     let follows_policy = planning.goal.objective == Objective::Policy;
     let mut by_node = Vec::new();
@@ -100,13 +100,13 @@ fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Lead>> {
             if !is_chosen || spec.follows_nodes() || spec.terminating || allocation.is_migrating() {
                 continue;
             }
-            if movers::hold_on(pass, spec, &allocation, planning).is_some()
+            if blockers::why_blocked(pass, spec, &allocation, planning).is_some()
                 || planning.spreads.count(spec)
-                || movers::is_tied(pass, spec)
+                || groups::moves_with_others(pass, spec)
                 || node.spec.status() == Status::Down
                 || (follows_policy && pass.policies.of(spec).may_bar())
             {
-                replicas.push((spec.clone(), resident.replica));
+                replicas.push(Replica { spec: spec.clone(), number: resident.replica });
             }
         }
         by_node.push(replicas);
@@ -116,15 +116,16 @@ fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Lead>> {
 
 fn examine(
     pass: &mut Pass,
-    lead: &Lead,
+    lead: &Replica,
     model: &BalanceModel,
     planning: &Planning,
 ) -> Option<Stuck> {
-    let (spec, replica) = lead;
-    let allocation = pass.fleet().allocation(&spec.name, *replica)?;
+    let Replica { spec, number } = lead;
+    let allocation = pass.fleet().allocation(&spec.name, *number)?;
     let node = pass.fleet().node_id(&allocation.node)?;
-    let parcel = Parcel { node, replicas: vec![(Arc::clone(spec), allocation.clone())] };
-    let hold = movers::hold_on(pass, spec, &allocation, planning);
+    let member = Member { spec: Arc::clone(spec), allocation: allocation.clone() };
+    let parcel = MoveGroup { node, members: vec![member] };
+    let hold = blockers::why_blocked(pass, spec, &allocation, planning);
     let wish = match planning.goal.objective {
         Objective::Policy => wish_of_policy(pass, &parcel, planning)?,
         Objective::Balance => {
@@ -139,39 +140,40 @@ fn examine(
     let cause = match (hold, wish.to) {
         (Some(cause), _) => cause,
         (None, None) => "no other node would take it".to_owned(),
-        (None, Some(_)) if movers::parcels(pass, lead, planning).is_none() => {
+        (None, Some(_)) if groups::for_step(pass, lead, planning).is_none() => {
             "it moves only together with replicas that may not".to_owned()
         }
         (None, Some(to)) => planning.spreads.check(pass.plain_view(), &[(spec, node, to)]).err()?,
     };
     Some(Stuck {
         workload: spec.name.clone(),
-        replica: *replica,
+        replica: *number,
         node: allocation.node,
         reason: wish.reason,
         cause,
     })
 }
 
-fn veto_of(pass: &mut Pass, parcel: &Parcel, planning: &Planning) -> Option<Wish> {
+fn veto_of(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Wish> {
     let weighing = weigh_freely(pass, parcel, planning)?;
     Some(Wish { reason: weighing.veto?, to: None })
 }
 
 /// Weighs the replica against every node, whatever it is pinned to.
-fn weigh_freely(pass: &mut Pass, parcel: &Parcel, planning: &Planning) -> Option<Weighing> {
+fn weigh_freely(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Weighing> {
     if pass.fleet().node(parcel.node).spec.status() != Status::Ready {
         return None;
     }
     let start = pass.checkpoint();
-    pass.txn.discount(&parcel.lead().1, LOAD);
-    let shunned = NodeSet::of(pass.fleet().node_count(), movers::shunned(pass, parcel, planning));
+    pass.txn.discount(&parcel.leader().allocation, LOAD);
+    let shunned =
+        NodeSet::of(pass.fleet().node_count(), blockers::previous_nodes(pass, parcel, planning));
     let weighing = by_policy::weigh(pass, parcel, &shunned, Some(Code::Pinned));
     pass.roll_back(&start);
     weighing
 }
 
-fn wish_of_policy(pass: &mut Pass, parcel: &Parcel, planning: &Planning) -> Option<Wish> {
+fn wish_of_policy(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Wish> {
     let weighing = weigh_freely(pass, parcel, planning)?;
     let best = weighing.choices.first();
     let to = best.map(|choice| choice.node);
