@@ -322,7 +322,8 @@ fn learn_from_refusal(
         let mut all = Vec::new();
         for Cargo { parcel, .. } in &mover.cargo {
             let super::groups::Member { spec: lead, allocation } = parcel.leader();
-            let [mut runs, stands_by] = step::openings(pass, lead, allocation, None);
+            let step::FeasibleNodes { primary: mut runs, standby: stands_by } =
+                step::feasible_nodes(pass, lead, allocation, None);
             runs.remove(&blockers::barred_by_spreads(pass, parcel, planning));
             all.push([runs, stands_by]);
         }

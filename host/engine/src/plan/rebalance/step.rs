@@ -1,24 +1,28 @@
-//! Holds a step to every filter and veto, and makes it.
+//! Checks a step against every filter and veto, and applies it to the fleet.
 
 use super::blockers;
 use super::spreads::Spreads;
 use crate::decide::decision::Request;
-use crate::fleet::{NodeId, NodeSet};
+use crate::fleet::{Fleet, NodeId, NodeSet};
 use crate::model::answer::Code;
 use crate::model::change::{Change, Move};
 use crate::model::plan::{Goal, Objective, PlannedMove};
 use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
 use crate::schedule::Pass;
 
-/// Takes each step in turn, and says why if one is refused.
+/// Takes each step of a plan in turn, and says why if one is refused.
 pub(crate) fn recheck(pass: &mut Pass, goal: &Goal, moves: &[PlannedMove]) -> Result<(), String> {
     let spreads = Spreads::to_keep(pass.fleet(), goal);
     for step in moves.chunk_by(|a, b| a.step == b.step) {
         let number = step[0].step;
-        let keeps_spreads = spreads.check_step(pass.plain_view(), step);
-        take_step(pass, goal.objective, step).map_err(|cause| format!("step {number}: {cause}"))?;
-        keeps_spreads
-            .map_err(|cause| format!("step {number}: {cause}; may_worsen_spread allows that"))?;
+        // Spreads are judged on the fleet before the step, but any other refusal is reported first.
+        let spread_check = spreads.check_step(pass.plain_view(), step);
+        if let Err(cause) = take_step(pass, goal.objective, step) {
+            return Err(format!("step {number}: {cause}"));
+        }
+        if let Err(cause) = spread_check {
+            return Err(format!("step {number}: {cause}; may_worsen_spread allows that"));
+        }
         if !pass.tick() {
             return Err("checking it took too long".to_owned());
         }
@@ -36,11 +40,7 @@ pub(crate) fn start_steps(
     let mut started = 0;
     for step in moves.chunk_by(|a, b| a.step == b.step) {
         let start = pass.checkpoint();
-        let checked = take_step(pass, objective, step);
-        pass.roll_back(&start);
-        if let Err(cause) =
-            checked.and_then(|()| step.iter().try_for_each(|it| start_tracked(pass, objective, it)))
-        {
+        if let Err(cause) = start_step(pass, objective, step) {
             pass.roll_back(&start);
             return (started, Some(cause));
         }
@@ -52,206 +52,247 @@ pub(crate) fn start_steps(
     (started, None)
 }
 
-fn start_tracked(
-    pass: &mut Pass,
-    objective: Objective,
-    planned: &PlannedMove,
-) -> Result<(), String> {
-    let (spec, allocation) = subject(pass, planned)?;
-    if !pass.fleet().may_disrupt(&spec) {
-        return Err(format!("{} is at its disruption limit", spec.name));
+/// Starts a migration for each move of the step. On an error, the caller must roll back.
+fn start_step(pass: &mut Pass, objective: Objective, step: &[PlannedMove]) -> Result<(), String> {
+    // A dry run shows that the fleet will be valid once the migrations have ended.
+    let start = pass.checkpoint();
+    take_step(pass, objective, step)?;
+    pass.roll_back(&start);
+
+    for planned in step {
+        let (spec, allocation) = movable_replica(pass, planned)?;
+        if !pass.fleet().may_disrupt(&spec) {
+            return Err(format!("{} is at its disruption limit", spec.name));
+        }
+        // Unlike in the dry run, the step's earlier moves have not freed their room yet.
+        check_new_nodes(pass, &spec, &allocation, planned)?;
+        start_migration(pass, objective, &spec, planned)?;
     }
-    // The step's earlier moves have not freed their room yet.
-    check_nodes(pass, &spec, &allocation, planned)?;
-    start(pass, objective, &spec, planned)
+    Ok(())
 }
 
-/// Makes every move of the step and completes it; or, if one is refused, none.
+/// Makes every move of the step and completes it. If one is refused, it makes none.
 pub(super) fn take_step(
     pass: &mut Pass,
     objective: Objective,
     step: &[PlannedMove],
 ) -> Result<(), String> {
     let start = pass.checkpoint();
-    let made = step.iter().try_for_each(|planned| {
-        take_move(pass, objective, planned)
-            .map_err(|cause| format!("{}/{}: {cause}", planned.workload, planned.replica))
-    });
-    let kept = made.and_then(|()| {
-        step.iter().try_for_each(|planned| check_aftermath(pass, start.fleet(), planned))
-    });
-    kept.inspect_err(|_| pass.roll_back(&start))
+    let result = take_moves(pass, objective, step, start.fleet());
+    if result.is_err() {
+        pass.roll_back(&start);
+    }
+    result
 }
 
-fn subject(pass: &Pass, planned: &PlannedMove) -> Result<(WorkloadSpec, AllocationSpec), String> {
-    let it = pass
-        .fleet()
+fn take_moves(
+    pass: &mut Pass,
+    objective: Objective,
+    step: &[PlannedMove],
+    before: &Fleet,
+) -> Result<(), String> {
+    for planned in step {
+        if let Err(cause) = take_move(pass, objective, planned) {
+            return Err(format!("{}/{}: {cause}", planned.workload, planned.replica));
+        }
+    }
+    for planned in step {
+        check_after_step(pass.fleet(), before, planned)?;
+    }
+    Ok(())
+}
+
+/// Checks one move, starts it as a migration and ends that at once.
+fn take_move(pass: &mut Pass, objective: Objective, planned: &PlannedMove) -> Result<(), String> {
+    let (spec, allocation) = movable_replica(pass, planned)?;
+    check_new_nodes(pass, &spec, &allocation, planned)?;
+    start_migration(pass, objective, &spec, planned)?;
+    if let Some(migrating) = pass.fleet().allocation(&spec.name, planned.replica) {
+        let end = migrating.move_end(true, &planned.reason);
+        pass.commit(Change::EndMove(end)).map_err(|error| error.to_string())?;
+    }
+    Ok(())
+}
+
+/// Looks up the replica that a move names, and refuses it if it cannot make that move now.
+fn movable_replica(
+    pass: &Pass,
+    planned: &PlannedMove,
+) -> Result<(WorkloadSpec, AllocationSpec), String> {
+    let fleet = pass.fleet();
+    let allocation = fleet
         .require_allocation(&planned.workload, planned.replica)
         .map_err(|error| error.to_string())?;
-    let spec = pass.fleet().workload_spec(&it.workload).cloned().unwrap_or_default();
-    let faults = [
-        (it.is_migrating(), "it is migrating"),
-        (it.size.is_some(), "it is waiting for room to grow"),
-        (
-            (&it.node, &it.standby) != (&planned.from, &planned.standby_from),
-            "it is no longer where the plan found it",
-        ),
-        (!spec.is_movable(), "it is pinned or mirrored"),
-        (spec.disruption_limit == Some(0), "its disruption limit is 0"),
-        (
-            it.standby.is_some() != planned.standby_to.is_some(),
-            "a move neither adds nor drops a standby",
-        ),
-        (
-            planned.to == it.node && pass.fleet().node_status(&it.node) == Some(Status::Down),
-            "its node is down, so a new standby has nothing to copy",
-        ),
-        (pass.options.unrunnable.contains(&spec.policy), "its policy cannot run"),
-    ];
-    faults.into_iter().find(|it| it.0).map_or(Ok((spec, it)), |(_, cause)| Err(cause.to_owned()))
+    let spec = fleet.workload_spec(&allocation.workload).cloned().unwrap_or_default();
+    let cause = if allocation.is_migrating() {
+        "it is migrating"
+    } else if allocation.size.is_some() {
+        "it is waiting for room to grow"
+    } else if allocation.node != planned.from || allocation.standby != planned.standby_from {
+        "it is no longer where the plan found it"
+    } else if !spec.is_movable() {
+        "it is pinned or mirrored"
+    } else if spec.disruption_limit == Some(0) {
+        "its disruption limit is 0"
+    } else if allocation.standby.is_some() != planned.standby_to.is_some() {
+        "a move neither adds nor drops a standby"
+    } else if planned.to == allocation.node && fleet.node_status(&planned.to) == Some(Status::Down)
+    {
+        "its node is down, so a new standby has nothing to copy"
+    } else if pass.options.unrunnable.contains(&spec.policy) {
+        "its policy cannot run"
+    } else {
+        return Ok((spec, allocation));
+    };
+    Err(cause.to_owned())
 }
 
-fn take_move(pass: &mut Pass, objective: Objective, planned: &PlannedMove) -> Result<(), String> {
-    let (spec, allocation) = subject(pass, planned)?;
-    check_nodes(pass, &spec, &allocation, planned)?;
-    start(pass, objective, &spec, planned)?;
-    let end = pass
-        .fleet()
-        .allocation(&spec.name, planned.replica)
-        .map(|it| it.move_end(true, &planned.reason));
-    end.into_iter()
-        .try_for_each(|end| pass.commit(Change::EndMove(end)))
-        .map_err(|error| error.to_string())
-}
-
-fn start(
+fn start_migration(
     pass: &mut Pass,
     objective: Objective,
     spec: &WorkloadSpec,
     planned: &PlannedMove,
 ) -> Result<(), String> {
-    let PlannedMove { workload, replica, from, to, standby_to: standby, reason, .. } =
-        planned.clone();
-    let target = pass.fleet().require_node(&to).map_err(|error| error.to_string())?;
-    let devices = if to == from {
+    let target = require_node(pass, &planned.to)?;
+    let devices = if planned.to == planned.from {
         Default::default()
     } else {
         pass.fleet().node(target).ledger.pick_devices(spec)
     };
-    let placed_by =
-        pass.policies.of(spec).id.versioned().filter(|_| objective == Objective::Policy);
-    let objective = Some(blockers::history_key(pass, spec, objective));
-    pass.commit(Change::Move(Move {
-        workload,
-        replica,
-        from,
-        to,
+    let placed_by = match objective {
+        Objective::Policy => pass.policies.of(spec).id.versioned(),
+        Objective::Balance => None,
+    };
+    let migration = Move {
+        workload: planned.workload.clone(),
+        replica: planned.replica,
+        from: planned.from.clone(),
+        to: planned.to.clone(),
         devices,
-        standby,
-        objective,
+        standby: planned.standby_to.clone(),
+        objective: Some(blockers::history_key(pass, spec, objective)),
         placed_by,
-        reason,
-    }))
-    .map_err(|error| error.to_string())
+        reason: planned.reason.clone(),
+    };
+    pass.commit(Change::Move(migration)).map_err(|error| error.to_string())
 }
 
-/// N+1 is left to [`check_aftermath`], since a move may help a node that still fails it.
-fn check_nodes(
+fn require_node(pass: &Pass, name: &str) -> Result<NodeId, String> {
+    pass.fleet().require_node(name).map_err(|error| error.to_string())
+}
+
+/// Checks the move's new primary and new standby, as if the replica were not placed yet.
+fn check_new_nodes(
     pass: &mut Pass,
     spec: &WorkloadSpec,
-    it: &AllocationSpec,
+    allocation: &AllocationSpec,
     planned: &PlannedMove,
 ) -> Result<(), String> {
-    let id = |name: &str| pass.fleet().require_node(name).map_err(|error| error.to_string());
-    let (to, standby) = (id(&planned.to)?, planned.standby_to.as_deref().map(id).transpose()?);
+    let primary = require_node(pass, &planned.to)?;
+    let standby = match &planned.standby_to {
+        Some(name) => Some(require_node(pass, name)?),
+        None => None,
+    };
     pass.warn_of_unknown_policy(spec);
-    pass.without([it.clone().removal("")], |pass| {
-        let primary = (planned.to != it.node).then(|| (to, pass.request(spec)));
-        let new_standby = standby.filter(|_| planned.standby_to != it.standby);
-        let standby = new_standby
-            .map(|node| (node, Request::for_standby(pass.view(spec), pass.workload(spec), to)));
-        primary
-            .into_iter()
-            .chain(standby)
-            .try_for_each(|(node, request)| admits(pass, request, node))
+    pass.without([allocation.clone().removal("")], |pass| {
+        if planned.to != allocation.node {
+            let request = pass.request(spec);
+            check_node(pass, request, primary)?;
+        }
+        if let Some(standby) = standby
+            && planned.standby_to != allocation.standby
+        {
+            let request = Request::for_standby(pass.view(spec), pass.workload(spec), primary);
+            check_node(pass, request, standby)?;
+        }
+        Ok(())
     })
 }
 
-fn admits(pass: &mut Pass, mut request: Request, node: NodeId) -> Result<(), String> {
+/// Runs the request's filters and vetoes on one node, and returns the first refusal.
+fn check_node(pass: &mut Pass, mut request: Request, node: NodeId) -> Result<(), String> {
     request.filters.drop_preferences();
+    // N+1 is left to `check_after_step`, since a move may help a node that still fails it.
     request.filters.drop(Code::Failover);
-    let refusals = match pass.policies.of(&request.workload).may_bar() {
-        false => request.filters.refusals(pass.view(&request.workload), &[node]),
-        true => {
-            request.filters.confine(NodeSet::of(pass.fleet().node_count(), [node]));
-            pass.decide(&request, |decision, runner| match decision.failure {
-                Some(_) => Err(decision.why_unplaced()),
-                None => Ok(decision.refusals(&[node], runner)),
-            })?
-        }
+    let refusals = if pass.policies.of(&request.workload).may_bar() {
+        request.filters.confine(NodeSet::of(pass.fleet().node_count(), [node]));
+        pass.decide(&request, |decision, runner| match decision.failure {
+            Some(_) => Err(decision.why_unplaced()),
+            None => Ok(decision.refusals(&[node], runner)),
+        })?
+    } else {
+        request.filters.refusals(pass.view(&request.workload), &[node])
     };
-    refusals
-        .concat()
-        .first()
-        .map_or(Ok(()), |it| Err(format!("{} is refused: {}", pass.fleet().name(node), it.reason)))
+    match refusals.iter().flatten().next() {
+        Some(refusal) => Err(format!("{} is refused: {}", pass.fleet().name(node), refusal.reason)),
+        None => Ok(()),
+    }
 }
 
-fn check_aftermath(
-    pass: &Pass,
-    before: &crate::fleet::Fleet,
-    planned: &PlannedMove,
-) -> Result<(), String> {
+/// Refuses a move if its step left one of its nodes more overbooked or further from N+1, or left
+/// a dependant behind.
+fn check_after_step(after: &Fleet, before: &Fleet, planned: &PlannedMove) -> Result<(), String> {
     for name in [&planned.from, &planned.to].into_iter().chain(&planned.standby_to) {
-        let Some((old, new)) =
-            before.node_id(name).map(|id| (before.node(id), pass.fleet().node(id)))
-        else {
-            continue;
-        };
-        if let Some(fault) = new.ledger.decline_from(&old.ledger) {
+        let Some(id) = before.node_id(name) else { continue };
+        let node = after.node(id);
+        if let Some(fault) = node.ledger.decline_from(&before.node(id).ledger) {
             return Err(format!("{name} {fault}"));
         }
-        let is_stranded = |it: &&crate::fleet::Resident| {
-            it.workload.anchor() == Some(&planned.workload) && !new.hosts(&planned.workload)
-        };
-        if let Some(dependant) =
-            new.residents().iter().filter(|_| *name == planned.from).find(is_stranded)
-        {
-            return Err(format!(
-                "{} would be left on {name} without its anchor",
-                dependant.workload.name
-            ));
+        if *name != planned.from {
+            continue;
+        }
+        for resident in node.residents() {
+            let spec = &resident.workload;
+            if spec.anchor() == Some(&planned.workload) && !node.hosts(&planned.workload) {
+                return Err(format!("{} would be left on {name} without its anchor", spec.name));
+            }
         }
     }
     Ok(())
 }
 
-/// The nodes that the filters and vetoes would let a replica run on, and stand by on. Filters
-/// with the code `waived` are left out.
-pub(super) fn openings(
+/// The nodes that the filters and vetoes allow one replica, in each role.
+pub(super) struct FeasibleNodes {
+    pub primary: NodeSet,
+    pub standby: NodeSet,
+}
+
+/// Finds where a placed replica could go. The filters with the code `waived` are left out.
+pub(super) fn feasible_nodes(
     pass: &mut Pass,
     spec: &WorkloadSpec,
-    it: &AllocationSpec,
+    allocation: &AllocationSpec,
     waived: Option<Code>,
-) -> [NodeSet; 2] {
+) -> FeasibleNodes {
     pass.warn_of_unknown_policy(spec);
-    let Some(node) = pass.fleet().node_id(&it.node) else {
-        return [(); 2].map(|()| NodeSet::none(pass.fleet().node_count()));
+    let Some(node) = pass.fleet().node_id(&allocation.node) else {
+        let none = NodeSet::none(pass.fleet().node_count());
+        return FeasibleNodes { primary: none.clone(), standby: none };
     };
-    pass.without([it.clone().removal("")], |pass| {
-        let standby = Request::for_standby(pass.view(spec), pass.workload(spec), node);
-        let [primary, mut standby] = [pass.request(spec), standby].map(|mut request| {
-            request.filters.drop(Code::Failover);
-            if let Some(code) = waived {
-                request.filters.drop(code);
-            }
-            let open = match pass.policies.of(spec).may_bar() {
-                true => pass.decide(&request, |decision, _| decision.feasible.to_vec()),
-                false => request.filters.sift(pass.view(spec)).0.to_vec(),
-            };
-            NodeSet::of(pass.fleet().node_count(), open)
-        });
+    pass.without([allocation.clone().removal("")], |pass| {
+        let standby_request = Request::for_standby(pass.view(spec), pass.workload(spec), node);
+        let primary_request = pass.request(spec);
+        let primary = feasible_for(pass, spec, primary_request, waived);
+        let mut standby = feasible_for(pass, spec, standby_request, waived);
         // Its own node was refused only for being the primary.
         standby.insert(node);
-        [primary, standby]
+        FeasibleNodes { primary, standby }
     })
+}
+
+fn feasible_for(
+    pass: &mut Pass,
+    spec: &WorkloadSpec,
+    mut request: Request,
+    waived: Option<Code>,
+) -> NodeSet {
+    request.filters.drop(Code::Failover);
+    if let Some(code) = waived {
+        request.filters.drop(code);
+    }
+    if pass.policies.of(spec).may_bar() {
+        return pass.decide(&request, |decision, _| decision.feasible.clone());
+    }
+    let (feasible, _) = request.filters.sift(pass.view(spec));
+    feasible
 }

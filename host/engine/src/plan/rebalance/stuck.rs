@@ -211,7 +211,7 @@ fn wish_of_balance(
     {
         return None;
     }
-    let [runs, _] = step::openings(pass, spec, allocation, Some(Code::Pinned));
+    let runs = step::feasible_nodes(pass, spec, allocation, Some(Code::Pinned)).primary;
     let offer = best(&runs);
     let to = offer.map(|offer| model.nodes[offer.node]);
     if is_down {
