@@ -118,19 +118,19 @@ impl Mover {
 
 pub(super) fn lower_balance(pass: &mut Pass, planning: &mut Planning) {
     let start = pass.checkpoint();
-    descend_twice(pass, &start, planning);
+    search_and_revise(pass, &start, planning);
     retries::retry_steps(pass, &start, planning);
 }
 
 /// `start` is the fleet before the plan's first move.
-pub(super) fn descend_twice(pass: &mut Pass, start: &Checkpoint, planning: &mut Planning) {
+pub(super) fn search_and_revise(pass: &mut Pass, start: &Checkpoint, planning: &mut Planning) {
     descend(pass, planning);
     // A move that has come to look wrong is taken out of the plan, rather than left for the next to undo.
     let straight = planning.moves.len();
     if straight > 0 && planning.moves_left() > 0 && !pass.stopped {
         planning.history_from = Some(start.fleet().clone());
         descend(pass, planning);
-        detours::cut_detours(pass, start, straight, planning);
+        detours::remove_detours(pass, start, straight, planning);
     }
 }
 
