@@ -1,352 +1,239 @@
-//! Lowers the balance score, always by the best step that it knows of.
+//! The `balance` objective: a greedy search that always takes the best step that it knows of.
 //!
-//! In a small fleet every move is priced before each step. In a large one that would take too long,
-//! so only the replicas whose last price was best are priced again, until none of those has a move.
+//! In a small fleet every move is scored before each step. In a large one that would take too long.
+//! There the candidates are sorted by their last gain and scored again in batches, and the step is
+//! taken from the first batch that has a worthwhile one.
 
-use super::Planning;
-use super::groups::{MoveGroup, Replica};
-use super::model::{BalanceModel, Footprint, NodeIndex, ScoredMove, Targets};
-use super::{blockers, detours, groups, retries, step};
-use crate::fleet::{NodeId, NodeSet};
+use super::candidate::{Candidate, NodeSample};
+use super::model::{BalanceModel, NodeIndex};
+use super::{Planning, detours, groups, retries, step};
 use crate::model::plan::{Goal, Objective, PlannedMove};
 use crate::model::spec::Status;
-use crate::plan::balance::{Demand, relief};
 use crate::schedule::{Checkpoint, Pass};
 
-/// Pairs of a replica and a node that are priced for one step, and for the first rough ranking.
-const PAIRS_PER_STEP: usize = 20_000;
-const PAIRS_AT_FIRST: usize = 2_000_000;
+/// How many pairs of a candidate and a node are scored in one batch.
+const PAIRS_PER_BATCH: usize = 20_000;
+/// The fewest candidates in a batch, however many nodes there are.
+const MIN_BATCH_SIZE: usize = 8;
+/// How many pairs are scored for the rough ranking before the first step.
+const PAIRS_FOR_ESTIMATE: usize = 2_000_000;
 /// The default minimum gain, as a share of one node's part of the score.
-const WORTHWHILE: f64 = 0.001;
+const DEFAULT_MIN_GAIN_SHARE: f64 = 0.001;
 
-/// The least that a step must gain.
-pub(super) fn least_gain(model: &BalanceModel, goal: &Goal) -> f64 {
-    let usual = model.score * WORTHWHILE / model.nodes.len().max(1) as f64;
-    // Under the floor, a gain could be an error of rounding.
-    goal.min_gain.unwrap_or(usual).max(1e-13 + model.score * 1e-9)
+/// The least that a step must lower the score by.
+pub(super) fn min_gain(model: &BalanceModel, goal: &Goal) -> f64 {
+    let default = model.score * DEFAULT_MIN_GAIN_SHARE / model.nodes.len().max(1) as f64;
+    // A smaller gain than this could be a rounding error.
+    let floor = 1e-13 + model.score * 1e-9;
+    goal.min_gain.unwrap_or(default).max(floor)
 }
 
-struct Mover {
-    lead: Replica,
-    is_tied: bool,
-    /// Empty if it may not move.
-    cargo: Vec<Cargo>,
-    /// What the filters allow each parcel, from when one of its moves was last refused.
-    openings: Option<Vec<[NodeSet; 2]>>,
-    gain: f64,
-    /// As priced since the last step.
-    offers: Option<Vec<ScoredMove>>,
-}
-
-struct Cargo {
-    parcel: MoveGroup,
-    footprint: Footprint,
-    shunned: Vec<NodeId>,
-}
-
-struct Allowed<'a> {
-    nodes: &'a [NodeId],
-    open: &'a [bool],
-    openings: Option<&'a [NodeSet; 2]>,
-    barred: &'a [NodeId],
-    /// The first node to try, and the distance to each next.
-    sample: (NodeIndex, usize),
-}
-
-impl Targets for Allowed<'_> {
-    fn to_try(&self) -> impl Iterator<Item = NodeIndex> {
-        (self.sample.0..self.nodes.len()).step_by(self.sample.1)
-    }
-
-    #[inline]
-    fn may_run(&self, place: NodeIndex) -> bool {
-        let node = self.nodes[place];
-        self.open[place]
-            && self.openings.is_none_or(|it| it[0].contains(node))
-            && !self.barred.contains(&node)
-    }
-
-    #[inline]
-    fn may_stand_by(&self, place: NodeIndex) -> bool {
-        self.open[place] && self.openings.is_none_or(|it| it[1].contains(self.nodes[place]))
-    }
-}
-
-impl Mover {
-    /// A group's parcels are priced in turn, each with those before it moved.
-    fn price(&mut self, model: &mut BalanceModel, open: &[bool], sample: (NodeIndex, usize)) {
-        let (mut offers, mut undo, mut filled) = (Vec::new(), Vec::new(), Vec::new());
-        for (index, Cargo { parcel, footprint, shunned }) in self.cargo.iter().enumerate() {
-            let is_apart = parcel.leader().spec.is_one_per_node()
-                || !parcel.leader().spec.anti_affinity.is_empty()
-                || !parcel.leader().spec.constraints.is_empty();
-            let barred =
-                if is_apart && index > 0 { &[&shunned[..], &filled].concat() } else { shunned };
-            let openings = self.openings.as_ref().and_then(|all| all.get(index));
-            let Some(offer) = model.best_move(
-                footprint,
-                &Allowed { nodes: &model.nodes, open, openings, barred, sample },
-            ) else {
-                break;
-            };
-            offers.push(offer);
-            if index + 1 < self.cargo.len() {
-                filled.push(model.nodes[offer.node]);
-                for (place, sign) in [(footprint.node, -1.0), (offer.node, 1.0)] {
-                    undo.push((
-                        place,
-                        model.replace_load(
-                            place,
-                            model.loads[place].running(&footprint.demand, sign),
-                        ),
-                    ));
-                }
-            }
-        }
-        undo.into_iter().rev().for_each(|(place, load)| _ = model.replace_load(place, load));
-        self.gain = offers
-            .last()
-            .filter(|_| offers.len() == self.cargo.len())
-            .map_or(f64::NEG_INFINITY, |it| model.score - it.score);
-        self.offers = Some(offers);
-    }
-
-    fn size(&self) -> usize {
-        self.cargo.iter().map(|it| it.parcel.members.len()).sum()
-    }
-}
-
+/// Adds steps to the plan until none lowers the balance score enough.
 pub(super) fn lower_balance(pass: &mut Pass, planning: &mut Planning) {
     let start = pass.checkpoint();
     search_and_revise(pass, &start, planning);
     retries::retry_steps(pass, &start, planning);
 }
 
-/// `start` is the fleet before the plan's first move.
+/// Searches twice. `start` is the fleet before the plan's first move.
+///
+/// An early move can look wrong after later ones. So the second search lets replicas return to
+/// the nodes that they left, and such round trips are then removed from the plan. Otherwise the
+/// next plan would have to undo the move.
 pub(super) fn search_and_revise(pass: &mut Pass, start: &Checkpoint, planning: &mut Planning) {
-    descend(pass, planning);
-    // A move that has come to look wrong is taken out of the plan, rather than left for the next to undo.
-    let straight = planning.moves.len();
-    if straight > 0 && planning.moves_left() > 0 && !pass.stopped {
+    Search::new(pass, planning).run(pass, planning);
+    let first_search_moves = planning.moves.len();
+    if first_search_moves > 0 && planning.moves_left() > 0 && !pass.stopped {
         planning.history_from = Some(start.fleet().clone());
-        descend(pass, planning);
-        detours::remove_detours(pass, start, straight, planning);
+        Search::new(pass, planning).run(pass, planning);
+        detours::remove_detours(pass, start, first_search_moves, planning);
     }
 }
 
-fn descend(pass: &mut Pass, planning: &mut Planning) {
-    let mut model = BalanceModel::new(pass.fleet(), &planning.goal.weights);
-    let is_open = |&node: &NodeId| {
-        pass.fleet().node(node).spec.status() == Status::Ready
-            && pass.fleet().node(node).spec.is_eligible()
-    };
-    let (open, nodes): (Vec<bool>, _) =
-        (model.nodes.iter().map(is_open).collect(), model.nodes.len().max(1));
-    let mover = |lead: Replica| Mover {
-        is_tied: groups::moves_with_others(pass, &lead.spec),
-        cargo: cargo(pass, &lead, planning),
-        lead,
-        openings: None,
-        gain: 0.0,
-        offers: None,
-    };
-    let mut movers: Vec<Mover> = groups::leaders(pass).into_iter().map(mover).collect();
-    let stride = (movers.len() * nodes).div_ceil(PAIRS_AT_FIRST).clamp(1, nodes.div_ceil(4));
-    let is_ranked = movers.len() * nodes > PAIRS_PER_STEP && planning.history_from.is_none();
-    for (index, mover) in movers.iter_mut().enumerate().filter(|_| is_ranked) {
-        mover.price(&mut model, &open, (index % stride, stride));
-    }
+/// The state of one greedy search.
+struct Search<'g> {
+    model: BalanceModel<'g>,
+    /// For each node of the model, whether it is ready and eligible.
+    schedulable: Vec<bool>,
+    /// In order of name, which breaks ties.
+    candidates: Vec<Candidate>,
+}
 
-    let (mut order, mut swept_at): (Vec<usize>, _) = ((0..movers.len()).collect(), 0);
-    while planning.moves_left() > 0 && pass.tick() {
-        movers.iter_mut().for_each(|it| it.offers = None);
-        order.sort_by(|&a, &b| movers[b].gain.total_cmp(&movers[a].gain).then(a.cmp(&b)));
-        if take_best(pass, &mut movers, &order, &mut model, &open, planning) {
-            continue;
+impl<'g> Search<'g> {
+    fn new(pass: &Pass, planning: &Planning<'g>) -> Self {
+        let model = BalanceModel::new(pass.fleet(), &planning.goal.weights);
+        let mut schedulable = Vec::with_capacity(model.nodes.len());
+        for &node in &model.nodes {
+            let spec = &pass.fleet().node(node).spec;
+            schedulable.push(spec.status() == Status::Ready && spec.is_eligible());
         }
-        // What the filters refused before the last steps, they may allow now.
-        let was_refused = movers.iter_mut().filter_map(|it| it.openings.take()).count() > 0;
-        if !was_refused
-            || std::mem::replace(&mut swept_at, planning.moves.len()) == planning.moves.len()
-        {
-            return;
-        }
+        let candidates = groups::leaders(pass)
+            .into_iter()
+            .map(|leader| Candidate::new(pass, leader, planning))
+            .collect();
+        Self { model, schedulable, candidates }
     }
-}
 
-fn cargo(pass: &Pass, lead: &Replica, planning: &Planning) -> Vec<Cargo> {
-    let parcels = groups::for_step(pass, lead, planning).unwrap_or_default();
-    let is_alone = matches!(parcels.as_slice(), [only] if only.members.len() == 1);
-    let place = |node| BalanceModel::index_of(pass.fleet(), node);
-    let cargo = |parcel: MoveGroup| {
-        let demand = parcel
-            .members
-            .iter()
-            .map(|super::groups::Member { spec, allocation }| {
-                let mut demand = Demand::of(spec);
-                let replica = allocation.replica.unwrap_or_default();
-                demand.conflicts =
-                    relief(pass.fleet().node(parcel.node), &spec.name, replica) as f64;
-                demand
-            })
-            .reduce(Demand::plus)
-            .unwrap_or_default();
-        let standby = parcel
-            .leader()
-            .allocation
-            .standby
-            .as_deref()
-            .and_then(|name| pass.fleet().node_id(name))
-            .filter(|_| is_alone);
-        let footprint = Footprint { demand, node: place(parcel.node), standby: standby.map(place) };
-        Cargo { footprint, shunned: blockers::previous_nodes(pass, &parcel, planning), parcel }
-    };
-    parcels.into_iter().map(cargo).collect()
-}
-
-/// Returns false if no replica has a worthwhile move.
-fn take_best(
-    pass: &mut Pass,
-    movers: &mut [Mover],
-    order: &[usize],
-    model: &mut BalanceModel,
-    open: &[bool],
-    planning: &mut Planning,
-) -> bool {
-    let nodes = model.nodes.len().max(1);
-    let least = least_gain(model, planning.goal);
-    for portion in order.chunks(PAIRS_PER_STEP.div_ceil(nodes).max(8)) {
-        for &index in portion {
-            let mover = &mut movers[index];
-            if mover.is_tied
-                || mover.cargo.iter().any(|cargo| cargo.footprint.demand.conflicts > 0.0)
-                || mover.lead.spec.disruption_limit.or(planning.goal.disruption_limit).is_some()
-            {
-                mover.cargo = cargo(pass, &mover.lead, planning);
+    /// Takes steps until none is worthwhile, the budget is spent or the pass is stopped.
+    fn run(&mut self, pass: &mut Pass, planning: &mut Planning) {
+        let is_first_search = planning.history_from.is_none();
+        if is_first_search && self.candidates.len() * self.node_count() > PAIRS_PER_BATCH {
+            self.estimate_gains();
+        }
+        let mut order: Vec<usize> = (0..self.candidates.len()).collect();
+        let mut moves_at_last_reset = 0;
+        while planning.moves_left() > 0 && pass.tick() {
+            order.sort_by(|&a, &b| self.compare(a, b));
+            if self.take_best_step(pass, &order, planning) {
+                continue;
             }
-            mover.price(model, open, (0, 1));
-            if planning.excludes(&mover.lead.spec.name, mover.lead.number) {
-                mover.gain = f64::NEG_INFINITY;
+            // What the filters refused before the latest steps, they may allow now.
+            let had_refusals = self.forget_refusals();
+            if !had_refusals || planning.moves.len() == moves_at_last_reset {
+                return;
             }
+            moves_at_last_reset = planning.moves.len();
         }
-        let mut refusals = vec![0; portion.len()];
-        // Of equals the first, where `max_by` would take the last.
-        let best = |movers: &[Mover]| {
-            (0..portion.len()).min_by(|&a, &b| {
-                movers[portion[b]]
-                    .gain
-                    .total_cmp(&movers[portion[a]].gain)
-                    .then(portion[a].cmp(&portion[b]))
-            })
-        };
-        while let Some(at) =
-            best(movers).filter(|&at| movers[portion[at]].gain >= least && pass.tick())
-        {
-            let mover = &mut movers[portion[at]];
-            if mover.size() > planning.moves_left() {
-                (planning.skipped_for_budget, mover.gain) = (true, f64::NEG_INFINITY);
-            } else if try_mover(pass, mover, model, least, planning) {
-                mover.cargo = cargo(pass, &mover.lead, planning);
+    }
+
+    /// At least 1, so that it can be divided by.
+    fn node_count(&self) -> usize {
+        self.model.nodes.len().max(1)
+    }
+
+    /// Orders two candidates, given by index: the higher gain first, and then the lower name.
+    fn compare(&self, a: usize, b: usize) -> std::cmp::Ordering {
+        self.candidates[b].gain.total_cmp(&self.candidates[a].gain).then(a.cmp(&b))
+    }
+
+    /// Gives each candidate a first gain, by scoring it against a sample of the nodes.
+    fn estimate_gains(&mut self) {
+        let pairs = self.candidates.len() * self.node_count();
+        let stride = pairs.div_ceil(PAIRS_FOR_ESTIMATE).clamp(1, self.node_count().div_ceil(4));
+        for (index, candidate) in self.candidates.iter_mut().enumerate() {
+            let sample = NodeSample { first: index % stride, stride };
+            candidate.score(&mut self.model, &self.schedulable, sample);
+        }
+    }
+
+    /// Drops what the candidates have cached from the filters. Returns whether there was any.
+    fn forget_refusals(&mut self) -> bool {
+        let mut had_refusals = false;
+        for candidate in &mut self.candidates {
+            had_refusals |= candidate.feasible.is_some();
+            candidate.feasible = None;
+        }
+        had_refusals
+    }
+
+    /// Goes through the candidates in `order`, a batch at a time. Returns whether it took a step.
+    fn take_best_step(
+        &mut self,
+        pass: &mut Pass,
+        order: &[usize],
+        planning: &mut Planning,
+    ) -> bool {
+        let min_gain = min_gain(&self.model, planning.goal);
+        let batch_size = PAIRS_PER_BATCH.div_ceil(self.node_count()).max(MIN_BATCH_SIZE);
+        for batch in order.chunks(batch_size) {
+            self.score_batch(pass, batch, planning);
+            if self.take_best_of_batch(pass, batch, min_gain, planning) {
                 return true;
-            } else {
-                refusals[at] += 1;
-                learn_from_refusal(pass, mover, model, refusals[at], planning);
-                mover.price(model, open, (0, 1));
+            }
+            if !pass.tick() {
+                break;
             }
         }
-        if !pass.tick() {
-            break;
+        false
+    }
+
+    fn score_batch(&mut self, pass: &Pass, batch: &[usize], planning: &Planning) {
+        for &index in batch {
+            let candidate = &mut self.candidates[index];
+            if candidate.depends_on_others(planning) {
+                candidate.reload(pass, planning);
+            }
+            candidate.score(&mut self.model, &self.schedulable, NodeSample::ALL);
+            if planning.excludes(&candidate.leader.spec.name, candidate.leader.number) {
+                candidate.gain = f64::NEG_INFINITY;
+            }
         }
     }
-    false
+
+    /// Tries the batch's steps, best first, until one is accepted. Returns whether one was.
+    fn take_best_of_batch(
+        &mut self,
+        pass: &mut Pass,
+        batch: &[usize],
+        min_gain: f64,
+        planning: &mut Planning,
+    ) -> bool {
+        let mut refusals = vec![0; batch.len()];
+        while let Some(best) = (0..batch.len()).min_by(|&a, &b| self.compare(batch[a], batch[b]))
+            && self.candidates[batch[best]].gain >= min_gain
+            && pass.tick()
+        {
+            let candidate = &mut self.candidates[batch[best]];
+            if candidate.move_count() > planning.moves_left() {
+                planning.skipped_for_budget = true;
+                candidate.gain = f64::NEG_INFINITY;
+                continue;
+            }
+            let step = candidate.step(pass, &self.model);
+            if take_if_better(pass, step, &mut self.model, min_gain, planning) {
+                candidate.reload(pass, planning);
+                return true;
+            }
+            refusals[best] += 1;
+            if refusals[best] == 1 {
+                candidate.run_filters(pass, planning);
+            } else {
+                candidate.exclude_targets(&self.model, refusals[best]);
+            }
+            candidate.score(&mut self.model, &self.schedulable, NodeSample::ALL);
+        }
+        false
+    }
 }
 
-fn try_mover(
-    pass: &mut Pass,
-    mover: &Mover,
-    model: &mut BalanceModel,
-    least: f64,
-    planning: &mut Planning,
-) -> bool {
-    let name = |place: NodeIndex| pass.fleet().name(model.nodes[place]);
-    let offers = mover.cargo.iter().zip(mover.offers.iter().flatten());
-    let step: Vec<PlannedMove> = offers
-        .flat_map(|(it, offer)| {
-            it.parcel.moves(name(offer.node), offer.standby.map(name), "for a better balance")
-        })
-        .collect();
-    take_if_better(pass, step, model, least, planning)
-}
-
+/// Makes the step and adds it to the plan, if it is valid and lowers the score by `min_gain`.
+/// Returns whether it did.
 pub(super) fn take_if_better(
     pass: &mut Pass,
     step: Vec<PlannedMove>,
     model: &mut BalanceModel,
-    least: f64,
+    min_gain: f64,
     planning: &mut Planning,
 ) -> bool {
-    let named = step.iter().flat_map(|it| {
-        [&it.from, &it.to].into_iter().chain(&it.standby_from).chain(&it.standby_to)
-    });
-    let touched: Vec<NodeIndex> = named
-        .filter_map(|name| pass.fleet().node_id(name))
-        .map(|node| BalanceModel::index_of(pass.fleet(), node))
-        .collect();
-    let (start, before) = (pass.checkpoint(), model.score);
+    let touched = nodes_touched(pass, &step);
+    let start = pass.checkpoint();
+    let score_before = model.score;
     if planning.spreads.check_step(pass.plain_view(), &step).is_err()
         || step::take_step(pass, Objective::Balance, &step).is_err()
     {
         return false;
     }
-    // The model leaves out shared requests and the like, so the books have the last word.
+    // The model's estimate leaves out shared requests and the like, so measure the real gain.
     model.refresh(pass.fleet(), touched.iter().copied());
-    if before - model.score < least {
+    if score_before - model.score < min_gain {
         pass.roll_back(&start);
         model.refresh(pass.fleet(), touched);
         return false;
     }
-    planning.add(step, Some(before), model.score);
+    planning.add(step, Some(score_before), model.score);
     true
 }
 
-/// First it asks the filters. If a move that they allow is refused too, its nodes are struck off.
-fn learn_from_refusal(
-    pass: &mut Pass,
-    mover: &mut Mover,
-    model: &BalanceModel,
-    refusals: usize,
-    planning: &Planning,
-) {
-    const MOST_REFUSALS: usize = 16;
-    let (Some(openings), 2..) = (&mut mover.openings, refusals) else {
-        let mut all = Vec::new();
-        for Cargo { parcel, .. } in &mover.cargo {
-            let super::groups::Member { spec: lead, allocation } = parcel.leader();
-            let step::FeasibleNodes { primary: mut runs, standby: stands_by } =
-                step::feasible_nodes(pass, lead, allocation, None);
-            runs.remove(&blockers::barred_by_spreads(pass, parcel, planning));
-            all.push([runs, stands_by]);
-        }
-        mover.openings = Some(all);
-        return;
-    };
-    for (([runs, stands_by], offer), cargo) in
-        openings.iter_mut().zip(mover.offers.iter().flatten()).zip(&mover.cargo)
-    {
-        let all = model.nodes.len();
-        let struck = |place: NodeIndex| {
-            if refusals < MOST_REFUSALS {
-                NodeSet::of(all, [model.nodes[place]])
-            } else {
-                NodeSet::all(all)
+/// The old and new nodes of the step's replicas and standbys.
+fn nodes_touched(pass: &Pass, step: &[PlannedMove]) -> Vec<NodeIndex> {
+    let mut touched = Vec::new();
+    for planned in step {
+        let standbys = planned.standby_from.iter().chain(&planned.standby_to);
+        for name in [&planned.from, &planned.to].into_iter().chain(standbys) {
+            if let Some(node) = pass.fleet().node_id(name) {
+                touched.push(BalanceModel::index_of(pass.fleet(), node));
             }
-        };
-        match offer
-            .standby
-            .filter(|&it| Some(it) != cargo.footprint.standby && it != cargo.footprint.node)
-        {
-            Some(standby) => stands_by.remove(&struck(standby)),
-            None => runs.remove(&struck(offer.node)),
         }
     }
+    touched
 }

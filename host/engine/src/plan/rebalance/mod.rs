@@ -9,6 +9,7 @@ pub(crate) mod step;
 mod blockers;
 mod by_balance;
 mod by_policy;
+mod candidate;
 mod detours;
 mod groups;
 mod model;

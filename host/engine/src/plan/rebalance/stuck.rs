@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::Planning;
-use super::by_balance::least_gain;
+
 use super::by_policy::{LOAD, MARGIN, Weighing};
 use super::groups::{Member, MoveGroup, Replica};
 use super::model::{BalanceModel, Footprint, NodeIndex, ScoredMove, Targets};
-use super::{blockers, by_policy, groups, step};
+use super::{blockers, by_balance, by_policy, groups, step};
 use crate::base::limits;
 use crate::base::wording::counted;
 use crate::fleet::{NodeId, NodeSet};
@@ -202,8 +202,9 @@ fn wish_of_balance(
         standby: allocation.standby.as_deref().and_then(place),
     };
     let best = |runs: &NodeSet| model.best_move(&footprint, &Open { nodes: &model.nodes, runs });
-    let is_worthwhile =
-        |offer: &ScoredMove| model.score - offer.score >= least_gain(model, planning.goal);
+    let is_worthwhile = |offer: &ScoredMove| {
+        model.score - offer.score >= by_balance::min_gain(model, planning.goal)
+    };
     let is_down = model.loads[footprint.node].is_down;
     // The filters cost far more than the model, so they are asked only if any node would do.
     if !is_down
