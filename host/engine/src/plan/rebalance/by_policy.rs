@@ -1,202 +1,255 @@
-//! Moves the replicas whose scorers would now put them elsewhere, by a margin.
+//! The `policy` objective: moves the replicas whose scorers now prefer another node by a margin.
 
-use super::Planning;
 use super::groups::{MoveGroup, Replica};
-use super::{blockers, groups, step};
+use super::{Planning, blockers, groups, step};
+use crate::decide::decision::{Decision, Scores};
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::Code;
-use crate::model::plan::{Objective, PlannedMove};
+use crate::model::plan::{Goal, Objective, PlannedMove};
 use crate::model::spec::Status;
 use crate::schedule::Pass;
 
 /// In points, for each replica.
-pub(super) const MARGIN: f64 = 10.0;
-/// The best nodes that are tried, since a dependant or a standby may rule out the first.
-const CHOICES: usize = 5;
-/// By convention, the percentage of a node's CPU that is busy.
-pub(super) const LOAD: &str = "cpu_load";
+const DEFAULT_MIN_GAIN: f64 = 10.0;
+/// How many of the best nodes are tried, since a dependant or a standby may rule out the first.
+const MAX_TARGETS: usize = 5;
+/// How many of the steps already found are still taken once the pass is out of time.
+const MAX_STEPS_AFTER_STOP: usize = 100;
+/// The metric that, by convention, is the percentage of a node's CPU that is busy.
+pub(super) const CPU_LOAD: &str = "cpu_load";
 
-/// What a replica's scorers make of its node and of the others.
-pub(super) struct Weighing {
-    /// Its total where it is. None if that node is vetoed.
-    pub here: Option<f64>,
-    /// Who vetoes that node, as a phrase.
+/// How a replica's policy scores its current node and the best others.
+pub(super) struct Ranking {
+    /// The total of its current node. None if that node is vetoed.
+    pub current: Option<f64>,
+    /// Which scorer vetoes that node, as a phrase.
     pub veto: Option<String>,
     /// The best other nodes, best first.
-    pub choices: Vec<Choice>,
+    pub targets: Vec<Target>,
 }
 
-pub(super) struct Choice {
+/// A node that a replica could move to.
+pub(super) struct Target {
     pub node: NodeId,
     pub total: f64,
-    /// What favours it.
+    /// Why it is better than the current node, as a phrase.
     reason: String,
 }
 
+/// A step that has been tried, with the totals of its groups' leaders.
 struct Proposal {
     step: Vec<PlannedMove>,
-    /// Summed over the leads. None if one is on a node that is vetoed.
+    /// The sum of the totals on the old nodes. None if one of those is vetoed.
     before: Option<f64>,
+    /// The sum of the totals on the new nodes.
     after: f64,
-    leads: usize,
+    group_count: usize,
 }
 
 impl Proposal {
+    /// The mean gain of a group, in points. Leaving a vetoed node outranks any other gain.
     fn gain(&self) -> f64 {
-        self.before.map_or(f64::INFINITY, |before| (self.after - before) / self.leads as f64)
+        match self.before {
+            Some(before) => (self.after - before) / self.group_count as f64,
+            None => f64::INFINITY,
+        }
     }
 }
 
-pub(super) fn follow_policy(pass: &mut Pass, planning: &mut Planning) {
-    let (leads, measured) = (groups::leaders(pass), pass.txn.savepoint());
-    let margin = planning.goal.min_gain.unwrap_or(MARGIN).max(1e-9);
-    loop {
-        // The largest gains go first, so that a small budget is spent on them.
-        let mut hopefuls = Vec::new();
-        for lead in &leads {
-            if planning.moves_left() == 0 || !pass.tick() {
-                break;
-            }
-            let start = pass.checkpoint();
-            hopefuls.extend(
-                propose(pass, lead, planning)
-                    .filter(|it| it.gain() >= margin)
-                    .map(|it| (it.gain(), lead)),
-            );
-            pass.roll_back(&start);
-        }
-        hopefuls.sort_by(|a, b| b.0.total_cmp(&a.0));
-        // Out of time, it still makes something of what it has found.
-        hopefuls.truncate(if pass.stopped { 100 } else { usize::MAX });
+/// The least that a step must gain for each replica, in points.
+pub(super) fn min_gain(goal: &Goal) -> f64 {
+    goal.min_gain.unwrap_or(DEFAULT_MIN_GAIN).max(1e-9)
+}
 
-        let planned = planning.moves.len();
-        for (_, lead) in hopefuls {
-            if planning.moves_left() == 0 || (!pass.stopped && !pass.tick()) {
-                break;
-            }
-            let start = pass.checkpoint();
-            match propose(pass, lead, planning).filter(|it| it.gain() >= margin) {
-                Some(it) if it.step.len() <= planning.moves_left() => {
-                    planning.add(it.step, it.before, it.after)
-                }
-                other => {
-                    planning.skipped_for_budget |= other.is_some();
-                    pass.roll_back(&start);
-                }
-            }
+/// Adds steps to the plan, in rounds, until a round finds none.
+pub(super) fn follow_policy(pass: &mut Pass, planning: &mut Planning) {
+    let leaders = groups::leaders(pass);
+    let start = pass.txn.savepoint();
+    loop {
+        let mut ranked = rank_by_gain(pass, &leaders, planning);
+        if pass.stopped {
+            ranked.truncate(MAX_STEPS_AFTER_STOP);
         }
-        if planning.moves.len() == planned || pass.stopped {
+        let moves_before = planning.moves.len();
+        take_steps(pass, &ranked, planning);
+        if planning.moves.len() == moves_before || pass.stopped {
             break;
         }
     }
-    pass.txn.restore_readings(&measured, LOAD);
+    pass.txn.restore_readings(&start, CPU_LOAD);
 }
 
-/// Makes the moves that it proposes. With none, it may have made some of them.
-fn propose(pass: &mut Pass, lead: &Replica, planning: &Planning) -> Option<Proposal> {
-    let parcels = groups::for_step(pass, lead, planning)?;
-    let mut proposal =
-        Proposal { step: Vec::new(), before: Some(0.0), after: 0.0, leads: parcels.len() };
-    for parcel in &parcels {
-        // A node that is leaving the fleet is the placement pass's business.
-        (pass.fleet().node(parcel.node).spec.status() == Status::Ready).then_some(())?;
-        // Its own load goes where it goes, and is no reason to leave.
-        parcel
-            .members
-            .iter()
-            .for_each(|super::groups::Member { allocation: it, .. }| pass.txn.discount(it, LOAD));
-        let mut barred = blockers::barred_by_spreads(pass, parcel, planning);
-        barred.add(&NodeSet::of(
-            pass.fleet().node_count(),
-            blockers::previous_nodes(pass, parcel, planning),
-        ));
-        let Weighing { here, mut choices, .. } = weigh(pass, parcel, &barred, None)?;
-        choices.retain(|choice| parcels.len() > 1 || here.is_none_or(|here| choice.total > here));
-        let (step, total) = take_first(pass, parcel, &choices, planning)?;
-        proposal.step.extend(step);
-        (proposal.before, proposal.after) =
-            (proposal.before.zip(here).map(|(sum, here)| sum + here), proposal.after + total);
-    }
-    Some(proposal)
-}
-
-/// Moves the parcel to the first of `choices` that takes it. Returns the moves and that total.
-fn take_first(
+/// The leaders that have a worthwhile step. The largest gains come first, so that a small budget
+/// is spent on them.
+fn rank_by_gain<'a>(
     pass: &mut Pass,
-    parcel: &MoveGroup,
-    choices: &[Choice],
+    leaders: &'a [Replica],
+    planning: &Planning,
+) -> Vec<&'a Replica> {
+    let mut gains = Vec::new();
+    for leader in leaders {
+        if planning.moves_left() == 0 || !pass.tick() {
+            break;
+        }
+        let start = pass.checkpoint();
+        if let Some(proposal) = propose(pass, leader, planning) {
+            gains.push((proposal.gain(), leader));
+        }
+        pass.roll_back(&start);
+    }
+    gains.sort_by(|(a, _), (b, _)| b.total_cmp(a));
+    gains.into_iter().map(|(_, leader)| leader).collect()
+}
+
+/// Takes each leader's step, if it is still worthwhile after those before it.
+fn take_steps(pass: &mut Pass, leaders: &[&Replica], planning: &mut Planning) {
+    for leader in leaders {
+        // A pass that has already stopped goes on here, to use what it has found.
+        if planning.moves_left() == 0 || (!pass.stopped && !pass.tick()) {
+            break;
+        }
+        let start = pass.checkpoint();
+        let Some(proposal) = propose(pass, leader, planning) else {
+            pass.roll_back(&start);
+            continue;
+        };
+        if proposal.step.len() <= planning.moves_left() {
+            planning.add(proposal.step, proposal.before, proposal.after);
+        } else {
+            planning.skipped_for_budget = true;
+            pass.roll_back(&start);
+        }
+    }
+}
+
+/// Moves `leader` and all that goes with it to their best nodes, and returns that step if it is
+/// worthwhile. On None some of the moves may have been made, so the caller must roll back.
+fn propose(pass: &mut Pass, leader: &Replica, planning: &Planning) -> Option<Proposal> {
+    let groups = groups::for_step(pass, leader, planning)?;
+    let mut proposal =
+        Proposal { step: Vec::new(), before: Some(0.0), after: 0.0, group_count: groups.len() };
+    for group in &groups {
+        // Emptying a node that is down or draining is left to the scheduling pass.
+        if pass.fleet().node(group.node).spec.status() != Status::Ready {
+            return None;
+        }
+        // A replica's own load goes where it goes, and so is no reason to leave.
+        for member in &group.members {
+            pass.txn.discount(&member.allocation, CPU_LOAD);
+        }
+        let mut barred = blockers::barred_by_spreads(pass, group, planning);
+        for node in blockers::previous_nodes(pass, group, planning) {
+            barred.insert(node);
+        }
+        let Ranking { current, mut targets, .. } = rank_nodes(pass, group, &barred, None)?;
+        // One of several groups may go to a worse node, as long as the whole step gains.
+        if groups.len() == 1
+            && let Some(current) = current
+        {
+            targets.retain(|target| target.total > current);
+        }
+        let (moves, total) = move_to_first(pass, group, &targets, planning)?;
+        proposal.step.extend(moves);
+        proposal.before = proposal.before.zip(current).map(|(sum, current)| sum + current);
+        proposal.after += total;
+    }
+    if proposal.gain() >= min_gain(planning.goal) { Some(proposal) } else { None }
+}
+
+/// Moves the group to the first target that accepts it. Returns the moves and that target's total.
+fn move_to_first(
+    pass: &mut Pass,
+    group: &MoveGroup,
+    targets: &[Target],
     planning: &Planning,
 ) -> Option<(Vec<PlannedMove>, f64)> {
-    for choice in choices {
-        let step: Vec<_> = parcel.moves(pass.fleet().name(choice.node), None, &choice.reason);
-        if planning.spreads.check_step(pass.plain_view(), &step).is_ok()
-            && step::take_step(pass, Objective::Policy, &step).is_ok()
+    for target in targets {
+        let moves = group.moves(pass.fleet().name(target.node), None, &target.reason);
+        if planning.spreads.check_step(pass.plain_view(), &moves).is_ok()
+            && step::take_step(pass, Objective::Policy, &moves).is_ok()
         {
-            return Some((step, choice.total));
+            return Some((moves, target.total));
         }
     }
     None
 }
 
-/// Weighs the parcel's lead against the nodes that are not `barred`, leaving out the filters with
-/// the code `waived`. None if a scorer faulted: nothing is moved on half a judgement.
-pub(super) fn weigh(
+/// Scores the nodes for the group's leader, as if the group were not placed yet.
+///
+/// No `barred` node becomes a target, and the filters with the code `waived` are left out. Returns
+/// None if a scorer faulted or cannot judge the current node, since nothing is moved on part of a
+/// policy.
+pub(super) fn rank_nodes(
     pass: &mut Pass,
-    parcel: &MoveGroup,
+    group: &MoveGroup,
     barred: &NodeSet,
     waived: Option<Code>,
-) -> Option<Weighing> {
-    let spec = &parcel.leader().spec;
+) -> Option<Ranking> {
+    let spec = &group.leader().spec;
     pass.warn_of_unknown_policy(spec);
-    pass.without(
-        parcel
-            .members
-            .iter()
-            .map(|super::groups::Member { allocation: it, .. }| it.clone().removal("")),
-        |pass| {
-            let mut request = pass.request(spec);
-            if let Some(code) = waived {
-                request.filters.drop(code);
-            }
-            // Its node need only be one that it may stay on.
-            request.filters.exempt(NodeSet::of(pass.fleet().node_count(), [parcel.node]));
-            pass.decide(&request, |decision, _| {
-                (decision.failure.is_none() && decision.skipped.is_empty()).then_some(())?;
-                let own = Some(parcel.node).filter(|&it| decision.candidates.contains(it))?;
-                let here = Some(decision.total(own)).filter(|it| it.is_finite());
-                // A scorer that cannot tell says nothing against the node.
-                let blind = decision.scores.iter().any(|it| {
-                    it.score(own).is_nan()
-                        && decision.candidates.iter().any(|node| !it.score(node).is_nan())
-                });
-                let veto = decision.scores.iter().find(|it| it.bars(own) == Some(Code::Veto));
-                (veto.is_some() || (here.is_some() && !blind)).then_some(())?;
-                let veto = veto
-                    .map(|ballot| format!("{} vetoes {}", ballot.scorer.name, decision.name(own)));
-                let reason = |row: NodeId| {
-                    let lead = |ballot: &&crate::decide::decision::Scores| {
-                        let scorer = &ballot.scorer;
-                        scorer.weight
-                            * (scorer.counted(ballot.score(row))
-                                - scorer.counted(ballot.score(own)))
-                    };
-                    let most = decision.scores.iter().max_by(|a, b| lead(a).total_cmp(&lead(b)));
-                    match (&veto, most) {
-                        (Some(veto), _) => veto.clone(),
-                        (None, Some(most)) => {
-                            format!("{} gives it {:.1} more", most.scorer.name, lead(&most))
-                        }
-                        (None, None) => String::new(),
-                    }
-                };
-                let best = decision.best(CHOICES + 1 + barred.count());
-                let others = best.into_iter().filter(|&node| node != own && !barred.contains(node));
-                let choices = others
-                    .take(CHOICES)
-                    .map(|node| Choice { node, total: decision.total(node), reason: reason(node) })
-                    .collect();
-                Some(Weighing { here, veto, choices })
-            })
-        },
-    )
+    let removals = group.members.iter().map(|member| member.allocation.clone().removal(""));
+    pass.without(removals, |pass| {
+        let mut request = pass.request(spec);
+        if let Some(code) = waived {
+            request.filters.drop(code);
+        }
+        // The current node is scored even if it would not accept a new replica.
+        request.filters.exempt(NodeSet::of(pass.fleet().node_count(), [group.node]));
+        pass.decide(&request, |decision, _| read_ranking(decision, group.node, barred))
+    })
+}
+
+fn read_ranking(decision: &Decision, current_node: NodeId, barred: &NodeSet) -> Option<Ranking> {
+    let has_fault = decision.failure.is_some() || !decision.skipped.is_empty();
+    if has_fault || !decision.candidates.contains(current_node) {
+        return None;
+    }
+    let current = Some(decision.total(current_node)).filter(|total| total.is_finite());
+    let veto = describe_veto(decision, current_node);
+    // A score that is unknown says nothing against the current node.
+    if veto.is_none() && (current.is_none() || has_unknown_score(decision, current_node)) {
+        return None;
+    }
+
+    let mut targets = Vec::new();
+    for node in decision.best(MAX_TARGETS + 1 + barred.count()) {
+        if node == current_node || barred.contains(node) {
+            continue;
+        }
+        let reason = match &veto {
+            Some(veto) => veto.clone(),
+            None => describe_advantage(decision, node, current_node),
+        };
+        targets.push(Target { node, total: decision.total(node), reason });
+        if targets.len() == MAX_TARGETS {
+            break;
+        }
+    }
+    Some(Ranking { current, veto, targets })
+}
+
+/// Whether some scorer has no score for `node`, although it has one for another candidate.
+fn has_unknown_score(decision: &Decision, node: NodeId) -> bool {
+    decision.scores.iter().any(|scores| {
+        scores.score(node).is_nan()
+            && decision.candidates.iter().any(|other| !scores.score(other).is_nan())
+    })
+}
+
+/// Names the first scorer that vetoes `node`, if any does.
+fn describe_veto(decision: &Decision, node: NodeId) -> Option<String> {
+    let scores = decision.scores.iter().find(|scores| scores.bars(node) == Some(Code::Veto))?;
+    Some(format!("{} vetoes {}", scores.scorer.name, decision.name(node)))
+}
+
+/// Names the scorer that favours `target` over `current_node` by the most points.
+fn describe_advantage(decision: &Decision, target: NodeId, current_node: NodeId) -> String {
+    let advantage = |scores: &Scores| {
+        let points = |node| scores.scorer.counted(scores.score(node));
+        scores.scorer.weight * (points(target) - points(current_node))
+    };
+    match decision.scores.iter().max_by(|a, b| advantage(a).total_cmp(&advantage(b))) {
+        Some(scores) => format!("{} gives it {:.1} more", scores.scorer.name, advantage(scores)),
+        None => String::new(),
+    }
 }

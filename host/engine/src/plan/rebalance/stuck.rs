@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Planning;
 
-use super::by_policy::{LOAD, MARGIN, Weighing};
+use super::by_policy::{CPU_LOAD, Ranking};
 use super::groups::{Member, MoveGroup, Replica};
 use super::model::{BalanceModel, Footprint, NodeIndex, ScoredMove, Targets};
 use super::{blockers, by_balance, by_policy, groups, step};
@@ -155,33 +155,33 @@ fn examine(
 }
 
 fn veto_of(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Wish> {
-    let weighing = weigh_freely(pass, parcel, planning)?;
-    Some(Wish { reason: weighing.veto?, to: None })
+    let ranking = weigh_freely(pass, parcel, planning)?;
+    Some(Wish { reason: ranking.veto?, to: None })
 }
 
 /// Weighs the replica against every node, whatever it is pinned to.
-fn weigh_freely(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Weighing> {
+fn weigh_freely(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Ranking> {
     if pass.fleet().node(parcel.node).spec.status() != Status::Ready {
         return None;
     }
     let start = pass.checkpoint();
-    pass.txn.discount(&parcel.leader().allocation, LOAD);
+    pass.txn.discount(&parcel.leader().allocation, CPU_LOAD);
     let shunned =
         NodeSet::of(pass.fleet().node_count(), blockers::previous_nodes(pass, parcel, planning));
-    let weighing = by_policy::weigh(pass, parcel, &shunned, Some(Code::Pinned));
+    let ranking = by_policy::rank_nodes(pass, parcel, &shunned, Some(Code::Pinned));
     pass.roll_back(&start);
-    weighing
+    ranking
 }
 
 fn wish_of_policy(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Wish> {
-    let weighing = weigh_freely(pass, parcel, planning)?;
-    let best = weighing.choices.first();
-    let to = best.map(|choice| choice.node);
-    if let Some(reason) = weighing.veto {
+    let ranking = weigh_freely(pass, parcel, planning)?;
+    let best = ranking.targets.first();
+    let to = best.map(|target| target.node);
+    if let Some(reason) = ranking.veto {
         return Some(Wish { reason, to });
     }
-    let gain = best?.total - weighing.here?;
-    if gain < planning.goal.min_gain.unwrap_or(MARGIN).max(1e-9) {
+    let gain = best?.total - ranking.current?;
+    if gain < by_policy::min_gain(planning.goal) {
         return None;
     }
     Some(Wish { reason: "its policy prefers another node".to_owned(), to })
