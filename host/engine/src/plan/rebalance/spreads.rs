@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use crate::decide::topology::{Tally, nodes_of};
 use crate::decide::view::FleetView;
-use crate::fleet::Fleet;
-use crate::fleet::{NodeId, NodeSet};
+use crate::fleet::{Fleet, NodeId, NodeSet};
 use crate::model::plan::{Goal, PlannedMove};
 use crate::model::spec::{Spread, Status, WorkloadSpec};
 
@@ -23,8 +22,8 @@ pub(super) struct Spreads {
     with_selector: Vec<Rule>,
 }
 
-/// How one rule's replicas lie now.
-struct Standing {
+/// How the replicas that one rule counts are distributed over its groups, such as zones.
+struct Distribution {
     tally: Tally,
     /// The replicas that each group should have, by its code. None for the nodes with no value and
     /// for a group with no node that is ready: any other group is better than those.
@@ -41,7 +40,7 @@ impl Rule {
         self.spread() == other.spread() && self.spread().targets.is_empty()
     }
 
-    fn standing(&self, view: FleetView) -> Standing {
+    fn distribution(&self, view: FleetView) -> Distribution {
         let fleet = view.fleet;
         let rule = self.spread();
         let counted = fleet.workloads().spread_with(&self.owner, rule.selector.as_ref());
@@ -61,13 +60,15 @@ impl Rule {
         for code in tally.groups_among((0..fleet.node_count()).map(NodeId::at).filter(is_ready)) {
             wanted[code] = Some(target(code).unwrap_or(&even) / 100.0 * total);
         }
-        Standing { tally, wanted }
+        Distribution { tally, wanted }
     }
 }
 
-impl Standing {
-    /// Whether moves, each from one node to another, leave more replicas outside every group; or as
-    /// many, and a greater sum of the squares of the groups' distances from what they should have.
+impl Distribution {
+    /// Whether moves, each from one node to another, make the distribution worse.
+    ///
+    /// It is worse if more replicas are outside every group. With as many outside, it is worse if
+    /// the sum of the squared differences between the groups' counts and `wanted` is greater.
     fn is_worsened_by(&self, moves: &[(NodeId, NodeId)]) -> bool {
         let mut changes = BTreeMap::<usize, i32>::new();
         for &(from, to) in moves {
@@ -119,7 +120,8 @@ impl Spreads {
         of_class.chain(self.with_selector.iter().filter(selects))
     }
 
-    pub fn count(&self, spec: &WorkloadSpec) -> bool {
+    /// Whether any rule counts the replicas of `spec`.
+    pub fn applies_to(&self, spec: &WorkloadSpec) -> bool {
         self.counting(spec).next().is_some()
     }
 
@@ -127,9 +129,9 @@ impl Spreads {
     pub fn barred(&self, view: FleetView, spec: &WorkloadSpec, from: NodeId) -> NodeSet {
         let mut barred = NodeSet::none(view.size());
         for rule in self.counting(spec) {
-            let standing = rule.standing(view);
+            let distribution = rule.distribution(view);
             let nodes = (0..view.size()).map(NodeId::at);
-            for to in nodes.filter(|&to| standing.is_worsened_by(&[(from, to)])) {
+            for to in nodes.filter(|&to| distribution.is_worsened_by(&[(from, to)])) {
                 barred.insert(to);
             }
         }
@@ -152,7 +154,7 @@ impl Spreads {
         self.check(view, &moves)
     }
 
-    /// The same, for replicas that each go from one node to another.
+    /// Refuses moves that together would worsen a spread. Each has its old node, then its new one.
     pub fn check(
         &self,
         view: FleetView,
@@ -167,7 +169,7 @@ impl Spreads {
             }
         }
         for (rule, counted) in by_rule.into_values() {
-            if rule.standing(view).is_worsened_by(&counted) {
+            if rule.distribution(view).is_worsened_by(&counted) {
                 let attribute = &rule.spread().attribute;
                 return Err(format!(
                     "it would worsen the spread of {} across {attribute}",

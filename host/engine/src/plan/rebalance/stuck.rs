@@ -17,29 +17,29 @@ use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
 use crate::plan::balance::Demand;
 use crate::schedule::Pass;
 
-/// Each replica that is examined is weighed against every node. This bounds the pairs.
-const PAIRS: usize = 20_000_000;
+/// Each replica that is examined is scored against every node. This bounds the pairs.
+const MAX_PAIRS: usize = 20_000_000;
 
-/// Why a replica should leave its node.
-struct Wish {
+/// A move that the objective wants: why a replica should leave its node, and where to.
+struct WantedMove {
     reason: String,
     /// The best other node. None if it must leave, and no other would take it.
     to: Option<NodeId>,
 }
 
 /// The nodes that a replica could run on, for the balance model. Its standby stays where it is.
-struct Open<'a> {
+struct PrimaryTargets<'a> {
     nodes: &'a [NodeId],
-    runs: &'a NodeSet,
+    feasible: &'a NodeSet,
 }
 
-impl Targets for Open<'_> {
+impl Targets for PrimaryTargets<'_> {
     fn to_try(&self) -> impl Iterator<Item = NodeIndex> {
         0..self.nodes.len()
     }
 
     fn may_run(&self, place: NodeIndex) -> bool {
-        self.runs.contains(self.nodes[place])
+        self.feasible.contains(self.nodes[place])
     }
 
     fn may_stand_by(&self, _: NodeIndex) -> bool {
@@ -47,7 +47,8 @@ impl Targets for Open<'_> {
     }
 }
 
-/// Looks at the fleet as the plan leaves it. A warning says if it could not look at everything.
+/// Lists the stuck replicas of the fleet as the plan leaves it. A warning says if it could not
+/// examine them all.
 pub(super) fn stuck(
     pass: &mut Pass,
     planning: &Planning,
@@ -56,7 +57,7 @@ pub(super) fn stuck(
     let mut waiting = candidates(pass, planning);
     let model = BalanceModel::new(pass.fleet(), &planning.goal.weights);
     let all: usize = waiting.iter().map(Vec::len).sum();
-    let most = (PAIRS / pass.fleet().node_count().max(1)).min(limits::MOVES_PER_PLAN);
+    let most = (MAX_PAIRS / pass.fleet().node_count().max(1)).min(limits::MOVES_PER_PLAN);
     let mut examined = 0;
     let mut stuck = Vec::new();
     // Nodes take turns, and one keeps its turn while its replicas prove stuck. In a fleet that is
@@ -65,10 +66,10 @@ pub(super) fn stuck(
         for replicas in &mut waiting {
             while examined < most
                 && pass.tick()
-                && let Some(lead) = replicas.pop()
+                && let Some(replica) = replicas.pop()
             {
                 examined += 1;
-                match examine(pass, &lead, &model, planning) {
+                match examine(pass, &replica, &model, planning) {
                     Some(found) => stuck.push(found),
                     None => break,
                 }
@@ -101,7 +102,7 @@ fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Replica>> {
                 continue;
             }
             if blockers::why_blocked(pass, spec, &allocation, planning).is_some()
-                || planning.spreads.count(spec)
+                || planning.spreads.applies_to(spec)
                 || groups::moves_with_others(pass, spec)
                 || node.spec.status() == Status::Down
                 || (follows_policy && pass.policies.of(spec).may_bar())
@@ -114,33 +115,34 @@ fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Replica>> {
     by_node
 }
 
+/// Describes the replica if it should move and cannot.
 fn examine(
     pass: &mut Pass,
-    lead: &Replica,
+    replica: &Replica,
     model: &BalanceModel,
     planning: &Planning,
 ) -> Option<Stuck> {
-    let Replica { spec, number } = lead;
+    let Replica { spec, number } = replica;
     let allocation = pass.fleet().allocation(&spec.name, *number)?;
     let node = pass.fleet().node_id(&allocation.node)?;
     let member = Member { spec: Arc::clone(spec), allocation: allocation.clone() };
-    let parcel = MoveGroup { node, members: vec![member] };
-    let hold = blockers::why_blocked(pass, spec, &allocation, planning);
-    let wish = match planning.goal.objective {
-        Objective::Policy => wish_of_policy(pass, &parcel, planning)?,
+    let group = MoveGroup { node, members: vec![member] };
+    let blocker = blockers::why_blocked(pass, spec, &allocation, planning);
+    let wanted = match planning.goal.objective {
+        Objective::Policy => wanted_by_policy(pass, &group, planning)?,
         Objective::Balance => {
-            // A veto is no matter of balance, but whoever holds the replica should hear of it.
+            // A veto does not affect the balance, but is worth reporting for a blocked replica.
             let mut veto = None;
-            if hold.is_some() && pass.policies.of(spec).may_bar() {
-                veto = veto_of(pass, &parcel, planning);
+            if blocker.is_some() && pass.policies.of(spec).may_bar() {
+                veto = wanted_by_veto(pass, &group, planning);
             }
-            veto.or_else(|| wish_of_balance(pass, spec, &allocation, model, planning))?
+            veto.or_else(|| wanted_by_balance(pass, spec, &allocation, model, planning))?
         }
     };
-    let cause = match (hold, wish.to) {
+    let cause = match (blocker, wanted.to) {
         (Some(cause), _) => cause,
         (None, None) => "no other node would take it".to_owned(),
-        (None, Some(_)) if groups::for_step(pass, lead, planning).is_none() => {
+        (None, Some(_)) if groups::for_step(pass, replica, planning).is_none() => {
             "it moves only together with replicas that may not".to_owned()
         }
         (None, Some(to)) => planning.spreads.check(pass.plain_view(), &[(spec, node, to)]).err()?,
@@ -149,75 +151,76 @@ fn examine(
         workload: spec.name.clone(),
         replica: *number,
         node: allocation.node,
-        reason: wish.reason,
+        reason: wanted.reason,
         cause,
     })
 }
 
-fn veto_of(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Wish> {
-    let ranking = weigh_freely(pass, parcel, planning)?;
-    Some(Wish { reason: ranking.veto?, to: None })
+fn wanted_by_veto(pass: &mut Pass, group: &MoveGroup, planning: &Planning) -> Option<WantedMove> {
+    let ranking = rank_ignoring_pins(pass, group, planning)?;
+    Some(WantedMove { reason: ranking.veto?, to: None })
 }
 
-/// Weighs the replica against every node, whatever it is pinned to.
-fn weigh_freely(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Ranking> {
-    if pass.fleet().node(parcel.node).spec.status() != Status::Ready {
+/// Scores every node for the replica, whatever it is pinned to.
+fn rank_ignoring_pins(pass: &mut Pass, group: &MoveGroup, planning: &Planning) -> Option<Ranking> {
+    if pass.fleet().node(group.node).spec.status() != Status::Ready {
         return None;
     }
     let start = pass.checkpoint();
-    pass.txn.discount(&parcel.leader().allocation, CPU_LOAD);
-    let shunned =
-        NodeSet::of(pass.fleet().node_count(), blockers::previous_nodes(pass, parcel, planning));
-    let ranking = by_policy::rank_nodes(pass, parcel, &shunned, Some(Code::Pinned));
+    pass.txn.discount(&group.leader().allocation, CPU_LOAD);
+    let previous =
+        NodeSet::of(pass.fleet().node_count(), blockers::previous_nodes(pass, group, planning));
+    let ranking = by_policy::rank_nodes(pass, group, &previous, Some(Code::Pinned));
     pass.roll_back(&start);
     ranking
 }
 
-fn wish_of_policy(pass: &mut Pass, parcel: &MoveGroup, planning: &Planning) -> Option<Wish> {
-    let ranking = weigh_freely(pass, parcel, planning)?;
+fn wanted_by_policy(pass: &mut Pass, group: &MoveGroup, planning: &Planning) -> Option<WantedMove> {
+    let ranking = rank_ignoring_pins(pass, group, planning)?;
     let best = ranking.targets.first();
     let to = best.map(|target| target.node);
     if let Some(reason) = ranking.veto {
-        return Some(Wish { reason, to });
+        return Some(WantedMove { reason, to });
     }
     let gain = best?.total - ranking.current?;
     if gain < by_policy::min_gain(planning.goal) {
         return None;
     }
-    Some(Wish { reason: "its policy prefers another node".to_owned(), to })
+    Some(WantedMove { reason: "its policy prefers another node".to_owned(), to })
 }
 
-fn wish_of_balance(
+fn wanted_by_balance(
     pass: &mut Pass,
     spec: &WorkloadSpec,
     allocation: &AllocationSpec,
     model: &BalanceModel,
     planning: &Planning,
-) -> Option<Wish> {
-    let place =
+) -> Option<WantedMove> {
+    let index_of =
         |name: &str| Some(BalanceModel::index_of(pass.fleet(), pass.fleet().node_id(name)?));
     let footprint = Footprint {
         demand: Demand::of(spec),
-        node: place(&allocation.node)?,
-        standby: allocation.standby.as_deref().and_then(place),
+        node: index_of(&allocation.node)?,
+        standby: allocation.standby.as_deref().and_then(index_of),
     };
-    let best = |runs: &NodeSet| model.best_move(&footprint, &Open { nodes: &model.nodes, runs });
-    let is_worthwhile = |offer: &ScoredMove| {
-        model.score - offer.score >= by_balance::min_gain(model, planning.goal)
+    let best_among = |feasible: &NodeSet| {
+        model.best_move(&footprint, &PrimaryTargets { nodes: &model.nodes, feasible })
     };
+    let is_worthwhile =
+        |best: &ScoredMove| model.score - best.score >= by_balance::min_gain(model, planning.goal);
     let is_down = model.loads[footprint.node].is_down;
     // The filters cost far more than the model, so they are asked only if any node would do.
     if !is_down
-        && !best(&NodeSet::all(model.nodes.len())).is_some_and(|offer| is_worthwhile(&offer))
+        && !best_among(&NodeSet::all(model.nodes.len())).is_some_and(|best| is_worthwhile(&best))
     {
         return None;
     }
-    let runs = step::feasible_nodes(pass, spec, allocation, Some(Code::Pinned)).primary;
-    let offer = best(&runs);
-    let to = offer.map(|offer| model.nodes[offer.node]);
+    let feasible = step::feasible_nodes(pass, spec, allocation, Some(Code::Pinned)).primary;
+    let best = best_among(&feasible);
+    let to = best.map(|best| model.nodes[best.node]);
     if is_down {
-        return Some(Wish { reason: "its node is down".to_owned(), to });
+        return Some(WantedMove { reason: "its node is down".to_owned(), to });
     }
-    offer.filter(is_worthwhile)?;
-    Some(Wish { reason: "a move would better the balance".to_owned(), to })
+    best.filter(is_worthwhile)?;
+    Some(WantedMove { reason: "a move would better the balance".to_owned(), to })
 }
