@@ -1,11 +1,11 @@
 //! The `within` of a workload or a gang, and the domains that its replicas are in.
 //!
 //! A *level* is one attribute of a `within`, such as `rack`. A *domain* is the nodes that agree on
-//! a list of levels, such as rack r2 of block b1. All of this reads records, and builds no column.
+//! a list of levels, such as rack r2 of block b1.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Fleet, NodeId};
+use super::{Fleet, NodeId, NodeSet};
 use crate::base::limits;
 use crate::model::condition::Grouping;
 use crate::model::spec::{Within, WorkloadSpec};
@@ -75,6 +75,16 @@ impl Fleet {
     pub(crate) fn share_a_domain(&self, levels: &[Grouping], a: NodeId, b: NodeId) -> bool {
         let domain = self.domain(levels, a);
         domain.is_some() && domain == self.domain(levels, b)
+    }
+
+    /// The nodes that agree with `node` at each of `levels`.
+    pub(crate) fn nodes_in_domain(&self, levels: &[Grouping], node: NodeId) -> NodeSet {
+        let mut nodes = NodeSet::all(self.node_count());
+        for level in levels {
+            let column = self.texts(level.text());
+            nodes.keep(&column.nodes_where(|code| code == column.code(node)));
+        }
+        nodes
     }
 
     /// A phrase such as `block b1, rack r2`.

@@ -1,6 +1,7 @@
 //! What becomes of a workload or gang that already runs in a domain.
 
 use billet_engine::Change;
+use billet_engine::plan::{Goal, Objective};
 use billet_engine::spec::Status;
 use serde_json::{Value, json};
 
@@ -32,7 +33,9 @@ fn a_lost_replica_is_replaced_as_near_as_its_rules_ask() {
         ("a gang starts again", 2, json!({"within": one_rack(), "gang": "g"}), &["a2-0", "a2-1"]),
     ] {
         let mut cluster = running(size, more);
-        cluster.fleet.record("a1-2", [("cpu_load", 90.0)], cluster.now()).ok();
+        if size > 2 {
+            cluster.fleet.record("a1-2", [("cpu_load", 90.0)], cluster.now()).unwrap();
+        }
         cluster.set_status("a1-0", Status::Down);
         cluster.reconcile();
         assert_eq!(cluster.nodes_of("w"), expected, "{case}");
@@ -131,4 +134,30 @@ fn a_standby_is_in_the_rack_of_its_replica() {
     relabel(&mut cluster, "a2-1", "a1");
     cluster.reconcile();
     assert_eq!(pair(&cluster), "a2-0 a2-2");
+}
+
+#[test]
+fn rebalancing_keeps_to_the_rack() {
+    let preferred = json!([{"attribute": "rack"}]);
+    for (within, expected) in [(json!([]), "a1 a2"), (one_rack(), "a1"), (preferred, "a1")] {
+        for objective in [Objective::Policy, Objective::Balance] {
+            let mut cluster = Cluster::new(racks(&[("a1", 2), ("a2", 2)]));
+            cluster.run_on("w", &["a1-0"; 4], json!({"within": within, "requests": {"cpu": 1}}));
+            let plan = cluster.placer().rebalance(&Goal { objective, ..Goal::default() });
+            assert!(!plan.moves.is_empty());
+            assert_eq!(cluster.racks_of(&["w"]), expected, "{within} by {objective:?}");
+        }
+    }
+}
+
+#[test]
+fn a_plan_that_would_spoil_a_preference_is_refused() {
+    let mut cluster = Cluster::new(racks(&[("a1", 1), ("a2", 1)]));
+    cluster.run_on("w", &["a1-0"; 2], json!({"requests": {"cpu": 1}}));
+    let before = cluster.fleet.clone();
+    let plan = cluster.placer().rebalance(&Goal::default());
+    cluster.fleet = before;
+    cluster.store(job("w", 2, json!({"requests": {"cpu": 1}, "within": [{"attribute": "rack"}]})));
+    let error = cluster.placer().recheck(plan.objective, &plan.moves).unwrap_err();
+    assert_eq!(error, "step 1: it would take w into one more rack");
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Planning;
 use super::groups::{Member, MoveGroup};
+use super::{Planning, domains};
 use crate::base::wording::counted;
 use crate::base::{Span, limits};
 use crate::fleet::{NodeId, NodeSet, Workload};
@@ -136,11 +136,12 @@ pub(super) fn exceeds_disruption_limit(
     false
 }
 
-/// The nodes where one of the group's replicas would worsen a spread.
-pub(super) fn barred_by_spreads(pass: &Pass, group: &MoveGroup, planning: &Planning) -> NodeSet {
+/// The nodes where one of the group's replicas would worsen a spread or a preferred `within`.
+pub(super) fn barred_by_topology(pass: &Pass, group: &MoveGroup, planning: &Planning) -> NodeSet {
     let mut barred = NodeSet::none(pass.fleet().node_count());
     for member in &group.members {
         barred.add(&planning.spreads.barred(pass.plain_view(), &member.spec, group.node));
+        barred.add(&domains::barred(pass.fleet(), &member.spec, group.node));
     }
     barred
 }

@@ -137,7 +137,7 @@ fn propose(pass: &mut Pass, leader: &Replica, planning: &Planning) -> Option<Pro
         for member in &group.members {
             pass.txn.discount(&member.allocation, CPU_LOAD);
         }
-        let mut barred = blockers::barred_by_spreads(pass, group, planning);
+        let mut barred = blockers::barred_by_topology(pass, group, planning);
         for node in blockers::previous_nodes(pass, group, planning) {
             barred.insert(node);
         }

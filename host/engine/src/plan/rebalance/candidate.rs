@@ -197,7 +197,7 @@ impl Candidate {
         for CandidateGroup { group, .. } in &self.groups {
             let Member { spec, allocation } = group.leader();
             let mut feasible = step::feasible_nodes(pass, spec, allocation, None);
-            feasible.primary.remove(&blockers::barred_by_spreads(pass, group, planning));
+            feasible.primary.remove(&blockers::barred_by_topology(pass, group, planning));
             by_group.push(feasible);
         }
         self.feasible = Some(by_group);

@@ -11,6 +11,7 @@ mod by_balance;
 mod by_policy;
 mod candidate;
 mod detours;
+mod domains;
 mod groups;
 mod model;
 mod retries;

@@ -1,7 +1,7 @@
 //! Checks a step against every filter and veto, and applies it to the fleet.
 
-use super::blockers;
 use super::spreads::Spreads;
+use super::{blockers, domains};
 use crate::decide::decision::Request;
 use crate::fleet::{Fleet, NodeId, NodeSet};
 use crate::model::answer::Code;
@@ -78,7 +78,8 @@ pub(super) fn take_step(
     step: &[PlannedMove],
 ) -> Result<(), String> {
     let start = pass.checkpoint();
-    let result = take_moves(pass, objective, step, start.fleet());
+    let result = take_moves(pass, objective, step, start.fleet())
+        .and_then(|()| domains::check_step(start.fleet(), pass.fleet(), step));
     if result.is_err() {
         pass.roll_back(&start);
     }

@@ -7,7 +7,7 @@ use super::Planning;
 use super::by_policy::{CPU_LOAD, Ranking};
 use super::groups::{Member, MoveGroup, Replica};
 use super::model::{BalanceModel, Footprint, NodeIndex, ScoredMove, Targets};
-use super::{blockers, by_balance, by_policy, groups, step};
+use super::{blockers, by_balance, by_policy, domains, groups, step};
 use crate::base::limits;
 use crate::base::wording::counted;
 use crate::fleet::{NodeId, NodeSet};
@@ -103,6 +103,7 @@ fn candidates(pass: &Pass, planning: &Planning) -> Vec<Vec<Replica>> {
             }
             if blockers::why_blocked(pass, spec, &allocation, planning).is_some()
                 || planning.spreads.applies_to(spec)
+                || !spec.within.is_empty()
                 || groups::moves_with_others(pass, spec)
                 || node.spec.status() == Status::Down
                 || (follows_policy && pass.policies.of(spec).may_bar())
@@ -145,7 +146,10 @@ fn examine(
         (None, Some(_)) if groups::for_step(pass, replica, planning).is_none() => {
             "it moves only together with replicas that may not".to_owned()
         }
-        (None, Some(to)) => planning.spreads.check(pass.plain_view(), &[(spec, node, to)]).err()?,
+        (None, Some(to)) => {
+            let keeps_spreads = planning.spreads.check(pass.plain_view(), &[(spec, node, to)]);
+            keeps_spreads.and(domains::check_move(pass.fleet(), spec, node, to)).err()?
+        }
     };
     Some(Stuck {
         workload: spec.name.clone(),

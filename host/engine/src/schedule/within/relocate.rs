@@ -108,11 +108,7 @@ fn place_elsewhere(
     removals: &[Removal],
 ) -> bool {
     let fleet = pass.fleet();
-    let mut own = NodeSet::all(fleet.node_count());
-    for level in levels.required() {
-        let column = fleet.texts(level.text());
-        own.keep(&column.nodes_where(|code| code == column.code(home)));
-    }
+    let mut own = fleet.nodes_in_domain(levels.required(), home);
     // A replica that stays outside the domain must not be sent to the node that it is on.
     own.add(&NodeSet::of(fleet.node_count(), fleet.nodes_of_unit(&unit[0])));
     let reason = format!("in {}, which it is leaving", fleet.domain_name(levels.required(), home));
