@@ -150,6 +150,14 @@ impl Fleet {
             // Room that was kept for a second try at leaving it is free again.
             self.note(Effect::AllOpened);
         }
+        if node.spec.labels != old.spec.labels {
+            for resident in node.residents() {
+                self.wake_drawn_to(&resident.workload);
+                if resident.workload.is_own() && !resident.workload.affinity_to.is_empty() {
+                    self.note(Effect::WorkloadDue(resident.workload.name.as_str().into()));
+                }
+            }
+        }
         Arc::make_mut(&mut self.columns).redeclared(&old.spec, &node.spec);
         drop(old);
         self.replace_node(id, node);

@@ -129,6 +129,7 @@ impl Fleet {
         let replica = allocation.replica.unwrap_or_default();
         self.note(Effect::NodeSuspect(allocation.node.as_str().into()));
         self.note(Effect::NewReplica);
+        self.wake_drawn_to(&spec);
         if spec.shared.is_some() || self.workloads.dependants(name).next().is_some() {
             // What follows it, or shares with it, may now fit there.
             self.note(Effect::NodeOpened(allocation.node.as_str().into()));
@@ -192,6 +193,9 @@ impl Fleet {
     pub(super) fn unbook(&mut self, allocation: &AllocationSpec) {
         let name = allocation.workload.as_str();
         let replica = allocation.replica.unwrap_or_default();
+        if let Some(spec) = self.workloads.get(name).map(|workload| workload.spec.clone()) {
+            self.wake_drawn_to(&spec);
+        }
         let is_anchor = self.workloads.dependants(name).next().is_some();
         for node in [&allocation.node].into_iter().chain(&allocation.migrating_from) {
             self.edit_named(node, |node| node.release(name, replica));

@@ -12,6 +12,7 @@ mod booking;
 mod columns;
 mod dates;
 mod demand;
+mod drawn;
 mod effects;
 mod indexes;
 mod journal;

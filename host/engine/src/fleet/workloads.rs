@@ -129,6 +129,10 @@ enum Tag {
     Class(String),
     Label(String, String),
     HasAntiAffinity,
+    /// What a required `affinity_to` selects by: a class, one of its labels, or no one value.
+    DrawnToClass(String),
+    DrawnToLabel(String, String),
+    DrawnToAny,
     IsNominated,
     Gang(String),
     /// Only for the members that have a `within`.
@@ -151,7 +155,14 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         if spec.is_own() { spec.policy.clone().map(Tag::Policy) } else { None },
     ];
     let labels = spec.labels.iter().map(|(key, value)| Tag::Label(key.clone(), value.clone()));
-    own.into_iter().flatten().chain(labels)
+    let drawn = spec.required_affinities().filter(|_| spec.is_own()).map(|rule| {
+        let Some(selector) = &rule.selector else { return Tag::DrawnToClass(spec.class().into()) };
+        match selector.equalities().next() {
+            Some((key, value)) => Tag::DrawnToLabel(key.clone(), value.clone()),
+            None => Tag::DrawnToAny,
+        }
+    });
+    own.into_iter().flatten().chain(labels).chain(drawn)
 }
 
 /// Every declared workload, by name and by tag.
@@ -160,11 +171,12 @@ pub(crate) struct Workloads {
     by_name: OrdMap<Arc<str>, Arc<Workload>>,
     tagged: OrdSet<(Tag, Arc<str>)>,
     wanted: usize,
-    /// How many have an anchor, anti-affinities, a `within` and a nominated node. Most fleets have
-    /// none, and need not look.
+    /// How many have an anchor, anti-affinities, a `within`, an `affinity_to` and a nominated node.
+    /// Most fleets have none, and need not look.
     colocated: usize,
     with_anti_affinity: usize,
     with_within: usize,
+    with_affinity_to: usize,
     nominated: usize,
     pub demand: Demand,
 }
@@ -199,6 +211,7 @@ impl Workloads {
         self.colocated += usize::from(workload.spec.anchor().is_some());
         self.with_anti_affinity += usize::from(!workload.spec.anti_affinity.is_empty());
         self.with_within += usize::from(!workload.spec.within.is_empty());
+        self.with_affinity_to += usize::from(!workload.spec.affinity_to.is_empty());
         self.nominated += usize::from(workload.spec.nominated_node.is_some());
         self.demand.add(&workload.spec);
         self.by_name.insert(name, Arc::new(workload));
@@ -214,6 +227,7 @@ impl Workloads {
         self.colocated -= usize::from(workload.spec.anchor().is_some());
         self.with_anti_affinity -= usize::from(!workload.spec.anti_affinity.is_empty());
         self.with_within -= usize::from(!workload.spec.within.is_empty());
+        self.with_affinity_to -= usize::from(!workload.spec.affinity_to.is_empty());
         self.nominated -= usize::from(workload.spec.nominated_node.is_some());
         self.demand.remove(&workload.spec);
         Some(workload)
@@ -256,6 +270,23 @@ impl Workloads {
 
     pub fn with_anti_affinity(&self) -> impl Iterator<Item = &Workload> {
         self.with_any((self.with_anti_affinity > 0).then_some(Tag::HasAntiAffinity))
+    }
+
+    /// Billet's own workloads that have a required `affinity_to` which selects `target`. One may be
+    /// listed more than once.
+    pub fn requiring_affinity_to(&self, target: &WorkloadSpec) -> Vec<&Workload> {
+        if self.with_affinity_to == 0 {
+            return Vec::new();
+        }
+        let mut tags = vec![Tag::DrawnToClass(target.class().to_owned()), Tag::DrawnToAny];
+        for (key, value) in &target.labels {
+            tags.push(Tag::DrawnToLabel(key.clone(), value.clone()));
+        }
+        let mut found: Vec<&Workload> = tags.into_iter().flat_map(|tag| self.with(tag)).collect();
+        found.retain(|Workload { spec, .. }| {
+            spec.required_affinities().any(|rule| spec.selects(rule.selector.as_ref(), target))
+        });
+        found
     }
 
     pub fn has_within(&self) -> bool {

@@ -17,11 +17,13 @@ pub(super) fn serve_in_turn(pass: &mut Pass, mut lineup: Lineup) {
     while !pass.stopped {
         wake::wake_for_freed_room(pass, &mut freed, &mut lineup);
         let Some((rank, unit)) = lineup.units.pop_first() else { break };
+        let placements = pass.answer.placements.len();
         if asked.contains(&rank.name) {
             turn::serve(pass, &unit);
         } else if wake::is_still_hopeful(pass, &unit, &opened) {
             serve_unasked(pass, &unit);
         }
+        wake::wake_drawn(pass, &rank, placements, &mut lineup);
     }
 }
 

@@ -23,12 +23,14 @@ pub(super) fn run(pass: &mut Pass, timers: bool) {
         let mut freed = FreedRoom::after(pass.answer.removed.len());
         while !pass.stopped {
             wake::wake_for_freed_room(pass, &mut freed, &mut lineup);
-            let Some((_, unit)) = lineup.units.pop_first() else { break };
+            let Some((rank, unit)) = lineup.units.pop_first() else { break };
             if !wake::is_still_hopeful(pass, &unit, &opened) {
                 continue;
             }
             let held = replicas_of(pass, &unit);
+            let placements = pass.answer.placements.len();
             turn::serve(pass, &unit);
+            wake::wake_drawn(pass, &rank, placements, &mut lineup);
             // A gang has let go, and those ahead of it have first call on its room.
             if replicas_of(pass, &unit) < held {
                 evict::evict_invalid(pass, false);

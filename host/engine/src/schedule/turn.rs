@@ -80,7 +80,7 @@ fn may_pass(pass: &Pass, lost: &Unplaced) -> bool {
         return true;
     }
     lost.rejected.iter().any(|rejection| match rejection.code {
-        Code::Veto | Code::Unknown | Code::Skew | Code::AntiAffinity | Code::Affinity => true,
+        Code::Veto | Code::Unknown | Code::Skew | Code::AntiAffinity => true,
         Code::Distinct => spec.groupings().next().is_some(),
         Code::Constraint => !spec.constraints.iter().all(|constraint| constraint.is_lasting()),
         _ => false,

@@ -88,3 +88,13 @@ fn a_member_of_a_gang_is_placed_after_the_one_that_it_is_drawn_to() {
     cluster.declare(members);
     assert_eq!(cluster.nodes_of("app"), ["a2-0"]);
 }
+
+#[test]
+fn a_waiter_has_its_turn_before_those_behind_it_take_the_room() {
+    let mut cluster = Cluster::new(racks(&[("a1", 2)]));
+    let mut workloads = [job("web", 1, near_db(None)), job("db", 1, db()), job("x", 1, json!({}))];
+    workloads[0]["priority"] = json!(90);
+    let answer = cluster.declare(workloads);
+    let placed = answer.placements.iter().map(|placement| &placement.workload);
+    assert_eq!(Vec::from_iter(placed), ["db", "web"]);
+}

@@ -3,6 +3,7 @@
 use super::News;
 use super::lineup::{Lineup, Unit};
 use crate::base::{Timestamp, limits};
+use crate::fleet::rank::Rank;
 use crate::fleet::{Node, NodeId};
 use crate::model::spec::{Status, WorkloadSpec};
 use crate::schedule::Pass;
@@ -87,6 +88,21 @@ pub(crate) fn wake_for_freed_room(pass: &mut Pass, freed: &mut FreedRoom, lineup
         }
     }
     freed.offered_above = next_priority;
+}
+
+/// Lines up the workloads that are ahead of `rank`, and were waiting to be near what has been placed
+/// since the answer's first `placements`.
+pub(crate) fn wake_drawn(pass: &Pass, rank: &Rank, placements: usize, lineup: &mut Lineup) {
+    let fleet = pass.fleet();
+    let placed = pass.answer.placements.get(placements..).unwrap_or_default();
+    for same in placed.chunk_by(|a, b| a.workload == b.workload) {
+        let Some(target) = fleet.workload_spec(&same[0].workload) else { continue };
+        for waiter in fleet.waiters_drawn_to(target) {
+            if lineup.ranks.of(fleet, &waiter) < *rank {
+                lineup.add(fleet, &waiter);
+            }
+        }
+    }
 }
 
 /// What `news` gives a waiting workload to hope for.
