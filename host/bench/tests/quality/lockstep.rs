@@ -1,4 +1,4 @@
-//! How far a group that is grown greedily falls short of the best one.
+//! How far the group that the search finds falls short of the best one.
 
 use billet_engine::{Placer, ScheduledFleet};
 use fastrand::Rng;
@@ -95,5 +95,5 @@ fn a_grown_group_scores_close_to_the_best_by_brute_force() {
         100.0 * mean,
         100.0 * worst
     );
-    assert!(mean < 0.05 && exact > gaps.len() / 3);
+    assert!(mean < 0.005 && exact >= 285);
 }
