@@ -6,11 +6,13 @@ pub mod input;
 pub mod policy;
 
 pub(crate) mod balance;
+pub(crate) mod claims;
 pub(crate) mod decision;
 pub(crate) mod filter;
 pub(crate) mod topology;
 pub(crate) mod view;
 
 mod attraction;
+mod order;
 mod rejection;
 mod rtt;

@@ -113,6 +113,34 @@ impl Fleet {
         domains.len()
     }
 
+    /// Whether the workload's unit has required levels, and runs in none of their domains yet.
+    pub(crate) fn needs_a_domain(&self, levels: &Levels, spec: &WorkloadSpec) -> bool {
+        levels.required_count > 0 && self.home(levels.required(), spec, |_| false).is_none()
+    }
+
+    /// Sorts `nodes` by their values at `levels`, where having none counts as a value. The groups
+    /// are in order of those values.
+    pub(crate) fn group_by_domain(
+        &self,
+        levels: &[Grouping],
+        nodes: Vec<NodeId>,
+    ) -> Vec<Vec<NodeId>> {
+        let mut groups = vec![nodes];
+        for level in levels {
+            let column = self.texts(level.text());
+            let mut inner = Vec::new();
+            for mut group in groups {
+                group.sort_by_key(|&node| column.code(node));
+                let alike = group.chunk_by(|&a, &b| column.code(a) == column.code(b));
+                let first = inner.len();
+                inner.extend(alike.map(<[NodeId]>::to_vec));
+                inner[first..].sort_by_key(|nodes| column.text(nodes[0]));
+            }
+            groups = inner;
+        }
+        groups
+    }
+
     /// A node of the domain that the workload's unit runs in, if it runs in any.
     ///
     /// Should it run in several, that is the one with the most replicas that cannot be evicted, then

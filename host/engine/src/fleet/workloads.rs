@@ -7,7 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use super::NodeId;
 use super::demand::Demand;
 use crate::base::Timestamp;
-use crate::model::spec::{Finished, Selector, WorkloadSpec};
+use crate::model::spec::{Finished, Kind, ReservationTerms, Selector, WorkloadSpec};
 
 /// A workload's record: its declaration, its placed replicas and its history.
 #[derive(Clone)]
@@ -30,6 +30,7 @@ pub(crate) struct History {
     /// Kept only where the time of submission is known.
     pub waiting_since: Option<Timestamp>,
     pub reservation: Vec<String>,
+    pub terms: ReservationTerms,
     /// In order of replica.
     pub finished: Vec<Finished>,
 }
@@ -48,6 +49,7 @@ impl WorkloadSpec {
             submitted_at: self.submitted_at.take(),
             waiting_since: self.waiting_since.take(),
             reservation: std::mem::take(&mut self.reservation),
+            terms: std::mem::take(&mut self.reservation_terms),
             finished,
         }
     }
@@ -56,11 +58,13 @@ impl WorkloadSpec {
 impl Workload {
     /// With its history.
     pub fn to_spec(&self) -> WorkloadSpec {
-        let History { submitted_at, waiting_since, reservation, finished } = self.history.clone();
+        let History { submitted_at, waiting_since, reservation, terms, finished } =
+            self.history.clone();
         WorkloadSpec {
             submitted_at,
             waiting_since,
             reservation,
+            reservation_terms: terms,
             finished,
             ..WorkloadSpec::clone(&self.spec)
         }
@@ -104,6 +108,19 @@ impl Workload {
         self.missing().map_or(!self.replicas.is_empty(), |missing| missing == 0)
     }
 
+    /// Whether it gets all that it lacks or nothing: a gang's, or a new lockstep group's.
+    pub fn starts_all_at_once(&self) -> bool {
+        let is_group =
+            self.spec.kind == Kind::Lockstep || self.spec.within.iter().any(|level| level.required);
+        self.spec.gang().is_some() || (is_group && self.replicas.is_empty())
+    }
+
+    /// How many replicas it must be able to start, to start any.
+    pub fn next_batch(&self) -> usize {
+        let missing = self.missing().unwrap_or(0);
+        if self.starts_all_at_once() { missing } else { missing.min(1) }
+    }
+
     pub fn missing_standbys(&self) -> usize {
         if self.spec.standby.is_some() && self.spec.is_own() {
             self.replicas.len() - self.with_standby
@@ -140,6 +157,7 @@ enum Tag {
     ColocatedWith(String),
     Job(String),
     Policy(String),
+    Queue(String),
 }
 
 fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
@@ -150,6 +168,7 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         spec.gang().filter(|_| !spec.within.is_empty()).map(|gang| Tag::WithinInGang(gang.into())),
         spec.anchor().map(|anchor| Tag::ColocatedWith(anchor.to_owned())),
         spec.job.clone().map(Tag::Job),
+        spec.queue.clone().map(Tag::Queue),
         spec.nominated_node.is_some().then_some(Tag::IsNominated),
         // No pass gives a mirrored workload a turn, so none needs its policy.
         if spec.is_own() { spec.policy.clone().map(Tag::Policy) } else { None },
@@ -305,6 +324,11 @@ impl Workloads {
 
     pub fn of_job(&self, job: &str) -> impl Iterator<Item = &Workload> + use<'_> {
         self.with(Tag::Job(job.to_owned()))
+    }
+
+    /// Those that name `queue`.
+    pub fn of_queue(&self, queue: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        self.with(Tag::Queue(queue.to_owned()))
     }
 
     /// The whole of its gang, or else itself alone.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::choose::{self, Outcome};
 use super::preempt::Preemptor;
 use super::queue::lineup::Unit;
+use super::quota::{self, Allowance};
 use super::{Pass, lockstep, standby, within};
 use crate::decide::decision::Request;
 use crate::fleet::Levels;
@@ -15,18 +16,29 @@ use crate::model::spec::{Kind, WorkloadSpec};
 const GANG_ORDERS: usize = 3;
 
 /// Why a unit did not get all that it lacks.
-pub(super) struct Setback {
+pub(crate) struct Setback {
     /// The decision at which it stopped.
     pub lost: Unplaced,
     /// Replicas of the unit that were placed first, and taken back.
     pub undone: usize,
     /// Whether victims were found, and yet it stayed short.
     pub was_balked: bool,
+    /// Whether it has yet to start, and no required domain holds it.
+    pub lacks_domain: bool,
 }
 
 /// Returns why the unit is left short, if it is.
-pub(super) fn fill_unit(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
-    let levels = Levels::of(pass.fleet(), unit.first()?);
+pub(crate) fn fill_unit(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
+    let first = unit.first()?;
+    let levels = Levels::of(pass.fleet(), first);
+    within::settle(pass, unit, &levels);
+    if !first.follows_nodes()
+        && let Some(over) = quota::limit_reached(pass, unit)
+    {
+        let short = unit.iter().find(|spec| !pass.workload(spec).is_whole()).unwrap_or(first);
+        let lost = quota::refusal(pass.fleet(), short, &over);
+        return Some(Setback { lost, undone: 0, was_balked: false, lacks_domain: false });
+    }
     if levels.is_empty() {
         fill_anywhere(pass, unit)
     } else {
@@ -45,14 +57,14 @@ pub(super) fn fill_anywhere(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
     }
     let mut preemptor = Preemptor::default();
     let lost = fill(pass, first, Some(&mut preemptor))?;
-    Some(Setback { lost, undone: 0, was_balked: preemptor.has_found_victims })
+    Some(Setback { lost, undone: 0, was_balked: preemptor.has_found_victims, lacks_domain: false })
 }
 
 /// Gives any unit all or nothing. Even if it `may_preempt`, its policy has the last word on that.
 pub(super) fn fill_whole(pass: &mut Pass, unit: &Unit, may_preempt: bool) -> Option<Setback> {
     let mut preemptor = Preemptor::default();
     let (lost, undone) = fill_together(pass, unit, may_preempt, &mut preemptor)?;
-    Some(Setback { lost, undone, was_balked: preemptor.has_found_victims })
+    Some(Setback { lost, undone, was_balked: preemptor.has_found_victims, lacks_domain: false })
 }
 
 /// Places all that the unit lacks, or none of it. It tries without evicting anyone first.
@@ -140,11 +152,27 @@ pub(crate) fn fill(
     let may_preempt = pass.policies.let_preempt(spec) && !pass.options.paused;
     let mut request = request_for_missing(pass, spec);
     let mut spares = Vec::new();
+    let allowance = Allowance::of(pass, spec);
     while !pass.stopped && pass.workload(spec).missing() != Some(0) {
+        let allowed =
+            allowance.as_ref().map_or(Ok(usize::MAX), |own| own.replicas(pass.fleet(), spec));
+        // One that follows the nodes is held back only if a node is left for it.
+        if let Err(over) = &allowed
+            && !spec.follows_nodes()
+        {
+            return Some(quota::refusal(pass.fleet(), spec, over));
+        }
         match standby::choose_with_standby(pass, &mut request) {
-            Outcome::Won(winners) => choose::place_winners(pass, &mut request, winners, Vec::new()),
+            Outcome::Won(mut winners) => {
+                match allowed {
+                    Ok(most) => winners.truncate(most),
+                    Err(over) => return Some(quota::refusal(pass.fleet(), spec, &over)),
+                }
+                choose::place_winners(pass, &mut request, winners, Vec::new());
+            }
             Outcome::Lost(lost) => {
                 if may_preempt
+                    && allowed.is_ok()
                     && lost.failed_by.is_none()
                     && let Some(preemptor) = &mut preemptor
                     && preemptor.preempt(pass, &request, &lost, &mut spares)

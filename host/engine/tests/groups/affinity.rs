@@ -98,3 +98,12 @@ fn a_waiter_has_its_turn_before_those_behind_it_take_the_room() {
     let placed = answer.placements.iter().map(|placement| &placement.workload);
     assert_eq!(Vec::from_iter(placed), ["db", "web"]);
 }
+
+#[test]
+fn of_workloads_that_come_together_the_drawn_one_goes_last() {
+    let mut cluster = Cluster::new(racks(&[("a1", 2), ("a2", 2)]));
+    let mut workloads = [job("app", 1, near_db(Some(50))), job("db", 1, db())];
+    workloads[1]["at"] = json!(["a2-1"]);
+    cluster.declare(workloads);
+    assert_eq!(cluster.nodes_of("app"), ["a2-0"]);
+}

@@ -40,6 +40,10 @@ pub fn check_turn(
         return Ok(());
     }
     for waiter in fleet.workloads.iter().filter(|waiter| view.waits_alone(waiter)) {
+        // It may be the taker's own turn that has given the waiter something to be near.
+        if view.is_drawn_to_unit(waiter, taker) {
+            continue;
+        }
         require!(
             view.priority(waiter) <= view.priority(taker) || !view.takes(target, waiter, None),
             "{workload} takes {node} ahead of {}, which would have fitted",

@@ -69,6 +69,12 @@ impl<'a> View<'a> {
         used.is_empty() || used.is_superset(&self.domains(&levels, [&node.name]))
     }
 
+    /// Whether an `affinity_to` of `workload` selects any of the unit of `other`.
+    pub fn is_drawn_to_unit(self, workload: &WorkloadSpec, other: &WorkloadSpec) -> bool {
+        let mut selectors = workload.affinity_to.iter().flat_map(|rule| &rule.selector);
+        selectors.any(|selector| self.unit(other).any(|member| selector.picks(&member.labels)))
+    }
+
     /// Whether `node` meets its required affinities, leaving `own` aside.
     pub fn is_drawn_to(
         self,

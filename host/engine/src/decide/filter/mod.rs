@@ -13,11 +13,10 @@ mod within;
 
 use std::sync::Arc;
 
-pub(crate) use reserved::{Claims, need};
 pub(crate) use standing::misfit;
 
 use crate::decide::view::FleetView;
-use crate::fleet::{NodeId, NodeSet, Workload};
+use crate::fleet::{Fleet, NodeId, NodeSet, Workload};
 use crate::model::answer::{Code, Refusal, Rejection};
 use crate::model::condition::Constraint;
 use crate::model::refusal::{Cause, NodeCause};
@@ -204,6 +203,20 @@ impl Filters {
         self.all.retain(|filter| filter.code() != code);
     }
 
+    /// Drops the filters that placing the rest of the workload's gang may satisfy.
+    pub fn drop_those_met_by_mates(&mut self, fleet: &Fleet, spec: &WorkloadSpec) {
+        let Some(gang) = spec.gang() else { return };
+        let anchor = spec.anchor().and_then(|name| fleet.workload_spec(name));
+        if anchor.is_some_and(|anchor| anchor.gang() == Some(gang)) {
+            self.drop(Code::Colocation);
+        }
+        let draws_it =
+            |mate: &&Workload| mate.spec.name != spec.name && spec.is_drawn_to(&mate.spec);
+        if !spec.affinity_to.is_empty() && fleet.workloads().unit(spec).iter().any(draws_it) {
+            self.drop(Code::Affinity);
+        }
+    }
+
     /// The nodes that the filters with `code` refuse.
     pub fn refused_for(&self, view: FleetView, code: Code) -> NodeSet {
         let mut refused = NodeSet::none(view.size());
@@ -285,8 +298,11 @@ impl Filters {
 
     /// Whether a node's verdict may rest on what runs elsewhere.
     pub fn look_at_other_nodes(&self) -> bool {
-        self.all.iter().any(|filter| {
-            filter.couples_nodes() || matches!(filter.code(), Code::AntiAffinity | Code::Affinity)
+        self.all.iter().any(|filter| match filter.code() {
+            Code::AntiAffinity | Code::Affinity => true,
+            // Only the unit's own replicas bear on its domain.
+            Code::Within => false,
+            _ => filter.couples_nodes(),
         })
     }
 }

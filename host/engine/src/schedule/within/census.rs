@@ -83,18 +83,7 @@ impl Shape {
         let mut request = pass.request(spec);
         while request.filters.drop_preferences() {}
         request.filters.drop(Code::Skew);
-        if let Some(gang) = spec.gang() {
-            let fleet = pass.fleet();
-            let anchor = spec.anchor().and_then(|name| fleet.workload_spec(name));
-            if anchor.is_some_and(|anchor| anchor.gang() == Some(gang)) {
-                request.filters.drop(Code::Colocation);
-            }
-            if spec.required_affinities().next().is_some()
-                && fleet.workloads().unit(spec).iter().any(|mate| spec.is_drawn_to(&mate.spec))
-            {
-                request.filters.drop(Code::Affinity);
-            }
-        }
+        request.filters.drop_those_met_by_mates(pass.fleet(), spec);
         request
     }
 

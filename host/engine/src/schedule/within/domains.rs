@@ -1,7 +1,6 @@
 //! Sorts nodes into domains, and finds few domains that hold a unit between them.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
 
 use super::census::{Census, Room};
 use crate::fleet::{Fleet, NodeId, NodeSet};
@@ -31,19 +30,8 @@ pub(super) fn split(
     levels: &[Grouping],
     nodes: &[NodeId],
 ) -> Vec<Domain> {
-    let mut groups = vec![nodes.to_vec()];
-    for level in levels {
-        let column = fleet.texts(level.text());
-        let mut inner = HashMap::<(usize, usize), Vec<NodeId>>::new();
-        for (outer, group) in groups.iter().enumerate() {
-            for &node in group {
-                inner.entry((outer, column.code(node))).or_default().push(node);
-            }
-        }
-        groups = inner.into_values().collect();
-    }
     let mut domains = Vec::new();
-    for nodes in groups {
+    for nodes in fleet.group_by_domain(levels, nodes.to_vec()) {
         if nodes.iter().any(|&node| census.shapes.iter().any(|shape| shape.suited.contains(node))) {
             domains.push(Domain {
                 name: fleet.domain_name(levels, nodes[0]),
@@ -53,9 +41,6 @@ pub(super) fn split(
             });
         }
     }
-    // Values that hold commas could give two domains one name.
-    domains
-        .sort_by_cached_key(|domain| (domain.name.clone(), fleet.domain(levels, domain.nodes[0])));
     domains
 }
 

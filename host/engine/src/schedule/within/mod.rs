@@ -19,9 +19,9 @@ mod strays;
 
 pub(super) use strays::evict_strays;
 
-use super::Pass;
 use super::fill::{self, Setback};
 use super::queue::lineup::Unit;
+use super::{Pass, quota};
 use crate::fleet::{Levels, NodeSet};
 use search::Verdict;
 
@@ -33,12 +33,16 @@ pub(crate) struct Confinement {
     pub reason: String,
 }
 
-/// Settles which domain the unit is to be in, and places there what it lacks.
-pub(super) fn fill_unit(pass: &mut Pass, unit: &Unit, levels: &Levels) -> Option<Setback> {
-    if !pass.options.paused {
+/// Gathers a running unit in one required domain, before it is given anything more.
+pub(super) fn settle(pass: &mut Pass, unit: &Unit, levels: &Levels) {
+    if levels.required_count > 0 && !pass.options.paused {
         strays::evict_strays_of(pass, &unit[0], levels, &NodeSet::default());
         relocate::drain_whole(pass, unit, levels);
     }
+}
+
+/// Places what the unit lacks in the best domain that holds it.
+pub(super) fn fill_unit(pass: &mut Pass, unit: &Unit, levels: &Levels) -> Option<Setback> {
     match search::search(pass, unit, levels) {
         Verdict::Chosen(choice) => choice.fill(pass, unit),
         Verdict::Refused(setback) => Some(setback),
@@ -55,7 +59,7 @@ pub(super) fn fill_unit(pass: &mut Pass, unit: &Unit, levels: &Levels) -> Option
 /// What the unit's turn would be confined to, if anything. The fleet is left as it is.
 pub(crate) fn foresee(pass: &mut Pass, unit: &Unit) -> Option<Confinement> {
     let levels = Levels::of(pass.fleet(), unit.first()?);
-    if levels.is_empty() {
+    if levels.is_empty() || quota::limit_reached(pass, unit).is_some() {
         return None;
     }
     match search::search(pass, unit, &levels) {

@@ -7,6 +7,7 @@ use crate::base::wording::{clipped, counted};
 use crate::base::{Quantity, limits};
 use crate::fleet::{Levels, NodeSet};
 use crate::model::answer::{Code, Unplaced};
+use crate::model::condition::Constraint;
 use crate::schedule::Pass;
 use crate::schedule::choose::{self, Outcome};
 use crate::schedule::fill::Setback;
@@ -23,7 +24,8 @@ pub(super) fn refuse(
     let decisions: Vec<Unplaced> =
         census.shapes.iter().map(|shape| decision_about(pass, shape, level.written())).collect();
     // The refusal shows one member's decision, but a change that helps any of them may lift it.
-    let was_balked = failure.is_some() || census.shapes.len() > 1;
+    let is_plain = census.shapes.iter().zip(&decisions).all(is_for_want_of_room);
+    let was_balked = failure.is_some() || (census.shapes.len() > 1 && !is_plain);
     let nearest = domains.iter().min_by(|a, b| {
         let by_room = b.room.progress(&census.need).total_cmp(&a.room.progress(&census.need));
         by_room.then(b.nodes.len().cmp(&a.nodes.len()))
@@ -57,7 +59,17 @@ pub(super) fn refuse(
         let reason = format!("no {level} holds it whole; the nearest, {shortfall}");
         lost.reason = clipped(&reason, limits::REASON_BYTES).into();
     }
-    Setback { lost, undone: 0, was_balked }
+    Setback { lost, undone: 0, was_balked, lacks_domain: true }
+}
+
+/// Whether only a node that opens can change the shape's decision.
+fn is_for_want_of_room((shape, lost): (&Shape, &Unplaced)) -> bool {
+    lost.rejected.iter().all(|group| match group.code {
+        Code::Down | Code::Draining | Code::Ineligible | Code::Pinned | Code::Taint => true,
+        Code::Insufficient | Code::Failover | Code::Within => true,
+        Code::Constraint => shape.spec.constraints.iter().all(Constraint::is_lasting),
+        _ => false,
+    })
 }
 
 /// The decision over the whole fleet, in which the nodes that would take one replica are refused

@@ -15,14 +15,16 @@ use crate::base::wording::{clipped, some_of};
 use crate::fleet::rank::Ranks;
 use crate::fleet::{Levels, NodeId, NodeSet, Resident};
 use crate::model::Explain;
+use crate::model::answer::Code;
 use crate::schedule::Pass;
 use crate::schedule::fill::{self, Setback};
 use crate::schedule::queue::lineup::Unit;
+use crate::schedule::reclaim::Reclaim;
 
 /// What a search comes to.
 pub(super) enum Verdict {
     Chosen(Choice),
-    /// The unit has yet to start, and no required domain holds it.
+    /// No required domain holds the unit, which has yet to start; or a scorer has faulted.
     Refused(Setback),
     /// There is nothing to choose. The filters hold each replica to what is required.
     Unconfined,
@@ -64,6 +66,8 @@ struct Search<'s> {
     unit: &'s Unit,
     levels: &'s Levels,
     census: &'s Census,
+    /// Whether the unit has required levels, and no domain yet.
+    must_choose: bool,
     /// The nodes that the unit runs on already.
     used: NodeSet,
     /// The failure that placed the most, unless a later one ended the search.
@@ -103,13 +107,13 @@ pub(super) fn search_with(
     }
     let levels = &in_use(pass, levels);
     let used = NodeSet::of(fleet.node_count(), fleet.nodes_of_unit(&unit[0]));
-    let must_choose =
-        levels.required_count > 0 && fleet.home(levels.required(), &unit[0], |_| false).is_none();
+    let must_choose = fleet.needs_a_domain(levels, &unit[0]);
     if !must_choose && levels.preferred().next().is_none() {
         return Verdict::Unconfined;
     }
     let census = Census::take(pass, unit);
-    let mut search = Search { unit, levels, census: &census, used, nearest_failure: None };
+    let mut search =
+        Search { unit, levels, census: &census, must_choose, used, nearest_failure: None };
 
     // One that runs already is not given a domain afresh, but adds as few as it can to its own.
     let innermost = if search.used.is_empty() { levels.all.len() } else { levels.required_count };
@@ -183,9 +187,15 @@ impl Search<'_> {
     fn with_victims<'d>(&self, pass: &Pass, domains: &'d [Domain]) -> Vec<Candidate<'d>> {
         let fleet = pass.fleet();
         let need = &self.census.need;
-        let own_priority = Ranks::default().priority(fleet, &self.unit[0]);
+        let first = &self.unit[0];
+        let own_priority = Ranks::default().priority(fleet, first);
+        let reclaim = Reclaim::of(fleet, first);
         let is_evictable = |resident: &Resident| {
-            resident.is_movable() && resident.workload.priority() < own_priority
+            let other = &resident.workload;
+            if other.queue() == first.queue() {
+                return resident.is_movable() && other.priority() < own_priority;
+            }
+            resident.is_movable() && reclaim.as_ref().is_some_and(|own| own.may_take(fleet, other))
         };
         let mut candidates = Vec::new();
         for domain in domains {
@@ -242,6 +252,10 @@ impl Search<'_> {
                 return Some(Verdict::Unconfined);
             }
             if let Some(failure) = self.nearest_failure.take_if(|failure| failure.is_final()) {
+                // Where its queue allows only some of its replicas, it is given those.
+                if failure.setback.lost.failed_by.is_none() && !self.must_choose {
+                    return Some(Verdict::Unconfined);
+                }
                 return Some(Verdict::Refused(failure.setback));
             }
         }
@@ -310,7 +324,8 @@ impl Search<'_> {
 impl Failure {
     /// Whether every other domain would fail in the same way.
     fn is_final(&self) -> bool {
-        self.setback.lost.failed_by.is_some()
+        let lost = &self.setback.lost;
+        lost.failed_by.is_some() || lost.rejected.iter().any(|group| group.code == Code::Quota)
     }
 }
 
