@@ -7,3 +7,4 @@ mod lockstep;
 mod running;
 #[path = "../support/scorers.rs"]
 mod scorers;
+mod waiting;
