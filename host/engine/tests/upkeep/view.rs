@@ -258,6 +258,12 @@ impl<'a> View<'a> {
         own: Option<&AllocationSpec>,
     ) -> bool {
         let mut others = self.0.workloads.iter().filter(|other| other.name != workload.name);
+        let is_kept_for_a_retry = |replica: &AllocationSpec| {
+            replica.workload != workload.name
+                && self.node(&replica.node).status == Some(Status::Draining)
+                && replica.failed_moves.as_ref().and_then(|failed| failed.to.last())
+                    == Some(&node.name)
+        };
         let breaks_a_rule = || {
             let mut rest = self.0.clone();
             rest.allocations.retain(|replica| Some(replica) != own);
@@ -267,6 +273,7 @@ impl<'a> View<'a> {
             && !Self::is_vetoed(workload, node)
             && self.standing_by(&node.name).next().is_none()
             && !others.any(|other| other.reservation.contains(&node.name))
+            && !self.0.allocations.iter().any(is_kept_for_a_retry)
             && !self.is_short(node, workload, 1)
             && !breaks_a_rule()
             && !self.is_split(workload)
