@@ -143,6 +143,13 @@ impl SchedulingQueue {
         mark(&mut self.unparked, workload, true);
     }
 
+    /// Gives another turn to each restless workload that is not parked.
+    pub fn make_restless_due(&mut self) {
+        for name in &self.restless.clone() {
+            self.make_due(name);
+        }
+    }
+
     fn unpark(&mut self, workload: &str) {
         for name in self.parked.remove(workload) {
             self.unparked.insert(name);

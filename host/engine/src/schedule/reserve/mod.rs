@@ -64,6 +64,10 @@ pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> 
         let holds_any = !nodes.is_empty() || (terms.quota_only && workload.next_batch() > 0);
         let terms = if holds_any { terms } else { ReservationTerms::default() };
         if nodes != workload.history.reservation || terms != workload.history.terms {
+            if !nodes.is_empty() {
+                // One that was refused these nodes for something else now lacks room, and may reserve.
+                pass.queue.make_restless_due();
+            }
             let terms = (terms != ReservationTerms::default()).then_some(terms);
             let change = Change::Reserve { workload: spec.name.clone(), nodes, terms };
             pass.commit(change).expect("a pass removes no workload");
