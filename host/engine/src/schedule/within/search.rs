@@ -274,7 +274,7 @@ impl Search<'_> {
             let choice = Choice { confinement: confinement_to(pass, selection), may_preempt };
             let setback = match self.trial(pass, &choice, candidate.guess.merit.times) {
                 Ok(cost) => return Some((choice, cost)),
-                Err(setback) => setback,
+                Err(setback) => *setback,
             };
             let failure = Failure { domain: candidate.domain.name.clone(), setback };
             if failure.is_final() {
@@ -290,14 +290,14 @@ impl Search<'_> {
     }
 
     /// Places the unit, sees what that costs, and takes it all back.
-    fn trial(&self, pass: &mut Pass, choice: &Choice, times: f64) -> Result<Cost, Setback> {
+    fn trial(&self, pass: &mut Pass, choice: &Choice, times: f64) -> Result<Cost, Box<Setback>> {
         let start = pass.checkpoint();
         // Nobody is shown the candidates of a trial.
         let explain = std::mem::replace(&mut pass.explain, Explain::Best(0));
         let setback = choice.fill(pass, self.unit);
         pass.explain = explain;
         if let Some(setback) = setback {
-            return Err(setback);
+            return Err(Box::new(setback));
         }
 
         let fleet = pass.fleet();
