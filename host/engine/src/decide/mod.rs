@@ -12,6 +12,7 @@ pub(crate) mod filter;
 pub(crate) mod topology;
 pub(crate) mod view;
 
+mod attraction;
 mod order;
 mod rejection;
 mod rtt;

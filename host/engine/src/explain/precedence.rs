@@ -146,5 +146,8 @@ fn by_rank(ahead: &Entrant, behind: &Entrant) -> (Criterion, String) {
     if first.submitted_at != second.submitted_at {
         return (Criterion::Submitted, "it was submitted first".to_owned());
     }
+    if ahead.rank.is_drawn() != behind.rank.is_drawn() {
+        return (Criterion::Kind, "the other has an affinity_to, and came with it".to_owned());
+    }
     (Criterion::Name, "all else is equal, and its name comes first".to_owned())
 }

@@ -90,6 +90,13 @@ fn cause(pass: &mut Pass, unit: &Unit, misfits: &mut Misfits) -> Wait {
     if has(Code::Reserved) {
         return waiting_for(WaitsFor::Turn, reason);
     }
+    // Some nodes would take a replica, but no domain has enough of them.
+    if has(Code::Within)
+        && pass.fleet().nodes_of_unit(&unit[0]).is_empty()
+        && lost.failed_by.is_none()
+    {
+        return waiting_for(WaitsFor::Room, reason);
+    }
     if lost.failed_by.is_some() || !(has(Code::Insufficient) || has(Code::Failover)) {
         return waiting_for(WaitsFor::Rule, reason);
     }

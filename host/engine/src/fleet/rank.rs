@@ -22,6 +22,8 @@ pub(crate) struct Rank {
     points: Reverse<i64>,
     /// One with no known time has been there all along.
     submitted_at: Option<Timestamp>,
+    /// Of those submitted together, one with an `affinity_to` follows what it may be drawn to.
+    is_drawn: bool,
     /// Of a gang, its first member's.
     pub name: Arc<str>,
 }
@@ -35,18 +37,24 @@ impl Rank {
     /// Whether it has the better claim to reserved room. Depth is left out, or a workload that
     /// follows an anchor could starve.
     pub fn is_owed_before(&self, other: &Self) -> bool {
-        (self.priority, self.points, self.submitted_at, &self.name)
-            < (other.priority, other.points, other.submitted_at, &other.name)
+        (self.priority, self.points, self.submitted_at, self.is_drawn, &self.name)
+            < (other.priority, other.points, other.submitted_at, other.is_drawn, &other.name)
     }
 
     /// Settles a tie between two queues.
     pub fn is_older_than(&self, other: &Self) -> bool {
-        (self.submitted_at, &self.name) < (other.submitted_at, &other.name)
+        (self.submitted_at, self.is_drawn, &self.name)
+            < (other.submitted_at, other.is_drawn, &other.name)
     }
 
     /// Whether anchors or system workloads put one of the two first.
     pub fn differs_in_kind(&self, other: &Self) -> bool {
         (self.depth, self.is_system) != (other.depth, other.is_system)
+    }
+
+    /// Whether it has an `affinity_to`.
+    pub fn is_drawn(&self) -> bool {
+        self.is_drawn
     }
 
     pub fn submitted_at(&self) -> Option<Timestamp> {
@@ -113,6 +121,7 @@ impl Ranks {
                 is_system: Reverse(workload.spec.kind == Kind::System),
                 points: Reverse(0),
                 submitted_at: workload.history.submitted_at,
+                is_drawn: !workload.spec.affinity_to.is_empty(),
                 name: spec.name.as_str().into(),
             };
         }
@@ -128,6 +137,7 @@ impl Ranks {
             is_system: Reverse(unit.iter().any(|member| member.spec.kind == Kind::System)),
             points: Reverse(0),
             submitted_at: unit.iter().map(|member| member.history.submitted_at).min().flatten(),
+            is_drawn: unit.iter().any(|member| !member.spec.affinity_to.is_empty()),
             name: unit.first().map_or(&spec.name, |first| &first.spec.name).as_str().into(),
         };
         if let Some(gang) = spec.gang() {

@@ -110,7 +110,9 @@ impl Workload {
 
     /// Whether it gets all that it lacks or nothing: a gang's, or a new lockstep group's.
     pub fn starts_all_at_once(&self) -> bool {
-        self.spec.gang().is_some() || (self.spec.kind == Kind::Lockstep && self.replicas.is_empty())
+        let is_group =
+            self.spec.kind == Kind::Lockstep || self.spec.within.iter().any(|level| level.required);
+        self.spec.gang().is_some() || (is_group && self.replicas.is_empty())
     }
 
     /// How many replicas it must be able to start, to start any.
@@ -144,8 +146,14 @@ enum Tag {
     Class(String),
     Label(String, String),
     HasAntiAffinity,
+    /// What a required `affinity_to` selects by: a class, one of its labels, or no one value.
+    DrawnToClass(String),
+    DrawnToLabel(String, String),
+    DrawnToAny,
     IsNominated,
     Gang(String),
+    /// Only for the members that have a `within`.
+    WithinInGang(String),
     ColocatedWith(String),
     Job(String),
     Policy(String),
@@ -157,6 +165,7 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         (spec.class() != spec.name).then(|| Tag::Class(spec.class().to_owned())),
         (!spec.anti_affinity.is_empty()).then_some(Tag::HasAntiAffinity),
         spec.gang().map(|gang| Tag::Gang(gang.to_owned())),
+        spec.gang().filter(|_| !spec.within.is_empty()).map(|gang| Tag::WithinInGang(gang.into())),
         spec.anchor().map(|anchor| Tag::ColocatedWith(anchor.to_owned())),
         spec.job.clone().map(Tag::Job),
         spec.queue.clone().map(Tag::Queue),
@@ -165,7 +174,14 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         if spec.is_own() { spec.policy.clone().map(Tag::Policy) } else { None },
     ];
     let labels = spec.labels.iter().map(|(key, value)| Tag::Label(key.clone(), value.clone()));
-    own.into_iter().flatten().chain(labels)
+    let drawn = spec.required_affinities().filter(|_| spec.is_own()).map(|rule| {
+        let Some(selector) = &rule.selector else { return Tag::DrawnToClass(spec.class().into()) };
+        match selector.equalities().next() {
+            Some((key, value)) => Tag::DrawnToLabel(key.clone(), value.clone()),
+            None => Tag::DrawnToAny,
+        }
+    });
+    own.into_iter().flatten().chain(labels).chain(drawn)
 }
 
 /// Every declared workload, by name and by tag.
@@ -174,10 +190,12 @@ pub(crate) struct Workloads {
     by_name: OrdMap<Arc<str>, Arc<Workload>>,
     tagged: OrdSet<(Tag, Arc<str>)>,
     wanted: usize,
-    /// How many have an anchor, anti-affinities, and a nominated node. Most fleets have none, and
-    /// need not look.
+    /// How many have an anchor, anti-affinities, a `within`, an `affinity_to` and a nominated node.
+    /// Most fleets have none, and need not look.
     colocated: usize,
     with_anti_affinity: usize,
+    with_within: usize,
+    with_affinity_to: usize,
     nominated: usize,
     pub demand: Demand,
 }
@@ -211,6 +229,8 @@ impl Workloads {
         self.wanted += workload.size();
         self.colocated += usize::from(workload.spec.anchor().is_some());
         self.with_anti_affinity += usize::from(!workload.spec.anti_affinity.is_empty());
+        self.with_within += usize::from(!workload.spec.within.is_empty());
+        self.with_affinity_to += usize::from(!workload.spec.affinity_to.is_empty());
         self.nominated += usize::from(workload.spec.nominated_node.is_some());
         self.demand.add(&workload.spec);
         self.by_name.insert(name, Arc::new(workload));
@@ -225,6 +245,8 @@ impl Workloads {
         self.wanted -= workload.size();
         self.colocated -= usize::from(workload.spec.anchor().is_some());
         self.with_anti_affinity -= usize::from(!workload.spec.anti_affinity.is_empty());
+        self.with_within -= usize::from(!workload.spec.within.is_empty());
+        self.with_affinity_to -= usize::from(!workload.spec.affinity_to.is_empty());
         self.nominated -= usize::from(workload.spec.nominated_node.is_some());
         self.demand.remove(&workload.spec);
         Some(workload)
@@ -267,6 +289,33 @@ impl Workloads {
 
     pub fn with_anti_affinity(&self) -> impl Iterator<Item = &Workload> {
         self.with_any((self.with_anti_affinity > 0).then_some(Tag::HasAntiAffinity))
+    }
+
+    /// Billet's own workloads that have a required `affinity_to` which selects `target`. One may be
+    /// listed more than once.
+    pub fn requiring_affinity_to(&self, target: &WorkloadSpec) -> Vec<&Workload> {
+        if self.with_affinity_to == 0 {
+            return Vec::new();
+        }
+        let mut tags = vec![Tag::DrawnToClass(target.class().to_owned()), Tag::DrawnToAny];
+        for (key, value) in &target.labels {
+            tags.push(Tag::DrawnToLabel(key.clone(), value.clone()));
+        }
+        let mut found: Vec<&Workload> = tags.into_iter().flat_map(|tag| self.with(tag)).collect();
+        found.retain(|Workload { spec, .. }| {
+            spec.required_affinities().any(|rule| spec.selects(rule.selector.as_ref(), target))
+        });
+        found
+    }
+
+    pub fn has_within(&self) -> bool {
+        self.with_within > 0
+    }
+
+    /// The members of `gang` that have a `within`.
+    pub fn with_within_in(&self, gang: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        let tag = if self.has_within() { Some(Tag::WithinInGang(gang.to_owned())) } else { None };
+        self.with_any(tag)
     }
 
     pub fn with_nominated_node(&self) -> impl Iterator<Item = &Workload> {

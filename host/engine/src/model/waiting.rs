@@ -111,7 +111,8 @@ pub enum Criterion {
     Guarantee,
     Share,
     Priority,
-    /// Anchors go before what is colocated with them, and system workloads before others.
+    /// Anchors go before what is colocated with them, and system workloads before others. Of
+    /// those submitted together, one with an `affinity_to` goes last.
     Kind,
     Order,
     Submitted,

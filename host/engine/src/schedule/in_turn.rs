@@ -34,12 +34,14 @@ pub(super) fn serve_in_turn(pass: &mut Pass, mut lineup: Lineup) {
         news = line_up_waiters(pass, &mut lineup, floor);
     }
 
+    let all_asked = asked.clone();
     let removed_before = pass.answer.removed.len();
     let mut freed = FreedRoom::after(removed_before);
     while !pass.stopped && !asked.is_empty() {
         wake::wake_for_freed_room(pass, &mut freed, &mut lineup);
         let Some(next) = turns::next(pass, &mut lineup, &mut news) else { break };
         let is_heir = heirs_above.is_some_and(|lowest| next.rank.priority() > lowest);
+        let placements = pass.answer.placements.len();
         let end = if asked.remove(&next.rank.name) {
             seekers.remove(&next.rank.name);
             turn::serve(pass, &next.unit)
@@ -50,6 +52,12 @@ pub(super) fn serve_in_turn(pass: &mut Pass, mut lineup: Lineup) {
             continue;
         };
         next.end(pass, &mut lineup, end);
+        for name in wake::wake_drawn(pass, placements, &mut lineup) {
+            if all_asked.contains(&name) {
+                asked.insert(name.clone());
+                seekers.insert(name);
+            }
+        }
     }
 }
 

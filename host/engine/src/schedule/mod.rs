@@ -16,10 +16,13 @@ pub(crate) mod repack;
 pub(crate) mod reserve;
 pub(crate) mod rounds;
 pub(crate) mod turn;
+pub(crate) mod within;
 
 mod anti_affinity;
 mod drain;
+mod gang_order;
 mod in_turn;
+mod lockstep;
 mod migrate;
 mod pass;
 mod policies;

@@ -30,6 +30,11 @@ impl Reclaim {
         is_guaranteed.then(|| Self { queue: spec.queue().to_owned(), demand })
     }
 
+    /// Whether a replica of `victim`, which is of another queue, runs on room that is owed to it.
+    pub fn may_take(&self, fleet: &Fleet, victim: &WorkloadSpec) -> bool {
+        fleet.queues().may_reclaim(&self.queue, &self.demand, victim, &QueueAmounts::default())
+    }
+
     /// Drops the evictions in other queues that would take anything but borrowed room. They are
     /// counted off in the order that a search prefers them, so any set of the rest is borrowed too.
     pub fn keep_borrowed(&self, fleet: &Fleet, evictions: &mut Vec<EvictionSet>) {

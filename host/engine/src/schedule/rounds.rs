@@ -26,6 +26,7 @@ pub(super) fn run(pass: &mut Pass, timers: bool) {
             wake::wake_for_freed_room(pass, &mut freed, &mut lineup);
             let Some(next) = turns::next(pass, &mut lineup, &mut news) else { break };
             let held = replicas_of(pass, &next.unit);
+            let placements = pass.answer.placements.len();
             let end = turn::serve(pass, &next.unit);
             if end.refused.is_some() && pass.options.discipline == Discipline::Strict {
                 hold_up(pass, &lineup);
@@ -33,6 +34,7 @@ pub(super) fn run(pass: &mut Pass, timers: bool) {
             }
             let has_let_go = replicas_of(pass, &next.unit) < held;
             next.end(pass, &mut lineup, end);
+            wake::wake_drawn(pass, placements, &mut lineup);
             // A gang has let go, and those ahead of it have first call on its room.
             if has_let_go {
                 evict::evict_invalid(pass, false);

@@ -131,7 +131,11 @@ fn finish_turn(
     let is_backing_off = all_stuck.iter().flatten().any(|stuck| stuck.is_backing_off);
     let stuck = all_stuck.into_iter().flatten().next().map(|stuck| stuck.decision);
     let outlook = stuck.as_ref().map(|stuck| {
-        if is_backing_off || may_pass(pass, stuck) { Stuck::ForNow } else { Stuck::UntilRoomIsMade }
+        if is_backing_off || may_pass(pass, stuck) || is_confined(stuck) {
+            Stuck::ForNow
+        } else {
+            Stuck::UntilRoomIsMade
+        }
     });
 
     let lost = setback.and_then(|setback| share_of(pass, spec, setback));
@@ -153,6 +157,10 @@ fn blame(pass: &Pass, unit: &Unit, setback: &Setback) -> Refused {
             Code::Down | Code::Draining | Code::Ineligible | Code::Pinned | Code::Taint => {}
             Code::Constraint | Code::Insufficient | Code::Failover => {}
             Code::Reserved | Code::Quota => is_reserved = true,
+            // Labels and classes bear on a domain's room only through an anti-affinity.
+            Code::Within if setback.lacks_domain => {
+                is_particular |= unit.iter().any(|spec| !spec.anti_affinity.is_empty());
+            }
             _ => is_particular = true,
         }
     }
@@ -175,7 +183,7 @@ fn blame(pass: &Pass, unit: &Unit, setback: &Setback) -> Refused {
 /// Whether other nodes for a group's first replicas might have let the rest fit. They would not,
 /// if all its replicas are alike and none bears on another.
 fn depends_on_scores(unit: &Unit, setback: &Setback) -> bool {
-    let is_uniform = matches!(unit.as_slice(), [only] if only.groupings().next().is_none());
+    let is_uniform = matches!(unit.as_slice(), [only] if only.groupings().next().is_none() && only.affinity_to.is_empty());
     setback.undone > 0 && !is_uniform
 }
 
@@ -200,6 +208,11 @@ fn may_pass(pass: &Pass, lost: &Unplaced) -> bool {
         Code::Constraint => !spec.constraints.iter().all(|constraint| constraint.is_lasting()),
         _ => false,
     })
+}
+
+/// Whether `within` refused a move. Its unit may yet move whole, which any change could allow.
+fn is_confined(stuck: &Unplaced) -> bool {
+    stuck.rejected.iter().any(|rejection| rejection.code == Code::Within)
 }
 
 /// What one workload of a unit is told of the unit's setback.

@@ -258,6 +258,12 @@ impl<'a> View<'a> {
         own: Option<&AllocationSpec>,
     ) -> bool {
         let mut others = self.0.workloads.iter().filter(|other| other.name != workload.name);
+        let is_kept_for_a_retry = |replica: &AllocationSpec| {
+            replica.workload != workload.name
+                && self.node(&replica.node).status == Some(Status::Draining)
+                && replica.failed_moves.as_ref().and_then(|failed| failed.to.last())
+                    == Some(&node.name)
+        };
         let breaks_a_rule = || {
             let mut rest = self.0.clone();
             rest.allocations.retain(|replica| Some(replica) != own);
@@ -267,8 +273,12 @@ impl<'a> View<'a> {
             && !Self::is_vetoed(workload, node)
             && self.standing_by(&node.name).next().is_none()
             && !others.any(|other| other.reservation.contains(&node.name))
+            && !self.0.allocations.iter().any(is_kept_for_a_retry)
             && !self.is_short(node, workload, 1)
             && !breaks_a_rule()
+            && !self.is_split(workload)
+            && self.is_at_home(workload, node, own)
+            && self.is_drawn_to(workload, node, own)
     }
 
     pub fn node_with_room(
@@ -286,8 +296,8 @@ impl<'a> View<'a> {
     /// Whether it lacks a replica that needs nothing but one node.
     pub fn waits_alone(self, workload: &WorkloadSpec) -> bool {
         let lacks = self.lacks(workload);
-        let is_new_group =
-            workload.kind == Kind::Lockstep && self.replicas(&workload.name).is_empty();
+        let is_group = workload.kind == Kind::Lockstep || !self.levels(workload, true).is_empty();
+        let is_new_group = is_group && self.replicas(&workload.name).is_empty();
         workload.gang.is_none()
             && workload.standby.is_none()
             && !(is_new_group && lacks > 1)

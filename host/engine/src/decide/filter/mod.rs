@@ -1,6 +1,7 @@
 //! The hard rules: which nodes may take a replica at all.
 
 mod apart;
+mod drawn;
 mod failover;
 mod fit;
 mod nominated;
@@ -8,13 +9,14 @@ mod reserved;
 mod standing;
 mod together;
 mod waived;
+mod within;
 
 use std::sync::Arc;
 
 pub(crate) use standing::misfit;
 
 use crate::decide::view::FleetView;
-use crate::fleet::{NodeId, NodeSet, Workload};
+use crate::fleet::{Fleet, NodeId, NodeSet, Workload};
 use crate::model::answer::{Code, Refusal, Rejection};
 use crate::model::condition::Constraint;
 use crate::model::refusal::{Cause, NodeCause};
@@ -86,6 +88,8 @@ impl Filters {
             }
         }
         filters.extend(together::beside_anchor(view, spec));
+        filters.extend(drawn::affinities(view, spec));
+        filters.extend(within::required(view, spec));
         filters.extend(fit::requests(spec));
         filters.extend(reserved::filter(view, spec));
         filters.extend(failover::keeps_reserve(view, spec));
@@ -108,6 +112,8 @@ impl Filters {
         for constraint in &spec.constraints {
             all.push(Box::new(standing::Meets(constraint.clone())));
         }
+        all.extend(drawn::affinities(view, spec));
+        all.extend(within::beside_primary(view, spec, primary));
         all.push(standing::listed(Cause::RunsReplica, NodeSet::of(view.size(), [primary])));
         all.push(Box::new(failover::CanStandBy {
             workload: spec.clone(),
@@ -161,6 +167,27 @@ impl Filters {
         self.all.pop_if(|filter| filter.gives_way()).is_some()
     }
 
+    /// Keeps to the preferred domains that the workload is in, while they have a node for it.
+    pub fn prefer_domains(&mut self, view: FleetView, spec: &WorkloadSpec) {
+        self.all.extend(within::preferred(view, spec));
+    }
+
+    /// Keeps to the `members` of a lockstep group, while one of them takes the replica.
+    pub fn prefer_group(&mut self, members: NodeSet) {
+        self.all.push(within::in_group(members));
+    }
+
+    /// Refuses every node outside `nodes`, ahead of the filters on room.
+    pub fn keep_within(&mut self, nodes: &NodeSet, reason: &str) {
+        let is_of_room =
+            |code| matches!(code, Code::Insufficient | Code::Reserved | Code::Failover);
+        let ahead =
+            self.all.iter().take_while(|filter| !is_of_room(filter.code()) && !filter.gives_way());
+        let nodes = Arc::new(nodes.clone().inverted());
+        let filter = standing::KeptOff { code: Code::Within, reason: reason.to_owned(), nodes };
+        self.all.insert(ahead.count(), Box::new(filter));
+    }
+
     pub fn insist(&mut self) {
         for filter in &mut self.all {
             filter.insist();
@@ -174,6 +201,20 @@ impl Filters {
 
     pub fn drop(&mut self, code: Code) {
         self.all.retain(|filter| filter.code() != code);
+    }
+
+    /// Drops the filters that placing the rest of the workload's gang may satisfy.
+    pub fn drop_those_met_by_mates(&mut self, fleet: &Fleet, spec: &WorkloadSpec) {
+        let Some(gang) = spec.gang() else { return };
+        let anchor = spec.anchor().and_then(|name| fleet.workload_spec(name));
+        if anchor.is_some_and(|anchor| anchor.gang() == Some(gang)) {
+            self.drop(Code::Colocation);
+        }
+        let draws_it =
+            |mate: &&Workload| mate.spec.name != spec.name && spec.is_drawn_to(&mate.spec);
+        if !spec.affinity_to.is_empty() && fleet.workloads().unit(spec).iter().any(draws_it) {
+            self.drop(Code::Affinity);
+        }
     }
 
     /// The nodes that the filters with `code` refuse.
@@ -257,6 +298,11 @@ impl Filters {
 
     /// Whether a node's verdict may rest on what runs elsewhere.
     pub fn look_at_other_nodes(&self) -> bool {
-        self.all.iter().any(|filter| filter.couples_nodes() || filter.code() == Code::AntiAffinity)
+        self.all.iter().any(|filter| match filter.code() {
+            Code::AntiAffinity | Code::Affinity => true,
+            // Only the unit's own replicas bear on its domain.
+            Code::Within => false,
+            _ => filter.couples_nodes(),
+        })
     }
 }

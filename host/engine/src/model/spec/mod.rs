@@ -11,6 +11,7 @@ mod queue;
 mod rules;
 mod selector;
 mod size;
+mod together;
 mod workload;
 
 use std::collections::BTreeMap;
@@ -32,6 +33,7 @@ pub use queue::{DEFAULT_QUEUE, QueueSpec, RecentUse, parents_first};
 pub use rules::{Affinity, AntiAffinity, Honoured, Spread, Toleration, TolerationOperator};
 pub use selector::{Requirement, Selector, Tests};
 pub use size::{OnResize, Size};
+pub use together::{AffinityTo, Within};
 pub use workload::{
     Finished, Kind, ReservationTerms, ScaleDown, Shared, StandbySpec, WorkloadSpec,
 };

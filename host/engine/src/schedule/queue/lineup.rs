@@ -12,6 +12,7 @@ use super::{fair, order};
 use crate::fleet::Fleet;
 use crate::fleet::rank::{Rank, Ranks};
 use crate::model::spec::{DEFAULT_QUEUE, WorkloadSpec};
+use crate::schedule::gang_order::drawn_last;
 use crate::schedule::{Discipline, Pass};
 
 /// What gets one turn: a gang's workloads, anchors first; or one workload alone.
@@ -49,7 +50,7 @@ pub(crate) fn unit_of(fleet: &Fleet, spec: &WorkloadSpec) -> Unit {
     members.sort_by_cached_key(|member| {
         (fleet.anchors(&member.spec).count(), member.history.submitted_at)
     });
-    members.into_iter().map(|member| member.spec.clone()).collect()
+    drawn_last(members.into_iter().map(|member| member.spec.clone()).collect())
 }
 
 impl Entry {

@@ -1,5 +1,7 @@
 //! Which waiting workloads are worth another turn, given what has changed since their last.
 
+use std::sync::Arc;
+
 use super::News;
 use super::lineup::{Lineup, Unit};
 use super::prospects::{self, FEW_NODES};
@@ -105,6 +107,24 @@ pub(crate) fn wake_for_freed_room(pass: &mut Pass, freed: &mut FreedRoom, lineup
             lineup.add_parked(shape);
         }
     }
+}
+
+/// Lines up the workloads that were waiting to be near what has been placed since the answer's first
+/// `placements`. Returns the names in their ranks.
+pub(crate) fn wake_drawn(pass: &Pass, placements: usize, lineup: &mut Lineup) -> Vec<Arc<str>> {
+    let fleet = pass.fleet();
+    let placed = pass.answer.placements.get(placements..).unwrap_or_default();
+    let mut woken = Vec::new();
+    for same in placed.chunk_by(|a, b| a.workload == b.workload) {
+        let Some(target) = fleet.workload_spec(&same[0].workload) else { continue };
+        for waiter in fleet.waiters_drawn_to(target) {
+            if pass.queue.due().contains(waiter.name.as_str()) {
+                lineup.add(fleet, &waiter);
+                woken.push(lineup.ranks.of(fleet, &waiter).name);
+            }
+        }
+    }
+    woken
 }
 
 /// What `news` gives a waiting workload that is not parked to hope for.

@@ -1,13 +1,15 @@
 //! Finds the room that will be free soonest for the replicas that a unit must start together.
+//! A unit that has yet to be given a required domain is searched for in each, and takes the soonest.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::Arc;
 
 use super::prospect::{Companions, Outlook, Question, Start};
 use crate::base::{Span, Timestamp};
 use crate::decide::claims::Claims;
-use crate::fleet::{Fleet, NodeId, NodeSet};
+use crate::decide::filter::Filters;
+use crate::fleet::{Fleet, Levels, NodeId, NodeSet};
 use crate::model::answer::Code;
 use crate::model::condition::Constraint;
 use crate::model::spec::WorkloadSpec;
@@ -26,6 +28,17 @@ pub(crate) struct Room {
     pub(super) start: Start,
     /// The longest of its workloads', if all are known.
     pub(super) duration: Option<Span>,
+    rating: Rating,
+}
+
+/// How good the room in one domain is to wait for. Lower is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rating {
+    /// Of its last node.
+    ready_ms: i64,
+    /// Whether the unit holds none of it yet.
+    is_new: bool,
+    shortage: u64,
 }
 
 impl Room {
@@ -58,6 +71,17 @@ struct Prospect {
     start: Option<Start>,
 }
 
+/// What the filters say of each node, for one workload of the unit.
+struct Openings {
+    suited: NodeSet,
+    full: NodeSet,
+    /// The nodes that it reserves already.
+    held: NodeSet,
+    /// Whether choosing one node can close another.
+    couples_nodes: bool,
+    needs_a_domain: bool,
+}
+
 /// One search for one unit's room.
 struct Search<'a, 'pass> {
     pass: &'a Pass<'pass>,
@@ -66,6 +90,8 @@ struct Search<'a, 'pass> {
     since: Timestamp,
     duration: Option<Span>,
     takes_free_room: bool,
+    /// In the order of `unit`.
+    openings: Vec<Openings>,
 }
 
 /// The room that `unit`, which has waited `since` then, can have soonest beside `claims`. None if
@@ -80,35 +106,98 @@ pub(crate) fn soonest(
 ) -> Option<Room> {
     let durations = unit.iter().map(|spec| pass.view(spec).expected_duration(spec));
     let duration = durations.collect::<Option<Vec<Span>>>().and_then(|all| all.into_iter().max());
-    let search = Search { pass, unit, claims, since, duration, takes_free_room };
-    let mut room = search.run(Start::Now)?;
-    if room.start == Start::Now && !takes_free_room {
-        return None;
+    let fleet = pass.fleet();
+    let levels = Levels::of(fleet, &unit[0]);
+    let needs_a_domain = fleet.needs_a_domain(&levels, &unit[0]);
+    let openings: Vec<Openings> =
+        unit.iter().map(|spec| Openings::of(pass, spec, needs_a_domain)).collect();
+    let mut usable = NodeSet::none(fleet.node_count());
+    for member in &openings {
+        usable.add(&member.suited);
     }
-    if room.nodes.iter().map(Vec::len).sum::<usize>() == 1 {
-        return Some(room);
+    let search = Search { pass, unit, claims, since, duration, takes_free_room, openings };
+    if !needs_a_domain {
+        return search.among(&usable.to_vec(), i64::MAX);
     }
-    // A node that is free sooner than the others may be claimed again by the time that they are.
-    for _ in 0..POSTPONEMENTS {
-        let Start::At(_) = room.start else { return Some(room) };
-        let Some(later) = search.run(room.start) else { break };
-        if later.start == room.start {
-            return Some(later);
+
+    let mut best: Option<Room> = None;
+    for domain in fleet.group_by_domain(levels.required(), usable.to_vec()) {
+        let latest_ms = best.as_ref().map_or(i64::MAX, |best| best.rating.ready_ms);
+        if fleet.domain(levels.required(), domain[0]).is_some()
+            && let Some(room) = search.among(&domain, latest_ms)
+            && best.as_ref().is_none_or(|best| room.rating < best.rating)
+        {
+            best = Some(room);
         }
-        room = later;
     }
-    Some(Room { start: Start::Unknown, ..room })
+    best
+}
+
+impl Openings {
+    /// If the unit `needs_a_domain`, the search keeps to one itself.
+    fn of(pass: &Pass, spec: &WorkloadSpec, needs_a_domain: bool) -> Self {
+        let view = pass.view(spec);
+        let filters = Self::filters(pass, spec, needs_a_domain);
+        let held = pass.workload(spec).history.reservation.iter();
+        Self {
+            suited: filters.suited(view, None),
+            full: filters.refused_for(view, Code::Insufficient),
+            held: NodeSet::of(view.size(), held.filter_map(|name| view.fleet.node_id(name))),
+            couples_nodes: filters.couple_nodes(),
+            needs_a_domain,
+        }
+    }
+
+    fn filters(pass: &Pass, spec: &WorkloadSpec, needs_a_domain: bool) -> Filters {
+        let mut filters = pass.filters(spec);
+        // The rest of its gang has no nodes yet.
+        filters.drop_those_met_by_mates(pass.fleet(), spec);
+        if needs_a_domain {
+            filters.drop(Code::Within);
+        }
+        filters
+    }
 }
 
 impl Search<'_, '_> {
+    /// The soonest room on `nodes`. None if there is none, or if it is sure to be after `latest_ms`.
+    fn among(&self, nodes: &[NodeId], latest_ms: i64) -> Option<Room> {
+        let mut room = self.run(nodes, Start::Now, latest_ms)?;
+        if room.start == Start::Now && !self.takes_free_room {
+            return None;
+        }
+        if room.nodes.iter().map(Vec::len).sum::<usize>() == 1 {
+            return Some(room);
+        }
+        // A node that is free sooner than the others may be claimed again by the time that they are.
+        for _ in 0..POSTPONEMENTS {
+            let Start::At(_) = room.start else { return Some(room) };
+            let Some(later) = self.run(nodes, room.start, i64::MAX) else { break };
+            if later.start == room.start {
+                return Some(later);
+            }
+            room = later;
+        }
+        room.start = Start::Unknown;
+        room.rating.ready_ms =
+            room.rating.ready_ms.max(self.ready_ms(room.start, Outlook::default()));
+        Some(room)
+    }
+
     /// Gives each replica in turn the best node that is left, for a start no sooner than `earliest`.
-    fn run(&self, earliest: Start) -> Option<Room> {
-        let mut room = Room { nodes: Vec::new(), start: earliest, duration: self.duration };
+    fn run(&self, nodes: &[NodeId], earliest: Start, latest_ms: i64) -> Option<Room> {
+        let rating = Rating { ready_ms: i64::MIN, is_new: true, shortage: 0 };
+        let mut room = Room { nodes: Vec::new(), start: earliest, duration: self.duration, rating };
         let mut companions = Companions::default();
-        for spec in self.unit {
-            let (nodes, start) = self.nodes_for(spec, &mut companions, earliest)?;
-            room.nodes.push(nodes);
-            room.start = room.start.max(start);
+        for member in 0..self.unit.len() {
+            let chosen = self.nodes_for(member, nodes, &mut companions, earliest, latest_ms)?;
+            for prospect in &chosen {
+                room.start = room.start.max(prospect.start?);
+                room.rating.ready_ms = room.rating.ready_ms.max(prospect.ready_ms);
+                room.rating.is_new &= prospect.is_new;
+                room.rating.shortage += prospect.shortage;
+            }
+            room.nodes.push(chosen.iter().map(|prospect| prospect.node).collect());
         }
         Some(room)
     }
@@ -116,25 +205,26 @@ impl Search<'_, '_> {
     /// Nodes are tried in the order of the best that each could do, so most are never worked out.
     fn nodes_for(
         &self,
-        spec: &Arc<WorkloadSpec>,
+        member: usize,
+        nodes: &[NodeId],
         companions: &mut Companions,
         earliest: Start,
-    ) -> Option<(Vec<NodeId>, Start)> {
+        latest_ms: i64,
+    ) -> Option<Vec<Prospect>> {
+        let spec = &self.unit[member];
         let view = self.pass.view(spec);
         let fleet = view.fleet;
         let workload = self.pass.workload(spec);
         let wanted = workload.next_batch();
         if wanted == 0 || spec.follows_nodes() {
-            return Some((Vec::new(), earliest));
+            return Some(Vec::new());
         }
-        // An anchor in the same gang has no node yet.
-        let has_anchor_in_unit = self.unit.iter().any(|other| spec.anchor() == Some(&other.name));
-        let waived = has_anchor_in_unit.then_some(Code::Colocation);
-        let mut filters = self.pass.filters(spec);
-        let mut suited = filters.suited(view, waived);
-        let full = filters.refused_for(view, Code::Insufficient);
-        let held = workload.history.reservation.iter().filter_map(|name| fleet.node_id(name));
-        let held = NodeSet::of(view.size(), held);
+        let Openings { suited, full, held, couples_nodes, needs_a_domain } = &self.openings[member];
+        let mut suited = Cow::Borrowed(suited);
+        let mut coupled = None;
+        if *couples_nodes {
+            coupled = Some(Openings::filters(self.pass, spec, *needs_a_domain));
+        }
         let question = Question {
             fleet,
             now: view.now,
@@ -148,8 +238,8 @@ impl Search<'_, '_> {
         let takes_free_room = self.takes_free_room || workload.starts_all_at_once();
 
         let ranks = &fleet.roster().rank;
-        let mut prospects = Vec::with_capacity(suited.count());
-        for node in suited.iter() {
+        let mut prospects = Vec::with_capacity(nodes.len());
+        for &node in nodes.iter().filter(|&&node| suited.contains(node)) {
             prospects.push(Reverse(Prospect {
                 ready_ms: self.ready_at_best(node, full.contains(node), earliest),
                 is_idle: earliest != Start::Now && !full.contains(node),
@@ -161,32 +251,33 @@ impl Search<'_, '_> {
             }));
         }
         let mut prospects = BinaryHeap::from(prospects);
-        let mut nodes = Vec::new();
-        let mut last_start = earliest;
-        while nodes.len() < wanted {
+        let mut chosen = Vec::new();
+        while chosen.len() < wanted {
             let Reverse(prospect) = prospects.pop()?;
+            if prospect.ready_ms > latest_ms {
+                return None;
+            }
             if !suited.contains(prospect.node) {
                 continue;
             }
-            let Some(start) = prospect.start else {
+            if prospect.start.is_none() {
                 let exact = self.work_out(prospect, &question, companions, earliest);
                 let is_wanted =
                     |exact: &Prospect| takes_free_room || exact.start != Some(Start::Now);
                 prospects.extend(exact.filter(is_wanted).map(Reverse));
                 continue;
-            };
-            filters.placed(prospect.node);
-            if filters.couple_nodes() {
-                suited = filters.suited(view, waived);
             }
-            last_start = last_start.max(start);
+            if let Some(filters) = &mut coupled {
+                filters.placed(prospect.node);
+                suited = Cow::Owned(filters.suited(view, None));
+            }
             companions.add(prospect.node, spec);
-            nodes.push(prospect.node);
+            chosen.push(prospect);
             if may_share_a_node(spec) {
                 prospects.push(Reverse(Prospect { start: None, ..prospect }));
             }
         }
-        Some((nodes, last_start))
+        Some(chosen)
     }
 
     /// A node that is full has no room before something on it ends.
