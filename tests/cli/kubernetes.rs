@@ -225,6 +225,23 @@ fn what_bears_on_placement_and_is_not_modelled_is_named() {
     );
 }
 
+#[test]
+fn an_object_whose_kind_is_mistyped_is_left_out_with_a_warning() {
+    let warnings_for = |kind: &str| {
+        warnings(&place_objects(&[node("a"), with(node("b"), "kind", json!(kind))], "default"))
+    };
+    for kind in ["node", "NODE", "Node.", "Ndoe"] {
+        let warnings = warnings_for(kind);
+        assert!(warnings.contains(r#"left out; did you mean \"Node\"?"#), "{kind}: {warnings}");
+    }
+    for kind in [" Node ", "Ｎｏｄｅ"] {
+        assert!(warnings_for(kind).contains("its kind is unknown"), "{kind}");
+    }
+    for kind in ["Service", "ConfigMap", "Event", "Role", "PodTemplate"] {
+        assert!(!warnings_for(kind).contains("left out"), "{kind}");
+    }
+}
+
 /// A controller of another kind than a Deployment, with the same name and template.
 fn controller(kind: &str, replicas: u32, cpu: &str) -> Value {
     with(deployment(replicas, cpu), "kind", json!(kind))

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use billet_engine::Section;
+use billet_engine::wording::suggestion;
 
 use super::excess::Excess;
 use super::fields::{Omission, omissions};
@@ -18,6 +19,16 @@ const CONTROLLERS: [&str; 6] =
 pub(crate) fn is_object(root: &Node) -> bool {
     root.get("apiVersion").is_some()
         || (root.get("kind").is_some() && root.get("metadata").is_some())
+}
+
+/// If a kind that is not read looks mistyped, a hint at what was meant, which may be empty.
+fn misspelling(kind: &str) -> Option<String> {
+    let hint = suggestion(kind, CONTROLLERS.into_iter().chain(["Node", "Pod"]));
+    let is_identifier = kind.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    if hint.is_empty() && is_identifier {
+        return None;
+    }
+    Some(hint)
 }
 
 impl Dialect {
@@ -68,17 +79,24 @@ impl Reader<'_> {
                 }
             }
             "PriorityClass" => self.part.kubernetes.classes.push(object.read_foreign()?),
-            _ if kinds::bears_on_placement(kind, object) => {
-                let count = self.left_out.entry(kind.to_owned()).or_default();
-                *count += 1;
-                if *count <= DOUBTS {
-                    let rest = if *count == DOUBTS { ", as are any more of its kind" } else { "" };
-                    self.part
-                        .warnings
-                        .push(about(format!("it is not modelled, and is left out{rest}")));
+            _ => {
+                let misspelling = if is_built_in { misspelling(kind) } else { None };
+                if misspelling.is_some() || kinds::bears_on_placement(kind, object) {
+                    let count = self.left_out.entry(kind.to_owned()).or_default();
+                    *count += 1;
+                    if *count <= DOUBTS {
+                        let rest =
+                            if *count == DOUBTS { ", as are any more of its kind" } else { "" };
+                        let warning = match misspelling {
+                            Some(hint) => {
+                                format!("its kind is unknown, so it is left out{rest}{hint}")
+                            }
+                            None => format!("it is not modelled, and is left out{rest}"),
+                        };
+                        self.part.warnings.push(about(warning));
+                    }
                 }
             }
-            _ => {}
         }
         Ok(())
     }
