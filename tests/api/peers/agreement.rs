@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::cluster::{Cluster, path_of};
+use super::cluster::{Cluster, node, path_of, pod};
 use super::generated::{any_node, any_pod, any_resize, any_rollout, priority_classes};
 use crate::seeds::seeds;
 use crate::server::{eventually, stand_in};
@@ -19,7 +19,7 @@ const NOMINATED: usize = 8;
 const NAMESPACES: [&str; 2] = ["default", "billet-other"];
 
 /// By pod, the nodes that passed the scheduler's own filters.
-type Offers = Arc<Mutex<BTreeMap<String, BTreeSet<String>>>>;
+type Offers = BTreeMap<String, BTreeSet<String>>;
 
 fn name_of(object: &Value) -> &str {
     object["metadata"]["name"].as_str().unwrap()
@@ -32,6 +32,23 @@ fn create_pod(cluster: &Cluster, pod: &Value) {
 
 fn set_status(cluster: &Cluster, pod: &Value, status: Value) {
     cluster.call(&format!("PATCH {}/status", path_of(pod)), &json!({"status": status}));
+}
+
+/// Creates a pod that keeps waiting for `node`, as if its victims never finished.
+fn create_nominated(cluster: &Cluster, mut pod: Value, node: &str) {
+    pod["spec"]["nodeSelector"] = json!({"victims": "gone"});
+    create_pod(cluster, &pod);
+    set_status(cluster, &pod, json!({"nominatedNodeName": node}));
+}
+
+/// Whether a pod has a hard spread whose selector is empty, even with its `matchLabelKeys`.
+fn has_hard_spread_with_empty_selector(pod: &Value) -> bool {
+    let spread = &pod["spec"]["topologySpreadConstraints"][0];
+    let label_key = spread["matchLabelKeys"][0].as_str();
+    let is_narrowed = label_key.is_some_and(|key| pod["metadata"]["labels"][key].is_string());
+    spread["whenUnsatisfiable"] == "DoNotSchedule"
+        && spread["labelSelector"] == json!({})
+        && !is_narrowed
 }
 
 /// Replaces the cluster's nodes and pods. Returns the Deployment that some of them belong to.
@@ -58,18 +75,47 @@ fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize) -> Value {
         }
     }
     for n in 0..nominated {
-        let mut pod = any_pod(rng, &format!("nominated-{n}"), None);
-        // It keeps waiting, as if its victims never finished.
-        pod["spec"]["nodeSelector"] = json!({"victims": "gone"});
-        create_pod(cluster, &pod);
-        set_status(cluster, &pod, json!({"nominatedNodeName": rng.choice(&nodes)}));
+        let pod = any_pod(rng, &format!("nominated-{n}"), None);
+        create_nominated(cluster, pod, rng.choice(&nodes).unwrap());
     }
     let (deployment, mut pods) = any_rollout(rng, &nodes);
-    pods.extend((0..PENDING).map(|n| any_pod(rng, &format!("pending-{n}"), None)));
+    for n in 0..PENDING {
+        let mut pod = any_pod(rng, &format!("pending-{n}"), None);
+        // A known difference, which docs/kubernetes.md states and the last test here shows: for an
+        // empty selector kube-scheduler counts the nominated pods, and Billet counts none.
+        if nominated > 0 && has_hard_spread_with_empty_selector(&pod) {
+            pod["spec"]["topologySpreadConstraints"] = json!([]);
+        }
+        pods.push(pod);
+    }
     for pod in &pods {
         create_pod(cluster, pod);
     }
     deployment
+}
+
+/// Runs kube-scheduler until it has tried every pending pod. It binds none.
+fn feasible_for_scheduler(cluster: &Cluster) -> Offers {
+    // An extender is shown the nodes that passed the scheduler's own filters. This one refuses all.
+    let offers = Arc::new(Mutex::new(Offers::new()));
+    let noted = offers.clone();
+    let recorder = stand_in(move |_, body| {
+        let request: Value = serde_json::from_str(body).unwrap();
+        let nodes = serde_json::from_value(request["NodeNames"].clone()).unwrap();
+        noted.lock().unwrap().insert(name_of(&request["Pod"]).to_owned(), nodes);
+        "{}".to_owned()
+    });
+    let scheduler = cluster.scheduler_calling(&format!(
+        "urlPrefix: 'http://{recorder}', filterVerb: filter, nodeCacheCapable: true"
+    ));
+    eventually("every pod has been tried", || {
+        cluster.list("Pod").iter().all(|pod| {
+            pod["spec"]["nodeName"].is_string()
+                || pod["status"]["conditions"][0]["reason"] == "Unschedulable"
+        })
+    });
+    drop(scheduler);
+    offers.lock().unwrap().clone()
 }
 
 /// The pod as its author wrote it, before the API server worked out its priority.
@@ -107,15 +153,6 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
         json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "heavy"}, "handler": "heavy", "overhead": {"podFixed": {"cpu": "450m"}}}),
     ]);
     cluster.create(priority_classes());
-    // An extender is shown the nodes that passed the scheduler's own filters. This one refuses them all.
-    let offers = Offers::default();
-    let noted = offers.clone();
-    let recorder = stand_in(move |_, body| {
-        let request: Value = serde_json::from_str(body).unwrap();
-        let nodes = serde_json::from_value(request["NodeNames"].clone()).unwrap();
-        noted.lock().unwrap().insert(request["Pod"]["metadata"]["uid"].to_string(), nodes);
-        "{}".to_owned()
-    });
 
     let mut sizes = BTreeSet::new();
     for seed in seeds(6) {
@@ -123,16 +160,7 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
         let is_live = seed % 3 == 0;
         let nominated = if is_live { 0 } else { NOMINATED };
         let deployment = populate(&cluster, &mut Rng::with_seed(seed), nominated);
-        let scheduler = cluster.scheduler_calling(&format!(
-            "urlPrefix: 'http://{recorder}', filterVerb: filter, nodeCacheCapable: true"
-        ));
-        eventually("every pod has been tried", || {
-            cluster.list("Pod").iter().all(|pod| {
-                pod["spec"]["nodeName"].is_string()
-                    || pod["status"]["conditions"][0]["reason"] == "Unschedulable"
-            })
-        });
-        drop(scheduler);
+        let offers = feasible_for_scheduler(&cluster);
 
         let (mut others, pending): (Vec<Value>, Vec<Value>) =
             cluster.list("Pod").into_iter().partition(|pod| {
@@ -155,8 +183,7 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
         }
 
         for pod in pending {
-            let offered = offers.lock().unwrap().remove(&pod["metadata"]["uid"].to_string());
-            let expected = offered.unwrap_or_default();
+            let expected = offers.get(name_of(&pod)).cloned().unwrap_or_default();
             sizes.insert(expected.len());
             let context =
                 format!("seed {seed}, {}: {} {}", name_of(&pod), pod["metadata"], pod["spec"]);
@@ -177,4 +204,38 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
         }
     }
     assert!(sizes.len() > NODES / 2 && sizes.contains(&0), "the pods are too alike: {sizes:?}");
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver, kube-scheduler and kubectl"]
+fn for_a_spread_with_an_empty_selector_only_kube_scheduler_counts_nominated_pods() {
+    let cluster = Cluster::start();
+    for name in ["bound", "empty", "nominated"] {
+        let mut node = node(name);
+        node["metadata"]["labels"] = json!({"zone": name});
+        cluster.call("POST /api/v1/nodes", &node);
+    }
+    let mut running = pod("running", "0");
+    running["spec"]["nodeName"] = json!("bound");
+    create_pod(&cluster, &running);
+    create_nominated(&cluster, pod("waiting", "0"), "nominated");
+    let mut spreading = pod("spreading", "0");
+    spreading["spec"]["topologySpreadConstraints"] = json!([{"maxSkew": 1, "topologyKey": "zone",
+        "whenUnsatisfiable": "DoNotSchedule", "labelSelector": {}}]);
+    create_pod(&cluster, &spreading);
+    create_pod(&cluster, &pod("plain", "0"));
+
+    let offers = feasible_for_scheduler(&cluster);
+    assert_eq!(json!(offers["plain"]), json!(["bound", "empty", "nominated"]));
+    assert_eq!(json!(offers["spreading"]), json!(["bound", "empty"]));
+
+    let mut others = cluster.list("Pod");
+    others.retain(|pod| ["running", "waiting"].contains(&name_of(pod)));
+    others.extend(cluster.list("Node"));
+    let test_dir = TestDir::new()
+        .with("cluster.json", json!(others).to_string())
+        .with("none.yaml", "scorers: []");
+    let line = "place cluster.json - --policy none.yaml --explain all --json";
+    let answer = test_dir.pipe(line, &spreading.to_string()).json();
+    assert_feasible(&answer, &offers["plain"], "Billet counts no pod");
 }
