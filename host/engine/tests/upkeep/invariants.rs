@@ -12,6 +12,7 @@ use crate::audit::{Audit, check_request, check_turn};
 use crate::history::Step;
 use crate::load;
 use crate::policies::Policies;
+use crate::seeds::seeds;
 use crate::shrink::{Log, check_histories};
 
 /// What the histories must have several of between them, by how the engine's reason for it starts.
@@ -36,10 +37,18 @@ const EXPECTED: [&str; 18] = [
     "its workload",
 ];
 
+/// The seeds of a default run. They are picked to have the rarest of `EXPECTED` between them, which
+/// takes some 40 consecutive seeds. If they no longer do, run single seeds to see what each has.
+const USUAL_SEEDS: [u64; 10] = [0, 2, 3, 9, 13, 17, 24, 29, 30, 38];
+
 #[test]
 fn every_invariant_holds_after_every_step() {
     let tally = RefCell::new(Tally::default());
-    check_histories(40, 100, |history, log| {
+    let mut chosen: Vec<u64> = seeds(0).collect();
+    if chosen.is_empty() {
+        chosen.extend(USUAL_SEEDS);
+    }
+    check_histories(chosen, 100, |history, log| {
         let mut server = Server {
             fleet: load(json!({"nodes": history.nodes})),
             policies: Policies::new(history.preemption),

@@ -15,6 +15,7 @@ use serde_json::{from_value, json};
 use crate::history::{Step, at};
 use crate::load;
 use crate::scorers::{default_spec, policy};
+use crate::seeds::seeds;
 use crate::shrink::{Log, check_histories};
 use crate::specs::{enrich, pick};
 
@@ -106,7 +107,7 @@ fn an_engine_that_keeps_scores_agrees_with_one_that_does_not() {
         default_spec(),
         from_value(json!({"scorers": [{"plugin": "thermal", "config": heat_limit}]})).unwrap(),
     ];
-    check_histories(6, 120, |history, log| {
+    check_histories(seeds(6), 120, |history, log| {
         let inputs = every_input();
         let mut pairs = vec![(digests(&inputs, &rows_if_kept), digests(&inputs, &rows_afresh)); 3];
         pairs.extend(specs.iter().map(|spec| (policy(spec), policy(spec))));

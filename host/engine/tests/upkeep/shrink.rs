@@ -7,7 +7,6 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::history::{History, Step, generate};
-use crate::seeds::seeds;
 
 /// What the steps of a history came to, a line for each thing that happened.
 #[derive(Default)]
@@ -21,11 +20,11 @@ impl Log {
 
 /// Panics if `check` fails or panics on the history of any seed.
 pub fn check_histories(
-    usual_seeds: u64,
+    seeds: impl IntoIterator<Item = u64>,
     steps: usize,
     check: impl Fn(&History, &mut Log) -> Result<(), String>,
 ) {
-    for seed in seeds(usual_seeds) {
+    for seed in seeds {
         let (mut runner, history) = generate(seed, steps);
         let outcome = runner.run_one(history, |history| {
             check(&history, &mut Log::default()).map_err(TestCaseError::fail)
