@@ -134,7 +134,10 @@ fn assert_feasible(answer: &Value, expected: &BTreeSet<String>, context: &str) {
         decision.map_or(Vec::new(), |placement| each(&placement["candidates"], "node"));
     let found: BTreeSet<String> = candidates.into_iter().map(str::to_owned).collect();
     let differing: BTreeSet<&String> = found.symmetric_difference(expected).collect();
-    let verdicts = decision.or(answer["unplaced"].get(0)).and_then(|it| it["verdicts"].as_array());
+    // The nominated pods are unplaced too.
+    let mut unplaced = answer["unplaced"].as_array().unwrap().iter();
+    let refusal = unplaced.find(|entry| !entry["workload"].to_string().contains("/nominated-"));
+    let verdicts = decision.or(refusal).and_then(|entry| entry["verdicts"].as_array());
     let verdicts: Vec<&Value> = verdicts
         .into_iter()
         .flatten()
@@ -210,6 +213,7 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
 #[ignore = "needs etcd, kube-apiserver, kube-scheduler and kubectl"]
 fn for_a_spread_with_an_empty_selector_only_kube_scheduler_counts_nominated_pods() {
     let cluster = Cluster::start();
+    cluster.create(priority_classes());
     for name in ["bound", "empty", "nominated"] {
         let mut node = node(name);
         node["metadata"]["labels"] = json!({"zone": name});
@@ -231,7 +235,8 @@ fn for_a_spread_with_an_empty_selector_only_kube_scheduler_counts_nominated_pods
 
     let mut others = cluster.list("Pod");
     others.retain(|pod| ["running", "waiting"].contains(&name_of(pod)));
-    others.extend(cluster.list("Node"));
+    assert_eq!(others[1]["status"]["nominatedNodeName"], "nominated", "the nomination has stood");
+    others.extend(cluster.list("Node").into_iter().chain(priority_classes()));
     let test_dir = TestDir::new()
         .with("cluster.json", json!(others).to_string())
         .with("none.yaml", "scorers: []");
