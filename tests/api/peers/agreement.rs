@@ -41,6 +41,22 @@ fn create_nominated(cluster: &Cluster, mut pod: Value, node: &str) {
     set_status(cluster, &pod, json!({"nominatedNodeName": node}));
 }
 
+/// Creates a node of its own for a pod whose anti-affinity selects every pod.
+///
+/// kube-scheduler skips anti-affinity altogether for a pod that has none and that no bound pod's
+/// rule selects, and so overlooks the rules of nominated pods. Billet does not. This keeps it from
+/// skipping, and the node has no label that a generated spread would count.
+fn create_hermit(cluster: &Cluster) {
+    let mut aside = node("aside");
+    aside["metadata"]["labels"] = json!({"aside": "yes"});
+    cluster.call("POST /api/v1/nodes", &aside);
+    let mut hermit = pod("hermit", "0");
+    hermit["spec"]["nodeName"] = json!("aside");
+    hermit["spec"]["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
+        json!([{"labelSelector": {}, "namespaceSelector": {}, "topologyKey": "aside"}]);
+    create_pod(cluster, &hermit);
+}
+
 /// Whether a pod has a hard spread whose selector is empty, even with its `matchLabelKeys`.
 fn has_hard_spread_with_empty_selector(pod: &Value) -> bool {
     let spread = &pod["spec"]["topologySpreadConstraints"][0];
@@ -73,6 +89,9 @@ fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize) -> Value {
             4..=6 => _ = cluster.call(&format!("DELETE {}", path_of(&pod)), &Value::Null),
             _ => {}
         }
+    }
+    if nominated > 0 {
+        create_hermit(cluster);
     }
     for n in 0..nominated {
         let pod = any_pod(rng, &format!("nominated-{n}"), None);
