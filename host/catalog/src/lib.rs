@@ -150,7 +150,7 @@ fn components(
     find: impl Fn(&str) -> Result<Component, String>,
 ) -> Result<Vec<Component>, PolicyError> {
     spec.check()?;
-    let scorers = spec.scorers.iter().enumerate();
+    let scorers = spec.all_scorers().enumerate();
     scorers
         .map(|(index, scorer)| find(&scorer.plugin).map_err(|cause| spec.blame(index, cause)))
         .collect()
@@ -166,7 +166,8 @@ pub fn build(
     assemble(name, spec, &components(spec, find)?, |_, plugin| wrap(plugin))
 }
 
-/// `components` has one for each scorer. `wrap` may put something around each configured plugin.
+/// `components` has one for each of [`PolicySpec::all_scorers`]. `wrap` may put something around
+/// each configured plugin.
 pub fn assemble(
     name: &str,
     spec: &PolicySpec,
@@ -178,7 +179,7 @@ pub fn assemble(
         digest(spec, components.iter().map(Component::digest)),
         spec,
         |index| {
-            let scorer = &spec.scorers[index];
+            let scorer = spec.scorer(index);
             let component = &components[index];
             let hash = component.digest().trim_start_matches("sha256:");
             if let Some(pin) = &scorer.sha256
@@ -220,7 +221,7 @@ fn configure(component: &Component, scorer: &ScorerSpec) -> Result<(Setup, Pool)
 /// its plugins were found. `plugins` has the digest of each scorer's component.
 pub fn digest<'a>(spec: &PolicySpec, plugins: impl Iterator<Item = &'a str>) -> String {
     let mut pinned = PolicySpec { name: None, ..spec.clone() };
-    for (scorer, plugin) in pinned.scorers.iter_mut().zip(plugins) {
+    for (scorer, plugin) in pinned.all_scorers_mut().zip(plugins) {
         scorer.name = Some(scorer.name().to_owned());
         scorer.sha256 = None;
         scorer.plugin = plugin.to_owned();

@@ -38,7 +38,7 @@ pub fn check_ceilings(spec: &PolicySpec, ceilings: Limits) -> Result<(), PolicyE
     };
     let names =
         [("fuel_per_call", ""), ("fuel_per_row", ""), ("deadline", " ms"), ("memory", " bytes")];
-    for (index, scorer) in spec.scorers.iter().enumerate() {
+    for (index, scorer) in spec.all_scorers().enumerate() {
         let bounds = parts(ceilings)
             .into_iter()
             .zip(parts(Limits::default()))

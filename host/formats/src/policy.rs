@@ -14,6 +14,7 @@ const PATH_BYTES: usize = 200;
 pub struct PolicyFile {
     pub spec: PolicySpec,
     file: Arc<str>,
+    /// One for each of [`PolicySpec::all_scorers`].
     scorers: Vec<ScorerLines>,
 }
 
@@ -57,7 +58,8 @@ impl PolicyFile {
     pub fn parse(source: &Source) -> Result<Self, ReadError> {
         let document = Document::parse(source)?;
         let spec = document.read()?;
-        let scorers = document.items("scorers").iter().map(ScorerLines::of).collect();
+        let listed = document.items("scorers").iter().chain(document.items("order"));
+        let scorers = listed.map(ScorerLines::of).collect();
         let policy = Self { spec, file: source.name.clone(), scorers };
         policy.spec.check().map_err(|error| policy.locate(&error))?;
         Ok(policy)

@@ -3,8 +3,11 @@
 import { h } from "./dom.js";
 import { faint } from "./parts.js";
 
-/** As the server names it. @param {PolicySpec["scorers"][number]} scorer */
+/** As the server names it. @param {ScorerSpec} scorer */
 export const scorerName = ({ name, plugin }) => name ?? plugin.replace(/^.*[/\\]/, "").replace(/\.wasm$/, "");
+
+/** Those for nodes, then those for the order. @param {PolicySpec} policy */
+export const allScorers = ({ scorers, order = [] }) => [...scorers, ...order];
 
 /** @param {unknown} value @param {string} name @returns {[string, string][]} */
 function settings(value, name = "") {
@@ -14,7 +17,7 @@ function settings(value, name = "") {
 
 /** @param {Pinned} pinned */
 function scorers({ policy, plugins }) {
-  const described = policy.scorers.map((it) => {
+  const described = allScorers(policy).map((it) => {
     const component = plugins[scorerName(it)]?.replace("sha256:", "").slice(0, 12);
     return /** @type {const} */ ([scorerName(it), new Map(settings({ ...it, component }))]);
   });
@@ -30,7 +33,7 @@ function edits(owner, old, now) {
 /** @param {Pinned} from @param {Pinned} to */
 export function changes(from, to) {
   const [old, now] = [from, to].map(scorers);
-  const [before, after] = [from, to].map((it) => new Map(settings({ ...it.policy, scorers: null })));
+  const [before, after] = [from, to].map((it) => new Map(settings({ ...it.policy, scorers: null, order: null })));
   const lines = [
     ...[...old.keys()].filter((name) => !now.has(name)).map((name) => h("del", {}, `− ${name}`)),
     ...[...now].flatMap(/** @returns {Child[]} */ ([name, own]) => {

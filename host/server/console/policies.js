@@ -1,18 +1,19 @@
 // A policy's life: how its scorers fare, its shadow, and its versions.
 
 import { call, describe, get, path } from "./api.js";
-import { changes, scorerName } from "./changes.js";
+import { allScorers, changes, scorerName } from "./changes.js";
 import { fill, h } from "./dom.js";
 import { card, confirm, counted, duration, empty, faint, figure, link, notice, percent, row, table, tag, tile, when } from "./parts.js";
 import { swatch } from "./ranking.js";
 
 /** @param {Pinned} pinned @param {Health[]} health */
 function scorerTable({ policy }, health) {
-  const rows = policy.scorers.map((scorer, at) => {
+  const rows = allScorers(policy).map((scorer, at) => {
     const it = health.find((own) => own.scorer === scorerName(scorer));
     const cost = it ? [figure(it.calls), duration(it.mean_us), figure(it.mean_fuel), figure(it.faults)] : ["", "", "", ""];
     const state = !it ? tag("could not start", "bad") : it.suspended ? tag("suspended", "bad") : it.faults ? tag("has faulted", "warn") : tag("healthy", "good");
-    return [swatch(scorerName(scorer), at), scorer.weight, ...cost, [state, " ", it?.last_fault]];
+    const name = at < policy.scorers.length ? swatch(scorerName(scorer), at) : [scorerName(scorer), " ", faint("order")];
+    return [name, scorer.weight, ...cost, [state, " ", it?.last_fault]];
   });
   return table(["Scorer", "#Weight", "#Calls", "#Time a call", "#Fuel a call", "#Faults", "State"], rows, "It has no scorers, so the first feasible node by name wins.");
 }
@@ -67,7 +68,7 @@ export function policyPage(name) {
   /** @param {Version} it @param {number} at @param {Version[]} all */
   const versionRow = (it, at, all) => [
     it.version, when(it.at), `${it.how.replace("_", " ")} by ${it.by}`,
-    all[at + 1] ? changes(all[at + 1], it) : faint(it.policy.scorers.map(scorerName).join(", ")),
+    all[at + 1] ? changes(all[at + 1], it) : faint(allScorers(it.policy).map(scorerName).join(", ")),
     it.version === live.version ? tag("live", "good") : button("Roll back", `rollback?version=${it.version}`, `Roll back to version ${it.version}?`, () => it),
   ];
 

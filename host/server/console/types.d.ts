@@ -42,7 +42,8 @@ interface FleetNode {
 interface Workload { name: string; status: string; summary: string; requests?: Record<string, string | number>; [field: string]: unknown }
 interface Allocation { workload: string; replica: number; node: string; standby?: string; migrating_from?: string; placed_at?: string }
 
-interface PolicySpec { scorers: { plugin: string; name?: string; weight: number }[] }
+interface ScorerSpec { plugin: string; name?: string; weight: number }
+interface PolicySpec { scorers: ScorerSpec[]; order?: ScorerSpec[] }
 interface Pinned { policy: PolicySpec; plugins: Record<string, string>; at: string; by: string }
 interface Version extends Pinned { version: number; how: string; previous: number | null }
 interface Health {

@@ -18,7 +18,10 @@ pub fn scorers(version: &Value) -> String {
             _ => name,
         }
     };
-    items(&version["policy"]["scorers"]).map(scorer).collect::<Vec<_>>().join(" ")
+    let policy = &version["policy"];
+    let mut words: Vec<String> = items(&policy["scorers"]).map(scorer).collect();
+    words.extend(items(&policy["order"]).map(|listed| format!("order:{}", scorer(listed))));
+    words.join(" ")
 }
 
 /// A note on a scorer that is suspended, from its `health`.

@@ -37,7 +37,7 @@ impl<'a> Uploads<'a> {
     /// Uploads the components that `spec` names by path, and pins each, so that no other upload can
     /// slip in.
     pub fn pin(&mut self, choice: &Choice, mut spec: PolicySpec) -> anyhow::Result<PolicySpec> {
-        for scorer in &mut spec.scorers {
+        for scorer in spec.all_scorers_mut() {
             let Some(file) = choice.component(&scorer.plugin) else { continue };
             let suffix =
                 if self.permanent { String::new() } else { format!("-try{}", std::process::id()) };

@@ -71,7 +71,10 @@ impl FileStamp {
             let path = fs::canonicalize(component_path(choice, scorer)?).ok()?;
             fs::metadata(&path).ok().map(|about| (path, about.len(), about.modified().ok()))
         };
-        Self { components: spec.iter().flat_map(|spec| &spec.scorers).map(stamp).collect(), spec }
+        Self {
+            components: spec.iter().flat_map(PolicySpec::all_scorers).map(stamp).collect(),
+            spec,
+        }
     }
 }
 
@@ -177,7 +180,7 @@ fn apply(
 
     // Built-ins and uploads count by name, so that an upgrade is not mistaken for an edit.
     let plugins = prepared.plugins();
-    let own = prepared.spec.scorers.iter().map(|scorer| {
+    let own = prepared.spec.all_scorers().map(|scorer| {
         if path(scorer).is_some() { &plugins[scorer.name()] } else { &scorer.plugin }
     });
     let fingerprint = billet_catalog::digest(&prepared.spec, own.map(String::as_str));

@@ -103,7 +103,7 @@ impl PreparedPolicy {
             let bytes = find(scorer)?;
             Ok((policies.catalog.compile(&bytes).map_err(Problem::refused)?, bytes))
         };
-        let compiled = spec.scorers.iter().map(|scorer| {
+        let compiled = spec.all_scorers().map(|scorer| {
             compile(scorer).map_err(|problem: Problem| problem.about("scorer", scorer.name()))
         });
         let (components, bytes): (Vec<_>, Vec<_>) = compiled.collect::<Result<_, _>>()?;
@@ -124,7 +124,7 @@ impl PreparedPolicy {
     }
 
     pub(super) fn plugins(&self) -> BTreeMap<String, String> {
-        let pairs = self.spec.scorers.iter().zip(&self.components);
+        let pairs = self.spec.all_scorers().zip(&self.components);
         pairs
             .map(|(scorer, component)| (scorer.name().to_owned(), component.digest().to_owned()))
             .collect()
