@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use billet_catalog::Choice;
-use billet_engine::Placer;
 use billet_engine::policy::PolicySpec;
 use billet_engine::wording::counted;
+use billet_engine::{Explain, Placer};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
@@ -263,6 +263,11 @@ fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow:
     warnings.extend(fleet.unreported_metrics(&policy));
     let mut probed = fleet.clone();
     let probe = probed.add_probe(now)?;
+    // A pass has no need to order the probe alone.
+    let rows = [probe].into_iter().chain(fleet.waiters());
+    if let Err(fault) = policy.try_order(&probed, now, rows, Explain::default().count()) {
+        return Err(bad_input(render::fault(&fault)));
+    }
     let tried = Placer::new(&mut probed, &policy, now).place([probe]);
     let placed = Placer::new(&mut fleet, &policy, now).place_all();
     if let Some(fault) = tried.faults.iter().chain(&placed.faults).next() {

@@ -13,5 +13,6 @@ pub(crate) mod topology;
 pub(crate) mod view;
 
 mod order;
+mod order_trial;
 mod rejection;
 mod rtt;

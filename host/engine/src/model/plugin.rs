@@ -42,6 +42,13 @@ pub struct Setup {
     pub may_veto: bool,
 }
 
+impl Setup {
+    /// Whether it reads a `waiting.…` input, and so belongs under a policy's `order`.
+    pub fn reads_waiting(&self) -> bool {
+        self.inputs.iter().chain(&self.reason_inputs).any(|name| name.starts_with("waiting."))
+    }
+}
+
 /// Why a call to a plugin gave no usable answer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
@@ -56,7 +63,8 @@ pub enum Fault {
     Suspended(String),
 }
 
-/// What a plugin is given in one call: a row for each candidate node, and a column for each input.
+/// What a plugin is given in one call: a row for each candidate node or waiting workload, and a
+/// column for each input.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub rows: u32,

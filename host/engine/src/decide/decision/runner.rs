@@ -11,6 +11,9 @@ use crate::model::answer::FaultReport;
 use crate::model::input::Input;
 use crate::model::plugin::{Batch, Call, Column, Fault};
 
+/// How the report of a fault under `order` begins.
+pub(in crate::decide) const ORDER_FELL_BACK: &str = "the order fell back to that of submission: ";
+
 /// Emptied columns of numbers, for a gathering to reuse.
 pub(in crate::decide) type Spare = Vec<Vec<f64>>;
 
@@ -192,9 +195,7 @@ impl<'policy> ScorerRunner<'policy> {
         let scorer = self.policy.scorer(scorer_index);
         let is_in_order = scorer_index >= self.policy.scorers.len();
         let error = match call {
-            Call::Score if is_in_order => {
-                bounded(format!("the order fell back to that of submission: {fault}"))
-            }
+            Call::Score if is_in_order => bounded(format!("{ORDER_FELL_BACK}{fault}")),
             Call::Score => bounded(fault.to_string()),
             Call::Explain => bounded(format!("while explaining: {fault}")),
         };

@@ -62,7 +62,7 @@ impl PolicyService {
         let now = clock::now();
         let deadline = Instant::now() + limits::PASS_TIME;
         let mut comparison = Comparison::default();
-        let mut faults = Vec::new();
+        let mut faults = Vec::from_iter(self.order_fault(state, name, to, now)?);
         for RecentRequest { workload, .. } in self.recent(state, name).iter().rev() {
             let after = replay(&state.fleet, to, workload, now, deadline)?;
             comparison.add(&replay(&state.fleet, from, workload, now, deadline)?, &after);
