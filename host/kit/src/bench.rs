@@ -8,7 +8,7 @@ use billet_engine::plugin::{Batch, Call, Fault, Plugin};
 use billet_sandbox::{Component, Pool};
 use serde::Serialize;
 
-use crate::check::decide;
+use crate::check::run;
 use crate::{Case, Error};
 
 const LEAST_ROUNDS: usize = 5;
@@ -84,12 +84,12 @@ impl Plugin for Meter {
     }
 }
 
-/// Decides `case` over and over, with its nodes copied until there are `nodes`.
+/// Runs `case` over and over, with its nodes or waiting workloads copied until there are `rows`.
 pub fn bench(
     name: &str,
     component: &Component,
     case: &Case,
-    nodes: usize,
+    rows: usize,
 ) -> Result<Measured, Error> {
     let mut meter: Option<Arc<Meter>> = None;
     let mut rounds = 0;
@@ -103,7 +103,7 @@ pub fn bench(
         meter = Some(shared.clone());
         Box::new(shared)
     };
-    decide(name, component, &case.grown(nodes), Explain::default(), &mut again, wrap)
+    run(name, component, &case.grown(rows), Explain::default(), &mut again, wrap)
         .map_err(|cause| Error::Failed(format!("scorer {name:?}: {cause}")))?;
     let measured = meter.and_then(|meter| {
         Some(Measured {

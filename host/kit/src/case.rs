@@ -1,4 +1,4 @@
-//! A test case: a fleet, a workload, and what the scorer should make of them.
+//! A test case: a fleet, a workload or some that wait, and what the scorer should make of them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -35,6 +35,9 @@ pub struct Case {
     pub(crate) expect: Expect,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) workload: Option<WorkloadSpec>,
+    /// The rows of a scorer for a policy's `order`, in place of `workload`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) waiting: Vec<WorkloadSpec>,
     #[serde(default)]
     pub(crate) fleet: FleetSpec,
 }
@@ -45,9 +48,12 @@ pub struct Case {
 pub(crate) struct Expect {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub winner: Option<String>,
+    /// Some or all of the waiting workloads, the first first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub order: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub scores: BTreeMap<String, Score>,
-    /// A part of each node's reason.
+    /// A part of each row's reason.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub reasons: BTreeMap<String, String>,
     /// A part of the message with which the config is refused, or the scorer faults.
@@ -55,7 +61,7 @@ pub(crate) struct Expect {
     pub error: Option<String>,
 }
 
-/// A scorer's verdict on one node.
+/// A scorer's verdict on one row.
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) enum Score {
@@ -97,14 +103,38 @@ impl Case {
         }
     }
 
+    /// For measuring a scorer for a policy's `order` that comes with no cases.
+    pub fn generic_waiting() -> Self {
+        let job = |index: i64| {
+            serde_json::from_value(serde_json::json!({
+                "name": format!("job{index}"), "kind": "batch", "count": 1 + index,
+                "requests": {"cpu": "1", "memory": "4Gi"}, "duration": format!("{}m", 1 << index),
+                "submitted_at": Timestamp::from_unix_ms(USUAL_NOW_MS - 3_600_000 * index),
+            }))
+        };
+        let waiting = (0..10).map(job).collect::<Result<_, _>>().expect("these are workloads");
+        Self { name: "generic workloads".into(), waiting, ..Self::generic() }
+    }
+
+    /// Whether its rows are waiting workloads, as opposed to nodes.
+    pub fn is_about_order(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
+    /// What one of its rows is called.
+    pub fn row_noun(&self) -> &'static str {
+        if self.is_about_order() { "workload" } else { "node" }
+    }
+
     /// Whether the case expects scores, as opposed to an error.
     pub fn scores(&self) -> bool {
         self.expect.error.is_none()
     }
 
     fn check(&self) -> Result<(), String> {
-        let Expect { winner, scores, reasons, error } = &self.expect;
-        let mut named = winner.iter().chain(scores.keys()).chain(reasons.keys()).peekable();
+        let Expect { winner, order, scores, reasons, error } = &self.expect;
+        let mut named =
+            winner.iter().chain(order).chain(scores.keys()).chain(reasons.keys()).peekable();
         match (named.peek(), error) {
             (None, None) => {
                 return Err("it expects nothing; give winner, scores, reasons or error".into());
@@ -112,12 +142,33 @@ impl Case {
             (Some(_), Some(_)) => return Err("a case that expects an error gets no scores".into()),
             _ => {}
         }
+        if self.is_about_order() {
+            return self.check_waiting(named);
+        }
+        if !order.is_empty() {
+            return Err("it expects an order, but lists no workloads under `waiting`".into());
+        }
         let (fleet, _) = self.stage()?;
         match named.find(|node| fleet.node_spec(node).is_none()) {
             Some(node) => Err(format!(
                 "its fleet has no node {node:?}{}",
                 suggestion(node, fleet.node_names())
             )),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a case about the order that expects something of a workload that is not a row.
+    fn check_waiting<'a>(&self, mut named: impl Iterator<Item = &'a String>) -> Result<(), String> {
+        if self.workload.is_some() {
+            return Err("give `workload` to score nodes or `waiting` to order, not both".into());
+        }
+        self.stage_waiting()?;
+        let rows: Vec<&str> = self.waiting.iter().map(|spec| spec.name.as_str()).collect();
+        match named.find(|name| !rows.contains(&name.as_str())) {
+            Some(name) => {
+                Err(format!("no workload {name:?} is under `waiting`{}", suggestion(name, rows)))
+            }
             None => Ok(()),
         }
     }
@@ -156,11 +207,27 @@ impl Case {
             .map_err(|error| error.to_string())
     }
 
-    /// The same case, with its nodes copied until there are `nodes`.
-    pub(crate) fn grown(&self, nodes: usize) -> Self {
+    /// The fleet, with the waiting workloads declared in it.
+    pub(crate) fn stage_waiting(&self) -> Result<ScheduledFleet, String> {
+        let mut spec = self.fleet.clone();
+        spec.workloads.extend(self.waiting.iter().cloned());
+        ScheduledFleet::load(spec, self.now()).map_err(|error| error.to_string())
+    }
+
+    /// The same case, with its nodes or its waiting workloads copied until there are `rows`.
+    pub(crate) fn grown(&self, rows: usize) -> Self {
         let mut case = self.clone();
+        if self.is_about_order() {
+            let copies = self.waiting.iter().cycle().enumerate().take(rows);
+            for (index, spec) in copies.skip(self.waiting.len()) {
+                let name = format!("{}~{index}", spec.name);
+                // Each copy is a row of its own, and must not swell the gang of its original.
+                case.waiting.push(WorkloadSpec { name, gang: None, ..spec.clone() });
+            }
+            return case;
+        }
         let copies =
-            self.fleet.nodes.iter().cycle().enumerate().take(nodes).skip(self.fleet.nodes.len());
+            self.fleet.nodes.iter().cycle().enumerate().take(rows).skip(self.fleet.nodes.len());
         case.fleet.nodes.extend(copies.map(|(index, node)| NodeSpec {
             name: format!("{}~{index}", node.name),
             ..node.clone()
@@ -181,6 +248,10 @@ impl Case {
             limits: self.limits.clone(),
             kinds: Vec::new(),
         };
+        if self.is_about_order() {
+            let order = vec![ScorerSpec { on_fault: None, ..scorer }];
+            return PolicySpec { order, ..PolicySpec::default() };
+        }
         PolicySpec { scorers: vec![scorer], ..PolicySpec::default() }
     }
 }

@@ -23,6 +23,9 @@ pub struct Inspection {
     /// Inputs may depend on the config, so they are known only if that is accepted.
     #[serde(flatten)]
     pub setup: Option<Setup>,
+    /// Whether it reads `waiting.…` inputs, and so belongs under a policy's `order`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub for_order: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_error: Option<String>,
 }
@@ -43,7 +46,14 @@ pub fn inspect(name: &str, component: &Component, config: &Config) -> Result<Ins
         digest: component.digest().to_owned(),
         imports: component.imports(),
         config_schema: serde_json::from_str(&schema).unwrap_or(Value::String(schema)),
+        for_order: setup.as_ref().is_some_and(Setup::reads_waiting),
         setup,
         config_error,
     })
+}
+
+/// Whether it takes `config`, and with that belongs under a policy's `order`.
+pub fn is_for_order(name: &str, component: &Component, config: &Config) -> bool {
+    let configured = component.configure(name, &config.json(), Limits::default());
+    configured.is_ok_and(|(setup, _)| setup.reads_waiting())
 }

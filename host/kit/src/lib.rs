@@ -6,6 +6,7 @@ mod bench;
 mod case;
 mod check;
 mod inspect;
+mod order;
 mod project;
 mod replay;
 mod scaffold;
@@ -14,7 +15,7 @@ mod toolchains;
 pub use bench::{Cost, Measured, bench};
 pub use case::Case;
 pub use check::{Checked, check, check_at_scale};
-pub use inspect::{Inspection, inspect};
+pub use inspect::{Inspection, inspect, is_for_order};
 pub use project::{Lang, Project};
 pub use replay::{Replay, StoredDecision};
 

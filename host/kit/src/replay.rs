@@ -79,6 +79,7 @@ impl Replay {
             now: Some(self.decision.at),
             expect: Expect { winner, scores, ..Expect::default() },
             workload: Some(workload.without_history()),
+            waiting: Vec::new(),
             fleet: self.fleet,
         })
     }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use billet_engine::policy::Config;
 use billet_formats::{Document, Source};
-use billet_kit::{Case, Lang, Project};
+use billet_kit::{Case, Lang, Project, is_for_order};
 use serde_json::json;
 
 use crate::exit::{Status, bad_input};
@@ -50,10 +50,10 @@ pub enum Command {
     Bench {
         #[command(flatten)]
         subject: Subject,
-        /// The case whose nodes are copied [default: the first]
+        /// The case whose nodes or waiting workloads are copied [default: the first]
         #[arg(long, value_name = "NAME")]
         case: Option<String>,
-        /// How many nodes to score
+        /// How many nodes, or waiting workloads, to score
         #[arg(
             long,
             value_name = "N",
@@ -146,13 +146,20 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             shared.say(&json!({"file": file}), &sentence)
         }
         Command::Bench { subject, case, nodes, config: text } => {
-            let mut case = choose_case(&subject, case.as_deref())?;
-            if let Some(text) = text {
-                case.config = config(text)?;
-            }
+            let chosen = choose_case(&subject, case.as_deref())?;
+            let config = match text {
+                Some(text) => config(text)?,
+                None => chosen.as_ref().map(|case| case.config.clone()).unwrap_or_default(),
+            };
             let (name, component) = subject.compile()?;
+            let mut case = match chosen {
+                Some(case) => case,
+                None if is_for_order(&name, &component, &config) => Case::generic_waiting(),
+                None => Case::generic(),
+            };
+            case.config = config;
             let measured = billet_kit::bench(&name, &component, &case, nodes as usize)?;
-            shared.show(&json!(measured), |out| report::measured(out, &measured))
+            shared.show(&json!(measured), |out| report::measured(out, &measured, case.row_noun()))
         }
         Command::Inspect { subject, config: text } => {
             let config = config(text)?;
@@ -193,15 +200,16 @@ fn new(folder: &std::path::Path, lang: Language, shared: &Shared) -> anyhow::Res
     Ok(Status::Done)
 }
 
-fn choose_case(subject: &Subject, name: Option<&str>) -> anyhow::Result<Case> {
+/// The named case, or else the first that expects scores, if there is one.
+fn choose_case(subject: &Subject, name: Option<&str>) -> anyhow::Result<Option<Case>> {
     let cases = match subject.project()? {
         Some(project) => test::cases(&project)?,
         None => Vec::new(),
     };
     let Some(name) = name else {
-        return Ok(cases.into_iter().find(Case::scores).unwrap_or_else(Case::generic));
+        return Ok(cases.into_iter().find(Case::scores));
     };
     let names: Vec<&str> = cases.iter().map(|case| case.name.as_str()).collect();
     let found = cases.iter().find(|case| case.name == name).cloned();
-    found.ok_or_else(|| bad_input(billet_engine::wording::unknown("case", name, &names)))
+    found.map(Some).ok_or_else(|| bad_input(billet_engine::wording::unknown("case", name, &names)))
 }

@@ -37,7 +37,8 @@ pub fn bytes(amount: f64) -> String {
     scaled(amount, 1024.0, &[" B", " KiB", " MiB", " GiB"])
 }
 
-pub fn measured(out: &mut dyn Write, measured: &Measured) -> io::Result<()> {
+/// `noun` is what one row is called.
+pub fn measured(out: &mut dyn Write, measured: &Measured, noun: &str) -> io::Result<()> {
     let time = |seconds: f64| scaled(seconds * 1e9, 1000.0, &[" ns", " µs", " ms", " s"]);
     let fuel = |fuel: f64| scaled(fuel, 1000.0, &["", "k", "M", "G"]);
     let row = |what: String, rows: u32, used: f64, limit: f64, show: &dyn Fn(f64) -> String| {
@@ -56,14 +57,16 @@ pub fn measured(out: &mut dyn Write, measured: &Measured) -> io::Result<()> {
     writeln!(
         out,
         "One call over {}, copied from {:?}:",
-        counted(measured.score.rows as usize, "node"),
+        counted(measured.score.rows as usize, noun),
         plain(&measured.case)
     )?;
     let rows = call("score", &measured.score)
         .into_iter()
         .chain(call("explain", &measured.explain))
         .chain([memory]);
-    render::list(out, ["", "nodes", "per node", "in all", "limit", "of limit"], rows)
+    let plural = format!("{noun}s");
+    let each = format!("per {noun}");
+    render::list(out, ["", &plural, &each, "in all", "limit", "of limit"], rows)
 }
 
 pub fn inspection(out: &mut dyn Write, plugin: &Inspection) -> io::Result<()> {
@@ -85,6 +88,9 @@ pub fn inspection(out: &mut dyn Write, plugin: &Inspection) -> io::Result<()> {
     if let Some(setup) = &plugin.setup {
         let veto = if setup.may_veto { ", or a veto" } else { "" };
         field("scores", &[format!("{} to {}{veto}", setup.lowest, setup.highest)])?;
+        if plugin.for_order {
+            field("rows", &["waiting workloads; list it under a policy's order".to_owned()])?;
+        }
         let for_reasons = setup.reason_inputs.iter().map(|input| format!("{input} (for reasons)"));
         field("inputs", &setup.inputs.iter().cloned().chain(for_reasons).collect::<Vec<_>>())?;
     }
