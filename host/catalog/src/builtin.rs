@@ -9,11 +9,11 @@ macro_rules! embed {
 /// Each built-in plugin's name and component.
 pub const PLUGINS: &[(&str, &[u8])] = embed!(include_bytes, "../../../plugins/dist/", ".wasm":
     "balance", "binpack", "energy", "feedback", "fragmentation", "headroom", "latency",
-    "load", "policy", "spread", "thermal");
+    "load", "policy", "short-first", "spread", "thermal");
 
 /// Each preset's name and policy file.
 pub const PRESETS: &[(&str, &str)] = embed!(include_str, "../presets/", ".yaml":
-    "balance", "binpack", "cool", "default", "energy", "gpu", "headroom");
+    "balance", "batch", "binpack", "cool", "default", "easy", "energy", "gpu", "headroom");
 
 pub(crate) fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
     table.iter().find(|(known, _)| *known == name).map(|&(_, found)| found)

@@ -24,8 +24,8 @@ pub struct Args {
     /// is standard input. A server uses its own fleet, and is told only of workloads
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A preset (default, cool, binpack, headroom, balance, energy, gpu) or a policy file. A server
-    /// takes the name of one of its policies in place of a file
+    /// A preset (default, cool, binpack, headroom, balance, energy, gpu, easy, batch) or a policy
+    /// file. A server takes the name of one of its policies in place of a file
     #[arg(long, value_name = "NAME|FILE")]
     pub policy: Option<String>,
     /// The time to decide at, such as 2026-01-05T10:00:00Z [default: now]

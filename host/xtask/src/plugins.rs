@@ -73,7 +73,8 @@ fn build(root: &Path, toolchain: &Path, name: &str) -> anyhow::Result<Vec<u8>> {
         .status()?;
     ensure!(status.success(), "plugins/{name} does not build");
 
-    let module = fs::read(target_dir.join(format!("{TARGET}/plugin/billet_plugin_{name}.wasm")))?;
+    let library = format!("billet_plugin_{}", name.replace('-', "_"));
+    let module = fs::read(target_dir.join(format!("{TARGET}/plugin/{library}.wasm")))?;
     wit_component::ComponentEncoder::default().module(&module)?.validate(true).encode()
 }
 
