@@ -20,6 +20,7 @@ mod languages;
 mod moving;
 mod operation;
 mod order;
+mod order_plugins;
 mod outcomes;
 mod own_policy;
 mod peers;

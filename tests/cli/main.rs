@@ -16,6 +16,7 @@ mod kubernetes;
 mod manual;
 mod nomad;
 mod openb;
+mod order_plugins;
 mod out;
 mod preemption;
 mod readings;
