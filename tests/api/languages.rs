@@ -83,6 +83,14 @@ fn a_scorer_in_rust() {
     from_scaffold_to_placement("rust", "src/lib.rs", "maintenance");
 }
 
+#[test]
+#[ignore = "needs componentize-py"]
+fn an_order_scorer_in_python() {
+    let test_dir = TestDir::new();
+    copy("examples/scorers/due-soon", &test_dir.path(""));
+    run(&test_dir, "plugin test due-soon").exits(0).says("3 passed, 0 failed");
+}
+
 /// One seed of each experiment. The paper's figures are means of ten, which differ by about 0.1.
 #[test]
 #[ignore = "needs Rust's wasm32-unknown-unknown target, and the openb trace in BILLET_DATA"]

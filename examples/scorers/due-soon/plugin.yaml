@@ -1,0 +1,2 @@
+name: due-soon
+lang: python
