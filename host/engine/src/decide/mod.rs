@@ -14,5 +14,6 @@ pub(crate) mod view;
 
 mod attraction;
 mod order;
+mod order_trial;
 mod rejection;
 mod rtt;
