@@ -8,6 +8,7 @@ mod housekeeping;
 pub mod nodes;
 mod placement;
 pub mod policies;
+pub mod queues;
 pub mod rebalancer;
 mod reconciler;
 pub mod seed;

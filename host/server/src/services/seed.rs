@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use billet_engine::Change;
 use billet_engine::spec::FleetSpec;
 
 use super::SERVER_ACTOR;
@@ -49,6 +50,10 @@ fn import(
     }
     for (_, _, change) in rest.into_changes() {
         txn.change(change)?;
+    }
+    // Booking the replicas has aged each history as if its queue had been idle since then.
+    for queue in fleet.queues.iter().filter(|queue| queue.recent_use.is_some()) {
+        txn.change(Change::PutQueue(Box::new(queue.clone())))?;
     }
     for workload in &fleet.workloads {
         let policy = placement.policies.running(&txn.state, workload.policy.as_deref());

@@ -12,7 +12,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::base::lock;
+use super::queue_metrics::QueueMetrics;
+use crate::base::{clock, lock};
 use crate::state::State;
 
 /// A histogram of seconds for each set of labels.
@@ -88,6 +89,7 @@ pub struct Metrics {
     policy_versions: Family<[(&'static str, String); 1], Gauge>,
     balance: Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>,
     balance_score: Gauge<f64, AtomicU64>,
+    queues: QueueMetrics,
     suspended: Family<ScorerLabels, Gauge>,
     scorer_seconds: Timings<ScorerLabels>,
     scorer_counters: [Family<ScorerLabels, Counter>; 6],
@@ -134,6 +136,7 @@ impl Metrics {
                 ("balance_score", "The balance score; lower is better"),
                 Gauge::default(),
             ),
+            queues: QueueMetrics::new(to),
             suspended: register(
                 to,
                 ("scorer_suspended", "1 while a scorer is suspended for faulting"),
@@ -212,6 +215,7 @@ impl Metrics {
             self.balance.get_or_create(&[("part", part)]).set(value);
         }
         self.balance_score.set(balance.total);
+        self.queues.update(&state.fleet, clock::now());
         self.policy_versions.clear();
         self.suspended.clear();
         for (name, running) in &state.live {

@@ -2,9 +2,11 @@
 //! reader.
 
 mod event;
+mod group_queues;
 mod metrics;
 mod policy;
 mod published;
+mod queue_metrics;
 mod sample;
 mod snapshot;
 
@@ -20,6 +22,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use event::{Commit, Event, How, Pinned, Upload, Version};
+pub use group_queues::{Group, GroupQueues};
 pub use metrics::{Metrics, ScorerLabels, ScorerSeries, ServerGauges};
 pub use policy::{
     Caller, Comparison, DEFAULT_POLICY, Health, Monitor, PolicySet, RunningPolicy, Shadow,
@@ -39,6 +42,8 @@ pub struct State {
     /// The revision at which each was last declared, which is its ETag.
     pub nodes: OrdMap<Arc<str>, Revision>,
     pub workloads: OrdMap<Arc<str>, Declared>,
+    /// The same for queues. It lacks a `default` that nobody has declared.
+    pub queues: OrdMap<Arc<str>, Revision>,
     pub plugins: OrdMap<String, (Revision, Arc<Upload>)>,
     pub policies: OrdMap<String, Arc<History>>,
     /// Stays true when the last node and workload are deleted.
@@ -50,6 +55,7 @@ pub struct State {
 
     // The rest follows from the above, and is not stored.
     pub expiries: OrdSet<(Timestamp, Arc<str>)>,
+    pub group_queues: GroupQueues,
     /// Each policy's last version, ready to run.
     pub live: OrdMap<String, Arc<RunningPolicy>>,
     pub shadows: OrdMap<String, Arc<Shadow>>,
@@ -91,6 +97,14 @@ impl State {
 
     pub fn version(&self, policy: &str, number: u32) -> Option<&Arc<Version>> {
         self.policies.get(policy)?.versions.iter().find(|version| version.version == number)
+    }
+
+    /// The ETag of a queue, if it exists.
+    pub fn queue_revision(&self, name: &str) -> Option<Revision> {
+        if !self.fleet.has_queue(name) {
+            return None;
+        }
+        Some(self.queues.get(name).copied().unwrap_or_default())
     }
 
     /// Applies one event of the commit that will be `revision`.
@@ -178,11 +192,19 @@ impl State {
                 self.silenced.remove(name.as_str());
             }
             Change::PutWorkload(spec) => {
-                self.workloads.entry(spec.name.as_str().into()).or_default().revision = revision
+                self.workloads.entry(spec.name.as_str().into()).or_default().revision = revision;
+                self.group_queues.put(spec);
             }
             Change::RemoveWorkload(name) => {
                 self.set_expiry(name, None);
                 self.workloads.remove(name.as_str());
+                self.group_queues.remove(name);
+            }
+            Change::PutQueue(spec) => {
+                self.queues.insert(spec.name.as_str().into(), revision);
+            }
+            Change::RemoveQueue(name) => {
+                self.queues.remove(name.as_str());
             }
             _ => {}
         }

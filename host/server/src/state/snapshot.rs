@@ -26,6 +26,8 @@ pub struct Image {
     fleet: ScheduledFleet,
     nodes: BTreeMap<Arc<str>, Revision>,
     workloads: BTreeMap<Arc<str>, Declared>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    queues: BTreeMap<Arc<str>, Revision>,
     plugins: Vec<(Revision, Arc<Upload>)>,
     policies: BTreeMap<String, Arc<History>>,
 }
@@ -45,6 +47,7 @@ impl State {
             fleet: self.fleet.clone(),
             nodes: self.nodes.clone().into_iter().collect(),
             workloads: self.workloads.clone().into_iter().collect(),
+            queues: self.queues.clone().into_iter().collect(),
             plugins: self.plugins.values().cloned().collect(),
             policies: self.policies.clone().into_iter().collect(),
         }
@@ -67,6 +70,7 @@ impl State {
             queued_moves: image.queued_moves,
             silenced: image.silenced.into_iter().collect(),
             nodes: fleet.node_names().map(node).collect(),
+            queues: image.queues.into_iter().collect(),
             plugins: image
                 .plugins
                 .into_iter()
@@ -76,11 +80,13 @@ impl State {
             fleet: fleet.clone(),
             ..Self::default()
         };
-        for name in fleet.workload_specs().map(|spec| spec.name.as_str()) {
+        for spec in fleet.workload_specs() {
+            let name = spec.name.as_str();
             let Declared { revision, expires_at } =
                 image.workloads.get(name).copied().unwrap_or_default();
             state.workloads.insert(name.into(), Declared { revision, expires_at: None });
             state.set_expiry(name, expires_at);
+            state.group_queues.put(spec);
         }
         state
     }

@@ -69,6 +69,7 @@ impl<'a> Transaction<'a> {
                         | Change::EndMove(_)
                         | Change::PutWorkload(_)
                         | Change::RemoveWorkload(_)
+                        | Change::PutQueue(_)
                 )
         );
         self.events.push(event);

@@ -21,6 +21,7 @@ mod plugins;
 mod policies;
 mod probes;
 mod profiles;
+mod queues;
 mod rebalance;
 mod servers;
 mod services;
@@ -63,6 +64,13 @@ pub fn routes() -> Routes<Services> {
     api.add("GET /v1/profiles", Read, Pool::Read, "List profiles, learned and given", profiles::list);
     api.add("POST /v1/profiles", Admin, Pool::Write, "Give profiles", profiles::give);
     api.add("DELETE /v1/profiles", Admin, Pool::Write, "Reset profiles", profiles::reset);
+
+    api.add("GET /v1/queues", Read, Pool::Read, "List queues, with their use, share and waiting", queues::list);
+    api.add("POST /v1/queues", Admin, Pool::Write, "Declare queues", queues::put_many);
+    api.add("GET /v1/queues/{name}", Read, Pool::Read, "Read a queue", queues::get);
+    api.add("PUT /v1/queues/{name}", Admin, Pool::Write, "Declare a queue", queues::put);
+    api.add("PATCH /v1/queues/{name}", Admin, Pool::Write, "Change some fields of a queue", queues::patch);
+    api.add("DELETE /v1/queues/{name}", Admin, Pool::Write, "Delete a queue that has no workloads", queues::delete);
 
     api.add("GET /v1/nodes", Read, Pool::Read, "List nodes", nodes::list);
     api.add("POST /v1/nodes", Admin, Pool::Write, "Declare nodes", nodes::put_many);

@@ -33,6 +33,11 @@ fn covers_the_reply(published: &Published, path: &str, etag: u64) -> bool {
         "/v1/plugins/{name}" | "/v1/links" | "/v1/sources/{name}/allocations" => true,
         // Its scorers' health changes with every request.
         "/v1/policies/{name}" => false,
+        // Recent use fades, and forecasts move, with time alone.
+        "/v1/queues" | "/v1/queues/{name}" => false,
+        "/v1/workloads" | "/v1/workloads/{name}" => {
+            published.current().fleet.waiters().next().is_none() && published.is_as_of(etag)
+        }
         _ => published.is_as_of(etag),
     }
 }

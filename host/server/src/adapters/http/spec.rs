@@ -94,7 +94,12 @@ fn parameters<S>(route: &Route<S>, generator: &mut SchemaGenerator) -> Vec<Value
     for (name, schema) in query.get("properties").and_then(Value::as_object).into_iter().flatten() {
         let mut schema = schema.as_object().cloned().unwrap_or_else(Map::new);
         let description = schema.remove("description").unwrap_or(json!(""));
-        parameters.push(json!({"name": name, "in": "query", "description": description, "schema": never_null(schema)}));
+        let mut parameter = json!({"name": name, "in": "query", "description": description, "schema": never_null(schema)});
+        let required = query.get("required").and_then(Value::as_array);
+        if required.is_some_and(|names| names.contains(&json!(name))) {
+            parameter["required"] = json!(true);
+        }
+        parameters.push(parameter);
     }
     let description = "Waits until this server has that revision";
     parameters.push(json!({"name": super::revision::MIN_REVISION, "in": "query", "description": description, "schema": {"type": "integer", "minimum": 0, "maximum": i64::MAX}}));

@@ -34,7 +34,15 @@ pub fn replay(
         workload.colocate_with.clone().filter(|anchor| fleet.workload_spec(anchor).is_some());
     let is_anchor = fleet.dependants(&workload.name).next().is_some();
     let colocate_with = if is_anchor { None } else { colocate_with };
-    let asked = WorkloadSpec { count, colocate_with, gang: None, policy: None, ..workload.clone() };
+    // Its queue may have gone too, and a queue that is full would keep every scorer from running.
+    let asked = WorkloadSpec {
+        count,
+        colocate_with,
+        gang: None,
+        policy: None,
+        queue: None,
+        ..workload.clone()
+    };
     if let Some(declaration) = fleet.declaration(&asked, now) {
         fleet.apply(declaration, now)?;
     }

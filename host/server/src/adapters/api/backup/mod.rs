@@ -31,7 +31,7 @@ const DECISIONS_PER_CHUNK: usize = 500;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Restoring {
-    /// Replaces a server that already has nodes, workloads, uploads or policies of its own.
+    /// Replaces a server that already has nodes, queues, workloads, uploads or policies of its own.
     force: Option<Flag>,
 }
 
@@ -189,5 +189,5 @@ pub fn restore(
 fn has_content(state: &State) -> bool {
     let items = state.fleet.node_count() + state.fleet.workload_count() + state.plugins.len();
     let mut versions = state.policies.values().flat_map(|history| &history.versions);
-    items > 0 || versions.any(|version| version.how != How::Configured)
+    items > 0 || state.fleet.has_queues() || versions.any(|version| version.how != How::Configured)
 }
