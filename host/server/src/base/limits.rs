@@ -31,11 +31,16 @@ pub const HAND_OVER_TIME: Duration = Duration::from_secs(1);
 
 /// Of scoring, for one request.
 pub const PASS_TIME: Duration = Duration::from_secs(30);
+/// For finding out why workloads wait. A gang may place many replicas before it fails.
+pub const REASON_TIME: Duration = Duration::from_secs(2);
 pub const WAIT: Duration = Duration::from_secs(600);
 pub const WORKLOADS_PER_REQUEST: usize = 10_000;
 pub const REPLICAS_PER_REQUEST: usize = 100_000;
 /// Replicas times candidates shown.
 pub const EXPLAINED_PER_REQUEST: usize = 250_000;
+/// With more workloads waiting than this, the answer to a declaration leaves out why they wait.
+/// Working that out walks the whole line, which would make bulk submission quadratic.
+pub const WAITERS_EXPLAINED: usize = 5000;
 pub const OUTCOMES_PER_REQUEST: usize = 1000;
 pub const MIRRORED_PER_SOURCE: usize = 200_000;
 pub const PAGE: usize = 10_000;
@@ -43,6 +48,7 @@ pub const DEFAULT_PAGE: usize = 1000;
 pub const SELECTORS: usize = 1000;
 pub const READINGS_PER_REQUEST: usize = 1_000_000;
 
+pub const QUEUES_PER_TOKEN: usize = 64;
 pub const PLUGINS: usize = 256;
 pub const POLICIES: usize = 256;
 pub const POLICY_BYTES: usize = 256 << 10;

@@ -37,6 +37,7 @@ impl Problem {
 
     constructors! {
         bad_request => BAD_REQUEST,
+        forbidden => FORBIDDEN,
         not_found => NOT_FOUND,
         conflict => CONFLICT,
         /// A well-formed policy or plugin that will not do.

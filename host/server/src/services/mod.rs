@@ -3,6 +3,7 @@
 
 mod clock_watch;
 mod configure;
+mod confinement;
 mod heartbeats;
 mod housekeeping;
 pub mod nodes;
@@ -16,6 +17,7 @@ mod telemetry;
 pub mod workloads;
 
 pub use configure::PolicyConfigurer;
+pub use confinement::Confinement;
 pub use heartbeats::Heartbeats;
 pub use housekeeping::Housekeeping;
 pub use placement::PlacementService;

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use billet_engine::spec::WorkloadSpec;
+use billet_engine::waiting::Wait;
 use billet_engine::{Explain, PassOptions, Span};
 
 use super::SERVER_ACTOR;
-use crate::base::Problem;
+use crate::base::{Problem, clock, limits};
 use crate::services::policies::PolicyService;
 use crate::services::{Heartbeats, rebalancer};
 use crate::state::{Caller, DEFAULT_POLICY, Event, PolicySet, RunningPolicy, State};
@@ -120,6 +122,24 @@ impl PlacementService {
             txn.pass(&policy_set, Explain::default(), true, |placer| Ok(placer.reconcile(false)));
         txn.by = caller;
         served.map(drop)
+    }
+
+    /// Why each of `names` that lacks a replica waits, and for how long. It is a query, and is not
+    /// for the writer's thread. It gives nothing if no policy can run.
+    pub fn waits<'a>(
+        &self,
+        state: &State,
+        names: impl Iterator<Item = &'a str>,
+    ) -> BTreeMap<String, Wait> {
+        let mut names = names.peekable();
+        if names.peek().is_none() {
+            return BTreeMap::new();
+        }
+        let Ok(policy_set) = self.policy_set_for_all(state) else { return BTreeMap::new() };
+        let mut fleet = state.fleet.clone();
+        let started = Instant::now();
+        let mut go_on = || started.elapsed() < limits::REASON_TIME;
+        policy_set.for_query().placer(&mut fleet, clock::now()).watched(&mut go_on).waits(names)
     }
 
     /// Counts a workload's `ttl`, or the time that a finished one is kept, from now.

@@ -12,8 +12,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::base::{Preconditions, Problem, limits};
-use crate::services::PlacementService;
 use crate::services::policies::PolicyService;
+use crate::services::{Confinement, PlacementService};
 use crate::state::State;
 use crate::writer::{DecisionRecord, JobPriority, Transaction, Writer};
 
@@ -36,6 +36,14 @@ impl Request {
         let Some(policy) = &self.policy else { return };
         for workload in self.workloads.iter_mut().filter(|workload| workload.policy.is_none()) {
             Arc::make_mut(workload).policy = Some(policy.clone());
+        }
+    }
+
+    /// Gives the only queue of a confined token to those of its workloads that name none.
+    pub fn hand_down_queue(&mut self, confinement: Option<&Confinement>) {
+        let Some(confinement) = confinement else { return };
+        for workload in &mut self.workloads {
+            confinement.hand_down_queue(workload);
         }
     }
 
@@ -97,6 +105,7 @@ pub type Intent = Box<dyn Fn(&State) -> Result<Request, Problem> + Send + Sync>;
 pub struct Declaration {
     pub intent: Intent,
     pub by: String,
+    pub confinement: Option<Confinement>,
     pub preconditions: Preconditions,
     /// The workload in the path, whose ETag applies.
     pub name: Option<String>,
@@ -119,6 +128,12 @@ impl Declaration {
                 .collect();
             request.workloads.retain(|spec| open.contains(&spec.name));
             request.allocations.retain(|allocation| open.contains(&allocation.workload));
+        }
+        request.hand_down_queue(self.confinement.as_ref());
+        if let Some(confinement) = &self.confinement {
+            for spec in &request.workloads {
+                confinement.check_declaration(state, spec)?;
+            }
         }
         match &self.name {
             Some(name) if earlier.is_none() || self.whole_only => self
@@ -176,12 +191,15 @@ impl WorkloadService {
                 let explain = request.explain.unwrap_or_default();
                 let answer = txn.pass(&policy_set, explain, false, |placer| {
                     if stored {
-                        return Ok(placer.place(names));
+                        return Ok(placer.place(names.clone()));
                     }
                     placer
                         .adopting(request.allocations.clone())
                         .declare(request.workloads.clone(), this.whole_only)
                 })?;
+                if let Some(confinement) = &this.confinement {
+                    confinement.check_overbooking(&state.fleet, &txn.state.fleet, names)?;
+                }
                 if !stored {
                     renew(txn, &placement, &request, &answer)?;
                 }

@@ -1,5 +1,6 @@
 //! Declaring workloads: place, commit, and wait for room if asked.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +11,10 @@ use billet_formats::Document;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::workloads::READ_ONLY;
+use super::workloads::{READ_ONLY, waiting_in};
 use crate::adapters::http::{Call, Flag, Json, MergePatch, Named, Pool, Pools, Reply};
 use crate::base::{Problem, Shutdown, limits};
 use crate::services::WorkloadService;
@@ -132,13 +134,14 @@ async fn declare<Body: 'static>(
             preconditions: call.preconditions(),
             name: (!call.name.is_empty()).then_some(call.name),
             by: call.by,
+            confinement: call.confinement,
             whole_only: call.query.pending.is_some_and(|Flag(pending)| !pending),
             explain: call.query.explain,
             policy: call.query.policy,
         });
         let answer = service.attempt(&declaration, None)?;
         if wait.is_zero() || answer.is_whole() {
-            return Ok(FirstAttempt::Done(reply(&current, &declaration, &answer)?));
+            return Ok(FirstAttempt::Done(reply(&service, &current, &declaration, &answer)?));
         }
         Ok(FirstAttempt::MustWait(declaration, answer))
     });
@@ -178,19 +181,27 @@ async fn declare<Body: 'static>(
             sleep(SPACING).await;
         }
     }
-    reply(&published, &declaration, &answer)
+    // Not in a pool, whose refusal would hide a commit. The caller's place as a waiter bounds it.
+    let last = spawn_blocking(move || reply(&workloads, &published, &declaration, &answer));
+    last.await.unwrap_or_else(|_| Err(Problem::in_doubt("the answer could not be written")))
 }
 
 fn reply(
+    workloads: &WorkloadService,
     published: &Published,
     declaration: &Declaration,
     answer: &Answer,
 ) -> Result<Reply<Answer>, Problem> {
     let state = published.current();
+    let mut answer = Cow::Borrowed(answer);
+    if !answer.is_whole() && state.fleet.waiters().nth(limits::WAITERS_EXPLAINED).is_none() {
+        let waits = workloads.placement.waits(&state, waiting_in(&answer.workloads));
+        answer.to_mut().add_waits(waits);
+    }
     let declared = declaration.name.as_deref().and_then(|name| state.workloads.get(name));
     // A later revision is someone else's, and must not pass for the caller's own.
     Reply::tagged(
-        answer,
+        &*answer,
         declared
             .map(|declared| declared.revision)
             .filter(|&revision| Some(revision) <= answer.revision),

@@ -8,8 +8,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::paging::{Paging, page};
+use super::workloads::waiting_in;
 use crate::adapters::http::{Call, NoQuery, Reply};
 use crate::base::Problem;
+use crate::services::PlacementService;
 use crate::state::Published;
 
 #[derive(Serialize, JsonSchema)]
@@ -35,10 +37,19 @@ pub fn list(published: Arc<Published>, call: Call<Paging>) -> Result<Reply<Jobs>
     Reply::json(&Jobs { revision: state.revision, jobs, next })
 }
 
-pub fn get(published: Arc<Published>, call: Call<NoQuery>) -> Result<Reply<Job>, Problem> {
-    let fleet = &published.current().fleet;
+pub fn get(
+    published: Arc<Published>,
+    placement: Arc<PlacementService>,
+    call: Call<NoQuery>,
+) -> Result<Reply<Job>, Problem> {
+    let state = published.current();
+    let fleet = &state.fleet;
     let report = fleet.job_report(&call.name).ok_or_else(|| Problem::no_such("job", &call.name))?;
-    let workloads =
+    let mut workloads: Vec<_> =
         fleet.workloads_of_job(&call.name).filter_map(|name| fleet.report(name)).collect();
+    let mut waits = placement.waits(&state, waiting_in(&workloads));
+    for workload in &mut workloads {
+        workload.wait = waits.remove(&workload.name).unwrap_or_default();
+    }
     Reply::json(&Job { report, workloads })
 }

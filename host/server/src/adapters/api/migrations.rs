@@ -46,6 +46,7 @@ pub fn report(
     call: Call<NoQuery, Json<Report>>,
 ) -> Result<Reply<Changed>, Problem> {
     let Report { workload, replica, node, success } = call.body()?;
+    let confinement = call.confinement.clone();
     let (removed, revision) = call.write(&writer, JobPriority::Normal, move |txn| {
         let spec = txn
             .state
@@ -53,6 +54,11 @@ pub fn report(
             .workload_spec(&workload)
             .ok_or_else(|| Problem::no_such("workload", &workload))?;
         let class = spec.class().to_owned();
+        let mut teaches = true;
+        if let Some(confinement) = &confinement {
+            confinement.check_stored(&txn.state.fleet, spec)?;
+            teaches = confinement.may_teach(&txn.state, &class);
+        }
         let placed = txn.state.fleet.allocation(&workload, replica);
         match placed.filter(|allocation| node.as_ref().is_none_or(|node| *node == allocation.node))
         {
@@ -62,7 +68,7 @@ pub fn report(
                 {
                     rebalancer::cancel(txn, &format!("the move of {workload}/{replica} failed"))?;
                 }
-                if !success && migration.migrating_from.is_some() {
+                if teaches && !success && migration.migrating_from.is_some() {
                     // It counts against the node for the class's other replicas too.
                     txn.change(Change::Learn(Run {
                         class,

@@ -53,14 +53,20 @@ pub fn routes() -> Routes<Services> {
         .at(Any);
 
     api.add("GET /v1/workloads", Read, Pool::Read, "List workloads", workloads::list);
-    api.add_async("POST /v1/workloads", Some(Submit), "Declare, place and commit workloads", declare::many);
+    api.add_async("POST /v1/workloads", Some(Submit), "Declare, place and commit workloads", declare::many)
+        .checks_confinement();
     api.add("GET /v1/workloads/{name}", Read, Pool::Query, "Read a workload, and why it is pending", workloads::get);
-    api.add_async("PUT /v1/workloads/{name}", Some(Submit), "Declare, place and commit a workload", declare::one);
-    api.add_async("PATCH /v1/workloads/{name}", Some(Submit), "Change some fields of a workload", declare::patch);
-    api.add("DELETE /v1/workloads/{name}", Submit, Pool::Write, "Delete a workload, and free its room", workloads::delete);
+    api.add_async("PUT /v1/workloads/{name}", Some(Submit), "Declare, place and commit a workload", declare::one)
+        .checks_confinement();
+    api.add_async("PATCH /v1/workloads/{name}", Some(Submit), "Change some fields of a workload", declare::patch)
+        .checks_confinement();
+    api.add("DELETE /v1/workloads/{name}", Submit, Pool::Write, "Delete a workload, and free its room", workloads::delete)
+        .checks_confinement();
+    api.add("GET /v1/workloads/{name}/precedence", Read, Pool::Query, "Ask which of two waiting workloads goes first, and why", workloads::precedence);
     api.add("GET /v1/jobs", Read, Pool::Read, "List jobs", jobs::list);
     api.add("GET /v1/jobs/{name}", Read, Pool::Read, "Read how far a job's workloads are placed", jobs::get);
-    api.add("POST /v1/outcomes", Report, Pool::Write, "Report how runs went", outcomes::report);
+    api.add("POST /v1/outcomes", Report, Pool::Write, "Report how runs went", outcomes::report)
+        .checks_confinement();
     api.add("GET /v1/profiles", Read, Pool::Read, "List profiles, learned and given", profiles::list);
     api.add("POST /v1/profiles", Admin, Pool::Write, "Give profiles", profiles::give);
     api.add("DELETE /v1/profiles", Admin, Pool::Write, "Reset profiles", profiles::reset);
@@ -93,7 +99,8 @@ pub fn routes() -> Routes<Services> {
     api.add("GET /v1/rebalance", Read, Pool::Read, "Read the moves that wait their turn", rebalance::queued);
     api.add("DELETE /v1/rebalance", Admin, Pool::Rescue, "Drop those moves", rebalance::cancel);
     api.add("GET /v1/migrations", Read, Pool::Read, "List the replicas that are moving", migrations::list);
-    api.add("POST /v1/migrations", Report, Pool::Write, "Report a move as done or failed", migrations::report);
+    api.add("POST /v1/migrations", Report, Pool::Write, "Report a move as done or failed", migrations::report)
+        .checks_confinement();
     api.add("GET /v1/pause", Read, Pool::Read, "Read whether the server is paused or holding off", automation::get)
         .at(WriterIfAny);
     api.add("POST /v1/pause", Admin, Pool::Rescue, "Stop all automatic moves and evictions", automation::pause);
@@ -102,8 +109,10 @@ pub fn routes() -> Routes<Services> {
     api.add("GET /v1/allocations", Read, Pool::Read, "List what runs where", allocations::list);
     api.add("GET /v1/sources", Read, Pool::Read, "List the systems whose allocations are mirrored", sources::list);
     api.add("GET /v1/sources/{name}/allocations", Read, Pool::Read, "Read what another system has placed", sources::get);
-    api.add("PUT /v1/sources/{name}/allocations", Submit, Pool::Write, "Replace what another system has placed", sources::put);
-    api.add("DELETE /v1/sources/{name}/allocations", Submit, Pool::Write, "Forget what another system has placed", sources::delete);
+    api.add("PUT /v1/sources/{name}/allocations", Submit, Pool::Write, "Replace what another system has placed", sources::put)
+        .checks_confinement();
+    api.add("DELETE /v1/sources/{name}/allocations", Submit, Pool::Write, "Forget what another system has placed", sources::delete)
+        .checks_confinement();
 
     api.add("POST /v1/kubernetes/filter", Schedule, Pool::Scheduler, "For kube-scheduler: the nodes that may take a pod", extender::filter)
         .at(WriterIfAny);

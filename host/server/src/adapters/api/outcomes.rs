@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::adapters::http::{Call, Json, NoQuery, Reply, decode};
 use crate::base::{Problem, limits};
-use crate::services::PlacementService;
+use crate::services::{Confinement, PlacementService};
 use crate::writer::{JobPriority, Transaction, Writer};
 
 #[derive(Deserialize, JsonSchema)]
@@ -71,11 +71,12 @@ pub fn report(
         Report::Many(Outcomes { outcomes }) => outcomes,
     };
     Problem::at_most(outcomes.len(), limits::OUTCOMES_PER_REQUEST, "outcomes in one request")?;
+    let confinement = call.confinement.clone();
     let (recorded, revision) = call.write(&writer, JobPriority::Normal, move |txn| {
         let mut recorded = Recorded::default();
         for outcome in &outcomes {
             outcome
-                .record(txn, &placement, &mut recorded)
+                .record(txn, &placement, confinement.as_ref(), &mut recorded)
                 .map_err(|problem| problem.about("outcome of", &outcome.workload))?;
         }
         Ok(recorded)
@@ -100,11 +101,19 @@ impl Outcome {
         &self,
         txn: &mut Transaction,
         placement: &PlacementService,
+        confinement: Option<&Confinement>,
         reply: &mut Recorded,
     ) -> Result<(), Problem> {
         let fleet = &txn.state.fleet;
         let name = self.workload.as_str();
         let spec = fleet.workload_spec(name);
+        match (confinement, spec) {
+            (Some(confinement), Some(spec)) => confinement.check_stored(fleet, spec)?,
+            (Some(confinement), None) if self.node.is_some() => {
+                return Err(confinement.refuse("it is not declared, and so is in no queue"));
+            }
+            _ => {}
+        }
         if fleet.is_finished(name)
             || self.replica.is_some_and(|replica| fleet.has_finished(name, replica))
         {
@@ -158,14 +167,24 @@ impl Outcome {
             reply.warnings.push(format!("{name:?} reports {objection} and counts as unknown"));
             temp_rise = None;
         }
-        txn.change(Change::Learn(Run {
-            class,
-            node: node.clone(),
-            success: Some(self.success),
-            duration,
-            throughput,
-            temp_rise,
-        }))?;
+        match confinement {
+            Some(confinement) if meant.is_empty() => {
+                return Err(confinement.refuse(&format!("it has no such replica on {node:?}")));
+            }
+            Some(confinement) if !confinement.may_teach(&txn.state, &class) => {
+                reply.warnings.push(format!(
+                    "nothing is learned from {name:?}, since another queue has its class {class:?} too"
+                ));
+            }
+            _ => txn.change(Change::Learn(Run {
+                class,
+                node: node.clone(),
+                success: Some(self.success),
+                duration,
+                throughput,
+                temp_rise,
+            }))?,
+        }
         reply.recorded += 1;
 
         match meant.pop() {

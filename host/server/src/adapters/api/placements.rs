@@ -11,6 +11,7 @@ use billet_engine::{ChangeError, Explain};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::workloads::waiting_in;
 use crate::adapters::http::{Call, Json, NoQuery, Reply};
 use crate::adapters::replication::Replication;
 use crate::base::{Problem, clock, limits};
@@ -47,6 +48,7 @@ pub fn query(
     let now = clock::now();
     request.check(&state.fleet)?;
     request.hand_down_policy();
+    request.hand_down_queue(call.confinement.as_ref());
     let policy_set = placement
         .policy_set(
             &state,
@@ -65,10 +67,17 @@ pub fn query(
     if !go_on() {
         return Err(Problem::too_slow());
     }
+    let time = started.elapsed();
+    if !answer.is_whole() {
+        let mut go_on = || started.elapsed() < time + limits::REASON_TIME;
+        let placer = policy_set.placer(&mut fleet, now).watched(&mut go_on);
+        let waits = placer.waits(waiting_in(&answer.workloads));
+        answer.add_waits(waits);
+    }
     answer.warnings.extend(replication.as_deref().and_then(Replication::staleness));
     let answer = Arc::new(Answer { revision: Some(state.revision), ..answer });
     if weights.is_none() {
-        policies.observe(&state, &policy_set, &request.workloads, &answer, now, started.elapsed());
+        policies.observe(&state, &policy_set, &request.workloads, &answer, now, time);
     }
     Reply::json(&*answer)
 }
@@ -97,6 +106,7 @@ pub fn why(
     let state = published.current();
     let now = clock::now();
     request.check(&state.fleet)?;
+    request.hand_down_queue(call.confinement.as_ref());
     // The request's policy covers the workload that is asked about, even if that is a stored one.
     if request.workloads.iter().all(|spec| spec.name != workload) {
         request.workloads.extend(state.fleet.workload_spec(&workload).cloned().map(Arc::new));

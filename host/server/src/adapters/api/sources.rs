@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::adapters::http::{Call, Json, NoQuery, Reply};
 use crate::base::{Problem, check_name, limits};
-use crate::state::Published;
+use crate::services::Confinement;
+use crate::state::{Published, State};
 use crate::writer::{JobPriority, Transaction, Writer};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -108,14 +109,47 @@ fn replace<Body>(
 ) -> Result<Reply<Replaced>, Problem> {
     check_name("source", &call.name)?;
     let source = call.name.clone();
-    let (workloads, allocations) = mirror.resolve(&source)?;
+    let (mut workloads, allocations) = mirror.resolve(&source)?;
+    let confinement = call.confinement.clone();
+    if let Some(confinement) = &confinement {
+        for spec in workloads.values_mut() {
+            confinement.hand_down_queue(spec);
+        }
+    }
     let preconditions = call.preconditions();
     let (replaced, revision) = writer.write(JobPriority::Normal, &call.by, move |txn| {
         let exists = mirrored(&txn.state.fleet, &source).next().is_some();
         preconditions.check_part(txn.state.revision, exists)?;
-        sync(txn, &source, &workloads, &allocations)
+        let Some(confinement) = &confinement else {
+            return sync(txn, &source, &workloads, &allocations);
+        };
+        check_lists(confinement, &txn.state, &source, &workloads)?;
+        let before = txn.state.fleet.clone();
+        let replaced = sync(txn, &source, &workloads, &allocations)?;
+        let names = workloads.keys().map(String::as_str);
+        confinement.check_overbooking(&before, &txn.state.fleet, names)?;
+        confinement.check_limits(&before, &txn.state.fleet, txn.now)?;
+        Ok(replaced)
     })?;
     Reply::json(&Replaced { revision, ..replaced })
+}
+
+/// Refuses to replace a list if the old one or the new one reaches outside a token's queues.
+fn check_lists(
+    confinement: &Confinement,
+    state: &State,
+    source: &str,
+    workloads: &Wanted,
+) -> Result<(), Problem> {
+    for stored in mirrored(&state.fleet, source) {
+        confinement
+            .check_stored(&state.fleet, stored)
+            .map_err(|problem| problem.about("source", source))?;
+    }
+    for spec in workloads.values() {
+        confinement.check_declaration(state, spec)?;
+    }
+    Ok(())
 }
 
 /// The workloads that a source lists, by name.

@@ -1,11 +1,12 @@
 //! Reading and deleting workloads.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use billet_engine::answer::{Group, Progress, WorkloadReport};
 use billet_engine::spec::{Kind, WorkloadSpec};
-use billet_engine::{Explain, Timestamp};
+use billet_engine::waiting::{Precedence, Wait};
+use billet_engine::{ChangeError, Explain, Timestamp};
 use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,11 +19,19 @@ use crate::services::PlacementService;
 use crate::state::{Published, State};
 use crate::writer::{JobPriority, Writer};
 
-/// For finding out why a workload waits. A gang may place many replicas before it fails.
-const REASON_TIME: Duration = Duration::from_secs(2);
-
-pub(super) const READ_ONLY: &[&str] =
-    &["revision", "expires_at", "status", "summary", "nodes", "group"];
+pub(super) const READ_ONLY: &[&str] = &[
+    "revision",
+    "expires_at",
+    "status",
+    "summary",
+    "nodes",
+    "group",
+    "waits_for",
+    "wait_reason",
+    "position",
+    "expected_start",
+    "nearest",
+];
 
 /// A workload as declared, and where it stands.
 #[derive(Serialize, JsonSchema)]
@@ -40,6 +49,8 @@ pub struct Workload {
     /// For a lockstep workload that is read by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     group: Option<Group>,
+    #[serde(flatten)]
+    wait: Wait,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -55,11 +66,36 @@ pub struct Workloads {
 pub struct Which {
     /// Only those that lack a replica or a standby.
     pending: Option<Flag>,
+    /// Only those in this queue, or in one under it.
+    queue: Option<String>,
     /// Default 1,000.
     #[schemars(range(min = 1, max = limits::PAGE))]
     limit: Option<usize>,
     /// The `next` of the page before.
     after: Option<String>,
+}
+
+/// The workload to compare with.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rival {
+    /// Another workload that waits.
+    other: String,
+}
+
+/// The names of those that are stored and lack something.
+pub(super) fn waiting_in(reports: &[WorkloadReport]) -> impl Iterator<Item = &str> {
+    let waits =
+        |report: &&WorkloadReport| matches!(report.status, Progress::Pending | Progress::Partial);
+    reports.iter().filter(waits).map(|report| report.name.as_str())
+}
+
+fn add_waits(state: &State, placement: &PlacementService, workloads: &mut [Workload]) {
+    let waiting = workloads.iter().filter(|workload| !workload.status.is_whole());
+    let mut waits = placement.waits(state, waiting.map(|workload| workload.spec.name.as_str()));
+    for workload in workloads {
+        workload.wait = waits.remove(&workload.spec.name).unwrap_or_default();
+    }
 }
 
 fn view(state: &State, name: &str) -> Option<Workload> {
@@ -75,18 +111,32 @@ fn view(state: &State, name: &str) -> Option<Workload> {
         summary,
         nodes,
         group: None,
+        wait: Wait::default(),
     })
 }
 
-pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Workloads>, Problem> {
+pub fn list(
+    published: Arc<Published>,
+    placement: Arc<PlacementService>,
+    call: Call<Which>,
+) -> Result<Reply<Workloads>, Problem> {
     let state = published.current();
     let cursor = call.query.after.as_deref();
     let names: Box<dyn Iterator<Item = &str>> = match call.query.pending {
         Some(Flag(true)) => Box::new(state.fleet.waiters().filter(|&name| Some(name) > cursor)),
         _ => Box::new(state.workloads.range::<_, str>(after(cursor)).map(|(name, _)| &**name)),
     };
-    let all = names.filter_map(|name| view(&state, name));
-    let (workloads, next) = page(all, call.query.limit, |workload| workload.spec.name.clone())?;
+    if let Some(queue) = &call.query.queue {
+        state.fleet.require_queue(queue)?;
+    }
+    let is_in_queue = |name: &&str| {
+        let Some(queue) = &call.query.queue else { return true };
+        let spec = state.fleet.workload_spec(name);
+        spec.is_some_and(|spec| state.fleet.is_queue_under(spec.queue(), queue))
+    };
+    let all = names.filter(is_in_queue).filter_map(|name| view(&state, name));
+    let (mut workloads, next) = page(all, call.query.limit, |workload| workload.spec.name.clone())?;
+    add_waits(&state, &placement, &mut workloads);
     Reply::tagged(&Workloads { revision: state.revision, workloads, next }, Some(state.revision))
 }
 
@@ -106,7 +156,7 @@ pub fn get(
         let policy_set = policy_set.for_query();
         let mut fleet = state.fleet.clone();
         let started = Instant::now();
-        let mut go_on = || started.elapsed() < REASON_TIME;
+        let mut go_on = || started.elapsed() < limits::REASON_TIME;
         let placer = policy_set.placer(&mut fleet, clock::now()).explaining(Explain::Best(1));
         let answer = placer.watched(&mut go_on).place([call.name.as_str()]);
         let unchanged = answer.placements.is_empty() && answer.removed.is_empty();
@@ -117,18 +167,37 @@ pub fn get(
             workload.group = report.group;
         }
     }
+    add_waits(&state, &placement, std::slice::from_mut(&mut workload));
     Reply::tagged(&workload, Some(workload.revision))
+}
+
+pub fn precedence(
+    published: Arc<Published>,
+    placement: Arc<PlacementService>,
+    call: Call<Rival>,
+) -> Result<Reply<Precedence>, Problem> {
+    let state = published.current();
+    let policy_set = placement.policy_set_for_all(&state)?.for_query();
+    let mut fleet = state.fleet.clone();
+    match policy_set.placer(&mut fleet, clock::now()).precedence(&call.name, &call.query.other) {
+        Err(error @ ChangeError::Unknown { .. }) => Err(Problem::not_found(error.to_string())),
+        precedence => Reply::json(&precedence?),
+    }
 }
 
 pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
     let preconditions = call.preconditions();
     let name = call.name;
+    let confinement = call.confinement;
     let (removed, revision) = writer.write(JobPriority::Normal, &call.by, move |txn| {
         let spec = txn
             .state
             .fleet
             .workload_spec(&name)
             .ok_or_else(|| Problem::no_such("workload", &name))?;
+        if let Some(confinement) = &confinement {
+            confinement.check_stored(&txn.state.fleet, spec)?;
+        }
         if let Some(source) = &spec.source {
             return Err(Problem::conflict(format!(
                 "workload {name:?} is mirrored from {source:?}; change it there"

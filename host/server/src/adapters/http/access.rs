@@ -8,10 +8,12 @@ use std::sync::{Arc, Mutex};
 use arc_swap::ArcSwap;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
+use billet_engine::spec::check_name;
 use billet_formats::{Document, ReadError, Source};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
-use crate::base::{Problem, lock};
+use crate::base::{Problem, limits, lock};
+use crate::services::Confinement;
 
 const SHORTEST_TOKEN: usize = 16;
 /// Who acts when the server has no tokens.
@@ -39,6 +41,25 @@ impl Role {
     }
 }
 
+/// Who is calling.
+#[derive(Clone)]
+pub struct Identity {
+    /// The name of the token.
+    pub name: String,
+    /// The queues that it may write to, if not all.
+    pub queues: Option<Arc<[String]>>,
+}
+
+impl Identity {
+    pub fn unconfined(name: &str) -> Self {
+        Self { name: name.to_owned(), queues: None }
+    }
+
+    pub fn confinement(&self) -> Option<Confinement> {
+        Some(Confinement { token: self.name.clone(), queues: self.queues.clone()? })
+    }
+}
+
 /// The file that `--tokens` names.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,13 +73,22 @@ struct TokenFile {
 struct Token {
     name: String,
     roles: Vec<Role>,
+    /// The outer `None` is for an entry without the key. An empty value must not pass for that.
+    #[serde(default, deserialize_with = "present")]
+    queues: Option<Option<Vec<String>>>,
     token: Option<String>,
     sha256: Option<String>,
 }
 
-/// Each token's name and roles. They are keyed by the digest of the secret, so that the time of a
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(deserializer).map(Some)
+}
+
+/// Each token's holder and roles. They are keyed by the digest of the secret, so that the time of a
 /// look-up tells nothing about it.
-type Holders = HashMap<String, (String, Vec<Role>)>;
+type Holders = HashMap<String, (Identity, Vec<Role>)>;
 
 /// Authenticates requests, by the token file or else by their coming from this machine.
 pub struct Access {
@@ -68,16 +98,28 @@ pub struct Access {
     seen: Mutex<String>,
 }
 
+fn check_queues(queues: &[String]) -> Result<(), String> {
+    if queues.is_empty() {
+        return Err("its queues are empty; name one, or leave the field out to allow all".into());
+    }
+    billet_engine::limits::at_most(queues.len(), limits::QUEUES_PER_TOKEN, "queues")?;
+    for queue in queues {
+        check_name("a queue", queue)?;
+    }
+    Ok(())
+}
+
 fn parse(source: &Source) -> Result<Holders, ReadError> {
     let error =
         |line, cause: &str| ReadError { file: source.name.clone(), line, cause: cause.to_owned() };
     // The reader's own message would quote the value that it tripped on, which may be a secret.
-    let shape = "expected tokens: [{name, roles, token or sha256}], with roles from read, report, submit, schedule and admin";
+    let shape = "expected tokens: [{name, roles, token or sha256, optional queues: […]}], with roles from read, report, submit, schedule and admin";
     let file: TokenFile = Document::parse(source)
         .and_then(|document| document.read())
         .map_err(|unread| error(unread.line, shape))?;
     let mut holders = Holders::new();
-    for (index, Token { name, roles, token, sha256 }) in file.tokens.into_iter().enumerate() {
+    for (index, Token { name, roles, queues, token, sha256 }) in file.tokens.into_iter().enumerate()
+    {
         let wrong = |cause: &str| error(None, &format!("token {}: {cause}", index + 1));
         let digest = match (token, sha256) {
             (Some(token), None) if token.len() >= SHORTEST_TOKEN => {
@@ -92,8 +134,13 @@ fn parse(source: &Source) -> Result<Holders, ReadError> {
                 ));
             }
         };
-        billet_engine::spec::check_name("its name", &name).map_err(|cause| wrong(&cause))?;
-        if holders.insert(digest, (name, roles)).is_some() {
+        check_name("its name", &name).map_err(|cause| wrong(&cause))?;
+        let queues = queues.map(Option::unwrap_or_default);
+        if let Some(queues) = &queues {
+            check_queues(queues).map_err(|cause| wrong(&cause))?;
+        }
+        let holder = Identity { name, queues: queues.map(Arc::from) };
+        if holders.insert(digest, (holder, roles)).is_some() {
             return Err(wrong("an earlier entry has the same secret"));
         }
     }
@@ -128,15 +175,15 @@ impl Access {
     }
 
     /// Returns who is calling. `needed` is `None` for a route that needs no token.
-    pub fn admit(&self, headers: &HeaderMap, needed: Option<Role>) -> Result<String, Problem> {
+    pub fn admit(&self, headers: &HeaderMap, needed: Option<Role>) -> Result<Identity, Problem> {
         let text = |name| {
             headers.get(name).map(|value: &header::HeaderValue| value.to_str().unwrap_or("?"))
         };
         if self.file.is_none() {
             return from_this_machine(text(header::HOST), text(header::ORIGIN))
-                .map(|()| ANONYMOUS.to_owned());
+                .map(|()| Identity::unconfined(ANONYMOUS));
         }
-        let Some(needed) = needed else { return Ok(String::new()) };
+        let Some(needed) = needed else { return Ok(Identity::unconfined("")) };
         let bearer = text(header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -148,10 +195,12 @@ impl Access {
                 StatusCode::UNAUTHORIZED,
                 "this needs a valid token in Authorization: Bearer",
             )),
-            Some((name, roles)) if roles.iter().any(|role| role.covers(needed)) => Ok(name.clone()),
-            Some((name, _)) => Err(Problem::new(
+            Some((holder, roles)) if roles.iter().any(|role| role.covers(needed)) => {
+                Ok(holder.clone())
+            }
+            Some((holder, _)) => Err(Problem::new(
                 StatusCode::FORBIDDEN,
-                format!("token {name:?} lacks the role {}", needed.name()),
+                format!("token {:?} lacks the role {}", holder.name, needed.name()),
             )),
         }
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::body::Buffered;
 use super::body_types::NoBody;
 use crate::base::{Preconditions, Problem};
+use crate::services::Confinement;
 use crate::writer::{JobPriority, Transaction, Writer};
 
 /// A request that has been admitted. `Query` and `Body` say how its query string and its body are
@@ -24,6 +25,8 @@ pub struct Call<Query, Body = NoBody> {
     pub headers: HeaderMap,
     /// The name of the caller's token.
     pub by: String,
+    /// Set if that token may write only to some queues.
+    pub confinement: Option<Confinement>,
     pub(super) body: Arc<Buffered>,
     pub(super) body_type: PhantomData<fn() -> Body>,
 }

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use super::connection::Certified;
 use super::routes::Route;
 use super::{body, conditional, revision};
-use crate::adapters::http::{Access, Call, Pools, RevisionGate, Role};
+use crate::adapters::http::{Access, Call, Identity, Pools, RevisionGate, Role};
 use crate::adapters::replication::{ForwardedRequest, Forwarder, Routing};
 use crate::base::{Preconditions, Problem};
 use crate::state::{Metrics, Published};
@@ -73,11 +73,18 @@ impl Gateway {
         let (mut head, body) = request.into_parts();
         let forwarded = self.forwarder.forwarded_by(&head.headers)?;
         let routing = if forwarded.is_some() { Routing::Any } else { route.routing };
-        let by = match (forwarded, route.role, head.extensions.get()) {
-            (Some(by), ..) => by,
-            (_, Some(Role::Schedule), Some(Certified)) => "kube-scheduler".to_owned(),
+        let caller = match (forwarded, route.role, head.extensions.get()) {
+            (Some(caller), ..) => caller,
+            (_, Some(Role::Schedule), Some(Certified)) => Identity::unconfined("kube-scheduler"),
             _ => self.access.admit(&head.headers, route.role)?,
         };
+        let confinement = caller.confinement();
+        if let Some(confinement) = &confinement
+            && !route.admits_confined
+        {
+            let cause = format!("{} {} acts on the whole fleet", route.method, route.path);
+            return Err(confinement.refuse(&cause));
+        }
         let parameters = RawPathParams::from_request_parts(&mut head, &())
             .await
             .map_err(|rejection| Problem::bad_request(rejection.body_text()))?;
@@ -86,7 +93,7 @@ impl Gateway {
         let (query, min_revision) = revision::take_min_revision(&head.uri)?;
         let request = ForwardedRequest {
             head: &head,
-            by: &by,
+            caller: &caller,
             body: Bytes::from_owner(body::Lent(body.clone())),
         };
         if let Some(response) = self.forwarder.forward(routing, request).await? {
@@ -94,7 +101,15 @@ impl Gateway {
         }
         self.revisions.reach(min_revision).await?;
         let conditions = Preconditions::of(&head.headers);
-        let call = Call { name, query, headers: head.headers, by, body, body_type: PhantomData };
+        let call = Call {
+            name,
+            query,
+            headers: head.headers,
+            by: caller.name,
+            confinement,
+            body,
+            body_type: PhantomData,
+        };
         let response = (route.handler)(services, call).await?;
         // A write checks its own, in the transaction that makes it.
         if route.method == Method::GET {

@@ -13,7 +13,7 @@ mod revision;
 mod routes;
 mod spec;
 
-pub use access::{Access, Role};
+pub use access::{Access, Identity, Role};
 pub use body_types::{
     Binary, Json, JsonOrText, MergePatch, Named, OptionalJson, Undocumented, decode,
 };

@@ -45,6 +45,8 @@ pub struct Route<S> {
     pub(super) response: Content,
     pub(super) body_bytes: usize,
     pub(super) routing: Routing,
+    /// Whether a token that is confined to queues may call it.
+    pub(super) admits_confined: bool,
     pub(super) handler: BoxedHandler<S>,
 }
 
@@ -67,6 +69,12 @@ impl<S> Route<S> {
     /// Sets which server answers. By default any server answers a GET, and the writer all else.
     pub fn at(&mut self, routing: Routing) -> &mut Self {
         self.routing = routing;
+        self
+    }
+
+    /// Opens a write to tokens that are confined to queues. Its handler must hold them to those.
+    pub fn checks_confinement(&mut self) -> &mut Self {
+        self.admits_confined = true;
         self
     }
 
@@ -136,13 +144,15 @@ impl<S: Provide<Arc<Pools>> + Send + Sync + 'static> Routes<S> {
     {
         let (method, path) = line.split_once(' ').expect("a route is a method and a path");
         let handler: BoxedHandler<S> = Box::new(move |services, call| {
-            let Call { name, query: uri, headers, by, body, .. } = call;
+            let Call { name, query: uri, headers, by, confinement, body, .. } = call;
             let query = match Query::try_from_uri(&uri) {
                 Ok(Query(query)) => query,
                 Err(rejection) => return Box::pin(async { Err(bad_query(rejection)) }),
             };
-            let reply =
-                handler(services, Call { name, query, headers, by, body, body_type: PhantomData });
+            let reply = handler(
+                services,
+                Call { name, query, headers, by, confinement, body, body_type: PhantomData },
+            );
             Box::pin(async { Ok(reply.await?.0) })
         });
         self.0.push_mut(Route {
@@ -155,6 +165,7 @@ impl<S: Provide<Arc<Pools>> + Send + Sync + 'static> Routes<S> {
             response: Content { media_type: JSON, schema: SchemaGenerator::subschema_for::<T> },
             body_bytes: B::MAX_BYTES,
             routing: if method == "GET" { Routing::Any } else { Routing::Writer },
+            admits_confined: method == "GET" || role == Some(Role::Read),
             handler,
         })
     }

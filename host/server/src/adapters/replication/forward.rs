@@ -1,7 +1,7 @@
 //! Hands a request to the writer, so that clients need not know which server that is.
 //!
-//! The caller's token stays here. The writer is told who called, and is shown its own term as
-//! proof.
+//! The caller's token stays here. The writer is told who called and what queues they are confined
+//! to, and is shown its own term as proof.
 
 use std::error::Error;
 use std::path::Path;
@@ -20,13 +20,15 @@ use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Replication;
-use crate::adapters::http::{Pools, REVISION};
+use crate::adapters::http::{Identity, Pools, REVISION};
 use crate::base::{Problem, Shutdown, limits};
 use crate::state::Published;
 use crate::writer::Writer;
 
 const TERM: &str = "billet-term";
 const BY: &str = "billet-by";
+/// A JSON list.
+const QUEUES: &str = "billet-queues";
 const CONNECT_TIME: Duration = Duration::from_secs(2);
 const TRY_AGAIN: Duration = Duration::from_millis(100);
 /// A writer that has been replaced gets this long to say how its last commit went.
@@ -77,8 +79,7 @@ fn describe(error: &dyn Error) -> String {
 #[derive(Clone)]
 pub struct ForwardedRequest<'a> {
     pub head: &'a Parts,
-    /// The name of the caller's token.
-    pub by: &'a str,
+    pub caller: &'a Identity,
     pub body: Bytes,
 }
 
@@ -93,7 +94,7 @@ pub struct Forwarder {
 
 impl Forwarder {
     /// Who called, if another server has forwarded this. It is never forwarded again.
-    pub fn forwarded_by(&self, headers: &HeaderMap) -> Result<Option<String>, Problem> {
+    pub fn forwarded_by(&self, headers: &HeaderMap) -> Result<Option<Identity>, Problem> {
         let Some(shown) = headers.get(TERM) else { return Ok(None) };
         let own = self.replication.as_ref().and_then(|replication| replication.store.term());
         // By digest, so that the time taken tells nothing of the term.
@@ -105,12 +106,9 @@ impl Forwarder {
                 "this server is not that writer",
             ));
         }
-        Ok(Some(
-            headers
-                .get(BY)
-                .map(|by| String::from_utf8_lossy(by.as_bytes()).into())
-                .unwrap_or_default(),
-        ))
+        let name = headers.get(BY).map(|by| String::from_utf8_lossy(by.as_bytes()).into());
+        let queues = headers.get(QUEUES).map(|list| serde_json::from_slice(list.as_bytes()));
+        Ok(Some(Identity { name: name.unwrap_or_default(), queues: queues.transpose()? }))
     }
 
     /// The writer's answer; or nothing, if this server is to answer. A failover is waited out.
@@ -158,7 +156,7 @@ impl Replication {
     async fn send(
         &self,
         writer: &Lease,
-        ForwardedRequest { head, by, body }: ForwardedRequest<'_>,
+        ForwardedRequest { head, caller, body }: ForwardedRequest<'_>,
     ) -> Result<Sent, Problem> {
         let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
         let mut request =
@@ -169,11 +167,17 @@ impl Replication {
                 request = request.header(&name, value);
             }
         }
-        let request =
-            match request.header(TERM, &writer.term).header(BY, by.as_bytes()).body(body.into()) {
-                Ok(request) => request,
-                Err(error) => return Ok(Sent::Undelivered(error.to_string())),
-            };
+        if let Some(queues) = &caller.queues {
+            request = request.header(QUEUES, serde_json::to_vec(queues)?);
+        }
+        let request = match request
+            .header(TERM, &writer.term)
+            .header(BY, caller.name.as_bytes())
+            .body(body.into())
+        {
+            Ok(request) => request,
+            Err(error) => return Ok(Sent::Undelivered(error.to_string())),
+        };
         let unknown =
             |cause: &str| Problem::in_doubt(&format!("the writer at {} {cause}", writer.url));
         let reply = tokio::select! {
