@@ -23,6 +23,7 @@ pub(crate) struct Part {
     pub imports: Imports<u32>,
     pub kubernetes: Snapshot<u32>,
     pub nomad: nomad::Objects<u32>,
+    pub is_table: bool,
 }
 
 type Origin = (Arc<str>, u32);
@@ -43,6 +44,8 @@ pub struct FleetReader {
     kubernetes: Snapshot<Origin>,
     nomad: nomad::Objects<Origin>,
     dialect: Dialect,
+    /// The positions of the workloads that have their queue from a table.
+    queued_by_table: Vec<usize>,
     /// Of the last file in that format.
     pub ganeti: Ganeti,
 }
@@ -62,6 +65,11 @@ impl FleetReader {
             false => parts(source, &self.dialect),
         };
         for part in parts.map_err(|problem| problem.in_file(file))? {
+            for (index, workload) in part.spec.workloads.iter().enumerate() {
+                if part.is_table && workload.queue.is_some() {
+                    self.queued_by_table.push(self.spec.workloads.len() + index);
+                }
+            }
             self.spec.extend(part.spec);
             self.nomad.extend(part.nomad, |line| (file.clone(), line));
             self.imports
@@ -99,6 +107,25 @@ impl FleetReader {
         Ok(())
     }
 
+    /// Tables from other schedulers often have a column called queue. In a fleet that declares no
+    /// queues it is a label, like any column that Billet has no use for.
+    fn read_stray_queues_as_labels(&mut self) {
+        let Some(&first) = self.queued_by_table.first() else { return };
+        if !self.spec.queues.is_empty() {
+            return;
+        }
+        for &index in &self.queued_by_table {
+            let workload = &mut self.spec.workloads[index];
+            if let Some(queue) = workload.queue.take() {
+                workload.labels.entry("queue".to_owned()).or_insert(queue);
+            }
+        }
+        let (file, line) = self.origins.of(Item(Section::Workloads, first));
+        let cause = "column \"queue\" is read as a label, since the files declare no queues. Add a \
+                     queues section, or call it label.queue";
+        self.warnings.push(Problem::at(*line, cause).in_file(file).to_string());
+    }
+
     pub fn nodes(&self) -> &[NodeSpec] {
         &self.spec.nodes
     }
@@ -112,6 +139,7 @@ impl FleetReader {
 
     /// The fleet, and what was guessed at in reading it.
     pub fn finish(mut self, now: Timestamp) -> Result<(ScheduledFleet, Vec<String>), ReadError> {
+        self.read_stray_queues_as_labels();
         self.resolve_imports()?;
         let nodes = self.spec.nodes.iter().filter_map(NodeSpec::doubt);
         self.warnings.extend(

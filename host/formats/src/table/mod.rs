@@ -42,5 +42,6 @@ pub(crate) fn read(sheet: &Sheet, file: &str) -> Result<Part, Problem> {
         };
         add().map_err(|problem: Problem| problem.on(row.line))?;
     }
+    part.is_table = true;
     Ok(part)
 }
