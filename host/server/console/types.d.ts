@@ -39,7 +39,10 @@ interface FleetNode {
   metrics?: Record<string, number>; metrics_at?: string | Record<string, string>;
   taints?: { key: string; value?: string; effect: string }[];
 }
-interface Workload { name: string; status: string; summary: string; requests?: Record<string, string | number>; [field: string]: unknown }
+interface Workload {
+  name: string; status: string; summary: string; requests?: Record<string, string | number>; queue?: string;
+  waits_for?: "quota" | "turn" | "room" | "rule"; position?: number; expected_start?: string; [field: string]: unknown;
+}
 interface Allocation { workload: string; replica: number; node: string; standby?: string; migrating_from?: string; placed_at?: string }
 
 interface PolicySpec { scorers: { plugin: string; name?: string; weight: number }[] }

@@ -7,10 +7,20 @@ import { ask, card, facts, faint, link, notice, row, stack, statusTag, table, ta
 
 const MOST_ROWS = 100;
 /** What a GET adds to a workload as it was declared. */
-const REPORTED = ["revision", "expires_at", "status", "summary", "nodes", "group", "submitted_at", "waiting_since", "reservation", "finished"];
+const REPORTED = [
+  "revision", "expires_at", "status", "summary", "nodes", "group", "submitted_at", "waiting_since", "reservation", "reservation_terms", "finished",
+  "waits_for", "wait_reason", "position", "expected_start", "nearest",
+];
 
 /** @param {Workload} workload */
 export const declared = (workload) => Object.fromEntries(Object.entries(workload).filter(([field]) => !REPORTED.includes(field)));
+
+/** Nothing for a workload that does not wait. @param {Workload} workload */
+function placeInLine({ waits_for, position, expected_start, queue = "default" }) {
+  if (!waits_for) return undefined;
+  const start = expected_start ? ` It is expected to start ${new Date(expected_start).toLocaleString()}.` : "";
+  return faint(`It is number ${position} in the queue ${queue}, and waits for: ${waits_for}.${start}`);
+}
 
 /** @param {{node: string} | {workload: string}} filter */
 export async function replicaList(filter) {
@@ -56,7 +66,7 @@ export function workloadPage(name) {
     /** @type {[Workload, Child, Child]} */
     const [it, placed, past] = await Promise.all([get(path`workloads/${name}`), replicaList({ workload: name }), decisionList({ workload: name, limit: 10 })]);
     const waits = ["pending", "partial"].includes(it.status);
-    fill(head, row(h("h1", {}, name), statusTag(it.status)), waits ? notice("warn", it.summary) : faint(it.summary));
+    fill(head, row(h("h1", {}, name), statusTag(it.status)), waits ? notice("warn", it.summary) : faint(it.summary), placeInLine(it));
     fill(replicas, placed);
     fill(decisions, past);
     const fields = Object.entries(declared(it));
