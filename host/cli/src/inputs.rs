@@ -57,6 +57,11 @@ impl Args {
         !self.files.is_empty()
     }
 
+    /// Adds a file that was parsed as some other positional argument.
+    pub fn add_first_file(&mut self, file: PathBuf) {
+        self.files.insert(0, file);
+    }
+
     pub fn load_without_policy(&self, shared: &Shared) -> anyhow::Result<Inputs> {
         if self.files.is_empty() {
             return Err(bad_input("name at least one fleet file, or a --server"));

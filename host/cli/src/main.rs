@@ -21,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use remote::{backup, decision, migration, node, policy, profile, servers, workload};
+use remote::{backup, decision, migration, node, policy, profile, queue, servers, workload};
 
 // A decision makes many small allocations, and the system's allocator took a fifth of its time.
 #[global_allocator]
@@ -42,7 +42,7 @@ enum Command {
     /// Place every replica that is missing, and say why each went where it did
     #[command(after_help = exit::HELP)]
     Place(place::Args),
-    /// Say why one node won, lost or was refused for a workload
+    /// Say why one node won, lost or was refused for a workload; or why a workload is behind another
     Why(why::Args),
     /// Show utilisation, the balance score and N+1
     Status(status::Args),
@@ -61,6 +61,9 @@ enum Command {
     /// Declare, scale and delete a server's workloads
     #[command(subcommand)]
     Workload(workload::Command),
+    /// List, set and delete a server's queues, which share the fleet between teams
+    #[command(subcommand)]
+    Queue(queue::Command),
     /// List the replicas that are moving, and report on them
     #[command(subcommand)]
     Migration(migration::Command),
@@ -112,6 +115,7 @@ fn main() -> ExitCode {
         Command::Servers => servers::list(&shared),
         Command::Node(command) => node::run(command, &shared),
         Command::Workload(command) => workload::run(command, &shared),
+        Command::Queue(command) => queue::run(command, &shared),
         Command::Migration(command) => migration::run(command, &shared),
         Command::Pause => migration::pause(&shared),
         Command::Resume => migration::resume(&shared),

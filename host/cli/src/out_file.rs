@@ -6,6 +6,7 @@ use billet_engine::spec::FleetSpec;
 use billet_formats::{Format, Ganeti};
 
 use crate::exit::bad_input;
+use crate::output;
 
 /// Where to save a fleet, and in which format.
 pub struct OutFile<'a> {
@@ -30,6 +31,9 @@ impl<'a> OutFile<'a> {
     }
 
     pub fn save(&self, fleet: &FleetSpec, ganeti: &Ganeti) -> anyhow::Result<()> {
+        if self.format.is_none() && !fleet.queues.is_empty() {
+            output::warning("Ganeti's format has no queues, so they are not saved");
+        }
         Ok(billet_formats::save(self.path, |file| match self.format {
             Some(format) => format.write(fleet, file),
             None => ganeti.write(fleet, file),

@@ -1,5 +1,6 @@
 //! `billet why`.
 
+use billet_engine::waiting::Precedence;
 use billet_engine::why::{Standing, Why};
 use serde_json::json;
 
@@ -12,17 +13,70 @@ use crate::{inputs, output, render};
 pub struct Args {
     /// The workload's name
     workload: String,
-    /// The node's name
-    node: String,
+    /// The node's name. With --behind there is none, and the files come next
+    #[arg(required_unless_present = "behind")]
+    node: Option<String>,
     #[command(flatten)]
     inputs: inputs::Args,
     /// The replica to ask about [default: one that the node gets, else the first to be placed]
     #[arg(long, value_name = "N")]
     replica: Option<u32>,
+    /// Ask which goes first, the workload or this other one that waits, and why
+    #[arg(long, value_name = "WORKLOAD", conflicts_with = "replica")]
+    behind: Option<String>,
 }
 
-pub fn run(
-    Args { workload, node, inputs, replica }: Args,
+pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
+    let Args { workload, node, mut inputs, replica, behind } = args;
+    let Some(other) = behind else {
+        return about_node(&workload, &node.unwrap_or_default(), replica, &inputs, shared);
+    };
+    if let Some(file) = node {
+        inputs.add_first_file(file.into());
+    }
+    about_precedence(&workload, &other, &inputs, shared)
+}
+
+fn about_precedence(
+    workload: &str,
+    other: &str,
+    inputs: &inputs::Args,
+    shared: &Shared,
+) -> anyhow::Result<Status> {
+    let precedence: Precedence = if shared.has_server() {
+        inputs.refuse_now()?;
+        if inputs.has_files() {
+            return Err(bad_input(inputs::SERVER_OR_FILES));
+        }
+        if inputs.policy.is_some() {
+            return Err(bad_input(
+                "a server orders workloads by their own policies; leave out --policy",
+            ));
+        }
+        let client = shared.client()?;
+        let call = client.get("/v1/workloads").item(workload).item("precedence");
+        call.query("other", Some(other)).send()?
+    } else {
+        let mut inputs = inputs.load(shared)?;
+        output::warnings(&inputs.warnings);
+        let precedence = inputs.placer().precedence(workload, other);
+        precedence.map_err(|error| bad_input(error.to_string()))?
+    };
+    if shared.json {
+        output::json(&precedence)?;
+    } else {
+        output::text(|out| render::precedence(out, &precedence))?;
+        output::warnings(&precedence.warnings);
+        output::faults(&precedence.faults);
+    }
+    Ok(Status::Done)
+}
+
+fn about_node(
+    workload: &str,
+    node: &str,
+    replica: Option<u32>,
+    inputs: &inputs::Args,
     shared: &Shared,
 ) -> anyhow::Result<Status> {
     let why: Why = if shared.has_server() {
@@ -41,7 +95,7 @@ pub fn run(
         let beside = all.workload_specs().map(|spec| spec.name.as_str());
         inputs
             .placer()
-            .why(beside, &workload, &node, replica)
+            .why(beside, workload, node, replica)
             .map_err(|error| bad_input(error.to_string()))?
     };
     if shared.json {

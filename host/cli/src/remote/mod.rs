@@ -9,6 +9,7 @@ pub mod plugin;
 pub mod policy;
 mod policy_reports;
 pub mod profile;
+pub mod queue;
 pub mod servers;
 mod uploads;
 pub mod workload;

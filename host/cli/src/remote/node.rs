@@ -6,7 +6,7 @@ use billet_engine::wording::counted;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::{Shared, items, text};
+use super::{Shared, items, queue, text};
 use crate::exit::{Status, bad_input};
 use crate::{inputs, output, render};
 
@@ -20,8 +20,8 @@ pub enum Command {
         /// The node's name
         name: String,
     },
-    /// Add or update the nodes and links in fleet files. Cordons and statuses are kept unless the
-    /// files set them
+    /// Add or update the nodes, links and queues in fleet files. Cordons and statuses are kept
+    /// unless the files set them
     #[command(visible_alias = "declare")]
     Add {
         /// In any format that billet place reads; - is standard input
@@ -105,13 +105,14 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             if spec.nodes.is_empty() {
                 return Err(bad_input("the files hold no nodes"));
             }
-            if spec.entries() > spec.nodes.len() + spec.links.len() {
-                output::warning("only the files' nodes and links are sent");
+            if spec.entries() > spec.nodes.len() + spec.links.len() + spec.queues.len() {
+                output::warning("only the files' nodes, links and queues are sent");
             }
             let reply: Value = client.post("/v1/nodes").json(&json!({"nodes": spec.nodes}))?;
             if !spec.links.is_empty() {
                 client.post("/v1/links").json::<Value>(&json!({"links": spec.links}))?;
             }
+            queue::send_along(&client, &spec.queues, shared)?;
             let undated =
                 spec.nodes.iter().any(|node| !node.metrics.is_empty() && node.metrics_at.is_none());
             if undated && reply["added"] != spec.nodes.len() {

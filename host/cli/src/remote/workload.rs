@@ -3,12 +3,15 @@
 use std::path::PathBuf;
 
 use billet_engine::Span;
+use billet_engine::spec::DEFAULT_QUEUE;
+use billet_engine::waiting::Wait;
 use billet_engine::wording::{counted, some_of};
+use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::Method;
 
 use super::client::Call;
-use super::{Shared, items, text};
+use super::{Client, Shared, items, queue, text};
 use crate::exit::{Status, bad_input};
 use crate::place::Detail;
 use crate::{inputs, output, render};
@@ -16,14 +19,22 @@ use crate::{inputs, output, render};
 /// The subcommands of `billet workload`.
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the workloads, and where they run
-    List,
+    /// List the workloads, and where they run or what they wait for
+    List {
+        /// Only those in this queue, or in one under it
+        #[arg(long, value_name = "NAME")]
+        queue: Option<String>,
+        /// Only those that lack a replica or a standby
+        #[arg(long)]
+        pending: bool,
+    },
     /// Print one workload as JSON, with why it is pending
     Get {
         /// The workload's name
         name: String,
     },
-    /// Place and commit the workloads in fleet files; their allocations are adopted where they run
+    /// Place and commit the workloads in fleet files. Their queues are declared first, and their
+    /// allocations are adopted where they run
     Declare {
         /// In any format that billet place reads; - is standard input
         #[arg(value_name = "FILE", required = true)]
@@ -76,25 +87,7 @@ impl Placing {
 pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     let client = shared.client()?;
     match command {
-        Command::List => {
-            let reply = client.list("/v1/workloads", "workloads")?;
-            let rows = items(&reply["workloads"]).map(|workload| {
-                let nodes = some_of(
-                    items(&workload["nodes"]).take(5).map(text),
-                    items(&workload["nodes"]).count(),
-                );
-                [
-                    text(&workload["name"]),
-                    text(&workload["status"]),
-                    text(&workload["summary"]),
-                    text(&workload["requests"]),
-                    nodes,
-                ]
-            });
-            shared.show(&reply, |out| {
-                render::list(out, ["workload", "status", "replicas", "requests", "nodes"], rows)
-            })
-        }
+        Command::List { queue, pending } => list(&client, queue, pending, shared),
         Command::Get { name } => {
             output::json(&client.get("/v1/workloads").item(&name).send::<Value>()?)?;
             Ok(Status::Done)
@@ -104,9 +97,10 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             if spec.workloads.is_empty() {
                 return Err(bad_input("the files hold no workloads"));
             }
-            if spec.entries() > spec.workloads.len() + spec.allocations.len() {
-                output::warning("only the files' workloads and allocations are sent");
+            if spec.entries() > spec.workloads.len() + spec.allocations.len() + spec.queues.len() {
+                output::warning("only the files' queues, workloads and allocations are sent");
             }
+            queue::send_along(&client, &spec.queues, shared)?;
             let mut body = json!({"workloads": spec.workloads, "policy": policy});
             if !spec.allocations.is_empty() {
                 body["allocations"] = json!(spec.allocations);
@@ -129,4 +123,29 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             )
         }
     }
+}
+
+fn list(
+    client: &Client,
+    queue: Option<String>,
+    pending: bool,
+    shared: &Shared,
+) -> anyhow::Result<Status> {
+    let filters = [("queue", queue), ("pending", pending.then(|| true.to_string()))];
+    let reply = client.list_where("/v1/workloads", "workloads", &filters)?;
+    let mut rows = Vec::new();
+    for workload in items(&reply["workloads"]) {
+        let nodes = || items(&workload["nodes"]);
+        rows.push([
+            text(&workload["name"]),
+            text(&workload["status"]),
+            text(&workload["summary"]),
+            text(&workload["requests"]),
+            some_of(nodes().take(5).map(text), nodes().count()),
+            workload["queue"].as_str().unwrap_or(DEFAULT_QUEUE).to_owned(),
+            render::wait(&Wait::deserialize(workload)?),
+        ]);
+    }
+    let header = ["workload", "status", "replicas", "requests", "nodes", "queue", "waiting"];
+    shared.show(&reply, |out| render::list(out, header, rows.into_iter()))
 }

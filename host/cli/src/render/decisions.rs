@@ -1,11 +1,13 @@
 //! Each decision of a short run: the winner and runners-up, and who was refused.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use anstyle::Style;
 use billet_engine::answer::{
     Answer, Candidate, Group, Placement, Progress, Rejection, Unplaced, Verdict,
 };
+use billet_engine::waiting::Wait;
 use billet_engine::wording::{counted, some_of};
 
 use super::table::{Align, Table};
@@ -36,8 +38,10 @@ pub fn decisions(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
             ))
         )?;
     }
+    let waits: HashMap<&String, &Wait> =
+        answer.workloads.iter().map(|report| (&report.name, &report.wait)).collect();
     for replicas in answer.unplaced.chunk_by(|a, b| a.workload == b.workload) {
-        unplaced(out, replicas)?;
+        unplaced(out, replicas, waits.get(&replicas[0].workload).copied())?;
     }
     for report in &answer.workloads {
         if let Some(members) = &report.group {
@@ -188,7 +192,7 @@ fn scores(
     table.write(out, indent)
 }
 
-fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {
+fn unplaced(out: &mut dyn Write, replicas: &[Unplaced], wait: Option<&Wait>) -> io::Result<()> {
     let first = &replicas[0];
     let numbers = some_of(replicas.iter().take(5).map(|unplaced| unplaced.replica), replicas.len());
     let cause = if first.rejected.is_empty() || !first.reason.starts_with("no node fits") {
@@ -203,6 +207,13 @@ fn unplaced(out: &mut dyn Write, replicas: &[Unplaced]) -> io::Result<()> {
         plain(cause)
     )?;
     refused(out, &first.rejected, &first.verdicts)?;
+    if let Some(wait) = wait.filter(|wait| wait.waits_for.is_some()) {
+        writeln!(out, "  {}", super::wait(wait))?;
+        // Any other reason repeats the refusals.
+        if let Some(reason) = wait.wait_reason.as_ref().filter(|_| wait.nearest.is_some()) {
+            writeln!(out, "  {}", plain(reason))?;
+        }
+    }
     writeln!(out)
 }
 

@@ -2,9 +2,11 @@
 
 mod balance;
 mod decisions;
+mod queues;
 mod simulation;
 mod summary;
 mod table;
+mod waiting;
 mod why;
 
 use std::borrow::Cow;
@@ -15,9 +17,11 @@ use billet_engine::wording::counted;
 
 pub use balance::{overview, plan};
 pub use decisions::{decisions, disagreement, placed};
+pub use queues::{QueueRow, queues};
 pub use simulation::simulation;
 pub use summary::summary;
 pub use table::list;
+pub use waiting::{precedence, wait};
 pub use why::why;
 
 pub const BOLD: Style = Style::new().bold();

@@ -31,6 +31,9 @@ pub fn summary(out: &mut dyn Write, answer: &Answer, fleet: Option<&Fleet>) -> i
         writeln!(out)?;
         unplaced(out, &answer.unplaced)?;
     }
+    if answer.workloads.len() > 2 * ROWS {
+        waiting(out, answer)?;
+    }
     writeln!(
         out,
         "\n{DIM}Add --explain 5 for every decision, or ask: billet why WORKLOAD NODE …{DIM:#}"
@@ -66,15 +69,45 @@ pub(super) fn headline(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
 
 fn workloads(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let mut table = Table::new(&[Align::Left]);
-    table.row(DIM, ["workload", "replicas", "nodes"].map(str::to_owned));
+    let any_waits = answer.workloads.iter().any(|report| report.wait.waits_for.is_some());
+    let waiting = if any_waits { "waiting" } else { "" };
+    table.row(DIM, ["workload", "replicas", "nodes", waiting].map(str::to_owned));
     for report in &answer.workloads {
         let nodes: BTreeSet<&String> = report.nodes.iter().collect();
         let progress = report.summary.split(';').next().unwrap_or_default();
         table.row(
             Style::new(),
-            [report.name.clone(), progress.to_owned(), some_of(nodes.iter().take(5), nodes.len())],
+            [
+                report.name.clone(),
+                progress.to_owned(),
+                some_of(nodes.iter().take(5), nodes.len()),
+                super::wait(&report.wait),
+            ],
         );
     }
+    table.write(out, 2)
+}
+
+/// The workloads that are expected to start soonest, and then those at the front of their lines.
+fn waiting(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+    let mut waiting: Vec<_> =
+        answer.workloads.iter().filter(|report| report.wait.waits_for.is_some()).collect();
+    if waiting.is_empty() {
+        return Ok(());
+    }
+    waiting.sort_by_key(|report| {
+        let start = report.wait.expected_start;
+        (start.is_none(), start, report.wait.position)
+    });
+    let mut table = Table::new(&[Align::Left]);
+    table.row(DIM, ["workload", "waiting"].map(str::to_owned));
+    for report in waiting.iter().take(ROWS) {
+        table.row(Style::new(), [report.name.clone(), super::wait(&report.wait)]);
+    }
+    if waiting.len() > ROWS {
+        table.row(Style::new(), [format!("and {} more", waiting.len() - ROWS)]);
+    }
+    writeln!(out)?;
     table.write(out, 2)
 }
 
