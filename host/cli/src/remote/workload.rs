@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use billet_engine::Span;
 use billet_engine::spec::DEFAULT_QUEUE;
-use billet_engine::waiting::Wait;
+use billet_engine::waiting::{Wait, WaitsFor};
 use billet_engine::wording::{counted, some_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -136,6 +136,14 @@ fn list(
     let mut rows = Vec::new();
     for workload in items(&reply["workloads"]) {
         let nodes = || items(&workload["nodes"]);
+        let wait = Wait::deserialize(workload)?;
+        let mut waiting = render::wait(&wait);
+        // These may never end by themselves, so the reader needs the figures.
+        if let Some(reason) = &wait.wait_reason
+            && (wait.waits_for == Some(WaitsFor::Quota) || wait.nearest.is_some())
+        {
+            waiting += &format!(": {reason}");
+        }
         rows.push([
             text(&workload["name"]),
             text(&workload["status"]),
@@ -143,7 +151,7 @@ fn list(
             text(&workload["requests"]),
             some_of(nodes().take(5).map(text), nodes().count()),
             workload["queue"].as_str().unwrap_or(DEFAULT_QUEUE).to_owned(),
-            render::wait(&Wait::deserialize(workload)?),
+            waiting,
         ]);
     }
     let header = ["workload", "status", "replicas", "requests", "nodes", "queue", "waiting"];

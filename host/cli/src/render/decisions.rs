@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 use billet_engine::answer::{
-    Answer, Candidate, Group, Placement, Progress, Rejection, Unplaced, Verdict,
+    Answer, Candidate, Code, Group, Placement, Progress, Rejection, Unplaced, Verdict,
 };
 use billet_engine::waiting::Wait;
 use billet_engine::wording::{counted, some_of};
@@ -206,7 +206,10 @@ fn unplaced(out: &mut dyn Write, replicas: &[Unplaced], wait: Option<&Wait>) -> 
         plain(&first.workload),
         plain(cause)
     )?;
-    refused(out, &first.rejected, &first.verdicts)?;
+    // A limit refuses every node alike, and the line above has said so.
+    if first.rejected.iter().all(|group| group.code != Code::Quota) {
+        refused(out, &first.rejected, &first.verdicts)?;
+    }
     if let Some(wait) = wait.filter(|wait| wait.waits_for.is_some()) {
         writeln!(out, "  {}", super::wait(wait))?;
         // Any other reason repeats the refusals.

@@ -14,7 +14,7 @@ fn to_the_second(time: Timestamp) -> Timestamp {
     Timestamp::from_unix_ms(time.unix_ms().div_euclid(1000) * 1000)
 }
 
-/// Such as `waits for room, number 2 in line, expected to start 2026-01-05T14:00:00Z`. It is empty
+/// Such as `waits for room, number 2 in its queue, expected to start 2026-01-05T14:00:00Z`. It is empty
 /// for a workload that does not wait.
 pub fn wait(wait: &Wait) -> String {
     let cause = match wait.waits_for {
@@ -26,7 +26,7 @@ pub fn wait(wait: &Wait) -> String {
         Some(WaitsFor::Rule) => "held back by a rule",
     };
     let mut parts = vec![cause.to_owned()];
-    parts.extend(wait.position.map(|position| format!("number {position} in line")));
+    parts.extend(wait.position.map(|position| format!("number {position} in its queue")));
     if let Some(start) = wait.expected_start {
         parts.push(format!("expected to start {}", to_the_second(start)));
     }
