@@ -29,6 +29,7 @@ mod policies;
 mod ports;
 #[path = "../support/postgres.rs"]
 mod postgres;
+mod queues;
 mod readings;
 mod rebalancing;
 #[path = "../support/seeds.rs"]

@@ -18,6 +18,7 @@ mod nomad;
 mod openb;
 mod out;
 mod preemption;
+mod queues;
 mod readings;
 mod rebalancing;
 mod replacing;

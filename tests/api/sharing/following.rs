@@ -36,6 +36,23 @@ fn any_server_takes_a_write_and_every_server_shows_it() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_token_stays_confined_when_a_follower_forwards_its_write() {
+    let tokens = "tokens:
+  - {name: oncall, roles: [admin], token: secret-for-oncall-0}
+  - {name: team, roles: [submit], queues: [équipe], token: secret-for-team-000}";
+    let folder = TestDir::new().with("tokens.yaml", tokens);
+    let group = Group::of(2, &format!("--tokens {}", folder.path("tokens.yaml").display()));
+    let admin = group.servers[1].with("authorization", "Bearer secret-for-oncall-0");
+    let team = group.servers[1].with("authorization", "Bearer secret-for-team-000");
+    admin.ok("POST /v1/queues", "queues: [{name: équipe}]");
+    admin.ok("PUT /v1/workloads/theirs", "{}");
+    team.send("DELETE /v1/workloads/theirs", "").is(403, "confined to the queue \"équipe\"");
+    team.ok("PUT /v1/workloads/mine", "requests: {cpu: 1}");
+    assert_eq!(team.get("/v1/queues/%C3%A9quipe")["used"], json!({"cpu": 1}));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn plugins_policies_telemetry_and_profiles_reach_every_server() {
     let mut group = Group::of(3, "");
     let entry = group.servers[1].api.clone();
