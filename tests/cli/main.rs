@@ -19,6 +19,7 @@ mod openb;
 mod order_plugins;
 mod out;
 mod preemption;
+mod queues;
 mod readings;
 mod rebalancing;
 mod replacing;

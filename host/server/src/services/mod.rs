@@ -3,11 +3,13 @@
 
 mod clock_watch;
 mod configure;
+mod confinement;
 mod heartbeats;
 mod housekeeping;
 pub mod nodes;
 mod placement;
 pub mod policies;
+pub mod queues;
 pub mod rebalancer;
 mod reconciler;
 pub mod seed;
@@ -15,6 +17,7 @@ mod telemetry;
 pub mod workloads;
 
 pub use configure::PolicyConfigurer;
+pub use confinement::Confinement;
 pub use heartbeats::Heartbeats;
 pub use housekeeping::Housekeeping;
 pub use placement::PlacementService;

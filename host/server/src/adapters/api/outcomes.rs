@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::adapters::http::{Call, Json, NoQuery, Reply, decode};
 use crate::base::{Problem, limits};
-use crate::services::PlacementService;
+use crate::services::{Confinement, PlacementService};
 use crate::writer::{JobPriority, Transaction, Writer};
 
 /// How one run of a replica went.
@@ -74,11 +74,12 @@ pub fn report(
         Report::Many(Outcomes { outcomes }) => outcomes,
     };
     Problem::at_most(outcomes.len(), limits::OUTCOMES_PER_REQUEST, "outcomes in one request")?;
+    let confinement = call.confinement.clone();
     let (recorded, revision) = call.write(&writer, JobPriority::Normal, move |txn| {
         let mut recorded = Recorded::default();
         for outcome in &outcomes {
             outcome
-                .record(txn, &placement, &mut recorded)
+                .record(txn, &placement, confinement.as_ref(), &mut recorded)
                 .map_err(|problem| problem.about("outcome of", &outcome.workload))?;
         }
         Ok(recorded)
@@ -104,11 +105,19 @@ impl Outcome {
         &self,
         txn: &mut Transaction,
         placement: &PlacementService,
+        confinement: Option<&Confinement>,
         reply: &mut Recorded,
     ) -> Result<(), Problem> {
         let fleet = &txn.state.fleet;
         let name = self.workload.as_str();
         let spec = fleet.workload_spec(name);
+        match (confinement, spec) {
+            (Some(confinement), Some(spec)) => confinement.check_stored(fleet, spec)?,
+            (Some(confinement), None) if self.node.is_some() => {
+                return Err(confinement.refuse("it is not declared, and so is in no queue"));
+            }
+            _ => {}
+        }
         if fleet.is_finished(name)
             || self.replica.is_some_and(|replica| fleet.has_finished(name, replica))
         {
@@ -137,7 +146,18 @@ impl Outcome {
             throughput: self.throughput,
             temp_rise: self.possible_temp_rise(&mut reply.warnings),
         };
-        txn.change(Change::Learn(run))?;
+        match confinement {
+            Some(confinement) if meant.is_empty() => {
+                return Err(confinement.refuse(&format!("it has no such replica on {node:?}")));
+            }
+            Some(confinement) if !confinement.may_teach(&txn.state, &run.class) => {
+                reply.warnings.push(format!(
+                    "nothing is learned from {name:?}, since another queue has its class {:?} too",
+                    run.class
+                ));
+            }
+            _ => txn.change(Change::Learn(run))?,
+        }
         reply.recorded += 1;
 
         if leaves {
