@@ -26,15 +26,19 @@ pub(super) fn run(pass: &mut Pass, timers: bool) {
             wake::wake_for_freed_room(pass, &mut freed, &mut lineup);
             let Some(next) = turns::next(pass, &mut lineup, &mut news) else { break };
             let held = replicas_of(pass, &next.unit);
+            let removals = pass.answer.removed.len();
             let end = turn::serve(pass, &next.unit);
             if end.refused.is_some() && pass.options.discipline == Discipline::Strict {
                 hold_up(pass, &lineup);
                 return;
             }
             let has_let_go = replicas_of(pass, &next.unit) < held;
+            // By arrival alone, a victim may be ahead of all that are in line.
+            let has_displaced =
+                pass.options.discipline != Discipline::Fair && pass.answer.removed.len() > removals;
             next.end(pass, &mut lineup, end);
             // A gang has let go, and those ahead of it have first call on its room.
-            if has_let_go {
+            if has_let_go || has_displaced {
                 evict::evict_invalid(pass, false);
                 news.extend(wake::wake(pass, false, &mut lineup));
                 freed = FreedRoom::after(pass.answer.removed.len());
