@@ -28,6 +28,9 @@ pub(crate) fn starts(
         && searches_left > 0
         && let Some(unit) = lineup.pop_unit(pass)
     {
+        if unit.iter().any(|spec| pass.options.unrunnable.contains(&spec.policy)) {
+            continue;
+        }
         let start = claim_room(pass, &unit, &mut claims, &mut searches_left);
         for spec in &unit {
             if wanted.remove(spec.name.as_str())
