@@ -103,6 +103,14 @@ impl Placer<'_> {
         answer::write(self.pass)
     }
 
+    /// As [`Placer::reconcile`], but `unplaced` has one replica of each workload that was refused.
+    pub fn reconcile_with_refusals(mut self, timers: bool) -> Answer {
+        repack::run_rounds_and_repack(&mut self.pass, timers);
+        let attempts = std::mem::take(&mut self.pass.attempts).into_vec();
+        self.pass.answer.unplaced.extend(attempts.into_iter().filter_map(|attempt| attempt.lost));
+        answer::write(self.pass)
+    }
+
     /// Gives the named workloads, and their gangs, one turn each. Unknown names are passed over.
     pub fn place<'n>(mut self, names: impl IntoIterator<Item = &'n str>) -> Answer {
         let mut lineup = rounds::line_up(&mut self.pass, names);

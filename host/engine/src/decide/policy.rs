@@ -116,6 +116,11 @@ impl Policy {
         self.preemption
     }
 
+    /// How long a replica waits before room is kept for it.
+    pub fn reserve_after(&self) -> Patience {
+        self.reserve_after
+    }
+
     /// Whether it has scorers under `order`.
     pub fn has_order(&self) -> bool {
         !self.order.is_empty()

@@ -13,7 +13,8 @@ const REPLACE_AFTER: Patience = Patience::After(Span::from_seconds(60));
 /// Checks the suspect nodes, and with `timers` those that are down. What has no other way out goes
 /// first, so that it may spare the rest.
 pub(crate) fn evict_invalid(pass: &mut Pass, mut timers: bool) {
-    while !pass.options.paused && (timers || pass.queue.has_suspects()) {
+    let may_evict = !pass.options.paused && !pass.options.only_preempts;
+    while may_evict && (timers || pass.queue.has_suspects()) {
         let suspects = pass.queue.take_suspects(pass.txn.fleet());
         let down = if timers { pass.fleet().closed_nodes(Status::Down) } else { Vec::new() };
         timers = false;

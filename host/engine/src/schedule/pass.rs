@@ -38,6 +38,8 @@ pub struct PassOptions {
     pub discipline: Discipline,
     /// Nothing is moved or evicted unless it was asked for.
     pub paused: bool,
+    /// A replica that runs is evicted only by preemption, even if it no longer belongs on its node.
+    pub only_preempts: bool,
     /// Every move stays a migration until it is ended. Otherwise only one under a disruption limit does.
     pub tracks_moves: bool,
     /// Nodes that are down, but whose replicas are to stay for now.

@@ -11,11 +11,12 @@ use super::queue::lineup::Unit;
 use super::{Discipline, Pass, quota};
 use crate::base::Timestamp;
 use crate::decide::claims::Claims;
+use crate::fleet::Fleet;
 use crate::fleet::queues::quota::OverLimit;
 use crate::model::answer::{Code, Unplaced};
 use crate::model::change::Change;
 use crate::model::spec::{ReservationTerms, WorkloadSpec};
-use prospect::Start;
+use prospect::{OVERRUN_GRACE, Start};
 use search::Room;
 
 /// What came of a unit's wish to reserve.
@@ -28,6 +29,17 @@ pub(crate) enum Reserved {
     Pointless {
         hindered: bool,
     },
+}
+
+impl Fleet {
+    /// The first time later than `after` whose passing alone changes a reservation: one falls due,
+    /// or stops counting on a replica that has overrun.
+    pub fn next_reservation_deadline(&self, after: Timestamp) -> Option<Timestamp> {
+        let holders = self.indexes.reserving.iter().filter_map(|name| self.workloads().get(name));
+        let starts = holders.filter_map(|holder| holder.history.terms.starts_at);
+        let deadlines = starts.flat_map(|start| [start, start + OVERRUN_GRACE]);
+        deadlines.filter(|&deadline| deadline > after).min()
+    }
 }
 
 /// Makes, changes or ends the reservations of a unit. `lost` is the decision at which it stopped,

@@ -10,7 +10,7 @@ use crate::fleet::{Fleet, NodeId, Resident, charge};
 use crate::model::spec::{Kind, WorkloadSpec};
 
 /// A replica that has overrun by more than this is no longer expected to end at any moment.
-const OVERRUN_GRACE: Span = Span::from_seconds(600);
+pub(super) const OVERRUN_GRACE: Span = Span::from_seconds(600);
 
 /// When room will be free. The sooner is the less.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
