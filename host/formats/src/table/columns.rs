@@ -55,9 +55,10 @@ pub(super) struct Columns {
 pub(super) const NAME_HEADERS: [&str; 8] =
     ["workload", "name", "node", "node_name", "workload_name", "hostname", "host", "sn"];
 const NODE_FIELDS: [&str; 4] = ["status", "status_since", "eligible", "metrics_at"];
-const WORKLOAD_FIELDS: [&str; 12] = [
+const WORKLOAD_FIELDS: [&str; 13] = [
     "count",
     "priority",
+    "queue",
     "kind",
     "class",
     "job",
@@ -208,10 +209,10 @@ fn subject(headers: &[&str], words: &[String], file: &str) -> Option<Subject> {
     if !has("name") {
         return Some(Subject::Nodes);
     }
-    // Either kind of table may have a label called class, kind, policy or status.
+    // Either kind of table may have a label called class, kind, policy, queue or status.
     let only_for = |one: Subject, other: Subject| {
         let telling = headers.iter().filter(|header| {
-            !["class", "kind", "policy", "status"].contains(&normalised(header).as_str())
+            !["class", "kind", "policy", "queue", "status"].contains(&normalised(header).as_str())
         });
         telling
             .filter(|header| known(one, header).is_some() && known(other, header).is_none())
@@ -310,7 +311,7 @@ impl Columns {
 fn doubt(subject: Subject, header: &str, word: &str) -> Option<String> {
     let own: &[&str] = match subject {
         Subject::Nodes => &["cpu_load", "temp", "status", "eligible", "taints"],
-        _ => &["count", "priority", "duration", "constraints", "tolerations"],
+        _ => &["count", "priority", "queue", "duration", "constraints", "tolerations"],
     };
     let options = own.iter().copied().chain(["cpu", "memory", "disk"]);
     let meant =
