@@ -76,6 +76,7 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
             arrival: Span::from_ms(0),
             runtime: runtime.unwrap_or(Span::from_ms(0)),
             success: layout.success(row).map_err(on_row)?,
+            teams: Vec::new(),
             line: row.line,
         });
     }

@@ -122,7 +122,14 @@ impl Reader {
             ..declared.clone()
         };
         let arrival = self.now();
-        let job = Job { workloads: vec![spec], arrival, runtime: arrival, success: true, line };
+        let job = Job {
+            workloads: vec![spec],
+            arrival,
+            runtime: arrival,
+            success: true,
+            teams: Vec::new(),
+            line,
+        };
         let started = if was_running { Some(arrival) } else { None };
         self.open_jobs.insert(name, OpenJob { job, declared, started, replicas: 0, finished: 0 });
     }

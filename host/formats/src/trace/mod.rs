@@ -23,6 +23,9 @@ pub struct Job {
     pub arrival: Span,
     pub runtime: Span,
     pub success: bool,
+    /// The names that the log files it under, such as an account and a partition. Its queue is the
+    /// first of them that the fleet declares.
+    pub teams: Vec<String>,
     line: u32,
 }
 

@@ -23,7 +23,9 @@ const REQUESTED_TIME: usize = 8;
 const REQUESTED_KIB: usize = 9;
 const STATUS: usize = 10;
 const USER: usize = 11;
+const GROUP: usize = 12;
 const APPLICATION: usize = 13;
+const QUEUE: usize = 14;
 
 fn is_comment(line: &str) -> bool {
     line.trim_start().starts_with([';', '#'])
@@ -103,6 +105,14 @@ impl Record {
         Some(self.fields[field]).filter(|&value| value > 0.0)
     }
 
+    fn teams(&self) -> Vec<String> {
+        let mut teams = Vec::new();
+        for (kind, field) in [("user", USER), ("group", GROUP), ("queue", QUEUE)] {
+            teams.extend(self.known(field).map(|id| format!("{kind}-{id}")));
+        }
+        teams
+    }
+
     fn job(&self, sizes: &Sizes, line: u32) -> Result<Option<Job>, String> {
         let span = |seconds: f64| seconds.to_string().parse::<Span>();
         let mut runtime = self.known(RUNTIME);
@@ -153,6 +163,7 @@ impl Record {
             arrival: span(arrival)?,
             runtime: span(runtime)?,
             success: self.fields[STATUS] != 0.0,
+            teams: self.teams(),
             line,
         }))
     }
