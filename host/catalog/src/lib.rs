@@ -136,6 +136,10 @@ pub struct Resolved {
 }
 
 impl Resolved {
+    pub fn spec(&self) -> &PolicySpec {
+        &self.file.spec
+    }
+
     pub fn start(
         &self,
         wrap: impl FnMut(&ScorerSpec, Pool) -> Box<dyn Plugin>,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use billet_catalog::Choice;
 use billet_engine::{Span, Timestamp};
 use billet_formats::{Source, Trace};
-use billet_simulate::{Error, Experiment, Fill, Outage, Outages, Replay, Report, Study};
+use billet_simulate::{Error, Experiment, Fill, Outage, Outages, QueueRule, Replay, Report, Study};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::exit::{Status, bad_input};
@@ -60,9 +60,10 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Replaying")]
 struct ReplayArgs {
-    /// What happens behind a job that must wait
-    #[arg(long, value_name = "RULE", default_value = "strict")]
-    queue: Queue,
+    /// What happens behind a job that must wait [default: server for a policy that sets order or
+    /// backfill, else strict]
+    #[arg(long, value_name = "RULE")]
+    queue: Option<Queue>,
     /// How often load and temperature reach the scorers
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = at_least_a_second)]
     sample_every: Span,
@@ -115,13 +116,25 @@ struct FillArgs {
     demand: f64,
 }
 
-/// Whether jobs may pass one that is blocked.
+/// The values of `--queue`.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Queue {
     /// Later jobs wait too
     Strict,
     /// Later jobs that fit go ahead
     Pass,
+    /// As on a server: fair share, priority, order, reservations and backfill
+    Server,
+}
+
+impl From<Queue> for QueueRule {
+    fn from(queue: Queue) -> Self {
+        match queue {
+            Queue::Strict => Self::Strict,
+            Queue::Pass => Self::Pass,
+            Queue::Server => Self::Server,
+        }
+    }
 }
 
 fn at_least_a_second(text: &str) -> Result<Span, String> {
@@ -161,7 +174,7 @@ impl From<ReplayArgs> for Replay {
         } = args;
         let outages = Outages { planned: fail, mean_uptime: mtbf, repair };
         Self {
-            passing: queue == Queue::Pass,
+            queue: queue.map(QueueRule::from),
             sample_every,
             temp_limit,
             pace,

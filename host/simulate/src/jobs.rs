@@ -7,9 +7,9 @@ use billet_engine::answer::Answer;
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::wording::counted;
-use billet_engine::{Change, ChangeError, Explain, Placer, ScheduledFleet, Span, Timestamp};
+use billet_engine::{Change, ChangeError, Explain, Fleet, Placer, ScheduledFleet, Span, Timestamp};
 
-use crate::Error;
+use crate::{Error, queues};
 
 /// One job of a trace: workloads that start and end together.
 pub struct Job {
@@ -47,6 +47,39 @@ impl Job {
             fleet.apply(Change::PutWorkload(workload.clone()), now)?;
         }
         Ok(())
+    }
+
+    /// Declares it as waiting from `now`, with the place in line that `submitted_at` gives it.
+    pub fn submit(
+        &self,
+        fleet: &mut ScheduledFleet,
+        submitted_at: Timestamp,
+        now: Timestamp,
+    ) -> Result<(), ChangeError> {
+        for workload in &self.workloads {
+            let spec = WorkloadSpec {
+                submitted_at: Some(submitted_at),
+                waiting_since: Some(now),
+                ..WorkloadSpec::clone(workload)
+            };
+            fleet.apply(Change::PutWorkload(Arc::new(spec)), now)?;
+        }
+        Ok(())
+    }
+
+    pub fn queue(&self) -> &str {
+        self.workloads[0].queue()
+    }
+
+    /// Whether it has all its replicas; or, where it follows the nodes, any.
+    pub fn is_placed(&self, fleet: &Fleet) -> bool {
+        self.workloads.iter().all(|workload| {
+            if workload.follows_nodes() {
+                fleet.allocations(&workload.name).next().is_some()
+            } else {
+                fleet.missing(&workload.name) == 0
+            }
+        })
     }
 
     pub fn withdraw(&self, fleet: &mut ScheduledFleet, now: Timestamp) -> Result<(), ChangeError> {
@@ -114,10 +147,11 @@ impl Jobs {
     /// Takes out of `fleet` the workloads that the trace has too, as a server's history does.
     pub fn new(
         fleet: &mut ScheduledFleet,
-        trace: Vec<billet_formats::Job>,
+        mut trace: Vec<billet_formats::Job>,
         now: Timestamp,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
+        queues::assign(fleet, &mut trace, warnings)?;
         let mut jobs = Self { all: Vec::new(), misfits: Vec::new(), by_workload: HashMap::new() };
         for job in trace {
             jobs.add(job);
@@ -149,7 +183,11 @@ impl Jobs {
                 let bare = Job { name: String::new(), workloads, ..*job };
                 let mut fleet = fleet.clone();
                 bare.declare(&mut fleet, now)?;
-                jobs.misfits.push(refusal(&bare.place(&mut fleet, &blank, now)));
+                let mut priorities = bare.workloads.iter().map(|workload| workload.priority());
+                let unadmitted = priorities
+                    .find_map(|priority| queues::priority_refusal(&fleet, bare.queue(), priority));
+                jobs.misfits
+                    .push(unadmitted.or_else(|| refusal(&bare.place(&mut fleet, &blank, now))));
             }
         }
         Ok(jobs)

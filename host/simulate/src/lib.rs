@@ -9,6 +9,7 @@ mod jobs;
 mod measure;
 mod meter;
 mod outages;
+mod queues;
 mod replay;
 mod report;
 mod timeline;
@@ -23,6 +24,7 @@ pub use fill::Fill;
 pub use html::page;
 pub use measure::{Measure, Spread};
 pub use outages::{Outage, Outages};
+pub use queues::QueueRule;
 pub use report::{Outcome, Report};
 
 use jobs::Jobs;
@@ -50,8 +52,8 @@ pub enum Experiment {
 
 /// The settings of a replay, in which jobs arrive, wait, run and end at the trace's times.
 pub struct Replay {
-    /// Whether later jobs may pass one that is blocked.
-    pub passing: bool,
+    /// If `None`, each policy runs under the rule that suits it.
+    pub queue: Option<QueueRule>,
     pub sample_every: Span,
     pub temp_limit: f64,
     /// Arrival times are divided by this.
@@ -135,7 +137,11 @@ impl Study {
         let mut run = Run::new(seed, policy.id.clone());
         match &self.experiment {
             Experiment::Replay(settings) => {
-                replay::run(self, settings, jobs, &policy, &mut run, progress)?
+                let rule = settings.queue.unwrap_or(QueueRule::suiting(resolved.spec()));
+                let learns_durations = resolved.spec().learned_durations;
+                let scheduler = replay::Scheduler { policy: &policy, rule, learns_durations };
+                run.queue = Some(rule);
+                replay::run(self, settings, jobs, scheduler, &mut run, progress)?
             }
             Experiment::Fill(fill) => fill.run(self, jobs, &policy, &mut run, progress)?,
         }

@@ -10,7 +10,7 @@ use crate::fill::Level;
 use crate::measure::{Measure, Spread, Unit};
 use crate::meter::Cost;
 use crate::timeline::Point;
-use crate::{Experiment, Study};
+use crate::{Experiment, QueueRule, Study};
 
 /// Unplaced jobs that one run lists by name.
 const MAX_LISTED: usize = 100;
@@ -35,6 +35,9 @@ pub struct Report {
 pub struct Outcome {
     #[serde(flatten)]
     pub policy: PolicyId,
+    /// The rule that a replay's line was served by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queue: Option<QueueRule>,
     measures: BTreeMap<String, Spread>,
     /// Summed over the seeds, as are the faults.
     pub scorers: Vec<Cost>,
@@ -62,6 +65,8 @@ pub struct Run {
     #[serde(skip)]
     policy: PolicyId,
     #[serde(skip)]
+    pub(crate) queue: Option<QueueRule>,
+    #[serde(skip)]
     shown: Vec<Measure>,
     #[serde(skip)]
     pub(crate) costs: Vec<Cost>,
@@ -88,6 +93,11 @@ pub struct JobRecord {
     pub start_s: f64,
     pub end_s: f64,
     pub nodes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
+    /// The start that was forecast when it arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expected_start_s: Option<f64>,
 }
 
 impl Run {
@@ -137,8 +147,31 @@ impl Outcome {
         let measures = values
             .into_iter()
             .filter_map(|(key, samples)| Some((key.clone(), Spread::of(&samples)?)));
-        Self { policy: runs[0].policy.clone(), measures: measures.collect(), scorers, faults, runs }
+        Self {
+            policy: runs[0].policy.clone(),
+            queue: runs[0].queue,
+            measures: measures.collect(),
+            scorers,
+            faults,
+            runs,
+        }
     }
+}
+
+/// The measures that any run has. One that earlier runs lack follows the one before it in its own.
+fn all_measures(runs: &[Run]) -> Vec<Measure> {
+    let mut all: Vec<Measure> = Vec::new();
+    for run in runs {
+        let mut next = 0;
+        for measure in &run.shown {
+            match all.iter().position(|known| known.key == measure.key) {
+                Some(position) => next = position,
+                None => all.insert(next, measure.clone()),
+            }
+            next += 1;
+        }
+    }
+    all
 }
 
 impl Report {
@@ -149,17 +182,21 @@ impl Report {
         mut runs: Vec<Run>,
         mut warnings: Vec<String>,
     ) -> Self {
-        let measures = runs.iter().map(|run| &run.shown).max_by_key(|shown| shown.len()).cloned();
+        let measures = all_measures(&runs);
         warnings.extend(runs.iter().find_map(|run| run.warning.clone()));
         let mut policies = Vec::new();
         while !runs.is_empty() {
             policies.push(Outcome::new(runs.drain(..study.seeds.len()).collect()));
         }
         let (experiment, how) = match &study.experiment {
-            Experiment::Replay(replay) if replay.passing => {
-                ("replay", "later jobs may pass a blocked one".to_owned())
+            Experiment::Replay(_) => {
+                let first = policies.first().and_then(|outcome| outcome.queue);
+                let shared = first.filter(|_| policies.iter().all(|other| other.queue == first));
+                (
+                    "replay",
+                    shared.map_or("each policy with its own queue", QueueRule::phrase).into(),
+                )
             }
-            Experiment::Replay(_) => ("replay", "strictly in order of arrival".to_owned()),
             Experiment::Fill(fill) => (
                 "fill",
                 format!(
@@ -175,23 +212,19 @@ impl Report {
         let jobs = counted(jobs, "job");
         let nodes = counted(study.fleet.node_count(), "node");
         let summary = format!("Simulated: {jobs} on {nodes}, {how}{seeds}.");
-        Self {
-            simulated: true,
-            experiment,
-            summary,
-            policies,
-            warnings,
-            measures: measures.unwrap_or_default(),
-        }
+        Self { simulated: true, experiment, summary, policies, warnings, measures }
     }
 
-    /// Each measure's label, and a cell for each policy.
+    /// The queue that each policy ran; then each measure's label, and a cell for each policy.
     pub fn table(&self) -> impl Iterator<Item = (&str, Vec<String>)> {
-        self.measures.iter().map(|measure| {
+        let rules = self.policies.iter().map(|outcome| Some(outcome.queue?.name().to_owned()));
+        let rules = rules.collect::<Option<Vec<String>>>().map(|cells| ("queue", cells));
+        let measures = self.measures.iter().map(|measure| {
             let spreads =
                 self.policies.iter().map(|outcome| outcome.measures.get(&measure.key).copied());
             (measure.label.as_str(), measure.cells(&spreads.collect::<Vec<_>>()))
-        })
+        });
+        rules.into_iter().chain(measures)
     }
 
     /// A header, and a row for each scorer of each policy.

@@ -1,33 +1,49 @@
 //! One run of a trace: time jumps from each event to the next.
 
 mod dispatch;
+mod forecasts;
+mod give_up;
+mod lifecycle;
+mod shares;
+mod standing;
 mod summary;
 mod telemetry;
+mod timers;
 
 use std::collections::BTreeSet;
 
 use billet_engine::balance::Weights;
 use billet_engine::policy::Policy;
 use billet_engine::spec::{self, NodeSpec, Status};
-use billet_engine::{Change, Explain, Placer, ScheduledFleet, Span, Timestamp};
+use billet_engine::{Change, PassOptions, ScheduledFleet, Span, Timestamp};
 use fastrand::Rng;
 
-use crate::cluster::{self, SimulatedCluster};
+use crate::cluster::SimulatedCluster;
 use crate::jobs::{Job, Jobs};
 use crate::outages::OutageSchedule;
 use crate::report::Run;
 use crate::timeline::Timeline;
-use crate::{Error, Progress, Replay, Study};
-use dispatch::Queue;
+use crate::{Error, Progress, QueueRule, Replay, Study};
+use forecasts::Forecast;
+use shares::Shares;
 use telemetry::Telemetry;
+use timers::Timers;
 
-/// A job that outlasts its nodes' time between failures would start over for ever.
-const MAX_INTERRUPTIONS: u32 = 100;
+/// What places the jobs of one replay.
+#[derive(Clone, Copy)]
+pub struct Scheduler<'a> {
+    pub policy: &'a Policy,
+    pub rule: QueueRule,
+    /// Whether the policy expects a job to run as long as its class has.
+    pub learns_durations: bool,
+}
 
 /// What has become of one job. Times are since the start of the trace.
 struct JobState<'a> {
     job: &'a Job,
     arrival_ms: i64,
+    /// As the engine is told: its arrival, or just before, so that no two jobs have the same.
+    submitted_ms: i64,
     /// When it last joined the queue or started.
     since_ms: i64,
     waited_ms: i64,
@@ -35,13 +51,16 @@ struct JobState<'a> {
     /// The nodes that it last started on, without repeats.
     nodes: Vec<usize>,
     end_ms: Option<i64>,
+    /// If one was asked for when it arrived.
+    forecast: Option<Forecast>,
 }
 
 /// The whole state of one replay.
 struct Simulation<'a> {
     study: &'a Study,
     settings: &'a Replay,
-    policy: &'a Policy,
+    scheduler: Scheduler<'a>,
+    options: PassOptions,
     jobs: &'a Jobs,
     run: &'a mut Run,
     fleet: ScheduledFleet,
@@ -50,14 +69,19 @@ struct Simulation<'a> {
     telemetry: Option<Telemetry>,
     outages: OutageSchedule<'a>,
     timeline: Timeline,
-    /// In order of arrival, which is their order in the queue.
+    shares: Shares,
+    timers: Timers,
+    /// In order of arrival.
     states: Vec<JobState<'a>>,
     /// The position in `states` of each of `jobs`.
     positions: Vec<usize>,
     arrived: usize,
-    queue: Queue,
+    /// The position of each job that has arrived and does not run. The engine decides their order.
+    waiting: BTreeSet<usize>,
     /// The end time and position of each running job, soonest first.
     running: BTreeSet<(i64, usize)>,
+    /// When a job last left a node.
+    quiet_since_ms: i64,
     now_ms: i64,
 }
 
@@ -66,15 +90,15 @@ pub fn run(
     study: &Study,
     settings: &Replay,
     jobs: &Jobs,
-    policy: &Policy,
+    scheduler: Scheduler,
     run: &mut Run,
     progress: Progress,
 ) -> Result<(), Error> {
-    let mut simulation = Simulation::new(study, settings, jobs, policy, run)?;
+    let mut simulation = Simulation::new(study, settings, jobs, scheduler, run)?;
     let mut done = 0;
     while let Some(now_ms) = simulation.next_ms() {
         simulation.step(now_ms)?;
-        let gone = simulation.arrived - simulation.queue.waiting.len() - simulation.running.len();
+        let gone = simulation.arrived - simulation.waiting.len() - simulation.running.len();
         if gone > done {
             progress((gone - done) as f64 / simulation.states.len() as f64);
             done = gone;
@@ -84,26 +108,15 @@ pub fn run(
     Ok(())
 }
 
-/// The fleet as a run starts with it: scorers see the same power model that the cluster uses.
-fn prepared(study: &Study, policy: &Policy) -> Result<ScheduledFleet, Error> {
-    let mut fleet = study.fleet.clone();
-    for spec in study.fleet.node_names().filter_map(|name| study.fleet.node_spec(name)) {
-        let spec =
-            NodeSpec { power: spec.power.or(Some(cluster::POWER)), metrics_at: None, ..spec };
-        fleet.apply(Change::PutNode(Box::new(spec)), study.start)?;
-    }
-    Placer::new(&mut fleet, policy, study.start).explaining(Explain::Best(0)).place_all();
-    Ok(fleet)
-}
-
 impl<'a> Simulation<'a> {
     fn new(
         study: &'a Study,
         settings: &'a Replay,
         jobs: &'a Jobs,
-        policy: &'a Policy,
+        scheduler: Scheduler<'a>,
         run: &'a mut Run,
     ) -> Result<Self, Error> {
+        let policy = scheduler.policy;
         let mut rng = Rng::with_seed(run.seed);
         let mut states = Vec::new();
         for job in &jobs.all {
@@ -114,15 +127,23 @@ impl<'a> Simulation<'a> {
                 None => states.push(JobState {
                     job,
                     arrival_ms,
+                    submitted_ms: arrival_ms,
                     since_ms: arrival_ms,
                     waited_ms: 0,
                     interruptions: 0,
                     nodes: Vec::new(),
                     end_ms: None,
+                    forecast: None,
                 }),
             }
         }
         states.sort_by_key(|state| state.arrival_ms);
+        // The engine breaks ties by name, but jobs that arrive together keep the trace's order.
+        let mut next_ms = i64::MAX;
+        for state in states.iter_mut().rev() {
+            state.submitted_ms = state.arrival_ms.min(next_ms - 1);
+            next_ms = state.submitted_ms;
+        }
         let mut positions = vec![usize::MAX; jobs.all.len()];
         for (position, state) in states.iter().enumerate() {
             positions[jobs.by_workload[&state.job.workloads[0].name]] = position;
@@ -130,7 +151,7 @@ impl<'a> Simulation<'a> {
 
         let now_ms = states.first().map_or(0, |state| state.arrival_ms);
         let until_ms = states.iter().map(|state| state.arrival_ms + state.job.runtime.ms()).max();
-        let fleet = prepared(study, policy)?;
+        let fleet = standing::fleet(study, policy)?;
         let cluster = SimulatedCluster::new(&fleet, settings.temp_limit, now_ms);
         let mut constraints = jobs
             .all
@@ -157,9 +178,12 @@ impl<'a> Simulation<'a> {
             telemetry,
             outages: OutageSchedule::new(&settings.outages, &cluster.names, now_ms, &mut rng),
             timeline: Timeline::new(&cluster, now_ms, until_ms.unwrap_or(0)),
+            shares: Shares::new(&fleet, &cluster, states.iter().map(|state| state.job), now_ms),
+            timers: Timers::default(),
+            options: standing::options(scheduler.rule),
             study,
             settings,
-            policy,
+            scheduler,
             jobs,
             run,
             fleet,
@@ -167,8 +191,9 @@ impl<'a> Simulation<'a> {
             states,
             positions,
             arrived: 0,
-            queue: Queue::default(),
+            waiting: BTreeSet::new(),
             running: BTreeSet::new(),
+            quiet_since_ms: 0,
             now_ms,
         })
     }
@@ -177,19 +202,29 @@ impl<'a> Simulation<'a> {
         self.study.start + Span::from_ms(self.now_ms)
     }
 
+    /// An instant as a time since the start of the trace.
+    fn ms_of(&self, time: Timestamp) -> i64 {
+        time.unix_ms() - self.study.start.unix_ms()
+    }
+
+    /// The position of the job that has this workload. The fleet's own workloads have none.
+    fn position_of(&self, workload: &str) -> Option<usize> {
+        self.jobs.by_workload.get(workload).map(|&job| self.positions[job])
+    }
+
     /// The time of the next event, or `None` once every job has ended or been given up.
     fn next_ms(&self) -> Option<i64> {
         let of_jobs = [
             self.states.get(self.arrived).map(|state| state.arrival_ms),
             self.running.first().map(|&(end_ms, _)| end_ms),
-            if self.queue.waiting.is_empty() { None } else { self.queue.retry_ms },
+            if self.waiting.is_empty() { None } else { self.timers.next_ms() },
         ];
         let others = [
             self.outages.next_ms(),
             self.telemetry.as_ref().and_then(Telemetry::next_harvest_ms),
             Some(self.timeline.next_point_ms()),
         ];
-        if of_jobs == [None; 3] && self.queue.waiting.is_empty() {
+        if of_jobs == [None; 3] && self.waiting.is_empty() {
             return None;
         }
         let next = of_jobs.into_iter().chain(others).flatten().min()?;
@@ -199,7 +234,8 @@ impl<'a> Simulation<'a> {
     /// Handles the events at `now_ms`: first ends, then failures, then arrivals.
     fn step(&mut self, now_ms: i64) -> Result<(), Error> {
         self.now_ms = now_ms;
-        self.timeline.elapse(now_ms, &self.cluster, self.queue.waiting.len());
+        self.timeline.elapse(now_ms, &self.cluster, self.waiting.len());
+        self.shares.elapse(now_ms);
         if let Some(telemetry) = &mut self.telemetry {
             telemetry.sample(&mut self.cluster, now_ms);
             telemetry.harvest(&mut self.fleet, &self.cluster, now_ms)?;
@@ -215,82 +251,44 @@ impl<'a> Simulation<'a> {
         while let Some((node, is_down)) = self.outages.due(now_ms) {
             self.set_node_down(node, is_down)?;
         }
-        while let Some(state) = self.states.get(self.arrived)
-            && state.arrival_ms <= now_ms
-        {
-            state.job.declare(&mut self.fleet, self.study.start)?;
-            self.queue.waiting.insert(self.arrived);
+        let first_arrival = self.arrived;
+        while self.states.get(self.arrived).is_some_and(|state| state.arrival_ms <= now_ms) {
+            self.submit(self.arrived)?;
             self.arrived += 1;
         }
-        self.dispatch()
+        self.dispatch()?;
+        self.forecast(first_arrival..self.arrived);
+        Ok(())
     }
 
     fn add_point(&mut self) {
         self.timeline.add_point(&mut self.cluster, self.fleet.balance(&Weights::default()).total);
     }
 
-    /// Takes a running job off its nodes, and out of the fleet.
-    fn stop(&mut self, position: usize) -> Result<(), Error> {
-        let state = &self.states[position];
-        let now = self.now();
-        self.running.remove(&(state.since_ms + state.job.runtime.ms(), position));
-        state.job.withdraw(&mut self.fleet, now)?;
-        for &node in &state.nodes {
-            self.cluster.sync_node(&self.fleet, node, self.now_ms);
-        }
-        self.queue.job_left(self.now_ms);
-        Ok(())
-    }
-
     /// Reports a job's run on each of `nodes`, as its agents would.
-    fn learn(&mut self, job: &Job, nodes: &[usize], success: bool) -> Result<(), Error> {
+    fn learn(
+        &mut self,
+        job: &Job,
+        nodes: &[usize],
+        success: bool,
+        duration: Option<Span>,
+    ) -> Result<(), Error> {
+        let duration = duration.filter(|_| self.scheduler.learns_durations);
+        if duration.is_none() && !self.scheduler.policy.reads_profiles() {
+            return Ok(());
+        }
         let mut runs = Vec::new();
-        if self.policy.reads_profiles() {
-            for &node in nodes {
-                runs.push(spec::Run {
-                    class: job.workloads[0].class().to_owned(),
-                    node: self.cluster.names[node].clone(),
-                    success: Some(success),
-                    ..spec::Run::default()
-                });
-            }
+        for &node in nodes {
+            runs.push(spec::Run {
+                class: job.workloads[0].class().to_owned(),
+                node: self.cluster.names[node].clone(),
+                success: Some(success),
+                duration,
+                ..spec::Run::default()
+            });
         }
         let now = self.now();
         Ok(self.fleet.learn(&runs, now)?)
-    }
-
-    fn finish(&mut self, position: usize) -> Result<(), Error> {
-        self.stop(position)?;
-        let state = &mut self.states[position];
-        state.end_ms = Some(self.now_ms);
-        let job = state.job;
-        let nodes = state.nodes.clone();
-        self.learn(job, &nodes, job.success)
-    }
-
-    /// Stops the running job that has this workload, if there is one. The job loses its work, and
-    /// waits at its old position in the queue.
-    fn interrupt(&mut self, workload: &str) -> Result<Option<&'a Job>, Error> {
-        let Some(&job) = self.jobs.by_workload.get(workload) else {
-            return Ok(None);
-        };
-        let position = self.positions[job];
-        let state = &self.states[position];
-        if !self.running.contains(&(state.since_ms + state.job.runtime.ms(), position)) {
-            return Ok(None);
-        }
-        self.stop(position)?;
-        let state = &mut self.states[position];
-        state.since_ms = self.now_ms;
-        state.interruptions += 1;
-        if state.interruptions < MAX_INTERRUPTIONS {
-            state.job.declare(&mut self.fleet, self.study.start)?;
-            self.queue.waiting.insert(position);
-        } else {
-            self.run
-                .give_up(&state.job.name, format!("it was interrupted {MAX_INTERRUPTIONS} times"));
-        }
-        Ok(Some(state.job))
     }
 
     /// Fails a node, interrupting its jobs, or brings it back.
@@ -300,8 +298,11 @@ impl<'a> Simulation<'a> {
             let victims: Vec<_> =
                 self.fleet.allocations_on(&name).map(|allocation| allocation.workload).collect();
             for workload in victims {
-                if let Some(job) = self.interrupt(&workload)? {
-                    self.learn(job, &[node], false)?;
+                if let Some(position) = self.position_of(&workload)
+                    && self.is_running(position)
+                {
+                    self.interrupt(position)?;
+                    self.learn(self.states[position].job, &[node], false, None)?;
                 }
             }
         }
@@ -311,7 +312,6 @@ impl<'a> Simulation<'a> {
             self.fleet.apply(Change::PutNode(Box::new(NodeSpec { status, ..spec })), now)?;
         }
         self.cluster.sync_node(&self.fleet, node, self.now_ms);
-        self.queue.needs_retry |= !is_down;
         Ok(())
     }
 }

@@ -1,15 +1,18 @@
 //! The figures of a run that has ended.
 
-use super::{JobState, Simulation};
+use super::{JobState, Simulation, forecasts};
 use crate::measure::Unit;
 use crate::report::JobRecord;
+
+/// A shorter job counts as this long, so that the briefest do not swamp the mean slowdown.
+const SLOWDOWN_BOUND_MS: i64 = 10_000;
 
 fn seconds(ms: i64) -> f64 {
     ms as f64 / 1000.0
 }
 
 /// The mean, then percentiles by nearest rank.
-fn statistics(mut times_ms: Vec<i64>) -> [(&'static str, f64); 5] {
+pub fn statistics(mut times_ms: Vec<i64>) -> [(&'static str, f64); 5] {
     times_ms.sort_unstable();
     let count = times_ms.len();
     let rank = |percent: usize| {
@@ -21,10 +24,17 @@ fn statistics(mut times_ms: Vec<i64>) -> [(&'static str, f64); 5] {
     [("mean", mean), ("p50", rank(50)), ("p95", rank(95)), ("p99", rank(99)), ("max", rank(100))]
 }
 
+fn bounded_slowdown(state: &JobState) -> f64 {
+    let run_ms = state.job.runtime.ms();
+    ((state.waited_ms + run_ms) as f64 / run_ms.max(SLOWDOWN_BOUND_MS) as f64).max(1.0)
+}
+
 impl Simulation<'_> {
     pub(super) fn sum_up(mut self) {
         self.add_point();
-        let Self { run, cluster, timeline, states, settings, .. } = self;
+        let reports = self.fleet.queue_reports(self.now());
+        let queues: Vec<String> = reports.into_iter().map(|report| report.queue.name).collect();
+        let Self { run, fleet, cluster, timeline, shares, states, settings, .. } = self;
         let ended = || states.iter().filter_map(|state| Some((state, state.end_ms?)));
         let totals = &timeline.totals;
         let heat = &cluster.heat;
@@ -47,6 +57,9 @@ impl Simulation<'_> {
                 );
             }
         }
+        let slowdowns = ended().fold(0.0, |sum, (state, _)| sum + bounded_slowdown(state));
+        let slowdown = per(slowdowns, ended().count() as f64);
+        run.measure("bounded_slowdown_mean", "bounded slowdown, mean", Unit::Number, slowdown);
         run.measure("queue_mean", "queue, mean", Unit::Number, per(totals.queue, totals.seconds));
         run.measure("queue_max", "queue, max", Unit::Count, timeline.longest_queue as f64);
         for (resource, &used) in cluster.resources.iter().zip(&totals.used) {
@@ -69,6 +82,8 @@ impl Simulation<'_> {
         let label = format!("node time over {} °C", settings.temp_limit);
         run.measure("over_limit_s", &label, Unit::Seconds, heat.seconds_over);
         run.measure("balance", "balance score", Unit::Number, timeline.mean_balance());
+        forecasts::measure(&states, run);
+        shares.measure(&fleet, &queues, &states, run);
 
         let record = |(state, end_ms): (&JobState, i64)| JobRecord {
             name: state.job.name.clone(),
@@ -77,6 +92,8 @@ impl Simulation<'_> {
             start_s: seconds(state.since_ms),
             end_s: seconds(end_ms),
             nodes: state.nodes.iter().map(|&node| cluster.names[node].clone()).collect(),
+            queue: state.job.workloads[0].queue.clone(),
+            expected_start_s: state.forecast.and_then(|forecast| forecast.expected_ms).map(seconds),
         };
         if settings.each_job {
             run.jobs = ended().map(record).collect();
