@@ -37,6 +37,9 @@ pub(super) fn run(pass: &mut Pass, timers: bool) {
             let has_displaced =
                 pass.options.discipline != Discipline::Fair && pass.answer.removed.len() > removals;
             next.end(pass, &mut lineup, end);
+            if pass.options.discipline == Discipline::Strict {
+                wake::wake_foremost(pass, &mut lineup);
+            }
             // A gang has let go, and those ahead of it have first call on its room.
             if has_let_go || has_displaced {
                 evict::evict_invalid(pass, false);

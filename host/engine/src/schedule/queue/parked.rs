@@ -136,6 +136,12 @@ impl Parked {
         self.groups.iter()
     }
 
+    /// The shape of the unit that is ahead of all the others.
+    pub fn foremost(&self) -> Option<&Shape> {
+        let heads = self.groups.iter().filter_map(|(shape, group)| Some((group.first()?.0, shape)));
+        heads.min_by_key(|&(rank, _)| rank).map(|(_, shape)| shape)
+    }
+
     pub fn group(&self, shape: &Shape) -> Option<&Group> {
         self.groups.get(shape)
     }

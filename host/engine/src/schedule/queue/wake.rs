@@ -51,10 +51,21 @@ pub(crate) fn wake(pass: &mut Pass, timers: bool, lineup: &mut Lineup) -> News {
     for spec in pass.queue.due().iter().filter_map(|name| fleet.workload_spec(name)) {
         lineup.add(fleet, spec);
     }
-    for (shape, _) in pass.queue.parked_concerned(&news) {
-        lineup.add_parked(shape);
+    if pass.options.discipline == Discipline::Strict {
+        wake_foremost(pass, lineup);
+    } else {
+        for (shape, _) in pass.queue.parked_concerned(&news) {
+            lineup.add_parked(shape);
+        }
     }
     news
+}
+
+/// Lines up the first of the parked units. Where nobody may pass, no other can be next.
+pub(crate) fn wake_foremost(pass: &Pass, lineup: &mut Lineup) {
+    if let Some(shape) = pass.queue.parked().foremost() {
+        lineup.add_parked(shape);
+    }
 }
 
 /// Lines up the waiting workloads that could use the room that this pass has freed, and that may be
