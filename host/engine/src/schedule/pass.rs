@@ -40,6 +40,8 @@ pub struct PassOptions {
     pub paused: bool,
     /// A replica that runs is evicted only by preemption, even if it no longer belongs on its node.
     pub only_preempts: bool,
+    /// A gang that plainly lacks the room is refused without a trial, and so without the details.
+    pub brief_refusals: bool,
     /// Every move stays a migration until it is ended. Otherwise only one under a disruption limit does.
     pub tracks_moves: bool,
     /// Nodes that are down, but whose replicas are to stay for now.

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use super::fill::{self, Setback};
 use super::queue::lineup::Unit;
-use super::queue::parked;
+use super::queue::{parked, prospects};
 use super::reserve::Reserved;
 use super::{Pass, drain, reclaim, reserve, resize, standby};
+use crate::fleet::NodeSet;
 use crate::fleet::rank::Ranks;
-use crate::model::answer::{Code, Unplaced};
+use crate::model::answer::{Code, Rejection, Unplaced};
 use crate::model::spec::WorkloadSpec;
 
 /// What one turn shows about the units of the same shape that are behind it.
@@ -45,7 +46,7 @@ pub(crate) fn serve(pass: &mut Pass, unit: &Unit) -> TurnEnd {
         }
         return TurnEnd::default();
     }
-    let setback = fill::fill_unit(pass, unit);
+    let setback = brief_refusal(pass, unit).or_else(|| fill::fill_unit(pass, unit));
     let lost = setback.as_ref().map(|setback| &setback.lost);
     // Neither a scorer's fault nor running out of time shows that a gang does not fit.
     if lost.is_some_and(|lost| lost.failed_by.is_none()) {
@@ -88,6 +89,30 @@ pub(crate) fn serve(pass: &mut Pass, unit: &Unit) -> TurnEnd {
         }
     }
     end
+}
+
+/// Spares a wide gang from being placed replica by replica, only to be taken back.
+fn brief_refusal(pass: &Pass, unit: &Unit) -> Option<Setback> {
+    if !pass.options.brief_refusals
+        || unit[0].gang().is_none()
+        || unit.iter().any(|spec| pass.policies.let_preempt(spec))
+    {
+        return None;
+    }
+    let short = unit.iter().find(|spec| prospects::lacks_free_room(pass, spec))?;
+    let reason = "not enough room";
+    let everywhere = NodeSet::all(pass.fleet().node_count());
+    let rejection =
+        Rejection::new(pass.fleet(), Code::Insufficient, reason.to_owned(), &everywhere);
+    let lost = Unplaced {
+        workload: short.name.clone(),
+        replica: 0,
+        reason: reason.into(),
+        rejected: [rejection].into(),
+        failed_by: None,
+        verdicts: Vec::new(),
+    };
+    Some(Setback { lost, undone: 0, was_balked: false })
 }
 
 fn park(pass: &mut Pass, unit: &Unit, end: TurnEnd, is_restless: bool) {

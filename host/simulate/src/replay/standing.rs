@@ -36,6 +36,7 @@ pub fn options(rule: QueueRule) -> PassOptions {
     PassOptions {
         discipline: rule.discipline(),
         only_preempts: true,
+        brief_refusals: true,
         unrunnable: vec![Some(NO_TURN.to_owned())],
         ..PassOptions::default()
     }

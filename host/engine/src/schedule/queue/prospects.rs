@@ -120,6 +120,11 @@ pub(crate) fn is_large_enough(node: &Node, spec: &WorkloadSpec) -> bool {
     })
 }
 
+/// Whether the replicas that a workload must start together would not fit even with no room kept.
+pub(crate) fn lacks_free_room(pass: &Pass, spec: &WorkloadSpec) -> bool {
+    free_window(pass, pass.workload(spec), &Claims::default()) == Window::Closed
+}
+
 /// For how long the replicas that a workload must start together could run, in the room that is
 /// free now.
 fn free_window(pass: &Pass, workload: &Workload, claims: &Claims) -> Window {
