@@ -24,7 +24,8 @@ pub struct Args {
     /// Fleet files. Workloads in them run throughout
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// Jobs: SWF, a CSV of arrivals, openb's pods, or billet export --history; may be gzipped
+    /// Jobs: SWF, sacct -P, a CSV of arrivals, openb's pods, or billet export --history; may be
+    /// gzipped
     #[arg(long, value_name = "FILE")]
     trace: PathBuf,
     /// A preset or a policy file; repeat it to compare several

@@ -48,7 +48,7 @@ struct Layout<'a> {
 
 pub(super) fn read(text: &str) -> Result<Draft, Problem> {
     let sheet = Sheet::find_by(text, &[NAME, ARRIVAL].concat()).ok_or_else(|| {
-        Problem::at(1, "this is not SWF, a server's history, or a table with an arrival column")
+        Problem::at(1, "this is not SWF, sacct's output, a server's history, or a table with an arrival column")
     })??;
     let layout =
         Layout { words: sheet.header.cells.iter().map(normalised).collect(), sheet: &sheet };

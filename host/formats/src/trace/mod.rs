@@ -2,6 +2,8 @@
 
 mod arrivals;
 mod history;
+mod sacct;
+mod sizes;
 mod swf;
 
 use std::collections::{HashMap, HashSet};
@@ -65,6 +67,7 @@ impl Trace {
         let draft = match text.trim_start() {
             "" => Err(Problem::new("the file is empty")),
             _ if history::is_history(text) => history::read(text),
+            _ if sacct::is_sacct(text) => sacct::read(text, nodes),
             _ if swf::is_swf(text) => swf::read(text, nodes),
             _ => arrivals::read(text),
         };
