@@ -35,6 +35,7 @@ mod rebalancing;
 mod seeds;
 mod server;
 mod sharing;
+mod simulated;
 #[path = "../support/test_dir.rs"]
 mod test_dir;
 mod upkeep;

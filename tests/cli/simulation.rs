@@ -14,21 +14,21 @@ fn fleet(nodes: usize) -> String {
 }
 
 #[track_caller]
-fn simulate(fleet: &str, trace: &str, flags: &str) -> Value {
+pub fn simulate(fleet: &str, trace: &str, flags: &str) -> Value {
     let test_dir = TestDir::new().with("fleet", fleet).with("trace", trace);
     test_dir.run(&format!("simulate fleet --trace trace --json --each-job {flags}")).json()
 }
 
-fn first_run(report: &Value) -> &Value {
+pub fn first_run(report: &Value) -> &Value {
     &report["policies"][0]["runs"][0]
 }
 
-fn of_jobs(report: &Value, field: &str) -> Value {
+pub fn of_jobs(report: &Value, field: &str) -> Value {
     first_run(report)["jobs"].as_array().unwrap().iter().map(|it| it[field].clone()).collect()
 }
 
 #[track_caller]
-fn assert_measures(report: &Value, expected: &[(&str, f64)]) {
+pub fn assert_measures(report: &Value, expected: &[(&str, f64)]) {
     for (key, value) in expected {
         let found = first_run(report)["measures"][key].as_f64().unwrap();
         assert!((found - value).abs() < 1e-9, "{key} is {found}, not {value}");
