@@ -1,6 +1,6 @@
 //! When a node will have how much room, if each replica on it ends when it is expected to.
 
-use super::{Ledger, Resident};
+use super::{Fleet, Ledger, Resident};
 use crate::base::{Span, Timestamp};
 
 /// A replica that has overrun by more than this is no longer expected to end at any moment.
@@ -57,5 +57,16 @@ impl Forecast {
         let ended = self.ends.partition_point(|&end| end <= time);
         let stuck = self.ends[..ended].partition_point(|&end| now.since(end) > OVERRUN_GRACE);
         rooms[0] + rooms[ended].saturating_sub(rooms[stuck])
+    }
+}
+
+impl Fleet {
+    /// The first time later than `after` whose passing alone changes a reservation: one falls due,
+    /// or stops counting on a replica that has overrun.
+    pub fn next_reservation_deadline(&self, after: Timestamp) -> Option<Timestamp> {
+        let holders = self.indexes.reserving.iter().filter_map(|name| self.workloads().get(name));
+        let starts = holders.filter_map(|holder| holder.history.terms.starts_at);
+        let deadlines = starts.flat_map(|start| [start, start + OVERRUN_GRACE]);
+        deadlines.filter(|&deadline| deadline > after).min()
     }
 }

@@ -48,7 +48,7 @@ struct Layout<'a> {
 
 pub(super) fn read(text: &str) -> Result<Draft, Problem> {
     let sheet = Sheet::find_by(text, &[NAME, ARRIVAL].concat()).ok_or_else(|| {
-        Problem::at(1, "this is not SWF, a server's history, or a table with an arrival column")
+        Problem::at(1, "this is not SWF, sacct's output, a server's history, or a table with an arrival column")
     })??;
     let layout =
         Layout { words: sheet.header.cells.iter().map(normalised).collect(), sheet: &sheet };
@@ -76,6 +76,7 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
             arrival: Span::from_ms(0),
             runtime: runtime.unwrap_or(Span::from_ms(0)),
             success: layout.success(row).map_err(on_row)?,
+            teams: Vec::new(),
             line: row.line,
         });
     }

@@ -1,12 +1,11 @@
 //! The Standard Workload Format: a job to a line, in 18 numbers, where −1 means unknown.
 //! Some logs add columns of their own after those, which are not read.
 
-use std::collections::BTreeMap;
-
 use billet_engine::spec::{Kind, NodeSpec, WorkloadSpec};
 use billet_engine::wording::{clipped, counted};
 use billet_engine::{Quantity, Span, Timestamp};
 
+use super::sizes::Sizes;
 use super::{Draft, Job};
 use crate::error::Problem;
 
@@ -23,7 +22,9 @@ const REQUESTED_TIME: usize = 8;
 const REQUESTED_KIB: usize = 9;
 const STATUS: usize = 10;
 const USER: usize = 11;
+const GROUP: usize = 12;
 const APPLICATION: usize = 13;
+const QUEUE: usize = 14;
 
 fn is_comment(line: &str) -> bool {
     line.trim_start().starts_with([';', '#'])
@@ -103,6 +104,14 @@ impl Record {
         Some(self.fields[field]).filter(|&value| value > 0.0)
     }
 
+    fn teams(&self) -> Vec<String> {
+        let mut teams = Vec::new();
+        for (kind, field) in [("user", USER), ("group", GROUP), ("queue", QUEUE)] {
+            teams.extend(self.known(field).map(|id| format!("{kind}-{id}")));
+        }
+        teams
+    }
+
     fn job(&self, sizes: &Sizes, line: u32) -> Result<Option<Job>, String> {
         let span = |seconds: f64| seconds.to_string().parse::<Span>();
         let mut runtime = self.known(RUNTIME);
@@ -153,44 +162,8 @@ impl Record {
             arrival: span(arrival)?,
             runtime: span(runtime)?,
             success: self.fields[STATUS] != 0.0,
+            teams: self.teams(),
             line,
         }))
-    }
-}
-
-/// How many nodes have each whole number of cores.
-struct Sizes {
-    nodes: BTreeMap<u64, u64>,
-    /// A log's memory would keep every job off nodes that declare none.
-    has_memory: bool,
-}
-
-impl Sizes {
-    fn of(specs: &[NodeSpec]) -> Self {
-        let mut nodes = BTreeMap::new();
-        for cores in specs.iter().filter_map(|node| node.allocatable("cpu").ok()) {
-            *nodes.entry(cores.units() as u64).or_default() += 1;
-        }
-        nodes.remove(&0);
-        Self { nodes, has_memory: specs.iter().any(|node| node.capacity.contains_key("memory")) }
-    }
-
-    /// The widest pieces in which the fleet can hold a job. One that it cannot hold is left whole.
-    fn piece_width(&self, processors: u64) -> u64 {
-        let holds = |&width: &u64| {
-            let count = |each: &dyn Fn(u64) -> u64| {
-                let each =
-                    self.nodes.iter().map(|(&cores, &nodes)| each(cores).saturating_mul(nodes));
-                each.fold(0, u64::saturating_add)
-            };
-            let whole = processors / width;
-            let rest = processors % width;
-            let slots = count(&|cores| cores / width);
-            whole <= billet_engine::limits::REPLICAS_PER_WORKLOAD.into()
-                && (slots > whole
-                    || (slots == whole && count(&|cores| (cores % width >= rest).into()) > 0))
-        };
-        let widths = self.nodes.keys().rev().map(|&cores| cores.min(processors));
-        widths.chain([1]).find(holds).unwrap_or(processors)
     }
 }
