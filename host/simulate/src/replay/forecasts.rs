@@ -10,6 +10,8 @@ use crate::report::Run;
 
 /// A forecast plays the whole line through. Of a longer trace, only this many jobs are asked about.
 const SAMPLE: usize = 1000;
+/// The cost of a forecast can grow with the cube of the line. Past this length, fewer are made.
+const SHORT_LINE: usize = 50;
 
 /// What a job was told when it arrived and had to wait, and what came of it.
 #[derive(Clone, Copy)]
@@ -23,12 +25,12 @@ pub struct Forecast {
 impl Simulation<'_> {
     /// Notes a forecast for each of the jobs that have just `arrived`, and wait.
     pub(super) fn forecast(&mut self, arrived: Range<usize>) {
-        if self.scheduler.rule != QueueRule::Server {
+        if self.scheduler.rule != QueueRule::Server || arrived.end <= self.next_forecast {
             return;
         }
         let stride = self.states.len().div_ceil(SAMPLE);
         let mut asked = Vec::new();
-        for &position in self.waiting.range(arrived) {
+        for &position in self.waiting.range(arrived.clone()) {
             if position % stride == 0 {
                 asked.push((position, self.states[position].job.workloads[0].name.as_str()));
             }
@@ -36,6 +38,8 @@ impl Simulation<'_> {
         if asked.is_empty() {
             return;
         }
+        let skipped = self.waiting.len().saturating_pow(3) / SHORT_LINE.pow(3);
+        self.next_forecast = arrived.end.saturating_add(skipped.saturating_mul(stride));
         let starts = self.placer().expected_starts(asked.iter().map(|&(_, name)| name));
         for (position, name) in asked {
             let expected_ms = starts.get(name).map(|&start| self.ms_of(start));

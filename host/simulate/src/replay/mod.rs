@@ -76,6 +76,8 @@ struct Simulation<'a> {
     /// The position in `states` of each of `jobs`.
     positions: Vec<usize>,
     arrived: usize,
+    /// No forecast is made until the job at this position has arrived.
+    next_forecast: usize,
     /// The position of each job that has arrived and does not run. The engine decides their order.
     waiting: BTreeSet<usize>,
     /// The end time and position of each running job, soonest first.
@@ -191,6 +193,7 @@ impl<'a> Simulation<'a> {
             states,
             positions,
             arrived: 0,
+            next_forecast: 0,
             waiting: BTreeSet::new(),
             running: BTreeSet::new(),
             quiet_since_ms: 0,
