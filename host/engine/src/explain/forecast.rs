@@ -1,14 +1,22 @@
 //! When each waiting workload should start: the line is played through, with every replica given
-//! the room that is free soonest after those ahead of it have theirs.
+//! the room that is free soonest, within its queue's limit, after those ahead of it have theirs.
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::limit_forecast::LimitForecast;
 use crate::base::{Timestamp, limits};
 use crate::decide::claims::{Claims, Period};
-use crate::fleet::queues::quota::QueueAmounts;
 use crate::schedule::queue::lineup::{Lineup, Unit};
-use crate::schedule::reserve::{self, search};
+use crate::schedule::reserve::search::{self, Wish};
+use crate::schedule::reserve::{self, Start};
 use crate::schedule::{Pass, quota};
+
+/// What the workloads that have been played through so far are to get.
+struct Promises {
+    claims: Claims,
+    limits: LimitForecast,
+    searches_left: usize,
+}
 
 /// The start of the next replica of each of the `wanted` workloads for which one can be known.
 /// `lineup` has all the waiting workloads.
@@ -22,16 +30,19 @@ pub(crate) fn starts(
         return starts;
     }
     let savepoint = pass.txn.savepoint();
-    let mut claims = Claims::default();
-    let mut searches_left = limits::FORECAST_DEPTH;
+    let mut promises = Promises {
+        claims: Claims::default(),
+        limits: LimitForecast::new(pass.fleet(), pass.now()),
+        searches_left: limits::FORECAST_DEPTH,
+    };
     while !wanted.is_empty()
-        && searches_left > 0
+        && promises.searches_left > 0
         && let Some(unit) = lineup.pop_unit(pass)
     {
         if unit.iter().any(|spec| pass.options.unrunnable.contains(&spec.policy)) {
             continue;
         }
-        let start = claim_room(pass, &unit, &mut claims, &mut searches_left);
+        let start = promises.serve(pass, &unit);
         for spec in &unit {
             if wanted.remove(spec.name.as_str())
                 && let Some(start) = start.filter(|&start| start >= pass.now())
@@ -45,33 +56,37 @@ pub(crate) fn starts(
     starts
 }
 
-/// Adds claims for all that `unit` lacks. Returns when the first of them begins, if that is known.
-fn claim_room(
-    pass: &Pass,
-    unit: &Unit,
-    claims: &mut Claims,
-    searches_left: &mut usize,
-) -> Option<Timestamp> {
-    let fleet = pass.fleet();
-    let first = pass.workload(&unit[0]);
-    // When a queue will be back under its limit is not forecast.
-    let demand = quota::next_demand(fleet, unit);
-    if fleet.queues().over_limit(first.spec.queue(), &demand, &QueueAmounts::default()).is_some() {
-        return None;
-    }
-    let since = first.history.waiting_since.unwrap_or(pass.now());
-    let batches = if first.starts_all_at_once() { 1 } else { first.missing().unwrap_or(0) };
-    let mut starts = Vec::new();
-    for _ in 0..batches.min(*searches_left) {
-        *searches_left -= 1;
-        let Some(room) = search::soonest(pass, unit, claims, since, true) else { break };
-        let terms = reserve::terms_for(pass, unit, &room);
-        for (spec, nodes) in unit.iter().zip(&room.nodes) {
-            for &node in nodes {
-                claims.add(node, spec, Period::of(terms, pass.now()));
+impl Promises {
+    /// Promises `unit` all that it lacks. Returns when the first of that is free, if that is known.
+    fn serve(&mut self, pass: &Pass, unit: &Unit) -> Option<Timestamp> {
+        let fleet = pass.fleet();
+        let first = pass.workload(&unit[0]);
+        let queue = first.spec.queue();
+        let demand = quota::next_demand(fleet, unit);
+        let since = first.history.waiting_since.unwrap_or(pass.now());
+        let batches = if first.starts_all_at_once() { 1 } else { first.missing().unwrap_or(0) };
+        let mut starts = Vec::new();
+        for _ in 0..batches.min(self.searches_left) {
+            self.searches_left -= 1;
+            let Some(allowed) = self.limits.allows_from(fleet, queue, &demand) else { break };
+            if allowed == Start::Unknown {
+                // It claims no node, but is still ahead of the rest of its queue.
+                self.limits.promise(fleet, queue, &demand, None);
+                break;
             }
+            let wish = Wish::From(allowed);
+            let Some(room) = search::soonest(pass, unit, &self.claims, since, wish) else { break };
+            let terms = reserve::terms_for(pass, unit, &room);
+            for (spec, nodes) in unit.iter().zip(&room.nodes) {
+                for &node in nodes {
+                    self.claims.add(node, spec, Period::of(terms, pass.now()));
+                }
+            }
+            let run = terms.starts_at.zip(terms.duration);
+            let end = run.map(|(start, duration)| start.max(pass.now()) + duration);
+            self.limits.promise(fleet, queue, &demand, end);
+            starts.push(terms.starts_at);
         }
-        starts.push(terms.starts_at);
+        starts.first().copied().flatten()
     }
-    starts.first().copied().flatten()
 }

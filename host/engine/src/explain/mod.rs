@@ -10,6 +10,7 @@ pub(crate) mod survey;
 pub(crate) mod waits;
 pub(crate) mod warnings;
 
+mod limit_forecast;
 mod lockstep;
 mod queues;
 mod undrainable;

@@ -106,7 +106,7 @@ fn by_queue(pass: &Pass, ahead: &Entrant, behind: &Entrant) -> Option<(Criterion
         let other = if second.guarantee_used < 1.0 {
             format!("{far} {:.0}% of its own", 100.0 * second.guarantee_used)
         } else {
-            format!("{far} is below none")
+            format!("{far} has no unused guarantee")
         };
         let used = 100.0 * first.guarantee_used;
         return Some((

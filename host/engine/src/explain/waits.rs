@@ -56,7 +56,7 @@ pub(crate) fn of<'n>(
     }
     for (name, start) in forecast::starts(pass, lineup, wanted) {
         if let Some(wait) = waits.get_mut(&name)
-            && matches!(wait.waits_for, Some(WaitsFor::Room | WaitsFor::Turn))
+            && wait.waits_for != Some(WaitsFor::Rule)
         {
             wait.expected_start = Some(start);
         }

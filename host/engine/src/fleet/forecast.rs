@@ -6,6 +6,11 @@ use crate::base::{Span, Timestamp};
 /// A replica that has overrun by more than this is no longer expected to end at any moment.
 const OVERRUN_GRACE: Span = Span::from_seconds(600);
 
+/// Whether a replica that should have ended at `end` is taken to stay.
+pub(crate) fn is_stuck(end: Timestamp, now: Timestamp) -> bool {
+    now.since(end) > OVERRUN_GRACE
+}
+
 /// A node's room after each expected end. Replicas with no known end are taken to stay.
 #[derive(Default)]
 pub(crate) struct Forecast {
@@ -55,7 +60,7 @@ impl Forecast {
     pub fn room_at(&self, index: usize, time: Timestamp, now: Timestamp) -> u64 {
         let rooms = &self.rooms[index * (self.ends.len() + 1)..];
         let ended = self.ends.partition_point(|&end| end <= time);
-        let stuck = self.ends[..ended].partition_point(|&end| now.since(end) > OVERRUN_GRACE);
+        let stuck = self.ends[..ended].partition_point(|&end| is_stuck(end, now));
         rooms[0] + rooms[ended].saturating_sub(rooms[stuck])
     }
 }

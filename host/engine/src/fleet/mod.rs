@@ -16,7 +16,7 @@ mod dates;
 mod demand;
 mod drawn;
 mod effects;
-mod forecast;
+pub(crate) mod forecast;
 mod indexes;
 mod journal;
 mod ledger;

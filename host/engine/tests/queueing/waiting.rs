@@ -20,6 +20,38 @@ fn expected_starts_come_true_when_the_durations_do() {
 }
 
 #[test]
+fn expected_starts_come_true_under_a_limit_of_the_parent_queue() {
+    let queues = json!([{"name": "lab", "limit": {"cpu": 8}}, {"name": "team", "parent": "lab"}]);
+    let mut cluster = Cluster::new(json!({"nodes": nodes(8, 4), "queues": queues}), json!({}));
+    let in_team = |job| with(job, json!({"queue": "team"}));
+    let jobs: Vec<_> = (0..7).map(|n| in_team(job(&format!("j{n}"), 4, 100 + 30 * n))).collect();
+    cluster.submit(&jobs);
+    let waits: Vec<_> = (2..7).map(|n| cluster.wait(&format!("j{n}"))).collect();
+    cluster.run_to(2000);
+    for (ahead, wait) in waits.iter().enumerate() {
+        assert_eq!(wait.waits_for, Some(WaitsFor::Quota));
+        assert_eq!(wait.expected_start, Some(at(cluster.started[&format!("j{}", ahead + 2)])));
+    }
+}
+
+#[test]
+fn no_start_is_expected_while_a_service_fills_the_limit() {
+    let queues = json!([{"name": "team", "limit": {"cpu": 8}}]);
+    let mut cluster = Cluster::new(json!({"nodes": nodes(8, 8), "queues": queues}), json!({}));
+    let in_team = |job| with(job, json!({"queue": "team"}));
+    cluster.submit(&[
+        in_team(json!({"name": "service", "requests": {"cpu": 4}})),
+        in_team(job("running", 4, 100)),
+        in_team(job("too-large", 9, 60)),
+        in_team(job("small", 4, 60)),
+        in_team(job("large", 5, 60)),
+    ]);
+    assert_eq!(cluster.wait("too-large").expected_start, None);
+    assert_eq!(cluster.wait("small").expected_start, Some(at(101)));
+    assert_eq!(cluster.wait("large").expected_start, None);
+}
+
+#[test]
 fn each_pending_workload_says_what_it_waits_for() {
     let fleet = json!({"nodes": nodes(1, 8), "queues": [{"name": "capped", "limit": {"cpu": 4}}]});
     let mut cluster = Cluster::new(fleet, json!({}));
@@ -34,7 +66,7 @@ fn each_pending_workload_says_what_it_waits_for() {
     for (name, waits_for, start) in [
         ("big", WaitsFor::Room, Some(900)),
         ("long", WaitsFor::Turn, Some(960)),
-        ("over", WaitsFor::Quota, None),
+        ("over", WaitsFor::Quota, Some(960)),
         ("picky", WaitsFor::Rule, None),
         ("huge", WaitsFor::Room, None),
     ] {

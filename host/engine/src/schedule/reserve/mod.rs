@@ -15,8 +15,8 @@ use crate::fleet::queues::quota::QueueAmounts;
 use crate::model::answer::{Code, Unplaced};
 use crate::model::change::Change;
 use crate::model::spec::{ReservationTerms, WorkloadSpec};
-use prospect::Start;
-use search::Room;
+pub(crate) use prospect::Start;
+use search::{Room, Wish};
 
 /// What came of a unit's wish to reserve.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,12 +52,13 @@ pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> 
             None => outcome = Reserved::NotEntitled,
             Some(Entitlement::Quota) => {
                 // A unit that no node would ever take must not hold up its queue.
-                let room = search::soonest(pass, unit, &Claims::default(), since, true);
+                let anywhere = Wish::From(Start::Now);
+                let room = search::soonest(pass, unit, &Claims::default(), since, anywhere);
                 terms.quota_only = room.is_some();
             }
             Some(Entitlement::Room) => {
                 if lacks_room(lost)
-                    && let Some(room) = search::soonest(pass, unit, &claims, since, false)
+                    && let Some(room) = search::soonest(pass, unit, &claims, since, Wish::ToReserve)
                 {
                     terms = terms_for(pass, unit, &room);
                     nodes = room.node_names(pass.fleet());

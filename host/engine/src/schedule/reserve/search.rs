@@ -82,6 +82,16 @@ struct Openings {
     needs_a_domain: bool,
 }
 
+/// Which room a search is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wish {
+    /// Room that is worth waiting for. A unit that has the room now was refused for something else,
+    /// so it gets none.
+    ToReserve,
+    /// Any room, from this start on.
+    From(Start),
+}
+
 /// One search for one unit's room.
 struct Search<'a, 'pass> {
     pass: &'a Pass<'pass>,
@@ -89,20 +99,19 @@ struct Search<'a, 'pass> {
     claims: &'a Claims,
     since: Timestamp,
     duration: Option<Span>,
-    takes_free_room: bool,
+    wish: Wish,
     /// In the order of `unit`.
     openings: Vec<Openings>,
 }
 
 /// The room that `unit`, which has waited `since` then, can have soonest beside `claims`. None if
-/// waiting cannot help it. Unless it `takes_free_room`, that includes a unit which has the room
-/// now, and so was refused for something else.
+/// waiting cannot help it.
 pub(crate) fn soonest(
     pass: &Pass,
     unit: &Unit,
     claims: &Claims,
     since: Timestamp,
-    takes_free_room: bool,
+    wish: Wish,
 ) -> Option<Room> {
     let durations = unit.iter().map(|spec| pass.view(spec).expected_duration(spec));
     let duration = durations.collect::<Option<Vec<Span>>>().and_then(|all| all.into_iter().max());
@@ -115,7 +124,7 @@ pub(crate) fn soonest(
     for member in &openings {
         usable.add(&member.suited);
     }
-    let search = Search { pass, unit, claims, since, duration, takes_free_room, openings };
+    let search = Search { pass, unit, claims, since, duration, wish, openings };
     if !needs_a_domain {
         return search.among(&usable.to_vec(), i64::MAX);
     }
@@ -162,8 +171,12 @@ impl Openings {
 impl Search<'_, '_> {
     /// The soonest room on `nodes`. None if there is none, or if it is sure to be after `latest_ms`.
     fn among(&self, nodes: &[NodeId], latest_ms: i64) -> Option<Room> {
-        let mut room = self.run(nodes, Start::Now, latest_ms)?;
-        if room.start == Start::Now && !self.takes_free_room {
+        let earliest = match self.wish {
+            Wish::ToReserve => Start::Now,
+            Wish::From(start) => start,
+        };
+        let mut room = self.run(nodes, earliest, latest_ms)?;
+        if room.start == Start::Now && self.wish == Wish::ToReserve {
             return None;
         }
         if room.nodes.iter().map(Vec::len).sum::<usize>() == 1 {
@@ -235,7 +248,7 @@ impl Search<'_, '_> {
             since: self.since,
         };
         // A node that has the room for a lone replica refused it for something else.
-        let takes_free_room = self.takes_free_room || workload.starts_all_at_once();
+        let takes_free_room = self.wish != Wish::ToReserve || workload.starts_all_at_once();
 
         let ranks = &fleet.roster().rank;
         let mut prospects = Vec::with_capacity(nodes.len());
