@@ -111,7 +111,7 @@ pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value
     let (now, mut spec) = (standard::now(), billet_catalog::preset(&args.policy)?.spec);
     let request = Arc::new(standard::request()?);
     // One that is for other kinds is never called, and must not count among the scorers.
-    spec.scorers.retain(|it| it.kinds.is_empty() || it.kinds.contains(&request.kind));
+    spec.scorers.retain(|scorer| scorer.kinds.is_empty() || scorer.kinds.contains(&request.kind));
     let sandboxed = Side::new(&spec, |scorer, config| {
         let component = catalog.builtin(&scorer.plugin)?;
         let configured = component.configure(scorer.name(), config, Limits::default());

@@ -88,7 +88,9 @@ pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value
     for shape in &shapes {
         decide(&mut fleet, &policy, named(shape), &warming)?;
     }
-    rows.iter().for_each(|it| it.1.store(0, Ordering::Relaxed));
+    for (_, count) in &rows {
+        count.store(0, Ordering::Relaxed);
+    }
     for turn in 0..args.decisions {
         let spec = named(&shapes[rng.usize(..shapes.len())]);
         match turn % 2 {

@@ -231,7 +231,7 @@ fn patched_columns_equal_rebuilt_ones_and_snapshots_never_change() {
             if let Column::Numbers(all) = column { all[row] } else { 0.0 }
         };
         let row = |(row, name): (usize, &String)| {
-            (name.clone(), columns.iter().map(|it| cell(it, row)).collect::<Vec<_>>())
+            (name.clone(), columns.iter().map(|column| cell(column, row)).collect::<Vec<_>>())
         };
         let mut rows: Vec<_> = values.iter().enumerate().map(row).collect();
         rows.sort_by(|a, b| a.0.cmp(&b.0));

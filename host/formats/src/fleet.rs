@@ -143,7 +143,7 @@ impl FleetReader {
         self.resolve_imports()?;
         let nodes = self.spec.nodes.iter().filter_map(NodeSpec::doubt);
         self.warnings.extend(
-            nodes.chain(self.spec.workloads.iter().filter_map(|it| it.doubt())).take(DOUBTS),
+            nodes.chain(self.spec.workloads.iter().filter_map(|spec| spec.doubt())).take(DOUBTS),
         );
         self.warnings.extend(self.spec.future_times(now));
         let fleet = ScheduledFleet::load_checked(self.spec, now)
@@ -194,7 +194,7 @@ fn parts(source: &Source, dialect: &Dialect) -> Result<Vec<Part>, Problem> {
     let text = as_stream(&source.text);
     let parts = tree::documents(&text)?
         .iter()
-        .map(|it| document(it, dialect))
+        .map(|root| document(root, dialect))
         .collect::<Result<Vec<_>, _>>()?;
     if parts.is_empty() { Err(empty()) } else { Ok(parts) }
 }
@@ -203,7 +203,9 @@ fn parts(source: &Source, dialect: &Dialect) -> Result<Vec<Part>, Problem> {
 fn as_stream(text: &str) -> Cow<'_, str> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
     let mut ends = vec![0];
-    while text.trim_start().starts_with(['{', '[']) && values.next().is_some_and(|it| it.is_ok()) {
+    while text.trim_start().starts_with(['{', '['])
+        && values.next().is_some_and(|value| value.is_ok())
+    {
         ends.push(values.byte_offset());
     }
     if ends.len() <= 2 || !text[ends[ends.len() - 1]..].trim().is_empty() {
@@ -236,7 +238,7 @@ fn document(root: &tree::Node, dialect: &Dialect) -> Result<Part, Problem> {
         return dialect.read(objects, &mut part).map(|()| part);
     }
     if objects.first().is_none_or(nomad::is_object) {
-        return objects.iter().try_for_each(|it| nomad::read(it, &mut part)).map(|()| part);
+        return objects.iter().try_for_each(|object| nomad::read(object, &mut part)).map(|()| part);
     }
     if let Some(scorers) = root.get("scorers") {
         return Err(Problem::at(

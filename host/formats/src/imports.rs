@@ -97,11 +97,11 @@ impl<'a, At: Clone> Resolver<'a, At> {
     pub fn new(fleet: &'a FleetSpec) -> Self {
         Self {
             out: Resolved { spec: FleetSpec::default(), origins: Vec::new(), warnings: Vec::new() },
-            nodes: fleet.nodes.iter().map(|it| it.name.as_str()).collect(),
+            nodes: fleet.nodes.iter().map(|node| node.name.as_str()).collect(),
             ids: fleet
                 .nodes
                 .iter()
-                .filter_map(|it| Some((it.labels.get(NODE_ID)?.as_str(), it.name.as_str())))
+                .filter_map(|node| Some((node.labels.get(NODE_ID)?.as_str(), node.name.as_str())))
                 .collect(),
             kinds: HashMap::new(),
             controllers: HashMap::new(),
@@ -148,7 +148,7 @@ impl<'a, At: Clone> Resolver<'a, At> {
             return;
         };
         let node = node_id
-            .and_then(|id| self.ids.get(id.as_str()).map(|&it| it.to_owned()))
+            .and_then(|id| self.ids.get(id.as_str()).map(|&name| name.to_owned()))
             .unwrap_or(node);
         if !self.has_node_for(&node, &spec.name) {
             return;
@@ -157,7 +157,7 @@ impl<'a, At: Clone> Resolver<'a, At> {
             Some(controller) if controller.requests == spec.requests => controller.name.clone(),
             controller => {
                 if let Some(controller) = controller {
-                    controller.count = controller.count.map(|it| it.saturating_sub(1));
+                    controller.count = controller.count.map(|count| count.saturating_sub(1));
                     if controller.follows_nodes()
                         && !controller.anti_affinity.contains(&AntiAffinity::default())
                     {
@@ -203,12 +203,11 @@ impl<'a, At: Clone> Resolver<'a, At> {
         let workloads = || fleet.workloads.iter().chain(&self.out.spec.workloads);
         let mixes =
             [("cpu", "cpu_mhz"), ("cpu_mhz", "cpu")].into_iter().find_map(|(asked, had)| {
-                let user = workloads().find(|it| !it.request(asked).is_zero())?;
-                let nodes = fleet
-                    .nodes
-                    .iter()
-                    .filter(|it| it.capacity.contains_key(had) && !it.capacity.contains_key(asked));
-                Some((user, asked, nodes.count(), had)).filter(|it| it.2 > 0)
+                let user = workloads().find(|spec| !spec.request(asked).is_zero())?;
+                let nodes = fleet.nodes.iter().filter(|node| {
+                    node.capacity.contains_key(had) && !node.capacity.contains_key(asked)
+                });
+                Some((user, asked, nodes.count(), had)).filter(|&(_, _, nodes, _)| nodes > 0)
             });
         let warning = mixes.map(|(user, asked, nodes, had)| {
             let (name, nodes) = (&user.name, counted(nodes, "node"));

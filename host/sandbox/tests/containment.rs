@@ -199,8 +199,10 @@ fn what_is_not_a_plugin_gets_a_plain_sentence() {
         ),
         (exporting(""), "does not export the function describe"),
     ] {
-        let error =
-            sandbox.compile(&bytes).and_then(|it| it.describe("probe", limits())).unwrap_err();
+        let error = sandbox
+            .compile(&bytes)
+            .and_then(|component| component.describe("probe", limits()))
+            .unwrap_err();
         assert!(error.to_string().contains(cause), "{cause}: {error}");
     }
 }

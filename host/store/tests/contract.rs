@@ -43,7 +43,7 @@ fn batch(revisions: RangeInclusive<Revision>) -> Batch {
 }
 
 fn found(store: &dyn Store, filter: DecisionFilter) -> Vec<Revision> {
-    store.decisions(&filter, 100).unwrap().iter().map(|it| it.id.0).collect()
+    store.decisions(&filter, 100).unwrap().iter().map(|decision| decision.id.0).collect()
 }
 
 fn what_was_appended_is_there_after_reopening(open: Open) {
@@ -241,7 +241,7 @@ fn a_restart_waits_for_the_old_process_to_let_go() {
     let lock = folder.path().canonicalize().unwrap().join("lock");
     let handles_on_lock = || {
         let open = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
-        open.filter(|it| std::fs::read_link(it.path()).is_ok_and(|file| file == lock)).count()
+        open.filter(|entry| std::fs::read_link(entry.path()).is_ok_and(|file| file == lock)).count()
     };
     std::thread::scope(|scope| {
         let new = scope.spawn(|| Sqlite::open(folder.path(), KEEP).map(drop));

@@ -333,9 +333,10 @@ mod tests {
 
     /// The victims that make room for `cpu` on a full node that runs one replica of each workload.
     fn victims(workloads: &[Value], cpu: u32) -> Option<Vec<String>> {
-        let used: u64 = workloads.iter().map(|it| it["requests"]["cpu"].as_u64().unwrap()).sum();
+        let used: u64 =
+            workloads.iter().map(|spec| spec["requests"]["cpu"].as_u64().unwrap()).sum();
         let allocations: Vec<Value> =
-            workloads.iter().map(|it| json!({"workload": it["name"], "node": "a"})).collect();
+            workloads.iter().map(|spec| json!({"workload": spec["name"], "node": "a"})).collect();
         let spec = json!({
             "nodes": [{"name": "a", "capacity": {"cpu": used}}],
             "workloads": workloads,

@@ -52,10 +52,12 @@ impl Reader<'_> {
         if let Some(of) = kind.strip_suffix("List") {
             return object.items("items").iter().try_for_each(|item| self.read(item, of));
         }
-        let name = object.get("metadata").and_then(|it| it.text("name")).unwrap_or_default();
+        let name =
+            object.get("metadata").and_then(|metadata| metadata.text("name")).unwrap_or_default();
         let about = |cause: String| Problem::at(object.line, format!("{kind} {name:?}: {cause}"));
         // Custom resources reuse these names: Volcano has a Job, and Longhorn a Node.
-        let group = object.text("apiVersion").and_then(|it| it.split_once('/')).map(|it| it.0);
+        let api = object.text("apiVersion").and_then(|api| api.split_once('/'));
+        let group = api.map(|(group, _version)| group);
         let is_built_in = matches!(group, None | Some("apps" | "batch" | "extensions"));
         match kind {
             "" => return Err(Problem::at(object.line, "this object has no kind")),
@@ -128,7 +130,9 @@ impl Reader<'_> {
     fn omissions(&mut self, object: &Node, shape: &Shape) -> Vec<Omission> {
         let mut omissions = omissions(object, shape);
         for (slip, warning) in strays::warnings(object) {
-            omissions.retain(|it| !matches!(it, Omission::Unknown { name, .. } if *name == slip));
+            omissions.retain(
+                |omission| !matches!(omission, Omission::Unknown { name, .. } if *name == slip),
+            );
             self.part.warnings.push(warning);
         }
         omissions

@@ -49,7 +49,8 @@ pub(super) fn bears_on_placement(kind: &str, object: &Node) -> bool {
         return keys.any(|(key, _)| NAMESPACE_ANNOTATIONS.contains(&key));
     }
     let group = object.text("apiVersion").and_then(|version| version.split('/').next());
-    let is_policy = group.is_some_and(|group| POLICY_GROUPS.iter().any(|it| group.ends_with(it)));
+    let is_policy =
+        group.is_some_and(|group| POLICY_GROUPS.iter().any(|suffix| group.ends_with(suffix)));
     let is_harmless = is_policy || HARMLESS.contains(&kind);
     UNMODELLED.contains(&kind) || (!is_harmless && object.field("spec").is_some_and(speaks_of_pods))
 }

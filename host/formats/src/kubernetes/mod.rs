@@ -62,7 +62,7 @@ pub struct Pod {
 fn short_image(image: &str) -> String {
     let short = image.strip_prefix("docker.io/").unwrap_or(image);
     let short = short.strip_prefix("library/").unwrap_or(short);
-    let is_tagged = short.rsplit('/').next().is_some_and(|it| it.contains([':', '@']));
+    let is_tagged = short.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
     format!("{short}{}", if is_tagged { "" } else { ":latest" })
 }
 
@@ -97,7 +97,7 @@ impl Dialect {
 
         let mut spec = pod.template.spec;
         let gaps = pod.template.gaps.into_iter().chain(pod.over_limits);
-        let gaps = gaps.chain(omissions.into_iter().map(|it| it.into_gap()));
+        let gaps = gaps.chain(omissions.into_iter().map(|omission| omission.into_gap()));
         let gaps: std::collections::BTreeSet<String> =
             gaps.map(|gap| clipped(&gap, limits::NAME_BYTES / 2)).collect();
         spec.unmodelled = gaps.into_iter().take(limits::RULES).collect();

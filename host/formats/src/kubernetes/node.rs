@@ -23,7 +23,7 @@ pub(super) fn convert(node: objects::Node, dialect: &Dialect) -> Result<NodeSpec
     let objects::Node { metadata, spec, status } = node;
     let mut out = NodeSpec { name: metadata.name, labels: metadata.labels, ..NodeSpec::default() };
     for (resource, &usable) in status.allocatable.as_ref().unwrap_or(&status.capacity) {
-        let physical = status.capacity.get(resource).map_or(usable, |&it| it.max(usable));
+        let physical = status.capacity.get(resource).map_or(usable, |&total| total.max(usable));
         if usable.is_zero() {
             continue;
         } else if *resource == dialect.gpu_resource {
@@ -32,27 +32,35 @@ pub(super) fn convert(node: objects::Node, dialect: &Dialect) -> Result<NodeSpec
         }
         out.capacity.insert(resource.clone(), physical);
         let reserved = Quantity::from_milli((physical.milli() - usable.milli()).into());
-        out.reserved.extend(reserved.filter(|it| !it.is_zero()).map(|it| (resource.clone(), it)));
+        out.reserved.extend(
+            reserved.filter(|amount| !amount.is_zero()).map(|amount| (resource.clone(), amount)),
+        );
     }
 
     let has = |name: &str, bad: &str| {
-        status.conditions.iter().any(|it| it.r#type == name && it.status == bad)
+        status
+            .conditions
+            .iter()
+            .any(|condition| condition.r#type == name && condition.status == bad)
     };
-    let implied = CONDITIONS.iter().filter(|it| has(it.0, it.1)).map(|it| it.2);
+    let implied = CONDITIONS.iter().filter(|(name, bad, _)| has(name, bad)).map(|&(_, _, key)| key);
     let implied = implied.chain(spec.unschedulable.then_some("unschedulable")).map(|key| Taint {
         key: format!("node.kubernetes.io/{key}"),
         value: String::new(),
         effect: Effect::NoSchedule,
     });
-    let given =
-        spec.taints.into_iter().map(|it| Taint { key: it.key, value: it.value, effect: it.effect });
+    let given = spec.taints.into_iter().map(|taint| Taint {
+        key: taint.key,
+        value: taint.value,
+        effect: taint.effect,
+    });
     out.taints = given.chain(implied).collect::<BTreeSet<_>>().into_iter().collect();
 
     let images: BTreeSet<String> =
-        status.images.iter().flat_map(|it| &it.names).map(|it| short_image(it)).collect();
+        status.images.iter().flat_map(|image| &image.names).map(|name| short_image(name)).collect();
     out.sets =
         (!images.is_empty()).then(|| [(IMAGES.to_owned(), images.into_iter().collect())].into());
-    let address = status.addresses.into_iter().find(|it| it.r#type == "InternalIP");
-    out.labels.extend(address.map(|it| (ADDRESS.to_owned(), it.address)));
+    let address = status.addresses.into_iter().find(|address| address.r#type == "InternalIP");
+    out.labels.extend(address.map(|address| (ADDRESS.to_owned(), address.address)));
     out.check().map(|()| out)
 }

@@ -154,14 +154,14 @@ impl Metadata {
     }
 
     pub fn full_name(&self) -> Result<String, String> {
-        match [&self.name, &self.generate_name].into_iter().find(|it| !it.is_empty()) {
+        match [&self.name, &self.generate_name].into_iter().find(|name| !name.is_empty()) {
             Some(name) => Ok(format!("{}/{name}", self.namespace())),
             None => Err("it has no metadata.name".to_owned()),
         }
     }
 
     pub fn controller(&self) -> Option<&Owner> {
-        self.owner_references.iter().find(|it| it.controller)
+        self.owner_references.iter().find(|owner| owner.controller)
     }
 }
 
@@ -172,7 +172,8 @@ impl PodStatus {
 
     /// Whether the node has refused a resize for good. Before 1.33 that was a field of its own.
     pub fn cannot_resize(&self) -> bool {
-        let mut pending = self.conditions.iter().filter(|it| it.r#type == "PodResizePending");
+        let mut pending =
+            self.conditions.iter().filter(|condition| condition.r#type == "PodResizePending");
         self.resize == "Infeasible" || pending.any(|condition| condition.reason == "Infeasible")
     }
 }

@@ -37,7 +37,9 @@ impl Priorities {
             priorities.by_class.insert(class.metadata.name.clone(), priority);
             priorities.listed.insert(class.metadata.name.clone());
             // Of several defaults, Kubernetes takes the lowest.
-            if class.global_default && priorities.default.is_none_or(|it| class.value < it.value) {
+            if class.global_default
+                && priorities.default.is_none_or(|lowest| class.value < lowest.value)
+            {
                 priorities.default = Some(priority);
             }
         }

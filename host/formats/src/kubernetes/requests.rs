@@ -76,9 +76,11 @@ pub(super) fn of_pod(
             starting = starting.at_least(&asked(container).plus(&sidecars));
         }
     }
-    let containers =
-        spec.containers.iter().map(|it| of_running(it, &status.container_statuses, status));
-    let mut total = containers.fold(sidecars, |sum, it| sum.plus(&it)).at_least(&starting);
+    let containers = spec
+        .containers
+        .iter()
+        .map(|container| of_running(container, &status.container_statuses, status));
+    let mut total = containers.fold(sidecars, |sum, more| sum.plus(&more)).at_least(&starting);
 
     // The pod's own requests replace its containers'; its limits only fill in for them.
     for (name, limit) in Sum::of(&spec.resources.limits).0 {
@@ -90,7 +92,7 @@ pub(super) fn of_pod(
         own.0.retain(|name, _| spec.resources.requests.contains_key(name));
     }
     total.0.extend(own.0);
-    let total = total.plus(&Sum::of(&spec.overhead)).0.into_iter().filter(|it| it.1 > 0);
+    let total = total.plus(&Sum::of(&spec.overhead)).0.into_iter().filter(|&(_, milli)| milli > 0);
 
     let each = total.chain([("pods".to_owned(), 1000)]).map(|(name, milli)| {
         let milli = if name == "cpu" { milli } else { milli.next_multiple_of(1000) };

@@ -48,8 +48,9 @@ fn on_node(
 }
 
 fn conditions(term: &NodeTerm) -> Result<Vec<Condition>, String> {
-    let labels = term.match_expressions.iter().map(|it| on_node(label_attribute(&it.key), it));
-    let fields = term.match_fields.iter().map(|it| on_node("node.name".to_owned(), it));
+    let labels =
+        term.match_expressions.iter().map(|test| on_node(label_attribute(&test.key), test));
+    let fields = term.match_fields.iter().map(|test| on_node("node.name".to_owned(), test));
     labels.chain(fields).collect::<Result<Vec<_>, _>>().map(|all| all.concat())
 }
 
@@ -107,7 +108,7 @@ impl Rules<'_> {
             }
             self.out.tolerations.extend(toleration);
         }
-        pod.topology_spread_constraints.iter().try_for_each(|it| self.spread(it))?;
+        pod.topology_spread_constraints.iter().try_for_each(|spread| self.spread(spread))?;
         let (apart, together) = (&pod.affinity.pod_anti_affinity, &pod.affinity.pod_affinity);
         for term in &apart.required {
             let attribute = grouping(&term.topology_key)?;
@@ -116,7 +117,7 @@ impl Rules<'_> {
             let selectors = self.selectors(term)?;
             self.out.anti_affinity.extend(selectors.into_iter().map(rule));
         }
-        for term in apart.preferred.iter().map(|it| &it.pod_affinity_term) {
+        for term in apart.preferred.iter().map(|weighted| &weighted.pod_affinity_term) {
             let attribute = grouping(&term.topology_key)?;
             let rule =
                 |selector| Spread { selector: Some(selector), ..Spread::across(attribute.clone()) };
@@ -143,11 +144,11 @@ impl Rules<'_> {
         }
         if let Some(required) = &pod.affinity.node_affinity.required {
             let all =
-                |term| conditions(term).map(|it| it.into_iter().map(Constraint::Holds).collect());
+                |term| conditions(term).map(|all| all.into_iter().map(Constraint::Holds).collect());
             let mut terms: Vec<Vec<_>> =
                 required.node_selector_terms.iter().map(all).collect::<Result<_, _>>()?;
             // An empty term matches no node.
-            terms.retain(|it| !it.is_empty());
+            terms.retain(|term| !term.is_empty());
             self.out.constraints.extend(match terms.len() {
                 0 => vec!["node.name is_not_set".parse()?],
                 1 => terms.concat(),
@@ -246,8 +247,9 @@ impl Rules<'_> {
 
     /// A host port is a label, which a pod that wants the port must not share a node with.
     pub fn ports(&mut self, pod: &PodSpec, is_bound: bool) {
-        let sidecars = pod.init_containers.iter().filter(|it| it.restart_policy == "Always");
-        for port in pod.containers.iter().chain(sidecars).flat_map(|it| &it.ports) {
+        let sidecars =
+            pod.init_containers.iter().filter(|container| container.restart_policy == "Always");
+        for port in pod.containers.iter().chain(sidecars).flat_map(|container| &container.ports) {
             let number = if port.host_port == 0 && pod.host_network {
                 port.container_port
             } else {
@@ -269,13 +271,14 @@ impl Rules<'_> {
             };
             // The rule of the pod that comes later is enough.
             let rule = (!is_bound).then(|| Selector([(key.clone(), taken)].into()));
-            self.out.anti_affinity.extend(
-                rule.map(|it| AntiAffinity { selector: Some(it), ..AntiAffinity::default() }),
-            );
+            self.out.anti_affinity.extend(rule.map(|selector| AntiAffinity {
+                selector: Some(selector),
+                ..AntiAffinity::default()
+            }));
             self.out
                 .labels
                 .entry(key)
-                .and_modify(|it| *it = ANY_ADDRESS.to_owned())
+                .and_modify(|held| *held = ANY_ADDRESS.to_owned())
                 .or_insert(address);
         }
     }

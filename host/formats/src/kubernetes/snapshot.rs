@@ -91,7 +91,9 @@ impl<At: Clone> Snapshot<At> {
             let standings = controller.standings(&own_pods, revision.as_ref(), &in_use, &taints);
             let own: Vec<_> = own.iter().copied().zip(standings).collect();
             alone.extend(
-                own.iter().filter(|(_, standing)| *standing != Standing::Replica).map(|it| it.0),
+                own.iter()
+                    .filter(|(_, standing)| *standing != Standing::Replica)
+                    .map(|&(pod, _)| pod),
             );
             add_controller(resolver, at, controller, &own);
         }
@@ -190,7 +192,8 @@ fn add_controller<At: Clone>(
     spec.ignored_during_execution = has_running(Standing::Replica);
     let is_waiting = controller.awaited(&standings) > 0;
     let mut kinds = standings.iter().map(|(_, standing)| standing);
-    let has_others = kinds.any(|it| !matches!(it, Standing::Replica | Standing::Terminating));
+    let has_others =
+        kinds.any(|standing| !matches!(standing, Standing::Replica | Standing::Terminating));
     if spec.follows_nodes() && (has_others || is_waiting) {
         // Those pods are of its class, and their nodes need no other.
         spec.anti_affinity.push(AntiAffinity::default());
@@ -229,7 +232,7 @@ fn add_controller<At: Clone>(
 
     let replicas = pods.iter().filter(|(_, standing)| *standing == Standing::Replica);
     let mut running: Vec<_> =
-        replicas.map(|it| it.0).filter(|(_, pod)| pod.node.is_some()).collect();
+        replicas.map(|&(pod, _)| pod).filter(|(_, pod)| pod.node.is_some()).collect();
     // The highest numbers are the ones to go, so they must be those that Kubernetes would delete.
     let has_surplus = count.is_some_and(|count| running.len() > count as usize);
     controller.sort_by_staying_power(&mut running);

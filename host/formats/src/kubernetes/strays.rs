@@ -25,11 +25,13 @@ fn look(
     elsewhere: &[(&[&str], &str)],
     found: &mut Vec<(String, Problem)>,
 ) {
-    for entry in object.entries().iter().filter(|it| !known.contains(&&*it.key)) {
+    for entry in object.entries().iter().filter(|entry| !known.contains(&&*entry.key)) {
         let key = &*entry.key;
-        let advice = match elsewhere.iter().find(|it| it.0.contains(&key)) {
+        let advice = match elsewhere.iter().find(|(fields, _)| fields.contains(&key)) {
             Some((_, place)) => Some(format!("it belongs under {place}")),
-            None => nearest(key, known.iter().copied()).map(|it| format!("did you mean {it:?}?")),
+            None => {
+                nearest(key, known.iter().copied()).map(|meant| format!("did you mean {meant:?}?"))
+            }
         };
         if let Some(advice) = advice {
             let problem = Problem::at(entry.line, format!("{key:?} is passed over; {advice}"));
@@ -41,9 +43,11 @@ fn look(
 /// Of a pod, or a controller of pods: each field's name, and a warning about it.
 pub(super) fn warnings(object: &Node) -> Vec<(String, Problem)> {
     let (mut found, astray) = (Vec::new(), (&OF_A_POD[..], "the pod's spec"));
-    let template = object.get("spec").and_then(|it| it.get("template"));
+    let template = object.get("spec").and_then(|spec| spec.get("template"));
     let outside = [Some(object), template, template.and(object.get("spec"))];
-    outside.into_iter().flatten().for_each(|it| look(it, &[], &[astray], &mut found));
+    for outer in outside.into_iter().flatten() {
+        look(outer, &[], &[astray], &mut found);
+    }
 
     let Some(pod) = template.unwrap_or(object).get("spec") else { return found };
     // Real fields that are close enough to the others to pass for slips.
@@ -51,10 +55,9 @@ pub(super) fn warnings(object: &Node) -> Vec<(String, Problem)> {
     for container in pod.items("containers").iter().chain(pod.items("initContainers")) {
         look(container, &["resources"], &[astray, (&OF_RESOURCES, "resources")], &mut found);
         let amounts = (&["cpu", "memory"][..], "requests or limits");
-        container
-            .get("resources")
-            .into_iter()
-            .for_each(|it| look(it, &OF_RESOURCES, &[amounts], &mut found));
+        if let Some(resources) = container.get("resources") {
+            look(resources, &OF_RESOURCES, &[amounts], &mut found);
+        }
     }
     found
 }

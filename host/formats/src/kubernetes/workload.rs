@@ -94,8 +94,10 @@ fn template(
     let spec = &pod.spec;
     let namespace = owner.namespace();
     let containers = spec.containers.iter().chain(&spec.init_containers);
-    let images: BTreeSet<String> =
-        containers.filter(|it| !it.image.is_empty()).map(|it| short_image(&it.image)).collect();
+    let images: BTreeSet<String> = containers
+        .filter(|container| !container.image.is_empty())
+        .map(|container| short_image(&container.image))
+        .collect();
     let priority = spec.priority.or(match spec.priority_class_name.as_str() {
         "system-cluster-critical" => Some(2_000_000_000),
         "system-node-critical" => Some(2_000_001_000),
@@ -106,8 +108,8 @@ fn template(
         tasks: spec
             .containers
             .iter()
-            .map(|it| it.name.clone())
-            .filter(|it| !it.is_empty())
+            .map(|container| container.name.clone())
+            .filter(|name| !name.is_empty())
             .collect(),
         priority: priority.or(Some(0)),
         preempts: preempts(spec.preemption_policy.as_deref()),
@@ -178,7 +180,7 @@ fn gaps_in(spec: &PodSpec, is_admitted: bool) -> Vec<String> {
 
 /// The kind and name of what users know as its controller: a Deployment, and not its ReplicaSet.
 fn owner(pod: &Metadata) -> Option<(&str, &str)> {
-    let owner = pod.controller().filter(|it| it.kind != "Node")?;
+    let owner = pod.controller().filter(|owner| owner.kind != "Node")?;
     let deployment = without_hash(&owner.name, &pod.labels).filter(|_| owner.kind == "ReplicaSet");
     Some(deployment.map_or((&owner.kind, &owner.name), |name| ("Deployment", name)))
 }
@@ -229,7 +231,7 @@ pub(super) fn pod(
         replica_set: replica_set.map(|owner| format!("{}/{}", metadata.namespace(), owner.name)),
         node,
         target: target(&pod.spec),
-        bound_at: status.condition("PodScheduled").and_then(|it| it.last_transition_time),
+        bound_at: status.condition("PodScheduled").and_then(|bound| bound.last_transition_time),
         created_at: metadata.creation_timestamp,
         is_running: status.phase == "Running",
         is_ready: status.condition("Ready").is_some(),
@@ -282,8 +284,12 @@ pub(super) fn controller_template(
         "Job" => {
             let endings = ["Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"];
             let is_over = spec.suspend
-                || status.conditions.iter().any(|it| endings.iter().any(|ending| it.holds(ending)));
-            let left = spec.completions.map_or(u32::MAX, |it| it.saturating_sub(status.succeeded));
+                || status
+                    .conditions
+                    .iter()
+                    .any(|condition| endings.iter().any(|ending| condition.holds(ending)));
+            let left =
+                spec.completions.map_or(u32::MAX, |wanted| wanted.saturating_sub(status.succeeded));
             out.kind = Kind::Batch;
             out.count = Some(if is_over { 0 } else { left.min(spec.parallelism.unwrap_or(1)) });
         }
