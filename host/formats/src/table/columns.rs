@@ -307,6 +307,18 @@ impl Columns {
     }
 }
 
+/// The fields of a workload that no column can give.
+const BEYOND_TABLES: [&str; 8] = [
+    "affinities",
+    "affinity_to",
+    "anti_affinity",
+    "within",
+    "requests",
+    "shared",
+    "standby",
+    "node",
+];
+
 /// A warning for a column that becomes a label, but looks as if it was meant for more.
 fn doubt(subject: Subject, header: &str, word: &str) -> Option<String> {
     let own: &[&str] = match subject {
@@ -321,8 +333,7 @@ fn doubt(subject: Subject, header: &str, word: &str) -> Option<String> {
         .next()
         .and_then(|stem| lookup(&RESOURCES, stem))
         .filter(|&resource| resource == "memory");
-    let unread = subject == Subject::Workloads
-        && ["affinities", "anti_affinity", "requests", "shared", "standby", "node"].contains(&word);
+    let unread = subject == Subject::Workloads && BEYOND_TABLES.contains(&word);
     let advice = match meant.or(stem) {
         Some(meant) => format!("did you mean {meant:?}?"),
         None if unread => "that field needs YAML or JSON.".to_owned(),
