@@ -54,8 +54,12 @@ fn borrowed(batch: &Batch) -> Vec<billet_sdk::Column<'_>> {
         Column::TextList(values) => Sdk::TextList(values),
         Column::Numbers(values) => Sdk::Numbers(values),
         Column::Texts { values, codes } => Sdk::Texts { values, codes },
-        Column::NumberLists(it) => Sdk::NumberLists { values: &it.values, offsets: &it.offsets },
-        Column::TextLists(it) => Sdk::TextLists { values: &it.values, offsets: &it.offsets },
+        Column::NumberLists(lists) => {
+            Sdk::NumberLists { values: &lists.values, offsets: &lists.offsets }
+        }
+        Column::TextLists(lists) => {
+            Sdk::TextLists { values: &lists.values, offsets: &lists.offsets }
+        }
     });
     columns.collect()
 }

@@ -107,6 +107,6 @@ pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value
         "decision_mean_us": decisions.mean() / 1e3,
         "with_booking_mean_us": wholes.mean() / 1e3,
         "first_of_a_shape_us": warming.median() / 1e3,
-        "rows_per_decision": rows.iter().map(|(name, it)| (name, per_decision(it))).collect::<Value>(),
+        "rows_per_decision": rows.iter().map(|(name, count)| (name, per_decision(count))).collect::<Value>(),
     }))
 }

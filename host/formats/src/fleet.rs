@@ -72,9 +72,9 @@ impl FleetReader {
             }
             self.spec.extend(part.spec);
             self.nomad.extend(part.nomad, |line| (file.clone(), line));
-            self.imports
-                .all
-                .extend(part.imports.all.into_iter().map(|(line, it)| ((file.clone(), line), it)));
+            self.imports.all.extend(
+                part.imports.all.into_iter().map(|(line, import)| ((file.clone(), line), import)),
+            );
             self.kubernetes.extend(part.kubernetes, |line| (file.clone(), line));
             for (section, line) in part.lines {
                 self.origins.0.entry(section).or_default().push((file.clone(), line));
@@ -102,7 +102,7 @@ impl FleetReader {
         resolved
             .origins
             .into_iter()
-            .for_each(|(section, it)| self.origins.0.entry(section).or_default().push(it));
+            .for_each(|(section, origin)| self.origins.0.entry(section).or_default().push(origin));
         self.warnings.extend(resolved.warnings);
         Ok(())
     }

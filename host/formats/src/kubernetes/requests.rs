@@ -14,7 +14,7 @@ struct Sum(BTreeMap<String, u128>);
 
 impl Sum {
     fn of(resources: &Resources) -> Self {
-        Self(resources.iter().map(|(name, it)| (name.clone(), it.milli().into())).collect())
+        Self(resources.iter().map(|(name, amount)| (name.clone(), amount.milli().into())).collect())
     }
 
     fn merge(mut self, other: &Self, combine: fn(u128, u128) -> u128) -> Self {

@@ -71,8 +71,10 @@ fn is_set(is_set: bool) -> Requirement {
 }
 
 fn selector(written: &LabelSelector) -> Result<Selector, String> {
-    let equalities =
-        written.match_labels.iter().map(|(key, it)| (key.clone(), Requirement::Equals(it.clone())));
+    let equalities = written
+        .match_labels
+        .iter()
+        .map(|(key, value)| (key.clone(), Requirement::Equals(value.clone())));
     let mut selector = Selector(equalities.collect());
     for Expression { key, operator, values } in &written.match_expressions {
         let requirement = match operator.as_str() {

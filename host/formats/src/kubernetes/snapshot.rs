@@ -30,7 +30,8 @@ impl<At> Default for Snapshot<At> {
 impl<At: Clone> Snapshot<At> {
     pub fn extend<Other>(&mut self, other: Snapshot<Other>, locate: impl Fn(Other) -> At) {
         self.pods.extend(other.pods.into_iter().map(|(at, pod)| (locate(at), pod)));
-        self.controllers.extend(other.controllers.into_iter().map(|(at, it)| (locate(at), it)));
+        self.controllers
+            .extend(other.controllers.into_iter().map(|(at, controller)| (locate(at), controller)));
         self.classes.extend(other.classes);
         self.gaps.extend(other.gaps);
     }
@@ -42,7 +43,9 @@ impl<At: Clone> Snapshot<At> {
             resolver.note_gap(&gap, &name);
         }
         pods.sort_by(|(_, a), (_, b)| a.template.spec.name.cmp(&b.template.spec.name));
-        controllers.sort_by_cached_key(|(_, it)| (it.template.spec.name.clone(), it.kind.clone()));
+        controllers.sort_by_cached_key(|(_, controller)| {
+            (controller.template.spec.name.clone(), controller.kind.clone())
+        });
         drop_replica_sets_of_deployments(&mut controllers);
         pods.retain(|(_, pod)| {
             pod.node
@@ -183,7 +186,8 @@ fn add_controller<At: Clone>(
     controller: Controller,
     pods: &[(&(At, Pod), Standing)],
 ) {
-    let standings: Vec<(&Pod, Standing)> = pods.iter().map(|((_, pod), it)| (pod, *it)).collect();
+    let standings: Vec<(&Pod, Standing)> =
+        pods.iter().map(|((_, pod), standing)| (pod, *standing)).collect();
     let has_running = |wanted: Standing| {
         standings.iter().any(|(pod, standing)| pod.node.is_some() && *standing == wanted)
     };
