@@ -67,7 +67,7 @@ workloads:
     assert_eq!(each(&answer["placements"], "workload"), ["w1", "w3", "w5"]);
     assert_eq!(
         each(&answer["unplaced"], "reason"),
-        ["gang b does not fit whole; for w2, no node fits: not enough cpu (1 node)"; 2]
+        ["gang b does not fit whole; for w4, no node fits: not enough cpu (1 node)"; 2]
     );
 }
 
