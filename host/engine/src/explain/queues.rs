@@ -49,7 +49,7 @@ impl Fleet {
                 used: quantities(&queue.total.current),
                 recent: if self.has_queues() { recent.collect() } else { BTreeMap::new() },
                 share: self.current_share(queue),
-                weighted_share: self.dominant_share(Side::Tree(queue), now) / queue.spec.weight(),
+                weighted_share: self.weighted_share(Side::Tree(queue), now),
                 fair_share: self.fair_share(&queue.spec.name, &active),
                 waiting: backlog.workloads,
                 waiting_replicas: backlog.replicas,

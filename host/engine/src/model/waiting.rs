@@ -20,8 +20,8 @@ pub struct QueueReport {
     pub recent: BTreeMap<String, f64>,
     /// The largest share of any resource of the fleet that it uses now, from 0 to 1.
     pub share: f64,
-    /// The same for the mean of `used` and `recent`, divided by its weight. Of siblings that have
-    /// their guarantees, the lowest goes next.
+    /// The same for the mean of `recent` and of `used` with half a replica more, divided by its
+    /// weight. Of siblings that have their guarantees, the lowest goes next.
     pub weighted_share: f64,
     /// The share that the weights give it, against the queues that run or want anything.
     pub fair_share: f64,

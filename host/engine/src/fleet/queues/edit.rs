@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::usage::{Amounts, add_amounts};
+use super::usage::{Amounts, Use, add_amounts};
 use super::{Queue, Queues};
 use crate::base::wording::{counted, some_of, suggestion};
 use crate::base::{Quantity, limits};
@@ -131,8 +131,7 @@ impl Fleet {
     pub(crate) fn counted_default(&self) -> Queue {
         let mut queue = Queue::implicit_default();
         for workload in self.workloads.all().filter(|workload| !workload.replicas.is_empty()) {
-            let footprint = workload.spec.footprint();
-            add_amounts(&mut queue.own.current, &footprint, workload.replicas.len());
+            queue.own.charge(&workload.spec.footprint(), workload.replicas.len());
         }
         queue.total = queue.own.clone();
         queue
@@ -206,12 +205,12 @@ impl Queues {
         }
         deepest_first.sort_by_key(|(depth, _)| std::cmp::Reverse(*depth));
 
-        let mut used_below = BTreeMap::<String, Amounts>::new();
+        let mut used_below = BTreeMap::<String, Use>::new();
         let mut guaranteed_below = BTreeMap::<String, Amounts>::new();
         for (_, mut queue) in deepest_first {
             let spec = queue.spec.clone();
             let mut total = used_below.remove(&spec.name).unwrap_or_default();
-            add_amounts(&mut total, &queue.own.current, 1);
+            total.include(&queue.own);
             let mut guarantee = guaranteed_below.remove(&spec.name).unwrap_or_default();
             for (resource, amount) in spec.guaranteed.iter().filter(|(_, amount)| !amount.is_zero())
             {
@@ -220,12 +219,16 @@ impl Queues {
             }
             check_within_limit(&spec, &guarantee)?;
             if let Some(parent) = &spec.parent {
-                add_amounts(used_below.entry(parent.clone()).or_default(), &total, 1);
+                used_below.entry(parent.clone()).or_default().include(&total);
                 add_amounts(guaranteed_below.entry(parent.clone()).or_default(), &guarantee, 1);
             }
-            if queue.total.current != total || *queue.guarantee != guarantee {
+            if queue.total.current != total.current
+                || queue.total.replicas != total.replicas
+                || *queue.guarantee != guarantee
+            {
                 let edited = Arc::make_mut(&mut queue);
-                edited.total.current = total;
+                edited.total.current = total.current;
+                edited.total.replicas = total.replicas;
                 edited.guarantee = Arc::new(guarantee);
                 self.by_name.insert(spec.name.as_str().into(), queue);
             }

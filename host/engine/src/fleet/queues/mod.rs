@@ -19,7 +19,7 @@ use imbl::OrdMap;
 use super::{Effect, Fleet};
 use crate::base::Timestamp;
 use crate::model::spec::{DEFAULT_QUEUE, QueueSpec, RecentUse, WorkloadSpec};
-use usage::{Amounts, Use, add_amounts, left_after, subtract_amounts};
+use usage::{Amounts, Use, left_after};
 
 /// A queue's record: its declaration and its use.
 #[derive(Clone)]
@@ -128,15 +128,15 @@ impl Queues {
     }
 
     /// Edits the use of the queue `name`, and the total of each queue from it to the top.
-    fn edit_use(&mut self, name: &str, edit: impl Fn(&mut Amounts)) {
+    fn edit_use(&mut self, name: &str, edit: impl Fn(&mut Use)) {
         let chain: Vec<Arc<QueueSpec>> = self.chain(name).map(|queue| queue.spec.clone()).collect();
         for spec in chain {
             let Some(queue) = self.by_name.get_mut(spec.name.as_str()) else { continue };
             let queue = Arc::make_mut(queue);
             queue.settle(self.clock);
-            edit(&mut queue.total.current);
+            edit(&mut queue.total);
             if spec.name == name {
-                edit(&mut queue.own.current);
+                edit(&mut queue.own);
             }
         }
     }
@@ -197,7 +197,7 @@ impl Fleet {
     pub(super) fn charge_queue(&mut self, spec: &WorkloadSpec) {
         if self.has_queues() {
             let footprint = spec.footprint();
-            self.queues.edit_use(spec.queue(), |used| add_amounts(used, &footprint, 1));
+            self.queues.edit_use(spec.queue(), |used| used.charge(&footprint, 1));
         }
     }
 
@@ -207,7 +207,7 @@ impl Fleet {
             let footprint = spec.footprint();
             let missing = self.missing(&spec.name);
             self.queues.clock = Some(now);
-            self.queues.edit_use(spec.queue(), |used| add_amounts(used, &footprint, missing));
+            self.queues.edit_use(spec.queue(), |used| used.charge(&footprint, missing));
         }
     }
 
@@ -217,7 +217,7 @@ impl Fleet {
             return;
         }
         let footprint = spec.footprint();
-        self.queues.edit_use(spec.queue(), |used| subtract_amounts(used, &footprint));
+        self.queues.edit_use(spec.queue(), |used| used.refund(&footprint));
         let has_quota = |queue: &Queue| !queue.spec.limit.is_empty() || !queue.guarantee.is_empty();
         if self.queues.chain(spec.queue()).any(has_quota) {
             self.note(Effect::QuotaFreed);

@@ -67,14 +67,34 @@ impl Fleet {
     /// The largest share of any resource that a side has, from 0 to 1. It is the mean of what the
     /// side uses now and of its recent average, so that both count.
     pub(crate) fn dominant_share(&self, side: Side, now: Timestamp) -> f64 {
+        self.dominant_share_at(side, now, 1.0)
+    }
+
+    /// The share that decides who goes next, divided by the side's weight.
+    ///
+    /// The side counts half of one more replica than it runs, of its mean size, as in Webster's
+    /// method of dividing seats. Without that, every part of a replica would be rounded up, and a
+    /// light queue would gain more from it than a heavy one.
+    pub(crate) fn weighted_share(&self, side: Side, now: Timestamp) -> f64 {
+        let weight = match side {
+            Side::Tree(queue) => queue.spec.weight(),
+            Side::Own(_) => 1.0,
+        };
+        let with_half_more = 1.0 + 0.5 / side.usage().replicas.max(1) as f64;
+        self.dominant_share_at(side, now, with_half_more) / weight
+    }
+
+    /// The dominant share, with what the side uses now multiplied by `scale`.
+    fn dominant_share_at(&self, side: Side, now: Timestamp, scale: f64) -> f64 {
         let usage = side.usage();
         let left = side.queue().left_at(now);
         let mut dominant: f64 = 0.0;
         for resource in usage.current.keys().chain(usage.recent.keys()) {
             let capacity = self.capacity().get(resource).copied().unwrap_or(0);
             if capacity > 0 {
-                let blend =
-                    (in_units(usage.of(resource)) + usage.recent_after(resource, left)) / 2.0;
+                let blend = (scale * in_units(usage.of(resource))
+                    + usage.recent_after(resource, left))
+                    / 2.0;
                 dominant = dominant.max(blend / in_units(capacity));
             }
         }
@@ -84,9 +104,9 @@ impl Fleet {
     /// Where a side stands when `spec` is its next workload. Only the guarantee of what that asks
     /// for counts, so that idle GPUs give a team no lead for its other work.
     pub(crate) fn standing(&self, side: Side, spec: &WorkloadSpec, now: Timestamp) -> Standing {
-        let share = self.dominant_share(side, now);
+        let weighted_share = self.weighted_share(side, now);
         let Side::Tree(queue) = side else {
-            return Standing { guarantee_used: 1.0, weighted_share: share };
+            return Standing { guarantee_used: 1.0, weighted_share };
         };
         let mut fullest = None;
         for (resource, &guaranteed) in queue.guarantee.iter() {
@@ -95,10 +115,7 @@ impl Fleet {
                 fullest = Some(used.max(fullest.unwrap_or(0.0)));
             }
         }
-        Standing {
-            guarantee_used: fullest.unwrap_or(1.0).min(1.0),
-            weighted_share: share / queue.spec.weight(),
-        }
+        Standing { guarantee_used: fullest.unwrap_or(1.0).min(1.0), weighted_share }
     }
 
     /// Which of two workloads goes first by its queue. They are equal if they share one.

@@ -16,6 +16,8 @@ const NEGLIGIBLE: f64 = 1e-15;
 #[derive(Clone, Default)]
 pub(crate) struct Use {
     pub current: Amounts,
+    /// How many replicas `current` is the sum of.
+    pub replicas: usize,
     /// In each resource's natural units, up to the time that its queue records.
     pub recent: BTreeMap<String, f64>,
 }
@@ -47,7 +49,7 @@ pub(crate) fn add_amounts(sum: &mut Amounts, amounts: &Amounts, times: usize) {
 }
 
 /// Takes from `sum` the `amounts` that were added to it.
-pub(crate) fn subtract_amounts(sum: &mut Amounts, amounts: &Amounts) {
+fn subtract_amounts(sum: &mut Amounts, amounts: &Amounts) {
     for (resource, amount) in amounts {
         if let Some(held) = sum.get_mut(resource) {
             *held = held.saturating_sub(*amount);
@@ -64,6 +66,24 @@ pub(crate) fn in_units(milli: u128) -> f64 {
 impl Use {
     pub fn of(&self, resource: &str) -> u128 {
         self.current.get(resource).copied().unwrap_or(0)
+    }
+
+    /// Counts more replicas, each with this `footprint`.
+    pub fn charge(&mut self, footprint: &Amounts, replicas: usize) {
+        add_amounts(&mut self.current, footprint, replicas);
+        self.replicas += replicas;
+    }
+
+    /// Counts one replica less.
+    pub fn refund(&mut self, footprint: &Amounts) {
+        subtract_amounts(&mut self.current, footprint);
+        self.replicas = self.replicas.saturating_sub(1);
+    }
+
+    /// Counts what `other` uses now.
+    pub fn include(&mut self, other: &Self) {
+        add_amounts(&mut self.current, &other.current, 1);
+        self.replicas += other.replicas;
     }
 
     /// The average for `resource` after a time at the current use, over which the old average has
