@@ -41,8 +41,8 @@ const EXPECTED: [&str; 20] = [
 ];
 
 /// The seeds of a default run. They are picked to have the rarest of `EXPECTED` between them, which
-/// takes some 40 consecutive seeds. If they no longer do, run single seeds to see what each has.
-const USUAL_SEEDS: [u64; 10] = [0, 2, 3, 9, 13, 17, 24, 29, 30, 38];
+/// takes some 60 consecutive seeds. If they no longer do, run single seeds to see what each has.
+const USUAL_SEEDS: [u64; 12] = [0, 2, 4, 13, 15, 20, 22, 24, 30, 31, 38, 52];
 
 #[test]
 fn every_invariant_holds_after_every_step() {
