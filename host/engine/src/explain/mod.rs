@@ -12,6 +12,7 @@ pub(crate) mod warnings;
 
 mod limit_forecast;
 mod lockstep;
+mod misfits;
 mod queues;
 mod undrainable;
 mod weight_change;

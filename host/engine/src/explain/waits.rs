@@ -1,17 +1,14 @@
 //! What each pending workload waits for, its place in line, and its expected start.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::forecast;
-use crate::base::Quantity;
+use super::misfits::Misfits;
 use crate::fleet::queues::quota::QueueAmounts;
-use crate::fleet::{Fleet, NodeSet};
 use crate::model::Explain;
 use crate::model::answer::{Code, Unplaced};
-use crate::model::spec::{Resources, WorkloadSpec};
-use crate::model::waiting::{NearestNode, Wait, WaitsFor};
+use crate::model::waiting::{Wait, WaitsFor};
 use crate::schedule::queue::lineup::{Lineup, Unit};
-use crate::schedule::queue::parked::Shape;
 use crate::schedule::queue::prospects::is_large_enough;
 use crate::schedule::{Pass, fill, quota};
 
@@ -47,7 +44,7 @@ pub(crate) fn of<'n>(
             }
         }
     }
-    let mut misfits = Misfits::new();
+    let mut misfits = Misfits::default();
     for (position, unit) in asked {
         let wait = Wait { position: Some(position), ..cause(pass, &unit, &mut misfits) };
         for spec in unit.iter().filter(|spec| wanted.contains(spec.name.as_str())) {
@@ -64,20 +61,21 @@ pub(crate) fn of<'n>(
     waits
 }
 
-/// For each shape that has been looked at: its nearest node, if it is too large for all.
-type Misfits = HashMap<Shape, Option<NearestNode>>;
-
 fn waiting_for(waits_for: WaitsFor, reason: String) -> Wait {
     Wait { waits_for: Some(waits_for), wait_reason: Some(reason), ..Wait::default() }
 }
 
 fn cause(pass: &mut Pass, unit: &Unit, misfits: &mut Misfits) -> Wait {
     if let Some(over) = quota::limit_reached(pass, unit) {
+        // A higher limit would not help it.
+        if let Some(wait) = unit.iter().find_map(|spec| misfits.too_large(pass, spec)) {
+            return wait;
+        }
         let demand = quota::next_demand(pass.fleet(), unit);
         let queues = pass.fleet().queues();
         let by_use = queues.over_limit(unit[0].queue(), &demand, &QueueAmounts::default());
         let waits_for = if by_use.is_some() { WaitsFor::Quota } else { WaitsFor::Turn };
-        return waiting_for(waits_for, over.to_string());
+        return waiting_for(waits_for, misfits.with_outlook(pass, unit, over.to_string()));
     }
     if unit.iter().any(|spec| pass.options.unrunnable.contains(&spec.policy)) {
         return waiting_for(WaitsFor::Rule, "its policy cannot run".to_owned());
@@ -95,7 +93,7 @@ fn cause(pass: &mut Pass, unit: &Unit, misfits: &mut Misfits) -> Wait {
         && pass.fleet().nodes_of_unit(&unit[0]).is_empty()
         && lost.failed_by.is_none()
     {
-        return waiting_for(WaitsFor::Room, reason);
+        return waiting_for(WaitsFor::Room, misfits.with_outlook(pass, unit, reason));
     }
     if lost.failed_by.is_some() || !(has(Code::Insufficient) || has(Code::Failover)) {
         return waiting_for(WaitsFor::Rule, reason);
@@ -109,27 +107,14 @@ fn cause(pass: &mut Pass, unit: &Unit, misfits: &mut Misfits) -> Wait {
     full.keep(&filters.refused_for(view, Code::Insufficient));
     let is_large = |node| is_large_enough(view.fleet.node(node), spec);
     if full.iter().any(is_large) || has(Code::Failover) {
-        return waiting_for(WaitsFor::Room, reason);
+        return waiting_for(WaitsFor::Room, misfits.with_outlook(pass, unit, reason));
     }
     if suited.iter().any(is_large) {
         // What has the room refuses it, unless the rest of its gang has used that up.
         let is_vetoed = has(Code::Veto) || has(Code::Unknown);
         return waiting_for(if is_vetoed { WaitsFor::Rule } else { WaitsFor::Room }, reason);
     }
-    let shape = Shape::of(view.fleet, &vec![spec.clone()]);
-    let nearest = misfits.entry(shape).or_insert_with(|| nearest(view.fleet, spec, &suited));
-    let Some(nearest) = nearest.clone() else { return waiting_for(WaitsFor::Rule, reason) };
-    let mut lacks = Vec::new();
-    for (resource, amount) in &nearest.shortfall {
-        lacks.push(format!("{} {resource}", Quantity::readable(amount.milli().into())));
-    }
-    let reason = format!(
-        "{} is too large for every node that would have it; the nearest, {}, lacks {}",
-        spec.name,
-        nearest.node,
-        lacks.join(" and ")
-    );
-    Wait { nearest: Some(nearest), ..waiting_for(WaitsFor::Room, reason) }
+    misfits.too_large(pass, spec).unwrap_or_else(|| waiting_for(WaitsFor::Rule, reason))
 }
 
 /// The decision that leaves the unit short: that of its turn in this pass, or else of a trial.
@@ -144,26 +129,4 @@ fn refusal(pass: &mut Pass, unit: &Unit) -> Option<Unplaced> {
     pass.explain = explain;
     pass.roll_back(&start);
     setback.map(|setback| setback.lost)
-}
-
-/// The one of `nodes` that, if it were empty, would lack the smallest share of the request.
-fn nearest(fleet: &Fleet, spec: &WorkloadSpec, nodes: &NodeSet) -> Option<NearestNode> {
-    let shortfall = |node| {
-        let ledger = &fleet.node(node).ledger;
-        spec.demands().map(move |(resource, amount)| {
-            let capacity = ledger.account(resource).map_or(0, |account| account.capacity.milli());
-            (resource, amount.milli(), amount.milli().saturating_sub(capacity))
-        })
-    };
-    let distance = |node| -> f64 {
-        shortfall(node).map(|(_, wanted, lacking)| lacking as f64 / wanted as f64).sum()
-    };
-    let node = nodes.iter().min_by(|&one, &other| {
-        distance(one).total_cmp(&distance(other)).then(fleet.name(one).cmp(fleet.name(other)))
-    })?;
-    let mut lacks = Resources::new();
-    for (resource, _, lacking) in shortfall(node).filter(|&(_, _, lacking)| lacking > 0) {
-        lacks.insert(resource.to_owned(), Quantity::from_milli(lacking.into())?);
-    }
-    Some(NearestNode { node: fleet.name(node).to_owned(), shortfall: lacks })
 }

@@ -52,6 +52,26 @@ fn no_start_is_expected_while_a_service_fills_the_limit() {
 }
 
 #[test]
+fn a_full_queue_does_not_hide_that_a_workload_can_never_fit() {
+    let queues = json!([{"name": "team", "limit": {"cpu": 24}}]);
+    let mut cluster = Cluster::new(json!({"nodes": nodes(2, 8), "queues": queues}), json!({}));
+    let in_team = |job| with(job, json!({"queue": "team"}));
+    let gang = |name, count| with(job(name, 8, 60), json!({"gang": name, "count": count}));
+    cluster.submit(&[
+        in_team(gang("running", 2)),
+        in_team(job("huge", 9, 60)),
+        in_team(gang("pair", 2)),
+        in_team(gang("three", 3)),
+        gang("unlimited", 3),
+    ]);
+    assert_eq!(json!(cluster.wait("huge").nearest), json!({"node": "n0", "shortfall": {"cpu": 1}}));
+    for (name, is_hopeless) in [("pair", false), ("three", true), ("unlimited", true)] {
+        let reason = cluster.wait(name).wait_reason.unwrap();
+        assert_eq!(reason.ends_with("no wait will make room for it"), is_hopeless, "{reason}");
+    }
+}
+
+#[test]
 fn each_pending_workload_says_what_it_waits_for() {
     let fleet = json!({"nodes": nodes(1, 8), "queues": [{"name": "capped", "limit": {"cpu": 4}}]});
     let mut cluster = Cluster::new(fleet, json!({}));
