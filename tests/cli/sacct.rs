@@ -43,6 +43,12 @@ fn jobs_are_read_and_steps_and_those_that_never_ran_are_not() {
 }
 
 #[test]
+fn steps_alone_are_refused_as_such() {
+    let steps = "JobID|Submit|ElapsedRaw|AllocCPUS\n7.0|2026-01-05T10:00:00|60|1\n";
+    run(steps).exits(2).says("trace:2: every JobID has a dot");
+}
+
+#[test]
 fn the_layout_of_the_output_makes_no_difference() {
     let jobs = |trace: &str| -> Value { run(trace).exits(0).json()["policies"].take() };
     let reversed = |line: &str| line.rsplit('|').collect::<Vec<_>>().join("|") + "\n";

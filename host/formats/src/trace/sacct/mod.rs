@@ -51,9 +51,19 @@ pub(super) fn read(text: &str, nodes: &[NodeSpec]) -> Result<Draft, Problem> {
         unfinished: Vec::new(),
         unmodelled: BTreeMap::new(),
     };
+    let mut first_line = None;
     for row in header.rows(text) {
         let row = row?;
+        first_line.get_or_insert(row.line);
         reader.add(&row).map_err(|cause| Problem::at(row.line, cause))?;
+    }
+    if let Some(line) = first_line
+        && reader.jobs.is_empty()
+        && reader.left_out.is_empty()
+    {
+        let cause =
+            format!("every JobID has a dot, so these are steps and not jobs; run {COMMAND}");
+        return Err(Problem::at(line, cause));
     }
     Ok(reader.finish())
 }
