@@ -77,6 +77,26 @@ fn a_backup_of_each_format_is_restored_whole() {
 }
 
 #[test]
+fn queues_their_past_use_and_their_workloads_open_whole() {
+    let stored = TestDir::new().with("billet-data/billet.db", kept(2, "queues/billet.db"));
+    let opened = Server::on(stored, "");
+    let restored = Server::on(TestDir::new(), "");
+    restored.ok("POST /v1/restore", kept(2, "queues/backup.jsonl"));
+
+    let mut expected: Value = serde_json::from_slice(&kept(2, "queues/answers.json")).unwrap();
+    // Its time has passed since, so the first pass makes the reservation anew.
+    let waiting = expected["/v1/fleet"]["workloads"][1].as_object_mut().unwrap();
+    assert!(waiting.remove("reservation").is_some());
+    assert!(waiting.remove("reservation_terms").is_some());
+    for server in [opened, restored] {
+        for (path, then) in expected.as_object().unwrap() {
+            let now = server.get(path);
+            assert!(covers(&now, then), "{path} was {then}, and is {now}");
+        }
+    }
+}
+
+#[test]
 #[ignore = "needs PostgreSQL"]
 fn a_postgresql_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
     for format in FORMATS {
