@@ -25,10 +25,12 @@ mod placer;
 
 pub use base::{Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, wording};
 pub use decide::{input, policy};
+pub use explain::start::Leaving;
 pub use explain::survey::Survey;
 pub use explain::why;
 pub use fleet::learning::{HeatWatch, Profile};
 pub use fleet::{Fleet, Item, Section, SpecError, Usage};
+pub use model::budget::DisruptionBudget;
 pub use model::change::{Change, ChangeError, Move, MoveEnd, Release, Resize, StandbyChange};
 pub use model::{Explain, answer, condition, plugin, spec, waiting};
 pub use placer::Placer;

@@ -7,7 +7,7 @@ use crate::base::Timestamp;
 use crate::decide::policy::Policy;
 use crate::explain::survey::{self, Survey};
 use crate::explain::why::{self, Why};
-use crate::explain::{answer, forecast, precedence, report, waits};
+use crate::explain::{answer, forecast, precedence, report, start, waits};
 use crate::model::Explain;
 use crate::model::answer::{Answer, Placement};
 use crate::model::change::{Change, ChangeError};
@@ -164,6 +164,11 @@ impl Placer<'_> {
     ) -> BTreeMap<String, Timestamp> {
         let lineup = waits::line_up_all(&self.pass);
         forecast::starts(&mut self.pass, lineup, names.into_iter().collect())
+    }
+
+    /// Why a replica that has been placed, and has yet to start, should be placed anew.
+    pub fn objection_to_starting(mut self, workload: &str) -> Option<String> {
+        start::objection(&mut self.pass, workload)
     }
 
     /// Which of two waiting workloads is ahead, and why.

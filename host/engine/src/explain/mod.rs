@@ -6,6 +6,7 @@ pub(crate) mod answer;
 pub(crate) mod forecast;
 pub(crate) mod precedence;
 pub(crate) mod report;
+pub(crate) mod start;
 pub(crate) mod survey;
 pub(crate) mod waits;
 pub(crate) mod warnings;

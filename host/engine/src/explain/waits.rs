@@ -66,6 +66,9 @@ fn waiting_for(waits_for: WaitsFor, reason: String) -> Wait {
 }
 
 fn cause(pass: &mut Pass, unit: &Unit, misfits: &mut Misfits) -> Wait {
+    if let Some((spec, hold)) = unit.iter().find_map(|spec| Some((spec, spec.hold.as_ref()?))) {
+        return waiting_for(WaitsFor::Rule, format!("{} is on hold: {hold}", spec.name));
+    }
     if let Some(over) = quota::limit_reached(pass, unit) {
         // A higher limit would not help it.
         if let Some(wait) = unit.iter().find_map(|spec| misfits.too_large(pass, spec)) {
@@ -75,7 +78,8 @@ fn cause(pass: &mut Pass, unit: &Unit, misfits: &mut Misfits) -> Wait {
         let queues = pass.fleet().queues();
         let by_use = queues.over_limit(unit[0].queue(), &demand, &QueueAmounts::default());
         let waits_for = if by_use.is_some() { WaitsFor::Quota } else { WaitsFor::Turn };
-        return waiting_for(waits_for, misfits.with_outlook(pass, unit, over.to_string()));
+        let reason = misfits.with_outlook(pass, unit, over.to_string());
+        return Wait { is_limited: true, ..waiting_for(waits_for, reason) };
     }
     if unit.iter().any(|spec| pass.options.unrunnable.contains(&spec.policy)) {
         return waiting_for(WaitsFor::Rule, "its policy cannot run".to_owned());

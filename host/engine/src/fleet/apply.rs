@@ -8,8 +8,7 @@ use crate::base::{Timestamp, limits};
 use crate::fleet::learning::Record;
 use crate::model::change::{Change, ChangeError};
 use crate::model::spec::{
-    AllocationSpec, Devices, Finished, Kind, NodeSpec, OnResize, ProfileSpec, Size, Status,
-    WorkloadSpec,
+    AllocationSpec, Devices, Finished, NodeSpec, OnResize, ProfileSpec, Size, Status, WorkloadSpec,
 };
 
 impl Fleet {
@@ -239,7 +238,7 @@ impl Fleet {
                 history.submitted_at = history.submitted_at.or(old.submitted_at);
                 history.waiting_since = old.waiting_since;
                 history.finished =
-                    if spec.kind == Kind::Batch { old.finished.clone() } else { Vec::new() };
+                    if spec.can_finish() { old.finished.clone() } else { Vec::new() };
             }
         }
         // Its rank, its gang or its rules may have held others back.

@@ -153,6 +153,11 @@ impl Fleet {
         self.workloads.get(name).map(|workload| &*workload.spec)
     }
 
+    /// The workloads of a class, less any that has the class's own name.
+    pub fn workloads_of_class(&self, class: &str) -> impl Iterator<Item = &str> + use<'_> {
+        self.workloads.of_class(class).map(|workload| workload.spec.name.as_str())
+    }
+
     /// With its history.
     pub fn workload_record(&self, name: &str) -> Option<WorkloadSpec> {
         self.workloads.get(name).map(Workload::to_spec)

@@ -76,7 +76,11 @@ pub(crate) struct Standby {
 }
 
 impl Resident {
-    /// Whether a pass may evict or move it.
+    pub fn is_preemptible(&self) -> bool {
+        self.role == Role::Settled && self.workload.is_preemptible()
+    }
+
+    /// Whether a pass may move it, or evict it to place it anew.
     pub fn is_movable(&self) -> bool {
         self.role == Role::Settled && self.workload.is_movable()
     }

@@ -142,6 +142,12 @@ impl Fleet {
     ) -> Result<(), ChangeError> {
         let old = self.require_allocation(name, replica)?;
         self.unbook(&old);
+        if let Some(workload) = self.workloads.get_mut(name)
+            && workload.spec.placed_for.is_some()
+        {
+            // Its system replaces it with a new workload, if at all.
+            workload.history.finished = vec![Finished { replica, success: false }];
+        }
         self.note_progress(name, now);
         if self.indexes.short.contains(name) || old.is_migrating() {
             self.note(Effect::WorkloadDue(name.into()));

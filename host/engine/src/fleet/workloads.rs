@@ -322,6 +322,10 @@ impl Workloads {
         self.with_any((self.nominated > 0).then_some(Tag::IsNominated))
     }
 
+    pub fn of_class(&self, class: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        self.with(Tag::Class(class.to_owned()))
+    }
+
     pub fn of_job(&self, job: &str) -> impl Iterator<Item = &Workload> + use<'_> {
         self.with(Tag::Job(job.to_owned()))
     }

@@ -1,6 +1,7 @@
 //! Plain data: what users declare, and what Billet answers.
 
 pub mod answer;
+pub mod budget;
 pub mod change;
 pub mod condition;
 pub mod plan;

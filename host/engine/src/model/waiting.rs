@@ -53,6 +53,10 @@ pub struct Wait {
     /// For a workload that is too large for every node that would have it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nearest: Option<NearestNode>,
+    /// Whether a queue's limit stops it, by what is used or by what is kept for those ahead. More
+    /// nodes would not help it then.
+    #[serde(skip)]
+    pub is_limited: bool,
 }
 
 /// What keeps a workload waiting.

@@ -47,7 +47,7 @@ fn evict_misfits(pass: &mut Pass, node: NodeId) {
         for resident in pass.fleet().node(node).residents() {
             let spec = &resident.workload;
             if resident.role == Role::Settled
-                && spec.is_own()
+                && spec.run_by().is_none()
                 && let Some(cause) = cause_to_leave(pass, spec, node)
             {
                 removals.push(pass.removal(&spec.name, resident.replica, node, &cause));

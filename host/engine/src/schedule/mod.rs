@@ -19,6 +19,7 @@ pub(crate) mod turn;
 pub(crate) mod within;
 
 mod anti_affinity;
+mod budgets;
 mod drain;
 mod gang_order;
 mod in_turn;

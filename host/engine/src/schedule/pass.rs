@@ -1,6 +1,7 @@
 //! What the actions of one pass share, and the few steps that they are all made of.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::ScheduledFleet;
 use super::attempts::Attempts;
@@ -16,6 +17,7 @@ use crate::fleet::rank::Rank;
 use crate::fleet::{Effect, Fleet, NodeId, Workload};
 use crate::model::Explain;
 use crate::model::answer::{Answer, Placement, Removal};
+use crate::model::budget::DisruptionBudget;
 use crate::model::change::{Change, ChangeError};
 use crate::model::spec::{AllocationSpec, WorkloadSpec};
 use crate::txn::{self, Savepoint, Transaction};
@@ -49,6 +51,8 @@ pub struct PassOptions {
     pub spared: BTreeSet<String>,
     /// Policies, as workloads name them, that cannot run. Those workloads get no turn.
     pub unrunnable: Vec<Option<String>>,
+    /// What preemption should spare, as of the start of the pass.
+    pub budgets: Arc<[DisruptionBudget]>,
 }
 
 /// The node that each replica of a draining node is to move to, by workload and number.

@@ -1,12 +1,14 @@
 //! Makes room for a replica that fits nowhere, by evicting replicas of lower priority in its own
 //! queue, or those that have borrowed its queue's guarantee.
 //!
-//! It takes borrowed room first. It prefers the nodes whose highest victim is lowest, and of those
-//! the ones with the fewest victims. The scorers choose among the nodes that are equal in both.
+//! It keeps to the disruption budgets if it can, and takes borrowed room first. It prefers the nodes
+//! whose highest victim is lowest, and of those the ones with the fewest victims. The scorers choose
+//! among the nodes that are equal in both.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::budgets::Budgets;
 use super::choose::{self, Outcome};
 use super::reclaim::Reclaim;
 use super::victims::{NodeSearch, VictimSearch};
@@ -56,12 +58,35 @@ impl Preemptor {
         if preempt_on(pass, &request.workload, spares, lost) {
             return true;
         }
+        let all_budgets = pass.options.budgets.clone();
+        if all_budgets.is_empty() {
+            return self.search_by_queue(pass, request, lost, None, spares);
+        }
+        // Each eviction changes what the budgets allow, so no node is carried over.
+        let budgets = Budgets::new(&all_budgets, pass);
+        self.search_by_queue(pass, request, lost, Some(&budgets), &mut Spares::new())
+            || self.search_by_queue(pass, request, lost, None, &mut Spares::new())
+    }
+
+    /// Searches among the borrowers of its queue's guarantee first, if it has one to claim.
+    fn search_by_queue(
+        &mut self,
+        pass: &mut Pass,
+        request: &Request,
+        lost: &Unplaced,
+        budgets: Option<&Budgets>,
+        spares: &mut Spares,
+    ) -> bool {
         let Some(reclaim) = Reclaim::of(pass.fleet(), &request.workload) else {
-            return self.search(pass, request, lost, Targets::OwnQueue, spares);
+            return self.search(pass, request, lost, Targets::OwnQueue, budgets, spares);
         };
         // Each eviction changes what is borrowed, so no node is carried over.
-        self.search(pass, request, lost, Targets::Borrowers(&reclaim), &mut Spares::new())
-            || self.search(pass, request, lost, Targets::Both(&reclaim), &mut Spares::new())
+        for targets in [Targets::Borrowers(&reclaim), Targets::Both(&reclaim)] {
+            if self.search(pass, request, lost, targets, budgets, &mut Spares::new()) {
+                return true;
+            }
+        }
+        false
     }
 
     /// Searches the fleet for victims among `targets`, and places the replica if it finds enough.
@@ -71,6 +96,7 @@ impl Preemptor {
         request: &Request,
         lost: &Unplaced,
         targets: Targets,
+        budgets: Option<&Budgets>,
         spares: &mut Spares,
     ) -> bool {
         let spec = &*request.workload;
@@ -90,6 +116,9 @@ impl Preemptor {
                     !matches!(targets, Targets::OwnQueue)
                 }
             });
+            if let Some(budgets) = budgets {
+                budgets.keep_allowed(fleet, &mut evictions);
+            }
             if let Targets::Borrowers(reclaim) | Targets::Both(reclaim) = targets {
                 reclaim.keep_borrowed(fleet, &mut evictions);
             } else if fleet.has_queues() {
@@ -114,7 +143,7 @@ impl Preemptor {
             let mut by_count = BTreeMap::<usize, Tier>::new();
             for (node, search) in nodes {
                 if let Some(victims) = search.fewest(&fits_on(fleet.node(node), spec)) {
-                    let tier = by_count.entry(victims.count()).or_default();
+                    let tier = by_count.entry(victims.count(fleet)).or_default();
                     tier.insert(node, victims.removals(fleet, &reason));
                 }
             }

@@ -268,7 +268,9 @@ fn share_of(pass: &Pass, spec: &WorkloadSpec, setback: &Setback) -> Option<Unpla
 fn disband_gang(pass: &mut Pass, unit: &Unit) {
     let Some(gang) = unit[0].gang() else { return };
     let is_moving = unit.iter().any(|spec| pass.fleet().migrating_count(&spec.name) > 0);
-    if pass.options.paused || is_moving {
+    // Another system may be about to replace the missing member, and is left to judge that.
+    let is_run_by_another = unit.iter().any(|spec| spec.placed_for.is_some());
+    if pass.options.paused || is_moving || is_run_by_another {
         return;
     }
     let reason = format!("gang {gang} cannot be placed whole");

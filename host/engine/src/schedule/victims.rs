@@ -53,7 +53,7 @@ impl<'a> VictimSearch<'a> {
         allowed: impl Fn(&Resident, i32) -> bool,
     ) -> Vec<EvictionSet<'a>> {
         let mut residents: Vec<_> = self.fleet.node(node).residents().iter().rev().collect();
-        residents.retain(|resident| resident.is_movable());
+        residents.retain(|resident| resident.is_preemptible());
         residents.sort_by_key(|resident| Reverse(resident.placed_at));
         let mut evictions: Vec<EvictionSet> = Vec::new();
         for resident in residents {
@@ -65,6 +65,8 @@ impl<'a> VictimSearch<'a> {
             let is_listed = replicas.len() > 1
                 && evictions.iter().any(|listed| Rc::ptr_eq(&listed.replicas, &replicas));
             if !is_listed {
+                // One that is going anyway costs nothing.
+                let priority = if resident.workload.terminating { i32::MIN } else { priority };
                 evictions.push(EvictionSet { priority, replicas });
             }
         }
@@ -98,7 +100,7 @@ impl<'a> VictimSearch<'a> {
         let mut to_visit = vec![(first, node)];
         while let Some((resident, node)) = to_visit.pop() {
             let name = resident.workload.name.as_str();
-            if !resident.is_movable() {
+            if !resident.is_preemptible() {
                 return None;
             }
             if !fallen.insert((name, resident.replica)) {
@@ -121,7 +123,7 @@ impl<'a> VictimSearch<'a> {
             };
             if !here.iter().any(stays) {
                 for other in here {
-                    if other.workload.anchor() == Some(name) && other.is_movable() {
+                    if other.workload.anchor() == Some(name) && other.is_preemptible() {
                         to_visit.push((other, node));
                     }
                 }
@@ -158,8 +160,10 @@ pub(super) struct NodeSearch<'a> {
 pub(super) struct Victims<'a>(Replicas<'a>);
 
 impl Victims<'_> {
-    pub fn count(&self) -> usize {
-        self.0.len()
+    /// How many of them are not terminating already.
+    pub fn count(&self, fleet: &Fleet) -> usize {
+        let specs = self.0.iter().filter_map(|&(name, _)| fleet.workload_spec(name));
+        specs.filter(|spec| !spec.terminating).count()
     }
 
     pub fn removals(&self, fleet: &Fleet, reason: &str) -> Vec<Removal> {

@@ -4,6 +4,7 @@ mod affinity;
 mod choosing;
 mod cluster;
 mod lockstep;
+mod placed_for;
 mod running;
 #[path = "../support/scorers.rs"]
 mod scorers;

@@ -1,5 +1,6 @@
 //! The hard rules: which nodes may take a replica at all.
 
+mod access;
 mod apart;
 mod drawn;
 mod failover;
@@ -64,6 +65,7 @@ impl Filters {
     pub fn new(view: FleetView, workload: &Workload) -> Self {
         let spec = &workload.spec;
         let mut filters: Vec<Box<dyn Filter>> = Vec::new();
+        filters.extend(access::hold(spec));
         if spec.is_one_per_node() {
             filters.push(Box::new(apart::Distinct::hosts(view, workload)));
         }
@@ -87,6 +89,7 @@ impl Filters {
                 }
             }
         }
+        filters.extend(access::filters(spec));
         filters.extend(together::beside_anchor(view, spec));
         filters.extend(drawn::affinities(view, spec));
         filters.extend(within::required(view, spec));
@@ -112,6 +115,7 @@ impl Filters {
         for constraint in &spec.constraints {
             all.push(Box::new(standing::Meets(constraint.clone())));
         }
+        all.extend(access::filters(spec));
         all.extend(drawn::affinities(view, spec));
         all.extend(within::beside_primary(view, spec, primary));
         all.push(standing::listed(Cause::RunsReplica, NodeSet::of(view.size(), [primary])));

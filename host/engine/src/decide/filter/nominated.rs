@@ -26,9 +26,12 @@ pub(super) fn leaves_room(
         let node = other.spec.nominated_node.as_deref().and_then(|name| view.fleet.node_id(name));
         let is_ahead =
             other.spec.name != workload.name && other.spec.priority() >= workload.priority();
+        // What another scheduler places is never said to lack a replica.
+        let is_waiting =
+            if other.spec.is_foreign() { other.replicas.is_empty() } else { !other.is_whole() };
         if let Some(node) = node
             && is_ahead
-            && !other.is_whole()
+            && is_waiting
         {
             nominees.entry(node).or_default().push(other.spec.clone());
         }

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, Grouping, Operand, Operator};
 use crate::base::limits;
+use crate::model::input::NodeInput;
+use crate::model::spec::NodeSpec;
 
 /// A hard rule about where a workload may run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,7 +29,7 @@ pub enum Constraint {
 
 impl Constraint {
     /// How many tests it takes to evaluate.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         match self {
             Self::AnyOf(alternatives) => alternatives.iter().flatten().map(Self::size).sum(),
             _ => 1,
@@ -38,6 +40,20 @@ impl Constraint {
     /// must not make replicas flap.
     pub fn is_lasting(&self) -> bool {
         self.conditions().into_iter().all(Condition::is_lasting)
+    }
+
+    /// Whether a node with this name and these labels meets it. A test of anything else fails.
+    pub fn holds_for(&self, node: &NodeSpec) -> bool {
+        match self {
+            Self::Holds(condition) => match condition.input() {
+                NodeInput::Text(text) => condition.predicate().passes_text(text.of(node)),
+                _ => false,
+            },
+            Self::AnyOf(alternatives) => {
+                alternatives.iter().any(|all| all.iter().all(|inner| inner.holds_for(node)))
+            }
+            Self::DistinctHosts(_) | Self::DistinctProperty { .. } => false,
+        }
     }
 
     fn depth(&self) -> usize {

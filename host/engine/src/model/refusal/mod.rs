@@ -30,6 +30,10 @@ pub(crate) enum Cause<'a> {
     /// Taints that share a key, and differ in value.
     TaintKey(&'a str),
     Constraint(&'a Constraint),
+    /// The workload's `hold`, which is its own reason.
+    Held(&'a str),
+    /// The node cannot reach this.
+    NoAccess(&'a str),
     Anchor {
         name: &'a str,
         state: AnchorState,
@@ -223,7 +227,7 @@ impl Cause<'_> {
                 Code::Pinned
             }
             Self::Taint(_) | Self::TaintKey(_) => Code::Taint,
-            Self::Constraint(_) => Code::Constraint,
+            Self::Constraint(_) | Self::Held(_) | Self::NoAccess(_) => Code::Constraint,
             Self::Anchor { .. } | Self::Dependants { .. } => Code::Colocation,
             Self::Insufficient { .. } => Code::Insufficient,
             Self::Reserved | Self::Nominated => Code::Reserved,

@@ -21,6 +21,8 @@ impl Display for Cause<'_> {
             Self::Constraint(constraint) => {
                 f.write_str(&clipped(&format!("needs {constraint}"), limits::REASON_BYTES))
             }
+            Self::Held(reason) => write!(f, "on hold: {reason}"),
+            Self::NoAccess(what) => write!(f, "has no access to {what}"),
             Self::Anchor { name, state } => match state {
                 AnchorState::Gone => write!(f, "its anchor {name} is gone"),
                 AnchorState::Unplaced => write!(f, "its anchor {name} is not placed"),

@@ -1,5 +1,6 @@
 //! A fleet as users declare it. These types are the file format, field for field.
 
+mod access;
 mod failed_moves;
 mod link;
 mod node;
@@ -20,6 +21,7 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use access::Access;
 pub use failed_moves::FailedMoves;
 pub use link::LinkSpec;
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};

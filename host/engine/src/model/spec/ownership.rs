@@ -17,7 +17,7 @@ pub enum Mobility<'a> {
     Movable,
     /// The workload names its nodes, with `at`.
     Pinned,
-    /// Only this other scheduler can act on it.
+    /// Only this other system can move it.
     LeftTo(&'a str),
 }
 
@@ -36,13 +36,36 @@ impl WorkloadSpec {
         !self.is_own()
     }
 
-    /// Preemption, drains and plans ask this, rather than who the owner is.
+    /// The other system that declares it and runs it, whoever chooses its node.
+    pub fn run_by(&self) -> Option<&str> {
+        self.source.as_deref().or(self.placed_for.as_deref())
+    }
+
+    /// Drains and plans ask this, rather than who the owner is.
     pub fn mobility(&self) -> Mobility<'_> {
-        match self.owner() {
-            Owner::Source(source) => Mobility::LeftTo(source),
-            Owner::Billet if self.at.is_some() => Mobility::Pinned,
-            Owner::Billet => Mobility::Movable,
+        match self.run_by() {
+            Some(system) => Mobility::LeftTo(system),
+            None if self.at.is_some() => Mobility::Pinned,
+            None => Mobility::Movable,
         }
+    }
+
+    /// Whether a workload that is ahead of it may evict its replicas.
+    pub fn is_preemptible(&self) -> bool {
+        self.is_own() && self.at.is_none()
+    }
+
+    pub(super) fn check_ownership(&self) -> Result<(), String> {
+        if self.terminating && self.run_by().is_none() {
+            return Err("only a workload with a source or placed_for can be terminating".into());
+        }
+        let is_single = self.count() == Some(1) && self.standby.is_none();
+        if self.placed_for.is_some() && !is_single {
+            return Err(
+                "a workload with placed_for has one replica, and no source or standby".into()
+            );
+        }
+        Ok(())
     }
 
     pub fn is_movable(&self) -> bool {

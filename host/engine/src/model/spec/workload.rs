@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, AffinityTo, AntiAffinity, DEFAULT_QUEUE, Effect, Labels, OnResize, Resources,
+    Access, Affinity, AffinityTo, AntiAffinity, DEFAULT_QUEUE, Effect, Labels, OnResize, Resources,
     Selector, Sets, Spread, Taint, Toleration, Within, check_keys, check_name, is_default,
 };
 use crate::base::{Patience, Quantity, Span, Timestamp, limits};
@@ -50,6 +50,12 @@ pub struct WorkloadSpec {
     pub at: Option<Vec<String>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub constraints: Vec<Constraint>,
+    /// What a new replica must be able to reach from its node, such as a disk.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub access: Vec<Access>,
+    /// Why it may not start yet. While this is set it waits, and its replicas stay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub affinities: Vec<Affinity>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -101,8 +107,12 @@ pub struct WorkloadSpec {
     /// The system that places it. Its allocations count, and Billet neither adds nor removes any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
-    /// For a workload with a `source`: it is shutting down. It holds its room, and counts in no
-    /// spread.
+    /// The system that Billet places its one replica for. That replica never moves, is evicted only
+    /// by preemption, and is not placed a second time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placed_for: Option<String>,
+    /// For a workload with a `source` or `placed_for`: it is shutting down. It holds its room, and
+    /// counts in no spread.
     #[serde(default, skip_serializing_if = "is_default")]
     pub terminating: bool,
     /// What its own system says of its placement, and Billet does not model. Each draws a warning.
@@ -232,6 +242,11 @@ impl WorkloadSpec {
             && (self.kind == Kind::System || (self.kind == Kind::Lockstep && self.count.is_none()))
     }
 
+    /// Whether a replica can be done for good, and so not be placed again.
+    pub(crate) fn can_finish(&self) -> bool {
+        self.kind == Kind::Batch || self.placed_for.is_some()
+    }
+
     pub(crate) fn is_one_per_node(&self) -> bool {
         matches!(self.kind, Kind::System | Kind::Lockstep)
     }
@@ -340,6 +355,8 @@ impl WorkloadSpec {
             ("the queue", &self.queue),
             ("the policy", &self.policy),
             ("the source", &self.source),
+            ("placed_for", &self.placed_for),
+            ("the hold", &self.hold),
             ("the gang", &self.gang),
             ("colocate_with", &self.colocate_with),
             ("nominated_node", &self.nominated_node),
@@ -351,8 +368,9 @@ impl WorkloadSpec {
         for field in &self.unmodelled {
             check_name("an unmodelled field", field)?;
         }
-        if self.terminating && self.is_own() {
-            return Err("only a workload with a source can be terminating".into());
+        self.check_ownership()?;
+        for access in &self.access {
+            access.check()?;
         }
         if let Some(shared) = &self.shared {
             check_name("the shared name", &shared.name)?;
@@ -367,7 +385,7 @@ impl WorkloadSpec {
                 return Err("a workload that runs on every node has no use for a standby".into());
             }
         }
-        if !self.finished.is_empty() && self.kind != Kind::Batch {
+        if !self.finished.is_empty() && !self.can_finish() {
             return Err("only a batch workload has finished replicas".into());
         }
         let history = self.finished.len().max(self.reservation.len());
@@ -390,6 +408,7 @@ impl WorkloadSpec {
         for (count, what) in [
             (self.constraints.iter().map(Constraint::size).sum(), "constraints"),
             (self.affinities.iter().map(|affinity| 1 + affinity.and.len()).sum(), "affinities"),
+            (self.access.len(), "entries under access"),
             (self.tolerations.len(), "tolerations"),
             (self.unmodelled.len(), "unmodelled fields"),
             (self.spread.len(), "spreads"),

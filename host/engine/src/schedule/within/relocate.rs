@@ -11,6 +11,9 @@ use crate::schedule::{Pass, drain, migrate};
 /// Starts a gang again in another domain, if one has the room. Returns whether it did.
 pub(super) fn restart_gang(pass: &mut Pass, unit: &Unit, levels: &Levels) -> bool {
     let Some(gang) = unit[0].gang() else { return false };
+    if unit.iter().any(|spec| spec.placed_for.is_some()) {
+        return false;
+    }
     let Some(home) = home_to_leave(pass, unit, levels) else { return false };
     let domain = pass.fleet().domain_name(levels.required(), home);
     let reason = format!("gang {gang} cannot be placed whole in {domain}");

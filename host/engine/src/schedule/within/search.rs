@@ -193,9 +193,10 @@ impl Search<'_> {
         let is_evictable = |resident: &Resident| {
             let other = &resident.workload;
             if other.queue() == first.queue() {
-                return resident.is_movable() && other.priority() < own_priority;
+                return resident.is_preemptible() && other.priority() < own_priority;
             }
-            resident.is_movable() && reclaim.as_ref().is_some_and(|own| own.may_take(fleet, other))
+            resident.is_preemptible()
+                && reclaim.as_ref().is_some_and(|own| own.may_take(fleet, other))
         };
         let mut candidates = Vec::new();
         for domain in domains {

@@ -18,7 +18,7 @@ pub(crate) fn evict_strays(pass: &mut Pass, suspects: &[NodeId]) {
         let node = fleet.node(node);
         let residents = node.residents().iter().map(|resident| &resident.workload);
         for spec in residents.chain(node.standbys().iter().map(|standby| &standby.workload)) {
-            if spec.is_own()
+            if spec.run_by().is_none()
                 && (spec.gang.is_some() || !spec.within.is_empty())
                 && let Some(first) = fleet.workloads().first_of_unit(spec)
             {
