@@ -155,7 +155,7 @@ fn what_is_not_modelled_is_named_and_unrelated_kinds_are_passed_over() {
             "---\napiVersion: {version}\nkind: {kind}\nmetadata: {{name: x}}\nspec: {{ports: null}}\n"
         )
     };
-    let spec = "{volumes: [{persistentVolumeClaim: {}}], priorityClassName: gold, affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}}";
+    let spec = "{volumes: [{persistentVolumeClaim: {}}], priorityClassName: gold, resourceClaims: [{name: gpu}]}";
     let parts = [
         node("a", ""),
         other("Service", "v1"),
@@ -170,9 +170,9 @@ fn what_is_not_modelled_is_named_and_unrelated_kinds_are_passed_over() {
         json!([
             "<stdin>:18: CronJob \"x\": it is not modelled, and is left out",
             "default/lost: left out, since the node is in none of the files",
-            "default/p: podAffinity is not modelled",
             "default/p: priorityClassName \"gold\", without its PriorityClass, is not modelled",
-            "default/p: the place of a persistent volume is not modelled",
+            "default/p: resourceClaims is not modelled",
+            "default/p: the place of a persistent volume, without its claim, volume or class, is not modelled",
         ])
     );
     TestDir::new()

@@ -10,16 +10,16 @@ fn place_case(name: &str) -> Value {
     place(&case(&format!("kubernetes/{name}")), "default")
 }
 
-fn place_objects(objects: &[Value], policy: &str) -> Value {
+pub fn place_objects(objects: &[Value], policy: &str) -> Value {
     place(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string(), policy)
 }
 
-fn node(name: &str) -> Value {
+pub fn node(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"host": name}},
         "status": {"allocatable": {"cpu": "4", "pods": "110"}}})
 }
 
-fn pod(name: &str, cpu: &str) -> Value {
+pub fn pod(name: &str, cpu: &str) -> Value {
     let container = json!({"name": "c", "image": "app:1", "resources": {"requests": {"cpu": cpu}}});
     json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"app": "web"}},
         "spec": {"containers": [container]}})
@@ -43,12 +43,12 @@ fn replica(name: &str, revision: &str, cpu: &str, node: &str) -> Value {
 }
 
 /// `object`, with the field at a path of names set.
-fn with(mut object: Value, path: &str, value: Value) -> Value {
+pub fn with(mut object: Value, path: &str, value: Value) -> Value {
     *path.split(' ').fold(&mut object, |inner, key| &mut inner[key]) = value;
     object
 }
 
-fn warnings(answer: &Value) -> String {
+pub fn warnings(answer: &Value) -> String {
     answer["warnings"].to_string()
 }
 
@@ -403,7 +403,9 @@ fn a_pending_pod_is_placed_by_its_own_rules() {
     assert_eq!(nodes(&place_objects(&[tainted, deployment(1, "1"), tolerant], "default")), ["a"]);
 
     let gated = with(pending, "spec schedulingGates", json!([{"name": "quota"}]));
-    assert!(warnings(&place_on_two(&[deployment(1, "1"), gated])).contains("schedulingGates"));
+    let answer = place_on_two(&[deployment(1, "1"), gated]);
+    assert!(nodes(&answer).is_empty());
+    assert!(each(&answer["unplaced"], "reason")[0].contains("schedulingGates quota"));
 
     let running = replica("web-x-2", "x", "1", "a");
     assert_eq!(place_on_two(&[deployment(1, "1"), running, selective])["removed"], json!([]));

@@ -14,6 +14,7 @@ mod imports;
 mod kit;
 mod kth;
 mod kubernetes;
+mod kubernetes_related;
 mod manual;
 mod nomad;
 mod openb;

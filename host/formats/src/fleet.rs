@@ -85,15 +85,19 @@ impl FleetReader {
         Ok(())
     }
 
-    fn resolve_imports(&mut self) -> Result<(), ReadError> {
+    /// `has_all_queues` is false if a server may have more than the files declare.
+    fn resolve_imports(&mut self, has_all_queues: bool) -> Result<(), ReadError> {
         let of_nomad = std::mem::take(&mut self.nomad)
             .resolve(&mut self.spec.nodes, &mut self.warnings)
             .map_err(|((file, line), cause)| Problem::at(line, cause).in_file(&file))?;
         self.imports.all.extend(of_nomad);
+        let queues = if has_all_queues { Some(self.spec.queues.as_slice()) } else { None };
+        let completion = self.kubernetes.relate(&mut self.spec.nodes, queues);
         let mut resolver = Resolver::new(&self.spec);
         std::mem::take(&mut self.kubernetes).resolve(
             &self.dialect,
             &self.spec.nodes,
+            completion,
             &mut resolver,
         );
         std::mem::take(&mut self.imports).resolve(&mut resolver);
@@ -132,7 +136,7 @@ impl FleetReader {
 
     /// The entries as written, for a server to judge; and what was guessed at in reading them.
     pub fn into_spec(mut self) -> Result<(FleetSpec, Vec<String>), ReadError> {
-        self.resolve_imports()?;
+        self.resolve_imports(false)?;
         self.spec.check_unique().map_err(|error| self.origins.locate(&error))?;
         Ok((self.spec, self.warnings))
     }
@@ -140,7 +144,7 @@ impl FleetReader {
     /// The fleet, and what was guessed at in reading it.
     pub fn finish(mut self, now: Timestamp) -> Result<(ScheduledFleet, Vec<String>), ReadError> {
         self.read_stray_queues_as_labels();
-        self.resolve_imports()?;
+        self.resolve_imports(true)?;
         let nodes = self.spec.nodes.iter().filter_map(NodeSpec::doubt);
         self.warnings.extend(
             nodes.chain(self.spec.workloads.iter().filter_map(|spec| spec.doubt())).take(DOUBTS),

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use billet_engine::spec::NodeSpec;
-use billet_formats::kubernetes::{Dialect, Pod};
+use billet_formats::kubernetes::{Dialect, Pod, Sighting};
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1;
 use kube::api::{Api, ApiResource, DynamicObject};
@@ -76,13 +76,11 @@ impl Cluster {
     /// Those that take room: bound, and not finished.
     pub async fn watch_pods(&self, dialect: &Dialect, on_update: impl Fn(Update<Pod>)) {
         let fields = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
-        self.watch(
-            ApiResource::erase::<v1::Pod>(&()),
-            fields,
-            |object| dialect.bound_pod(object),
-            on_update,
-        )
-        .await;
+        let read = |object| match dialect.sighting(object)? {
+            Some(Sighting::Live(pod)) => Ok(Some(pod.without_surroundings())),
+            _ => Ok(None),
+        };
+        self.watch(ApiResource::erase::<v1::Pod>(&()), fields, read, on_update).await;
     }
 
     async fn watch<T>(

@@ -203,7 +203,8 @@ fn nobody_is_preempted_on_a_vetoed_node() {
 fn a_decision_and_a_question_name_what_is_not_modelled_and_use_the_pods_policy() {
     let (api, server) = with_a_hot_node([]);
     let mut sociable = pod("p", 1);
-    let term = json!({"weight": 100, "podAffinityTerm": {"topologyKey": "zone"}});
+    let term = json!({"weight": 100, "podAffinityTerm": {"topologyKey": "zone",
+        "labelSelector": {}, "namespaceSelector": {"matchLabels": {"team": "a"}}}});
     sociable["spec"]["affinity"] =
         json!({"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}});
     sociable["spec"]["schedulingGroup"] = json!({"podGroupName": "g"});
@@ -213,7 +214,7 @@ fn a_decision_and_a_question_name_what_is_not_modelled_and_use_the_pods_policy()
     await_pods_on(&server, "hot", 1);
     let decision = server.get("/v1/decisions")["decisions"][0]["id"].take();
     for line in [format!("decision {}", decision.as_str().unwrap()), "why default/p hot".into()] {
-        let run = server.run(&line).exits(0).says("preferred podAffinity is not modelled");
+        let run = server.run(&line).exits(0).says("a namespaceSelector, without the Namespaces");
         run.says("schedulingGroup is not modelled").says("binpack");
     }
 }

@@ -7,7 +7,10 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use super::cluster::{Cluster, node, path_of, pod};
-use super::generated::{any_node, any_pod, any_resize, any_rollout, priority_classes};
+use super::generated::{
+    any_node, any_pod, any_resize, any_rollout, priority_classes, select_namespaces_by_label,
+};
+use super::generated_storage;
 use crate::seeds::seeds;
 use crate::server::{eventually, stand_in};
 use crate::test_dir::{TestDir, each};
@@ -68,7 +71,9 @@ fn has_hard_spread_with_empty_selector(pod: &Value) -> bool {
 }
 
 /// Replaces the cluster's nodes and pods. Returns the Deployment that some of them belong to.
-fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize) -> Value {
+///
+/// With `has_related`, the pods have volumes and select namespaces by their labels.
+fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize, has_related: bool) -> Value {
     for namespace in NAMESPACES {
         let everything = format!("DELETE /api/v1/namespaces/{namespace}/pods?gracePeriodSeconds=0");
         cluster.call(&everything, &Value::Null);
@@ -78,9 +83,23 @@ fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize) -> Value {
     for name in &nodes {
         cluster.call("POST /api/v1/nodes", &any_node(rng, name));
     }
+    generated_storage::clear(cluster);
+    let [bound_claims, unbound_claims] = if has_related {
+        generated_storage::populate(cluster, rng, &nodes)
+    } else {
+        Default::default()
+    };
+    let all_claims = [bound_claims.clone(), unbound_claims].concat();
+    let relate = |rng: &mut Rng, pod: &mut Value, claims: &[String], most: usize| {
+        if has_related {
+            select_namespaces_by_label(rng, pod);
+            generated_storage::mount_some(rng, pod, claims, most);
+        }
+    };
     for n in 0..BOUND {
         let node = rng.choice(&nodes).cloned();
-        let pod = any_pod(rng, &format!("bound-{n}"), node);
+        let mut pod = any_pod(rng, &format!("bound-{n}"), node);
+        relate(rng, &mut pod, &bound_claims, 1);
         create_pod(cluster, &pod);
         match rng.u32(..12) {
             0 => set_status(cluster, &pod, json!({"phase": "Succeeded"})),
@@ -89,6 +108,9 @@ fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize) -> Value {
             4..=6 => _ = cluster.call(&format!("DELETE {}", path_of(&pod)), &Value::Null),
             _ => {}
         }
+    }
+    if has_related {
+        generated_storage::limit_attachments(cluster, rng, &nodes);
     }
     if nominated > 0 {
         create_hermit(cluster);
@@ -100,6 +122,7 @@ fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize) -> Value {
     let (deployment, mut pods) = any_rollout(rng, &nodes);
     for n in 0..PENDING {
         let mut pod = any_pod(rng, &format!("pending-{n}"), None);
+        relate(rng, &mut pod, &all_claims, 2);
         // A known difference, which docs/kubernetes.md states and the last test here shows: for an
         // empty selector kube-scheduler counts the nominated pods, and Billet counts none.
         if nominated > 0 && has_hard_spread_with_empty_selector(&pod) {
@@ -171,17 +194,17 @@ fn assert_feasible(answer: &Value, expected: &BTreeSet<String>, context: &str) {
 fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
     let cluster = Cluster::start();
     cluster.create([
-        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACES[1]}}),
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACES[1], "labels": {"team": "other"}}}),
         json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "heavy"}, "handler": "heavy", "overhead": {"podFixed": {"cpu": "450m"}}}),
     ]);
     cluster.create(priority_classes());
 
     let mut sizes = BTreeSet::new();
     for seed in seeds(6) {
-        // A server does not watch pending pods, so it is asked only where none is nominated.
+        // An extender watches only nodes and bound pods, so it is asked only where those are all.
         let is_live = seed % 3 == 0;
         let nominated = if is_live { 0 } else { NOMINATED };
-        let deployment = populate(&cluster, &mut Rng::with_seed(seed), nominated);
+        let deployment = populate(&cluster, &mut Rng::with_seed(seed), nominated, !is_live);
         let offers = feasible_for_scheduler(&cluster);
 
         let (mut others, pending): (Vec<Value>, Vec<Value>) =
@@ -192,6 +215,8 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
         assert_eq!(pending.len(), PENDING + 1, "the nominations have stood");
         others
             .extend(cluster.list("Node").into_iter().chain(priority_classes()).chain([deployment]));
+        others
+            .extend(generated_storage::list(&cluster).into_iter().chain(cluster.list("Namespace")));
         let test_dir = TestDir::new()
             .with("cluster.json", json!(others).to_string())
             .with("none.yaml", "scorers: []");

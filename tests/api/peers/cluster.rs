@@ -103,10 +103,15 @@ impl Cluster {
 
     /// Each with its `apiVersion` and `kind`, which a list leaves out.
     pub fn list(&self, kind: &str) -> Vec<Value> {
-        let mut list = self.call(&format!("GET /api/v1/{}s", kind.to_lowercase()), &Value::Null);
+        self.list_at(&format!("/api/v1/{}s", kind.to_lowercase()), "v1", kind)
+    }
+
+    /// As [`Cluster::list`], for a kind of any group.
+    pub fn list_at(&self, path: &str, api: &str, kind: &str) -> Vec<Value> {
+        let mut list = self.call(&format!("GET {path}"), &Value::Null);
         let mut items: Vec<Value> = serde_json::from_value(list["items"].take()).unwrap();
         for item in &mut items {
-            item["apiVersion"] = json!("v1");
+            item["apiVersion"] = json!(api);
             item["kind"] = json!(kind);
             item["metadata"].as_object_mut().unwrap().remove("managedFields");
         }
@@ -152,7 +157,7 @@ impl Cluster {
              --cert-dir certs --endpoint-reconciler-type none --token-auth-file tokens.csv --authorization-mode RBAC
              --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key
              --service-account-issuer billet-test --service-cluster-ip-range 10.0.0.0/24
-             --disable-admission-plugins ServiceAccount,TaintNodesByCondition",
+             --disable-admission-plugins ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
             self.etcd_url, self.port
         );
         self.api = Some(Peer::start(&self.test_dir, &line));

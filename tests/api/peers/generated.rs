@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use super::cluster::{node, pod};
 
-const HOST: &str = "kubernetes.io/hostname";
+pub const HOST: &str = "kubernetes.io/hostname";
 
-fn one(rng: &mut Rng, options: Value) -> Value {
+pub fn one(rng: &mut Rng, options: Value) -> Value {
     rng.choice(options.as_array().unwrap()).unwrap().clone()
 }
 
 /// Sets the field at a JSON pointer, one time in `odds`.
-fn maybe(rng: &mut Rng, odds: u32, object: &mut Value, path: &str, options: Value) {
+pub fn maybe(rng: &mut Rng, odds: u32, object: &mut Value, path: &str, options: Value) {
     let value = one(rng, options);
     if rng.u32(..odds) == 0 {
         *path.split('|').fold(object, |it, key| &mut it[key]) = value;
@@ -123,6 +123,16 @@ pub fn any_pod(rng: &mut Rng, name: &str, node: Option<String>) -> Value {
         return it;
     }
 
+    let mut beside = || {
+        let mut term =
+            json!({"labelSelector": selector(rng), "topologyKey": one(rng, json!([HOST, "zone"]))});
+        maybe(rng, 3, &mut term, "namespaceSelector", json!([{}]));
+        maybe(rng, 4, &mut term, "namespaces", json!([["billet-other"]]));
+        term
+    };
+    let terms = json!([[beside()], [beside()], [beside(), beside()]]);
+    maybe(rng, 4, &mut it, &format!("spec|affinity|podAffinity|{required}"), terms);
+
     let mut spread = json!({"maxSkew": rng.u32(1..6), "topologyKey": one(rng, json!(["zone", HOST])), "whenUnsatisfiable": one(rng, json!(["DoNotSchedule", "DoNotSchedule", "ScheduleAnyway"])), "labelSelector": selector(rng)});
     maybe(rng, 3, &mut spread, "nodeTaintsPolicy", json!(["Honor"]));
     maybe(rng, 3, &mut spread, "nodeAffinityPolicy", json!(["Ignore"]));
@@ -146,6 +156,23 @@ pub fn any_pod(rng: &mut Rng, name: &str, node: Option<String>) -> Value {
         maybe(rng, odds, &mut it, path, options);
     }
     it
+}
+
+/// Has some of the pod's affinity terms select namespaces by a label that only one has.
+pub fn select_namespaces_by_label(rng: &mut Rng, pod: &mut Value) {
+    let is_bound = pod["spec"]["nodeName"].is_string();
+    for kind in ["podAffinity", "podAntiAffinity"] {
+        let path =
+            format!("/spec/affinity/{kind}/requiredDuringSchedulingIgnoredDuringExecution/0");
+        if let Some(term) = pod.pointer_mut(&path) {
+            let lacks = json!({"matchExpressions": [{"key": "team", "operator": "DoesNotExist"}]});
+            let has = json!({"matchLabels": {"team": "other"}});
+            // A known difference: kube-scheduler tests a pending pod's rule against a nominated pod
+            // as if that one's namespace had no labels.
+            let selectors = if is_bound { json!([has, lacks]) } else { json!([has]) };
+            maybe(rng, 3, term, "namespaceSelector", selectors);
+        }
+    }
 }
 
 /// None preempts, so that the scheduler evicts nobody and leaves nominations as they are.

@@ -4,6 +4,7 @@ mod agreement;
 mod cluster;
 mod controllers;
 mod generated;
+mod generated_storage;
 mod nomad;
 mod prometheus;
 mod relay;

@@ -44,6 +44,8 @@ pub(super) fn leave_out(spec: &mut WorkloadSpec) -> Vec<String> {
     spec.spread.truncate(RULES);
     note(spec.anti_affinity.len() > RULES, "each host port or pod anti-affinity", RULES);
     spec.anti_affinity.truncate(RULES);
+    note(spec.affinity_to.len() > RULES, "each pod affinity", RULES);
+    spec.affinity_to.truncate(RULES);
 
     // Ports go before the labels that were written, and the namespace stays.
     note(spec.labels.len() > KEYS, "each host port or label", KEYS);

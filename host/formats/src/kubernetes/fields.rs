@@ -5,16 +5,12 @@ use serde_json::Value;
 use super::shapes::Shape;
 use crate::tree;
 
-/// Labels and annotations by which other schedulers make gangs and queues.
-const GROUPING_KEYS: [&str; 7] = [
-    "kueue.x-k8s.io/pod-group-name",
-    "kueue.x-k8s.io/queue-name",
-    "pod-group.scheduling.sigs.k8s.io",
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-name",
-    "scheduling.volcano.sh/queue-name",
-    "scheduling.x-k8s.io/pod-group",
-];
+/// Labels by which other schedulers make gangs and queues, and which are not read.
+const GROUPING_KEYS: [&str; 2] = ["kueue.x-k8s.io/pod-group-name", "kueue.x-k8s.io/queue-name"];
+
+/// The annotations under `billet/` that a pod may have. Billet itself writes `reason`.
+const OWN_ANNOTATIONS: [&str; 8] =
+    ["duration", "gang", "gang-size", "policy", "prefer-within", "queue", "reason", "within"];
 
 /// An object as it was written: in a file, or by the API server.
 pub(super) trait Written: Sized {
@@ -97,9 +93,9 @@ fn look(object: &impl Written, shape: &Shape, within: &str, found: &mut Vec<Omis
 fn look_at_metadata(metadata: &impl Written, found: &mut Vec<Omission>) {
     for (section, noun) in [("labels", "label"), ("annotations", "annotation")] {
         for (key, _) in metadata.field(section).into_iter().flat_map(Written::fields) {
-            let is_meant_for_billet =
-                noun == "annotation" && key.starts_with("billet/") && key != "billet/policy";
-            if is_meant_for_billet || GROUPING_KEYS.contains(&key) {
+            let own = key.strip_prefix("billet/").filter(|_| noun == "annotation");
+            let is_unknown = own.is_some_and(|own| !OWN_ANNOTATIONS.contains(&own));
+            if is_unknown || GROUPING_KEYS.contains(&key) {
                 found.push(Omission::Unmodelled(format!("the {noun} {key}")));
             }
         }

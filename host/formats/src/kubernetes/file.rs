@@ -4,10 +4,12 @@ use std::collections::HashMap;
 
 use billet_engine::Section;
 use billet_engine::wording::suggestion;
+use serde::de::DeserializeOwned;
 
 use super::excess::Excess;
 use super::fields::{Omission, omissions};
 use super::shapes::{self, Shape};
+use super::surroundings::{KINDS, Kind, Source};
 use super::{Dialect, kinds, node, strays, workload};
 use crate::error::Problem;
 use crate::fleet::{DOUBTS, Part};
@@ -29,6 +31,20 @@ fn misspelling(kind: &str) -> Option<String> {
         return None;
     }
     Some(hint)
+}
+
+impl Source for &Node<'_> {
+    fn typed<T: DeserializeOwned>(self) -> Result<T, String> {
+        self.read_foreign().map_err(|problem| problem.cause)
+    }
+}
+
+/// The kind of a related object that a file can do something with. Budgets bear only on a server's
+/// own preemptions.
+fn related_kind(kind: &str, group: Option<&str>) -> Option<Kind> {
+    let mut known = KINDS.iter().filter(|known| known.kind != Kind::Budget);
+    let is_its_group = |own: &str| group.is_none_or(|group| group == own);
+    known.find(|known| known.singular == kind && is_its_group(known.group)).map(|known| known.kind)
 }
 
 impl Dialect {
@@ -59,6 +75,19 @@ impl Reader<'_> {
         let api = object.text("apiVersion").and_then(|api| api.split_once('/'));
         let group = api.map(|(group, _version)| group);
         let is_built_in = matches!(group, None | Some("apps" | "batch" | "extensions"));
+        if let Some(related) = related_kind(kind, group) {
+            let read = related.read_from(object).map_err(about)?;
+            let namespace = object.get("metadata").and_then(|metadata| metadata.text("namespace"));
+            let name = match related.is_namespaced() {
+                true => format!("{}/{name}", namespace.unwrap_or("default")),
+                false => name.to_owned(),
+            };
+            self.part.kubernetes.related.push((related, name, read));
+            // A namespace may also have annotations that are not modelled.
+            if related != Kind::Namespace {
+                return Ok(());
+            }
+        }
         match kind {
             "" => return Err(Problem::at(object.line, "this object has no kind")),
             "Node" if is_built_in => {

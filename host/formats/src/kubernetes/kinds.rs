@@ -20,12 +20,11 @@ const FIELDS_OF_PODS: [&str; 13] = [
     "topologySpreadConstraints",
 ];
 
-/// They have such fields and run nothing. A pod that uses a volume draws a warning of its own.
-const HARMLESS: [&str; 5] = [
+/// They have such fields and run nothing.
+const HARMLESS: [&str; 4] = [
     "CustomResourceDefinition",
     "FlowSchema",
     "MutatingAdmissionPolicy",
-    "PersistentVolumeClaim",
     "ValidatingAdmissionPolicy",
 ];
 

@@ -1,37 +1,48 @@
 //! Kubernetes' objects: from files, and one at a time from a live cluster.
 
+mod completion;
 mod counts;
 mod excess;
 mod fields;
 mod file;
+mod groups;
 mod kinds;
+mod live;
+mod namespaces;
+mod needs;
 mod node;
 mod objects;
 mod priorities;
 mod replicas;
 mod requests;
 mod rules;
+mod selectors;
 mod shapes;
 mod sidecars;
 mod snapshot;
+mod storage;
 mod strays;
+mod surroundings;
 mod taints;
 mod workload;
 
-use billet_engine::spec::{NodeSpec, WorkloadSpec};
-use billet_engine::wording::clipped;
-use billet_engine::{Timestamp, limits};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use excess::Excess;
 pub(crate) use file::is_object;
+pub use groups::{GangRef, PodGroup};
+pub use live::{Ending, Pod, Sighting, Verdict, note_gaps};
+pub use needs::{Hold, HoldKind, Needs};
 pub(crate) use snapshot::Snapshot;
+pub use storage::{StockChange, VolumeProgress, VolumeWrite};
+pub use surroundings::{Findings, KINDS, Kind, KindNames, Related, Surroundings};
 
 /// The `source` of its pods.
 pub const SYSTEM: &str = "kubernetes";
 /// Labels that Billet adds: of a node, its InternalIP; and of a workload.
 pub const ADDRESS: &str = "billet/address";
+/// Marks the nodes of the cluster. All have the value [`SYSTEM`].
+pub const SOURCE_LABEL: &str = "billet/source";
 const NAMESPACE: &str = "billet/namespace";
 const IMAGES: &str = "images";
 
@@ -48,14 +59,8 @@ impl Default for Dialect {
     }
 }
 
-/// A pod that has not finished.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pod {
-    pub uid: String,
-    pub spec: WorkloadSpec,
-    /// Once it is bound.
-    pub node: Option<String>,
-    pub bound_at: Option<Timestamp>,
+fn comma_list(text: &str) -> Vec<String> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
 }
 
 /// One spelling for `nginx`, `nginx:latest` and `docker.io/library/nginx:latest`.
@@ -80,40 +85,4 @@ fn typed<T: DeserializeOwned>(mut object: Value) -> Result<T, String> {
     }
     drop_nulls(&mut object);
     serde_json::from_value(object).map_err(|error| error.to_string())
-}
-
-impl Dialect {
-    pub fn node(&self, object: Value) -> Result<NodeSpec, String> {
-        node::convert(typed(object)?, self)
-    }
-
-    /// What is not modelled goes with the workload, so that each decision about it can say so.
-    pub fn pod(&self, object: Value) -> Result<Option<Pod>, String> {
-        let omissions = fields::omissions(&object, &shapes::POD);
-        let mut object: objects::Pod = typed(object)?;
-        // In a live cluster, that scheduler has its own say.
-        object.spec.scheduler_name.clear();
-        let Some(pod) = workload::pod(&object, self, Excess::LeaveOut)? else { return Ok(None) };
-
-        let mut spec = pod.template.spec;
-        let gaps = pod.template.gaps.into_iter().chain(pod.over_limits);
-        let gaps = gaps.chain(omissions.into_iter().map(|omission| omission.into_gap()));
-        let gaps: std::collections::BTreeSet<String> =
-            gaps.map(|gap| clipped(&gap, limits::NAME_BYTES / 2)).collect();
-        spec.unmodelled = gaps.into_iter().take(limits::RULES).collect();
-        Ok(Some(Pod { uid: object.metadata.uid, spec, node: pod.node, bound_at: pod.bound_at }))
-    }
-
-    /// A running pod takes room even if its rules cannot be read.
-    pub fn bound_pod(&self, mut object: Value) -> Result<Option<Pod>, String> {
-        self.pod(object.clone()).or_else(|cause| {
-            let spec = object.get_mut("spec").and_then(Value::as_object_mut).ok_or(cause)?;
-            let rules = ["affinity", "nodeSelector", "tolerations", "topologySpreadConstraints"];
-            spec.retain(|key, _| !rules.contains(&key.as_str()));
-            if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-                metadata.remove("annotations");
-            }
-            self.pod(object)
-        })
-    }
 }

@@ -10,9 +10,10 @@ macro_rules! objects {
     ($($name:ident { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
         #[derive(Clone, Default, Deserialize)]
         #[serde(default, rename_all = "camelCase")]
-        pub(super) struct $name { $($(#[$note])* pub $field: $type,)* }
+        pub(in crate::kubernetes) struct $name { $($(#[$note])* pub $field: $type,)* }
     )*};
 }
+pub(super) use objects;
 
 objects! {
     Metadata {
@@ -20,6 +21,7 @@ objects! {
         generate_name: String,
         namespace: String,
         uid: String,
+        resource_version: String,
         labels: Labels,
         annotations: Annotations,
         owner_references: Vec<Owner>,
@@ -28,10 +30,24 @@ objects! {
     }
     Annotations {
         #[serde(rename = "billet/policy")] policy: Option<String>,
+        #[serde(rename = "billet/queue")] queue: Option<String>,
+        #[serde(rename = "billet/queues")] allowed_queues: Option<String>,
+        #[serde(rename = "billet/duration")] duration: Option<String>,
+        #[serde(rename = "billet/gang")] gang: Option<String>,
+        #[serde(rename = "billet/gang-size")] gang_size: Option<String>,
+        #[serde(rename = "billet/within")] within: String,
+        #[serde(rename = "billet/prefer-within")] prefer_within: String,
+        #[serde(rename = "scheduling.k8s.io/group-name")] volcano_group: Option<String>,
+        #[serde(rename = "scheduling.volcano.sh/group-name")] volcano_own_group: Option<String>,
+        #[serde(rename = "scheduling.volcano.sh/queue-name")] volcano_queue: Option<String>,
         #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")] deletion_cost: String,
+        #[serde(rename = "pv.kubernetes.io/bind-completed")] bind_completed: Option<String>,
+        #[serde(rename = "volume.beta.kubernetes.io/storage-class")] storage_class: Option<String>,
+        #[serde(rename = "volume.kubernetes.io/selected-node")] selected_node: Option<String>,
+        #[serde(rename = "storageclass.kubernetes.io/is-default-class")] is_default_class: String,
     }
-    Owner { kind: String, name: String, controller: bool, }
-    Condition { r#type: String, status: String, reason: String, last_transition_time: Option<Timestamp>, }
+    Owner { kind: String, name: String, uid: String, controller: bool, }
+    Condition { r#type: String, status: String, reason: String, message: String, last_transition_time: Option<Timestamp>, }
 
     Node { metadata: Metadata, spec: NodeSpec, status: NodeStatus, }
     NodeSpec { unschedulable: bool, taints: Vec<Taint>, }
@@ -66,7 +82,9 @@ objects! {
         host_users: Option<bool>,
         os: Option<IgnoredAny>,
         volumes: Vec<Volume>,
+        scheduling_gates: Vec<Gate>,
     }
+    Gate { name: String, }
     Container {
         name: String,
         image: String,
@@ -78,10 +96,24 @@ objects! {
     RestartRule { action: String, }
     Requirements { requests: Resources, limits: Resources, }
     Port { container_port: u32, host_port: u32, protocol: String, #[serde(rename = "hostIP")] host_ip: String, }
-    Volume { persistent_volume_claim: Option<IgnoredAny>, ephemeral: Option<IgnoredAny>, }
+    Volume { name: String, persistent_volume_claim: Option<ClaimName>, ephemeral: Option<Ephemeral>, }
+    ClaimName { claim_name: String, }
+    Ephemeral { volume_claim_template: Claim, }
+    Claim { metadata: Metadata, spec: ClaimSpec, status: Phase, }
+    ClaimSpec {
+        access_modes: Vec<String>,
+        resources: Requirements,
+        selector: Option<LabelSelector>,
+        storage_class_name: Option<String>,
+        volume_attributes_class_name: String,
+        volume_mode: String,
+        volume_name: String,
+    }
+    Phase { phase: String, }
     Toleration { key: String, operator: Option<String>, value: String, effect: String, toleration_seconds: Option<i64>, }
     PodStatus {
         phase: String,
+        start_time: Option<Timestamp>,
         conditions: Vec<Condition>,
         container_statuses: Vec<ContainerStatus>,
         init_container_statuses: Vec<ContainerStatus>,
@@ -90,7 +122,9 @@ objects! {
         resources: Option<Requirements>,
         allocated_resources: Resources,
     }
-    ContainerStatus { name: String, resources: Option<Requirements>, allocated_resources: Resources, }
+    ContainerStatus { name: String, resources: Option<Requirements>, allocated_resources: Resources, state: ContainerState, }
+    ContainerState { terminated: Termination, }
+    Termination { finished_at: Option<Timestamp>, }
 
     Affinity { node_affinity: NodeAffinity, pod_affinity: PodRules, pod_anti_affinity: PodRules, }
     NodeAffinity {
@@ -105,7 +139,7 @@ objects! {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")] required: Vec<PodTerm>,
         #[serde(rename = "preferredDuringSchedulingIgnoredDuringExecution")] preferred: Vec<PodPreference>,
     }
-    PodPreference { pod_affinity_term: PodTerm, }
+    PodPreference { weight: i32, pod_affinity_term: PodTerm, }
     PodTerm {
         topology_key: String,
         label_selector: Option<LabelSelector>,
@@ -139,7 +173,7 @@ objects! {
         strategy: Strategy,
         update_strategy: Strategy,
         template: Option<Pod>,
-        volume_claim_templates: Vec<IgnoredAny>,
+        volume_claim_templates: Vec<Claim>,
     }
     Ordinals { start: u32, }
     Strategy { r#type: String, rolling_update: RollingUpdate, }

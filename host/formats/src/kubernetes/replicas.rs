@@ -18,7 +18,9 @@ pub(super) type LabelsInUse = BTreeSet<String>;
 
 pub(super) fn labels_used_by(spec: &WorkloadSpec) -> impl Iterator<Item = String> {
     let apart = spec.anti_affinity.iter().map(|rule| &rule.selector);
-    let selectors = apart.chain(spec.spread.iter().map(|rule| &rule.selector)).flatten();
+    let together = spec.affinity_to.iter().map(|rule| &rule.selector);
+    let spread = spec.spread.iter().map(|rule| &rule.selector);
+    let selectors = apart.chain(together).chain(spread).flatten();
     selectors.flat_map(|selector| selector.0.keys().cloned())
 }
 
@@ -143,7 +145,10 @@ impl Controller {
             && own.requests == theirs.requests
             && own.spread == theirs.spread
             && own.anti_affinity == theirs.anti_affinity
+            && own.affinity_to == theirs.affinity_to
+            && own.hold == theirs.hold
             && own.policy == theirs.policy
+            && self.template.needs == pod.template.needs
             && self.has_its_priority(pod)
             && pod.template.gaps.iter().all(|gap| self.template.gaps.contains(gap))
     }

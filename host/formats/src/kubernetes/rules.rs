@@ -1,13 +1,15 @@
 //! A pod's rules about nodes and about other pods.
 
-use billet_engine::condition::{Condition, Constraint, Grouping, Operand, Operator};
+use billet_engine::condition::{Condition, Constraint, Operand, Operator};
 use billet_engine::spec::{
-    Affinity, AntiAffinity, Effect, Honoured, Labels, Requirement, Selector, Spread, Tests,
+    Affinity, AffinityTo, AntiAffinity, Effect, Honoured, Labels, Requirement, Selector, Spread,
     Toleration, TolerationOperator, WorkloadSpec,
 };
 
 use super::NAMESPACE;
-use super::objects::{self, Expression, LabelSelector, NodeTerm, PodSpec, PodTerm};
+use super::namespaces::{NamespaceChoice, RuleAt};
+use super::objects::{self, PodRules, PodSpec, PodTerm};
+use super::selectors::{among, any_term, conditions, grouping, is_set, not_among, selector};
 use crate::imports::label_attribute;
 
 /// Stands for all of a node's addresses.
@@ -23,69 +25,8 @@ pub(super) struct Rules<'a> {
     /// The tolerations that have no `tolerationSeconds`.
     pub lasting_tolerations: &'a mut Vec<Toleration>,
     pub namespace: &'a str,
-}
-
-/// `in` compares text exactly, where `=` would take 08 for 8.
-fn on_node(
-    attribute: String,
-    Expression { operator, values, .. }: &Expression,
-) -> Result<Vec<Condition>, String> {
-    let new = |operator, value| Condition::new(attribute.clone(), operator, value);
-    let (list, one) = (Some(Operand::List(values.clone())), Some(Operand::One(values.concat())));
-    Ok(match operator.as_str() {
-        "In" => vec![new(Operator::In, list)?],
-        "NotIn" => vec![new(Operator::NotIn, list)?],
-        "Exists" => vec![new(Operator::IsSet, None)?],
-        "DoesNotExist" => vec![new(Operator::IsNotSet, None)?],
-        "Gt" | "Lt" if values.len() == 1 && values[0].parse::<i64>().is_ok() => vec![
-            new(if operator == "Gt" { Operator::Greater } else { Operator::Less }, one)?,
-            // Kubernetes compares whole numbers only.
-            new(Operator::Regexp, Some(Operand::One("^[0-9]+$".to_owned())))?,
-        ],
-        "Gt" | "Lt" => return Err(format!("{operator} takes one whole number")),
-        _ => return Err(format!("unknown operator {operator:?} on {attribute}")),
-    })
-}
-
-fn conditions(term: &NodeTerm) -> Result<Vec<Condition>, String> {
-    let labels =
-        term.match_expressions.iter().map(|test| on_node(label_attribute(&test.key), test));
-    let fields = term.match_fields.iter().map(|test| on_node("node.name".to_owned(), test));
-    labels.chain(fields).collect::<Result<Vec<_>, _>>().map(|all| all.concat())
-}
-
-fn grouping(key: &str) -> Result<Grouping, String> {
-    label_attribute(key).try_into().map_err(|cause| format!("topologyKey: {cause}"))
-}
-
-fn among(values: &[String]) -> Requirement {
-    Requirement::Meets(Tests { among: Some(values.iter().cloned().collect()), ..Tests::default() })
-}
-
-fn not_among(values: &[String]) -> Requirement {
-    Requirement::Meets(Tests { not_in: values.iter().cloned().collect(), ..Tests::default() })
-}
-
-fn is_set(is_set: bool) -> Requirement {
-    Requirement::Meets(Tests { is_set: Some(is_set), ..Tests::default() })
-}
-
-fn selector(written: &LabelSelector) -> Result<Selector, String> {
-    let equalities = written
-        .match_labels
-        .iter()
-        .map(|(key, value)| (key.clone(), Requirement::Equals(value.clone())));
-    let mut selector = Selector(equalities.collect());
-    for Expression { key, operator, values } in &written.match_expressions {
-        let requirement = match operator.as_str() {
-            "In" => among(values),
-            "NotIn" => not_among(values),
-            "Exists" | "DoesNotExist" => is_set(operator == "Exists"),
-            _ => return Err(format!("unknown operator {operator:?} on {key}")),
-        };
-        selector.require(key, requirement);
-    }
-    Ok(selector)
+    /// The rules that pick namespaces by their labels, and so far pick pods in every namespace.
+    pub namespace_choices: &'a mut Vec<(RuleAt, NamespaceChoice)>,
 }
 
 /// Ties `keys` to the pod's own values of them.
@@ -111,26 +52,44 @@ impl Rules<'_> {
             self.out.tolerations.extend(toleration);
         }
         pod.topology_spread_constraints.iter().try_for_each(|spread| self.spread(spread))?;
-        let (apart, together) = (&pod.affinity.pod_anti_affinity, &pod.affinity.pod_affinity);
-        for term in &apart.required {
+        self.pod_anti_affinity(&pod.affinity.pod_anti_affinity)?;
+        self.pod_affinity(&pod.affinity.pod_affinity)
+    }
+
+    fn pod_anti_affinity(&mut self, rules: &PodRules) -> Result<(), String> {
+        for term in &rules.required {
             let attribute = grouping(&term.topology_key)?;
-            let rule =
-                |selector| AntiAffinity { selector: Some(selector), attribute: attribute.clone() };
-            let selectors = self.selectors(term)?;
-            self.out.anti_affinity.extend(selectors.into_iter().map(rule));
+            let at = RuleAt::AntiAffinity(self.out.anti_affinity.len());
+            if let Some(selector) = self.pods_of([term], at)? {
+                self.out.anti_affinity.push(AntiAffinity { selector: Some(selector), attribute });
+            }
         }
-        for term in apart.preferred.iter().map(|weighted| &weighted.pod_affinity_term) {
+        for term in rules.preferred.iter().map(|weighted| &weighted.pod_affinity_term) {
+            let rule = Spread::across(grouping(&term.topology_key)?);
+            if let Some(selector) = self.pods_of([term], RuleAt::Spread(self.out.spread.len()))? {
+                self.out.spread.push(Spread { selector: Some(selector), ..rule });
+            }
+        }
+        Ok(())
+    }
+
+    fn pod_affinity(&mut self, rules: &PodRules) -> Result<(), String> {
+        for term in &rules.required {
+            // kube-scheduler counts only the pods that match every required term.
+            let at = RuleAt::AffinityTo(self.out.affinity_to.len());
+            let no_pod = || Selector([(NAMESPACE.to_owned(), among(&[]))].into());
+            let selector = Some(self.pods_of(&rules.required, at)?.unwrap_or_else(no_pod));
             let attribute = grouping(&term.topology_key)?;
-            let rule =
-                |selector| Spread { selector: Some(selector), ..Spread::across(attribute.clone()) };
-            let selectors = self.selectors(term)?;
-            self.out.spread.extend(selectors.into_iter().map(rule));
+            self.out.affinity_to.push(AffinityTo { selector, attribute, weight: None });
         }
-        if !together.required.is_empty() {
-            self.gaps.push("podAffinity".to_owned());
-        }
-        if !together.preferred.is_empty() {
-            self.gaps.push("preferred podAffinity".to_owned());
+        for preferred in &rules.preferred {
+            let term = &preferred.pod_affinity_term;
+            let attribute = grouping(&term.topology_key)?;
+            let weight = Some(f64::from(preferred.weight.clamp(0, 100)));
+            let selector = self.pods_of([term], RuleAt::AffinityTo(self.out.affinity_to.len()))?;
+            if selector.is_some() {
+                self.out.affinity_to.push(AffinityTo { selector, attribute, weight });
+            }
         }
         Ok(())
     }
@@ -145,17 +104,7 @@ impl Rules<'_> {
             )?));
         }
         if let Some(required) = &pod.affinity.node_affinity.required {
-            let all =
-                |term| conditions(term).map(|all| all.into_iter().map(Constraint::Holds).collect());
-            let mut terms: Vec<Vec<_>> =
-                required.node_selector_terms.iter().map(all).collect::<Result<_, _>>()?;
-            // An empty term matches no node.
-            terms.retain(|term| !term.is_empty());
-            self.out.constraints.extend(match terms.len() {
-                0 => vec!["node.name is_not_set".parse()?],
-                1 => terms.concat(),
-                _ => vec![Constraint::AnyOf(terms)],
-            });
+            self.out.constraints.extend(any_term(&required.node_selector_terms)?);
         }
         for preferred in &pod.affinity.node_affinity.preferred {
             let mut all = conditions(&preferred.preference)?.into_iter();
@@ -218,33 +167,30 @@ impl Rules<'_> {
         Ok(())
     }
 
-    /// A pod is meant if any one of them picks it.
-    fn selectors(&mut self, term: &PodTerm) -> Result<Vec<Selector>, String> {
-        let Some(mut pods) = term.label_selector.as_ref().map(selector).transpose()? else {
-            return Ok(Vec::new());
-        };
-        like(&mut pods, &self.out.labels, &term.match_label_keys, among);
-        like(&mut pods, &self.out.labels, &term.mismatch_label_keys, not_among);
-        let mut namespaces =
-            Vec::from_iter((!term.namespaces.is_empty()).then(|| among(&term.namespaces)));
-        match term.namespace_selector.as_ref().map(selector).transpose()? {
-            None if namespaces.is_empty() => {
-                namespaces.push(Requirement::Equals(self.namespace.to_owned()))
+    /// Picks the pods that match all of `terms`, for the rule that is about to be added `at`.
+    /// Nothing if a term has no selector, since it then matches no pod.
+    fn pods_of<'t>(
+        &mut self,
+        terms: impl IntoIterator<Item = &'t PodTerm>,
+        at: RuleAt,
+    ) -> Result<Option<Selector>, String> {
+        let mut pods = Selector::default();
+        let mut by_labels = Vec::new();
+        for term in terms {
+            let Some(written) = &term.label_selector else { return Ok(None) };
+            for (key, requirement) in selector(written)?.0 {
+                pods.require(&key, requirement);
             }
-            None => {}
-            Some(Selector(mut by_label)) => {
-                match (by_label.remove("kubernetes.io/metadata.name"), by_label.len()) {
-                    (by_name, 0) => namespaces.push(by_name.unwrap_or(is_set(true))),
-                    _ => self.gaps.push("a namespaceSelector by any label but the name".to_owned()),
-                }
+            like(&mut pods, &self.out.labels, &term.match_label_keys, among);
+            like(&mut pods, &self.out.labels, &term.mismatch_label_keys, not_among);
+            let choice = NamespaceChoice::of(term, self.namespace)?;
+            match choice.by_name() {
+                Some(namespaces) => pods.require(NAMESPACE, namespaces),
+                None => by_labels.push((at, choice)),
             }
         }
-        let within = |namespace| {
-            let mut pods = pods.clone();
-            pods.require(NAMESPACE, namespace);
-            pods
-        };
-        Ok(namespaces.into_iter().map(within).collect())
+        self.namespace_choices.extend(by_labels);
+        Ok(Some(pods))
     }
 
     /// A host port is a label, which a pod that wants the port must not share a node with.

@@ -18,11 +18,11 @@ static POD_SPEC: Shape = Shape {
         "hostIPC", "hostNetwork", "hostPID", "hostUsers", "hostname", "hostnameOverride",
         "imagePullSecrets", "nodeName", "nodeSelector", "os", "overhead", "preemptionPolicy",
         "priority", "priorityClassName", "readinessGates", "restartPolicy", "runtimeClassName",
-        "schedulerName", "securityContext", "serviceAccount", "serviceAccountName",
+        "schedulerName", "schedulingGates", "securityContext", "serviceAccount", "serviceAccountName",
         "setHostnameAsFQDN", "shareProcessNamespace", "subdomain",
         "terminationGracePeriodSeconds",
     ],
-    unmodelled: &["resourceClaims", "schedulingGates", "schedulingGroup", "workloadRef"],
+    unmodelled: &["resourceClaims", "schedulingGroup", "workloadRef"],
     nested: &[
         ("affinity", &AFFINITY),
         ("containers", &CONTAINER),
@@ -96,9 +96,13 @@ static VOLUME: Shape = Shape {
 
 #[rustfmt::skip]
 static AFFINITY: Shape = Shape {
-    known: &["podAffinity"],
+    known: &[],
     unmodelled: &[],
-    nested: &[("nodeAffinity", &NODE_AFFINITY), ("podAntiAffinity", &POD_ANTI_AFFINITY)],
+    nested: &[
+        ("nodeAffinity", &NODE_AFFINITY),
+        ("podAffinity", &POD_RULES),
+        ("podAntiAffinity", &POD_RULES),
+    ],
 };
 
 #[rustfmt::skip]
@@ -133,7 +137,7 @@ static NODE_TERM: Shape = Shape {
 };
 
 #[rustfmt::skip]
-static POD_ANTI_AFFINITY: Shape = Shape {
+static POD_RULES: Shape = Shape {
     known: &[],
     unmodelled: &[],
     nested: &[

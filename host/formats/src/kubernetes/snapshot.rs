@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use billet_engine::spec::{AllocationSpec, AntiAffinity, NodeSpec};
+use billet_engine::spec::{AllocationSpec, AntiAffinity, NodeSpec, QueueSpec};
 
+use super::completion::Completion;
 use super::objects::PriorityClass;
 use super::priorities::Priorities;
 use super::replicas::{LabelsInUse, Standing, labels_used_by};
+use super::surroundings::{Kind, Related};
 use super::taints::Taints;
 use super::workload::{Controller, Pod};
 use super::{Dialect, SYSTEM};
@@ -17,13 +19,21 @@ pub(crate) struct Snapshot<At> {
     pub(super) pods: Vec<(At, Pod)>,
     pub(super) controllers: Vec<(At, Controller)>,
     pub(super) classes: Vec<PriorityClass>,
+    /// Each with its kind and name.
+    pub(super) related: Vec<(Kind, String, Related)>,
     /// What is not modelled in a node or a running pod, and the name of that.
     pub(super) gaps: Vec<(String, String)>,
 }
 
 impl<At> Default for Snapshot<At> {
     fn default() -> Self {
-        Self { pods: Vec::new(), controllers: Vec::new(), classes: Vec::new(), gaps: Vec::new() }
+        Self {
+            pods: Vec::new(),
+            controllers: Vec::new(),
+            classes: Vec::new(),
+            related: Vec::new(),
+            gaps: Vec::new(),
+        }
     }
 }
 
@@ -33,12 +43,25 @@ impl<At: Clone> Snapshot<At> {
         self.controllers
             .extend(other.controllers.into_iter().map(|(at, controller)| (locate(at), controller)));
         self.classes.extend(other.classes);
+        self.related.extend(other.related);
         self.gaps.extend(other.gaps);
     }
 
+    /// Takes out the related objects, and gives the nodes their volumes. `queues` are all that a
+    /// workload may name, unless a server is to judge that.
+    pub fn relate(&mut self, nodes: &mut [NodeSpec], queues: Option<&[QueueSpec]>) -> Completion {
+        Completion::new(std::mem::take(&mut self.related), nodes, queues)
+    }
+
     /// Turns it into workloads and allocations. The result does not depend on the order of the files.
-    pub fn resolve(self, dialect: &Dialect, nodes: &[NodeSpec], resolver: &mut Resolver<At>) {
-        let Self { mut pods, mut controllers, classes, gaps } = self;
+    pub fn resolve(
+        self,
+        dialect: &Dialect,
+        nodes: &[NodeSpec],
+        mut completion: Completion,
+        resolver: &mut Resolver<At>,
+    ) {
+        let Self { mut pods, mut controllers, classes, gaps, .. } = self;
         for (gap, name) in gaps {
             resolver.note_gap(&gap, &name);
         }
@@ -89,6 +112,8 @@ impl<At: Clone> Snapshot<At> {
         }
         alone.extend(by_owner.into_values().flatten());
         let taints = Taints::of(nodes);
+        let mut judged = Vec::new();
+        let mut unmade = Vec::new();
         for (at, controller, revision, own) in families {
             let own_pods: Vec<&Pod> = own.iter().map(|(_, pod)| pod).collect();
             let standings = controller.standings(&own_pods, revision.as_ref(), &in_use, &taints);
@@ -98,20 +123,50 @@ impl<At: Clone> Snapshot<At> {
                     .filter(|(_, standing)| *standing != Standing::Replica)
                     .map(|&(pod, _)| pod),
             );
-            add_controller(resolver, at, controller, &own);
+            let missing = completion.missing_pods(&controller, &own_pods);
+            unmade.extend(missing.into_iter().map(|pod| (at.clone(), pod)));
+            let count = replica_count(&controller, &own, &completion);
+            completion.count_members(&controller.template.needs, count.unwrap_or(0));
+            judged.push((at, controller, own, count));
+        }
+        alone.extend(&unmade);
+        for (_, pod) in alone.iter().filter(|(_, pod)| !pod.template.spec.terminating) {
+            completion.count_members(&pod.template.needs, 1);
+        }
+        for (at, controller, own, count) in judged {
+            add_controller(resolver, at, controller, &own, count, &completion);
         }
 
         // After the controllers, which so keep their names if a pod has the same.
         alone.sort_by_key(|(_, pod)| &pod.template.spec.name);
         for (at, pod) in alone {
-            let spec = pod.template.spec.clone();
-            let name = match pod.node {
-                Some(_) => resolver.declare(at.clone(), "Pod", mirrored(spec, SYSTEM), Vec::new()),
-                None => resolver.declare(at.clone(), "Pod", spec, pod.template.gaps.clone()),
+            let mut spec = pod.template.spec.clone();
+            let mut gaps = completion.complete(&mut spec, &pod.template.needs, pod.node.is_some());
+            let name = if pod.node.is_some() {
+                resolver.declare(at.clone(), "Pod", mirrored(spec, SYSTEM), Vec::new())
+            } else {
+                gaps.extend(pod.template.gaps.clone());
+                resolver.declare(at.clone(), "Pod", spec, gaps)
             };
             add_allocation(resolver, at, pod, name, None);
         }
     }
+}
+
+/// How many replicas a controller's workload is to have. Nothing for a DaemonSet.
+fn replica_count<At>(
+    controller: &Controller,
+    pods: &[(&(At, Pod), Standing)],
+    completion: &Completion,
+) -> Option<u32> {
+    let standings: Vec<(&Pod, Standing)> =
+        pods.iter().map(|((_, pod), standing)| (pod, *standing)).collect();
+    let count = controller.count_with(&standings)?;
+    if !completion.tells_pods_apart(controller) {
+        return Some(count);
+    }
+    let replicas = standings.iter().filter(|(_, standing)| *standing == Standing::Replica);
+    Some(count.min(replicas.count() as u32))
 }
 
 fn names_of<At>(kind: &str, controllers: &[(At, Controller)]) -> HashSet<String> {
@@ -185,6 +240,8 @@ fn add_controller<At: Clone>(
     at: At,
     controller: Controller,
     pods: &[(&(At, Pod), Standing)],
+    count: Option<u32>,
+    completion: &Completion,
 ) {
     let standings: Vec<(&Pod, Standing)> =
         pods.iter().map(|((_, pod), standing)| (pod, *standing)).collect();
@@ -192,7 +249,10 @@ fn add_controller<At: Clone>(
         standings.iter().any(|(pod, standing)| pod.node.is_some() && *standing == wanted)
     };
     let mut spec = controller.template.spec.clone();
-    spec.count = controller.count_with(&standings);
+    spec.count = count;
+    let is_all_running = completion.tells_pods_apart(&controller);
+    let mut gaps = completion.complete(&mut spec, &controller.template.needs, is_all_running);
+    gaps.extend(controller.template.gaps.clone());
     spec.ignored_during_execution = has_running(Standing::Replica);
     let is_waiting = controller.awaited(&standings) > 0;
     let mut kinds = standings.iter().map(|(_, standing)| standing);
@@ -202,8 +262,7 @@ fn add_controller<At: Clone>(
         // Those pods are of its class, and their nodes need no other.
         spec.anti_affinity.push(AntiAffinity::default());
     }
-    let count = spec.count;
-    let name = resolver.declare(at, &controller.kind, spec, controller.template.gaps.clone());
+    let name = resolver.declare(at, &controller.kind, spec, gaps);
     for (standing, difference) in [
         (Standing::OtherSize, "request other amounts"),
         (Standing::OtherRevision, "differ from its template"),

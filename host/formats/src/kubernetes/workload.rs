@@ -6,8 +6,10 @@ use billet_engine::Timestamp;
 use billet_engine::spec::{Effect, Kind, Labels, Toleration, TolerationOperator, WorkloadSpec};
 
 use super::excess::{self, Excess};
+use super::needs::{Hold, HoldKind, Needs};
 use super::objects::{self, Container, Metadata, PodSpec};
 use super::rules::Rules;
+use super::storage::{Claim, ClaimUse};
 use super::{Dialect, IMAGES, NAMESPACE, requests, short_image};
 
 /// What the DaemonSet controller has its pods tolerate.
@@ -20,7 +22,7 @@ const DAEMONS_TOLERATE: [(&str, Effect); 6] = [
     ("unschedulable", Effect::NoSchedule),
 ];
 
-const PERSISTENT_VOLUME: &str = "the place of a persistent volume";
+pub(super) const OS_WITHOUT_SELECTOR: &str = "os, without a nodeSelector for kubernetes.io/os,";
 
 /// What a pod's spec amounts to, as far as one object can tell.
 #[derive(Clone)]
@@ -28,6 +30,7 @@ pub(super) struct Template {
     pub spec: WorkloadSpec,
     /// What bears on its placement, and is not modelled.
     pub gaps: Vec<String>,
+    pub needs: Needs,
     /// Empty if it names none.
     pub priority_class: String,
     /// Whether the API server has filled in its priority. If not, `spec` has 0.
@@ -57,6 +60,25 @@ pub(super) struct Pod {
 }
 
 impl Pod {
+    /// One that a controller of the kind `owner` has yet to make.
+    pub fn unmade(template: Template, owner: &str) -> Self {
+        Self {
+            template,
+            owner: Some(owner.to_owned()),
+            replica_set: None,
+            node: None,
+            target: None,
+            bound_at: None,
+            created_at: None,
+            is_running: false,
+            is_ready: false,
+            deletion_cost: 0,
+            containers: Vec::new(),
+            init_containers: Vec::new(),
+            over_limits: Vec::new(),
+        }
+    }
+
     /// The number that ends the name of a StatefulSet's pod.
     pub fn ordinal(&self) -> Option<u32> {
         self.template.spec.name.rsplit('-').next()?.parse().ok()
@@ -124,18 +146,33 @@ fn template(
     }
 
     let mut gaps = gaps_in(spec, kind == "Pod" && !owner.uid.is_empty());
+    let pod_name = if kind == "Pod" { Some(owner.name.as_str()) } else { None };
+    let mut needs = Needs::read(pod, namespace, pod_name, &mut gaps)?;
+    if let Some(written) = &pod.metadata.annotations.duration {
+        match written.parse() {
+            Ok(duration) => out.duration = Some(duration),
+            Err(_) => gaps.push("a billet/duration that is not written like 90s or 2h".to_owned()),
+        }
+    }
+    if !spec.scheduling_gates.is_empty() {
+        let gates: Vec<&str> = spec.scheduling_gates.iter().map(|gate| &*gate.name).collect();
+        let message = format!("it has the schedulingGates {}", gates.join(", "));
+        out.hold = Some(Hold::new(HoldKind::Gate, &message).message);
+    }
     let mut lasting_tolerations = Vec::new();
     let mut rules = Rules {
         out: &mut out,
         gaps: &mut gaps,
         lasting_tolerations: &mut lasting_tolerations,
         namespace,
+        namespace_choices: &mut needs.namespace_choices,
     };
     rules.add(spec)?;
     rules.ports(spec, kind == "Pod" && !spec.node_name.is_empty());
     Ok(Template {
         spec: out,
         gaps,
+        needs,
         priority_class: spec.priority_class_name.clone(),
         has_priority: priority.is_some(),
         lasting_tolerations,
@@ -150,20 +187,15 @@ pub(super) fn preempts(policy: Option<&str>) -> Option<bool> {
 /// The fields that are left out for some of their values only. `fields.rs` has the rest.
 fn gaps_in(spec: &PodSpec, is_admitted: bool) -> Vec<String> {
     let mut gaps = Vec::new();
-    let mut volumes = spec.volumes.iter();
-    if volumes.any(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some())
-    {
-        gaps.push(PERSISTENT_VOLUME.to_owned());
-    }
     // By the time that a pod exists, its class's overhead and selector have been copied into it.
     if !spec.runtime_class_name.is_empty() && !is_admitted {
         gaps.push("runtimeClassName".to_owned());
     }
     // The scheduler passes over it, but a kubelet on another system refuses the pod.
     if spec.os.is_some() && !spec.node_selector.contains_key("kubernetes.io/os") {
-        gaps.push("os, without a nodeSelector for kubernetes.io/os,".to_owned());
+        gaps.push(OS_WITHOUT_SELECTOR.to_owned());
     }
-    if !["", "default-scheduler"].contains(&spec.scheduler_name.as_str()) {
+    if !["", "default-scheduler", "billet"].contains(&spec.scheduler_name.as_str()) {
         gaps.push(format!("what the schedulerName {:?} would do", spec.scheduler_name));
     }
     // These run only on a node that lists them under declaredFeatures.
@@ -179,7 +211,7 @@ fn gaps_in(spec: &PodSpec, is_admitted: bool) -> Vec<String> {
 }
 
 /// The kind and name of what users know as its controller: a Deployment, and not its ReplicaSet.
-fn owner(pod: &Metadata) -> Option<(&str, &str)> {
+pub(super) fn owner(pod: &Metadata) -> Option<(&str, &str)> {
     let owner = pod.controller().filter(|owner| owner.kind != "Node")?;
     let deployment = without_hash(&owner.name, &pod.labels).filter(|_| owner.kind == "ReplicaSet");
     Some(deployment.map_or((&owner.kind, &owner.name), |name| ("Deployment", name)))
@@ -298,8 +330,9 @@ pub(super) fn controller_template(
     if !pod.spec.node_name.is_empty() {
         out.at = Some(vec![pod.spec.node_name.clone()]);
     }
-    if !spec.volume_claim_templates.is_empty() {
-        template.gaps.push(PERSISTENT_VOLUME.to_owned());
+    for claim in &spec.volume_claim_templates {
+        let claim = Some(Claim::new(claim.clone())?);
+        template.needs.claims.push(ClaimUse { name: None, template: claim, owner_uid: None });
     }
     if !["", "kubernetes.io/job-controller"].contains(&spec.managed_by.as_str()) {
         template.gaps.push("managedBy".to_owned());

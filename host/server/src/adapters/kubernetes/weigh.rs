@@ -62,14 +62,14 @@ impl KubernetesAdapter {
     fn read_pod(&self, pod: Value) -> Result<Pod, Problem> {
         let pod = self.settings.dialect.pod(pod);
         let pod = pod.and_then(|pod| pod.ok_or("it has finished, or is being deleted".to_owned()));
-        pod.map_err(|cause| Problem::bad_request(format!("cannot read the pod: {cause}")))
+        let unreadable = |cause| Problem::bad_request(format!("cannot read the pod: {cause}"));
+        pod.map(Pod::without_surroundings).map_err(unreadable)
     }
 
     /// Of the `offered` nodes, those that would take the pod once the pods with the uids in
     /// `victims` were gone.
     pub fn worth_preempting_on(
         &self,
-
         pod: Value,
         offered: &[&str],
         victims: &HashSet<&str>,

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::spec::{AllocationSpec, NodeSpec, WorkloadSpec};
 use billet_engine::{Change, Fleet, Timestamp};
-use billet_formats::kubernetes::{Pod, SYSTEM};
+use billet_formats::kubernetes::{Pod, SOURCE_LABEL, SYSTEM};
 use billet_kubernetes::Update;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -20,8 +20,6 @@ use crate::base::{Problem, Shutdown, clock, lock};
 use crate::services::nodes::{declare_node, remove_node};
 use crate::writer::{JobPriority, Transaction, Writer};
 
-/// Marks the nodes that came from the cluster, and so are to leave with it.
-const SOURCE_LABEL: &str = "billet/source";
 const OBJECTS_PER_COMMIT: usize = 2000;
 /// Everything is compared this often, which undoes edits that were made through the API.
 const RESYNC: Duration = Duration::from_secs(60);

@@ -8,7 +8,7 @@ fn node(name: &str) -> NodeSpec {
 
 fn pod(name: &str, node: &str) -> Pod {
     let spec = WorkloadSpec { name: name.to_owned(), ..WorkloadSpec::default() };
-    Pod { uid: name.to_owned(), spec, node: Some(node.to_owned()), bound_at: None }
+    Pod { uid: name.to_owned(), spec, node: Some(node.to_owned()), ..Pod::default() }
 }
 
 /// A mirror whose watches have listed so many nodes, and so many pods on `node-0`.
