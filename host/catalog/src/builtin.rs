@@ -13,7 +13,8 @@ pub const PLUGINS: &[(&str, &[u8])] = embed!(include_bytes, "../../../plugins/di
 
 /// Each preset's name and policy file.
 pub const PRESETS: &[(&str, &str)] = embed!(include_str, "../presets/", ".yaml":
-    "balance", "batch", "binpack", "cool", "default", "easy", "energy", "gpu", "headroom");
+    "balance", "batch", "binpack", "cool", "default", "easy", "energy", "gpu", "headroom",
+    "kubernetes");
 
 pub(crate) fn find<T: Copy>(table: &[(&str, T)], name: &str) -> Option<T> {
     table.iter().find(|(known, _)| *known == name).map(|&(_, found)| found)

@@ -13,6 +13,7 @@ mod remote;
 mod render;
 mod sandbox;
 mod serve;
+mod serve_kubernetes;
 mod simulate;
 mod status;
 mod why;
@@ -76,6 +77,8 @@ enum Command {
     Profile(profile::Command),
     /// Read one of a server's past decisions, or list them
     Decision(decision::Args),
+    /// Show where Billet would have put the pods that another scheduler has bound
+    Observations,
     /// Check, compare, shadow, apply and roll back policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -121,6 +124,7 @@ fn main() -> ExitCode {
         Command::Resume => migration::resume(&shared),
         Command::Profile(command) => profile::run(command, &shared),
         Command::Decision(args) => decision::run(args, &shared),
+        Command::Observations => remote::observations::show(&shared),
         Command::Policy(command) => policy::run(command, &shared),
         Command::Plugin(command) => plugin::run(command, &shared),
         Command::Export(args) => backup::export(args, &shared),

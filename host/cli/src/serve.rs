@@ -8,7 +8,7 @@ use std::sync::Arc;
 use billet_engine::plan::Goal;
 use billet_engine::{Patience, Span};
 use billet_server::{
-    Config, Continuous, Database, Kubernetes, Prometheus, Server, StartError, Storage, Timers,
+    Config, Continuous, Database, Prometheus, Server, StartError, Storage, Timers,
 };
 use clap::builder::BoolishValueParser;
 use clap::value_parser;
@@ -69,7 +69,10 @@ pub struct Args {
     /// it has changed
     #[arg(long, env = "BILLET_POLICY", value_name = "NAME|FILE|DIR")]
     policy: Option<String>,
-    /// Keep applying --policy as its files change
+    /// A file of queues to declare. Queues that it leaves out stay until they are deleted
+    #[arg(long, env = "BILLET_QUEUES", value_name = "FILE")]
+    queues: Option<PathBuf>,
+    /// Keep applying --policy and --queues as their files change
     #[arg(long, env = "BILLET_WATCH", value_parser = BoolishValueParser::new())]
     watch: bool,
     /// A file of bearer tokens and their roles, reloaded when it changes
@@ -84,13 +87,8 @@ pub struct Args {
     /// Let whoever has a client certificate from this PEM authority call the scheduler extender
     #[arg(long, env = "BILLET_SCHEDULER_CA", value_name = "FILE", requires = "tls_cert")]
     scheduler_ca: Option<PathBuf>,
-    /// Mirror a cluster's nodes and pods, and serve its scheduler's extender
-    #[arg(long, env = "BILLET_KUBERNETES", value_parser = BoolishValueParser::new())]
-    kubernetes: bool,
-    /// How to reach the cluster [default: KUBECONFIG, then ~/.kube/config, then the pod's service
-    /// account]
-    #[arg(long, env = "BILLET_KUBECONFIG", value_name = "FILE", requires = "kubernetes")]
-    kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    cluster: crate::serve_kubernetes::Args,
     /// Poll this Prometheus for load and temperature; or a file that says which, and what to ask
     #[arg(long, env = "BILLET_PROMETHEUS", value_name = "URL|FILE")]
     prometheus: Option<String>,
@@ -243,8 +241,8 @@ fn start_logging(level: tracing::Level, format: Option<LogFormat>) {
 }
 
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
-    if args.watch && args.policy.is_none() {
-        return Err(bad_input("--watch needs --policy FILE or DIR"));
+    if args.watch && args.policy.is_none() && args.queues.is_none() {
+        return Err(bad_input("--watch needs --policy FILE or DIR, or --queues FILE"));
     }
     let heartbeat_timeout = match args.heartbeat_timeout {
         Patience::After(span) => Some(span),
@@ -285,21 +283,17 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     if args.demo {
         seed = Some(demo::fleet()?);
     }
-    let kubernetes = if args.kubernetes {
-        Some(Kubernetes { kubeconfig: args.kubeconfig, dialect: shared.dialect() })
-    } else {
-        None
-    };
     let config = Config {
         listen: args.listen,
         store,
         seed,
         policy: args.policy,
+        queues: args.queues,
         watch: args.watch,
         tokens: args.tokens,
         tls: args.tls_cert.zip(args.tls_key),
         scheduler_ca: args.scheduler_ca,
-        kubernetes,
+        kubernetes: args.cluster.settings(shared.dialect())?,
         prometheus: args
             .prometheus
             .as_deref()

@@ -11,7 +11,7 @@ use crate::{inputs, output, render};
 /// The arguments of `billet why`.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The workload's name
+    /// The workload's name. On a server, a pod's or its controller's, as NAMESPACE/NAME
     workload: String,
     /// The node's name. With --behind there is none, and the files come next
     #[arg(required_unless_present = "behind")]

@@ -20,12 +20,12 @@ use crate::base::{Problem, Shutdown, Timers, limits, signals};
 use crate::services::policies::PolicyService;
 use crate::services::seed::seed;
 use crate::services::{
-    Continuous, Heartbeats, Housekeeping, PlacementService, PolicyConfigurer, Rebalancer,
-    Reconciler, TelemetryStore, WorkloadService,
+    Continuous, Heartbeats, Housekeeping, PlacementService, PolicyConfigurer, QueueFile,
+    Rebalancer, Reconciler, TelemetryStore, WorkloadService,
 };
 use crate::state::{Metrics, Published, State};
 use crate::writer::{WriteLease, Writer};
-use crate::{Config, Storage};
+use crate::{Config, KubernetesMode, Storage};
 
 /// Why the server could not start, or could not stop cleanly.
 #[derive(Debug, thiserror::Error)]
@@ -63,6 +63,7 @@ pub struct Server {
     lease_thread: JoinHandle<()>,
     housekeeping: Housekeeping,
     configurer: PolicyConfigurer,
+    queue_file: Option<QueueFile>,
     rebalance: Option<Continuous>,
 }
 
@@ -94,6 +95,11 @@ impl Server {
         let prometheus =
             config.prometheus.take().map(Poller::new).transpose().map_err(StartError::Config)?;
 
+        // Pods have priorities, and expect those to preempt.
+        let first_preset = match config.kubernetes.as_ref().map(|cluster| &cluster.mode) {
+            Some(KubernetesMode::Scheduler(_)) => "kubernetes",
+            _ => "default",
+        };
         let (listener, store, replication) = config.open()?;
         let (state, first_snapshot) =
             State::load(&*store).map_err(|error| config.in_store(error))?;
@@ -119,8 +125,15 @@ impl Server {
             services.policies.clone(),
             config.policy,
             config.watch,
+            first_preset,
         );
         let mut configured = configurer.ensure_default();
+        let mut queue_file = config.queues.map(|path| QueueFile::new(path, config.watch));
+        if configured.is_ok()
+            && let Some(file) = &mut queue_file
+        {
+            configured = file.apply_first(&services.published, &services.writer, &services.metrics);
+        }
         if configured.is_ok()
             && let Some(fleet) = config.seed
         {
@@ -149,6 +162,7 @@ impl Server {
             lease_thread,
             housekeeping,
             configurer,
+            queue_file,
             rebalance: config.rebalance,
         })
     }
@@ -162,11 +176,19 @@ impl Server {
             housekeeping.run(&services.shutdown, || tokens.reload());
         })?;
         spawn_background(&services, configurer, self.rebalance)?;
+        if let Some(file) = self.queue_file {
+            spawn(&services, "queues", |services| {
+                file.run(&services.writer, &services.metrics, &services.shutdown);
+            })?;
+        }
 
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         let mut http_task = runtime.block_on(async {
             if let Some(kubernetes) = services.kubernetes.clone() {
-                kubernetes.start_watches().await.map_err(StartError::Config)?;
+                kubernetes.clone().connect().await.map_err(StartError::Config)?;
+                spawn(&services, "mirror", move |services| {
+                    kubernetes.keep_mirroring(&services.shutdown);
+                })?;
             }
             listener.set_nonblocking(true)?;
             let listener = tokio::net::TcpListener::from_std(listener)?;
@@ -182,6 +204,9 @@ impl Server {
         })?;
         tracing::info!("shutting down");
         services.shutdown.begin();
+        if let Some(kubernetes) = &services.kubernetes {
+            runtime.block_on(kubernetes.resign());
+        }
         // No other server can write until this one has let go, so that waits for no slow client.
         let drain_time =
             if services.replication.is_some() { limits::HAND_OVER_TIME } else { Duration::MAX };
@@ -264,8 +289,9 @@ fn wire(
         Arc::new(KubernetesAdapter::new(
             settings,
             published.clone(),
+            writer.clone(),
             placement.clone(),
-            policies.clone(),
+            metrics.clone(),
         ))
     });
     Services {
@@ -369,11 +395,6 @@ fn spawn_background(
                 continuous.run(rebalancer, published, heartbeats);
             },
         )?;
-    }
-    if let Some(kubernetes) = services.kubernetes.clone() {
-        spawn(services, "mirror", move |Services { writer, shutdown, .. }| {
-            kubernetes.keep_mirroring(writer, shutdown);
-        })?;
     }
     if let Some(poller) = services.prometheus.clone() {
         spawn(services, "prometheus", move |services| {

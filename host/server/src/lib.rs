@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use billet_engine::Span;
 
 pub use adapters::client::client_config;
-pub use adapters::kubernetes::Kubernetes;
+pub use adapters::kubernetes::{Kubernetes, KubernetesMode, SchedulerSettings};
 pub use adapters::prometheus::Prometheus;
 pub use app::{Server, StartError};
 pub use base::Timers;
@@ -37,6 +37,8 @@ pub struct Config {
     pub seed: Option<billet_engine::spec::FleetSpec>,
     /// A preset, a policy file, or a folder of them.
     pub policy: Option<String>,
+    /// A file of queues to declare.
+    pub queues: Option<PathBuf>,
     pub watch: bool,
     pub tokens: Option<PathBuf>,
     /// The certificate chain and its key, as PEM files.

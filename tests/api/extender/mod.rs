@@ -220,6 +220,37 @@ fn a_decision_and_a_question_name_what_is_not_modelled_and_use_the_pods_policy()
 }
 
 #[test]
+fn pods_that_fail_on_a_node_turn_their_controllers_next_pod_away_from_it() {
+    let (api, server) = with_a_hot_node([]);
+    server.ok("PUT /v1/policies/default", "scorers: [{plugin: feedback}]");
+    let of_job = |name: &str| {
+        let mut pod = pod(name, 0);
+        pod["metadata"]["ownerReferences"] =
+            json!([{"kind": "Job", "name": "etl", "controller": true}]);
+        pod
+    };
+    let choice =
+        || ask(&server, "choose", &of_job("next"), &["cool", "hot"])["NodeNames"][0].take();
+    let first = choice().as_str().unwrap().to_owned();
+    for number in 0..13 {
+        let mut pod = bound(of_job(&format!("etl-{number}")), &first);
+        api.change("ADDED", pod.clone());
+        pod["status"]["phase"] = json!("Failed");
+        if number == 0 {
+            // A pod that was evicted says nothing about its node.
+            pod["status"]["conditions"] = json!([{"type": "DisruptionTarget", "status": "True"}]);
+        }
+        api.change("MODIFIED", pod);
+    }
+    eventually("the other node is chosen", || choice() != first);
+    eventually("twelve runs are known", || {
+        let profiles = server.get("/v1/profiles?workload=default%2Fetl");
+        let profiles = profiles["profiles"].as_array().unwrap().iter();
+        profiles.filter_map(|profile| profile["samples"].as_f64()).any(|runs| runs.round() == 12.0)
+    });
+}
+
+#[test]
 fn a_terminating_pod_is_mirrored_as_such_and_counts_in_no_spread() {
     let mut old = bound(pod("old", 0), "cool");
     old["metadata"]["labels"] = json!({"app": "web"});

@@ -14,7 +14,7 @@ pub struct Args {
     /// A decision's id, such as 12-0. Without one, the latest are listed
     #[arg(conflicts_with_all = ["workload", "node", "policy", "version", "since", "limit"])]
     id: Option<String>,
-    /// Only those about this workload
+    /// Only those about this workload, or about a controller's pods; with why any of them waits
     #[arg(long, value_name = "NAME")]
     workload: Option<String>,
     /// Only those that this node won
@@ -63,7 +63,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     }
     let call = client
         .get("/v1/decisions")
-        .query("workload", args.workload)
+        .query("workload", args.workload.as_ref())
         .query("node", args.node)
         .query("policy", args.policy.or(args.version.map(|_| "default".to_owned())));
     let reply: Value = call
@@ -82,7 +82,21 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
             text(&decision["by"]),
         ]
     });
+    let mut waiting = Value::Null;
+    if args.workload.is_some() && !shared.json {
+        let call = client.get("/v1/workloads").query("class", args.workload);
+        // A server from before the `class` filter refuses it, and still has its decisions to show.
+        waiting =
+            call.query("pending", Some(true)).query("limit", Some(5)).send().unwrap_or_default();
+    }
     shared.show(&reply, |out| {
-        render::list(out, ["id", "at", "replica", "node", "policy", "by"], rows)
+        render::list(out, ["id", "at", "replica", "node", "policy", "by"], rows)?;
+        for waiter in
+            items(&waiting["workloads"]).filter(|waiter| waiter["wait_reason"].is_string())
+        {
+            let line = format!("{} waits: {}", text(&waiter["name"]), text(&waiter["wait_reason"]));
+            writeln!(out, "{}", render::plain(&line))?;
+        }
+        Ok(())
     })
 }

@@ -5,6 +5,7 @@ mod client;
 pub mod decision;
 pub mod migration;
 pub mod node;
+pub mod observations;
 pub mod plugin;
 pub mod policy;
 mod policy_reports;

@@ -158,6 +158,16 @@ impl Fleet {
         self.workloads.of_class(class).map(|workload| workload.spec.name.as_str())
     }
 
+    /// The workload that stands for `name`: itself, or else one of the class of that name, such as a
+    /// controller's pod. One that waits is preferred.
+    pub fn representative<'a>(&'a self, name: &'a str) -> &'a str {
+        if self.workload_spec(name).is_some() {
+            return name;
+        }
+        let waiting = self.workloads_of_class(name).find(|member| self.missing(member) > 0);
+        waiting.or_else(|| self.workloads_of_class(name).next()).unwrap_or(name)
+    }
+
     /// With its history.
     pub fn workload_record(&self, name: &str) -> Option<WorkloadSpec> {
         self.workloads.get(name).map(Workload::to_spec)

@@ -1,6 +1,7 @@
 //! Nodes and pods as the API server sends them, one at a time.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use billet_engine::spec::{NodeSpec, WorkloadSpec};
 use billet_engine::wording::clipped;
@@ -54,8 +55,25 @@ pub struct Ending {
 /// A pod, as one event of a watch shows it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Sighting {
-    Live(Box<Pod>),
+    Live(Arc<Pod>),
     Ended(Ending),
+}
+
+impl Sighting {
+    pub fn live(&self) -> Option<&Arc<Pod>> {
+        match self {
+            Self::Live(pod) => Some(pod),
+            Self::Ended(_) => None,
+        }
+    }
+
+    /// The name of the gang that it is in, or was in.
+    pub fn gang(&self) -> Option<&String> {
+        match self {
+            Self::Live(pod) => pod.needs.gang.as_ref().map(|gang| &gang.name),
+            Self::Ended(ending) => ending.gang.as_ref(),
+        }
+    }
 }
 
 impl Pod {
@@ -134,7 +152,7 @@ impl Dialect {
             }
             Ok::<_, String>(pod)
         })?;
-        Ok(pod.map(|pod| Sighting::Live(Box::new(pod))))
+        Ok(pod.map(|pod| Sighting::Live(Arc::new(pod))))
     }
 }
 

@@ -19,6 +19,8 @@ pub struct PolicyConfigurer {
     /// The value of `--policy`.
     source: Option<String>,
     watch: bool,
+    /// The preset that becomes `default` if nothing else does.
+    first_preset: &'static str,
     /// Present once `--policy` has been applied.
     files: Option<PolicyFiles>,
     is_done: bool,
@@ -31,8 +33,18 @@ impl PolicyConfigurer {
         policies: Arc<PolicyService>,
         source: Option<String>,
         watch: bool,
+        first_preset: &'static str,
     ) -> Self {
-        Self { published, writer, policies, source, watch, files: None, is_done: false }
+        Self {
+            published,
+            writer,
+            policies,
+            source,
+            watch,
+            first_preset,
+            files: None,
+            is_done: false,
+        }
     }
 
     /// Returns once there is a default policy, whichever server has set it up.
@@ -84,7 +96,7 @@ impl PolicyConfigurer {
                 return Err(problem.clone());
             }
             let prepared =
-                self.policies.prepare(&state, billet_catalog::preset(DEFAULT_POLICY)?.spec)?;
+                self.policies.prepare(&state, billet_catalog::preset(self.first_preset)?.spec)?;
             Activation::new(DEFAULT_POLICY, SERVER_ACTOR, How::Configured).commit(
                 &self.writer,
                 &self.policies,

@@ -132,7 +132,7 @@ fn replicas_losing_devices(fleet: &Fleet, node: &NodeSpec) -> Vec<AllocationSpec
     let mut losing = Vec::new();
     for allocation in fleet.allocations_on(&node.name) {
         let is_own =
-            fleet.workload_spec(&allocation.workload).is_some_and(|spec| spec.source.is_none());
+            fleet.workload_spec(&allocation.workload).is_some_and(|spec| spec.run_by().is_none());
         let holds_missing_device = allocation.devices.iter().any(|(kind, held)| {
             held.iter().any(|index| node.devices.get(kind).is_none_or(|count| index >= count))
         });

@@ -81,8 +81,12 @@ impl PlacementService {
     }
 
     fn policy_set_for_fleet(&self, state: &State, main: Arc<RunningPolicy>) -> PolicySet {
-        let mut restraint =
-            PassOptions { paused: state.paused, tracks_moves: true, ..PassOptions::default() };
+        let mut restraint = PassOptions {
+            paused: state.paused,
+            tracks_moves: true,
+            budgets: state.budgets.clone(),
+            ..PassOptions::default()
+        };
         if self.heartbeats.is_holding_off() {
             restraint.spared = state.silenced.keys().map(|node| node.to_string()).collect();
         }

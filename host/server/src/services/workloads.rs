@@ -66,7 +66,7 @@ impl Request {
                 return Err(wrong("duplicate name".to_owned()));
             }
             if let Some(source) =
-                fleet.workload_spec(&workload.name).and_then(|stored| stored.source.as_ref())
+                fleet.workload_spec(&workload.name).and_then(|stored| stored.run_by())
             {
                 return Err(Problem::conflict(format!("it is mirrored from {source:?}"))
                     .about("workload", &workload.name));
@@ -77,6 +77,11 @@ impl Request {
                      Leave it out, and mirror it with PUT /v1/sources/NAME/allocations, or with \
                      `billet serve --kubernetes` if it is a running pod"
                 )));
+            }
+            if workload.placed_for.is_some() {
+                return Err(wrong(
+                    "placed_for is set by the server, on the pods it schedules".into(),
+                ));
             }
             let count = workload.count().map(|count| count as usize);
             replicas += count.unwrap_or(0);

@@ -78,6 +78,8 @@ pub struct ServerGauges {
     pub is_holding_off: bool,
     pub is_writer: bool,
     pub state_age: Duration,
+    /// The policies whose files, as they now are, were not activated.
+    pub refused_policies: Vec<String>,
 }
 
 /// The server's own Prometheus series.
@@ -87,6 +89,12 @@ pub struct Metrics {
     commits: Histogram,
     gauges: [Gauge; 10],
     policy_versions: Family<[(&'static str, String); 1], Gauge>,
+    refused_policies: Family<[(&'static str, String); 1], Gauge>,
+    /// 1 while the file of `--queues`, as it now is, was not applied.
+    pub refused_queues: Gauge,
+    pub pods_bound: Counter,
+    pub pods_evicted: Counter,
+    pub is_scheduling: Gauge,
     balance: Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>,
     balance_score: Gauge<f64, AtomicU64>,
     queues: QueueMetrics,
@@ -125,6 +133,23 @@ impl Metrics {
                 to,
                 ("policy_version", "The version that a policy serves"),
                 Family::default(),
+            ),
+            refused_policies: register(
+                to,
+                ("policy_file_refused", "1 while a policy's file was not activated"),
+                Family::default(),
+            ),
+            refused_queues: register(
+                to,
+                ("queue_file_refused", "1 while the file of queues was not applied"),
+                Gauge::default(),
+            ),
+            pods_bound: register(to, ("pods_bound", "Pods bound to a node"), Counter::default()),
+            pods_evicted: register(to, ("pods_evicted", "Pods evicted"), Counter::default()),
+            is_scheduling: register(
+                to,
+                ("scheduling", "1 on the server that binds pods"),
+                Gauge::default(),
             ),
             balance: register(
                 to,
@@ -216,6 +241,10 @@ impl Metrics {
         }
         self.balance_score.set(balance.total);
         self.queues.update(&state.fleet, clock::now());
+        self.refused_policies.clear();
+        for policy in server.refused_policies {
+            self.refused_policies.get_or_create(&[("policy", policy)]).set(1);
+        }
         self.policy_versions.clear();
         self.suspended.clear();
         for (name, running) in &state.live {

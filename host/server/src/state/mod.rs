@@ -3,6 +3,7 @@
 
 mod event;
 mod group_queues;
+mod handoff;
 mod metrics;
 mod policy;
 mod published;
@@ -15,7 +16,7 @@ use std::sync::Arc;
 
 use billet_engine::plan::{Objective, PlannedMove};
 use billet_engine::spec::Status;
-use billet_engine::{Change, ChangeError, ScheduledFleet, Timestamp};
+use billet_engine::{Change, ChangeError, DisruptionBudget, ScheduledFleet, Timestamp};
 use billet_store::Revision;
 use imbl::{OrdMap, OrdSet};
 use schemars::JsonSchema;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use event::{Commit, Event, How, Pinned, Upload, Version};
 pub use group_queues::{Group, GroupQueues};
+pub use handoff::Handoff;
 pub use metrics::{Metrics, ScorerLabels, ScorerSeries, ServerGauges};
 pub use policy::{
     Caller, Comparison, DEFAULT_POLICY, Health, Monitor, PolicySet, RunningPolicy, Shadow,
@@ -59,6 +61,10 @@ pub struct State {
     /// Each policy's last version, ready to run.
     pub live: OrdMap<String, Arc<RunningPolicy>>,
     pub shadows: OrdMap<String, Arc<Shadow>>,
+
+    // Only the writer has these. After a restart they are worked out again from the cluster.
+    pub handoffs: OrdMap<String, Handoff>,
+    pub budgets: Arc<[DisruptionBudget]>,
 }
 
 /// When a workload was last declared, and when it expires.
@@ -199,6 +205,7 @@ impl State {
                 self.set_expiry(name, None);
                 self.workloads.remove(name.as_str());
                 self.group_queues.remove(name);
+                self.handoffs.remove(name);
             }
             Change::PutQueue(spec) => {
                 self.queues.insert(spec.name.as_str().into(), revision);

@@ -167,6 +167,7 @@ impl<'a> Transaction<'a> {
             self.events.push(Event::Fleet(change));
         }
         self.keep_decisions(policy_set, &mut answer)?;
+        self.state.note_handoffs(&answer);
         if explain != kept {
             for placement in &mut answer.placements {
                 placement.candidates.clear();

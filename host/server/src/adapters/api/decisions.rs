@@ -1,10 +1,11 @@
 //! Why past placements were made.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use billet_engine::Timestamp;
 use billet_engine::wording::{counted, some_of};
+use billet_engine::{Fleet, Timestamp};
 use billet_store::Store;
 use billet_store::{Decision, DecisionFilter, DecisionId};
 use schemars::JsonSchema;
@@ -13,16 +14,20 @@ use serde::{Deserialize, Serialize};
 use super::paging::page;
 use crate::adapters::http::{Call, NoQuery, Reply};
 use crate::base::Problem;
+use crate::state::Published;
 use crate::writer::DecisionRecord;
 
 const PAGE: usize = 1000;
 const DEFAULT_PAGE: usize = 100;
+/// How many workloads of a class are looked up.
+const MEMBERS: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Which {
     id: Option<String>,
     node: Option<String>,
+    /// A class, such as a pod's controller, stands for the workloads that it now has.
     workload: Option<String>,
     policy: Option<String>,
     /// Of the policy.
@@ -75,7 +80,30 @@ pub(super) fn damage_warning(damaged: &[DecisionId]) -> Option<String> {
     Some(format!("left out {count}: {}", some_of(damaged.iter().take(20), damaged.len())))
 }
 
-pub fn list(store: Arc<dyn Store>, call: Call<Which>) -> Result<Reply<Decisions>, Problem> {
+/// The latest `limit` rows that match. The filter's workload may be a class.
+fn find(
+    store: &dyn Store,
+    fleet: &Fleet,
+    filter: &DecisionFilter,
+    limit: usize,
+) -> Result<Vec<Decision>, Problem> {
+    let mut rows = store.decisions(filter, limit)?;
+    let class = filter.workload.as_deref().filter(|name| fleet.workload_spec(name).is_none());
+    for member in class.into_iter().flat_map(|class| fleet.workloads_of_class(class)).take(MEMBERS)
+    {
+        let filter = DecisionFilter { workload: Some(member.to_owned()), ..filter.clone() };
+        rows.extend(store.decisions(&filter, limit)?);
+        rows.sort_by_key(|row| Reverse(row.id));
+        rows.truncate(limit);
+    }
+    Ok(rows)
+}
+
+pub fn list(
+    published: Arc<Published>,
+    store: Arc<dyn Store>,
+    call: Call<Which>,
+) -> Result<Reply<Decisions>, Problem> {
     let Which { id, node, workload, policy, version, since, until, limit, after } = call.query;
     let parse = |id: Option<String>| {
         id.map(|id| {
@@ -101,10 +129,8 @@ pub fn list(store: Arc<dyn Store>, call: Call<Which>) -> Result<Reply<Decisions>
         until_ms,
         after_revision: None,
     };
-    let (found, next) =
-        page(store.decisions(&filter, limit + 1)?.into_iter(), Some(limit), |row| {
-            row.id.to_string()
-        })?;
+    let rows = find(&*store, &published.current().fleet, &filter, limit + 1)?;
+    let (found, next) = page(rows.into_iter(), Some(limit), |row| row.id.to_string())?;
     let mut damaged = Vec::new();
     let decisions = decode_all(&found, &mut damaged);
     Reply::json(&Decisions { decisions, next, warnings: Vec::from_iter(damage_warning(&damaged)) })

@@ -122,6 +122,8 @@ pub fn routes() -> Routes<Services> {
         .at(WriterIfAny);
     api.add("POST /v1/kubernetes/preempt", Schedule, Pool::Scheduler, "For kube-scheduler: the nodes on which it is worth evicting pods", extender_preemption::preempt)
         .at(WriterIfAny);
+    api.add("GET /v1/kubernetes/observations", Read, Pool::Read, "Read how another scheduler's choices compare with Billet's", probes::observations)
+        .at(WriterIfAny);
     api.add("GET /v1/feeds", Read, Pool::Read, "Read how the Kubernetes watches and Prometheus queries fare", probes::feeds)
         .at(WriterIfAny);
 

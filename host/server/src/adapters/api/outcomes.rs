@@ -123,7 +123,7 @@ impl Outcome {
         {
             return Ok(());
         }
-        let is_own = spec.is_some_and(|spec| spec.source.is_none());
+        let is_own = spec.is_some_and(|spec| spec.run_by().is_none());
         let finishes = is_own
             && spec.is_some_and(|spec| spec.kind == Kind::Batch)
             && self.is_final.unwrap_or(!self.retry);

@@ -85,6 +85,7 @@ pub fn query(
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Question {
+    /// A class, such as a pod's controller, stands for one of its workloads.
     workload: String,
     node: String,
     replica: Option<u32>,
@@ -107,8 +108,11 @@ pub fn why(
     let now = clock::now();
     request.check(&state.fleet)?;
     request.hand_down_queue(call.confinement.as_ref());
+    let is_given = request.workloads.iter().any(|spec| spec.name == workload);
+    let workload =
+        if is_given { workload } else { state.fleet.representative(&workload).to_owned() };
     // The request's policy covers the workload that is asked about, even if that is a stored one.
-    if request.workloads.iter().all(|spec| spec.name != workload) {
+    if !is_given {
         request.workloads.extend(state.fleet.workload_spec(&workload).cloned().map(Arc::new));
     }
     request.hand_down_policy();

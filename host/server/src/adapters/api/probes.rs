@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::adapters::http::{Call, NoQuery, Opaque, Reply};
-use crate::adapters::kubernetes::{KubernetesAdapter, MirrorStatus};
+use crate::adapters::kubernetes::{KubernetesAdapter, MirrorStatus, Observations, SchedulerStatus};
 use crate::adapters::prometheus::{Poller, QueryStatus};
 use crate::adapters::replication::Replication;
 use crate::base::{Problem, Shutdown};
@@ -50,6 +50,8 @@ pub struct Feeds {
     #[serde(skip_serializing_if = "Option::is_none")]
     kubernetes: Option<MirrorStatus>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    scheduler: Option<SchedulerStatus>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     prometheus: Option<Vec<QueryStatus>>,
 }
 
@@ -60,8 +62,19 @@ pub fn feeds(
 ) -> Result<Reply<Feeds>, Problem> {
     Reply::json(&Feeds {
         kubernetes: kubernetes.as_ref().map(|cluster| cluster.mirror.status()),
+        scheduler: kubernetes.as_ref().and_then(|cluster| cluster.scheduler_status()),
         prometheus: prometheus.as_ref().map(|poller| poller.statuses()),
     })
+}
+
+pub fn observations(
+    kubernetes: Option<Arc<KubernetesAdapter>>,
+    _: Call<NoQuery>,
+) -> Result<Reply<Observations>, Problem> {
+    let observations = kubernetes.and_then(|cluster| cluster.observations());
+    Reply::json(
+        &observations.ok_or(Problem::not_found("the server was started without --observe"))?,
+    )
 }
 
 pub fn metrics(
@@ -69,6 +82,7 @@ pub fn metrics(
     writer: Arc<Writer>,
     heartbeats: Arc<Heartbeats>,
     metrics: Arc<Metrics>,
+    policies: Arc<PolicyService>,
     replication: Option<Arc<Replication>>,
     _: Call<NoQuery>,
 ) -> Result<Reply<Opaque>, Problem> {
@@ -76,6 +90,7 @@ pub fn metrics(
         is_holding_off: heartbeats.is_holding_off(),
         is_writer: writer.is_active(),
         state_age: replication.as_deref().map(Replication::state_age).unwrap_or_default(),
+        refused_policies: policies.refused_files().into_keys().collect(),
     };
     let text = metrics
         .scrape(&published.current(), gauges)

@@ -68,6 +68,8 @@ pub struct Which {
     pending: Option<Flag>,
     /// Only those in this queue, or in one under it.
     queue: Option<String>,
+    /// Only the one of this name, and those of this class, such as a controller's pods.
+    class: Option<String>,
     /// Default 1,000.
     #[schemars(range(min = 1, max = limits::PAGE))]
     limit: Option<usize>,
@@ -134,7 +136,11 @@ pub fn list(
         let spec = state.fleet.workload_spec(name);
         spec.is_some_and(|spec| state.fleet.is_queue_under(spec.queue(), queue))
     };
-    let all = names.filter(is_in_queue).filter_map(|name| view(&state, name));
+    let is_of_class = |name: &&str| {
+        let Some(class) = &call.query.class else { return true };
+        name == class || state.fleet.workload_spec(name).is_some_and(|spec| spec.class() == class)
+    };
+    let all = names.filter(is_in_queue).filter(is_of_class).filter_map(|name| view(&state, name));
     let (mut workloads, next) = page(all, call.query.limit, |workload| workload.spec.name.clone())?;
     add_waits(&state, &placement, &mut workloads);
     Reply::tagged(&Workloads { revision: state.revision, workloads, next }, Some(state.revision))
@@ -179,7 +185,9 @@ pub fn precedence(
     let state = published.current();
     let policy_set = placement.policy_set_for_all(&state)?.for_query();
     let mut fleet = state.fleet.clone();
-    match policy_set.placer(&mut fleet, clock::now()).precedence(&call.name, &call.query.other) {
+    let first = state.fleet.representative(&call.name);
+    let second = state.fleet.representative(&call.query.other);
+    match policy_set.placer(&mut fleet, clock::now()).precedence(first, second) {
         Err(error @ ChangeError::Unknown { .. }) => Err(Problem::not_found(error.to_string())),
         precedence => Reply::json(&precedence?),
     }
@@ -198,7 +206,7 @@ pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>
         if let Some(confinement) = &confinement {
             confinement.check_stored(&txn.state.fleet, spec)?;
         }
-        if let Some(source) = &spec.source {
+        if let Some(source) = spec.run_by() {
             return Err(Problem::conflict(format!(
                 "workload {name:?} is mirrored from {source:?}; change it there"
             )));

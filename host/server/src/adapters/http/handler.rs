@@ -42,3 +42,4 @@ impl_handler!(A B);
 impl_handler!(A B C);
 impl_handler!(A B C D);
 impl_handler!(A B C D E);
+impl_handler!(A B C D E F);

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::KubernetesAdapter;
 use super::assumed::AssumedPod;
-use super::mirror::{as_mirrored, is_pod};
+use super::books::{as_mirrored, is_pod};
 use crate::base::{Problem, clock, lock};
 use crate::state::{PolicySet, State};
 
@@ -50,7 +50,7 @@ fn without_namesake(
     now: Timestamp,
 ) -> Result<ScheduledFleet, Problem> {
     let mut fleet = fleet.clone();
-    match fleet.workload_spec(name).map(|spec| spec.source.as_deref()) {
+    match fleet.workload_spec(name).map(WorkloadSpec::run_by) {
         Some(Some(SYSTEM)) => fleet.apply(Change::RemoveWorkload(name.to_owned()), now)?,
         Some(_) => return Err(Problem::conflict("a workload that is no pod has this name")),
         None => {}

@@ -78,6 +78,17 @@ impl FileStamp {
     }
 }
 
+impl PolicyService {
+    /// By policy, why its file as it now is was not activated.
+    pub fn refused_files(&self) -> BTreeMap<String, String> {
+        let files = lock(&self.files);
+        let refusal = |(name, status): (&String, &FileStatus)| {
+            Some((name.clone(), status.last_error.clone()?))
+        };
+        files.iter().filter_map(refusal).collect()
+    }
+}
+
 impl PolicyFiles {
     pub fn new(choice: String) -> Self {
         Self { choice, watched: BTreeMap::new() }
