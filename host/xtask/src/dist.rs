@@ -13,7 +13,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
 ];
 const MANUAL: [&str; 6] = ["README.md", "CONTRIBUTING.md", "LICENSE", "docs", "examples", "deploy"];
 
-fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
+pub fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
     let done = command
         .stderr(std::process::Stdio::inherit())
         .output()
@@ -23,7 +23,7 @@ fn output(command: &mut Command) -> anyhow::Result<Vec<u8>> {
 }
 
 /// The path of a file in the tree. Its folder is created.
-fn path_in(tree: &Path, name: impl AsRef<Path>) -> anyhow::Result<PathBuf> {
+pub fn path_in(tree: &Path, name: impl AsRef<Path>) -> anyhow::Result<PathBuf> {
     let path = tree.join(name);
     if let Some(folder) = path.parent() {
         fs::create_dir_all(folder)?;
@@ -31,7 +31,9 @@ fn path_in(tree: &Path, name: impl AsRef<Path>) -> anyhow::Result<PathBuf> {
     Ok(path)
 }
 
-pub fn build(debug: bool) -> anyhow::Result<PathBuf> {
+/// Builds `billet`, from the checkout as the working folder. Returns its path, and the folder that
+/// packages go in.
+pub fn build_binary(debug: bool) -> anyhow::Result<(PathBuf, PathBuf)> {
     std::env::set_current_dir(Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("../.."))?;
     // Build scripts watch what `cargo run` sets for this program, and would all run again.
     let mut cargo = Command::new("cargo");
@@ -51,12 +53,15 @@ pub fn build(debug: bool) -> anyhow::Result<PathBuf> {
     let own = std::env::current_exe()?;
     let target = own.ancestors().nth(2).context("cannot find the target folder")?;
     let billet = target.join(if debug { "debug" } else { "release" }).join("billet");
+    Ok((billet, target.join("dist")))
+}
 
+pub fn build(debug: bool) -> anyhow::Result<PathBuf> {
+    let (billet, folder) = build_binary(debug)?;
     let arch = std::env::consts::ARCH;
     let os = std::env::consts::OS;
     let version = env!("CARGO_PKG_VERSION");
     let name = format!("billet-{version}-{arch}-{os}{}", if debug { "-debug" } else { "" });
-    let folder = target.join("dist");
     let archive = format!("{name}.tar.gz");
     let tree = folder.join(&name);
     _ = fs::remove_dir_all(&tree);

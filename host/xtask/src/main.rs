@@ -1,6 +1,7 @@
 //! Build tasks. Run them with `cargo xtask`.
 
 mod dist;
+mod image;
 mod plugins;
 mod toolchain;
 
@@ -21,6 +22,12 @@ enum Task {
         #[arg(long)]
         debug: bool,
     },
+    /// Build the OCI image without a container engine, and print its folder
+    Image {
+        /// Pack the debug build, to check the packing quickly
+        #[arg(long)]
+        debug: bool,
+    },
     /// Install the pinned toolchain if it is missing, and print its folder
     Toolchain,
 }
@@ -29,6 +36,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Plugins { check } => plugins::rebuild(check)?,
         Task::Dist { debug } => println!("{}", dist::build(debug)?.display()),
+        Task::Image { debug } => println!("{}", image::build(debug)?.display()),
         Task::Toolchain => println!("{}", toolchain::ensure()?.display()),
     }
     Ok(())
