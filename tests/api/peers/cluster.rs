@@ -18,7 +18,7 @@ pub struct Cluster {
     /// Offers the API over plain HTTP, which is far quicker than a `kubectl` for each call.
     proxy: Option<(Peer, u16)>,
     etcd_url: String,
-    port: u16,
+    pub port: u16,
     pub test_dir: TestDir,
 }
 
@@ -120,10 +120,15 @@ impl Cluster {
 
     /// Runs Deployments, and nothing that would notice that there are no kubelets.
     pub fn controller_manager(&self) -> Peer {
-        let line =
+        self.run_controllers("deployment,replicaset")
+    }
+
+    pub fn run_controllers(&self, names: &str) -> Peer {
+        let line = format!(
             "kube-controller-manager --kubeconfig admin.conf --secure-port 0 --leader-elect=false
-                    --controllers deployment,replicaset";
-        Peer::start(&self.test_dir, line)
+             --kube-api-qps 500 --kube-api-burst 500 --controllers {names}"
+        );
+        Peer::start(&self.test_dir, &line)
     }
 
     /// From now on, a Billet that is started hears of everything this much later.
@@ -135,7 +140,7 @@ impl Cluster {
         self.test_dir.write("billet.conf", config);
     }
 
-    fn write_kubeconfig(&self, file: &str, token: &str) {
+    pub fn write_kubeconfig(&self, file: &str, token: &str) {
         let server = json!({"server": format!("https://127.0.0.1:{}", self.port), "certificate-authority": self.test_dir.path("certs/apiserver.crt")});
         let config = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "it",
@@ -151,13 +156,17 @@ impl Cluster {
     }
 
     pub fn restart_api(&mut self) {
+        self.restart_api_with("");
+    }
+
+    pub fn restart_api_with(&mut self, flags: &str) {
         self.stop_api();
         let line = format!(
             "kube-apiserver --etcd-servers {} --bind-address 127.0.0.1 --advertise-address 127.0.0.1 --secure-port {}
              --cert-dir certs --endpoint-reconciler-type none --token-auth-file tokens.csv --authorization-mode RBAC
              --service-account-key-file accounts.pub --service-account-signing-key-file accounts.key
              --service-account-issuer billet-test --service-cluster-ip-range 10.0.0.0/24
-             --disable-admission-plugins ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
+             --disable-admission-plugins ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection {flags}",
             self.etcd_url, self.port
         );
         self.api = Some(Peer::start(&self.test_dir, &line));

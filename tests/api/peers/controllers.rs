@@ -37,7 +37,7 @@ fn behind_billet(nodes: &[&str]) -> (Cluster, Server, [Peer; 2]) {
     (cluster, server, [scheduler, controllers])
 }
 
-fn is_terminating(pod: &Value) -> bool {
+pub fn is_terminating(pod: &Value) -> bool {
     pod["metadata"]["deletionTimestamp"].is_string()
 }
 
@@ -68,7 +68,7 @@ fn running(pods: &[Value], image: &str) -> Value {
     json!(counts)
 }
 
-fn deployment(name: &str, replicas: u32, cpu: &str) -> Value {
+pub fn deployment(name: &str, replicas: u32, cpu: &str) -> Value {
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod("", cpu)["spec"]});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
         "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}})

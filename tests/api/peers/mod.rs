@@ -8,6 +8,7 @@ mod generated_storage;
 mod nomad;
 mod prometheus;
 mod relay;
+mod scheduler;
 mod scheduling;
 
 use std::process::{Child, Command};
