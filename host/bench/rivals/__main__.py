@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import growth, kube, nomad, opa, server, sharing
+from . import growth, kube, nomad, opa, pods, server, sharing
 from .harness import Json, output, say
 from .standard import Standard
 
@@ -157,8 +157,17 @@ def main() -> None:
     parser.add_argument(
         "--servers", action="store_true", help="compare one server with three instead"
     )
+    parser.add_argument(
+        "--pods",
+        nargs="*",
+        choices=pods.SHAPES,
+        help="bind pods end to end instead, in these shapes or in all",
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
+        if arguments.pods is not None:
+            pods.report(Path(folder), arguments.nodes, arguments.pods or pods.SHAPES)
+            return
         standard = Standard.of(arguments.nodes, Path(folder))
         if arguments.growth:
             growth.report(standard)

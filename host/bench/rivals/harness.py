@@ -91,6 +91,12 @@ class Api:
             {"Authorization": f"Bearer {token}"} if token else {}
         )
 
+    def lines(self, path: str) -> Iterator[bytes]:
+        """Opens a stream at once, on a connection of its own."""
+        connection = self._connect()
+        connection.request("GET", path, None, self._headers)
+        return iter(connection.getresponse().readline, b"")
+
     def _connect(self) -> http.client.HTTPConnection:
         if self._ca is None:
             return http.client.HTTPConnection("127.0.0.1", self.port)
