@@ -10,7 +10,7 @@ use crate::model::answer::{Code, Unplaced};
 use crate::model::waiting::{Wait, WaitsFor};
 use crate::schedule::queue::lineup::{Lineup, Unit};
 use crate::schedule::queue::prospects::is_large_enough;
-use crate::schedule::{Pass, fill, quota};
+use crate::schedule::{Pass, fill, quota, turn};
 
 /// Every workload that lacks a replica.
 pub(crate) fn line_up_all(pass: &Pass) -> Lineup {
@@ -132,5 +132,7 @@ fn refusal(pass: &mut Pass, unit: &Unit) -> Option<Unplaced> {
     let setback = fill::fill_unit(pass, unit);
     pass.explain = explain;
     pass.roll_back(&start);
-    setback.map(|setback| setback.lost)
+    let setback = setback?;
+    let refused = unit.iter().find(|spec| spec.name == setback.lost.workload).unwrap_or(&unit[0]);
+    Some(turn::share_of(pass, refused, &setback).unwrap_or(setback.lost))
 }

@@ -241,7 +241,7 @@ fn is_confined(stuck: &Unplaced) -> bool {
 }
 
 /// What one workload of a unit is told of the unit's setback.
-fn share_of(pass: &Pass, spec: &WorkloadSpec, setback: &Setback) -> Option<Unplaced> {
+pub(crate) fn share_of(pass: &Pass, spec: &WorkloadSpec, setback: &Setback) -> Option<Unplaced> {
     let Setback { lost, undone, .. } = setback;
     let is_own = lost.workload == spec.name;
     if !is_own && pass.workload(spec).is_whole() {

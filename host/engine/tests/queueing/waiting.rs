@@ -126,3 +126,13 @@ fn precedence_names_the_first_thing_that_parts_two_jobs() {
         assert_eq!(found.ahead.total, found.ahead.scores[0].points);
     }
 }
+
+#[test]
+fn a_gang_that_waits_is_named_since_a_node_may_well_have_room_for_one_member() {
+    let mut cluster = Cluster::new(json!({"nodes": nodes(2, 4)}), json!({}));
+    let member = |name| with(job(name, 4, 60), json!({"gang": "pair"}));
+    cluster.submit(&[job("running", 4, 100)]);
+    cluster.submit(&[member("one"), member("two")]);
+    let reason = cluster.wait("one").wait_reason.unwrap();
+    assert!(reason.starts_with("gang pair does not fit whole; for two, no node fits"), "{reason}");
+}
