@@ -1,7 +1,10 @@
-//! Where the replicas are that a rule of `affinity_to` selects.
+//! Where a rule of `affinity_to` draws its own workload, and where it draws those that it selects.
+
+use std::collections::BTreeMap;
 
 use super::topology::{Tally, nodes_of};
 use crate::fleet::{Fleet, NodeId, NodeSet};
+use crate::model::condition::Grouping;
 use crate::model::spec::{AffinityTo, WorkloadSpec};
 
 /// One rule of `affinity_to`, while its workload is being placed.
@@ -34,7 +37,7 @@ impl Attraction {
 
     /// The nodes whose group holds a selected replica.
     pub fn nodes(&self) -> NodeSet {
-        self.tally.nodes_where(|count| count.is_some_and(|count| count > 0))
+        self.tally.occupied_nodes()
     }
 
     /// Whether no group holds one.
@@ -51,5 +54,59 @@ impl Attraction {
     /// A phrase such as `shares a zone with app=db (+50)`.
     pub fn describe(&self) -> String {
         format!("shares {} ({:+})", self.rule, self.weight())
+    }
+}
+
+/// A weighted rule of another class's `affinity_to`, as it bears on a workload that it selects.
+pub(crate) struct AffinityFrom {
+    class: String,
+    attribute: Grouping,
+    pub weight: f64,
+    /// The nodes whose group holds a replica that has the rule.
+    pub nodes: NodeSet,
+}
+
+impl AffinityFrom {
+    /// Alike rules of one class count once, since each pod of a controller is a workload. Those of
+    /// the workload's own class are left out, as it has them itself.
+    pub fn all(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<Self> {
+        let mut by_class = BTreeMap::<&str, Vec<(&AffinityTo, Vec<NodeId>)>>::new();
+        for other in fleet.workloads().preferring(workload) {
+            let class = other.spec.class();
+            if class == workload.class() || other.replicas.is_empty() {
+                continue;
+            }
+            let rules = by_class.entry(class).or_default();
+            for rule in other.spec.affinity_to.iter().filter(|rule| rule.weight.is_some()) {
+                if !other.spec.selects(rule.selector.as_ref(), workload) {
+                    continue;
+                }
+                match rules.iter_mut().find(|(known, _)| *known == rule) {
+                    Some((_, replicas)) => replicas.extend(nodes_of([other])),
+                    None => rules.push((rule, nodes_of([other]).collect())),
+                }
+            }
+        }
+
+        let mut all = Vec::new();
+        for (class, rules) in by_class {
+            for (rule, replicas) in rules {
+                let tally = Tally::new(fleet, &rule.attribute, replicas.into_iter());
+                all.push(Self {
+                    class: class.to_owned(),
+                    attribute: rule.attribute.clone(),
+                    weight: rule.weight.unwrap_or(0.0),
+                    nodes: tally.occupied_nodes(),
+                });
+            }
+        }
+        all
+    }
+
+    /// A phrase such as `web would like to share a zone with it (+50)`.
+    pub fn describe(&self) -> String {
+        let Self { class, attribute, weight, .. } = self;
+        let wish = if *weight < 0.0 { "would rather not share" } else { "would like to share" };
+        format!("{class} {wish} a {attribute} with it ({weight:+})")
     }
 }

@@ -70,6 +70,11 @@ impl Tally {
         self.groups.nodes_where(|code| test((code != unset).then(|| self.counts[code])))
     }
 
+    /// The nodes whose group holds a replica.
+    pub fn occupied_nodes(&self) -> NodeSet {
+        self.nodes_where(|count| count.is_some_and(|count| count > 0))
+    }
+
     /// The group of `node`, and the replicas in it.
     pub fn group_of(&self, node: NodeId) -> GroupCount<'_> {
         GroupCount {

@@ -7,7 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use super::NodeId;
 use super::demand::Demand;
 use crate::base::Timestamp;
-use crate::model::spec::{Finished, Kind, ReservationTerms, Selector, WorkloadSpec};
+use crate::model::spec::{AffinityTo, Finished, Kind, ReservationTerms, Selector, WorkloadSpec};
 
 /// A workload's record: its declaration, its placed replicas and its history.
 #[derive(Clone)]
@@ -146,10 +146,9 @@ enum Tag {
     Class(String),
     Label(String, String),
     HasAntiAffinity,
-    /// What a required `affinity_to` selects by: a class, one of its labels, or no one value.
-    DrawnToClass(String),
-    DrawnToLabel(String, String),
-    DrawnToAny,
+    /// For each required rule of `affinity_to`, and each that has a weight.
+    Requires(Target),
+    Prefers(Target),
     IsNominated,
     Gang(String),
     /// Only for the members that have a `within`.
@@ -158,6 +157,30 @@ enum Tag {
     Job(String),
     Policy(String),
     Queue(String),
+}
+
+/// What a rule of `affinity_to` selects by: a class, one of its labels, or no one value.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Target {
+    Class(String),
+    Label(String, String),
+    Any,
+}
+
+impl Target {
+    fn of_rule(owner: &WorkloadSpec, rule: &AffinityTo) -> Self {
+        let Some(selector) = &rule.selector else { return Self::Class(owner.class().into()) };
+        match selector.equalities().next() {
+            Some((key, value)) => Self::Label(key.clone(), value.clone()),
+            None => Self::Any,
+        }
+    }
+
+    /// A rule that selects `spec` has one of these.
+    fn all_of(spec: &WorkloadSpec) -> impl Iterator<Item = Self> {
+        let labels = spec.labels.iter().map(|(key, value)| Self::Label(key.clone(), value.clone()));
+        [Self::Class(spec.class().to_owned()), Self::Any].into_iter().chain(labels)
+    }
 }
 
 fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
@@ -174,12 +197,9 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         if spec.is_own() { spec.policy.clone().map(Tag::Policy) } else { None },
     ];
     let labels = spec.labels.iter().map(|(key, value)| Tag::Label(key.clone(), value.clone()));
-    let drawn = spec.required_affinities().filter(|_| spec.is_own()).map(|rule| {
-        let Some(selector) = &rule.selector else { return Tag::DrawnToClass(spec.class().into()) };
-        match selector.equalities().next() {
-            Some((key, value)) => Tag::DrawnToLabel(key.clone(), value.clone()),
-            None => Tag::DrawnToAny,
-        }
+    let drawn = spec.affinity_to.iter().filter_map(|rule| match rule.weight {
+        Some(_) => Some(Tag::Prefers(Target::of_rule(spec, rule))),
+        None => spec.is_own().then(|| Tag::Requires(Target::of_rule(spec, rule))),
     });
     own.into_iter().flatten().chain(labels).chain(drawn)
 }
@@ -297,15 +317,20 @@ impl Workloads {
         if self.with_affinity_to == 0 {
             return Vec::new();
         }
-        let mut tags = vec![Tag::DrawnToClass(target.class().to_owned()), Tag::DrawnToAny];
-        for (key, value) in &target.labels {
-            tags.push(Tag::DrawnToLabel(key.clone(), value.clone()));
-        }
-        let mut found: Vec<&Workload> = tags.into_iter().flat_map(|tag| self.with(tag)).collect();
+        let tags = Target::all_of(target).map(Tag::Requires);
+        let mut found: Vec<&Workload> = tags.flat_map(|tag| self.with(tag)).collect();
         found.retain(|Workload { spec, .. }| {
             spec.required_affinities().any(|rule| spec.selects(rule.selector.as_ref(), target))
         });
         found
+    }
+
+    /// The workloads whose weighted rules of `affinity_to` may select `target`, some more than once.
+    pub fn preferring(&self, target: &WorkloadSpec) -> Vec<&Workload> {
+        if self.with_affinity_to == 0 {
+            return Vec::new();
+        }
+        Target::all_of(target).flat_map(|target| self.with(Tag::Prefers(target))).collect()
     }
 
     pub fn has_within(&self) -> bool {

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::decide::attraction::Attraction;
+use crate::decide::attraction::{AffinityFrom, Attraction};
 use crate::decide::filter::Filters;
 use crate::decide::input::Mix;
 use crate::decide::rtt::Distances;
@@ -32,6 +32,7 @@ pub(crate) struct Request {
     /// Worked out only if a scorer asks.
     distances: OnceCell<Distances>,
     mix: OnceCell<Mix>,
+    affinities_from: OnceCell<Vec<AffinityFrom>>,
 }
 
 fn peers(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<NodeId> {
@@ -54,6 +55,7 @@ impl Request {
             standby_for: None,
             distances: OnceCell::new(),
             mix: OnceCell::new(),
+            affinities_from: OnceCell::new(),
         }
     }
 
@@ -110,6 +112,10 @@ impl Request {
 
     pub fn mix(&self, view: FleetView) -> &Mix {
         self.mix.get_or_init(|| Mix::of(view))
+    }
+
+    pub fn affinities_from(&self, fleet: &Fleet) -> &[AffinityFrom] {
+        self.affinities_from.get_or_init(|| AffinityFrom::all(fleet, &self.workload))
     }
 
     /// Counts a replica on `node` that the fleet does not have. The node's room stays as it is.

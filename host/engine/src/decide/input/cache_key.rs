@@ -215,6 +215,14 @@ impl CacheKey {
                     self.dependencies.push(Dependency::Set(Arc::new(attraction.nodes())));
                 }
             }
+            PairInput::AffinityFrom => {
+                let rules = request.affinities_from(view.fleet);
+                self.number(rules.len() as f64);
+                for rule in rules {
+                    self.number(rule.weight);
+                    self.dependencies.push(Dependency::Set(Arc::new(rule.nodes.clone())));
+                }
+            }
             PairInput::SoftTaints => {
                 let taints = view.fleet.roster().taints.keys();
                 let mut soft = taints.filter(|taint| taint.effect == Effect::PreferNoSchedule);
@@ -241,6 +249,7 @@ impl CacheKey {
             }
             PairInput::SpreadGroups
             | PairInput::Affinities
+            | PairInput::AffinitiesFrom
             | PairInput::BalanceChange(_)
             | PairInput::Peers
             | PairInput::PeersUnlinked

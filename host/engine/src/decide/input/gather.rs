@@ -110,17 +110,11 @@ impl Sources<'_> {
                     .collect(),
             ),
             PairInput::Affinity => filled(buffer(), rows, 0.0, |out| {
-                let mut add = |passing: &NodeSet, weight: f64| {
-                    let points = [0.0, weight];
-                    for (sum, &node) in out.iter_mut().zip(rows) {
-                        *sum += points[usize::from(passing.contains(node))];
-                    }
-                };
                 for affinity in &workload.affinities {
-                    add(&view.drawing(affinity), affinity.weight);
+                    add_points(out, rows, &view.drawing(affinity), affinity.weight);
                 }
                 for attraction in &request.attractions {
-                    add(&attraction.nodes(), attraction.weight());
+                    add_points(out, rows, &attraction.nodes(), attraction.weight());
                 }
             }),
             PairInput::Affinities => {
@@ -136,6 +130,17 @@ impl Sources<'_> {
                     met.map(|(phrase, _)| phrase.clone())
                 };
                 Column::TextLists(each.map(met).collect())
+            }
+            PairInput::AffinityFrom => filled(buffer(), rows, 0.0, |out| {
+                for rule in request.affinities_from(view.fleet) {
+                    add_points(out, rows, &rule.nodes, rule.weight);
+                }
+            }),
+            PairInput::AffinitiesFrom => {
+                let rules = request.affinities_from(view.fleet);
+                let met = |node| rules.iter().filter(move |rule| rule.nodes.contains(node));
+                let phrases = |node| met(node).map(|rule| rule.describe());
+                Column::TextLists(each.map(phrases).collect())
             }
             PairInput::SoftTaints => filled(buffer(), rows, 0.0, |out| {
                 let taints = view.fleet.roster().taints.iter();
@@ -290,5 +295,13 @@ impl ProfileField {
             Self::Performance => |estimate| estimate.performance,
             Self::Samples => |estimate| estimate.samples,
         }
+    }
+}
+
+/// Adds `weight` to the sums of the rows that are among `passing`.
+fn add_points(sums: &mut [f64], rows: &[NodeId], passing: &NodeSet, weight: f64) {
+    let points = [0.0, weight];
+    for (sum, &node) in sums.iter_mut().zip(rows) {
+        *sum += points[usize::from(passing.contains(node))];
     }
 }

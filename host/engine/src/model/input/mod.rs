@@ -74,6 +74,8 @@ pub(crate) enum PairInput {
     SpreadGroups,
     Affinity,
     Affinities,
+    AffinityFrom,
+    AffinitiesFrom,
     SoftTaints,
     Profile(ProfileField),
     ProfileScope,

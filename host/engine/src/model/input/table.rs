@@ -142,6 +142,10 @@ inputs! {
         |_| Input::Pair(P::Affinity);
     "pair.affinities": TextList, "Those affinities, each with its weight",
         |_| Input::Pair(P::Affinities);
+    "pair.affinity_from": Number, "The sum of the weights of other classes' `affinity_to` that select this workload, and that a replica on this node would meet",
+        |_| Input::Pair(P::AffinityFrom);
+    "pair.affinities_from": TextList, "Those rules, each with its class and weight",
+        |_| Input::Pair(P::AffinitiesFrom);
     "pair.soft_taints": Number, "`PreferNoSchedule` taints that the workload does not tolerate",
         |_| Input::Pair(P::SoftTaints);
     "pair.profile.thermal": Number, "Thermal impact, 0 to 100, of this class on the node; unknown with no profile",
