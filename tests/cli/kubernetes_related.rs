@@ -121,3 +121,42 @@ fn the_pods_of_a_pod_group_are_placed_together_or_not_at_all() {
     let short = on_two_nodes(&[group(3), member("p"), member("q")]);
     assert!(reason(&short).contains("has 2 of its 3 pods"), "{}", reason(&short));
 }
+
+/// A running pod of the ReplicaSet `cache`, with a preference about the pods labelled `app: web`.
+fn opinionated(name: &str, host: &str, kind: &str) -> Value {
+    let term = json!({"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": "host"});
+    let rules = json!({"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 80, "podAffinityTerm": term}]});
+    let owner = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "cache", "uid": "1", "controller": true}]);
+    let pod = with(pod(name, "100m"), "metadata labels app", json!("cache"));
+    let pod = with(with(pod, "metadata ownerReferences", owner), "spec nodeName", json!(host));
+    with(pod, &format!("spec affinity {kind}"), rules)
+}
+
+fn points(answer: &Value, scorer: &str) -> Vec<(String, f64)> {
+    let candidates = answer["placements"][0]["candidates"].as_array().unwrap().iter();
+    let of = |candidate: &Value| {
+        let scores = candidate["scores"].as_array().unwrap();
+        let score = scores.iter().find(|score| score["scorer"] == scorer).unwrap();
+        (candidate["node"].as_str().unwrap().to_owned(), score["points"].as_f64().unwrap())
+    };
+    candidates.map(of).collect()
+}
+
+#[test]
+fn running_pods_draw_or_repel_a_new_one_once_for_each_controller() {
+    for (kind, expected) in [
+        ("podAffinity", [("b".to_owned(), 80.0), ("a".to_owned(), 0.0)]),
+        ("podAntiAffinity", [("a".to_owned(), 0.0), ("b".to_owned(), -80.0)]),
+    ] {
+        let running = ["c1", "c2"].map(|name| opinionated(name, "b", kind));
+        let objects = [&[node("a"), node("b"), pod("new", "1")], &running[..]].concat();
+        assert_eq!(points(&place_objects(&objects, "kubernetes"), "neighbours"), expected);
+    }
+}
+
+#[test]
+fn of_equal_nodes_a_pod_takes_the_one_that_has_its_image() {
+    let warm = with(node("b"), "status images", json!([{"names": ["docker.io/library/app:1"]}]));
+    let answer = place_objects(&[node("a"), warm, pod("new", "1")], "kubernetes");
+    assert_eq!(points(&answer, "cached"), [("b".to_owned(), 10.0), ("a".to_owned(), 0.0)]);
+}

@@ -1,4 +1,4 @@
-# As `default`, but a pod that fits nowhere preempts pods of lower priority.
+# As `default`, with what kube-scheduler adds: preemption, running pods' preferences, and images.
 preemption: true
 scorers:
   - {plugin: load}
@@ -8,3 +8,6 @@ scorers:
   - {plugin: headroom}
   - {plugin: spread, weight: 2}
   - {plugin: latency, kinds: [lockstep]}
+  - {plugin: neighbours}
+  # Light, so that an image does not outweigh load or spreading.
+  - {plugin: cached, weight: 0.1}

@@ -64,11 +64,18 @@ impl Rules<'_> {
                 self.out.anti_affinity.push(AntiAffinity { selector: Some(selector), attribute });
             }
         }
-        for term in rules.preferred.iter().map(|weighted| &weighted.pod_affinity_term) {
+        for preferred in &rules.preferred {
+            let term = &preferred.pod_affinity_term;
             let rule = Spread::across(grouping(&term.topology_key)?);
-            if let Some(selector) = self.pods_of([term], RuleAt::Spread(self.out.spread.len()))? {
-                self.out.spread.push(Spread { selector: Some(selector), ..rule });
+            let Some(selector) = self.pods_of([term], RuleAt::Spread(self.out.spread.len()))?
+            else {
+                continue;
+            };
+            // A spread binds only its own pod. Unlike pods must hear of the rule in another way.
+            if !selector.picks(&self.out.labels) {
+                self.prefer_pods(term, f64::from(-preferred.weight.clamp(0, 100)))?;
             }
+            self.out.spread.push(Spread { selector: Some(selector), ..rule });
         }
         Ok(())
     }
@@ -83,13 +90,17 @@ impl Rules<'_> {
             self.out.affinity_to.push(AffinityTo { selector, attribute, weight: None });
         }
         for preferred in &rules.preferred {
-            let term = &preferred.pod_affinity_term;
-            let attribute = grouping(&term.topology_key)?;
-            let weight = Some(f64::from(preferred.weight.clamp(0, 100)));
-            let selector = self.pods_of([term], RuleAt::AffinityTo(self.out.affinity_to.len()))?;
-            if selector.is_some() {
-                self.out.affinity_to.push(AffinityTo { selector, attribute, weight });
-            }
+            let weight = f64::from(preferred.weight.clamp(0, 100));
+            self.prefer_pods(&preferred.pod_affinity_term, weight)?;
+        }
+        Ok(())
+    }
+
+    fn prefer_pods(&mut self, term: &PodTerm, weight: f64) -> Result<(), String> {
+        let attribute = grouping(&term.topology_key)?;
+        let selector = self.pods_of([term], RuleAt::AffinityTo(self.out.affinity_to.len()))?;
+        if selector.is_some() {
+            self.out.affinity_to.push(AffinityTo { selector, attribute, weight: Some(weight) });
         }
         Ok(())
     }
