@@ -58,9 +58,7 @@ impl PodGroup {
     pub(super) fn new(api: GroupApi, WrittenGroup { spec, status, .. }: WrittenGroup) -> Self {
         Self {
             size: spec.min_member.max(1),
-            timeout: spec
-                .schedule_timeout_seconds
-                .map(|seconds| Span::from_seconds(seconds.into())),
+            timeout: spec.schedule_timeout_seconds.map(Span::from_seconds),
             // Volcano writes `default` into a group that names no queue.
             queue: spec.queue.filter(|queue| !["", "default"].contains(&queue.as_str())),
             awaits_admission: api == GroupApi::Volcano
