@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{each, nodes, replicas, settle};
+use crate::harness::{each, nodes, place, replicas, settle};
 
 const PREEMPTING: &str = "{preemption: true, scorers: [{plugin: thermal, config: {limit: 80}}]}";
 
@@ -151,4 +151,26 @@ fn it_is_off_unless_the_policy_says_and_a_victim_may_go_elsewhere() {
         answer["placements"][0]["rejected"],
         json!([{"code": "insufficient", "reason": "not enough cpu", "count": 1, "nodes": ["b"]}])
     );
+}
+
+#[test]
+fn a_burst_of_alike_jobs_evicts_one_victim_each_and_names_its_own_preemptor() {
+    let nodes = (0..80).map(|number| format!("{{name: n{number}, capacity: {{cpu: 2}}}}"));
+    let held = (0..160).map(|number| format!("{{workload: low, node: n{}}}", number / 2));
+    let jobs =
+        (0..100).map(|number| format!("{{name: j{number}, priority: 90, requests: {{cpu: 1}}}}"));
+    let fleet = format!(
+        "nodes: [{}]\nallocations: [{}]\nworkloads: [{{name: low, count: 160, requests: {{cpu: 1}}}}, {}]",
+        Vec::from_iter(nodes).join(","),
+        Vec::from_iter(held).join(","),
+        Vec::from_iter(jobs).join(","),
+    );
+    let answer = place(&fleet, "{preemption: true, scorers: []}");
+    let placements = answer["placements"].as_array().unwrap();
+    assert_eq!((placements.len(), replicas(&answer["removed"]).len()), (100, 100));
+    for placement in placements {
+        let reason =
+            format!("preempted by {} (priority 90)", placement["workload"].as_str().unwrap());
+        assert_eq!(placement["preempted"][0]["reason"], reason);
+    }
 }

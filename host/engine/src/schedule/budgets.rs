@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::Pass;
 use super::victims::EvictionSet;
 use crate::fleet::Fleet;
+use crate::model::answer::Removal;
 use crate::model::budget::DisruptionBudget;
 use crate::model::spec::WorkloadSpec;
 
@@ -29,7 +30,7 @@ impl<'a> Budgets<'a> {
                 None => budgets.unindexed.push(index),
             }
         }
-        for removal in &pass.answer.removed {
+        for removal in pass.answer.removed.iter().filter(|_| !all.is_empty()) {
             let Some(spec) = pass.fleet().workload_spec(&removal.workload) else { continue };
             for index in budgets.covering(spec) {
                 budgets.left[index] = budgets.left[index].saturating_sub(1);
@@ -49,6 +50,17 @@ impl<'a> Budgets<'a> {
         }
         found.retain(|&index| self.all[index].selector.picks(&spec.labels));
         found
+    }
+
+    /// Whether they allow all of these evictions together.
+    pub fn allow(&self, fleet: &Fleet, victims: &[Removal]) -> bool {
+        let mut drawn = HashMap::<usize, u32>::new();
+        for spec in victims.iter().filter_map(|victim| fleet.workload_spec(&victim.workload)) {
+            for index in self.covering(spec) {
+                *drawn.entry(index).or_default() += 1;
+            }
+        }
+        drawn.into_iter().all(|(index, count)| count <= self.left[index])
     }
 
     /// Drops the evictions that would overdraw a budget. They are counted off in the order that a

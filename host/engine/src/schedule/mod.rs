@@ -23,6 +23,7 @@ mod budgets;
 mod drain;
 mod gang_order;
 mod in_turn;
+mod leftovers;
 mod lockstep;
 mod migrate;
 mod pass;

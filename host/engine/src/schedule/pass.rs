@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::ScheduledFleet;
 use super::attempts::Attempts;
+use super::leftovers::Leftovers;
 use super::policies::Policies;
 use super::queue::SchedulingQueue;
 use super::within::Confinement;
@@ -75,6 +76,8 @@ pub(crate) struct Pass<'a> {
     pub go_on: Option<&'a mut dyn FnMut() -> bool>,
     /// Whether `go_on` has said no.
     pub stopped: bool,
+    /// From the last search for victims.
+    pub(super) leftovers: Option<Leftovers>,
     /// Empty, unless a drain is being run again with the nodes that a search has found.
     pub(super) drain_targets: DrainTargets,
     /// Empty, unless a unit is being placed in the domain that was chosen for it.
@@ -122,6 +125,7 @@ impl<'a> Pass<'a> {
             order_points: OrderPoints::default(),
             go_on: None,
             stopped: false,
+            leftovers: None,
             drain_targets: DrainTargets::new(),
             confinements: Vec::new(),
         }

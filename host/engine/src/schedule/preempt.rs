@@ -10,10 +10,12 @@ use std::sync::Arc;
 
 use super::budgets::Budgets;
 use super::choose::{self, Outcome};
+use super::leftovers::Leftovers;
 use super::reclaim::Reclaim;
 use super::victims::{NodeSearch, VictimSearch};
 use super::{Pass, standby};
 use crate::decide::decision::Request;
+use crate::fleet::rank::Ranks;
 use crate::fleet::{Ledger, Node, NodeId, NodeSet};
 use crate::model::answer::{Code, Rejection, Removal, Unplaced};
 use crate::model::refusal::Cause;
@@ -55,7 +57,9 @@ impl Preemptor {
         lost: &Unplaced,
         spares: &mut Spares,
     ) -> bool {
-        if preempt_on(pass, &request.workload, spares, lost) {
+        if preempt_on(pass, &request.workload, spares, lost)
+            || preempt_on_leftovers(pass, &request.workload, lost)
+        {
             return true;
         }
         let all_budgets = pass.options.budgets.clone();
@@ -136,7 +140,7 @@ impl Preemptor {
         self.has_found_victims |= !by_priority.is_empty();
 
         let reason = match targets {
-            Targets::OwnQueue => format!("preempted by {} (priority {own_priority})", spec.name),
+            Targets::OwnQueue => reason_by_priority(spec, own_priority),
             _ => format!("preempted by {}, for the guarantee of queue {}", spec.name, spec.queue()),
         };
         for nodes in by_priority.into_values() {
@@ -149,6 +153,10 @@ impl Preemptor {
             }
             for tier in by_count.into_values() {
                 *spares = rank(pass, spec, tier);
+                if matches!(targets, Targets::OwnQueue) {
+                    let now = pass.txn.savepoint();
+                    pass.leftovers = Leftovers::keep(&request.workload, &reason, now, spares);
+                }
                 if preempt_on(pass, spec, spares, lost) {
                     return true;
                 }
@@ -156,6 +164,26 @@ impl Preemptor {
         }
         false
     }
+}
+
+fn reason_by_priority(spec: &WorkloadSpec, priority: i32) -> String {
+    format!("preempted by {} (priority {priority})", spec.name)
+}
+
+/// Places one replica on a node that was found for another workload like its own. Returns whether
+/// it did.
+fn preempt_on_leftovers(pass: &mut Pass, spec: &WorkloadSpec, lost: &Unplaced) -> bool {
+    let Some(mut leftovers) = pass.leftovers.take_if(|leftovers| leftovers.suit(spec)) else {
+        return false;
+    };
+    // It must take borrowed room first, and its own later replicas have the turn's own spares.
+    if Reclaim::of(pass.fleet(), spec).is_some() || pass.workload(spec).wanted() != Some(1) {
+        return false;
+    }
+    let reason = reason_by_priority(spec, Ranks::default().priority(pass.fleet(), spec));
+    let Some(spare) = leftovers.next(pass, &reason) else { return false };
+    pass.leftovers = Some(leftovers);
+    preempt_on(pass, spec, &mut vec![spare], lost)
 }
 
 /// Judges whether enough residents of `node` are gone: there is room, and no rival is left.
