@@ -7,7 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use super::NodeId;
 use super::demand::Demand;
 use crate::base::Timestamp;
-use crate::model::spec::{AffinityTo, Finished, Kind, ReservationTerms, Selector, WorkloadSpec};
+use crate::model::spec::{Finished, Kind, ReservationTerms, Selector, WorkloadSpec};
 
 /// A workload's record: its declaration, its placed replicas and its history.
 #[derive(Clone)]
@@ -146,6 +146,8 @@ enum Tag {
     Class(String),
     Label(String, String),
     HasAntiAffinity,
+    /// For each of those rules.
+    Avoids(Target),
     /// For each required rule of `affinity_to`, and each that has a weight.
     Requires(Target),
     Prefers(Target),
@@ -159,7 +161,7 @@ enum Tag {
     Queue(String),
 }
 
-/// What a rule of `affinity_to` selects by: a class, one of its labels, or no one value.
+/// What a rule selects workloads by: a class, one of its labels, or no one value.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Target {
     Class(String),
@@ -168,9 +170,10 @@ enum Target {
 }
 
 impl Target {
-    fn of_rule(owner: &WorkloadSpec, rule: &AffinityTo) -> Self {
-        let Some(selector) = &rule.selector else { return Self::Class(owner.class().into()) };
-        match selector.equalities().next() {
+    fn of_rule(owner: &WorkloadSpec, selector: Option<&Selector>) -> Self {
+        let Some(selector) = selector else { return Self::Class(owner.class().into()) };
+        // The labels that Billet adds, such as a pod's namespace, are each on many workloads.
+        match selector.equalities().min_by_key(|(key, _)| key.starts_with("billet/")) {
             Some((key, value)) => Self::Label(key.clone(), value.clone()),
             None => Self::Any,
         }
@@ -198,10 +201,12 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
     ];
     let labels = spec.labels.iter().map(|(key, value)| Tag::Label(key.clone(), value.clone()));
     let drawn = spec.affinity_to.iter().filter_map(|rule| match rule.weight {
-        Some(_) => Some(Tag::Prefers(Target::of_rule(spec, rule))),
-        None => spec.is_own().then(|| Tag::Requires(Target::of_rule(spec, rule))),
+        Some(_) => Some(Tag::Prefers(Target::of_rule(spec, rule.selector.as_ref()))),
+        None => spec.is_own().then(|| Tag::Requires(Target::of_rule(spec, rule.selector.as_ref()))),
     });
-    own.into_iter().flatten().chain(labels).chain(drawn)
+    let avoided =
+        spec.anti_affinity.iter().map(|rule| Target::of_rule(spec, rule.selector.as_ref()));
+    own.into_iter().flatten().chain(labels).chain(drawn).chain(avoided.map(Tag::Avoids))
 }
 
 /// Every declared workload, by name and by tag.
@@ -309,6 +314,18 @@ impl Workloads {
 
     pub fn with_anti_affinity(&self) -> impl Iterator<Item = &Workload> {
         self.with_any((self.with_anti_affinity > 0).then_some(Tag::HasAntiAffinity))
+    }
+
+    /// The workloads with an anti-affinity that may select `target`, in order of name.
+    pub fn avoiding(&self, target: &WorkloadSpec) -> Vec<&Workload> {
+        if self.with_anti_affinity == 0 {
+            return Vec::new();
+        }
+        let tags = Target::all_of(target).map(Tag::Avoids);
+        let mut found: Vec<&Workload> = tags.flat_map(|tag| self.with(tag)).collect();
+        found.sort_by(|a, b| a.spec.name.cmp(&b.spec.name));
+        found.dedup_by(|a, b| std::ptr::eq(*a, *b));
+        found
     }
 
     /// Billet's own workloads that have a required `affinity_to` which selects `target`. One may be

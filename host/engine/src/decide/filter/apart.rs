@@ -97,7 +97,9 @@ pub(super) fn anti_affinities(view: FleetView, workload: &WorkloadSpec) -> Vec<B
     }
 
     let mut theirs: Vec<Avoids> = Vec::new();
-    for other in workloads.with_anti_affinity().filter(|other| other.spec.name != workload.name) {
+    for other in
+        workloads.avoiding(workload).into_iter().filter(|other| other.spec.name != workload.name)
+    {
         for rule in &other.spec.anti_affinity {
             if !other.spec.selects(rule.selector.as_ref(), workload) {
                 continue;
