@@ -31,8 +31,9 @@ fn every_route_needs_the_role_that_the_spec_gives_it() {
                 );
                 continue;
             };
-            let changes =
-                method != "get" && !["/v1/placements", "/v1/why"].contains(&path.as_str());
+            let changes = method != "get"
+                && !["/v1/placements", "/v1/why", "/v1/capacity", "/v1/status"]
+                    .contains(&path.as_str());
             assert!(!(changes && needed == "read"), "{line}");
             assert_eq!(
                 server.send(&line, "").is(401, "token").header("www-authenticate"),

@@ -24,6 +24,7 @@ mod order_plugins;
 mod outcomes;
 mod own_policy;
 mod peers;
+mod planning;
 mod plugins;
 mod policies;
 #[path = "../support/ports.rs"]

@@ -20,6 +20,7 @@ mod nomad;
 mod openb;
 mod order_plugins;
 mod out;
+mod planning;
 mod preemption;
 mod queues;
 mod readings;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use billet_catalog::{Choice, PLAIN};
 use billet_engine::policy::Policy;
 use billet_engine::spec::{FleetSpec, WorkloadSpec};
-use billet_engine::{Placer, ScheduledFleet, Timestamp};
+use billet_engine::{Assumptions, Placer, ScheduledFleet, Timestamp};
 use billet_formats::{FleetReader, Ganeti, Source};
 
 use crate::exit::bad_input;
-use crate::output;
 use crate::remote::Shared;
+use crate::{assume, output};
 
 pub const SERVER_OR_FILES: &str =
     "a server uses its own fleet; leave out --server and BILLET_SERVER, or else the files";
@@ -31,6 +31,9 @@ pub struct Args {
     /// The time to decide at, such as 2026-01-05T10:00:00Z [default: now]
     #[arg(long, value_name = "TIME")]
     now: Option<Timestamp>,
+    /// Whether each running pod is read as a workload of its own, for an answer that moves pods.
+    #[arg(skip)]
+    pub keeps_pods_apart: bool,
 }
 
 /// What the files and options describe, loaded and ready to decide with.
@@ -43,12 +46,24 @@ pub struct Inputs {
     /// The presets that workloads name.
     named: BTreeMap<String, Policy>,
     now: Timestamp,
+    /// Those that the fleet has been given.
+    assumptions: Assumptions,
 }
 
 impl Inputs {
     pub fn placer(&mut self) -> Placer<'_> {
         let placer = Placer::new(&mut self.fleet, &self.policy, self.now);
         self.named.iter().fold(placer, |placer, (name, policy)| placer.knowing(name, policy))
+    }
+
+    /// Places what the assumptions have displaced or added, but for the workload `unplaced`.
+    pub fn settle(&mut self, unplaced: Option<&str>) {
+        if self.assumptions.is_empty() {
+            return;
+        }
+        let assumptions = self.assumptions.clone();
+        let names = assumptions.workload_names().filter(|&name| Some(name) != unplaced);
+        self.placer().place_displaced(names);
     }
 }
 
@@ -62,21 +77,48 @@ impl Args {
         self.files.insert(0, file);
     }
 
+    /// For a command that takes files, and no policy or time.
+    pub fn of_files(files: Vec<PathBuf>) -> Self {
+        Self { files, policy: None, now: None, keeps_pods_apart: false }
+    }
+
+    /// The files and options, as another command would be given them.
+    pub fn as_arguments(&self) -> Vec<String> {
+        let mut arguments: Vec<_> =
+            self.files.iter().map(|file| file.display().to_string()).collect();
+        arguments.extend(self.now.iter().map(|now| format!("--now={now}")));
+        arguments
+    }
+
     pub fn load_without_policy(&self, shared: &Shared) -> anyhow::Result<Inputs> {
+        self.load_fleet(Assumptions::default(), shared)
+    }
+
+    fn load_fleet(&self, assumptions: Assumptions, shared: &Shared) -> anyhow::Result<Inputs> {
         if self.files.is_empty() {
             return Err(bad_input("name at least one fleet file, or a --server"));
         }
         let now = self.now.unwrap_or_else(billet_server::now);
         let mut reader = read(&self.files, shared)?;
+        if self.keeps_pods_apart || !assumptions.down.is_empty() {
+            reader.keep_pods_apart();
+        }
         let ganeti = std::mem::take(&mut reader.ganeti);
-        let (fleet, warnings) = reader.finish(now)?;
-        Ok(Inputs { fleet, warnings, ganeti, policy: Policy::blank(), named: BTreeMap::new(), now })
+        let (mut fleet, warnings) = reader.finish(now)?;
+        fleet.assume(&assumptions, now).map_err(|error| bad_input(error.to_string()))?;
+        let (policy, named) = (Policy::blank(), BTreeMap::new());
+        Ok(Inputs { fleet, warnings, ganeti, policy, named, now, assumptions })
     }
 
     pub fn load(&self, shared: &Shared) -> anyhow::Result<Inputs> {
+        self.load_assuming(&assume::Args::default(), shared)
+    }
+
+    pub fn load_assuming(&self, assume: &assume::Args, shared: &Shared) -> anyhow::Result<Inputs> {
         let choice = Choice::of(self.policy.as_deref().unwrap_or("default"));
-        once_from_stdin(self.files.iter().map(PathBuf::as_path).chain(choice.path()))?;
-        let inputs = self.load_without_policy(shared)?;
+        let paths = self.files.iter().chain(&assume.files).map(PathBuf::as_path);
+        once_from_stdin(paths.chain(choice.path()))?;
+        let inputs = self.load_fleet(assume.read(shared)?, shared)?;
         let catalog = crate::sandbox::local_catalog()?;
         let mut named = BTreeMap::new();
         for name in inputs.fleet.policies_named() {

@@ -1,5 +1,8 @@
 //! The `billet` command.
 
+mod advise;
+mod assume;
+mod capacity;
 mod demo;
 mod exit;
 mod inputs;
@@ -47,8 +50,12 @@ enum Command {
     Why(why::Args),
     /// Show utilisation, the balance score and N+1
     Status(status::Args),
-    /// Plan moves that even out the fleet, or that follow the policy
-    Rebalance(rebalance::Args),
+    /// Say what the fleet could save and what puts it at risk, with the command for each
+    Advise(advise::Args),
+    /// Count how many more replicas of a workload fit, and name what runs out
+    Capacity(capacity::Args),
+    /// Plan moves that free nodes, make room, even out the fleet or follow the policy
+    Rebalance(Box<rebalance::Args>),
     /// Replay a trace under one policy or several, in simulated time
     #[command(after_help = exit::HELP)]
     Simulate(Box<simulate::Args>),
@@ -112,7 +119,9 @@ fn main() -> ExitCode {
         Command::Place(args) => place::run(args, &shared),
         Command::Why(args) => why::run(args, &shared),
         Command::Status(args) => status::run(args, &shared),
-        Command::Rebalance(args) => rebalance::run(args, &shared),
+        Command::Advise(args) => advise::run(args, &shared),
+        Command::Capacity(args) => capacity::run(args, &shared),
+        Command::Rebalance(args) => rebalance::run(*args, &shared),
         Command::Simulate(args) => simulate::run(*args, &shared),
         Command::Serve(args) => serve::run(*args, &shared),
         Command::Servers => servers::list(&shared),

@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::exit::{Status, bad_input};
 use crate::out_file::OutFile;
 use crate::remote::Shared;
-use crate::{inputs, output, render};
+use crate::{assume, inputs, output, render};
 
 /// A run with more replicas than this is summed up, unless `--explain` asks for each.
 const LONG_RUN: usize = 20;
@@ -20,6 +20,8 @@ const LONG_RUN: usize = 20;
 pub struct Args {
     #[command(flatten)]
     inputs: inputs::Args,
+    #[command(flatten)]
+    assume: assume::Args,
     #[command(flatten)]
     detail: Detail,
     /// Write the resulting fleet here: .json, Ganeti's .data, else YAML
@@ -78,7 +80,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         return ask_server(&args, shared);
     }
     let out = args.out.as_deref().map(OutFile::new).transpose()?;
-    let mut inputs = args.inputs.load(shared)?;
+    let mut inputs = args.inputs.load_assuming(&args.assume, shared)?;
 
     let replicas = inputs.fleet.missing_replicas();
     let summed_up = args.detail.sums_up(replicas, shared);
@@ -112,11 +114,12 @@ fn ask_server(args: &Args, shared: &Shared) -> anyhow::Result<Status> {
         ));
     }
     let explain = args.detail.explain.map(|explain| explain.to_string());
-    let body = json!({
+    let mut body = json!({
         "workloads": args.inputs.for_server(shared)?,
         "policy": args.inputs.policy,
         "explain": explain,
     });
+    args.assume.add_to(&mut body, shared)?;
     args.detail.show(&shared.client()?.post("/v1/placements").json(&body)?, shared)
 }
 

@@ -265,6 +265,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         max_moves,
         min_gain,
         may_worsen_spread: args.rebalance_may_worsen_spread,
+        rests_replacements: true,
         ..Goal::default()
     });
     if let Some(goal) = &goal {

@@ -6,8 +6,9 @@ use billet_engine::balance::{Health, Overview, Weights};
 use serde_json::{Value, json};
 
 use crate::exit::{Status, bad_input};
+use crate::inputs::Inputs;
 use crate::remote::Shared;
-use crate::{inputs, output, render};
+use crate::{assume, inputs, output, render};
 
 /// The arguments of `billet status`.
 #[derive(clap::Args)]
@@ -17,6 +18,8 @@ pub struct Args {
     files: Vec<PathBuf>,
     #[command(flatten)]
     weights: WeightsArg,
+    #[command(flatten)]
+    assume: assume::Args,
 }
 
 /// The option that weighs the parts of the balance score.
@@ -33,14 +36,26 @@ impl WeightsArg {
     }
 }
 
-pub fn run(Args { files, weights: asked }: Args, shared: &Shared) -> anyhow::Result<Status> {
+pub fn run(
+    Args { files, weights: asked, assume }: Args,
+    shared: &Shared,
+) -> anyhow::Result<Status> {
     let weights = asked.parse()?;
-    let reply: Value = if files.is_empty() {
+    let reply: Value = if files.is_empty() && !assume.is_empty() {
+        let body = json!({"weights": asked.text, "assume": assume.read(shared)?});
+        shared.client()?.post("/v1/status").json(&body)?
+    } else if files.is_empty() {
         shared.client()?.get("/v1/status").query("weights", Some(&asked.text)).send()?
     } else if shared.has_server() {
         return Err(bad_input(inputs::SERVER_OR_FILES));
     } else {
-        let (fleet, warnings) = inputs::read(&files, shared)?.finish(billet_server::now())?;
+        let files = inputs::Args::of_files(files);
+        let mut inputs = match assume.is_empty() {
+            true => files.load_without_policy(shared)?,
+            false => files.load_assuming(&assume, shared)?,
+        };
+        inputs.settle(None);
+        let Inputs { fleet, warnings, .. } = inputs;
         let mut reply = json!(fleet.overview(&weights));
         let health = fleet.health();
         reply["not_evacuable"] = json!(health.not_evacuable);

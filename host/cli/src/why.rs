@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::exit::{Status, bad_input};
 use crate::remote::Shared;
-use crate::{inputs, output, render};
+use crate::{assume, inputs, output, render};
 
 /// The arguments of `billet why`.
 #[derive(clap::Args)]
@@ -18,18 +18,20 @@ pub struct Args {
     node: Option<String>,
     #[command(flatten)]
     inputs: inputs::Args,
+    #[command(flatten)]
+    assume: assume::Args,
     /// The replica to ask about [default: one that the node gets, else the first to be placed]
     #[arg(long, value_name = "N")]
     replica: Option<u32>,
     /// Ask which goes first, the workload or this other one that waits, and why
-    #[arg(long, value_name = "WORKLOAD", conflicts_with = "replica")]
+    #[arg(long, value_name = "WORKLOAD", conflicts_with_all = ["replica", "down", "assume"])]
     behind: Option<String>,
 }
 
 pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
-    let Args { workload, node, mut inputs, replica, behind } = args;
+    let Args { workload, node, mut inputs, assume, replica, behind } = args;
     let Some(other) = behind else {
-        return about_node(&workload, &node.unwrap_or_default(), replica, &inputs, shared);
+        return about_node(&workload, &node.unwrap_or_default(), replica, &inputs, &assume, shared);
     };
     if let Some(file) = node {
         inputs.add_first_file(file.into());
@@ -77,19 +79,22 @@ fn about_node(
     node: &str,
     replica: Option<u32>,
     inputs: &inputs::Args,
+    assume: &assume::Args,
     shared: &Shared,
 ) -> anyhow::Result<Status> {
     let why: Why = if shared.has_server() {
-        let body = json!({
+        let mut body = json!({
             "workload": workload,
             "node": node,
             "replica": replica,
             "workloads": inputs.for_server(shared)?,
             "policy": inputs.policy,
         });
+        assume.add_to(&mut body, shared)?;
         shared.client()?.post("/v1/why").json(&body)?
     } else {
-        let mut inputs = inputs.load(shared)?;
+        let mut inputs = inputs.load_assuming(assume, shared)?;
+        inputs.settle(Some(workload));
         output::warnings(&inputs.warnings);
         let all = inputs.fleet.clone();
         let beside = all.workload_specs().map(|spec| spec.name.as_str());

@@ -27,12 +27,13 @@ pub use base::{Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, wor
 pub use decide::{input, policy};
 pub use explain::start::Leaving;
 pub use explain::survey::Survey;
-pub use explain::why;
+pub use explain::{advice, why};
 pub use fleet::learning::{HeatWatch, Profile};
 pub use fleet::{Fleet, Item, Section, SpecError, Usage};
+pub use model::assumptions::Assumptions;
 pub use model::budget::DisruptionBudget;
 pub use model::change::{Change, ChangeError, Move, MoveEnd, Release, Resize, StandbyChange};
 pub use model::{Explain, answer, condition, plugin, spec, waiting};
 pub use placer::Placer;
-pub use plan::balance;
+pub use plan::{balance, capacity};
 pub use schedule::{Discipline, PassOptions, ScheduledFleet};

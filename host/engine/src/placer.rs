@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::base::Timestamp;
 use crate::decide::policy::Policy;
+use crate::explain::advice::{self, Advice};
 use crate::explain::survey::{self, Survey};
 use crate::explain::why::{self, Why};
 use crate::explain::{answer, forecast, precedence, report, start, waits};
@@ -14,10 +15,11 @@ use crate::model::change::{Change, ChangeError};
 use crate::model::plan::{Goal, Objective, Plan, PlannedMove};
 use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
 use crate::model::waiting::{Precedence, Wait};
-use crate::plan::rebalance::{self, step};
+use crate::plan::capacity::{self, Capacity};
+use crate::plan::rebalance::{self, by_room, step};
 use crate::schedule::adopt::Adoptions;
 use crate::schedule::choose::{self, Outcome};
-use crate::schedule::{Pass, PassOptions, ScheduledFleet, declare, repack, rounds, turn};
+use crate::schedule::{Pass, PassOptions, ScheduledFleet, assume, declare, repack, rounds, turn};
 
 /// Sets up one pass over a fleet at one moment, and runs it.
 pub struct Placer<'a> {
@@ -29,7 +31,9 @@ pub struct Placer<'a> {
 impl<'a> Placer<'a> {
     /// `policy` is the one that the answer names. It places every workload that has no other.
     pub fn new(fleet: &'a mut ScheduledFleet, policy: &'a Policy, now: Timestamp) -> Self {
-        Self { pass: Pass::new(fleet, policy, now), adoptions: Adoptions::new() }
+        let mut pass = Pass::new(fleet, policy, now);
+        pass.room_maker = Some(by_room::start_making_room);
+        Self { pass, adoptions: Adoptions::new() }
     }
 
     pub fn explaining(mut self, explain: Explain) -> Self {
@@ -85,7 +89,8 @@ impl Placer<'_> {
         let fleet = self.pass.fleet();
         let mut warnings = Vec::from_iter(fleet.overbooking(fleet.node_names()));
         for node in fleet.closed_nodes(Status::Draining) {
-            warnings.extend(fleet.undrainable(fleet.name(node)));
+            warnings
+                .extend(fleet.undrainable(fleet.name(node), self.pass.options.drains_by_eviction));
         }
         let waiters: Vec<String> = fleet.waiters().map(str::to_owned).collect();
         let waits = waits::of(&mut self.pass, waiters.iter().map(String::as_str));
@@ -108,6 +113,20 @@ impl Placer<'_> {
         repack::run_rounds_and_repack(&mut self.pass, timers);
         let attempts = std::mem::take(&mut self.pass.attempts).into_vec();
         self.pass.answer.unplaced.extend(attempts.into_iter().filter_map(|attempt| attempt.lost));
+        answer::write(self.pass)
+    }
+
+    /// As [`Placer::reconcile`], with a whole answer about each workload that had a turn.
+    pub fn reconcile_and_report(mut self) -> Answer {
+        repack::run_rounds_and_repack(&mut self.pass, false);
+        answer::write(self.pass)
+    }
+
+    /// Places what [assumptions](ScheduledFleet::assume) have displaced, and the workloads that are
+    /// `also` named. Others that wait get no turn.
+    pub fn place_displaced<'n>(mut self, also: impl IntoIterator<Item = &'n str>) -> Answer {
+        self.pass.explain = Explain::Best(0);
+        assume::place_displaced(&mut self.pass, also);
         answer::write(self.pass)
     }
 
@@ -166,6 +185,17 @@ impl Placer<'_> {
         forecast::starts(&mut self.pass, lineup, names.into_iter().collect())
     }
 
+    /// How many more replicas of a workload fit. It fills the fleet with them.
+    pub fn capacity(self, workload: &str) -> Result<Capacity, ChangeError> {
+        capacity::count(self.pass, workload)
+    }
+
+    /// What could be saved, and what is at risk. `domains` are the labels whose values might each be
+    /// lost; with none, those for racks and zones.
+    pub fn advise(self, domains: &[String]) -> Result<Advice, ChangeError> {
+        advice::advise(self.pass, domains)
+    }
+
     /// Why a replica that has been placed, and has yet to start, should be placed anew.
     pub fn objection_to_starting(mut self, workload: &str) -> Option<String> {
         start::objection(&mut self.pass, workload)
@@ -202,7 +232,8 @@ impl Placer<'_> {
 
 /// Planning moves.
 impl Placer<'_> {
-    /// Leaves the fleet as it would be with every move done.
+    /// Leaves the fleet as it would be with every move done. The goal must have passed
+    /// [`Fleet::check_goal`](crate::Fleet::check_goal).
     pub fn rebalance(self, goal: &Goal) -> Plan {
         rebalance::plan(self.pass, goal)
     }
@@ -215,6 +246,16 @@ impl Placer<'_> {
     /// As [`Placer::recheck`], for a goal that may let a spread worsen.
     pub fn recheck_for(mut self, goal: &Goal, moves: &[PlannedMove]) -> Result<(), String> {
         step::recheck(&mut self.pass, goal, moves)
+    }
+
+    /// Why the move that a stand-in is for should not go ahead after all.
+    pub fn objection_to_moving(mut self, stand_in: &str) -> Option<String> {
+        step::recheck_stand_in(&mut self.pass, stand_in).err()
+    }
+
+    /// Keeps for a pending workload the room that `moves` will make.
+    pub fn keep_room(mut self, workload: &str, moves: &[PlannedMove]) -> Result<(), String> {
+        by_room::keep_room_after(&mut self.pass, workload, moves)
     }
 
     /// Starts steps in order, as migrations, until one cannot start yet. Returns how many moves it

@@ -55,6 +55,12 @@ impl FleetReader {
         Self { dialect, ..Self::default() }
     }
 
+    /// Has each running pod read as a workload of its own, so that an answer can name it and weigh
+    /// its replacement.
+    pub fn keep_pods_apart(&mut self) {
+        self.kubernetes.keeps_pods_apart = true;
+    }
+
     pub fn add(&mut self, source: &Source) -> Result<(), ReadError> {
         let file = &source.name;
         let parts = match ganeti::is_ganeti(&source.text) {

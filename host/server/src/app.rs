@@ -255,6 +255,7 @@ fn wire(
         policies: policies.clone(),
         heartbeats: heartbeats.clone(),
         keep_finished: config.timers.keep_finished,
+        drains_pods: false,
     });
     let workloads = Arc::new(WorkloadService {
         writer: writer.clone(),

@@ -4,7 +4,7 @@
 
 mod cluster;
 mod fill;
-mod html;
+pub mod html;
 mod jobs;
 mod measure;
 mod meter;

@@ -1,18 +1,16 @@
-//! A fleet's figures, and a plan to better them.
+//! A fleet's figures.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use anstyle::Style;
 use billet_engine::balance::{Balance, Health, Overview, PARTS, Utilisation, Weights};
-use billet_engine::plan::{Objective, Plan, Stuck};
 use billet_engine::wording::{counted, some_of};
 
 use super::table::{Align, Table};
 use super::{BAD, BOLD, DIM, fixed, plain};
 
 /// The most names, or rows, that one problem is shown with. The JSON has them all.
-const SHOWN: usize = 10;
+pub(super) const SHOWN: usize = 10;
 
 /// A total and those of its parts that are not zero, such as `9 nodes (1 down)`.
 fn tallied(total: String, parts: &[(usize, &str)]) -> String {
@@ -80,7 +78,7 @@ pub fn overview(
     problem(out, "In conflict with anti-affinity", &conflicts)
 }
 
-fn few(names: &[String]) -> String {
+pub(super) fn few(names: &[String]) -> String {
     some_of(names.iter().take(3), names.len())
 }
 
@@ -112,88 +110,4 @@ pub(super) fn utilisation(out: &mut dyn Write, overview: &Overview) -> io::Resul
         );
     }
     table.write(out, 2)
-}
-
-pub fn plan(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
-    if plan.moves.is_empty() {
-        let why = if !plan.converged {
-            "No move fits the budget"
-        } else if plan.stuck.is_empty() {
-            "No move is worthwhile"
-        } else {
-            "No move can be made"
-        };
-        writeln!(out, "{why}. The balance score is {}.", fixed(plan.before.total, 8))?;
-    } else {
-        moves(out, plan)?;
-    }
-    stuck(out, &plan.stuck)
-}
-
-/// Lists the replicas that cannot move. Those with the same node, reason and cause share a row.
-fn stuck(out: &mut dyn Write, stuck: &[Stuck]) -> io::Result<()> {
-    if stuck.is_empty() {
-        return Ok(());
-    }
-    let mut rows = BTreeMap::<[&String; 3], Vec<String>>::new();
-    for Stuck { workload, replica, node, reason, cause } in stuck {
-        rows.entry([node, reason, cause]).or_default().push(format!("{workload}/{replica}"));
-    }
-    writeln!(out, "\n{BAD}{} should move, and cannot:{BAD:#}", counted(stuck.len(), "replica"))?;
-    let mut table = Table::new(&[Align::Left]);
-    table.row(DIM, ["node", "replicas", "should move because", "held back"].map(str::to_owned));
-    for (&[node, reason, cause], replicas) in rows.iter().take(SHOWN) {
-        table.row(Style::new(), [node.clone(), few(replicas), reason.clone(), cause.clone()]);
-    }
-    table.write(out, 2)?;
-    if rows.len() > SHOWN {
-        writeln!(out, "  and {} more rows; --json lists every replica", rows.len() - SHOWN)?;
-    }
-    Ok(())
-}
-
-fn moves(out: &mut dyn Write, plan: &Plan) -> io::Result<()> {
-    let by_policy = plan.objective == Objective::Policy;
-    let digits = if by_policy { 1 } else { 8 };
-    let mut table = Table::new(&[
-        Align::Right,
-        Align::Left,
-        Align::Left,
-        Align::Left,
-        Align::Right,
-        Align::Right,
-        Align::Left,
-    ]);
-    let last = if by_policy { "because" } else { "action" };
-    table.row(DIM, ["step", "replica", "from", "to", "before", "after", last].map(str::to_owned));
-    for planned in &plan.moves {
-        let pair = |node: &String, standby: &Option<String>| {
-            standby.as_ref().map_or(node.clone(), |standby| format!("{node}:{standby}"))
-        };
-        let before = planned.score_before.map_or("vetoed".to_owned(), |score| fixed(score, digits));
-        let note =
-            if by_policy { planned.reason.clone() } else { planned.action.name().to_owned() };
-        let replica = format!("{}/{}", planned.workload, planned.replica);
-        table.row(
-            Style::new(),
-            [
-                planned.step.to_string(),
-                replica,
-                pair(&planned.from, &planned.standby_from),
-                pair(&planned.to, &planned.standby_to),
-                before,
-                fixed(planned.score_after, digits),
-                note,
-            ],
-        );
-    }
-    table.write(out, 0)?;
-    let rest = if plan.converged { "" } else { " More may be worthwhile." };
-    let before = fixed(plan.before.total, 8);
-    let after = fixed(plan.after.total, 8);
-    writeln!(
-        out,
-        "\n{BOLD}{}{BOLD:#}; the balance score goes from {before} to {after}.{rest}",
-        counted(plan.moves.len(), "move")
-    )
 }

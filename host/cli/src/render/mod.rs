@@ -1,7 +1,10 @@
 //! Answers as text for people.
 
+mod advice;
 mod balance;
+mod capacity;
 mod decisions;
+mod plan;
 mod queues;
 mod simulation;
 mod summary;
@@ -15,8 +18,11 @@ use anstyle::{AnsiColor, Style};
 use billet_engine::answer::{FaultReport, Score};
 use billet_engine::wording::counted;
 
-pub use balance::{overview, plan};
+pub use advice::{advice, advice_page};
+pub use balance::overview;
+pub use capacity::capacity;
 pub use decisions::{decisions, disagreement, placed};
+pub use plan::plan;
 pub use queues::{QueueRow, queues};
 pub use simulation::simulation;
 pub use summary::summary;

@@ -45,7 +45,13 @@ pub const VICTIM_SETS: usize = 2000;
 /// Decisions that one search for a tighter drain may take back.
 pub const REPACK_DECISIONS: usize = 1000;
 
-pub const MOVES_PER_PLAN: usize = 10_000;
+pub const MOVES_PER_PLAN: usize = 100_000;
+/// For the objectives that go on while any move is worthwhile, unless the goal has its own limit.
+pub const USUAL_MOVES_PER_PLAN: usize = 10_000;
+/// Moves that a policy with `make_room` starts for one workload or gang.
+pub const MOVES_TO_MAKE_ROOM: usize = 64;
+/// A count of how many more replicas fit stops here.
+pub const REPLICAS_COUNTED: usize = 1_000_000;
 /// A replica is not moved back to the last nodes that the rebalancer took it from.
 pub const MOVES_REMEMBERED: usize = 8;
 pub const MOVES_REMEMBERED_FOR: crate::base::Span = crate::base::Span::from_seconds(7 * 86_400);

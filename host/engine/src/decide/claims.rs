@@ -107,7 +107,11 @@ impl Claims {
                 Ordering::Equal => rank.is_older_than(&own),
                 by_queue => by_queue.is_lt(),
             };
-            if !is_ahead {
+            let is_made_for_it = other.history.terms.planned
+                && other.spec.priority() >= workload.priority()
+                && fleet.workloads().first_of_unit(&other.spec)
+                    != fleet.workloads().first_of_unit(workload);
+            if !is_ahead && !is_made_for_it {
                 continue;
             }
             claims.add_reservation(view, other, workload);

@@ -36,6 +36,7 @@ pub struct Policy {
 pub struct Description {
     pub(crate) max_metric_age: MetricAges,
     pub(crate) preemption: bool,
+    pub(crate) make_room: bool,
     pub(crate) reserve_after: Patience,
     pub(crate) reservations: usize,
     pub(crate) backfill: bool,
@@ -92,6 +93,7 @@ impl Policy {
         let description = Description {
             max_metric_age: spec.max_metric_age.clone(),
             preemption: spec.preemption,
+            make_room: spec.make_room,
             reserve_after: spec.reserve_after.unwrap_or(Patience::After(Span::from_seconds(300))),
             reservations: spec.reservations.unwrap_or(limits::RESERVATIONS) as usize,
             backfill: spec.backfill.unwrap_or(true),
@@ -224,6 +226,19 @@ impl Policy {
     /// Whether any of its scorers can refuse a node.
     pub(crate) fn may_bar(&self) -> bool {
         self.scorers.iter().any(|scorer| scorer.may_veto || scorer.unknown.is_none())
+    }
+
+    /// Whether a scorer that can refuse a node reads anything that a new replica changes.
+    pub(crate) fn may_bar_by_load(&self) -> bool {
+        let mut barring =
+            self.scorers.iter().filter(|scorer| scorer.may_veto || scorer.unknown.is_none());
+        barring.any(|scorer| {
+            scorer.watches.meets(Touched::RESIDENTS)
+                || scorer
+                    .inputs
+                    .iter()
+                    .any(|input| !matches!(input, Input::Node(_) | Input::Workload(_)))
+        })
     }
 
     /// The metrics that its scorers read, as they would see them on `node`.

@@ -1,5 +1,6 @@
 //! Says what happened and why: answers, reports and warnings.
 
+pub mod advice;
 pub mod why;
 
 pub(crate) mod answer;

@@ -8,7 +8,8 @@ use crate::model::spec::{Mobility, Status};
 
 impl Fleet {
     /// A warning about what Billet will not move off `node`, if that is draining.
-    pub fn undrainable(&self, node: &str) -> Option<String> {
+    /// `evicts` is whether it drains by eviction too.
+    pub fn undrainable(&self, node: &str, evicts: bool) -> Option<String> {
         let node = self.node(self.node_id(node)?);
         if node.spec.status() != Status::Draining {
             return None;
@@ -17,6 +18,7 @@ impl Fleet {
         for resident in node.residents() {
             let cause = match resident.workload.mobility() {
                 Mobility::Movable => continue,
+                _ if evicts && resident.workload.is_moved_by_eviction() => continue,
                 Mobility::Pinned => "pinned with at".to_owned(),
                 Mobility::LeftTo(source) => format!("that only {source} can move"),
             };

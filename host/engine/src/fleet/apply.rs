@@ -158,7 +158,8 @@ impl Fleet {
         if node.spec.status() == Status::Draining {
             let residents = node.residents().iter().map(|resident| &resident.workload);
             let standbys = node.standbys().iter().map(|standby| &standby.workload);
-            for leaving in residents.chain(standbys).filter(|spec| spec.is_movable()) {
+            let all = residents.chain(standbys);
+            for leaving in all.filter(|spec| spec.is_movable() || spec.is_moved_by_eviction()) {
                 self.note(Effect::WorkloadDue(leaving.name.as_str().into()));
             }
         } else if old.spec.status() == Status::Draining && !self.indexes.failed.is_empty() {
@@ -365,6 +366,10 @@ impl Fleet {
         self.workloads.remove(name);
         self.note_progress(name, now);
         self.note(Effect::WorkloadRemoved(name.into()));
+        if let Some(stand_in) = &spec.stand_in {
+            // If its move has failed, a drain must try again.
+            self.note(Effect::WorkloadDue(stand_in.workload.as_str().into()));
+        }
         Ok(())
     }
 

@@ -126,6 +126,10 @@ impl Fleet {
         } else {
             self.note(Effect::ReservationEnded);
         }
+        if terms.planned {
+            // Its turns are what ends the reservation, should the moves fail.
+            self.note(Effect::WorkloadDue(name.into()));
+        }
         let Some(workload) = self.workloads.get_mut(name) else { return };
         let mut held_before = std::mem::replace(&mut workload.history.reservation, nodes);
         workload.history.terms = terms;

@@ -10,6 +10,7 @@ pub(crate) mod rank;
 
 mod apply;
 mod booking;
+mod choices;
 mod class_counts;
 mod columns;
 mod dates;
@@ -30,6 +31,7 @@ mod replicas;
 mod rooms;
 mod sample;
 mod saved;
+mod stand_ins;
 mod text_column;
 mod workloads;
 

@@ -152,6 +152,7 @@ enum Tag {
     Requires(Target),
     Prefers(Target),
     IsNominated,
+    IsStandIn,
     Gang(String),
     /// Only for the members that have a `within`.
     WithinInGang(String),
@@ -196,6 +197,7 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
         spec.job.clone().map(Tag::Job),
         spec.queue.clone().map(Tag::Queue),
         spec.nominated_node.is_some().then_some(Tag::IsNominated),
+        spec.stand_in.is_some().then_some(Tag::IsStandIn),
         // No pass gives a mirrored workload a turn, so none needs its policy.
         if spec.is_own() { spec.policy.clone().map(Tag::Policy) } else { None },
     ];
@@ -362,6 +364,10 @@ impl Workloads {
 
     pub fn with_nominated_node(&self) -> impl Iterator<Item = &Workload> {
         self.with_any((self.nominated > 0).then_some(Tag::IsNominated))
+    }
+
+    pub fn stand_ins(&self) -> impl Iterator<Item = &Workload> {
+        self.with(Tag::IsStandIn)
     }
 
     pub fn of_class(&self, class: &str) -> impl Iterator<Item = &Workload> + use<'_> {

@@ -1,6 +1,7 @@
 //! Plain data: what users declare, and what Billet answers.
 
 pub mod answer;
+pub mod assumptions;
 pub mod budget;
 pub mod change;
 pub mod condition;
@@ -10,7 +11,9 @@ pub mod spec;
 pub mod waiting;
 
 pub(crate) mod balance;
+pub(crate) mod headroom;
 pub(crate) mod input;
+pub(crate) mod node_choice;
 pub(crate) mod policy;
 pub(crate) mod refusal;
 

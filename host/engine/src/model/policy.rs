@@ -22,6 +22,10 @@ pub struct PolicySpec {
     /// Whether a replica that fits nowhere may evict replicas of lower priority.
     #[serde(default, alias = "preempt", skip_serializing_if = "std::ops::Not::not")]
     pub preemption: bool,
+    /// Whether other replicas are moved to make room for one that fits nowhere. That comes before
+    /// preemption.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub make_room: bool,
     /// How long a replica waits before room is kept for it; 5m if left out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reserve_after: Option<Patience>,

@@ -37,11 +37,16 @@ pub(super) fn evacuate(pass: &mut Pass, spec: &WorkloadSpec) -> Option<Stuck> {
 }
 
 fn draining_replicas(pass: &Pass, spec: &WorkloadSpec) -> Vec<(u32, NodeId)> {
+    let is_evicted = pass.options.drains_by_eviction
+        && spec.is_moved_by_eviction()
+        && !pass.fleet().has_stand_in(spec);
     let mut replicas = pass.workload(spec).replicas.clone();
     replicas.retain(|&(replica, node)| {
         let node = pass.fleet().node(node);
         node.spec.status() == Status::Draining
-            && node.resident(&spec.name, replica).is_some_and(|resident| resident.is_movable())
+            && node
+                .resident(&spec.name, replica)
+                .is_some_and(|resident| resident.is_movable() || is_evicted)
     });
     replicas
 }

@@ -149,7 +149,10 @@ pub(crate) fn fill(
         return None;
     }
     pass.warn_of_unknown_policy(spec);
-    let may_preempt = pass.policies.let_preempt(spec) && !pass.options.paused;
+    let may_preempt = pass.policies.let_preempt(spec)
+        && !pass.options.paused
+        && !pass.holds_back_preemption
+        && !pass.awaits_room(spec);
     let mut request = request_for_missing(pass, spec);
     let mut spares = Vec::new();
     let allowance = Allowance::of(pass, spec);

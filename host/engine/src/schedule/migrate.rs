@@ -1,5 +1,7 @@
 //! Moves one replica to another node. It starts on the new node before it leaves the old.
 
+use std::sync::Arc;
+
 use super::choose::{self, Outcome};
 use super::{Pass, standby};
 use crate::base::Timestamp;
@@ -7,7 +9,7 @@ use crate::decide::decision::Request;
 use crate::fleet::{Fleet, Levels, NodeId, NodeSet};
 use crate::model::answer::{Code, Placement, Removal, Unplaced};
 use crate::model::change::{Change, Move, MoveEnd};
-use crate::model::spec::{AllocationSpec, WorkloadSpec};
+use crate::model::spec::{AllocationSpec, MoveCause, StandIn, Status, WorkloadSpec};
 
 /// A replica that is to move, and cannot yet.
 pub(super) struct Stuck {
@@ -73,6 +75,39 @@ pub(super) fn move_off(
     Ok(())
 }
 
+/// Starts the replica's move to `node`, or else to the best other one.
+pub(crate) fn move_towards(
+    pass: &mut Pass,
+    spec: &WorkloadSpec,
+    allocation: &AllocationSpec,
+    node: NodeId,
+    reason: &str,
+) -> Result<(), Unplaced> {
+    let replica = (spec.name.clone(), allocation.replica.unwrap_or_default());
+    pass.drain_targets.insert(replica.clone(), node);
+    let outcome = move_off(pass, spec, allocation, reason);
+    pass.drain_targets.remove(&replica);
+    outcome
+}
+
+/// Starts the move of a replica that another system runs, by keeping its room on the new node. That
+/// system's adapter does the rest.
+pub(crate) fn start_stand_in(pass: &mut Pass, spec: &WorkloadSpec, stand_in: StandIn) {
+    let node = stand_in.to.clone();
+    let stand_in = spec.stood_in_for(stand_in);
+    let allocation = AllocationSpec {
+        workload: stand_in.name.clone(),
+        replica: Some(0),
+        node,
+        placed_at: Some(pass.now()),
+        ..AllocationSpec::default()
+    };
+    // A fleet that is at its limit of workloads moves nothing.
+    if pass.commit(Change::PutWorkload(Arc::new(stand_in))).is_ok() {
+        pass.commit_filtered(Change::Allocate(allocation));
+    }
+}
+
 /// The node that a search has chosen for the replica, if there is one and it still takes it.
 fn choose_drain_target(
     pass: &mut Pass,
@@ -82,7 +117,7 @@ fn choose_drain_target(
     let &target = pass.drain_targets.get(&(allocation.workload.clone(), allocation.replica?))?;
     let mut request = request(pass);
     let others = NodeSet::of(pass.fleet().node_count(), [target]).inverted();
-    let reason = "left aside, so that more of the draining replicas fit";
+    let reason = "left aside, so that more replicas fit";
     request.filters.keep_off(others, Code::Reserved, reason);
     match choose::choose(pass, &mut request) {
         Outcome::Won(mut winners) => Some(winners.swap_remove(0)),
@@ -116,6 +151,12 @@ pub(super) fn start_move(
     mut placement: Placement,
 ) {
     let Removal { workload, replica, node: from, reason } = removal.clone();
+    if spec.placed_for.is_some() {
+        let is_draining = pass.fleet().node_status(&from) == Some(Status::Draining);
+        let cause = if is_draining { MoveCause::Drain } else { MoveCause::Room };
+        let stand_in = StandIn { workload, from, to: placement.node, cause, reason };
+        return start_stand_in(pass, spec, stand_in);
+    }
     pass.commit_filtered(Change::Move(Move {
         workload: workload.clone(),
         replica,

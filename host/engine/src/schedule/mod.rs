@@ -5,16 +5,19 @@
 //! [`turn`] for one turn. Each other module is one action, as functions over a [`Pass`].
 
 pub(crate) mod adopt;
+pub(crate) mod assume;
 pub(crate) mod attempts;
 pub(crate) mod choose;
 pub(crate) mod declare;
 pub(crate) mod evict;
 pub(crate) mod fill;
+pub(crate) mod migrate;
 pub(crate) mod queue;
 pub(crate) mod quota;
 pub(crate) mod repack;
 pub(crate) mod reserve;
 pub(crate) mod rounds;
+pub(crate) mod standby;
 pub(crate) mod turn;
 pub(crate) mod within;
 
@@ -25,7 +28,6 @@ mod gang_order;
 mod in_turn;
 mod leftovers;
 mod lockstep;
-mod migrate;
 mod pass;
 mod policies;
 mod preempt;
@@ -34,7 +36,6 @@ mod reclaim;
 mod resize;
 mod scale_down;
 mod scheduled_fleet;
-mod standby;
 mod victims;
 
 pub(crate) use pass::{Checkpoint, Pass};

@@ -54,7 +54,15 @@ pub struct PassOptions {
     pub unrunnable: Vec<Option<String>>,
     /// What preemption should spare, as of the start of the pass.
     pub budgets: Arc<[DisruptionBudget]>,
+    /// A drain also moves the replicas that must be evicted and replaced for that.
+    pub drains_by_eviction: bool,
+    /// Whether a plan has steps that have yet to start.
+    pub has_queued_moves: bool,
 }
+
+/// Starts the moves after which a unit would fit, if there are any. Plans are made in a later layer,
+/// so a pass is handed this.
+pub(crate) type RoomMaker = fn(&mut Pass, &[Arc<WorkloadSpec>]);
 
 /// The node that each replica of a draining node is to move to, by workload and number.
 pub(super) type DrainTargets = BTreeMap<(String, u32), NodeId>;
@@ -82,6 +90,11 @@ pub(crate) struct Pass<'a> {
     pub(super) drain_targets: DrainTargets,
     /// Empty, unless a unit is being placed in the domain that was chosen for it.
     pub confinements: Vec<Confinement>,
+    pub room_maker: Option<RoomMaker>,
+    /// Set while something is tried in which no policy may preempt.
+    pub holds_back_preemption: bool,
+    /// Set for a plan that is only advice, and so may move what another scheduler places.
+    pub moves_foreign: bool,
 }
 
 /// A moment that a pass can go back to: its fleet, its queue, and how long its answer was.
@@ -128,6 +141,9 @@ impl<'a> Pass<'a> {
             leftovers: None,
             drain_targets: DrainTargets::new(),
             confinements: Vec::new(),
+            room_maker: None,
+            holds_back_preemption: false,
+            moves_foreign: false,
         }
     }
 
@@ -181,6 +197,19 @@ impl<'a> Pass<'a> {
     pub fn has_changing_order(&self, spec: &WorkloadSpec) -> bool {
         self.options.discipline == Discipline::Fair
             && (self.fleet().has_queues() || self.policies.of(spec).has_order())
+    }
+
+    /// Whether room is being made for the workload, by moves that have yet to end.
+    pub fn awaits_room(&self, spec: &WorkloadSpec) -> bool {
+        self.workload(spec).history.terms.planned
+            && (self.options.has_queued_moves || self.fleet().has_moves_under_way())
+    }
+
+    /// Whether a plan may move the workload's replicas, as far as its declaration tells.
+    pub fn may_relocate(&self, spec: &WorkloadSpec) -> bool {
+        (spec.is_movable() && spec.do_not_move.is_none())
+            || spec.is_moved_by_eviction()
+            || (self.moves_foreign && spec.is_replaceable())
     }
 
     /// Makes the decision about the request's next replica, and lets `read` look at it.
@@ -320,6 +349,14 @@ impl Pass<'_> {
         let seen = look(self);
         self.txn.roll_back(&savepoint);
         seen
+    }
+
+    /// Runs `work` as if no policy allowed preemption.
+    pub fn without_preemption<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.holds_back_preemption, true);
+        let result = work(self);
+        self.holds_back_preemption = before;
+        result
     }
 
     pub fn checkpoint(&self) -> Checkpoint {

@@ -44,7 +44,7 @@ fn find_standby_for(
 }
 
 /// As [`choose::choose`], but of the nodes that a standby can be found for.
-pub(super) fn choose_with_standby(pass: &mut Pass, request: &mut Request) -> Outcome {
+pub(crate) fn choose_with_standby(pass: &mut Pass, request: &mut Request) -> Outcome {
     if request.workload.standby.is_none() {
         return choose::choose(pass, request);
     }

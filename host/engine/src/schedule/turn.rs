@@ -46,7 +46,7 @@ pub(crate) fn serve(pass: &mut Pass, unit: &Unit) -> TurnEnd {
         }
         return TurnEnd::default();
     }
-    let setback = brief_refusal(pass, unit).or_else(|| fill::fill_unit(pass, unit));
+    let setback = brief_refusal(pass, unit).or_else(|| fill_or_make_room(pass, unit));
     let lost = setback.as_ref().map(|setback| &setback.lost);
     // Neither a scorer's fault nor running out of time shows that a gang does not fit.
     if lost.is_some_and(|lost| lost.failed_by.is_none()) {
@@ -95,10 +95,31 @@ pub(crate) fn serve(pass: &mut Pass, unit: &Unit) -> TurnEnd {
     end
 }
 
+/// Under a policy with `make_room`, moves come before preemption.
+fn fill_or_make_room(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
+    if let Some(make_room) = pass.room_maker
+        && makes_room(pass, unit)
+        && !unit.iter().any(|spec| pass.awaits_room(spec))
+    {
+        let setback = pass.without_preemption(|pass| fill::fill_unit(pass, unit))?;
+        if setback.lost.failed_by.is_none() && reserve::lacks_room(&setback.lost) {
+            make_room(pass, unit);
+        }
+    }
+    fill::fill_unit(pass, unit)
+}
+
+fn makes_room(pass: &Pass, unit: &Unit) -> bool {
+    !pass.options.paused
+        && !pass.options.only_preempts
+        && unit.iter().any(|spec| pass.policies.of(spec).make_room && !spec.follows_nodes())
+}
+
 /// Spares a wide gang from being placed replica by replica, only to be taken back.
 fn brief_refusal(pass: &Pass, unit: &Unit) -> Option<Setback> {
     if !pass.options.brief_refusals
         || unit[0].gang().is_none()
+        || makes_room(pass, unit)
         || unit.iter().any(|spec| pass.policies.let_preempt(spec))
     {
         return None;
@@ -216,6 +237,8 @@ fn depends_on_scores(unit: &Unit, setback: &Setback) -> bool {
 fn setback_may_pass(pass: &Pass, unit: &Unit, setback: &Setback) -> bool {
     depends_on_scores(unit, setback)
         || setback.was_balked
+        // Room that is freed anywhere may let something move out of its way.
+        || makes_room(pass, unit)
         || may_pass(pass, &setback.lost)
         || reclaim::may_reclaim(pass, &unit[0])
 }

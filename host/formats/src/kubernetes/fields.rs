@@ -46,6 +46,7 @@ impl Written for tree::Node<'_> {
 }
 
 /// A field that is left out.
+#[derive(Clone)]
 pub(super) enum Omission {
     /// A field, label or annotation that is known to bear on placement.
     Unmodelled(String),

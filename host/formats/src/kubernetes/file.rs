@@ -10,7 +10,7 @@ use super::excess::Excess;
 use super::fields::{Omission, omissions};
 use super::shapes::{self, Shape};
 use super::surroundings::{KINDS, Kind, Source};
-use super::{Dialect, kinds, node, strays, workload};
+use super::{Dialect, eviction, kinds, node, strays, workload};
 use crate::error::Problem;
 use crate::fleet::{DOUBTS, Part};
 use crate::tree::Node;
@@ -134,10 +134,19 @@ impl Reader<'_> {
 
     fn add_pod(&mut self, object: &Node, pod: Option<workload::Pod>) {
         let Some(mut pod) = pod else { return };
+        let omissions = self.omissions(object, &shapes::POD);
+        if pod.node.is_some() {
+            let omitted = omissions.iter().cloned().map(Omission::into_gap);
+            let own = pod.template.gaps.iter().cloned();
+            let mut gaps = own.chain(pod.over_limits.clone()).chain(omitted);
+            if let Some(gap) = gaps.find(|gap| workload::is_blocking(gap)) {
+                eviction::forbid_moves_for_gap(&mut pod.template.spec, &gap);
+            }
+        }
         for gap in std::mem::take(&mut pod.over_limits) {
             self.part.kubernetes.gaps.push((gap, pod.template.spec.name.clone()));
         }
-        for omission in self.omissions(object, &shapes::POD) {
+        for omission in omissions {
             // What chose a running pod's node no longer matters. What it may hold there does.
             let may_hold_room = match &omission {
                 Omission::Unknown { .. } => true,

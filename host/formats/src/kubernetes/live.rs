@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 
 use super::excess::Excess;
 use super::needs::Needs;
-use super::workload::{self, OS_WITHOUT_SELECTOR};
-use super::{Dialect, Surroundings, fields, node, objects, shapes, typed};
+use super::{Dialect, Surroundings, eviction, fields, node, objects, shapes, typed, workload};
 
 /// A pod that has not finished.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -87,9 +86,7 @@ impl Pod {
 
     /// The first thing in it that Billet does not model, and that could make a node the wrong one.
     pub fn blocking_gap(&self) -> Option<&str> {
-        // kube-scheduler passes over these too.
-        let is_harmless = |gap: &str| gap == OS_WITHOUT_SELECTOR || gap.contains("kueue.x-k8s.io/");
-        self.spec.unmodelled.iter().map(String::as_str).find(|gap| !is_harmless(gap))
+        self.spec.unmodelled.iter().map(String::as_str).find(|gap| workload::is_blocking(gap))
     }
 }
 
@@ -125,6 +122,8 @@ impl Dialect {
             let condition = conditions.find(|condition| condition.r#type == "PodScheduled");
             read.verdict =
                 condition.map(|said| Verdict { reason: said.reason, message: said.message });
+        } else if let Some(gap) = read.blocking_gap().map(str::to_owned) {
+            eviction::forbid_moves_for_gap(&mut read.spec, &gap);
         }
         Ok(Some(read))
     }
@@ -149,6 +148,7 @@ impl Dialect {
             let mut pod = self.pod(object)?;
             if let Some(pod) = &mut pod {
                 note_gaps(&mut pod.spec, [format!("a part that cannot be read ({cause})")]);
+                eviction::forbid_moves(&mut pod.spec, "a part of it cannot be read");
             }
             Ok::<_, String>(pod)
         })?;

@@ -2,6 +2,7 @@
 
 mod completion;
 mod counts;
+mod eviction;
 mod excess;
 mod fields;
 mod file;
@@ -29,6 +30,7 @@ mod workload;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use eviction::forbid_moves;
 pub(crate) use file::is_object;
 pub use groups::{GangRef, PodGroup};
 pub use live::{Ending, Pod, Sighting, Verdict, note_gaps};

@@ -41,6 +41,11 @@ objects! {
         #[serde(rename = "scheduling.volcano.sh/group-name")] volcano_own_group: Option<String>,
         #[serde(rename = "scheduling.volcano.sh/queue-name")] volcano_queue: Option<String>,
         #[serde(rename = "controller.kubernetes.io/pod-deletion-cost")] deletion_cost: String,
+        #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")] safe_to_evict: String,
+        #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes")] disposable_volumes: String,
+        #[serde(rename = "karpenter.sh/do-not-disrupt")] do_not_disrupt: Option<String>,
+        #[serde(rename = "karpenter.sh/do-not-evict")] do_not_evict: Option<String>,
+        #[serde(rename = "descheduler.alpha.kubernetes.io/prefer-no-eviction")] prefer_no_eviction: Option<String>,
         #[serde(rename = "pv.kubernetes.io/bind-completed")] bind_completed: Option<String>,
         #[serde(rename = "volume.beta.kubernetes.io/storage-class")] storage_class: Option<String>,
         #[serde(rename = "volume.kubernetes.io/selected-node")] selected_node: Option<String>,
@@ -96,7 +101,14 @@ objects! {
     RestartRule { action: String, }
     Requirements { requests: Resources, limits: Resources, }
     Port { container_port: u32, host_port: u32, protocol: String, #[serde(rename = "hostIP")] host_ip: String, }
-    Volume { name: String, persistent_volume_claim: Option<ClaimName>, ephemeral: Option<Ephemeral>, }
+    Volume {
+        name: String,
+        persistent_volume_claim: Option<ClaimName>,
+        ephemeral: Option<Ephemeral>,
+        empty_dir: Option<EmptyDir>,
+        host_path: Option<IgnoredAny>,
+    }
+    EmptyDir { medium: String, }
     ClaimName { claim_name: String, }
     Ephemeral { volume_claim_template: Claim, }
     Claim { metadata: Metadata, spec: ClaimSpec, status: Phase, }

@@ -32,7 +32,7 @@ pub(super) enum Standing {
     /// It is a workload of its own, and counts towards the controller's total.
     OtherSize,
     OtherRevision,
-    /// It is pending, and is placed by its own rules or on its nominated node.
+    /// It is placed by its own rules: now, on its nominated node, or when a plan moves it.
     OtherRules,
     /// It is a workload of its own that a taint is about to evict, so the controller replaces it.
     Evicted,

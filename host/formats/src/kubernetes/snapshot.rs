@@ -23,6 +23,9 @@ pub(crate) struct Snapshot<At> {
     pub(super) related: Vec<(Kind, String, Related)>,
     /// What is not modelled in a node or a running pod, and the name of that.
     pub(super) gaps: Vec<(String, String)>,
+    /// Whether each running pod is a workload of its own, with the rules that its replacement would
+    /// have, even if its controller is in the files.
+    pub keeps_pods_apart: bool,
 }
 
 impl<At> Default for Snapshot<At> {
@@ -33,6 +36,7 @@ impl<At> Default for Snapshot<At> {
             classes: Vec::new(),
             related: Vec::new(),
             gaps: Vec::new(),
+            keeps_pods_apart: false,
         }
     }
 }
@@ -61,7 +65,7 @@ impl<At: Clone> Snapshot<At> {
         mut completion: Completion,
         resolver: &mut Resolver<At>,
     ) {
-        let Self { mut pods, mut controllers, classes, gaps, .. } = self;
+        let Self { mut pods, mut controllers, classes, gaps, keeps_pods_apart, .. } = self;
         for (gap, name) in gaps {
             resolver.note_gap(&gap, &name);
         }
@@ -80,7 +84,7 @@ impl<At: Clone> Snapshot<At> {
         for (_, pod) in &mut pods {
             priorities.fill_in(&mut pod.template);
             // A running pod's spread binds nobody any more, unlike its anti-affinity.
-            if pod.node.is_some() {
+            if pod.node.is_some() && !keeps_pods_apart {
                 pod.template.spec.spread.clear();
             }
             in_use.extend(labels_used_by(&pod.template.spec));
@@ -116,7 +120,15 @@ impl<At: Clone> Snapshot<At> {
         let mut unmade = Vec::new();
         for (at, controller, revision, own) in families {
             let own_pods: Vec<&Pod> = own.iter().map(|(_, pod)| pod).collect();
-            let standings = controller.standings(&own_pods, revision.as_ref(), &in_use, &taints);
+            let mut standings =
+                controller.standings(&own_pods, revision.as_ref(), &in_use, &taints);
+            if keeps_pods_apart && !controller.template.spec.follows_nodes() {
+                for (pod, standing) in own_pods.iter().zip(&mut standings) {
+                    if *standing == Standing::Replica && pod.node.is_some() {
+                        *standing = Standing::OtherRules;
+                    }
+                }
+            }
             let own: Vec<_> = own.iter().copied().zip(standings).collect();
             alone.extend(
                 own.iter()
@@ -142,7 +154,10 @@ impl<At: Clone> Snapshot<At> {
         for (at, pod) in alone {
             let mut spec = pod.template.spec.clone();
             let mut gaps = completion.complete(&mut spec, &pod.template.needs, pod.node.is_some());
-            let name = if pod.node.is_some() {
+            let name = if pod.node.is_some() && keeps_pods_apart {
+                spec.source = Some(SYSTEM.to_owned());
+                resolver.declare(at.clone(), "Pod", spec, Vec::new())
+            } else if pod.node.is_some() {
                 resolver.declare(at.clone(), "Pod", mirrored(spec, SYSTEM), Vec::new())
             } else {
                 gaps.extend(pod.template.gaps.clone());

@@ -10,7 +10,7 @@ use super::needs::{Hold, HoldKind, Needs};
 use super::objects::{self, Container, Metadata, PodSpec};
 use super::rules::Rules;
 use super::storage::{Claim, ClaimUse};
-use super::{Dialect, IMAGES, NAMESPACE, requests, short_image};
+use super::{Dialect, IMAGES, NAMESPACE, eviction, requests, short_image};
 
 /// What the DaemonSet controller has its pods tolerate.
 const DAEMONS_TOLERATE: [(&str, Effect); 6] = [
@@ -22,7 +22,12 @@ const DAEMONS_TOLERATE: [(&str, Effect); 6] = [
     ("unschedulable", Effect::NoSchedule),
 ];
 
-pub(super) const OS_WITHOUT_SELECTOR: &str = "os, without a nodeSelector for kubernetes.io/os,";
+const OS_WITHOUT_SELECTOR: &str = "os, without a nodeSelector for kubernetes.io/os,";
+
+/// Whether a gap could make a node the wrong one. kube-scheduler passes over the others too.
+pub(super) fn is_blocking(gap: &str) -> bool {
+    gap != OS_WITHOUT_SELECTOR && !gap.contains("kueue.x-k8s.io/")
+}
 
 /// What a pod's spec amounts to, as far as one object can tell.
 #[derive(Clone)]
@@ -256,6 +261,9 @@ pub(super) fn pod(
     let over_limits = if is_placed_by_billet { Vec::new() } else { excess::leave_out(spec) };
     spec.check()?;
     spec.terminating = is_deleted;
+    if node.is_some() {
+        eviction::judge(pod, template.needs.gang.is_some(), spec);
+    }
     let replica_set = metadata.controller().filter(|owner| owner.kind == "ReplicaSet");
     Ok(Some(Pod {
         template,

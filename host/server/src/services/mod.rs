@@ -15,6 +15,7 @@ pub mod rebalancer;
 mod reconciler;
 pub mod seed;
 mod telemetry;
+mod what_if;
 pub mod workloads;
 
 pub use configure::PolicyConfigurer;

@@ -46,7 +46,6 @@ pub fn declare_node(
             warnings.push(format!("node {:?} lost {replicas} with its devices", spec.name));
         }
         txn.change(Change::PutNode(Box::new(new))).map_err(|error| about(error.into()))?;
-        warnings.extend(txn.state.fleet.undrainable(&spec.name));
     } else if !spec.metrics.is_empty() {
         let now = txn.now;
         let recorded = txn.state.fleet.record_readings(&spec.name, readings(spec, now), now);

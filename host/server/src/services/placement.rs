@@ -21,6 +21,8 @@ pub struct PlacementService {
     pub heartbeats: Arc<Heartbeats>,
     /// How long a batch workload is kept once it has finished.
     pub keep_finished: Span,
+    /// Whether a drain moves pods too.
+    pub drains_pods: bool,
 }
 
 impl PlacementService {
@@ -85,6 +87,8 @@ impl PlacementService {
             paused: state.paused,
             tracks_moves: true,
             budgets: state.budgets.clone(),
+            drains_by_eviction: self.drains_pods,
+            has_queued_moves: !state.queued_moves.moves.is_empty(),
             ..PassOptions::default()
         };
         if self.heartbeats.is_holding_off() {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use billet_engine::answer::Answer;
 use billet_engine::plan::{Goal, Plan, PlannedMove};
+use billet_engine::spec::{MoveCause, StandIn};
 use billet_engine::{Explain, ScheduledFleet};
 use billet_store::Revision;
 
@@ -30,11 +31,12 @@ pub struct Rebalancer {
 
 impl Rebalancer {
     /// Works out a plan on a copy of the fleet. It changes nothing.
-    pub fn plan(&self, state: &State, goal: &Goal) -> Result<Plan, Problem> {
+    pub fn plan(&self, state: &State, goal: &Goal, time: Duration) -> Result<Plan, Problem> {
+        state.fleet.check_goal(goal)?;
         let policy_set = self.placement.policy_set_for_plan(state)?;
         let mut fleet = state.fleet.clone();
         let started = Instant::now();
-        let mut go_on = || started.elapsed() < limits::PASS_TIME && !self.shutdown.has_begun();
+        let mut go_on = || started.elapsed() < time && !self.shutdown.has_begun();
         Ok(policy_set.placer(&mut fleet, clock::now()).watched(&mut go_on).rebalance(goal))
     }
 
@@ -69,6 +71,9 @@ impl Rebalancer {
             }
             // A move takes room too, and whatever is pending needs that more.
             placement.serve_waiters(txn, i32::MIN)?;
+            if let Some(workload) = goal.workload.as_ref().filter(|_| !moves.is_empty()) {
+                keep_room(txn, &placement, workload, &moves)?;
+            }
             recheck(&placement, &txn.state, &goal, &moves)?;
             if !moves.is_empty() {
                 txn.emit(Event::QueueMoves { objective: goal.objective, moves: moves.clone() })?;
@@ -90,10 +95,28 @@ fn recheck(
     let mut go_on = || started.elapsed() < limits::PASS_TIME;
     let rechecked =
         policy_set.placer(&mut fleet, clock::now()).watched(&mut go_on).recheck_for(goal, moves);
-    rechecked.map_err(|cause| {
-        Problem::conflict(format!("the plan does not hold now, and nothing was moved: {cause}"))
-    })?;
+    rechecked.map_err(outdated)?;
     Ok(fleet)
+}
+
+fn outdated(cause: String) -> Problem {
+    Problem::conflict(format!("the plan does not hold now, and nothing was moved: {cause}"))
+}
+
+/// Reserves for a pending workload the room that the moves will make.
+fn keep_room(
+    txn: &mut Transaction,
+    placement: &PlacementService,
+    workload: &str,
+    moves: &[PlannedMove],
+) -> Result<(), Problem> {
+    let policy_set = placement.policy_set_for_all(&txn.state)?.for_query();
+    let mut kept = Ok(());
+    txn.pass(&policy_set, Explain::default(), false, |placer| {
+        kept = placer.keep_room(workload, moves);
+        Ok(Answer::default())
+    })?;
+    kept.map_err(outdated)
 }
 
 /// Starts the queued steps that can start now, in order. Returns how many moves that is.
@@ -119,16 +142,51 @@ pub fn start_queued_moves(
     // With nothing under way, nothing will free the room that the next step waits for.
     if let Some(cause) = obstacle
         && txn.state.fleet.migrations().all(|migration| migration.changed_at().is_none())
+        && txn.state.fleet.stand_ins().next().is_none()
     {
         cancel(txn, &cause)?;
     }
     Ok(started)
 }
 
-/// Drops the queued moves that have not started.
+/// Drops what is left of the plan, if anything is.
 pub fn cancel(txn: &mut Transaction, reason: &str) -> Result<(), Problem> {
-    if !txn.state.queued_moves.moves.is_empty() {
-        txn.emit(Event::DropMoves { reason: reason.to_owned() })?;
+    if txn.state.queued_moves.moves.is_empty() && unevicted(&txn.state).is_empty() {
+        return Ok(());
+    }
+    drop_plan(txn, reason)
+}
+
+/// Drops the queued moves, and calls off those of pods that have yet to be evicted.
+pub fn drop_plan(txn: &mut Transaction, reason: &str) -> Result<(), Problem> {
+    for stand_in in unevicted(&txn.state) {
+        txn.remove_workload(&stand_in, reason)?;
+    }
+    Ok(txn.emit(Event::DropMoves { reason: reason.to_owned() })?)
+}
+
+/// The names of the plan's stand-ins whose pods still run where they were.
+fn unevicted(state: &State) -> Vec<String> {
+    let fleet = &state.fleet;
+    let stand_ins = fleet.stand_ins().filter(|(_, StandIn { workload, from, cause, .. })| {
+        *cause == MoveCause::Plan
+            && fleet.workload_spec(workload).is_some_and(|pod| !pod.terminating)
+            && fleet.allocation(workload, 0).is_some_and(|held| held.node == *from)
+    });
+    stand_ins.map(|(spec, _)| spec.name.clone()).collect()
+}
+
+/// A plan may move a pod twice. Its second move is then of the pod that has replaced it.
+pub fn rename_in_queue(txn: &mut Transaction, renamed: &[(String, String)]) -> Result<(), Problem> {
+    for (old, new) in renamed.iter().filter(|(old, new)| old != new) {
+        let queue = txn.state.queued_moves.clone();
+        if queue.moves.iter().any(|planned| planned.workload == *old) {
+            let mut moves = queue.moves.clone();
+            for planned in moves.iter_mut().filter(|planned| planned.workload == *old) {
+                planned.workload.clone_from(new);
+            }
+            txn.emit(Event::QueueMoves { objective: queue.objective, moves })?;
+        }
     }
     Ok(())
 }
@@ -145,8 +203,7 @@ impl Continuous {
         while !rebalancer.shutdown.has_begun() {
             std::thread::sleep(TICK);
             let state = published.current();
-            let is_busy =
-                !state.queued_moves.moves.is_empty() || state.fleet.migrations().next().is_some();
+            let is_busy = !state.queued_moves.moves.is_empty() || state.fleet.has_moves_under_way();
             if last.elapsed() < self.every
                 || !rebalancer.writer.is_active()
                 || is_busy
@@ -163,7 +220,7 @@ impl Continuous {
     }
 
     fn rebalance_once(&self, rebalancer: &Rebalancer, state: &State) -> Result<(), Problem> {
-        let plan = rebalancer.plan(state, &self.goal)?;
+        let plan = rebalancer.plan(state, &self.goal, limits::PASS_TIME)?;
         if !plan.moves.is_empty() {
             rebalancer.apply_plan(
                 "billet",

@@ -14,7 +14,7 @@ use plot::Plot;
 type Height<T> = fn(&T) -> f64;
 
 /// Text from a user or a plugin, which is escaped for HTML when displayed.
-struct Text<'a>(&'a str);
+pub struct Text<'a>(pub &'a str);
 
 impl fmt::Display for Text<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -28,10 +28,15 @@ impl fmt::Display for Text<'_> {
     }
 }
 
+/// The start of a page, up to its heading. The rest must close `main`, `body` and `html`.
+pub fn head(title: &str) -> String {
+    format!(include_str!("head.html"), title = Text(title), style = include_str!("style.css"))
+}
+
 /// Renders the report as HTML.
 pub fn page(report: &Report) -> impl fmt::Display {
     fmt::from_fn(move |out| {
-        write!(out, include_str!("head.html"), style = include_str!("style.css"))?;
+        write!(out, "{}", head("Billet simulation"))?;
         writeln!(out, "<p class=\"lead\">{}</p>", Text(&report.summary))?;
         for warning in &report.warnings {
             writeln!(out, "<p class=\"warning\">{}</p>", Text(warning))?;

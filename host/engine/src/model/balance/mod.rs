@@ -15,7 +15,7 @@ pub(crate) use parts::{Fold, figures};
 pub use weights::Weights;
 
 /// How evenly a fleet is loaded. Lower is better.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Balance {
     /// The weighted sum of the parts.
     pub total: f64,

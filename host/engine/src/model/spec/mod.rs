@@ -27,7 +27,7 @@ pub use link::LinkSpec;
 pub use node::{Effect, NodeSpec, SampledAt, Status, Taint};
 pub use numbering::in_settling_order;
 pub(crate) use numbering::numbered;
-pub use ownership::{Mobility, Owner};
+pub use ownership::{Mobility, MoveCause, OnEviction, Owner, StandIn};
 pub use physics::{Power, Thermal};
 pub use profile::{ExperienceSpec, ProfileSpec, Run, Tallies, Tally};
 pub(crate) use queue::find_cycle;

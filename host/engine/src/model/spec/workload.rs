@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Access, Affinity, AffinityTo, AntiAffinity, DEFAULT_QUEUE, Effect, Labels, OnResize, Resources,
-    Selector, Sets, Spread, Taint, Toleration, Within, check_keys, check_name, is_default,
+    Access, Affinity, AffinityTo, AntiAffinity, DEFAULT_QUEUE, Effect, Labels, OnEviction,
+    OnResize, Resources, Selector, Sets, Spread, StandIn, Taint, Toleration, Within, check_keys,
+    check_name, is_default,
 };
 use crate::base::{Patience, Quantity, Span, Timestamp, limits};
 use crate::model::condition::{Constraint, Grouping};
@@ -115,6 +116,15 @@ pub struct WorkloadSpec {
     /// counts in no spread.
     #[serde(default, skip_serializing_if = "is_default")]
     pub terminating: bool,
+    /// For a workload with a `source` or `placed_for`: what that system does if it is evicted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_eviction: Option<OnEviction>,
+    /// Why no plan may move it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub do_not_move: Option<String>,
+    /// It is no real workload, and keeps room for another that is being moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stand_in: Option<StandIn>,
     /// What its own system says of its placement, and Billet does not model. Each draws a warning.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unmodelled: Vec<String>,
@@ -154,6 +164,9 @@ pub struct ReservationTerms {
     /// It waits for its queue's limit, and so keeps a part of that limit and no node.
     #[serde(skip_serializing_if = "is_default")]
     pub quota_only: bool,
+    /// Replicas are moving to make this room. It is kept from all but a higher priority until then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub planned: bool,
 }
 
 /// What a replica's standby node must keep for it.
@@ -357,6 +370,7 @@ impl WorkloadSpec {
             ("the source", &self.source),
             ("placed_for", &self.placed_for),
             ("the hold", &self.hold),
+            ("do_not_move", &self.do_not_move),
             ("the gang", &self.gang),
             ("colocate_with", &self.colocate_with),
             ("nominated_node", &self.nominated_node),

@@ -41,8 +41,13 @@ pub(super) fn why_blocked(
     allocation: &AllocationSpec,
     planning: &Planning,
 ) -> Option<String> {
-    if let Mobility::LeftTo(source) = spec.mobility() {
-        return Some(format!("placed by {source}"));
+    if !pass.may_relocate(spec) {
+        let is_in_reach = spec.is_own() || pass.moves_foreign;
+        return Some(match (spec.mobility(), &spec.do_not_move) {
+            (_, Some(reason)) if is_in_reach => reason.clone(),
+            (Mobility::LeftTo(source), _) => format!("placed by {source}"),
+            _ => "pinned".to_owned(),
+        });
     }
     let node = pass.fleet().node_id(&allocation.node)?;
     if let Some(cause) = of_replica(pass, spec, allocation, node, planning) {
@@ -62,11 +67,15 @@ pub(super) fn of_replica(
     node: NodeId,
     planning: &Planning,
 ) -> Option<&'static str> {
-    if !spec.is_movable() {
+    if !pass.may_relocate(spec) {
         return Some("pinned");
     }
-    if allocation.is_migrating() {
+    if allocation.is_migrating() || pass.fleet().has_stand_in(spec) {
         return Some("migrating");
+    }
+    let mut spent_budgets = pass.options.budgets.iter().filter(|budget| budget.allowed == 0);
+    if spec.run_by().is_some() && spent_budgets.any(|budget| budget.selector.picks(&spec.labels)) {
+        return Some("its disruption budget allows no eviction");
     }
     if allocation.size.is_some() {
         return Some("waiting for room to grow");
@@ -90,12 +99,15 @@ fn is_in_cooldown(
     allocation: &AllocationSpec,
     planning: &Planning,
 ) -> bool {
+    let cooldown = planning.goal.cooldown.unwrap_or(DEFAULT_COOLDOWN);
+    if planning.goal.rests_replacements && spec.placed_for.is_some() {
+        return allocation.placed_at.is_some_and(|at| pass.now().since(at) < cooldown);
+    }
     let Some(history) = &allocation.moved else { return false };
     let key = history_key(pass, spec, planning.goal.objective);
     // Each further move doubles the cooldown, so a replica that makes every node look bad soon
     // stops moving.
     let doublings = history.shuns(&key, pass.now()).len().clamp(1, limits::MOVES_REMEMBERED) - 1;
-    let cooldown = planning.goal.cooldown.unwrap_or(DEFAULT_COOLDOWN);
     pass.now().since(history.at).ms() < cooldown.ms() << doublings
 }
 
@@ -168,6 +180,8 @@ pub(super) fn previous_nodes(pass: &Pass, group: &MoveGroup, planning: &Planning
 pub(super) fn history_key(pass: &Pass, spec: &WorkloadSpec, objective: Objective) -> String {
     match objective {
         Objective::Balance => "balance".to_owned(),
+        Objective::Consolidate => "consolidate".to_owned(),
+        Objective::Room => "room".to_owned(),
         Objective::Policy => {
             let digest = pass.policies.of(spec).id.digest.trim_start_matches("sha256:");
             let short_digest: String = digest.chars().take(12).collect();

@@ -79,7 +79,7 @@ impl Member {
 }
 
 /// Whether the workload moves all its replicas in one step, or none.
-fn is_all_or_nothing(spec: &WorkloadSpec) -> bool {
+pub(super) fn is_all_or_nothing(spec: &WorkloadSpec) -> bool {
     spec.gang.is_some() || spec.kind == Kind::Lockstep
 }
 
@@ -97,7 +97,7 @@ pub(super) fn leaders(pass: &Pass) -> Vec<Replica> {
     let mut leaders = Vec::new();
     for workload in workloads.all() {
         let spec = &workload.spec;
-        if !spec.is_movable() || spec.follows_nodes() {
+        if !pass.may_relocate(spec) || spec.follows_nodes() {
             continue;
         }
         let mut count = workload.replicas.len();

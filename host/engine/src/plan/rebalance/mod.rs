@@ -1,28 +1,35 @@
 //! Plans moves that improve the fleet.
 //!
 //! A plan is a list of steps, and a step is the moves that must happen together. An objective
-//! (`by_balance.rs` or `by_policy.rs`) proposes each step, and `step.rs` checks it against the same
-//! filters as any placement.
+//! (`by_*.rs`) proposes each step, and `step.rs` checks it against the same filters as any placement.
+//!
+//! `balance` and `policy` look for one good step at a time. `consolidate` and `room` first search for
+//! a whole new layout, on the model in `packing_model/`, and then for an order of steps that leads there.
 
+pub(crate) mod by_room;
 pub(crate) mod step;
 
 mod blockers;
 mod by_balance;
+mod by_consolidation;
 mod by_policy;
 mod candidate;
 mod detours;
 mod domains;
 mod groups;
 mod model;
+mod packing_model;
 mod retries;
+mod savings;
 mod spreads;
 mod stuck;
 
 use std::collections::{HashMap, HashSet};
 
 use crate::base::limits;
-use crate::base::wording::counted;
+use crate::base::wording::{counted, suggestion};
 use crate::fleet::Fleet;
+use crate::model::change::ChangeError;
 use crate::model::plan::{Goal, Objective, Plan, PlannedMove};
 use crate::schedule::Pass;
 use spreads::Spreads;
@@ -73,7 +80,11 @@ impl<'g> Planning<'g> {
     }
 
     fn moves_left(&self) -> usize {
-        self.goal.max_moves.unwrap_or(limits::MOVES_PER_PLAN).saturating_sub(self.moves.len())
+        let usual = match self.goal.objective {
+            Objective::Consolidate => limits::MOVES_PER_PLAN,
+            _ => limits::USUAL_MOVES_PER_PLAN,
+        };
+        self.goal.max_moves.unwrap_or(usual).saturating_sub(self.moves.len())
     }
 
     /// Appends a step, and gives its moves their step number and scores.
@@ -86,48 +97,72 @@ impl<'g> Planning<'g> {
     }
 }
 
-/// Builds a plan for `goal`, and leaves the fleet as it would be with every move done.
-pub(crate) fn plan(mut pass: Pass, goal: &Goal) -> Plan {
-    let before = pass.fleet().balance(&goal.weights);
-    let spreads = Spreads::to_keep(pass.fleet(), goal);
-    let mut planning = Planning::new(goal, &spreads);
-    match goal.objective {
-        Objective::Balance => by_balance::lower_balance(&mut pass, &mut planning),
-        Objective::Policy => by_policy::follow_policy(&mut pass, &mut planning),
-    }
-
-    let mut warnings = std::mem::take(&mut pass.answer.warnings);
-    warnings.extend(caveats(&pass));
-    if planning.moves.is_empty() {
-        warnings.extend(why_empty(&pass, &planning));
-    }
-    let converged = !pass.stopped && !planning.skipped_for_budget && planning.moves_left() > 0;
-    let stuck =
-        if converged { stuck::stuck(&mut pass, &planning, &mut warnings) } else { Vec::new() };
-    Plan {
-        objective: goal.objective,
-        converged,
-        stuck,
-        moves: planning.moves,
-        before,
-        after: pass.fleet().balance(&goal.weights),
-        faults: pass.policies.into_runners().into_iter().flat_map(|runner| runner.faults).collect(),
-        warnings,
+impl Fleet {
+    /// Refuses a goal that names what the fleet does not have.
+    pub fn check_goal(&self, goal: &Goal) -> Result<(), ChangeError> {
+        self.chosen_nodes(&goal.nodes)?;
+        if let Some(value) = &goal.value {
+            savings::check_value(self, value)?;
+        }
+        let usage = self.usage();
+        if let Some(name) = goal.headroom.resources().find(|name| !usage.contains_key(&***name)) {
+            let hint = suggestion(name, usage.keys().copied());
+            return Err(ChangeError::Unknown { kind: "resource", name: name.clone(), hint });
+        }
+        if let Some(name) = &goal.workload {
+            by_room::unit_named(self, name)?;
+        }
+        Ok(())
     }
 }
 
+/// Builds a plan for `goal`, and leaves the fleet as it would be with every move done.
+pub(crate) fn plan(mut pass: Pass, goal: &Goal) -> Plan {
+    let plan = plan_within(&mut pass, goal);
+    let faults = pass.policies.into_runners().into_iter().flat_map(|runner| runner.faults);
+    Plan { faults: faults.collect(), ..plan }
+}
+
+/// The same, as a part of a longer pass, which keeps the scorers' faults.
+pub(crate) fn plan_within(pass: &mut Pass, goal: &Goal) -> Plan {
+    pass.moves_foreign = goal.moves_foreign;
+    let before = pass.fleet().balance(&goal.weights);
+    let mut plan = Plan { objective: goal.objective, before, ..Plan::default() };
+    let spreads = Spreads::to_keep(pass.fleet(), goal);
+    let mut planning = Planning::new(goal, &spreads);
+    match goal.objective {
+        Objective::Balance => by_balance::lower_balance(pass, &mut planning),
+        Objective::Policy => by_policy::follow_policy(pass, &mut planning),
+        Objective::Consolidate => by_consolidation::free_nodes(pass, &mut planning, &mut plan),
+        Objective::Room => by_room::make_room(pass, &mut planning, &mut plan),
+    }
+
+    plan.warnings.extend(pass.answer.warnings.iter().cloned());
+    plan.warnings.extend(caveats(pass, goal));
+    if matches!(goal.objective, Objective::Balance | Objective::Policy) {
+        if planning.moves.is_empty() {
+            plan.warnings.extend(why_empty(pass, &planning));
+        }
+        plan.converged = !pass.stopped && !planning.skipped_for_budget && planning.moves_left() > 0;
+        if plan.converged {
+            plan.stuck = stuck::stuck(pass, &planning, &mut plan.warnings);
+        }
+    }
+    Plan { moves: planning.moves, after: pass.fleet().balance(&goal.weights), ..plan }
+}
+
 /// Warnings about what the plan and its scores leave out.
-fn caveats(pass: &Pass) -> Vec<String> {
+fn caveats(pass: &Pass, goal: &Goal) -> Vec<String> {
     let mut warnings = Vec::new();
-    if pass.stopped {
+    if pass.stopped && !goal.persists {
         warnings.push("planning was cut short; the moves so far are valid".to_owned());
     }
     let pending = pass.fleet().pending_replicas();
-    if pending > 0 {
+    if pending > 0 && goal.objective != Objective::Room {
         let replicas = counted(pending, "replica");
         warnings.push(format!("{replicas} unplaced, and rebalancing places none"));
     }
-    let migrating = pass.fleet().migrations().count();
+    let migrating = pass.fleet().migrations().count() + pass.fleet().stand_ins().count();
     if migrating > 0 {
         warnings.push(format!(
             "the scores count {} on both the old and the new nodes; plan again once none is left",

@@ -7,8 +7,8 @@ use crate::fleet::{Fleet, NodeId, NodeSet};
 use crate::model::answer::Code;
 use crate::model::change::{Change, Move};
 use crate::model::plan::{Goal, Objective, PlannedMove};
-use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
-use crate::schedule::Pass;
+use crate::model::spec::{AllocationSpec, MoveCause, StandIn, Status, WorkloadSpec};
+use crate::schedule::{Pass, migrate};
 
 /// Takes each step of a plan in turn, and says why if one is refused.
 pub(crate) fn recheck(pass: &mut Pass, goal: &Goal, moves: &[PlannedMove]) -> Result<(), String> {
@@ -28,6 +28,15 @@ pub(crate) fn recheck(pass: &mut Pass, goal: &Goal, moves: &[PlannedMove]) -> Re
         }
     }
     Ok(())
+}
+
+/// Takes the move that a stand-in is for, in its place.
+pub(crate) fn recheck_stand_in(pass: &mut Pass, name: &str) -> Result<(), String> {
+    let stand_in = pass.fleet().workload_spec(name).and_then(|spec| spec.stand_in.clone());
+    let StandIn { workload, from, to, reason, .. } = stand_in.ok_or("it has been called off")?;
+    pass.commit(Change::RemoveWorkload(name.to_owned())).map_err(|error| error.to_string())?;
+    let planned = PlannedMove { workload, from, to, reason, ..PlannedMove::default() };
+    take_move(pass, Objective::Balance, &planned)
 }
 
 /// Starts steps in order, as migrations, until one cannot start yet. Returns how many moves it
@@ -66,7 +75,13 @@ fn start_step(pass: &mut Pass, objective: Objective, step: &[PlannedMove]) -> Re
         }
         // Unlike in the dry run, the step's earlier moves have not freed their room yet.
         check_new_nodes(pass, &spec, &allocation, planned)?;
-        start_migration(pass, objective, &spec, planned)?;
+        if spec.placed_for.is_some() {
+            let PlannedMove { workload, from, to, reason, .. } = planned.clone();
+            let stand_in = StandIn { workload, from, to, cause: MoveCause::Plan, reason };
+            migrate::start_stand_in(pass, &spec, stand_in);
+        } else {
+            start_migration(pass, objective, &spec, planned)?;
+        }
     }
     Ok(())
 }
@@ -125,13 +140,13 @@ fn movable_replica(
         .require_allocation(&planned.workload, planned.replica)
         .map_err(|error| error.to_string())?;
     let spec = fleet.workload_spec(&allocation.workload).cloned().unwrap_or_default();
-    let cause = if allocation.is_migrating() {
+    let cause = if allocation.is_migrating() || fleet.has_stand_in(&spec) {
         "it is migrating"
     } else if allocation.size.is_some() {
         "it is waiting for room to grow"
     } else if allocation.node != planned.from || allocation.standby != planned.standby_from {
         "it is no longer where the plan found it"
-    } else if !spec.is_movable() {
+    } else if !pass.may_relocate(&spec) {
         "it is pinned or mirrored"
     } else if spec.disruption_limit == Some(0) {
         "its disruption limit is 0"
@@ -162,7 +177,7 @@ fn start_migration(
     };
     let placed_by = match objective {
         Objective::Policy => pass.policies.of(spec).id.versioned(),
-        Objective::Balance => None,
+        _ => None,
     };
     let migration = Move {
         workload: planned.workload.clone(),

@@ -57,7 +57,7 @@ pub(super) fn stuck(
     let mut waiting = candidates(pass, planning);
     let model = BalanceModel::new(pass.fleet(), &planning.goal.weights);
     let all: usize = waiting.iter().map(Vec::len).sum();
-    let most = (MAX_PAIRS / pass.fleet().node_count().max(1)).min(limits::MOVES_PER_PLAN);
+    let most = (MAX_PAIRS / pass.fleet().node_count().max(1)).min(limits::USUAL_MOVES_PER_PLAN);
     let mut examined = 0;
     let mut stuck = Vec::new();
     // Nodes take turns, and one keeps its turn while its replicas prove stuck. In a fleet that is
@@ -131,7 +131,7 @@ fn examine(
     let blocker = blockers::why_blocked(pass, spec, &allocation, planning);
     let wanted = match planning.goal.objective {
         Objective::Policy => wanted_by_policy(pass, &group, planning)?,
-        Objective::Balance => {
+        _ => {
             // A veto does not affect the balance, but is worth reporting for a blocked replica.
             let mut veto = None;
             if blocker.is_some() && pass.policies.of(spec).may_bar() {

@@ -290,7 +290,9 @@ impl SchedulingQueue {
             names.extend(short.map(|name| &**name));
             for node in fleet.closed_nodes(Status::Draining) {
                 let node = fleet.node(node);
-                let movable = node.residents().iter().filter(|resident| resident.is_movable());
+                let movable = node.residents().iter().filter(|resident| {
+                    resident.is_movable() || resident.workload.is_moved_by_eviction()
+                });
                 names.extend(movable.map(|resident| resident.workload.name.as_str()));
                 names.extend(node.standbys().iter().map(|standby| standby.workload.name.as_str()));
             }

@@ -40,6 +40,9 @@ pub(super) enum Entitlement {
 /// Makes, changes or ends the reservations of a unit. `lost` is the decision at which it stopped,
 /// if it did.
 pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> Reserved {
+    if lost.is_some() && unit.iter().any(|spec| pass.awaits_room(spec)) {
+        return Reserved::Holds;
+    }
     let mut nodes = Vec::new();
     let mut terms = ReservationTerms::default();
     let mut outcome = Reserved::NotEntitled;
@@ -88,7 +91,7 @@ pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> 
     outcome
 }
 
-fn lacks_room(lost: &Unplaced) -> bool {
+pub(super) fn lacks_room(lost: &Unplaced) -> bool {
     let mut codes = lost.rejected.iter().map(|rejection| rejection.code);
     codes.any(|code| {
         matches!(code, Code::Insufficient | Code::Reserved | Code::Failover | Code::Within)
@@ -160,6 +163,6 @@ pub(crate) fn terms_for(pass: &Pass, unit: &Unit, room: &Room) -> ReservationTer
         duration: starts_at.and(room.duration),
         lends: backfill && !delayed && starts_at.is_some(),
         delayed,
-        quota_only: false,
+        ..ReservationTerms::default()
     }
 }

@@ -9,10 +9,10 @@ use billet_engine::wording::clipped;
 
 use super::binding::Unbound;
 use super::{Claim, ClaimUse, Storage, Volume, attachments, whole};
-use crate::kubernetes::SOURCE_LABEL;
 use crate::kubernetes::needs::HoldKind;
 use crate::kubernetes::selectors::{any_of, grouping, is_set, named};
 use crate::kubernetes::surroundings::Findings;
+use crate::kubernetes::{SOURCE_LABEL, forbid_moves};
 
 const PERSISTENT_VOLUME: &str =
     "the place of a persistent volume, without its claim, volume or class,";
@@ -96,15 +96,12 @@ impl Storage {
             }
         }
         if is_bound {
-            return;
+            return self.bind_replacement(spec, &claims, is_whole);
         }
         let mut unbound = Vec::new();
         for using in claims {
             match self.stage(using, is_whole) {
-                Stage::Matched(name, volume) => {
-                    let constraints = [volume.affinity.clone(), volume.zones.clone()].concat();
-                    self.require_access(spec, &format!("the volume {name}"), constraints);
-                }
+                Stage::Matched(name, volume) => self.require_volume(spec, name, volume),
                 Stage::Unbound(claim) => unbound.push(claim),
                 Stage::Missing(_) if !is_whole => findings.gaps.push(PERSISTENT_VOLUME.to_owned()),
                 Stage::Blocked(cause) | Stage::Missing(cause) => {
@@ -114,6 +111,27 @@ impl Storage {
         }
         if !unbound.is_empty() {
             self.require_volumes(spec, &unbound);
+        }
+    }
+
+    fn require_volume(&self, spec: &mut WorkloadSpec, name: &str, volume: &Volume) {
+        let constraints = [volume.affinity.clone(), volume.zones.clone()].concat();
+        self.require_access(spec, &format!("the volume {name}"), constraints);
+    }
+
+    /// If a running pod is moved, its replacement must reach the same volumes.
+    fn bind_replacement(&self, spec: &mut WorkloadSpec, claims: &[&ClaimUse], is_whole: bool) {
+        if claims.len() > limits::RULES {
+            forbid_moves(spec, "it has more volumes than Billet can model");
+        }
+        for using in claims {
+            if !spec.is_replaceable() {
+                return;
+            }
+            match self.stage(using, is_whole) {
+                Stage::Matched(name, volume) => self.require_volume(spec, name, volume),
+                _ => forbid_moves(spec, "the place of its volume is not known"),
+            }
         }
     }
 

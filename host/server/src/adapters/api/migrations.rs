@@ -35,10 +35,15 @@ pub struct Report {
 
 pub fn list(published: Arc<Published>, _: Call<NoQuery>) -> Result<Reply<Migrations>, Problem> {
     let state = published.current();
-    Reply::json(&Migrations {
-        revision: state.revision,
-        migrations: state.fleet.migrations().collect(),
-    })
+    let pods = state.fleet.stand_ins().map(|(_, stand_in)| AllocationSpec {
+        workload: stand_in.workload.clone(),
+        replica: Some(0),
+        node: stand_in.to.clone(),
+        migrating_from: Some(stand_in.from.clone()),
+        ..AllocationSpec::default()
+    });
+    let migrations = state.fleet.migrations().chain(pods).collect();
+    Reply::json(&Migrations { revision: state.revision, migrations })
 }
 
 pub fn report(

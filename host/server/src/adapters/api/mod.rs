@@ -3,6 +3,7 @@
 mod allocations;
 mod automation;
 mod backup;
+mod capacity;
 mod console;
 mod decisions;
 mod declare;
@@ -51,6 +52,8 @@ pub fn routes() -> Routes<Services> {
         .at(Any);
     api.add("POST /v1/why", Read, Pool::Query, "Ask why a node wins, loses or is refused", placements::why)
         .at(Any);
+    api.add("POST /v1/capacity", Read, Pool::Query, "Ask how many more replicas of a workload fit", capacity::count)
+        .at(Any);
 
     api.add("GET /v1/workloads", Read, Pool::Read, "List workloads", workloads::list);
     api.add_async("POST /v1/workloads", Some(Submit), "Declare, place and commit workloads", declare::many)
@@ -93,6 +96,9 @@ pub fn routes() -> Routes<Services> {
     api.add("PUT /v1/links", Admin, Pool::Write, "Replace all round-trip times", links::replace);
 
     api.add("GET /v1/status", Read, Pool::Read, "Read utilisation and the balance score", rebalance::status);
+    api.add("POST /v1/status", Read, Pool::Query, "The same, under assumptions; changes nothing", rebalance::status_assuming)
+        .at(Any);
+    api.add("GET /v1/advice", Read, Pool::Query, "Ask what could be saved, and what is at risk", capacity::advise);
     api.add("GET /v1/heatmap", Read, Pool::Read, "Read one metric of every node, or how full each is", heatmap::get);
     api.add("POST /v1/rebalance", Admin, Pool::Admin, "Plan moves; makes them only with apply", rebalance::plan)
         .at(WriterIfAny);

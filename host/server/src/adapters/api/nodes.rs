@@ -15,6 +15,7 @@ use super::Changed;
 use super::paging::{Paging, after, page};
 use crate::adapters::http::{Call, Flag, Json, MergePatch, Named, NoQuery, Reply};
 use crate::base::Problem;
+use crate::services::PlacementService;
 use crate::services::nodes::{declare_node, remove_node, replicas_involving};
 use crate::state::{Published, State};
 use crate::writer::{JobPriority, Writer};
@@ -120,6 +121,7 @@ pub fn get(published: Arc<Published>, call: Call<NoQuery>) -> Result<Reply<Node>
 
 fn write_one<Body>(
     writer: &Writer,
+    placement: Arc<PlacementService>,
     call: &Call<NoQuery, Body>,
     spec: impl Fn(&State) -> Result<NodeSpec, Problem> + Send + 'static,
 ) -> Result<Reply<Node>, Problem> {
@@ -129,7 +131,9 @@ fn write_one<Body>(
         let spec = spec(&txn.state)?;
         preconditions.check(txn.state.nodes.get(name.as_str()).copied())?;
         let mut warnings = Vec::new();
-        declare_node(txn, &spec, &mut warnings)?;
+        if declare_node(txn, &spec, &mut warnings)? {
+            warnings.extend(txn.state.fleet.undrainable(&name, placement.drains_pods));
+        }
         reply(&txn.state, &name, warnings)
     });
     written.map(|(reply, _)| reply)
@@ -137,16 +141,21 @@ fn write_one<Body>(
 
 pub fn put(
     writer: Arc<Writer>,
+    placement: Arc<PlacementService>,
     call: Call<NoQuery, Named<NodeSpec>>,
 ) -> Result<Reply<Node>, Problem> {
     let spec: NodeSpec = call.body(READ_ONLY)?;
-    write_one(&writer, &call, move |_| Ok(spec.clone()))
+    write_one(&writer, placement, &call, move |_| Ok(spec.clone()))
 }
 
-pub fn patch(writer: Arc<Writer>, call: Call<NoQuery, MergePatch>) -> Result<Reply<Node>, Problem> {
+pub fn patch(
+    writer: Arc<Writer>,
+    placement: Arc<PlacementService>,
+    call: Call<NoQuery, MergePatch>,
+) -> Result<Reply<Node>, Problem> {
     let name = call.name.clone();
     let source = call.source()?;
-    write_one(&writer, &call, move |state| {
+    write_one(&writer, placement, &call, move |state| {
         let current =
             state.fleet.node_spec(&name).ok_or_else(|| Problem::no_such("node", &name))?;
         let current = serde_json::to_string(&NodeSpec {
@@ -171,6 +180,7 @@ pub fn patch(writer: Arc<Writer>, call: Call<NoQuery, MergePatch>) -> Result<Rep
 
 pub fn put_many(
     writer: Arc<Writer>,
+    placement: Arc<PlacementService>,
     call: Call<NoQuery, Json<Inventory>>,
 ) -> Result<Reply<Synced>, Problem> {
     let Inventory { nodes } = call.body()?;
@@ -183,7 +193,10 @@ pub fn put_many(
         let mut written = 0;
         let mut warnings = Vec::new();
         for node in &nodes {
-            written += usize::from(declare_node(txn, node, &mut warnings)?);
+            if declare_node(txn, node, &mut warnings)? {
+                written += 1;
+                warnings.extend(txn.state.fleet.undrainable(&node.name, placement.drains_pods));
+            }
         }
         let added = txn.state.fleet.node_count() - before;
         warnings.truncate(MOST_WARNINGS);

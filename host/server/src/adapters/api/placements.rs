@@ -7,7 +7,7 @@ use std::time::Instant;
 use billet_engine::answer::Answer;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::why::Why;
-use billet_engine::{ChangeError, Explain};
+use billet_engine::{Assumptions, ChangeError, Explain};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,7 +18,7 @@ use crate::base::{Problem, clock, limits};
 use crate::services::PlacementService;
 use crate::services::policies::PolicyService;
 use crate::services::workloads::Request;
-use crate::state::Published;
+use crate::state::{Published, State};
 
 /// Other weights for some of the policy's scorers, for this answer only.
 type Weights = Option<BTreeMap<String, f64>>;
@@ -33,6 +33,9 @@ pub struct Query {
     explain: Option<Explain>,
     /// By scorer, in place of that policy's. The request then counts in no shadow or trial.
     weights: Weights,
+    /// The answer then also has all that these would displace, or let in.
+    #[serde(default)]
+    assume: Assumptions,
 }
 
 pub fn query(
@@ -42,13 +45,16 @@ pub fn query(
     replication: Option<Arc<Replication>>,
     call: Call<NoQuery, Json<Query>>,
 ) -> Result<Reply<Answer>, Problem> {
-    let Query { workloads, policy, explain, weights } = call.body()?;
+    let Query { workloads, policy, explain, weights, assume } = call.body()?;
     let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
     let state = published.current();
     let now = clock::now();
     request.check(&state.fleet)?;
     request.hand_down_policy();
     request.hand_down_queue(call.confinement.as_ref());
+    if !assume.is_empty() {
+        return Reply::json(&query_assuming(&placement, &state, request, &weights, assume)?);
+    }
     let policy_set = placement
         .policy_set(
             &state,
@@ -82,6 +88,29 @@ pub fn query(
     Reply::json(&*answer)
 }
 
+/// The request's workloads take their turns with whatever else the assumptions set in motion.
+fn query_assuming(
+    placement: &PlacementService,
+    state: &State,
+    request: Request,
+    weights: &Weights,
+    mut assume: Assumptions,
+) -> Result<Answer, Problem> {
+    assume.workloads.extend(request.workloads);
+    let mut state = placement.assuming(state, &assume)?;
+    let specs = assume.workloads.iter().map(|spec| &**spec);
+    let policy_set = placement.policy_set(&state, request.policy.as_deref(), specs)?;
+    let policy_set = policy_set.for_query().reweighted(weights.as_ref())?;
+    let started = Instant::now();
+    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let placer = policy_set.placer(&mut state.fleet, clock::now()).watched(&mut go_on);
+    let answer = placer.explaining(request.explain.unwrap_or_default()).reconcile_and_report();
+    if !go_on() {
+        return Err(Problem::too_slow());
+    }
+    Ok(Answer { revision: Some(state.revision), ..answer })
+}
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Question {
@@ -94,6 +123,8 @@ pub struct Question {
     workloads: Vec<Arc<WorkloadSpec>>,
     policy: Option<String>,
     weights: Weights,
+    #[serde(default)]
+    assume: Assumptions,
 }
 
 pub fn why(
@@ -101,10 +132,13 @@ pub fn why(
     placement: Arc<PlacementService>,
     call: Call<NoQuery, Json<Question>>,
 ) -> Result<Reply<Why>, Problem> {
-    let Question { workload, node, replica, workloads, policy, weights } = call.body()?;
+    let Question { workload, node, replica, workloads, policy, weights, assume } = call.body()?;
     let explain = Some(Explain::Best(0));
     let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
-    let state = published.current();
+    let mut state = published.current();
+    if !assume.is_empty() {
+        state = placement.assuming_settled(&state, &assume, Some(&workload))?.into();
+    }
     let now = clock::now();
     request.check(&state.fleet)?;
     request.hand_down_queue(call.confinement.as_ref());
