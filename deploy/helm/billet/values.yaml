@@ -25,6 +25,8 @@ queues: []
 
 # Mark Volcano's PodGroups as admitted. Leave it off if Volcano's own scheduler runs here too.
 admitPodGroups: false
+# Have `billet node drain` evict the pods that name this scheduler, and bind their replacements elsewhere.
+drainPods: false
 
 postgres:
   # A Secret whose key `url` is a postgres:// URL. Without one, each copy's store is temporary.

@@ -49,6 +49,14 @@ pub struct Args {
         value_parser = BoolishValueParser::new()
     )]
     admit_pod_groups: bool,
+    /// Have `billet node drain` evict the scheduler's pods, and bind their replacements elsewhere
+    #[arg(
+        long,
+        env = "BILLET_DRAIN_PODS",
+        requires = "scheduler_name",
+        value_parser = BoolishValueParser::new()
+    )]
+    drain_pods: bool,
     /// Write nothing to the cluster, and compare its scheduler's choices with Billet's
     #[arg(
         long,
@@ -88,6 +96,7 @@ impl Args {
                 lease_namespace: self.scheduler_namespace,
                 lease_duration: self.scheduler_lease.duration(),
                 admits_pod_groups: self.admit_pod_groups,
+                drains_pods: self.drain_pods,
             }),
             None if self.observe => KubernetesMode::Observer,
             None => KubernetesMode::Extender,

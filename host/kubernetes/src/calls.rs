@@ -144,6 +144,20 @@ impl Cluster {
         Ok(())
     }
 
+    /// Asks the Eviction API, which refuses with 429 while a disruption budget does not allow it.
+    pub async fn request_eviction(&self, pod: &Pod) -> Result<(), CallError> {
+        let (pods, name) = locate("/api/v1", "pods", &pod.spec.name);
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        });
+        let body = eviction.to_string().into_bytes();
+        self.call(pods.create_subresource("eviction", name, &PostParams::default(), body)).await?;
+        Ok(())
+    }
+
     pub async fn write_volume(&self, write: &VolumeWrite) -> Result<(), CallError> {
         let (collection, name) = match &write.volume {
             Some(volume) => (Request::new("/api/v1/persistentvolumes"), volume.as_str()),

@@ -255,7 +255,7 @@ fn wire(
         policies: policies.clone(),
         heartbeats: heartbeats.clone(),
         keep_finished: config.timers.keep_finished,
-        drains_pods: false,
+        drains_pods: config.kubernetes.as_ref().is_some_and(|cluster| cluster.drains_pods()),
     });
     let workloads = Arc::new(WorkloadService {
         writer: writer.clone(),

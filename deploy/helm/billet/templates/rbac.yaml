@@ -22,7 +22,7 @@ rules:
     verbs: [list, watch]
   {{- if not .Values.observe }}
   - apiGroups: [""]
-    resources: [pods/binding]
+    resources: [pods/binding, pods/eviction]
     verbs: [create]
   # To say why a pod waits, and to give a claim its node or its volume.
   - apiGroups: [""]

@@ -52,6 +52,9 @@ spec:
             {{- if .Values.admitPodGroups }}
             - --admit-pod-groups
             {{- end }}
+            {{- if .Values.drainPods }}
+            - --drain-pods
+            {{- end }}
             {{- end }}
             - --listen=0.0.0.0:7373
             - --policy=/etc/billet/policies

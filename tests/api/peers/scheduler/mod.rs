@@ -3,6 +3,7 @@
 mod failures;
 mod gangs;
 mod install;
+mod moves;
 mod placing;
 mod teams;
 mod volumes;
@@ -13,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, node, path_of, pod};
 use super::command;
-use super::controllers::is_terminating;
+use super::controllers::{deployment, is_terminating};
 use crate::server::{Server, eventually};
 use crate::test_dir::{Run, TestDir, checkout};
 
@@ -45,6 +46,15 @@ fn in_gang(pod: Value, gang: &str, size: usize) -> Value {
 
 fn object(api: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api, "kind": kind, "metadata": {"name": name}})
+}
+
+fn budget(app: &str, min_available: u32) -> Value {
+    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
+    with(object("policy/v1", "PodDisruptionBudget", app), "spec", spec)
+}
+
+fn own_deployment(name: &str, replicas: u32, cpu: &str) -> Value {
+    with(deployment(name, replicas, cpu), "spec template spec schedulerName", json!("billet"))
 }
 
 fn name_of(pod: &Value) -> &str {

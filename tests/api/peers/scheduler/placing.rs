@@ -3,17 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::peers::controllers::deployment;
 use crate::server::{BY_HEAT, BY_LOAD};
-
-fn budget(app: &str, min_available: u32) -> Value {
-    let spec = json!({"minAvailable": min_available, "selector": {"matchLabels": {"app": app}}});
-    with(object("policy/v1", "PodDisruptionBudget", app), "spec", spec)
-}
-
-fn own_deployment(name: &str, replicas: u32, cpu: &str) -> Value {
-    with(deployment(name, replicas, cpu), "spec template spec schedulerName", json!("billet"))
-}
 
 #[test]
 #[ignore = "needs etcd, kube-apiserver, kubectl and helm"]

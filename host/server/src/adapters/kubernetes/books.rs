@@ -12,8 +12,8 @@ use imbl::OrdMap;
 
 use super::assumed::AssumedPod;
 use crate::base::Problem;
-use crate::services::PlacementService;
 use crate::services::nodes::{declare_node, remove_node};
+use crate::services::{PlacementService, rebalancer};
 use crate::state::{Handoff, PolicySet, State};
 use crate::writer::Transaction;
 
@@ -29,7 +29,7 @@ pub enum PodEntry {
         spec: WorkloadSpec,
         is_starting: bool,
     },
-    /// Another scheduler has promised it a node.
+    /// Another scheduler has promised it a node; or it is a stand-in that has given up its own.
     Nominated(WorkloadSpec),
 }
 
@@ -42,12 +42,22 @@ pub struct PodEdit {
     pub assumed: Option<Arc<AssumedPod>>,
 }
 
+/// What has become of the moves of a plan.
+#[derive(Default, PartialEq)]
+pub struct MoveNews {
+    /// Each pod that has been replaced, and its replacement.
+    pub renamed: Vec<(String, String)>,
+    /// Why the rest of the plan is to be dropped.
+    pub failure: Option<String>,
+}
+
 /// All that one commit is to enter.
 pub struct Edits {
     pub nodes: Vec<(String, Option<NodeSpec>)>,
     pub pods: Vec<PodEdit>,
     pub runs: Vec<Run>,
     pub budgets: Option<Arc<[DisruptionBudget]>>,
+    pub moves: MoveNews,
     /// Whether a pod that is new to the fleet is new to its node too.
     pub was_synced: bool,
 }
@@ -86,6 +96,7 @@ impl Edits {
             && self.pods.is_empty()
             && self.runs.is_empty()
             && self.budgets.is_none()
+            && self.moves == MoveNews::default()
     }
 
     /// Makes the edits, places the pods that can be, and takes the decisions out of the state.
@@ -119,6 +130,10 @@ impl Edits {
         }
         if let Some(budgets) = &self.budgets {
             txn.state.budgets = budgets.clone();
+        }
+        rebalancer::rename_in_queue(txn, &self.moves.renamed)?;
+        if let Some(failure) = &self.moves.failure {
+            rebalancer::drop_plan(txn, failure)?;
         }
         let pass = if has_new_waiters { Some(place(txn, placement)?) } else { None };
         let handoffs = std::mem::take(&mut txn.state.handoffs);

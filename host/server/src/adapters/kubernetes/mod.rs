@@ -43,6 +43,12 @@ pub struct Kubernetes {
     pub mode: KubernetesMode,
 }
 
+impl Kubernetes {
+    pub fn drains_pods(&self) -> bool {
+        matches!(&self.mode, KubernetesMode::Scheduler(settings) if settings.drains_pods)
+    }
+}
+
 /// What the server does in a cluster, besides mirroring it and serving the extender.
 pub enum KubernetesMode {
     /// Nothing more. It watches only nodes and bound pods.

@@ -124,7 +124,9 @@ impl Rounds<'_> {
             });
         }
         let runs = std::mem::take(&mut batch.runs);
-        Edits { nodes, pods, runs, budgets, was_synced: self.adapter.mirror.is_synced() }
+        let moves = self.scheduler.as_mut().map(|scheduler| scheduler.moves.take_news());
+        let moves = moves.unwrap_or_default();
+        Edits { nodes, pods, runs, budgets, moves, was_synced: self.adapter.mirror.is_synced() }
     }
 
     /// `state` is the latest, and stands for the result if there is nothing to commit.

@@ -11,7 +11,7 @@ use serde::Serialize;
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::AbortHandle;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::SchedulerSettings;
 use crate::base::lock;
@@ -24,6 +24,8 @@ const CONCURRENT_CALLS: usize = 32;
 const OUTSTANDING_CALLS: usize = 512;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(8);
+/// How long an eviction that a budget holds up is asked for at a time.
+const EVICTION_TIME: Duration = Duration::from_secs(2);
 /// Further events are dropped.
 const WAITING_EVENTS: usize = 10_000;
 /// How long one event gives way to the other calls.
@@ -43,6 +45,7 @@ pub enum Failure {
     Binding(Arc<Pod>, String),
     Volume(Arc<Pod>, VolumeWrite, String),
     Eviction(Arc<Pod>),
+    Move(Arc<Pod>, String),
 }
 
 /// Where this server stands as a scheduler.
@@ -218,6 +221,26 @@ impl Caller {
             }
             pause = LAST_RETRY.min(2 * pause);
         }
+    }
+
+    /// Asks once to evict a pod that is to move. The watch shows whether that has worked.
+    pub fn request_eviction(self: &Arc<Self>, pod: Arc<Pod>, message: String, term: Term) {
+        let this = self.clone();
+        self.spawn(term, async move {
+            match timeout(EVICTION_TIME, this.cluster.request_eviction(&pod)).await.ok()? {
+                Ok(()) => {
+                    this.metrics.pods_evicted.inc();
+                    this.note(&pod, "Moved", message, false);
+                    None
+                }
+                Err(CallError::Refused(cause)) => {
+                    // A drain starts the move again at once, and must not hammer the API server.
+                    sleep(EVICTION_TIME).await;
+                    Some(Failure::Move(pod, cause))
+                }
+                Err(_) => None,
+            }
+        });
     }
 
     /// It is tried once. The patch names the version that it is for, so a repeat could not succeed.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use billet_engine::spec::WorkloadSpec;
-use billet_formats::kubernetes::{Findings, Hold, HoldKind, Pod, SYSTEM};
+use billet_formats::kubernetes::{Findings, Hold, HoldKind, Pod, SYSTEM, forbid_moves};
 
 use super::Scheduler;
 use super::reporter::Waiter;
@@ -31,6 +31,7 @@ impl Scheduler {
         pods.append(&mut self.due);
 
         let mut entries = Entries::new();
+        self.follow_moves(&mut pods, roster, state, &mut entries);
         for name in pods {
             let pod = roster.pod(&name);
             self.forget_outdated(&name, pod.map(|pod| &**pod));
@@ -122,6 +123,7 @@ impl Scheduler {
         if is_bound || self.starts.has(pod) {
             spec.nominated_node = None;
         }
+        self.direct_replacement(pod, &mut spec);
         let mut findings = roster.surroundings.complete(&mut spec, &pod.needs, is_bound);
         roster.surroundings.assign_queue(&mut spec, &pod.needs, &mut findings);
         if !is_bound {
@@ -166,6 +168,7 @@ impl Scheduler {
         if let Err(cause) = spec.check() {
             spec = WorkloadSpec { placed_for: spec.placed_for, ..pod.spec.clone() };
             let message = format!("it is more than Billet can model: {cause}");
+            forbid_moves(&mut spec, &message);
             hold = Some(Hold::new(HoldKind::NotModelled, &message));
         }
         if let Some(node) = pod.node.clone() {

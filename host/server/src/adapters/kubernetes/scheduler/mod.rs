@@ -2,14 +2,15 @@
 //!
 //! Such a pod is a workload with `placed_for`, so the engine queues it, places it and preempts for
 //! it like any other. This module only translates: `entries` and `gangs` say what each pod is to the
-//! engine, `starts` binds what it has placed, `victims` evicts what it has preempted, and `reporter`
-//! tells the rest why they wait.
+//! engine, `starts` binds what it has placed, `victims` evicts what it has preempted, `moves`
+//! evicts and replaces what it has moved, and `reporter` tells the rest why they wait.
 //!
 //! None of this is stored. A new leader works it all out again from the cluster.
 
 mod caller;
 mod entries;
 mod gangs;
+mod moves;
 mod reporter;
 mod starts;
 mod victims;
@@ -24,6 +25,7 @@ use billet_kubernetes::Term;
 pub use caller::{Caller, SchedulerStatus};
 
 use caller::Failure;
+use moves::Moves;
 use reporter::{Reporter, Waiter};
 use starts::Starts;
 use victims::Victims;
@@ -47,6 +49,8 @@ pub struct SchedulerSettings {
     pub lease_duration: Duration,
     /// Whether it marks Volcano's PodGroups as admitted, which Volcano's scheduler would do.
     pub admits_pod_groups: bool,
+    /// Whether a drain evicts its pods, and so moves them.
+    pub drains_pods: bool,
 }
 
 /// A pod whose placement could not be carried out.
@@ -70,6 +74,7 @@ pub struct Scheduler {
     pending: BTreeMap<String, Waiter>,
     starts: Starts,
     victims: Victims,
+    pub moves: Moves,
     backoffs: BTreeMap<String, Backoff>,
     /// The gangs that run with too few pods, and when each is to be released.
     partial_gangs: BTreeMap<String, Instant>,
@@ -90,6 +95,7 @@ impl Scheduler {
             pending: BTreeMap::new(),
             starts: Starts::default(),
             victims: Victims::default(),
+            moves: Moves::default(),
             backoffs: BTreeMap::new(),
             partial_gangs: BTreeMap::new(),
             due: BTreeSet::new(),
@@ -118,6 +124,7 @@ impl Scheduler {
         self.due.extend(self.pending.keys().cloned());
         self.due.extend(std::mem::take(&mut self.victims).into_names());
         self.starts = Starts::default();
+        self.moves = Moves::default();
     }
 
     /// Acts on what the engine has decided, and on all that was waiting for the cluster to change.
@@ -152,6 +159,7 @@ impl Scheduler {
         if batch.is_last {
             self.release_partial_gangs(roster, &state, term);
             self.advance_starts(roster, &state, term);
+            self.request_evictions(&state, term);
             self.report(roster, state, term);
         }
     }
@@ -164,6 +172,9 @@ impl Scheduler {
                 (pod, format!("its claim {} could not be given a volume: {cause}", write.claim))
             }
             Failure::Eviction(pod) => return self.victims.mark_overdue(&pod),
+            Failure::Move(pod, cause) => {
+                return self.moves.fail(&pod, format!("its eviction was refused: {cause}"));
+            }
         };
         if self.starts.has(&pod) {
             self.abandon(&pod, &cause, roster);
