@@ -164,6 +164,9 @@ pub struct Pin {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replica: Option<String>,
     pub cause: String,
+    /// Whether that replica could not move however much room the other nodes had.
+    #[serde(default)]
+    pub immovable: bool,
 }
 
 /// A replica that should leave its node, and that the plan cannot move.

@@ -38,6 +38,6 @@ mod scale_down;
 mod scheduled_fleet;
 mod victims;
 
-pub(crate) use pass::{Checkpoint, Pass};
+pub(crate) use pass::{Branch, Checkpoint, Pass};
 pub use pass::{Discipline, PassOptions};
 pub use scheduled_fleet::ScheduledFleet;

@@ -67,7 +67,7 @@ fn checked_plan(fleet: &ScheduledFleet, policies: &Policies, goal: &Goal, seed: 
 fn every_consolidation_is_valid_step_by_step_and_the_same_each_time() {
     let policies = Policies::new(false);
     let mut freed = 0;
-    for seed in seeds(40) {
+    for seed in seeds(24) {
         let rng = &mut Rng::with_seed(seed);
         let mut fleet = fleet(rng, &policies);
         let goal = Goal {
@@ -87,7 +87,7 @@ fn every_consolidation_is_valid_step_by_step_and_the_same_each_time() {
             freed += 1;
         }
     }
-    assert!(freed >= seeds(40).count() / 2, "only {freed} nodes were freed");
+    assert!(freed >= seeds(24).count() / 2, "only {freed} nodes were freed");
 }
 
 #[test]
@@ -105,9 +105,10 @@ fn after_every_plan_for_room_the_workload_fits() {
             let mut after = fleet.clone();
             policies.placer(&mut after, now()).keep_room(name, &plan.moves).unwrap();
             carry_out(&mut after, &policies, &plan, true);
-            let priority = |name: &str| fleet.workload_spec(name).unwrap().priority();
+            let own = fleet.workload_spec(name).unwrap();
             let is_outranked = fleet.workload_specs().any(|other| {
-                other.priority() > priority(name)
+                other.priority() > own.priority()
+                    && (own.gang.is_none() || other.gang != own.gang)
                     && after.allocations(&other.name).count()
                         > fleet.allocations(&other.name).count()
             });

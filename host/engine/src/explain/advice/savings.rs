@@ -18,7 +18,7 @@ pub(super) fn check(pass: &mut Pass, report: &mut Report) {
 
     // Replicas that pin nodes are what an operator can do something about.
     let mut by_cause = BTreeMap::<&str, Vec<String>>::new();
-    for pin in &plan.pinned {
+    for pin in plan.pinned.iter().filter(|pin| pin.immovable) {
         by_cause.entry(&pin.cause).or_default().extend(pin.replica.clone());
     }
     let mut details = Vec::new();
@@ -56,7 +56,7 @@ pub(super) fn check(pass: &mut Pass, report: &mut Report) {
     report.add(FindingKind::Consolidation, summary, details, nodes, &arguments);
 }
 
-/// A line such as `They have 64 cpu, 256Gi memory`.
+/// A line such as `Those have 64 cpu, 256Gi memory`.
 fn resources_of(pass: &Pass, nodes: &[String]) -> Option<String> {
     let mut amounts = Vec::new();
     for resource in ["cpu", "memory", "gpu"] {
@@ -66,5 +66,5 @@ fn resources_of(pass: &Pass, nodes: &[String]) -> Option<String> {
             amounts.push(format!("{} {resource}", Utilisation::readable(milli as f64 / 1000.0)));
         }
     }
-    (!amounts.is_empty()).then(|| format!("They have {}", amounts.join(", ")))
+    (!amounts.is_empty()).then(|| format!("Those have {}", amounts.join(", ")))
 }

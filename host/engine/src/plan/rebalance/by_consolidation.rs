@@ -8,11 +8,12 @@ use super::packing_model::PackingModel;
 use super::savings::Appraisal;
 use crate::model::plan::Plan;
 use crate::plan::packing::{BinId, Bound, Layout, Search};
-use crate::schedule::Pass;
+use crate::schedule::{Branch, Checkpoint, Pass};
 
 /// The effort of the first round's search is this much for each pair of items, up to the most.
 const EFFORT_PER_PAIR: u64 = 6000;
 const MOST_EFFORT: u64 = 40_000_000;
+const EFFORT_AFTER_SETBACK: u64 = MOST_EFFORT / 8;
 /// For each item, the effort of the sweep that comes before it.
 const SWEEP_EFFORT: u64 = 4000;
 /// Rounds whose moves do not all go through may use up this many moves between them, and are at
@@ -32,95 +33,143 @@ enum Round {
     Last,
 }
 
+/// The best moves so far that the filters have allowed.
+struct Best<'g> {
+    fleet: Branch,
+    planning: Planning<'g>,
+    /// The bin of each item after them.
+    bins: Vec<BinId>,
+}
+
+/// What is kept from one round to the next.
+struct Rounds<'g> {
+    model: PackingModel,
+    bound: Bound,
+    start: Checkpoint,
+    best: Option<Best<'g>>,
+    /// The cost and the moves of that, or of making no move.
+    best_score: (f64, usize),
+    /// The layout that the next search starts from, and the last whose moves were tried.
+    bins: Vec<BinId>,
+    last_tried: Vec<BinId>,
+    effort: u64,
+    /// Detours count as moves too, and a large layout's are known only once it is put in order.
+    max_direct_moves: usize,
+    setbacks: usize,
+    moves_in_setbacks: usize,
+}
+
 pub(super) fn free_nodes(pass: &mut Pass, planning: &mut Planning, plan: &mut Plan) {
     let mut model = PackingModel::new(pass, planning, &[]);
     let appraisal = Appraisal::new(pass.fleet(), planning.goal, &mut model, &mut plan.warnings);
-    let (bins, is_proven) = search(pass, planning, &mut model);
-    plan.converged = is_proven || !pass.stopped;
-    appraisal.report(pass.fleet(), planning, &model, &bins, plan);
+    let mut rounds = Rounds::new(pass, planning, model);
+    plan.converged = rounds.run(pass, planning) || !pass.stopped;
+    let mut bins = Vec::new();
+    if let Some(best) = rounds.best {
+        pass.take_up(&rounds.start, best.fleet);
+        *planning = best.planning;
+        bins = best.bins;
+    }
+    appraisal.report(pass.fleet(), planning, &rounds.model, &bins, plan);
 }
 
-/// Leaves the fleet and the planning with the best moves. Returns the bin of each item after those,
-/// and whether no layout can be better.
-fn search(
-    pass: &mut Pass,
-    planning: &mut Planning,
-    model: &mut PackingModel,
-) -> (Vec<BinId>, bool) {
-    let costs: Vec<f64> = model.problem.bins.iter().map(|bin| bin.cost).collect();
-    let bound = Bound::of(&model.problem, &costs);
-    let items = model.problem.items.len() as u64;
-    let mut effort = (EFFORT_PER_PAIR * items * items).min(MOST_EFFORT);
-    let max_moves = planning.moves_left();
-    // Detours count too, and a large layout's are known only once it has been put in order.
-    let mut max_direct_moves = max_moves;
-
-    let start = pass.checkpoint();
-    let mut best_score = (Layout::new(&model.problem).cost(), 0);
-    let mut best = None;
-    let mut bins = Vec::new();
-    let mut last_tried = Layout::new(&model.problem).bins().to_vec();
-    let (mut setbacks, mut moves_in_setbacks) = (0, 0);
-    let mut round = Round::Whole;
-    let mut is_proven = false;
-    for seed in 0.. {
-        let mut go_on = || pass.tick();
-        let layout = Layout::with(&model.problem, &bins);
-        let mut search = Search::new(layout, max_direct_moves, seed, &mut go_on);
-        if round == Round::Whole {
-            search.allow_effort(SWEEP_EFFORT * items + effort);
-            search.close_easy_bins(&bound);
-        }
-        if round != Round::Last {
-            search.allow_effort(effort);
-            is_proven = search.improve(&bound) && setbacks == 0;
-        }
-        search.tidy();
-        let target = search.layout;
-        bins = target.bins().to_vec();
-
-        let mut has_gone_through = true;
-        if bins != last_tried && is_better((target.cost(), target.moves()), best_score) {
-            last_tried.clone_from(&bins);
-            let mut attempt = Planning::new(planning.goal, planning.spreads);
-            let reached = model.make_moves(pass, &mut attempt, &target, &reason);
-            let result = Layout::with(&model.problem, &reached.bins);
-            let score = (result.cost(), attempt.moves.len());
-            let is_sound = result.is_valid() && score.1 <= max_moves;
-            let branch = pass.set_aside(&start);
-            if is_sound && is_better(score, best_score) {
-                best_score = score;
-                best = Some((branch, attempt, reached.bins.clone()));
-            }
-            has_gone_through = is_sound && reached.is_complete;
-            max_direct_moves = max_direct_moves.saturating_sub(score.1.saturating_sub(max_moves));
-            bins = if is_sound { reached.bins.clone() } else { Vec::new() };
-            model.learn(&reached);
-            moves_in_setbacks += if has_gone_through { 0 } else { score.1 };
-        }
-
-        if round == Round::Last {
-            break;
-        } else if !has_gone_through {
-            setbacks += 1;
-            is_proven = false;
-            let is_too_many = setbacks >= MOST_SETBACKS
-                || (setbacks >= LEAST_SETBACKS && moves_in_setbacks > SETBACK_MOVES);
-            let gives_up = !pass.tick() || (is_too_many && !planning.goal.persists);
-            round = if gives_up { Round::Last } else { Round::Whole };
-            effort = effort.min(MOST_EFFORT / 8);
-        } else if planning.goal.persists && !is_proven && items > 0 && pass.tick() {
-            round = Round::Further;
-            effort = effort.saturating_mul(2);
-        } else {
-            break;
+impl<'g> Rounds<'g> {
+    fn new(pass: &Pass, planning: &Planning, model: PackingModel) -> Self {
+        let costs: Vec<f64> = model.problem.bins.iter().map(|bin| bin.cost).collect();
+        let items = model.problem.items.len() as u64;
+        let at_home = Layout::new(&model.problem);
+        Self {
+            bound: Bound::of(&model.problem, &costs),
+            start: pass.checkpoint(),
+            best: None,
+            best_score: (at_home.cost(), 0),
+            bins: Vec::new(),
+            last_tried: at_home.bins().to_vec(),
+            effort: (EFFORT_PER_PAIR * items * items).min(MOST_EFFORT),
+            max_direct_moves: planning.moves_left(),
+            setbacks: 0,
+            moves_in_setbacks: 0,
+            model,
         }
     }
 
-    let Some((branch, attempt, bins)) = best else { return (Vec::new(), is_proven) };
-    pass.take_up(&start, branch);
-    *planning = attempt;
-    (bins, is_proven)
+    /// Returns whether it has shown that no plan is better.
+    fn run(&mut self, pass: &mut Pass, planning: &Planning<'g>) -> bool {
+        let persists = planning.goal.persists && self.effort > 0;
+        let mut round = Round::Whole;
+        for seed in 0.. {
+            let is_proven = self.search(pass, round, seed);
+            let has_gone_through = self.try_moves(pass, planning);
+            if round == Round::Last {
+                break;
+            } else if !has_gone_through {
+                let gives_up = !pass.tick() || (self.has_had_too_many_setbacks() && !persists);
+                round = if gives_up { Round::Last } else { Round::Whole };
+                self.effort = self.effort.min(EFFORT_AFTER_SETBACK);
+            } else if persists && !is_proven && pass.tick() {
+                round = Round::Further;
+                self.effort = self.effort.saturating_mul(2);
+            } else {
+                return is_proven;
+            }
+        }
+        false
+    }
+
+    fn has_had_too_many_setbacks(&self) -> bool {
+        self.setbacks >= MOST_SETBACKS
+            || (self.setbacks >= LEAST_SETBACKS && self.moves_in_setbacks > SETBACK_MOVES)
+    }
+
+    /// Replaces the layout with a better one. Returns whether none can be better than that.
+    fn search(&mut self, pass: &mut Pass, round: Round, seed: u64) -> bool {
+        let problem = &self.model.problem;
+        let mut go_on = || pass.tick();
+        let layout = Layout::with(problem, &self.bins);
+        let mut search = Search::new(layout, self.max_direct_moves, seed, &mut go_on);
+        if round == Round::Whole {
+            search.allow_effort(SWEEP_EFFORT * problem.items.len() as u64 + self.effort);
+            search.close_easy_bins(&self.bound);
+        }
+        search.allow_effort(self.effort);
+        let is_proven = round != Round::Last && search.improve(&self.bound);
+        search.tidy();
+        self.bins = search.layout.bins().to_vec();
+        is_proven
+    }
+
+    /// Makes the moves to the layout if it is new and promising, and keeps them if they are the best.
+    /// Returns false if not all went through. The layout is then the one that was reached.
+    fn try_moves(&mut self, pass: &mut Pass, planning: &Planning<'g>) -> bool {
+        let target = Layout::with(&self.model.problem, &self.bins);
+        let score = (target.cost(), target.moves());
+        if self.bins == self.last_tried || !is_better(score, self.best_score) {
+            return true;
+        }
+        self.last_tried = std::mem::take(&mut self.bins);
+        let mut attempt = Planning::new(planning.goal, planning.spreads);
+        let reached = self.model.make_moves(pass, &mut attempt, &target, &reason);
+        let fleet = pass.set_aside(&self.start);
+
+        let result = Layout::with(&self.model.problem, &reached.bins);
+        let moves = attempt.moves.len();
+        let excess = moves.saturating_sub(planning.moves_left());
+        let is_sound = result.is_valid() && excess == 0;
+        if is_sound {
+            self.bins.clone_from(&reached.bins);
+        }
+        if is_sound && is_better((result.cost(), moves), self.best_score) {
+            self.best_score = (result.cost(), moves);
+            self.best = Some(Best { fleet, planning: attempt, bins: reached.bins.clone() });
+        }
+        self.max_direct_moves = self.max_direct_moves.saturating_sub(excess);
+        self.model.learn(&reached);
+        if !is_sound || !reached.is_complete {
+            self.setbacks += 1;
+            self.moves_in_setbacks += moves;
+        }
+        is_sound && reached.is_complete
+    }
 }
 
 /// Each is a cost and a number of moves. The margin is for rounding in the sum of the costs.

@@ -273,7 +273,12 @@ fn pins(pass: &mut Pass, planning: &Planning, unit: &Unit) -> Vec<Pin> {
             }
             (_, None) => (None, "too few of its replicas can go elsewhere within the limits"),
         };
-        pins.push(Pin { node: node.spec.name.clone(), replica, cause: cause.to_owned() });
+        pins.push(Pin {
+            node: node.spec.name.clone(),
+            replica,
+            cause: cause.to_owned(),
+            immovable: !can_be_cleared,
+        });
     }
     pins
 }

@@ -186,10 +186,11 @@ fn pin(
     let problem = &model.problem;
     let contents = layout.contents(bin);
     let is_alone = |&&item: &&usize| problem.items[item].allowed.ones().all(|other| other == bin);
+    let confined = contents.iter().find(is_alone);
     let moves: usize = contents.iter().map(|&item| problem.items[item].moves).sum();
     let (item, cause) = if problem.bins[bin].cost == 0.0 {
         (None, "it has no value".to_owned())
-    } else if let Some(&item) = contents.iter().find(is_alone) {
+    } else if let Some(&item) = confined {
         (Some(item), "no other node would take it".to_owned())
     } else if let Some(total) = layout.total_lacking(&[], &[bin]) {
         (None, format!("the other nodes have too little {}", problem.totals[total].name))
@@ -202,5 +203,6 @@ fn pin(
             None => (None, "the nodes that stay cannot take all its replicas".to_owned()),
         }
     };
-    Pin { node, replica: item.map(|item| model.cargo[item].name()), cause }
+    let replica = item.map(|item| model.cargo[item].name());
+    Pin { node, replica, cause, immovable: confined.is_some() }
 }

@@ -70,7 +70,7 @@ impl Survey {
     fn pin(&mut self, fleet: &Fleet, node: (BinId, NodeId), replica: String, cause: String) {
         let (bin, id) = node;
         let node = fleet.name(id).to_owned();
-        self.pins[bin].get_or_insert(Pin { node, replica: Some(replica), cause });
+        self.pins[bin].get_or_insert(Pin { node, replica: Some(replica), cause, immovable: true });
     }
 }
 

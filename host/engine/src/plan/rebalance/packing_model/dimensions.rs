@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Cargo;
+use super::{Cargo, ceilings};
 use crate::base::Quantity;
 use crate::base::quantity::MILLI;
 use crate::fleet::{Fleet, Node, NodeId, charge};
@@ -118,7 +118,8 @@ fn dimensions(fleet: &Fleet, cargo: &[Cargo]) -> Vec<Dimension> {
 }
 
 /// Gives the problem its bins, its items' sizes, and a total for each dimension.
-pub(super) fn measure(pass: &Pass, nodes: &[NodeId], cargo: &[Cargo], problem: &mut Problem) {
+pub(super) fn measure(pass: &mut Pass, nodes: &[NodeId], cargo: &[Cargo], problem: &mut Problem) {
+    let ceilings = ceilings::find(pass, cargo);
     let fleet = pass.fleet();
     let dimensions = dimensions(fleet, cargo);
     problem.dimensions = dimensions.len();
@@ -129,7 +130,12 @@ pub(super) fn measure(pass: &Pass, nodes: &[NodeId], cargo: &[Cargo], problem: &
         .map(|slots| devices(fleet, nodes, cargo, problem, slots - 1, &dimensions[slots].resource));
     for dimension in dimensions {
         let sizes: Vec<u64> = cargo.iter().map(|own| dimension.of_cargo(own)).collect();
-        let free: Vec<_> = nodes.iter().map(|&node| dimension.free(fleet.node(node))).collect();
+        let mut free = Vec::new();
+        for node in nodes {
+            let (usable, most) = dimension.free(fleet.node(*node));
+            let ceiling = ceilings.get(node).and_then(|ceiling| ceiling.get(&dimension.resource));
+            free.push((ceiling.map_or(usable, |ceiling| ceiling.milli().min(usable)), most));
+        }
         // Dropping low bits rounds no real size, since those are multiples of a high power of two.
         let largest = sizes.iter().chain(free.iter().map(|(_, most)| most)).max().unwrap_or(&0);
         let unit: u64 = 1 << (u64::BITS - largest.leading_zeros()).saturating_sub(AMOUNT_BITS);

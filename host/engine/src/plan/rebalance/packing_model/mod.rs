@@ -1,6 +1,7 @@
 //! The fleet as a packing problem, and the way back from a layout to real steps.
 
 mod cargo;
+mod ceilings;
 mod dimensions;
 mod rules;
 mod targets;
