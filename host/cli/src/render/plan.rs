@@ -197,7 +197,7 @@ fn pins(out: &mut dyn Write, title: &str, pins: &[Pin]) -> io::Result<()> {
         return Ok(());
     }
     let mut by_cause = BTreeMap::<&String, Vec<String>>::new();
-    for Pin { node, replica, cause } in pins {
+    for Pin { node, replica, cause, .. } in pins {
         let name = replica.as_ref().map_or(node.clone(), |replica| format!("{node} ({replica})"));
         by_cause.entry(cause).or_default().push(name);
     }
