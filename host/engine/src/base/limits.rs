@@ -50,6 +50,8 @@ pub const MOVES_PER_PLAN: usize = 100_000;
 pub const USUAL_MOVES_PER_PLAN: usize = 10_000;
 /// Moves that a policy with `make_room` starts for one workload or gang.
 pub const MOVES_TO_MAKE_ROOM: usize = 64;
+/// Pending replicas that one plan makes room for.
+pub const REPLICAS_TO_MAKE_ROOM: usize = 1_000;
 /// A count of how many more replicas fit stops here.
 pub const REPLICAS_COUNTED: usize = 1_000_000;
 /// A replica is not moved back to the last nodes that the rebalancer took it from.

@@ -106,3 +106,17 @@ fn shares_are_gathered_on_one_device_so_that_another_is_whole() {
         with(with(fleet, "b0", json!({"at": ["b"]})), "big", json!({"requests": {"gpu": 1}}));
     assert_eq!(plan(&fleet, &room_for("big")).moves.len(), 1);
 }
+
+#[test]
+fn room_is_made_for_a_thousand_replicas_at_most() {
+    let fleet = spec(&[("a", 2000, &[1000]), ("b", 2000, &[1000])]);
+    let on_a = json!([{"attribute": "node.name", "value": "a"}]);
+    let wanting = |gang: Option<&str>| {
+        let many =
+            json!({"count": 1001, "requests": {"cpu": 1.5}, "constraints": on_a, "gang": gang});
+        plan(&with(fleet.clone(), "many", many), &room_for("many"))
+    };
+    assert_eq!(moves(&wanting(None)), ["a0>b"]);
+    let refusal = wanting(Some("g")).room.unwrap().reason.unwrap();
+    assert!(refusal.ends_with("room is made for at most 1000 replicas at once"), "{refusal}");
+}

@@ -78,7 +78,11 @@ fn find_room(pass: &mut Pass, planning: &mut Planning, unit: &Unit) -> Result<Ne
     let (as_it_is, refusal) = trial(pass, unit);
     let Some(refusal) = refusal else { return Ok(as_it_is) };
     let is_whole_only = pass.workload(&unit[0]).starts_all_at_once();
-    let mut count = all.len();
+    let most = limits::REPLICAS_TO_MAKE_ROOM;
+    if is_whole_only && all.len() > most {
+        return Err(format!("{refusal}; room is made for at most {most} replicas at once"));
+    }
+    let mut count = all.len().min(most);
     while count > replica_count(&as_it_is) && quota::limit_reached(pass, unit).is_none() {
         if could_ever_fit(pass.fleet(), &all[..count])
             && let Some(nodes) = find_room_for(pass, planning, unit, &all[..count])
