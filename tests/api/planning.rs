@@ -97,3 +97,17 @@ fn room_is_let_go_when_its_move_fails() {
         server.get("/v1/workloads/flood")["nodes"].as_array().unwrap().contains(&moved["from"])
     });
 }
+
+#[test]
+fn a_source_cannot_start_a_move_by_listing_a_stand_in() {
+    let server = thin();
+    let stand_in =
+        json!({"workload": "db", "from": "a4", "to": "a1", "cause": "plan", "reason": ""});
+    let mirror = json!({
+        "workloads": [{"name": "decoy", "stand_in": stand_in}],
+        "allocations": [{"workload": "decoy", "node": "a1"}],
+    });
+    server.ok("PUT /v1/sources/other/allocations", mirror.to_string());
+    assert_eq!(server.get("/v1/workloads/decoy")["nodes"], json!(["a1"]));
+    assert_eq!(server.get("/v1/migrations")["migrations"], json!([]));
+}

@@ -204,6 +204,8 @@ impl Mirror {
             ttl: None,
             policy: None,
             standby: None,
+            // A stand-in has a pod evicted, so only the server may make one.
+            stand_in: None,
             ..workload.without_history()
         };
         let workloads = spec
