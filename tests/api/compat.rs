@@ -76,24 +76,34 @@ fn a_backup_of_each_format_is_restored_whole() {
     }
 }
 
-#[test]
-fn queues_their_past_use_and_their_workloads_open_whole() {
-    let stored = TestDir::new().with("billet-data/billet.db", kept(2, "queues/billet.db"));
-    let opened = Server::on(stored, "");
-    let restored = Server::on(TestDir::new(), "");
-    restored.ok("POST /v1/restore", kept(2, "queues/backup.jsonl"));
-
-    let mut expected: Value = serde_json::from_slice(&kept(2, "queues/answers.json")).unwrap();
-    // Its time has passed since, so the first pass makes the reservation anew.
-    let waiting = expected["/v1/fleet"]["workloads"][1].as_object_mut().unwrap();
-    assert!(waiting.remove("reservation").is_some());
-    assert!(waiting.remove("reservation_terms").is_some());
+/// Opens the store in a folder of format 2 and restores its backup. Both must answer as `expected`.
+fn folder_holds(folder: &str, expected: &Value) {
+    let store = kept(2, &format!("{folder}/billet.db"));
+    let flags = "--migration-timeout never";
+    let opened = Server::on(TestDir::new().with("billet-data/billet.db", store), flags);
+    let restored = Server::on(TestDir::new(), flags);
+    restored.ok("POST /v1/restore", kept(2, &format!("{folder}/backup.jsonl")));
     for server in [opened, restored] {
         for (path, then) in expected.as_object().unwrap() {
             let now = server.get(path);
             assert!(covers(&now, then), "{path} was {then}, and is {now}");
         }
     }
+}
+
+#[test]
+fn queues_their_past_use_and_their_workloads_open_whole() {
+    let mut expected: Value = serde_json::from_slice(&kept(2, "queues/answers.json")).unwrap();
+    // Its time has passed since, so the first pass makes the reservation anew.
+    let waiting = expected["/v1/fleet"]["workloads"][1].as_object_mut().unwrap();
+    assert!(waiting.remove("reservation").is_some());
+    assert!(waiting.remove("reservation_terms").is_some());
+    folder_holds("queues", &expected);
+}
+
+#[test]
+fn a_plan_under_way_and_the_room_that_it_keeps_open_whole() {
+    folder_holds("plans", &serde_json::from_slice(&kept(2, "plans/answers.json")).unwrap());
 }
 
 #[test]
