@@ -122,7 +122,8 @@ def small_fleet(seed: int) -> Json:
 
 def proven_optimum(fleet: Json) -> tuple[int, int] | None:
     """The fewest nodes, and the fewest moves to those. It ignores the order of the moves."""
-    from ortools.sat.python import cp_model  # noqa: PLC0415
+    # Imported here, so that the other parts need nothing but Python.
+    from ortools.sat.python import cp_model
 
     model = cp_model.CpModel()
     nodes = {node["name"]: node for node in fleet["nodes"]}
@@ -229,9 +230,10 @@ def report(fleet: Json) -> None:
     plan, seconds = consolidate(fleet)
     nodes = plan["consolidation"]["nodes"]
     _, to_read = billet("status", fleet)
+    excess = nodes["after"] / nodes["lower_bound"] - 1
     print(
         f"{len(fleet['allocations'])} replicas on {nodes['before']} nodes: {nodes['after']} after "
-        f"{len(plan['moves'])} moves, {nodes['after'] / nodes['lower_bound'] - 1:.2%} over the bound "
+        f"{len(plan['moves'])} moves, {excess:.2%} over the bound "
         f"of {nodes['lower_bound']}; {seconds:.1f} s, {seconds / to_read:.1f}× `billet status`"
     )
 
