@@ -234,7 +234,7 @@ fn an_object_whose_kind_is_mistyped_is_left_out_with_a_warning() {
         let warnings = warnings_for(kind);
         assert!(warnings.contains(r#"left out; did you mean \"Node\"?"#), "{kind}: {warnings}");
     }
-    for kind in [" Node ", "Ｎｏｄｅ"] {
+    for kind in [" Node ", "Ｎｏｄｅ", "LIST"] {
         assert!(warnings_for(kind).contains("its kind is unknown"), "{kind}");
     }
     for kind in ["Service", "ConfigMap", "Event", "Role", "PodTemplate"] {

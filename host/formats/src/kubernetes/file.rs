@@ -25,7 +25,7 @@ pub(crate) fn is_object(root: &Node) -> bool {
 
 /// If a kind that is not read looks mistyped, a hint at what was meant, which may be empty.
 fn misspelling(kind: &str) -> Option<String> {
-    let hint = suggestion(kind, CONTROLLERS.into_iter().chain(["Node", "Pod"]));
+    let hint = suggestion(kind, CONTROLLERS.into_iter().chain(["Node", "Pod", "List"]));
     let is_identifier = kind.bytes().all(|byte| byte.is_ascii_alphanumeric());
     if hint.is_empty() && is_identifier {
         return None;
