@@ -97,7 +97,7 @@ def scatter(rng: random.Random, nodes: list[Json], workloads: list[Json]) -> Jso
 
 def small_fleet(seed: int) -> Json:
     rng = random.Random(seed)
-    nodes = []
+    nodes: list[Json] = []
     for number in range(rng.randint(8, 14)):
         cpu, memory = rng.choice([(16, 64), (32, 64), (32, 128)])
         labels = {"disk": rng.choice(["ssd", "ssd", "hdd"])}
@@ -197,8 +197,8 @@ def large_fleet() -> Json:
     left = 50_000
     while left > 0:
         count = min(left, rng.choice([1, 1, 2, 3, 3, 6, 6, 12, 30]))
-        cpu = rng.choice([0.25, 0.5, 1, 1, 2, 2, 4, 4, 8, 16])
-        requests = {"cpu": cpu, "memory": int(cpu * rng.choice([2, 4, 4, 8]) * 2**30)}
+        cores = rng.choice([0.25, 0.5, 1, 1, 2, 2, 4, 4, 8, 16])
+        requests = {"cpu": cores, "memory": int(cores * rng.choice([2, 4, 4, 8]) * 2**30)}
         spec: Json = {"name": f"w{len(workloads)}", "count": count, "requests": requests}
         if rng.random() < 0.2:
             spec["constraints"] = [{"attribute": "disk", "value": "ssd"}]
