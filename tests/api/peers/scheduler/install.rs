@@ -121,7 +121,7 @@ fn the_image_schedules_as_the_chart_starts_it_and_follows_an_upgrade_of_its_valu
     ask("queue list").exits(0).says("research");
     upgrade("headroom");
     eventually("the policy is swapped", || {
-        ask("policy history default --json").json()["versions"][0]["version"] == 2
+        ask("policy history --json").json()["versions"][0]["version"] == 2
     });
     assert_ne!(cluster.place(own("s", "1")), first);
     upgrade("headrom");
