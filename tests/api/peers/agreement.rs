@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, node, path_of, pod};
 use super::generated::{
-    any_node, any_pod, any_resize, any_rollout, priority_classes, select_namespaces_by_label,
+    HOST, any_node, any_pod, any_resize, any_rollout, priority_classes, select_namespaces_by_label,
 };
 use super::generated_storage;
 use crate::seeds::seeds;
@@ -123,7 +123,7 @@ fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize, has_related: boo
     for n in 0..PENDING {
         let mut pod = any_pod(rng, &format!("pending-{n}"), None);
         relate(rng, &mut pod, &all_claims, 2);
-        // A known difference, which docs/kubernetes.md states and the last test here shows: for an
+        // A known difference, which docs/kubernetes.md states and a test below shows: for an
         // empty selector kube-scheduler counts the nominated pods, and Billet counts none.
         if nominated > 0 && has_hard_spread_with_empty_selector(&pod) {
             pod["spec"]["topologySpreadConstraints"] = json!([]);
@@ -287,4 +287,43 @@ fn for_a_spread_with_an_empty_selector_only_kube_scheduler_counts_nominated_pods
     let line = "place cluster.json - --policy none.yaml --explain all --json";
     let answer = test_dir.pipe(line, &spreading.to_string()).json();
     assert_feasible(&answer, &offers["plain"], "Billet counts no pod");
+}
+
+#[test]
+#[ignore = "needs etcd, kube-apiserver, kube-scheduler and kubectl"]
+fn for_an_unbound_claim_that_is_mounted_twice_only_kube_scheduler_wants_two_volumes() {
+    use generated_storage::{claim, create, mount, reached_from, volume};
+
+    let cluster = Cluster::start();
+    let class = json!({"provisioner": "kubernetes.io/no-provisioner", "volumeBindingMode": "WaitForFirstConsumer"});
+    create(&cluster, "StorageClass", "local", class, "");
+    create(&cluster, "PersistentVolumeClaim", "data", claim(json!("local"), json!("1Gi")), "");
+    for (name, volumes) in [("none", 0), ("one", 1), ("two", 2)] {
+        let mut node = node(name);
+        node["metadata"]["labels"] = json!({HOST: name});
+        cluster.call("POST /api/v1/nodes", &node);
+        for number in 0..volumes {
+            let volume_name = format!("{name}-{number}");
+            let mut free = volume(&volume_name, "local", json!("1Gi"));
+            free["spec"]["nodeAffinity"] = reached_from(HOST, &json!(name));
+            create(&cluster, "PersistentVolume", &volume_name, free, "Available");
+        }
+    }
+    let (mut once, mut twice) = (pod("once", "0"), pod("twice", "0"));
+    mount(&mut once, &["data"]);
+    mount(&mut twice, &["data", "data"]);
+    create_pod(&cluster, &once);
+    create_pod(&cluster, &twice);
+
+    let offers = feasible_for_scheduler(&cluster);
+    assert_eq!(json!(offers["once"]), json!(["one", "two"]));
+    assert_eq!(json!(offers["twice"]), json!(["two"]));
+
+    let others = [cluster.list("Node"), generated_storage::list(&cluster)].concat();
+    let test_dir = TestDir::new()
+        .with("cluster.json", json!(others).to_string())
+        .with("none.yaml", "scorers: []");
+    let line = "place cluster.json - --policy none.yaml --explain all --json";
+    let answer = test_dir.pipe(line, &twice.to_string()).json();
+    assert_feasible(&answer, &offers["once"], "Billet wants one volume");
 }

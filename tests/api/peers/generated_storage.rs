@@ -28,7 +28,7 @@ fn collection(api: &str, plural: &str) -> String {
 }
 
 /// Creates the object, and gives it a phase unless that is empty.
-fn create(cluster: &Cluster, kind: &str, name: &str, mut object: Value, phase: &str) {
+pub fn create(cluster: &Cluster, kind: &str, name: &str, mut object: Value, phase: &str) {
     let (_, api, plural) = KINDS.into_iter().find(|(known, _, _)| *known == kind).unwrap();
     object["metadata"]["name"] = json!(name);
     let path = collection(api, plural);
@@ -49,17 +49,17 @@ pub fn list(cluster: &Cluster) -> Vec<Value> {
     KINDS.into_iter().flat_map(of_kind).collect()
 }
 
-fn reached_from(key: &str, value: &Value) -> Value {
+pub fn reached_from(key: &str, value: &Value) -> Value {
     let term = json!({"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]});
     json!({"required": {"nodeSelectorTerms": [term]}})
 }
 
-fn volume(name: &str, class: &str, size: Value) -> Value {
+pub fn volume(name: &str, class: &str, size: Value) -> Value {
     json!({"spec": {"storageClassName": class, "capacity": {"storage": size},
         "accessModes": ["ReadWriteOnce"], "csi": {"driver": DRIVER, "volumeHandle": name}}})
 }
 
-fn claim(class: Value, size: Value) -> Value {
+pub fn claim(class: Value, size: Value) -> Value {
     json!({"spec": {"storageClassName": class, "accessModes": ["ReadWriteOnce"],
         "resources": {"requests": {"storage": size}}}})
 }
@@ -175,6 +175,14 @@ pub fn mount_some(rng: &mut Rng, pod: &mut Value, claims: &[String], most: usize
         return;
     }
     let count = rng.usize(..=most);
-    let volume = |number| json!({"name": format!("v{number}"), "persistentVolumeClaim": {"claimName": rng.choice(claims)}});
-    pod["spec"]["volumes"] = (0..count).map(volume).collect();
+    let mut chosen: Vec<&str> = (0..count).map(|_| rng.choice(claims).unwrap().as_str()).collect();
+    // A known difference, which docs/kubernetes.md states: for an unbound claim, kube-scheduler
+    // wants a volume for each mount.
+    chosen.dedup_by(|next, first| next == first && first.starts_with("unbound-"));
+    mount(pod, &chosen);
+}
+
+pub fn mount(pod: &mut Value, claims: &[&str]) {
+    let volume = |(number, claim)| json!({"name": format!("v{number}"), "persistentVolumeClaim": {"claimName": claim}});
+    pod["spec"]["volumes"] = claims.iter().enumerate().map(volume).collect();
 }
