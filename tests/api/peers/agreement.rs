@@ -1,4 +1,7 @@
 //! Billet and kube-scheduler find the same nodes feasible. `BILLET_SEEDS=0..300` tries more clusters.
+//!
+//! A few of those, such as 82, meet a limit that docs/kubernetes.md states: of a pod's shared
+//! volumes, only one is counted once towards the attach limit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};

@@ -46,6 +46,12 @@ pub fn any_node(rng: &mut Rng, name: &str) -> Value {
     ] {
         maybe(rng, odds, &mut it, path, options);
     }
+    // No node controller runs to add this taint, and a spread that honours taints reads it.
+    if it["spec"]["unschedulable"] == true {
+        let mut taints = it["spec"]["taints"].as_array().cloned().unwrap_or_default();
+        taints.push(json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}));
+        it["spec"]["taints"] = json!(taints);
+    }
     it["status"]["capacity"] = it["status"]["allocatable"].clone();
     it
 }
