@@ -172,6 +172,15 @@ fn without_priority(pod: &Value) -> Value {
     pod
 }
 
+/// Billet's answer for a pod in a cluster of these objects, with its verdict on every node.
+fn place_among(objects: &[Value], pod: &Value) -> Value {
+    let test_dir = TestDir::new()
+        .with("cluster.json", json!(objects).to_string())
+        .with("none.yaml", "scorers: []");
+    let line = "place cluster.json - --policy none.yaml --explain all --json";
+    test_dir.pipe(line, &pod.to_string()).json()
+}
+
 #[track_caller]
 fn assert_feasible(answer: &Value, expected: &BTreeSet<String>, context: &str) {
     let decision = answer["placements"].get(0);
@@ -220,9 +229,6 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
             .extend(cluster.list("Node").into_iter().chain(priority_classes()).chain([deployment]));
         others
             .extend(generated_storage::list(&cluster).into_iter().chain(cluster.list("Namespace")));
-        let test_dir = TestDir::new()
-            .with("cluster.json", json!(others).to_string())
-            .with("none.yaml", "scorers: []");
         let server = is_live.then(|| {
             cluster.billet(TestDir::new().with("none.yaml", "scorers: []"), "--policy none.yaml")
         });
@@ -237,16 +243,11 @@ fn on_generated_pods_and_nodes_the_feasible_nodes_are_the_same() {
             sizes.insert(expected.len());
             let context =
                 format!("seed {seed}, {}: {} {}", name_of(&pod), pod["metadata"], pod["spec"]);
-            let line = "place cluster.json - --policy none.yaml --explain all --json";
-            assert_feasible(
-                &test_dir.pipe(line, &without_priority(&pod).to_string()).json(),
-                &expected,
-                &context,
-            );
+            assert_feasible(&place_among(&others, &without_priority(&pod)), &expected, &context);
             if let Some(server) = &server {
                 let line = format!("place - --explain all --json --server {}", server.url);
                 assert_feasible(
-                    &test_dir.pipe(&line, &pod.to_string()).json(),
+                    &TestDir::new().pipe(&line, &pod.to_string()).json(),
                     &expected,
                     &format!("live, {context}"),
                 );
@@ -284,11 +285,7 @@ fn for_a_spread_with_an_empty_selector_only_kube_scheduler_counts_nominated_pods
     others.retain(|pod| ["running", "waiting"].contains(&name_of(pod)));
     assert_eq!(others[1]["status"]["nominatedNodeName"], "nominated", "the nomination has stood");
     others.extend(cluster.list("Node").into_iter().chain(priority_classes()));
-    let test_dir = TestDir::new()
-        .with("cluster.json", json!(others).to_string())
-        .with("none.yaml", "scorers: []");
-    let line = "place cluster.json - --policy none.yaml --explain all --json";
-    let answer = test_dir.pipe(line, &spreading.to_string()).json();
+    let answer = place_among(&others, &spreading);
     assert_feasible(&answer, &offers["plain"], "Billet counts no pod");
 }
 
@@ -323,10 +320,6 @@ fn for_an_unbound_claim_that_is_mounted_twice_only_kube_scheduler_wants_two_volu
     assert_eq!(json!(offers["twice"]), json!(["two"]));
 
     let others = [cluster.list("Node"), generated_storage::list(&cluster)].concat();
-    let test_dir = TestDir::new()
-        .with("cluster.json", json!(others).to_string())
-        .with("none.yaml", "scorers: []");
-    let line = "place cluster.json - --policy none.yaml --explain all --json";
-    let answer = test_dir.pipe(line, &twice.to_string()).json();
+    let answer = place_among(&others, &twice);
     assert_feasible(&answer, &offers["once"], "Billet wants one volume");
 }
