@@ -49,6 +49,20 @@ fn no_placement_takes_what_a_failover_needs() {
 }
 
 #[test]
+fn a_replica_that_keeps_its_old_size_gets_a_standby_with_room_for_that_size() {
+    // It has asked for less memory, and for more cpu than any node has.
+    let standby = |memory: u8| {
+        let fleet = format!(
+            "nodes: [{{name: a, capacity: {{cpu: 1, memory: 9}}}}, {}]\nworkloads: [{{name: w, requests: {{cpu: 2, memory: 1}}, on_resize: migrate, {MIRRORED}}}]\nallocations: [{{workload: w, node: a, size: {{requests: {{cpu: 1, memory: 6}}}}}}]",
+            node("b", memory, "")
+        );
+        settle(&fleet, "default")["standbys"][0]["standby"].clone()
+    };
+    assert_eq!(standby(7), "b");
+    assert_eq!(standby(6), json!(null));
+}
+
+#[test]
 fn a_standby_takes_over_and_a_lost_one_is_replaced() {
     let fleet = |a: &str, b: &str| {
         let nodes = [node("a", 9, a), node("b", 9, b), node("c", 99, "")].join(", ");

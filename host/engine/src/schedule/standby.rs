@@ -22,14 +22,16 @@ pub(super) fn find_standby(
     find_standby_for(pass, spec, primary, &AllocationSpec::default())
 }
 
-/// As [`find_standby`], minding the failed moves of `allocation`.
+/// As [`find_standby`], minding the size and the failed moves of `allocation`.
 fn find_standby_for(
     pass: &mut Pass,
     spec: &WorkloadSpec,
     primary: NodeId,
     allocation: &AllocationSpec,
 ) -> Result<String, Unplaced> {
-    let request = |pass: &Pass| Request::for_standby(pass.view(spec), pass.workload(spec), primary);
+    let size = allocation.size.as_deref();
+    let request =
+        |pass: &Pass| Request::for_standby(pass.view(spec), pass.workload(spec), size, primary);
     // Nobody is shown a standby's candidates.
     let explain = std::mem::replace(&mut pass.explain, Explain::Best(0));
     let chosen = choose::choose_avoiding_failures(pass, allocation, &request);

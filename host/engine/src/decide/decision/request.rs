@@ -12,7 +12,7 @@ use crate::decide::topology::{Spreading, nodes_of};
 use crate::decide::view::FleetView;
 use crate::fleet::learning::Profiles;
 use crate::fleet::{Fleet, NodeId, TextColumn, Workload};
-use crate::model::spec::WorkloadSpec;
+use crate::model::spec::{Size, WorkloadSpec};
 
 /// What the decisions about one workload's replicas share. It stays valid as long as the placements
 /// of those replicas are the only changes to the fleet.
@@ -59,19 +59,24 @@ impl Request {
         }
     }
 
-    /// Scorers see a request for just what a standby holds and reserves.
-    pub fn for_standby(view: FleetView, workload: &Workload, primary: NodeId) -> Self {
-        let requests = workload
-            .spec
-            .standby_demands()
-            .map(|(resource, amount, _)| (resource.to_owned(), amount));
+    /// Scorers see a request for just what a standby holds and reserves. `size` is the replica's,
+    /// if it has kept an old one, since its standby is booked at that size too.
+    pub fn for_standby(
+        view: FleetView,
+        workload: &Workload,
+        size: Option<&Size>,
+        primary: NodeId,
+    ) -> Self {
+        let spec = workload.spec.at_size(size);
+        let requests =
+            spec.standby_demands().map(|(resource, amount, _)| (resource.to_owned(), amount));
         Self {
             workload: Arc::new(WorkloadSpec {
                 requests: requests.collect(),
                 shared: None,
-                ..WorkloadSpec::clone(&workload.spec)
+                ..WorkloadSpec::clone(&spec)
             }),
-            filters: Filters::for_standby(view, &workload.spec, primary),
+            filters: Filters::for_standby(view, &spec, primary),
             standby_for: Some(primary),
             ..Self::new(view, workload)
         }

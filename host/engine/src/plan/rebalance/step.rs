@@ -218,7 +218,7 @@ fn check_new_nodes(
         if let Some(standby) = standby
             && planned.standby_to != allocation.standby
         {
-            let request = Request::for_standby(pass.view(spec), pass.workload(spec), primary);
+            let request = Request::for_standby(pass.view(spec), pass.workload(spec), None, primary);
             check_node(pass, request, standby)?;
         }
         Ok(())
@@ -286,7 +286,8 @@ pub(super) fn feasible_nodes(
         return FeasibleNodes { primary: none.clone(), standby: none };
     };
     pass.without([allocation.clone().removal("")], |pass| {
-        let standby_request = Request::for_standby(pass.view(spec), pass.workload(spec), node);
+        let standby_request =
+            Request::for_standby(pass.view(spec), pass.workload(spec), None, node);
         let primary_request = pass.request(spec);
         let primary = feasible_for(pass, spec, primary_request, waived);
         let mut standby = feasible_for(pass, spec, standby_request, waived);
