@@ -179,3 +179,13 @@ allocations: [{{workload: running, node: n}}]"
     assert_eq!(unplaced("09:55", "requests: {disk: 1}"), "big");
     assert_eq!(unplaced("09:55", "requests: {cpu: 1}, priority: 60"), "big");
 }
+
+#[test]
+fn the_room_that_a_resize_frees_goes_first_to_the_workloads_own_missing_replica() {
+    let fleet = "nodes: [{name: n, capacity: {cpu: 4, memory: 4}}]
+workloads:
+  - {name: high, count: 2, priority: 90, on_resize: migrate, requests: {cpu: 2, memory: 1}}
+  - {name: low, priority: 1, requests: {cpu: 1}}
+allocations: [{workload: high, replica: 0, node: n, size: {requests: {cpu: 4}}}]";
+    assert_eq!(replicas(&settle(fleet, "default")["placements"]), ["high/1@n"]);
+}

@@ -36,6 +36,25 @@ pub(crate) enum Refused {
 
 /// Places what the unit lacks, reserves room if it starves, and starts the moves that it needs.
 pub(crate) fn serve(pass: &mut Pass, unit: &Unit) -> TurnEnd {
+    loop {
+        let before = undersized_and_migrating(pass, unit);
+        let end = serve_once(pass, unit);
+        // A replica that has taken its new size, or moved, may have made way for a missing one.
+        // That one has first call, so the turn goes on.
+        if end.refused.is_none() || undersized_and_migrating(pass, unit) == before {
+            return end;
+        }
+    }
+}
+
+/// How many of the unit's replicas keep an old size, and how many are migrating.
+fn undersized_and_migrating(pass: &Pass, unit: &Unit) -> (usize, usize) {
+    let undersized = unit.iter().map(|spec| pass.workload(spec).undersized).sum();
+    let migrating = unit.iter().map(|spec| pass.fleet().migrating_count(&spec.name)).sum();
+    (undersized, migrating)
+}
+
+fn serve_once(pass: &mut Pass, unit: &Unit) -> TurnEnd {
     if unit.is_empty() || pass.stopped {
         return TurnEnd::default();
     }
