@@ -63,3 +63,16 @@ fn a_drain_names_what_it_will_not_move() {
         json!(["draining a will leave 1 replica pinned with at (w/0)"])
     );
 }
+
+#[test]
+fn a_replica_that_its_affinity_strands_does_not_hold_up_the_others() {
+    // Each may move only to the zone of the other, and only zone a has a node to move to.
+    let fleet = "nodes:
+  - {name: a1, labels: {zone: a}, status: draining}
+  - {name: a2, labels: {zone: a}}
+  - {name: b1, labels: {zone: b}, status: draining}
+workloads:
+  - {name: w, count: 2, disruption_limit: 1, labels: {app: w}, affinity_to: [{attribute: zone, selector: {app: w}}]}
+allocations: [{workload: w, replica: 0, node: a1}, {workload: w, replica: 1, node: b1}]";
+    assert_eq!(replicas(&settle(fleet, "default")["placements"]), ["w/1@a2"]);
+}

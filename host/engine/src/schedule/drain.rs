@@ -28,7 +28,8 @@ pub(super) fn evacuate(pass: &mut Pass, spec: &WorkloadSpec) -> Option<Stuck> {
         if let Err(lost) = migrate::move_off(pass, spec, &allocation, DRAINING) {
             Stuck::note(&mut stuck, STAYING, Unplaced { replica, ..lost }, false);
             // The same decision awaits the rest, unless it rested on where this one is.
-            if !is_followed && !pass.request(spec).filters.couple_nodes() {
+            let is_drawn = spec.required_affinities().next().is_some();
+            if !is_followed && !is_drawn && !pass.request(spec).filters.couple_nodes() {
                 break;
             }
         }
