@@ -119,6 +119,12 @@ fn every_input_holds_what_the_reference_says() {
         ("workload.wants.images", Column::TextList(strings(&["web", "cache"]))),
         ("pair.replicas", numbers(1.0, 0.0)),
         ("pair.replicas_in.zone", numbers(1.0, nan)),
+        ("pair.neighbours.*", numbers(2.0, 0.0)),
+        ("pair.neighbours.class in (web, db),!team", numbers(1.0, 0.0)),
+        ("pair.neighbours.label.class=web", numbers(0.0, 0.0)),
+        ("pair.neighbours_in.zone:class!=web", numbers(1.0, nan)),
+        ("pair.neighbour_requests.gpu:team notin (red)", numbers(0.25, 0.0)),
+        ("pair.neighbour_requests_in.zone:cpu:class==web", numbers(0.75, nan)),
         ("pair.spread_lag", numbers(0.0, 1.0)),
         ("pair.spread_groups", text_lists(&["zone z1 has 1"], &["zone is not set"])),
         ("pair.affinity", numbers(20.0, 0.0)),
@@ -153,7 +159,7 @@ fn every_input_holds_what_the_reference_says() {
         assert_eq!(format!("{:?}", sent(&fleet, &[name])), format!("[{column:?}]"), "{name}");
     }
     for kind in INPUTS.iter().filter(|kind| !kind.is_about_waiting()) {
-        let stem = kind.name.trim_end_matches(char::is_uppercase);
+        let stem = kind.name.split(char::is_uppercase).next().unwrap();
         let (_, column) =
             expected.iter().find(|(name, _)| name.starts_with(stem)).expect(kind.name);
         let shape = match column {

@@ -10,8 +10,8 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::rooms::Rooms;
 use super::{Fleet, Node, NodeId, NodeSet, TextColumn, Touched};
-use crate::base::quantity::units;
-use crate::model::input::{Figure, NodeText, Watts};
+use crate::base::quantity::{MILLI, units};
+use crate::model::input::{Figure, Neighbours, NodeText, Watts};
 use crate::model::spec::{NodeSpec, Status, Taint};
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
@@ -73,6 +73,7 @@ impl Figure {
                 account_of(resource).map_or(0.0, |account| units(account.free().into()))
             }
             Self::Allocations => node.residents().len() as f64,
+            Self::Neighbours(neighbours) => neighbours.on(node),
             Self::Reading(metric) => node.sample(metric).map_or(f64::NAN, |sample| sample.value),
             Self::SampledAtMs(metric) => {
                 node.sample(metric).map_or(f64::NAN, |sample| sample.at.unix_ms() as f64)
@@ -95,9 +96,28 @@ impl Figure {
             Self::Reading(metric) => Touched::metric(metric),
             Self::SampledAtMs(_) => Touched::SAMPLE_TIME,
             Self::CpuSince(metric) => Touched::RESIDENTS | Touched::metric(metric),
-            Self::Used(_) | Self::Free(_) | Self::Allocations => Touched::RESIDENTS,
+            Self::Used(_) | Self::Free(_) | Self::Allocations | Self::Neighbours(_) => {
+                Touched::RESIDENTS
+            }
             Self::Physical(_) | Self::Capacity(_) | Self::Power(_) => Touched::NOTHING,
         }
+    }
+}
+
+impl Neighbours {
+    /// Their sum on `node`. A replica that is moving away or terminating does not count.
+    fn on(&self, node: &Node) -> f64 {
+        let mut milli = 0;
+        for resident in node.residents() {
+            let workload = &resident.workload;
+            if !resident.is_leaving() && !workload.terminating && self.include(workload) {
+                milli += u128::from(match &self.resource {
+                    Some(resource) => workload.request(resource).milli(),
+                    None => MILLI,
+                });
+            }
+        }
+        units(milli)
     }
 }
 

@@ -65,6 +65,10 @@ fn every_input() -> Vec<String> {
             "RESOURCE" => &["memory"],
             "METRIC" => &["temp"],
             "CONDITION" => &["zone = a", "node.free.cpu > 2", "node.metric.temp > 50"],
+            "SELECTOR" => &["team=red"],
+            "KEY:SELECTOR" => &["zone:team!=red"],
+            "RESOURCE:SELECTOR" => &["cpu:*"],
+            "KEY:RESOURCE:SELECTOR" => &["rack:memory:team"],
             "WEIGHTS" => &["default"],
             "INPUT" => &["node.used.cpu"],
             _ => return vec![kind.name.to_owned()],
@@ -172,4 +176,19 @@ fn a_scorer_is_asked_only_about_the_rows_that_changed() {
     let placed_since_sampled = usize::from(fleet.allocations_on("n2").next().is_some());
     assert_eq!(rows_scored(&mut fleet, 50), 2 + placed_since_sampled);
     assert_eq!(rows_scored(&mut fleet, 120), 1 + 298, "the other readings have gone stale");
+}
+
+#[test]
+fn a_scorer_of_neighbours_is_asked_only_about_the_node_or_the_rack_that_gained_one() {
+    let node = |n| json!({"name": format!("n{n}"), "labels": {"rack": format!("r{}", n / 3)}});
+    for (input, changed) in [("pair.neighbours.app=db", 1), ("pair.neighbours_in.rack:app=db", 3)] {
+        let mut fleet = load(json!({"nodes": (0..300).map(node).collect::<Vec<_>>()}));
+        let rows = Arc::default();
+        let policy = digests(&[input.into()], &rows);
+        for (name, expected) in [("first", 300), ("second", changed), ("third", changed)] {
+            let job = from_value(json!({"name": name, "labels": {"app": "db"}})).unwrap();
+            Placer::new(&mut fleet, &policy, at(0)).declare(vec![Arc::new(job)], false).unwrap();
+            assert_eq!(rows.swap(0, Ordering::Relaxed), expected, "{input}");
+        }
+    }
 }

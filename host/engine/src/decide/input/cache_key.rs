@@ -34,6 +34,8 @@ pub(crate) enum Dependency {
     Profiles(Arc<Profiles>, fn(&Estimate) -> f64),
     /// The key has a figure for each group's code, which means the same while the column does.
     Groups(Arc<TextColumn>),
+    /// A row depends on the sum of its group, by the group's code.
+    GroupSums(Arc<TextColumn>, Vec<f64>),
     /// Its rows depend on other nodes, so none is kept.
     Unknown,
 }
@@ -76,6 +78,14 @@ impl Dependency {
                 compare([&old.nodes, &new.nodes], same, |node| known.take(node));
             }
             (Self::Groups(old), Self::Groups(new)) if Arc::ptr_eq(old, new) => {}
+            (Self::GroupSums(old_groups, old), Self::GroupSums(groups, new))
+                if Arc::ptr_eq(old_groups, groups) =>
+            {
+                let has_changed = |code: usize| old[code].to_bits() != new[code].to_bits();
+                if (0..new.len()).any(has_changed) {
+                    known.remove(&groups.nodes_where(has_changed));
+                }
+            }
             _ => known.clear(),
         }
     }
@@ -88,9 +98,9 @@ impl Input {
             Self::Node(NodeInput::Number(NodeNumber::Figure(figure))) => figure.watches(),
             Self::Node(NodeInput::Number(NodeNumber::Metric(metric))) => Touched::metric(metric),
             Self::Node(NodeInput::DeviceFree(_))
-            | Self::Pair(PairInput::Shared(_) | PairInput::DeviceFreeAfter(_)) => {
-                Touched::RESIDENTS
-            }
+            | Self::Pair(
+                PairInput::Neighbours(_) | PairInput::Shared(_) | PairInput::DeviceFreeAfter(_),
+            ) => Touched::RESIDENTS,
             _ => Touched::NOTHING,
         };
         Touched::DECLARATION | parts
@@ -192,6 +202,13 @@ impl CacheKey {
             PairInput::ReplicasIn(label) => {
                 let groups = view.fleet.texts(label);
                 self.groups("", &groups, &request.replicas_by_group(&groups));
+            }
+            PairInput::Neighbours(_) => {}
+            PairInput::NeighboursIn(label, figure) => {
+                self.changes_with_placement = true;
+                let groups = view.fleet.texts(label);
+                let sums = view.sums_by_group(figure, &groups);
+                self.dependencies.push(Dependency::GroupSums(groups, sums));
             }
             PairInput::SpreadLag => {
                 self.number(lags.len() as f64);

@@ -10,7 +10,7 @@ use crate::decide::view::FleetView;
 use crate::fleet::learning::{Estimate, Scope};
 use crate::fleet::{NodeId, NodeSet, TextColumn};
 use crate::model::input::{
-    FleetInput, Input, NodeInput, NodeNumber, PairInput, ProfileField, WorkloadInput,
+    Figure, FleetInput, Input, NodeInput, NodeNumber, PairInput, ProfileField, WorkloadInput,
 };
 use crate::model::plugin::Column;
 use crate::model::spec::Effect;
@@ -96,6 +96,15 @@ impl Sources<'_> {
                 let groups = view.fleet.texts(label);
                 let counts = request.replicas_by_group(&groups);
                 numbers(buffer(), each.map(|node| counts[groups.code(node)]))
+            }
+            PairInput::Neighbours(figure) => {
+                let column = view.fleet.figures(figure);
+                numbers(buffer(), each.map(|node| column[node.row()]))
+            }
+            PairInput::NeighboursIn(label, figure) => {
+                let groups = view.fleet.texts(label);
+                let sums = view.sums_by_group(figure, &groups);
+                numbers(buffer(), each.map(|node| sums[groups.code(node)]))
             }
             PairInput::SpreadLag => filled(buffer(), rows, 0.0, |out| {
                 for (spread, lags) in request.spreads.iter().zip(lags) {
@@ -239,6 +248,20 @@ impl FleetView<'_> {
                 mean(&squares).sqrt()
             }
         }
+    }
+
+    /// The sum of an amount over each group, by the group's code; NaN for the nodes without a
+    /// value. It adds whole thousandths, so the order of the rows does not matter.
+    pub(super) fn sums_by_group(&self, amount: &Figure, groups: &TextColumn) -> Vec<f64> {
+        let mut milli = vec![0; groups.unset() + 1];
+        for (row, &value) in self.fleet.figures(amount).iter().enumerate() {
+            if value > 0.0 {
+                milli[groups.code(NodeId::at(row))] += u128::from((value * 1000.0 + 0.5) as u64);
+            }
+        }
+        let mut sums: Vec<f64> = milli.into_iter().map(units).collect();
+        sums[groups.unset()] = f64::NAN;
+        sums
     }
 
     /// The known values on nodes that are not down. They are in name order, so that a sum of them

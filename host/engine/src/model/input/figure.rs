@@ -1,5 +1,9 @@
 //! The numbers that are read straight off a node's record.
 
+use std::sync::Arc;
+
+use super::Neighbours;
+
 /// A number that can be read off a node's record alone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Figure {
@@ -8,6 +12,7 @@ pub(crate) enum Figure {
     Used(String),
     Free(String),
     Allocations,
+    Neighbours(Arc<Neighbours>),
     /// A metric's last value, however old.
     Reading(String),
     SampledAtMs(String),

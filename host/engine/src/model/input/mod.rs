@@ -1,11 +1,13 @@
 //! The inputs that a plugin may ask for, by name.
 
 mod figure;
+mod neighbours;
 mod table;
 
 use std::str::FromStr;
 
 pub(crate) use figure::{Figure, Watts};
+pub(crate) use neighbours::Neighbours;
 pub use table::{INPUTS, InputKind, Shape};
 
 use crate::base::limits;
@@ -70,6 +72,9 @@ pub(crate) enum WorkloadInput {
 pub(crate) enum PairInput {
     Replicas,
     ReplicasIn(NodeText),
+    Neighbours(Figure),
+    /// The same figure, summed over the nodes that have the same value of a label.
+    NeighboursIn(NodeText, Figure),
     SpreadLag,
     SpreadGroups,
     Affinity,

@@ -1,6 +1,6 @@
 //! Every input: its name, its shape and what it holds. The manual's table is made from this.
 
-use super::{Figure, Watts};
+use super::{Figure, Watts, neighbours};
 use super::{
     FleetInput as F, Input, MixInput, NodeInput as N, NodeNumber, NodeText, PairInput as P,
     ProfileField, QueueFigure, WaitingInput, WorkloadInput as W,
@@ -43,7 +43,7 @@ impl InputKind {
 
     /// The name up to its key, and whether it takes one.
     pub(super) fn stem(&self) -> (&'static str, bool) {
-        let stem = self.name.trim_end_matches(|c: char| c.is_ascii_uppercase());
+        let stem = self.name.trim_end_matches(|c: char| c.is_ascii_uppercase() || c == ':');
         (stem, stem.len() < self.name.len())
     }
 }
@@ -134,6 +134,14 @@ inputs! {
         |_| Input::Pair(P::Replicas);
     "pair.replicas_in.KEY": Number, "Replicas of this class on nodes with the same value of a label; unknown without the label",
         |key| Input::Pair(P::ReplicasIn(NodeText::Label(key)));
+    "pair.neighbours.SELECTOR": Number, "Replicas on the node that a selector such as `class=db` or `app in (a,b)` picks",
+        |key| neighbours::input("SELECTOR", &key)?;
+    "pair.neighbours_in.KEY:SELECTOR": Number, "The same, on nodes with the same value of a label; unknown without the label",
+        |key| neighbours::input("KEY:SELECTOR", &key)?;
+    "pair.neighbour_requests.RESOURCE:SELECTOR": Number, "What the replicas on the node that a selector picks request together",
+        |key| neighbours::input("RESOURCE:SELECTOR", &key)?;
+    "pair.neighbour_requests_in.KEY:RESOURCE:SELECTOR": Number, "The same, on nodes with the same value of a label; unknown without the label",
+        |key| neighbours::input("KEY:RESOURCE:SELECTOR", &key)?;
     "pair.spread_lag": Number, "How many replicas the node's group is ahead of the group that needs one most, summed over the workload's `spread` rules",
         |_| Input::Pair(P::SpreadLag);
     "pair.spread_groups": TextList, "For each `spread` rule, a phrase on the node's group",

@@ -12,13 +12,13 @@ use crate::base::scalar::{OneOr, one_or};
 /// Picks workloads by their labels. Each label must meet its requirement. With none, it picks every
 /// workload.
 #[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(transparent)]
 pub struct Selector(pub BTreeMap<String, Requirement>);
 
 /// What a selector asks of one label: a value, or a set of tests.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Requirement {
     Equals(String),
@@ -27,7 +27,7 @@ pub enum Requirement {
 
 /// Tests of one label. All that are given must hold. A workload without the label passes `not_in`.
 #[derive(
-    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(deny_unknown_fields, default)]
 #[schemars(inline)]
@@ -50,7 +50,7 @@ impl<'de> Deserialize<'de> for Requirement {
 }
 
 impl Requirement {
-    fn allows(&self, value: Option<&String>) -> bool {
+    pub(crate) fn allows(&self, value: Option<&str>) -> bool {
         match self {
             Self::Equals(wanted) => value == Some(wanted),
             Self::Meets(Tests { among, not_in, is_set }) => {
@@ -71,7 +71,9 @@ impl Requirement {
 
 impl Selector {
     pub fn picks(&self, labels: &Labels) -> bool {
-        self.0.iter().all(|(key, requirement)| requirement.allows(labels.get(key)))
+        self.0
+            .iter()
+            .all(|(key, requirement)| requirement.allows(labels.get(key).map(String::as_str)))
     }
 
     /// Adds to whatever it requires of that label already.
