@@ -74,6 +74,16 @@ impl Side {
         })
     }
 
+    fn sandboxed(spec: &PolicySpec, catalog: &Catalog) -> anyhow::Result<Self> {
+        Self::new(spec, |scorer, config| {
+            let component = catalog.builtin(&scorer.plugin)?;
+            let configured = component.configure(scorer.name(), config, Limits::default());
+            configured
+                .map(|(setup, pool)| (setup, Box::new(pool) as _))
+                .map_err(|error| error.to_string())
+        })
+    }
+
     /// Medians, but for the mean and the 99th percentile.
     fn figures(&self, spec: &PolicySpec) -> Value {
         let sum = |times: &[Times]| times.iter().map(Times::median).sum::<f64>() / 1e3;
@@ -107,18 +117,37 @@ impl Side {
     }
 }
 
+/// The median time of a call to the one scorer of each policy. The two must choose alike.
+pub fn score_calls_us(
+    specs: &[PolicySpec; 2],
+    decisions: u32,
+    nodes: usize,
+    catalog: &Catalog,
+) -> anyhow::Result<[f64; 2]> {
+    let sides = [Side::sandboxed(&specs[0], catalog)?, Side::sandboxed(&specs[1], catalog)?];
+    let now = standard::now();
+    let request = Arc::new(standard::request()?);
+    let mut fleet = ScheduledFleet::load(standard::fleet(nodes)?, now)?;
+    fleet.apply(Change::PutWorkload(request.clone()), now)?;
+
+    let expected = sides[0].decide(&mut fleet, &request.name, now)?.node;
+    for _ in 0..decisions.div_ceil(TURN) {
+        for side in &sides {
+            for _ in 0..TURN {
+                let chosen = side.decide(&mut fleet, &request.name, now)?.node;
+                ensure!(chosen == expected, "the two sides disagree");
+            }
+        }
+    }
+    Ok(sides.map(|side| side.scoring[0].median() / 1e3))
+}
+
 pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value> {
     let (now, mut spec) = (standard::now(), billet_catalog::preset(&args.policy)?.spec);
     let request = Arc::new(standard::request()?);
     // One that is for other kinds is never called, and must not count among the scorers.
     spec.scorers.retain(|scorer| scorer.kinds.is_empty() || scorer.kinds.contains(&request.kind));
-    let sandboxed = Side::new(&spec, |scorer, config| {
-        let component = catalog.builtin(&scorer.plugin)?;
-        let configured = component.configure(scorer.name(), config, Limits::default());
-        configured
-            .map(|(setup, pool)| (setup, Box::new(pool) as _))
-            .map_err(|error| error.to_string())
-    })?;
+    let sandboxed = Side::sandboxed(&spec, catalog)?;
     let native = Side::new(&spec, |scorer, config| native::start(&scorer.plugin, config))?;
 
     let declared = standard::fleet(nodes)?;

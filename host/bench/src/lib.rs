@@ -2,5 +2,6 @@
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 
+pub mod equivalents;
 pub mod native;
 pub mod standard;

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod cold;
+mod formulas;
 mod stream;
 mod times;
 
@@ -34,6 +35,8 @@ enum Command {
     Stream(stream::Args),
     /// Time the refilling of a finished job's room, with a long line waiting
     Backlog(backlog::Args),
+    /// Time three built-in plugins, each beside a formula that gives the same scores
+    Formulas(formulas::Args),
     /// Print the fleet
     Fleet,
     /// Print the workload of the cold decision, and the shapes of the stream
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
         Command::Cold(args) => writeln!(out, "{:#}", cold::run(&args, nodes, &catalog)?)?,
         Command::Stream(args) => writeln!(out, "{:#}", stream::run(&args, nodes, &catalog)?)?,
         Command::Backlog(args) => writeln!(out, "{:#}", backlog::run(&args, nodes, &catalog)?)?,
+        Command::Formulas(args) => writeln!(out, "{:#}", formulas::run(&args, nodes, &catalog)?)?,
         Command::Fleet => serde_json::to_writer(&mut out, &standard::fleet(nodes)?)?,
         Command::Workloads => {
             let shapes = (standard::shapes(false)?, standard::shapes(true)?);

@@ -11,6 +11,7 @@ pub fn start(plugin: &str, config_json: &str) -> Result<Started, String> {
         "binpack" => Native::<billet_plugin_binpack::Binpack>::start(config_json),
         "feedback" => Native::<billet_plugin_feedback::Feedback>::start(config_json),
         "energy" => Native::<billet_plugin_energy::Energy>::start(config_json),
+        "formula" => Native::<billet_plugin_formula::Formula>::start(config_json),
         "fragmentation" => Native::<billet_plugin_fragmentation::Fragmentation>::start(config_json),
         "headroom" => Native::<billet_plugin_headroom::Headroom>::start(config_json),
         "latency" => Native::<billet_plugin_latency::Latency>::start(config_json),

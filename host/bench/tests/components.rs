@@ -9,9 +9,13 @@ mod world;
 
 use std::sync::{Arc, LazyLock};
 
-use billet_bench::native;
+use billet_bench::equivalents::EQUIVALENTS;
+use billet_bench::{native, standard};
 use billet_catalog::Catalog;
+use billet_engine::input::INPUTS;
 use billet_engine::policy::{Policy, PolicySpec};
+use billet_engine::spec::WorkloadSpec;
+use billet_engine::{Change, Explain, Placer, ScheduledFleet};
 use billet_sandbox::{Limits, Sandbox};
 use compare::{fleet, place, spec};
 use world::World;
@@ -75,4 +79,29 @@ fn every_built_in_describes_itself_with_a_schema() {
             assert!(about.get("type").is_some(), "{name}.{setting}");
         }
     }
+}
+
+#[test]
+fn formulas_give_the_scores_of_the_plugins_that_they_stand_for() {
+    let now = standard::now();
+    let mut fleet = ScheduledFleet::load(standard::fleet(1200).unwrap(), now).unwrap();
+    let request =
+        WorkloadSpec { count: Some(3), spread: Vec::new(), ..standard::request().unwrap() };
+    fleet.apply(Change::PutWorkload(Arc::new(request)), now).unwrap();
+    for equivalent in EQUIVALENTS {
+        let [of_plugin, of_formula] = equivalent.policies().unwrap().map(|spec| {
+            let answer = Placer::new(&mut fleet.clone(), &sandboxed(&spec), now)
+                .explaining(Explain::All)
+                .place(["request"]);
+            let candidates = answer.placements.into_iter().flat_map(|placed| placed.candidates);
+            candidates.map(|node| (node.node, node.total.to_bits())).collect::<Vec<_>>()
+        });
+        assert!(of_plugin.len() > 3000 && of_plugin == of_formula, "{}", equivalent.plugin);
+    }
+}
+
+#[test]
+fn the_formula_plugin_knows_the_hosts_inputs() {
+    let lines = INPUTS.iter().map(|input| format!("{} {}\n", input.name, input.shape.name()));
+    assert_eq!(billet_plugin_formula::KNOWN_INPUTS, lines.collect::<String>());
 }

@@ -8,8 +8,8 @@ macro_rules! embed {
 
 /// Each built-in plugin's name and component.
 pub const PLUGINS: &[(&str, &[u8])] = embed!(include_bytes, "../../../plugins/dist/", ".wasm":
-    "balance", "binpack", "cached", "energy", "feedback", "fragmentation", "headroom", "latency",
-    "load", "neighbours", "policy", "short-first", "spread", "thermal");
+    "balance", "binpack", "cached", "energy", "feedback", "formula", "fragmentation", "headroom",
+    "latency", "load", "neighbours", "policy", "short-first", "spread", "thermal");
 
 /// Each preset's name and policy file.
 pub const PRESETS: &[(&str, &str)] = embed!(include_str, "../presets/", ".yaml":

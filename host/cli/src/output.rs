@@ -8,6 +8,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::render::{BAD, DIM, WARN, plain};
 
+/// What starts a line that a message quotes, such as a formula above its caret. It is the one line
+/// break that a message keeps, since such a line cannot pass for one of Billet's own.
+const QUOTED_LINE: &str = "\n  | ";
+
 /// A reader that stops early, such as `head`, is no failure.
 fn unless_closed(result: io::Result<()>) -> anyhow::Result<()> {
     match result {
@@ -48,7 +52,13 @@ pub fn spinner(doing: &str) -> anyhow::Result<ProgressBar> {
 }
 
 fn note(style: anstyle::Style, label: &str, message: &str) {
-    _ = writeln!(anstream::stderr(), "{style}{}:{style:#} {}", plain(label), plain(message));
+    let lines: Vec<_> = message.split(QUOTED_LINE).map(plain).collect();
+    _ = writeln!(
+        anstream::stderr(),
+        "{style}{}:{style:#} {}",
+        plain(label),
+        lines.join(QUOTED_LINE)
+    );
 }
 
 pub fn error(message: &str) {

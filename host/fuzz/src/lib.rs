@@ -3,6 +3,8 @@
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 
+mod formula;
+
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
@@ -16,7 +18,7 @@ use serde_json::json;
 /// Returns something if the input was accepted.
 pub type Target = fn(&[u8]) -> Option<()>;
 
-pub const TARGETS: [(&str, Target); 7] = [
+pub const TARGETS: [(&str, Target); 8] = [
     ("quantity", quantity),
     ("constraint", constraint),
     ("table", |bytes| fleet_file("f.csv", bytes)),
@@ -24,6 +26,7 @@ pub const TARGETS: [(&str, Target); 7] = [
     ("ganeti", ganeti),
     ("trace", trace),
     ("scrape", scrape),
+    ("formula", formula::formula),
 ];
 
 /// Enough to reach every filter, and few enough to keep the fuzzer quick.

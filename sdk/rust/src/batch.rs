@@ -213,3 +213,13 @@ impl<'a> Node<'a> {
         &values[offsets[self.row()] as usize..offsets[self.row() + 1] as usize]
     }
 }
+
+// New code goes at the end of this file. The built-in components hold its line numbers, and users
+// may have pinned their digests.
+impl<'a> Batch<'a> {
+    /// Every column as the host sent it, in the order in which the inputs were first declared.
+    #[inline]
+    pub fn columns(&self) -> &[Column<'a>] {
+        &self.columns
+    }
+}
