@@ -187,6 +187,11 @@ impl Component {
         shape.imports(self.pre.engine()).map(|(name, _)| name.to_owned()).collect()
     }
 
+    pub fn exports(&self) -> Vec<String> {
+        let shape = self.pre.component().component_type();
+        shape.exports(self.pre.engine()).map(|(name, _)| name.to_owned()).collect()
+    }
+
     /// `name` labels its log lines.
     pub fn describe(&self, name: &str, limits: Limits) -> Result<Manifest, Error> {
         Instance::start(self, name, limits)?.describe()

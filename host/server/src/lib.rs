@@ -20,7 +20,6 @@ use std::path::PathBuf;
 
 use billet_engine::Span;
 
-pub use adapters::client::client_config;
 pub use adapters::kubernetes::{Kubernetes, KubernetesMode, SchedulerSettings};
 pub use adapters::prometheus::Prometheus;
 pub use app::{Server, StartError};

@@ -2,6 +2,7 @@
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 
+mod http;
 mod rejection;
 mod verifier;
 
@@ -16,6 +17,7 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
+pub use http::http_client;
 pub use rejection::Rejection;
 use verifier::{Roots, Verifier, version_one_key};
 

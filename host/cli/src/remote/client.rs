@@ -51,7 +51,7 @@ impl Client {
         }
         let token =
             token_file.map(read).transpose()?.or_else(|| std::env::var("BILLET_TOKEN").ok());
-        let config = billet_server::client_config(ca_cert)
+        let config = billet_tls::http_client(ca_cert)
             .map_err(bad_input)?
             .timeout_connect(Some(Duration::from_secs(10)))
             .timeout_recv_response(Some(Duration::from_secs(900)));

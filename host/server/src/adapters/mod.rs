@@ -1,7 +1,6 @@
 //! Where the server meets the outside: HTTP and the API, Kubernetes, Prometheus and other servers.
 
 pub mod api;
-pub mod client;
 pub mod http;
 pub mod kubernetes;
 pub mod prometheus;

@@ -11,7 +11,6 @@ use billet_engine::wording::clipped;
 use serde::Deserialize;
 
 use super::Prometheus;
-use crate::adapters::client::client_config;
 
 const QUERY_TIME: Duration = Duration::from_secs(10);
 const REPLY_BYTES: u64 = 256 << 20;
@@ -80,7 +79,7 @@ fn secret(file: &Path) -> Result<String, String> {
 
 impl Client {
     pub fn new(settings: Prometheus) -> Result<Self, String> {
-        let config = client_config(settings.ca_cert.as_deref())?;
+        let config = billet_tls::http_client(settings.ca_cert.as_deref())?;
         let client =
             Self { settings, agent: config.timeout_global(Some(QUERY_TIME)).build().into() };
         client.authorization()?;
