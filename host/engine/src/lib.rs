@@ -25,6 +25,7 @@ mod placer;
 
 pub use base::{Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, wording};
 pub use decide::{input, policy};
+pub use explain::outcome::PolicyOutcome;
 pub use explain::start::Leaving;
 pub use explain::survey::Survey;
 pub use explain::{advice, why};

@@ -8,10 +8,6 @@ use std::collections::HashMap;
 use billet_engine::spec::{NodeSpec, Power, Status};
 use billet_engine::{Fleet, Span};
 
-/// `docs/simulate.md` has the fit that these come from, and says which are assumed.
-pub const POWER: Power = Power { off: Some(5.0), idle: 60.0, full: 330.0, per_gpu: 0.0 };
-const AMBIENT: f64 = 32.0;
-const DEGREES_PER_WATT: f64 = 0.1;
 const TIME_CONSTANT: Span = Span::from_seconds(120);
 
 /// The power and thermal model of one node, and its present state.
@@ -82,8 +78,8 @@ impl Machine {
         let thermal = spec.thermal.unwrap_or_default();
         Self {
             power: spec.power,
-            ambient: thermal.ambient.unwrap_or(AMBIENT),
-            degrees_per_watt: thermal.degrees_per_watt.unwrap_or(DEGREES_PER_WATT),
+            ambient: thermal.ambient(),
+            degrees_per_watt: thermal.degrees_per_watt(),
             degrees_per_rack_watt: thermal.degrees_per_rack_watt.unwrap_or(0.0),
             time_constant_s: thermal.time_constant.unwrap_or(TIME_CONSTANT).seconds(),
             rack,
@@ -181,14 +177,13 @@ impl SimulatedCluster {
         machine.is_awake = !machine.is_down && fleet.replicas_on(name) > 0;
         self.awake += usize::from(machine.is_awake);
 
-        let power = machine.power.unwrap_or(POWER);
+        let power = machine.power.unwrap_or(Power::TYPICAL);
         let watts = if machine.is_down {
             0.0
         } else if !machine.is_awake {
             power.off()
         } else {
-            let gpus = used("gpu") as f64 / 1000.0;
-            power.idle + (power.full - power.idle) * machine.load() + power.per_gpu * gpus
+            power.awake(machine.load(), used("gpu") as f64 / 1000.0)
         };
         let change = watts - machine.watts;
         machine.watts = watts;

@@ -13,6 +13,7 @@ pub(crate) mod topology;
 pub(crate) mod view;
 
 mod attraction;
+mod cost;
 mod order;
 mod order_trial;
 mod rejection;

@@ -5,6 +5,7 @@ pub mod why;
 
 pub(crate) mod answer;
 pub(crate) mod forecast;
+pub(crate) mod outcome;
 pub(crate) mod precedence;
 pub(crate) mod report;
 pub(crate) mod start;

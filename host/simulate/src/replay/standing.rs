@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use billet_engine::policy::Policy;
-use billet_engine::spec::{NodeSpec, WorkloadSpec};
+use billet_engine::spec::{NodeSpec, Power, WorkloadSpec};
 use billet_engine::{Change, Explain, PassOptions, Placer, ScheduledFleet};
 
-use crate::{Error, QueueRule, Study, cluster};
+use crate::{Error, QueueRule, Study};
 
 /// The name of a policy that never runs, so that the workloads which name it get no turn.
 const NO_TURN: &str = "\u{2063}";
@@ -16,7 +16,7 @@ pub fn fleet(study: &Study, policy: &Policy) -> Result<ScheduledFleet, Error> {
     let mut fleet = study.fleet.clone();
     for spec in study.fleet.node_names().filter_map(|name| study.fleet.node_spec(name)) {
         let spec =
-            NodeSpec { power: spec.power.or(Some(cluster::POWER)), metrics_at: None, ..spec };
+            NodeSpec { power: spec.power.or(Some(Power::TYPICAL)), metrics_at: None, ..spec };
         fleet.apply(Change::PutNode(Box::new(spec)), study.start)?;
     }
     Placer::new(&mut fleet, policy, study.start).explaining(Explain::Best(0)).place_all();

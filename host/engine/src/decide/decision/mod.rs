@@ -48,7 +48,7 @@ pub(crate) struct Scores<'a> {
     pub scorer_index: usize,
     pub scorer: &'a Scorer,
     /// By node. Only those of candidates mean anything.
-    by_node: Arc<Vec<f64>>,
+    pub(in crate::decide) by_node: Arc<Vec<f64>>,
     /// Whether any score may be a veto.
     vetoes: bool,
 }

@@ -23,7 +23,7 @@ pub struct Power {
     pub per_gpu: f64,
 }
 
-/// How a node warms up. Only a simulation reads it, and has a default for each field.
+/// How a node warms up. Simulations and comparisons of policies read it. Each field has a default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Thermal {
@@ -41,6 +41,15 @@ pub struct Thermal {
 }
 
 impl Power {
+    /// For a node that states none. `docs/simulate.md` has the fit that this and the defaults of
+    /// [`Thermal`] come from, and says which are assumed.
+    pub const TYPICAL: Self = Self { off: Some(5.0), idle: 60.0, full: 330.0, per_gpu: 0.0 };
+
+    /// With a replica. `load` is the share of its CPU that is requested, from 0 to 1.
+    pub fn awake(&self, load: f64, gpus: f64) -> f64 {
+        self.idle + (self.full - self.idle) * load + self.per_gpu * gpus
+    }
+
     pub fn off(&self) -> f64 {
         self.off.unwrap_or(self.idle)
     }
@@ -54,6 +63,14 @@ impl Power {
 }
 
 impl Thermal {
+    pub fn ambient(&self) -> f64 {
+        self.ambient.unwrap_or(32.0)
+    }
+
+    pub fn degrees_per_watt(&self) -> f64 {
+        self.degrees_per_watt.unwrap_or(0.1)
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         let check = |what, value: Option<f64>, low, high| {
             check_range(what, value.unwrap_or(0.0), low, high)
