@@ -12,6 +12,7 @@ mod conditions;
 mod damage;
 mod durability;
 mod extender;
+mod extending;
 mod feeds;
 mod histories;
 mod history;
@@ -34,6 +35,7 @@ mod postgres;
 mod queues;
 mod readings;
 mod rebalancing;
+mod registries;
 #[path = "../support/seeds.rs"]
 mod seeds;
 mod server;

@@ -7,6 +7,7 @@ mod configs;
 mod draining;
 mod faults;
 mod filters;
+mod formulas;
 mod ganeti;
 mod groups;
 mod harness;

@@ -143,7 +143,7 @@ pub fn score_calls_us(
 }
 
 pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value> {
-    let (now, mut spec) = (standard::now(), billet_catalog::preset(&args.policy)?.spec);
+    let (now, mut spec) = (standard::now(), billet_catalog::preset(&args.policy)?);
     let request = Arc::new(standard::request()?);
     // One that is for other kinds is never called, and must not count among the scorers.
     spec.scorers.retain(|scorer| scorer.kinds.is_empty() || scorer.kinds.contains(&request.kind));

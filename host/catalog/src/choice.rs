@@ -36,7 +36,7 @@ impl Choice {
 
     pub fn read(&self) -> Result<billet_formats::PolicyFile, billet_formats::ReadError> {
         match self {
-            Self::Preset(name) => crate::preset(name),
+            Self::Preset(name) => crate::preset_file(name),
             Self::File(path) => {
                 billet_formats::PolicyFile::parse(&billet_formats::Source::open(path)?)
             }

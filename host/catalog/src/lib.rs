@@ -7,22 +7,25 @@ mod builtin;
 mod choice;
 mod config;
 mod limits;
+mod lineage;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use billet_engine::plugin::{Plugin, Setup};
 use billet_engine::policy::{Policy, PolicyError, PolicySpec, ScorerSpec};
 use billet_engine::wording::unknown;
 use billet_formats::{PolicyFile, ReadError, Source};
+use billet_registry::{Pulled, Registries};
 use billet_sandbox::{COMPONENT_BYTES, Compiler, Component, Error, Limits, Pool, Sandbox};
 
 pub use builtin::{PLUGINS, PRESETS};
 pub use choice::Choice;
 pub use limits::{CEILINGS, check_ceilings};
+pub use lineage::{Lineage, POLICY_ENDINGS};
 
 /// Compiled components that are kept in memory for reuse, besides those that policies hold.
 const COMPILED: usize = 24;
@@ -33,6 +36,7 @@ pub struct Catalog {
     /// Compiles, in a child process, every component that is not built in.
     compiler: Option<Compiler>,
     pub ceilings: Limits,
+    registries: Registries,
     /// The most recently used first.
     compiled: Mutex<VecDeque<Component>>,
 }
@@ -42,8 +46,11 @@ pub type Wrap = fn(Pool) -> Box<dyn Plugin>;
 pub const PLAIN: Wrap = |plugin| Box::new(plugin);
 pub const AUDITED: Wrap = |plugin| Box::new(audit::Audited::new(plugin));
 
-/// The policy file of a preset.
-pub fn preset(name: &str) -> Result<PolicyFile, ReadError> {
+pub fn preset(name: &str) -> Result<PolicySpec, ReadError> {
+    preset_file(name)?.over(None)
+}
+
+fn preset_file(name: &str) -> Result<PolicyFile, ReadError> {
     let file = format!("preset:{name}").into();
     match builtin::find(PRESETS, name) {
         Some(text) => PolicyFile::parse(&Source { name: file, text: text.to_owned() }),
@@ -57,7 +64,22 @@ pub fn preset(name: &str) -> Result<PolicyFile, ReadError> {
 
 /// Whether a scorer's `plugin` names a file rather than a plugin that the host knows.
 pub fn is_path(plugin: &str) -> bool {
-    plugin.ends_with(".wasm") || plugin.contains(['/', '\\'])
+    !is_in_registry(plugin) && (plugin.ends_with(".wasm") || plugin.contains(['/', '\\']))
+}
+
+pub fn is_in_registry(plugin: &str) -> bool {
+    plugin.starts_with(billet_registry::SCHEME)
+}
+
+/// A stored policy with each of its own plugins pinned to the component that it runs. `plugins` has
+/// those digests by scorer. Built-ins go by name, so that the result also loads in a later release.
+pub fn with_pins(mut spec: PolicySpec, plugins: &BTreeMap<String, String>) -> PolicySpec {
+    for scorer in spec.all_scorers_mut() {
+        if plugin(&scorer.plugin).is_none() && !is_in_registry(&scorer.plugin) {
+            scorer.sha256 = plugins.get(scorer.name()).cloned();
+        }
+    }
+    spec
 }
 
 /// A component's bytes, refusing at once a file that is too large.
@@ -75,12 +97,29 @@ pub fn plugin(name: &str) -> Option<&'static [u8]> {
 
 impl Catalog {
     pub fn new(sandbox: Sandbox) -> Self {
-        Self { sandbox, compiler: None, ceilings: CEILINGS, compiled: Mutex::default() }
+        Self {
+            sandbox,
+            compiler: None,
+            ceilings: CEILINGS,
+            registries: Registries::default().pulling_only_from(Vec::new()),
+            compiled: Mutex::default(),
+        }
     }
 
     /// Compiles untrusted components through `compiler`, and caps policies' limits at `ceilings`.
     pub fn guarded(self, compiler: Compiler, ceilings: Limits) -> Self {
         Self { compiler: Some(compiler), ceilings, ..self }
+    }
+
+    /// Lets policies name plugins in these registries.
+    pub fn pulling_from(self, registries: Registries) -> Self {
+        Self { registries, ..self }
+    }
+
+    /// Fetches a plugin that is named as `oci://…`.
+    pub fn pull(&self, plugin: &str) -> Result<Pulled, String> {
+        let reference = plugin.parse()?;
+        self.registries.pull(&reference).map_err(|error| format!("cannot pull {plugin}: {error}"))
     }
 
     pub fn compile(&self, bytes: &[u8]) -> Result<Component, String> {
@@ -105,47 +144,76 @@ impl Catalog {
         self.compile(plugin(name).ok_or_else(|| unknown("plugin", name, &builtin::names(PLUGINS)))?)
     }
 
+    /// A policy of one scorer, whose scores are the values of a formula. It measures, and places
+    /// nothing.
+    pub fn cost(&self, formula: &str) -> Result<Policy, String> {
+        let widest = billet_engine::limits::SCORE;
+        let config = serde_json::json!({"score": formula, "range": [-widest, widest]});
+        let scorer = serde_json::json!({"plugin": "formula", "name": "cost", "config": config});
+        let spec = serde_json::from_value(serde_json::json!({"scorers": [scorer]}));
+        let spec = spec.map_err(|error| error.to_string())?;
+        build("cost", &spec, |plugin| self.builtin(plugin), PLAIN).map_err(|error| match error {
+            PolicyError::Scorer { cause, .. } | PolicyError::Whole(cause) => {
+                format!(
+                    "the cost: {}",
+                    cause.replacen(&PolicyFile::pointer_to("config.score"), "", 1)
+                )
+            }
+        })
+    }
+
     /// Loads a preset, or a policy file and the components that it names.
     pub fn load(&self, choice: &Choice, wrap: Wrap) -> Result<Policy, ReadError> {
         self.resolve(choice)?.start(|_, plugin| wrap(plugin))
     }
 
     pub fn resolve(&self, choice: &Choice) -> Result<Resolved, ReadError> {
-        let file = choice.read()?;
-        check_ceilings(&file.spec, self.ceilings).map_err(|error| file.locate(&error))?;
-        let find = |plugin: &str| match choice.component(plugin) {
-            Some(path) => {
-                self.compile(&read_component(&path)?).map_err(|cause| format!("{plugin}: {cause}"))
-            }
-            None => self.builtin(plugin),
+        let lineage = Lineage::read(choice)?;
+        let spec = lineage.whole_without_a_server()?;
+        check_ceilings(&spec, self.ceilings).map_err(|error| lineage.locate(&error))?;
+        let find = |plugin: &str| {
+            let bytes = match choice.component(plugin) {
+                Some(path) => read_component(&path)?,
+                None if is_in_registry(plugin) => self.pull(plugin)?.bytes,
+                None => return self.builtin(plugin),
+            };
+            self.compile(&bytes).map_err(|cause| format!("{plugin}: {cause}"))
         };
-        let components = components(&file.spec, find).map_err(|error| file.locate(&error))?;
-        Ok(Resolved {
-            name: file.spec.name.clone().unwrap_or_else(|| choice.name()),
-            file,
-            components,
-        })
+        let components = components(&spec, find).map_err(|error| lineage.locate(&error))?;
+        let name = spec.name.clone().unwrap_or_else(|| choice.name());
+        Ok(Resolved { name, spec, lineage: Arc::new(lineage), components })
     }
 }
 
 /// A policy whose components are compiled, and that can be started any number of times.
+#[derive(Clone)]
 pub struct Resolved {
     pub name: String,
-    file: PolicyFile,
+    spec: PolicySpec,
+    lineage: Arc<Lineage>,
     components: Vec<Component>,
 }
 
 impl Resolved {
     pub fn spec(&self) -> &PolicySpec {
-        &self.file.spec
+        &self.spec
+    }
+
+    /// The same policy with other weights, one for each of [`PolicySpec::all_scorers`].
+    pub fn reweighted(&self, weights: &[f64]) -> Self {
+        let mut policy = self.clone();
+        for (scorer, &weight) in policy.spec.all_scorers_mut().zip(weights) {
+            scorer.weight = weight;
+        }
+        policy
     }
 
     pub fn start(
         &self,
         wrap: impl FnMut(&ScorerSpec, Pool) -> Box<dyn Plugin>,
     ) -> Result<Policy, ReadError> {
-        assemble(&self.name, &self.file.spec, &self.components, wrap)
-            .map_err(|error| self.file.locate(&error))
+        assemble(&self.name, &self.spec, &self.components, wrap)
+            .map_err(|error| self.lineage.locate(&error))
     }
 }
 

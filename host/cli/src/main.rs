@@ -12,6 +12,7 @@ mod output;
 mod place;
 mod plugin;
 mod rebalance;
+mod registries;
 mod remote;
 mod render;
 mod sandbox;

@@ -73,7 +73,9 @@ impl Ceilings {
 
 /// For commands that work from files.
 pub fn local_catalog() -> anyhow::Result<Catalog> {
-    Ceilings::default().open(std::sync::Arc::new(crate::output::plugin_log), crate::output::warning)
+    let log = std::sync::Arc::new(crate::output::plugin_log);
+    let catalog = Ceilings::default().open(log, crate::output::warning)?;
+    Ok(catalog.pulling_from(crate::registries::Trust::from_environment().registries()?))
 }
 
 /// An empty `BILLET_CACHE` turns the cache off.

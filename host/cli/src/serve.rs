@@ -172,6 +172,8 @@ pub struct Args {
     log_format: Option<LogFormat>,
     #[command(flatten)]
     ceilings: crate::sandbox::Ceilings,
+    #[command(flatten)]
+    allowance: crate::registries::Allowance,
 }
 
 /// How log lines are written.
@@ -315,7 +317,8 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     };
     let catalog = args
         .ceilings
-        .catalog(Arc::new(|scorer, line| tracing::debug!(scorer, line, "a plugin logged")))?;
+        .catalog(Arc::new(|scorer, line| tracing::debug!(scorer, line, "a plugin logged")))?
+        .pulling_from(args.allowance.registries()?);
     let announce = |url: &str| {
         _ = output::line(&format!("Billet is listening on {url}"));
         if args.demo {

@@ -67,6 +67,11 @@ impl<'a> Document<'a> {
         entries(&self.root).is_some_and(|entries| entries.iter().any(|entry| entry.key == field))
     }
 
+    /// The line of a value at the top.
+    pub(crate) fn line_of(&self, field: &str) -> Option<u32> {
+        self.root.get(field).map(|value| value.line)
+    }
+
     /// The line of each item of a list at the top.
     pub fn lines_of(&self, field: &str) -> Vec<u32> {
         self.root.lines_of(field).collect()

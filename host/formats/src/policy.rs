@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use billet_engine::policy::{PolicyError, PolicySpec};
+use billet_engine::policy::{PolicyError, PolicySpec, WrittenPolicy};
 use billet_engine::wording::clipped;
 
 use crate::tree::Node;
@@ -12,9 +12,11 @@ const PATH_BYTES: usize = 200;
 
 /// A policy as written, and where each scorer is.
 pub struct PolicyFile {
-    pub spec: PolicySpec,
+    pub written: WrittenPolicy,
     file: Arc<str>,
-    /// One for each of [`PolicySpec::all_scorers`].
+    /// The line of `extends`.
+    base_line: Option<u32>,
+    /// One for each of [`WrittenPolicy::all_scorers`].
     scorers: Vec<ScorerLines>,
 }
 
@@ -49,6 +51,8 @@ impl ScorerLines {
     }
 
     fn line_of(&self, cause: &str) -> u32 {
+        // Further lines quote the value.
+        let cause = cause.lines().next().unwrap_or_default();
         let pointed_at = self.config.iter().find(|(pointer, _)| cause.ends_with(pointer));
         pointed_at.map_or(self.start, |&(_, line)| line)
     }
@@ -57,12 +61,34 @@ impl ScorerLines {
 impl PolicyFile {
     pub fn parse(source: &Source) -> Result<Self, ReadError> {
         let document = Document::parse(source)?;
-        let spec = document.read()?;
         let listed = document.items("scorers").iter().chain(document.items("order"));
-        let scorers = listed.map(ScorerLines::of).collect();
-        let policy = Self { spec, file: source.name.clone(), scorers };
-        policy.spec.check().map_err(|error| policy.locate(&error))?;
+        let policy = Self {
+            written: document.read()?,
+            file: source.name.clone(),
+            base_line: document.line_of("extends"),
+            scorers: listed.map(ScorerLines::of).collect(),
+        };
+        if policy.written.extends.is_none() {
+            policy.over(None)?;
+        }
         Ok(policy)
+    }
+
+    /// The whole policy, checked. `base` is the one that it extends, if it extends any.
+    pub fn over(&self, base: Option<PolicySpec>) -> Result<PolicySpec, ReadError> {
+        let spec = self.written.over(base).map_err(|error| match error {
+            PolicyError::Scorer { index, .. } => self.at_scorer(Some(index), &error),
+            PolicyError::Whole(_) => self.at_scorer(None, &error),
+        })?;
+        spec.check().map_err(|error| self.locate(&error))?;
+        Ok(spec)
+    }
+
+    /// An error about the policy that this one extends.
+    pub fn about_base(&self, cause: &str) -> ReadError {
+        let base = clipped(self.written.extends.as_deref().unwrap_or_default(), 80);
+        let cause = format!("cannot extend {base:?}: {cause}");
+        ReadError { file: self.file.clone(), line: self.base_line, cause }
     }
 
     /// How a scorer's error ends if it is about one value, such as `config.limit`.
@@ -70,14 +96,33 @@ impl PolicyFile {
         format!(" (in {})", clipped(path, PATH_BYTES))
     }
 
-    /// Points an error about this policy at its line.
+    /// The index here of the scorer that an error about the whole policy names.
+    fn entry_of(&self, error: &PolicyError) -> Option<usize> {
+        let PolicyError::Scorer { index, name, .. } = error else { return None };
+        if self.written.extends.is_none() && self.scorer_name(*index).as_ref() == Some(name) {
+            return Some(*index);
+        }
+        (0..self.scorers.len()).rfind(|&entry| self.scorer_name(entry).as_ref() == Some(name))
+    }
+
+    /// As an error gives it.
+    fn scorer_name(&self, index: usize) -> Option<String> {
+        self.written.all_scorers().nth(index).map(|scorer| clipped(scorer.name(), 80))
+    }
+
+    pub fn lists_scorer_of(&self, error: &PolicyError) -> bool {
+        self.entry_of(error).is_some()
+    }
+
+    /// Points an error about the whole policy at its line.
     pub fn locate(&self, error: &PolicyError) -> ReadError {
-        let line = match error {
-            PolicyError::Scorer { index, cause, .. } => {
-                self.scorers.get(*index).map(|lines| lines.line_of(cause))
-            }
-            PolicyError::Whole(_) => None,
-        };
-        ReadError { file: self.file.clone(), line, cause: error.to_string() }
+        self.at_scorer(self.entry_of(error), error)
+    }
+
+    fn at_scorer(&self, index: Option<usize>, error: &PolicyError) -> ReadError {
+        let cause = error.to_string();
+        let line =
+            index.and_then(|index| self.scorers.get(index)).map(|lines| lines.line_of(&cause));
+        ReadError { file: self.file.clone(), line, cause }
     }
 }

@@ -18,8 +18,32 @@ function scorerTable({ policy }, health) {
   return table(["Scorer", "#Weight", "#Calls", "#Time a call", "#Fuel a call", "#Faults", "State"], rows, "It has no scorers, so the first feasible node by name wins.");
 }
 
-/** @param {ShadowReport} report @param {Policy} live */
-function shadowReport(report, live) {
+/** The server places the recent workloads twice to work out the outcomes, so they are asked for seldom. */
+const OUTCOMES_EVERY_MS = 20_000;
+
+/** Each measure's field, label and decimals. Less is better. @type {[string, string, number][]} */
+const MEASURES = [
+  ["unplaced", "Replicas unplaced", 0], ["nodes_used", "Nodes used", 0], ["stranded_gpus", "Stranded GPUs", 1],
+  ["fullest_zone_percent", "% in the fullest zone", 1], ["expected_watts", "Expected watts", 0],
+  ["expected_peak_temp_c", "Expected °C, hottest node", 1], ["expected_mean_temp_c", "Expected °C, mean replica", 1],
+];
+
+/** @param {Outcomes} outcomes */
+function outcomeTable({ workloads, from, to }) {
+  const rows = MEASURES.filter(([field]) => field in from && field in to).map(([field, label, digits]) => {
+    const live = figure(from[field], digits);
+    const shadow = figure(to[field], digits);
+    const better = to[field] < from[field] ? tag("shadow", "good") : tag("live", "warn");
+    return [label, live, shadow, live === shadow ? "" : better];
+  });
+  return [
+    h("h3", {}, `If each placed the last ${counted(workloads, "workload")} again`),
+    table(["Outcome", "#Live", "#Shadow", "Better"], rows, ""),
+  ];
+}
+
+/** @param {ShadowReport} report @param {Outcomes | undefined} outcomes @param {Policy} live */
+function shadowReport(report, outcomes, live) {
   const choice = (/** @type {Choice} */ it) => (it.node === null ? h("span", { class: "bad" }, it.reason ?? "nowhere") : link("nodes", it.node));
   const examples = report.examples.slice(-5).map((it) => [`${it.workload}/${it.replica}`, choice(it.from), choice(it.to)]);
   return [
@@ -30,6 +54,7 @@ function shadowReport(report, live) {
       tile("Time a request", duration(report.shadow_mean_us), `live: ${duration(report.live_mean_us)}`),
       tile("Dropped", figure(report.dropped), "requests that it was too slow for"),
     ),
+    outcomes && outcomeTable(outcomes),
     h("h3", {}, "Against the live version"), changes(live, report.shadow),
     h("h3", {}, "Latest disagreements"), table(["Replica", "Live", "Shadow"], examples, "None so far."),
     h("h3", {}, "Its scorers"), scorerTable(report.shadow, report.scorers),
@@ -43,6 +68,8 @@ export function policyPage(name) {
   let live;
   /** @type {ShadowReport | null} */
   let report;
+  /** The last outcomes, and the pair of policies that they are for. @type {{pair: string, at: number, outcomes?: Outcomes}} */
+  let compared = { pair: "", at: 0 };
 
   /**
    * It acts only on the version that the question showed.
@@ -76,7 +103,10 @@ export function policyPage(name) {
     /** @type {[Policy, {versions: Version[]}, {policies: Policy[]}]} */
     const [policy, { versions }, { policies }] = await Promise.all([get(path`policies/${name}`), get(path`policies/${name}/versions`), get("policies")]);
     // It may have been promoted meanwhile.
-    report = policy.shadow_digest ? await get(path`policies/${name}/shadow`).catch(() => null) : null;
+    const pair = `${policy.version} ${policy.shadow_digest}`;
+    const isDue = compared.pair !== pair || !compared.outcomes || Date.now() - compared.at > OUTCOMES_EVERY_MS;
+    report = policy.shadow_digest ? await get(path`policies/${name}/shadow` + `?outcomes=${isDue}`).catch(() => null) : null;
+    if (isDue) compared = { pair, at: Date.now(), outcomes: report?.outcomes };
     live = policy;
     const others = policies.filter((it) => it.name !== name).map((it) => link("policies", it.name));
     fill(head,
@@ -86,7 +116,7 @@ export function policyPage(name) {
     fill(scorers, scorerTable(live, live.health));
     fill(shadow,
       h("div", { class: "row" }, h("h2", {}, "Shadow"), report && button("Promote", "promote", "Promote the shadow?", () => report?.shadow)),
-      report ? shadowReport(report, live) : empty("There is none. To see how a change would fare on real requests, run ", h("code", {}, "billet policy shadow FILE"), "."),
+      report ? shadowReport(report, compared.outcomes, live) : empty("There is none. To see how a change would fare on real requests, run ", h("code", {}, "billet policy shadow FILE"), "."),
     );
     fill(history, table(["#Version", "When", "How", "What changed", ""], versions.map(versionRow)));
   }

@@ -54,8 +54,9 @@ interface Health {
 }
 interface Policy extends Version { name: string; health: Health[]; shadow_digest: string | null; file: { last_error: string | null } | null }
 interface Choice { node: string | null; reason: string | null }
+interface Outcomes { workloads: number; from: Record<string, number>; to: Record<string, number> }
 interface ShadowReport {
   shadow: Pinned; since: string; decisions: number; disagreement_rate: number; newly_unplaced: number; newly_placed: number; dropped: number;
-  live_mean_us: number; shadow_mean_us: number; scorers: Health[];
+  live_mean_us: number; shadow_mean_us: number; scorers: Health[]; outcomes?: Outcomes;
   examples: { workload: string; replica: number; from: Choice; to: Choice }[];
 }

@@ -1,4 +1,5 @@
-//! Real Kubernetes and Prometheus, on loopback. Their programs are looked for in `BILLET_TOOLS` first.
+//! Real Kubernetes, Nomad, Prometheus and a registry, on loopback. Their programs are looked for in
+//! `BILLET_TOOLS` first.
 
 mod agreement;
 mod cluster;
@@ -7,6 +8,7 @@ mod generated;
 mod generated_storage;
 mod nomad;
 mod prometheus;
+mod registry;
 mod relay;
 mod scheduler;
 mod scheduling;

@@ -12,7 +12,7 @@ fn at(seconds: i64) -> Timestamp {
 }
 
 fn default_spec() -> PolicySpec {
-    billet_catalog::preset("default").unwrap().spec
+    billet_catalog::preset("default").unwrap()
 }
 
 fn policy(spec: &PolicySpec) -> Policy {

@@ -1,6 +1,7 @@
 //! `billet plugin`.
 
 mod report;
+mod share;
 mod subject;
 mod test;
 
@@ -79,14 +80,10 @@ pub enum Command {
         #[arg(long)]
         markdown: bool,
     },
-    /// Upload a plugin to a server. Live policies keep what they were activated with
-    Push {
-        #[command(flatten)]
-        subject: Subject,
-        /// The name that policies will use for it [default: the plugin's, or the file's]
-        #[arg(long)]
-        name: Option<String>,
-    },
+    /// Upload a plugin to a server or a registry. Live policies keep what they were activated with
+    Push(share::Push),
+    /// Download a plugin from a server or a registry
+    Pull(share::Pull),
     /// List a server's plugins
     List,
     /// Remove an upload. Policies that run it keep doing so
@@ -168,11 +165,8 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             shared.show(&json!(inspection), |out| report::inspection(out, &inspection))
         }
         Command::Inputs { markdown } => report::inputs(markdown, shared),
-        Command::Push { subject, name } => {
-            let client = shared.client()?;
-            let (own_name, bytes) = subject.read()?;
-            remote::push(&client, &name.unwrap_or(own_name), &bytes, shared)
-        }
+        Command::Push(args) => share::push(args, shared),
+        Command::Pull(args) => share::pull(args, shared),
         Command::List => remote::list(shared),
         Command::Delete { name } => {
             let reply = remote::delete(&shared.client()?, &name)?;

@@ -56,11 +56,14 @@ impl Subject {
 
     pub fn compile(&self) -> anyhow::Result<(String, Component)> {
         let (name, bytes) = self.read()?;
-        let spinner = crate::output::spinner("compiling it to native code")?;
-        let component = crate::sandbox::local_catalog()?.compile(&bytes);
-        spinner.finish_and_clear();
-        let component =
-            component.map_err(|cause| bad_input(format!("plugin {name:?}: {cause}")))?;
+        let component = compile(&name, &bytes)?;
         Ok((name, component))
     }
+}
+
+pub fn compile(name: &str, bytes: &[u8]) -> anyhow::Result<Component> {
+    let spinner = crate::output::spinner("compiling it to native code")?;
+    let component = crate::sandbox::local_catalog()?.compile(bytes);
+    spinner.finish_and_clear();
+    component.map_err(|cause| bad_input(format!("plugin {name:?}: {cause}")))
 }

@@ -9,6 +9,7 @@ pub mod observations;
 pub mod plugin;
 pub mod policy;
 mod policy_reports;
+mod policy_show;
 pub mod profile;
 pub mod queue;
 pub mod servers;

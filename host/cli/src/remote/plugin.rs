@@ -1,5 +1,6 @@
 //! The parts of `billet plugin` that need a server.
 
+use std::io::Read;
 use std::path::Path;
 
 use billet_kit::{Replay, StoredDecision};
@@ -20,6 +21,13 @@ pub fn push(client: &Client, name: &str, bytes: &[u8], shared: &Shared) -> anyho
     let name = text(&reply["name"]);
     let digest = short(&reply["digest"]);
     shared.say(&reply, &format!("Uploaded {name} ({digest}). Apply a policy that names it."))
+}
+
+pub fn download(client: &Client, name: &str) -> anyhow::Result<Vec<u8>> {
+    let call = client.get("/v1/plugins").item(name).item("component");
+    let mut bytes = Vec::new();
+    call.open("application/json", &[])?.read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 pub fn delete(client: &Client, name: &str) -> anyhow::Result<Value> {

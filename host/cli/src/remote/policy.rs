@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use billet_catalog::Choice;
-use billet_engine::policy::PolicySpec;
+use billet_engine::policy::WrittenPolicy;
 use billet_engine::wording::counted;
 use billet_engine::{Explain, Placer};
 use serde_json::{Value, json};
@@ -23,6 +23,12 @@ use crate::{inputs, render};
 pub enum Command {
     /// List a server's policies, and how their scorers are faring
     List,
+    /// Print a policy whole, with all that it inherits, as a file that can be applied
+    Show {
+        /// A file or a preset; or on a server, NAME, NAME@VERSION or NAME@shadow
+        #[arg(value_name = "POLICY", default_value = "default")]
+        policy: String,
+    },
     /// Load a policy and try it: on fleet files, or with --server as an activation would
     Check {
         /// A policy file, or the name of a preset
@@ -34,12 +40,15 @@ pub enum Command {
         #[command(flatten)]
         target: PolicyName,
     },
-    /// Answer recent real requests under two policies, and show what would land elsewhere
+    /// Answer recent real requests under two policies, and compare their choices and outcomes
     Diff {
         /// Each a file, a preset, NAME, NAME@VERSION or NAME@shadow. One is compared with the live
         /// policy; with none, that is its shadow
         #[arg(value_name = "POLICY", num_args = 0..=2)]
         sides: Vec<String>,
+        /// Also compare by this formula, summed over the replicas, such as node.metric.disk_ms
+        #[arg(long, value_name = "FORMULA", allow_hyphen_values = true)]
+        cost: Option<String>,
         #[command(flatten)]
         target: PolicyName,
     },
@@ -59,6 +68,9 @@ pub enum Command {
         /// Stop the shadow
         #[arg(long)]
         stop: bool,
+        /// Also compare by this formula, summed over the replicas, such as node.metric.disk_ms
+        #[arg(long, value_name = "FORMULA", allow_hyphen_values = true, conflicts_with_all = ["policy", "stop"])]
+        cost: Option<String>,
         #[command(flatten)]
         target: PolicyName,
     },
@@ -133,9 +145,9 @@ impl PolicyName {
 
     /// Reads a policy and uploads its components. A file with a name of its own needs `--name`: it
     /// may be meant for that policy or for the default, and a wrong guess is costly.
-    fn read(&self, policy: &str, uploads: &mut Uploads) -> anyhow::Result<PolicySpec> {
+    fn read(&self, policy: &str, uploads: &mut Uploads) -> anyhow::Result<WrittenPolicy> {
         let choice = Choice::of(policy);
-        let spec = choice.read()?.spec;
+        let spec = choice.read()?.written;
         if let Some(name) = &spec.name
             && self.name.is_none()
             && name != "default"
@@ -168,14 +180,16 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         shared.say(
             &reply,
             &format!(
-                "Policy {} is live ({}){restored}.",
+                "Policy {} is live ({}){restored}.{}",
                 policy_name(&reply),
-                short(&reply["digest"])
+                short(&reply["digest"]),
+                built_on(&reply)
             ),
         )
     };
     match command {
         Command::List => list(&client.get("/v1/policies").send()?, shared),
+        Command::Show { policy } => super::policy_show::show(&policy, shared),
         Command::Check { policy, target, .. } => {
             let spec = target.read(&policy, uploads)?;
             let reply: Value = target
@@ -186,13 +200,16 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             shared.say(
                 &reply,
                 &format!(
-                    "The server would accept it as {} ({}).",
+                    "The server would accept it as {} ({}).{}",
                     text(&reply["name"]),
-                    short(&reply["digest"])
+                    short(&reply["digest"]),
+                    built_on(&reply)
                 ),
             )
         }
-        Command::Diff { sides, target } => diff(&client, uploads, &sides, &target, shared),
+        Command::Diff { sides, cost, target } => {
+            diff(&client, uploads, &sides, cost, &target, shared)
+        }
         Command::Apply { policy, switch } => {
             let spec = switch.target.read(&policy, uploads)?;
             let put = || {
@@ -222,9 +239,10 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             &target.call(&client, Method::DELETE).item("shadow").send()?,
             "Stopped the shadow.",
         ),
-        Command::Shadow { target, .. } => {
-            report(&target.call(&client, Method::GET).item("shadow").send()?, shared)
-        }
+        Command::Shadow { cost, target, .. } => report(
+            &target.call(&client, Method::GET).item("shadow").query("cost", cost).send()?,
+            shared,
+        ),
         Command::Promote { switch: Switch { target, force, if_version }, seen } => {
             let call = target.call(&client, Method::POST).item("promote");
             report_live(seen.required_by(call).flag("force", force).if_match(if_version).send()?)
@@ -254,6 +272,11 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             &format!("Deleted policy {name}."),
         ),
     }
+}
+
+/// A sentence on what a policy extends, if it extends anything.
+fn built_on(reply: &Value) -> String {
+    reply["extends"].as_str().map(|base| format!(" It extends {base}.")).unwrap_or_default()
 }
 
 fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow::Result<Status> {
@@ -301,16 +324,19 @@ fn diff(
     client: &Client,
     uploads: &mut Uploads,
     sides: &[String],
+    cost: Option<String>,
     target: &PolicyName,
     shared: &Shared,
 ) -> anyhow::Result<Status> {
-    let mut body = json!({});
+    let mut body = cost.map_or(json!({}), |cost| json!({"cost": cost}));
     for (side, field) in sides.iter().rev().zip(["to", "from"]) {
         match Choice::of(side) {
             choice @ Choice::File(_) if choice.path().is_some_and(|path| path.is_file()) => {
-                let spec = uploads.pin(&choice, choice.read()?.spec)?;
-                body[format!("{field}_policy")] =
-                    json!(PolicySpec { name: spec.name.clone().or(Some(choice.name())), ..spec });
+                let spec = uploads.pin(&choice, choice.read()?.written)?;
+                body[format!("{field}_policy")] = json!(WrittenPolicy {
+                    name: spec.name.clone().or(Some(choice.name())),
+                    ..spec
+                });
             }
             _ => body[field] = json!(side),
         }

@@ -78,7 +78,7 @@ pub fn report(reply: &Value, shared: &Shared) -> anyhow::Result<Status> {
             ["live", "shadow"].map(|side| reply[format!("{side}_mean_us")].as_f64().unwrap_or(0.0));
         writeln!(
             out,
-            "A request took {live} µs live and {shadow} µs in the shadow, which dropped {}.\n",
+            "\nA request took {live} µs live and {shadow} µs in the shadow, which dropped {}.\n",
             reply["dropped"]
         )?;
         let rows = items(&reply["scorers"]).map(|scorer| {
@@ -125,5 +125,9 @@ pub fn comparison(out: &mut dyn Write, reply: &Value, names: &[String; 2]) -> io
         counted(count("requests"), "request"),
         count("newly_unplaced"),
         count("newly_placed"),
-    )
+    )?;
+    match reply.get("outcomes") {
+        Some(outcomes) => render::outcomes(out, outcomes, names),
+        None => Ok(()),
+    }
 }

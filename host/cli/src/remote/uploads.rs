@@ -4,18 +4,20 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use billet_catalog::Choice;
-use billet_engine::policy::PolicySpec;
+use billet_engine::policy::WrittenPolicy;
 
 use super::{Client, plugin, text};
+use crate::exit::bad_input;
 
 /// The components that one command has uploaded.
 ///
 /// Unless they are `permanent`, they go under temporary names and are removed on drop, so that
-/// trying a build does not replace the plugin of that name. A shadow keeps what it runs regardless.
+/// trying a build does not replace the plugin of that name. The policy gives the permanent names
+/// either way, and the server finds its components by their digests.
 pub struct Uploads<'a> {
     client: &'a Client,
     permanent: bool,
-    /// By the name that each has on the server.
+    /// By the name that policies give each.
     sent: BTreeMap<String, Upload>,
 }
 
@@ -36,28 +38,47 @@ impl<'a> Uploads<'a> {
 
     /// Uploads the components that `spec` names by path, and pins each, so that no other upload can
     /// slip in.
-    pub fn pin(&mut self, choice: &Choice, mut spec: PolicySpec) -> anyhow::Result<PolicySpec> {
-        for scorer in spec.all_scorers_mut() {
-            let Some(file) = choice.component(&scorer.plugin) else { continue };
-            let suffix =
-                if self.permanent { String::new() } else { format!("-try{}", std::process::id()) };
-            let mut name = plugin::name_of(&file) + &suffix;
+    pub fn pin(
+        &mut self,
+        choice: &Choice,
+        mut policy: WrittenPolicy,
+    ) -> anyhow::Result<WrittenPolicy> {
+        for scorer in policy.all_scorers_mut().filter(|scorer| !scorer.drop) {
+            let file = scorer.plugin.as_deref().and_then(|plugin| choice.component(plugin));
+            // What `policy show` printed may name a file of the server's, which it has by digest.
+            let Some(file) = file.filter(|file| file.exists() || scorer.sha256.is_none()) else {
+                continue;
+            };
+            let mut name = plugin::name_of(&file);
             while billet_catalog::plugin(&name).is_some()
                 || self.sent.get(&name).is_some_and(|upload| upload.file != file)
             {
                 name += "-local";
             }
             if !self.sent.contains_key(&name) {
-                let bytes =
-                    billet_catalog::read_component(&file).map_err(crate::exit::bad_input)?;
-                let digest = text(&plugin::upload(self.client, &name, &bytes)?["digest"]);
-                self.sent.insert(name.clone(), Upload { file, digest });
+                let bytes = billet_catalog::read_component(&file).map_err(bad_input)?;
+                let reply = plugin::upload(self.client, &self.name_on_server(&name), &bytes)?;
+                self.sent.insert(name.clone(), Upload { file, digest: text(&reply["digest"]) });
             }
-            scorer.sha256.get_or_insert_with(|| self.sent[&name].digest.clone());
+            let digest = &self.sent[&name].digest;
+            let hash = digest.trim_start_matches("sha256:");
+            if let Some(pin) = &scorer.sha256
+                && !pin.trim_start_matches("sha256:").eq_ignore_ascii_case(hash)
+            {
+                return Err(bad_input(format!(
+                    "scorer {:?}: it is pinned to sha256 {pin}, but the component has {hash}",
+                    scorer.name()
+                )));
+            }
+            scorer.sha256 = Some(digest.clone());
             scorer.name = Some(scorer.name().to_owned());
-            scorer.plugin = name;
+            scorer.plugin = Some(name);
         }
-        Ok(spec)
+        Ok(policy)
+    }
+
+    fn name_on_server(&self, name: &str) -> String {
+        if self.permanent { name.to_owned() } else { format!("{name}-try{}", std::process::id()) }
     }
 }
 
@@ -66,8 +87,8 @@ impl Drop for Uploads<'_> {
         if self.permanent {
             return;
         }
-        for name in self.sent.keys() {
-            if let Err(error) = plugin::delete(self.client, name) {
+        for name in self.sent.keys().map(|name| self.name_on_server(name)) {
+            if let Err(error) = plugin::delete(self.client, &name) {
                 crate::output::warning(&format!(
                     "the upload {name} is left on the server: {error}"
                 ));

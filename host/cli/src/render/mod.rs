@@ -4,6 +4,7 @@ mod advice;
 mod balance;
 mod capacity;
 mod decisions;
+mod outcomes;
 mod plan;
 mod queues;
 mod simulation;
@@ -22,6 +23,7 @@ pub use advice::{advice, advice_page};
 pub use balance::overview;
 pub use capacity::capacity;
 pub use decisions::{decisions, disagreement, placed};
+pub use outcomes::outcomes;
 pub use plan::plan;
 pub use queues::{QueueRow, queues};
 pub use simulation::simulation;
@@ -59,6 +61,19 @@ pub fn fault(fault: &FaultReport) -> String {
         String::new()
     };
     format!("scorer {:?} faulted: {}{times}", fault.scorer, fault.error)
+}
+
+/// Two values of one measure, with the same decimals: none for counts, and else about four digits.
+fn side_by_side(values: [Option<f64>; 2]) -> [String; 2] {
+    let largest = values.iter().flatten().fold(0.0, |largest, value| value.abs().max(largest));
+    let digits = match largest {
+        _ if values.iter().flatten().all(|value| value.fract() == 0.0) => 0,
+        1000.0.. => 0,
+        10.0.. => 1,
+        1.0.. => 2,
+        _ => 4,
+    };
+    values.map(|value| value.map_or("-".to_owned(), |value| fixed(value, digits)))
 }
 
 /// The fewest decimals, from one to six, that keep different numbers from looking equal.

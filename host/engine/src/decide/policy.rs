@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 pub use crate::model::policy::{
     Config, LimitsSpec, MetricAges, OnFault, PolicyError, PolicySpec, ScorerSpec, Unknown,
+    name_of_plugin,
 };
+pub use crate::model::written_policy::{WrittenPolicy, WrittenScorer};
 
 use crate::base::wording::{clipped, unknown};
 use crate::base::{Patience, Span, Timestamp, limits};

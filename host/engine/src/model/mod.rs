@@ -9,6 +9,7 @@ pub mod plan;
 pub mod plugin;
 pub mod spec;
 pub mod waiting;
+pub mod written_policy;
 
 pub(crate) mod balance;
 pub(crate) mod headroom;

@@ -1,4 +1,4 @@
-//! A policy as it is written.
+//! A whole policy: its settings and its scorers, with nothing left to inherit.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::base::wording::clipped;
 use crate::base::{Patience, Quantity, Span, limits};
 use crate::model::spec::{Kind, check_name, check_range};
 
-/// A policy as it is written.
+/// A whole policy, as it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PolicySpec {
@@ -49,7 +49,7 @@ pub struct PolicySpec {
     pub order: Vec<ScorerSpec>,
 }
 
-/// One use of a plugin in a policy, as it is written.
+/// One use of a plugin in a policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScorerSpec {
@@ -125,6 +125,12 @@ pub struct MetricAges(BTreeMap<String, Span>);
 impl MetricAges {
     const OTHERS: &str = "default";
 
+    /// The same ages, but for those that `changes` gives.
+    pub(super) fn with(mut self, changes: Option<&Self>) -> Self {
+        self.0.extend(changes.into_iter().flat_map(|changes| changes.0.clone()));
+        self
+    }
+
     pub fn of(&self, metric: &str) -> Span {
         let set = self.0.get(metric).or_else(|| self.0.get(Self::OTHERS));
         set.copied().unwrap_or(Span::from_seconds(300))
@@ -141,13 +147,18 @@ pub enum PolicyError {
     Scorer { index: usize, name: String, cause: String },
 }
 
+/// What a scorer with no name is called: after its plugin, or that plugin's file or repository.
+pub fn name_of_plugin(plugin: &str) -> &str {
+    let last = plugin.rsplit(['/', '\\']).next().unwrap_or_default();
+    if plugin.starts_with("oci://") {
+        return last.split([':', '@']).next().unwrap_or_default();
+    }
+    last.strip_suffix(".wasm").unwrap_or(last)
+}
+
 impl ScorerSpec {
-    /// A plugin given by path is named after its file.
     pub fn name(&self) -> &str {
-        self.name.as_deref().unwrap_or_else(|| {
-            let file = self.plugin.rsplit(['/', '\\']).next().unwrap_or_default();
-            file.strip_suffix(".wasm").unwrap_or(file)
-        })
+        self.name.as_deref().unwrap_or_else(|| name_of_plugin(&self.plugin))
     }
 
     fn check<'a>(&self, mut earlier: impl Iterator<Item = &'a Self>) -> Result<(), String> {

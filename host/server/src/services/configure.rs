@@ -95,8 +95,7 @@ impl PolicyConfigurer {
             if let Some((_, problem)) = refusals.iter().find(|(name, _)| name == DEFAULT_POLICY) {
                 return Err(problem.clone());
             }
-            let prepared =
-                self.policies.prepare(&state, billet_catalog::preset(self.first_preset)?.spec)?;
+            let prepared = self.policies.prepare_preset(&state, self.first_preset)?;
             Activation::new(DEFAULT_POLICY, SERVER_ACTOR, How::Configured).commit(
                 &self.writer,
                 &self.policies,

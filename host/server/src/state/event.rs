@@ -86,6 +86,10 @@ pub struct Upload {
 pub struct Pinned {
     pub digest: String,
     pub policy: PolicySpec,
+    /// What it was built on when it was made, as `NAME@VERSION` or `preset:NAME`. `policy` is whole,
+    /// and does not follow later changes to that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extends: Option<String>,
     /// The digest of each scorer's component.
     pub plugins: BTreeMap<String, String>,
     pub at: Timestamp,

@@ -164,7 +164,11 @@ impl State {
                 self.fleet.reconsider();
                 let versions = &mut self.history(name).versions;
                 versions.push(Arc::new((**version).clone()));
-                versions.drain(..versions.len().saturating_sub(limits::VERSIONS));
+                if versions.len() > limits::VERSIONS {
+                    // The oldest is kept while it is the base, which the next version may want too.
+                    let oldest = format!("{name}@{}", versions[0].version);
+                    versions.remove(usize::from(version.pinned.extends == Some(oldest)));
+                }
             }
             Event::SetShadow { name, shadow } => {
                 self.history(name).shadow = shadow.clone().map(Arc::from);
@@ -229,15 +233,29 @@ impl State {
         Arc::make_mut(self.policies.entry(name.to_owned()).or_default())
     }
 
+    /// Every version of every policy, and every shadow.
+    fn all_pinned(&self) -> impl Iterator<Item = &Pinned> {
+        self.policies.values().flat_map(|history| {
+            let versions = history.versions.iter().map(|version| &version.pinned);
+            versions.chain(history.shadow.as_deref())
+        })
+    }
+
     /// The digest of every component that is uploaded, or that some version or shadow runs.
     pub fn blobs(&self) -> BTreeSet<String> {
-        let versions = self
-            .policies
-            .values()
-            .flat_map(|history| history.versions.iter().map(|version| &version.pinned));
-        let pinned =
-            versions.chain(self.policies.values().filter_map(|history| history.shadow.as_deref()));
         let uploads = self.plugins.values().map(|(_, upload)| &upload.digest);
-        pinned.flat_map(|pinned| pinned.plugins.values()).chain(uploads).cloned().collect()
+        self.all_pinned()
+            .flat_map(|pinned| pinned.plugins.values())
+            .chain(uploads)
+            .cloned()
+            .collect()
+    }
+
+    /// The digest of the component that some version or shadow runs as `plugin`.
+    pub fn component_of_plugin(&self, plugin: &str) -> Option<&String> {
+        self.all_pinned().find_map(|pinned| {
+            let scorer = pinned.policy.all_scorers().find(|scorer| scorer.plugin == plugin)?;
+            pinned.plugins.get(scorer.name())
+        })
     }
 }

@@ -140,6 +140,8 @@ pub fn routes() -> Routes<Services> {
 
     api.add("GET /v1/plugins", Read, Pool::Read, "List plugins", plugins::list);
     api.add("GET /v1/plugins/{name}", Read, Pool::Admin, "Read a plugin's manifest", plugins::get);
+    api.add("GET /v1/plugins/{name}/component", Admin, Pool::Admin, "Download a component, by its name or its digest", plugins::download)
+        .gives(plugins::MEDIA_TYPE);
     api.add("PUT /v1/plugins/{name}", Admin, Pool::Admin, "Upload a component", plugins::put);
     api.add("DELETE /v1/plugins/{name}", Admin, Pool::Write, "Remove an upload; policies keep running it", plugins::delete);
 
@@ -151,7 +153,7 @@ pub fn routes() -> Routes<Services> {
     api.add("POST /v1/policies/{name}/rollback", Admin, Pool::Rescue, "Bring back an earlier version", policies::rollback);
     api.add("POST /v1/policies/{name}/diff", Admin, Pool::Admin, "Answer its recent requests under two policies", shadows::diff)
         .at(Any);
-    api.add("GET /v1/policies/{name}/shadow", Read, Pool::Read, "Read the shadow's report", shadows::report);
+    api.add("GET /v1/policies/{name}/shadow", Read, Pool::Query, "Read the shadow's report", shadows::report);
     api.add("PUT /v1/policies/{name}/shadow", Admin, Pool::Admin, "Score live requests under a second policy", shadows::put);
     api.add("DELETE /v1/policies/{name}/shadow", Admin, Pool::Rescue, "Stop the shadow", shadows::delete);
     api.add("POST /v1/policies/{name}/promote", Admin, Pool::Admin, "Make the shadow live", shadows::promote);

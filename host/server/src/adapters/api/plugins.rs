@@ -2,15 +2,14 @@
 
 use std::sync::Arc;
 
-use billet_engine::limits::PLUGIN_TEXT_BYTES;
-use billet_engine::wording::clipped;
-use billet_sandbox::{COMPONENT_BYTES, Limits};
+use axum::http::header;
+use billet_sandbox::COMPONENT_BYTES;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Changed;
-use crate::adapters::http::{Binary, Call, NoQuery, Reply};
-use crate::base::{Problem, check_name, clock, limits};
+use crate::adapters::http::{Binary, Call, NoQuery, Opaque, Reply};
+use crate::base::{Problem, check_name, limits};
 use crate::services::policies::PolicyService;
 use crate::state::{Event, Published, Upload};
 use crate::writer::{JobPriority, Writer};
@@ -44,42 +43,39 @@ pub fn list(published: Arc<Published>, _: Call<NoQuery>) -> Result<Reply<Plugins
     })
 }
 
-/// Compiles a component, and has it describe itself.
-fn inspect(
-    policies: &PolicyService,
-    name: &str,
-    bytes: &[u8],
-    by: &str,
-) -> Result<Upload, Problem> {
-    let component = policies.catalog.compile(bytes).map_err(Problem::refused)?;
-    let manifest = component
-        .describe(name, Limits::default())
-        .map_err(|error| Problem::refused(error.to_string()))?;
-    Problem::at_most(manifest.config_schema.len(), limits::POLICY_BYTES, "bytes of config schema")?;
-    Ok(Upload {
-        name: name.to_owned(),
-        digest: component.digest().to_owned(),
-        bytes: bytes.len(),
-        version: clipped(&manifest.version, PLUGIN_TEXT_BYTES),
-        description: clipped(&manifest.description, PLUGIN_TEXT_BYTES),
-        config_schema: manifest.config_schema,
-        at: clock::now(),
-        by: by.to_owned(),
-    })
-}
-
 pub fn get(
     published: Arc<Published>,
     policies: Arc<PolicyService>,
     call: Call<NoQuery>,
 ) -> Result<Reply<Upload>, Problem> {
     if let Some(bytes) = billet_catalog::plugin(&call.name) {
-        return Reply::json(&inspect(&policies, &call.name, bytes, "billet")?);
+        return Reply::json(&policies.inspect(&call.name, bytes, "billet")?);
     }
     let state = published.current();
     let (revision, upload) =
         state.plugins.get(&call.name).ok_or_else(|| Problem::no_such("plugin", &call.name))?;
     Reply::tagged(&**upload, Some(*revision))
+}
+
+pub const MEDIA_TYPE: &str = "application/wasm";
+
+/// The name in the path may also be the digest of any component that a version or a shadow runs.
+pub fn download(
+    published: Arc<Published>,
+    policies: Arc<PolicyService>,
+    call: Call<NoQuery>,
+) -> Result<Reply<Opaque>, Problem> {
+    let state = published.current();
+    let bytes = if let Some(bytes) = billet_catalog::plugin(&call.name) {
+        bytes.to_vec()
+    } else if let Some((_, upload)) = state.plugins.get(&call.name) {
+        policies.blob(&upload.digest)?.to_vec()
+    } else if state.blobs().contains(&call.name) {
+        policies.blob(&call.name)?.to_vec()
+    } else {
+        return Err(Problem::no_such("plugin", &call.name));
+    };
+    Ok(Reply::opaque(([(header::CONTENT_TYPE, MEDIA_TYPE)], bytes)))
 }
 
 fn not_builtin(name: &str) -> Result<(), Problem> {
@@ -98,7 +94,8 @@ pub fn put(
 ) -> Result<Reply<Upload>, Problem> {
     check_name("plugin", &call.name)?;
     not_builtin(&call.name)?;
-    let upload = inspect(&policies, &call.name, call.bytes(), &call.by)
+    let upload = policies
+        .inspect(&call.name, call.bytes(), &call.by)
         .map_err(|problem| problem.about("plugin", &call.name))?;
     let preconditions = call.preconditions();
     let bytes = Arc::<[u8]>::from(call.bytes());

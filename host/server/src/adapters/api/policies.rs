@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use billet_engine::policy::PolicySpec;
+use billet_engine::policy::WrittenPolicy;
 use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -48,6 +48,9 @@ pub struct Activated {
     /// The version that now serves; absent after a dry run.
     version: Option<u32>,
     digest: String,
+    /// What it is built on, as `NAME@VERSION` or `preset:NAME`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extends: Option<String>,
     /// After a rollback, the version whose settings these are.
     #[serde(skip_serializing_if = "Option::is_none")]
     restored: Option<u32>,
@@ -147,6 +150,7 @@ fn commit(
         name,
         version: Some(active.version),
         digest: active.pinned.digest.clone(),
+        extends: active.pinned.extends.clone(),
         restored,
         revision,
         warnings,
@@ -181,6 +185,7 @@ pub(super) fn try_and_activate<Body>(
             name: call.name.clone(),
             version: None,
             digest: prepared.digest,
+            extends: prepared.extends,
             restored: None,
             revision: state.revision,
             warnings,
@@ -199,7 +204,7 @@ pub fn put(
     published: Arc<Published>,
     writer: Arc<Writer>,
     policies: Arc<PolicyService>,
-    call: Call<Applying, Json<PolicySpec>>,
+    call: Call<Applying, Json<WrittenPolicy>>,
 ) -> Result<Reply<Activated>, Problem> {
     check_name("policy", &call.name)?;
     let state = published.current();
@@ -208,7 +213,7 @@ pub fn put(
         &policies,
         &state,
         &call,
-        policies.prepare(&state, PolicySpec { name: None, ..call.body()? })?,
+        policies.prepare(&state, &call.name, &call.body()?)?,
         How::Applied,
     )
 }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use billet_engine::answer::{FaultReport, PolicyId};
-use billet_engine::policy::{Policy, PolicySpec};
+use billet_engine::policy::{Policy, WrittenPolicy};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Changed;
 use super::policies::{Activated, Applying, try_and_activate};
-use crate::adapters::http::{Call, Json, NoQuery, OptionalJson, Reply};
+use crate::adapters::http::{Call, Flag, Json, NoQuery, OptionalJson, Reply};
 use crate::base::{Preconditions, Problem};
-use crate::services::policies::PolicyService;
+use crate::services::policies::{Outcomes, PolicyService};
 use crate::state::{Comparison, Event, How, Pinned, Published, Shadow, ShadowReport, State};
 use crate::writer::{JobPriority, Writer};
 
@@ -27,9 +27,9 @@ fn pinned_shadow<'a>(state: &'a State, name: &str) -> Result<&'a Arc<Pinned>, Pr
         .ok_or_else(|| no_shadow(name))
 }
 
-fn report_of(state: &State, name: &str) -> Result<Reply<ShadowReport>, Problem> {
+fn report_of(state: &State, name: &str) -> Result<ShadowReport, Problem> {
     let pinned = pinned_shadow(state, name)?.clone();
-    Reply::json(&state.shadows.get(name).ok_or_else(|| no_shadow(name))?.report(pinned))
+    Ok(state.shadows.get(name).ok_or_else(|| no_shadow(name))?.report(pinned))
 }
 
 fn check(state: &State, name: &str, preconditions: &Preconditions) -> Result<(), Problem> {
@@ -37,11 +37,52 @@ fn check(state: &State, name: &str, preconditions: &Preconditions) -> Result<(),
     preconditions.check_part(active.version.into(), pinned_shadow(state, name).is_ok())
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Reporting {
+    /// A formula to add up over the replicas, for the outcomes.
+    cost: Option<String>,
+    /// False leaves out the outcomes, which take most of the time.
+    outcomes: Option<Flag>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ShadowComparison")]
+pub struct Report {
+    #[serde(flatten)]
+    choices: ShadowReport,
+    /// Absent until there has been a request, or if a policy could not be run; see `warnings`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcomes: Option<Outcomes>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    warnings: Vec<String>,
+}
+
 pub fn report(
     published: Arc<Published>,
-    call: Call<NoQuery>,
-) -> Result<Reply<ShadowReport>, Problem> {
-    report_of(&published.current(), &call.name)
+    policies: Arc<PolicyService>,
+    call: Call<Reporting>,
+) -> Result<Reply<Report>, Problem> {
+    let state = published.current();
+    let name = &call.name;
+    let choices = report_of(&state, name)?;
+    let mut report = Report { choices, outcomes: None, warnings: Vec::new() };
+    if let Some(Flag(false)) = call.query.outcomes {
+        return Reply::json(&report);
+    }
+    let cost = policies.cost(call.query.cost.as_deref())?;
+    // Instances of their own, so that reading the report changes no count in it.
+    let compared = || {
+        let live = side(&policies, &state, name, name, None)?;
+        let shadow = side(&policies, &state, name, &format!("{name}@shadow"), None)?;
+        policies.outcomes(&state, name, [&live, &shadow], cost.as_ref())
+    };
+    match compared() {
+        Ok(outcomes) => report.outcomes = outcomes,
+        Err(problem) => report.warnings.push(format!("there are no outcomes: {}", problem.detail)),
+    }
+    Reply::json(&report)
 }
 
 /// It has no trial run: finding out that a policy faults is what a shadow is for.
@@ -49,15 +90,15 @@ pub fn put(
     published: Arc<Published>,
     writer: Arc<Writer>,
     policies: Arc<PolicyService>,
-    call: Call<NoQuery, Json<PolicySpec>>,
+    call: Call<NoQuery, Json<WrittenPolicy>>,
 ) -> Result<Reply<ShadowReport>, Problem> {
     let state = published.current();
     let name = call.name.clone();
     let preconditions = call.preconditions();
     check(&state, &name, &preconditions)?;
-    let prepared = policies.prepare(&state, PolicySpec { name: None, ..call.body()? })?;
+    let prepared = policies.prepare(&state, &name, &call.body()?)?;
     let shadow = Arc::new(Shadow::new(prepared.start(&policies, &name, "shadow")?));
-    let (reply, _) = writer.write(JobPriority::High, &call.by, move |txn| {
+    let (report, _) = writer.write(JobPriority::High, &call.by, move |txn| {
         check(&txn.state, &name, &preconditions)?;
         if !(txn.state.shadows.contains_key(&name)
             && pinned_shadow(&txn.state, &name)?.digest == prepared.digest)
@@ -72,7 +113,7 @@ pub fn put(
         report_of(&txn.state, &name)
     })?;
     tracing::info!(policy = call.name, by = call.by, "set a shadow");
-    Ok(reply)
+    Reply::json(&report)
 }
 
 pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
@@ -103,10 +144,12 @@ pub fn promote(
 pub struct Sides {
     /// By default, the policy in the path.
     from: Option<String>,
-    from_policy: Option<PolicySpec>,
+    from_policy: Option<WrittenPolicy>,
     /// By default, its shadow.
     to: Option<String>,
-    to_policy: Option<PolicySpec>,
+    to_policy: Option<WrittenPolicy>,
+    /// A formula to add up over the replicas, for the outcomes.
+    cost: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -115,19 +158,24 @@ pub struct Diff {
     to: PolicyId,
     #[serde(flatten)]
     comparison: Comparison,
+    /// Absent until there has been a request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcomes: Option<Outcomes>,
     /// Of the second policy.
     faults: Vec<FaultReport>,
 }
 
+/// One side of a diff for the policy `own`: as it is written out, or else by its name.
 fn side(
     policies: &PolicyService,
     state: &State,
+    own: &str,
     name: &str,
-    spec: Option<PolicySpec>,
+    written: Option<WrittenPolicy>,
 ) -> Result<Policy, Problem> {
-    if let Some(spec) = spec {
-        let name = spec.name.clone().unwrap_or_else(|| "given".to_owned());
-        return policies.prepare(state, spec)?.trial_instance(&name);
+    if let Some(written) = written {
+        let name = written.name.as_deref().unwrap_or("given");
+        return policies.prepare(state, own, &written)?.trial_instance(name);
     }
     let version = match name.split_once('@') {
         Some((policy, "shadow")) => {
@@ -139,13 +187,11 @@ fn side(
         None => state.active(name),
     };
     let Some(version) = version else {
-        let preset = billet_catalog::preset(billet_catalog::preset_name(name));
-        return policies
-            .prepare(
-                state,
-                preset.map_err(|_| Problem::no_such("policy, version or preset", name))?.spec,
-            )?
-            .trial_instance(name);
+        let preset = billet_catalog::preset_name(name);
+        if billet_catalog::preset(preset).is_err() {
+            return Err(Problem::no_such("policy, version or preset", name));
+        }
+        return policies.prepare_preset(state, preset)?.trial_instance(name);
     };
     let mut policy = policies
         .prepare_stored(&version.pinned)?
@@ -161,14 +207,22 @@ pub fn diff(
 ) -> Result<Reply<Diff>, Problem> {
     let (state, sides): (_, Sides) = (published.current(), call.body()?);
     state.active(&call.name).ok_or_else(|| Problem::no_such("policy", &call.name))?;
-    let from =
-        side(&policies, &state, sides.from.as_ref().unwrap_or(&call.name), sides.from_policy)?;
+    let from = side(
+        &policies,
+        &state,
+        &call.name,
+        sides.from.as_ref().unwrap_or(&call.name),
+        sides.from_policy,
+    )?;
     let to = side(
         &policies,
         &state,
+        &call.name,
         &sides.to.unwrap_or_else(|| format!("{}@shadow", call.name)),
         sides.to_policy,
     )?;
+    let cost = policies.cost(sides.cost.as_deref())?;
+    let outcomes = policies.outcomes(&state, &call.name, [&from, &to], cost.as_ref())?;
     let (comparison, faults) = policies.compare(&state, &call.name, &from, &to)?;
-    Reply::json(&Diff { from: from.id, to: to.id, comparison, faults })
+    Reply::json(&Diff { from: from.id, to: to.id, comparison, outcomes, faults })
 }

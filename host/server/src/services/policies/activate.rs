@@ -7,7 +7,7 @@ use billet_store::Revision;
 use super::{PreparedPolicy, SeenDigests};
 use crate::base::{Preconditions, Problem, limits};
 use crate::services::policies::PolicyService;
-use crate::state::{Event, How, Version};
+use crate::state::{Event, How, Upload, Version};
 use crate::writer::{JobPriority, Transaction, Writer};
 
 /// A request to make a policy live, with the conditions on which it may go ahead.
@@ -46,6 +46,10 @@ impl Activation {
         let running = prepared.start(policies, &self.name, "live")?;
         let priority =
             if self.how == How::RolledBack { JobPriority::Rescue } else { JobPriority::High };
+        let uploads = match self.how {
+            How::Promoted => prepared.uploads(policies, &self.by)?,
+            _ => Vec::new(),
+        };
         let name = self.name.clone();
         let by = self.by.clone();
         let ((active, changed), revision) = writer.write(priority, &by, move |txn| {
@@ -68,15 +72,7 @@ impl Activation {
                 txn.blobs = prepared.blobs();
             }
             if self.how == How::Promoted {
-                // The shadow may have been replaced while this one had its trial.
-                let shadow =
-                    txn.state.policies.get(&self.name).and_then(|history| history.shadow.as_ref());
-                if shadow.is_none_or(|shadow| shadow.digest != prepared.digest) {
-                    return Err(Problem::conflict(
-                        "the shadow changed while it was being promoted; look again",
-                    ));
-                }
-                txn.emit(Event::SetShadow { name: self.name.clone(), shadow: None })?;
+                self.retire_shadow(txn, &prepared.digest, &uploads)?;
             }
             if let Some(fingerprint) = self.fingerprint.clone() {
                 txn.emit(Event::NotePolicyFile { name: self.name.clone(), fingerprint })?;
@@ -90,6 +86,34 @@ impl Activation {
             tracing::info!(policy = name, version, digest, by, how = ?active.how, "activated a policy");
         }
         Ok((active, revision))
+    }
+
+    /// Ends the shadow that has gone live, and makes its plugins the uploads of their names, as
+    /// applying it would have. An upload that is newer than the shadow is left as it is.
+    fn retire_shadow(
+        &self,
+        txn: &mut Transaction,
+        digest: &str,
+        uploads: &[Upload],
+    ) -> Result<(), Problem> {
+        // The shadow may have been replaced while this one had its trial.
+        let shadow = txn.state.policies.get(&self.name).and_then(|history| history.shadow.clone());
+        let Some(shadow) = shadow.filter(|shadow| shadow.digest == digest) else {
+            return Err(Problem::conflict(
+                "the shadow changed while it was being promoted; look again",
+            ));
+        };
+        for upload in uploads {
+            let is_due = match txn.state.plugins.get(&upload.name) {
+                Some((_, old)) => old.digest != upload.digest && old.at <= shadow.at,
+                None => true,
+            };
+            if is_due {
+                txn.emit(Event::PutPlugin(upload.clone()))?;
+            }
+        }
+        Problem::at_most(txn.state.plugins.len(), limits::PLUGINS, "uploaded plugins")?;
+        Ok(txn.emit(Event::SetShadow { name: self.name.clone(), shadow: None })?)
     }
 
     /// What was true when the request was prepared must still be.

@@ -6,15 +6,16 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use billet_catalog::Choice;
-use billet_engine::policy::{PolicySpec, ScorerSpec};
+use billet_catalog::{Choice, Lineage, POLICY_ENDINGS};
+use billet_engine::policy::{PolicySpec, WrittenPolicy};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Activation, PreparedPolicy};
+use super::Activation;
+use super::extends::Base;
+use super::prepare::Files;
 use crate::base::{Problem, check_name, lock};
 use crate::services::policies::PolicyService;
 use crate::state::{DEFAULT_POLICY, How, Published};
@@ -36,7 +37,8 @@ pub struct FileStatus {
 /// What can be seen of a policy's files without reading its components.
 #[derive(PartialEq)]
 struct FileStamp {
-    spec: Result<PolicySpec, String>,
+    /// Its own file, and those that it extends.
+    written: Result<Vec<WrittenPolicy>, String>,
     components: Vec<Option<(PathBuf, u64, Option<SystemTime>)>>,
 }
 
@@ -54,28 +56,38 @@ pub struct PolicyFiles {
 }
 
 /// The file that a scorer's plugin is in: a path, or `NAME.wasm` beside the policy.
-fn component_path(choice: &Choice, scorer: &ScorerSpec) -> Option<PathBuf> {
-    if let Some(path) = choice.component(&scorer.plugin) {
+fn component_path(choice: &Choice, plugin: &str) -> Option<PathBuf> {
+    if let Some(path) = choice.component(plugin) {
         return Some(path);
     }
-    if billet_catalog::plugin(&scorer.plugin).is_some() {
+    if billet_catalog::plugin(plugin).is_some() {
         return None;
     }
-    choice.component(&format!("{}.wasm", scorer.plugin)).filter(|path| path.is_file())
+    choice.component(&format!("{plugin}.wasm")).filter(|path| path.is_file())
+}
+
+/// Each plugin that the files name.
+fn plugins<'a>(
+    files: impl IntoIterator<Item = &'a WrittenPolicy>,
+) -> impl Iterator<Item = &'a str> {
+    let scorers = files.into_iter().flat_map(WrittenPolicy::all_scorers);
+    scorers.filter_map(|scorer| scorer.plugin.as_deref())
 }
 
 impl FileStamp {
-    fn at(choice: &Choice) -> Self {
-        let spec = choice.read().map(|file| file.spec).map_err(|error| error.to_string());
-        let stamp = |scorer| {
-            let path = fs::canonicalize(component_path(choice, scorer)?).ok()?;
+    fn of(choice: &Choice, lineage: &Result<Lineage, String>) -> Self {
+        let written = lineage.as_ref().map(|lineage| lineage.written().cloned().collect());
+        let written: Result<Vec<_>, _> = written.map_err(String::clone);
+        let stamp = |plugin| {
+            let path = fs::canonicalize(component_path(choice, plugin)?).ok()?;
             fs::metadata(&path).ok().map(|about| (path, about.len(), about.modified().ok()))
         };
-        Self {
-            components: spec.iter().flat_map(PolicySpec::all_scorers).map(stamp).collect(),
-            spec,
-        }
+        Self { components: plugins(written.iter().flatten()).map(stamp).collect(), written }
     }
+}
+
+fn read(choice: &Choice) -> Result<Lineage, String> {
+    Lineage::read(choice).map_err(|error| error.to_string())
 }
 
 impl PolicyService {
@@ -104,8 +116,7 @@ impl PolicyFiles {
         paths.sort();
         let named = paths.into_iter().filter_map(|path| {
             let (name, ending) = path.file_name()?.to_str()?.rsplit_once('.')?;
-            let is_policy =
-                ["yaml", "yml", "json"].contains(&ending) && !name.starts_with(['.', '#']);
+            let is_policy = POLICY_ENDINGS.contains(&ending) && !name.starts_with(['.', '#']);
             if !is_policy {
                 return None;
             }
@@ -116,10 +127,7 @@ impl PolicyFiles {
 
     /// Each policy that cannot be read, and why.
     pub fn unreadable(&self) -> Vec<(String, String)> {
-        let errors = self
-            .sources()
-            .into_iter()
-            .map(|(name, choice)| (name, FileStamp::at(&choice).spec.err()));
+        let errors = self.sources().into_iter().map(|(name, choice)| (name, read(&choice).err()));
         errors.filter_map(|(name, error)| Some((name, error?))).collect()
     }
 
@@ -142,7 +150,8 @@ impl PolicyFiles {
             }
         }
         for (name, choice) in sources {
-            let stamp = FileStamp::at(&choice);
+            let lineage = read(&choice);
+            let stamp = FileStamp::of(&choice, &lineage);
             if self.watched.get(&name).is_none_or(|watched| watched.stamp != stamp) {
                 self.watched.insert(name.clone(), Watched { stamp, due: Some(Instant::now()) });
                 if !at_once {
@@ -153,8 +162,8 @@ impl PolicyFiles {
             let Some(watched) = self.watched.get_mut(&name).filter(due) else { continue };
             let mut status =
                 FileStatus { source: choice.to_string(), wanted_digest: None, last_error: None };
-            let result = watched.stamp.spec.clone().map_err(Problem::refused).and_then(|spec| {
-                apply(published, writer, policies, &name, &choice, spec, &mut status)
+            let result = lineage.map_err(Problem::refused).and_then(|lineage| {
+                apply(published, writer, policies, &name, &choice, &lineage, &mut status)
             });
             watched.due = None;
             if let Err(problem) = result {
@@ -175,37 +184,79 @@ fn apply(
     policies: &PolicyService,
     name: &str,
     choice: &Choice,
-    spec: PolicySpec,
+    lineage: &Lineage,
     status: &mut FileStatus,
 ) -> Result<(), Problem> {
     check_name("policy", name)?;
     let state = published.current();
-    let path = |scorer: &ScorerSpec| component_path(choice, scorer);
-    let prepared = PreparedPolicy::new(policies, spec, &|scorer| match path(scorer) {
-        Some(path) => {
-            billet_catalog::read_component(&path).map(Arc::from).map_err(Problem::refused)
-        }
-        None => policies.plugin(&state, &scorer.plugin),
-    })?;
-    status.wanted_digest = Some(prepared.digest.clone());
-
-    // Built-ins and uploads count by name, so that an upgrade is not mistaken for an edit.
-    let plugins = prepared.plugins();
-    let own = prepared.spec.all_scorers().map(|scorer| {
-        if path(scorer).is_some() { &plugins[scorer.name()] } else { &scorer.plugin }
-    });
-    let fingerprint = billet_catalog::digest(&prepared.spec, own.map(String::as_str));
-    if state
-        .policies
-        .get(name)
-        .is_some_and(|history| history.fingerprint.as_ref() == Some(&fingerprint))
-    {
+    let fingerprint = fingerprint(choice, lineage)?;
+    let history = state.policies.get(name);
+    if let Some(history) = history.filter(|old| old.fingerprint.as_ref() == Some(&fingerprint)) {
+        let mut versions = history.versions.iter().rev();
+        let source = choice.to_string();
+        let applied = versions.find(|version| version.pinned.by == source);
+        let applied = applied.or(history.versions.last());
+        status.wanted_digest = applied.map(|version| version.pinned.digest.clone());
         return Ok(());
     }
+
+    let mut extends = None;
+    let spec = lineage.whole(|base| {
+        let base = Base::for_file(&state, name, base).map_err(|problem| problem.detail)?;
+        extends = Some(base.name);
+        Ok(base.spec)
+    });
+    let spec = spec.map_err(|error| Problem::refused(error.to_string()))?;
+    let files = component_files(choice, lineage, &spec)?;
+    let mut prepared = policies.prepare_whole(&state, spec, &files)?;
+    prepared.extends = extends;
+    status.wanted_digest = Some(prepared.digest.clone());
     policies.trial(&state, name, &prepared, false)?;
     let activation = Activation {
         fingerprint: Some(fingerprint),
         ..Activation::new(name, &choice.to_string(), How::Configured)
     };
     activation.commit(writer, policies, prepared).map(drop)
+}
+
+fn read_component(choice: &Choice, plugin: &str) -> Result<Option<Vec<u8>>, Problem> {
+    let bytes = component_path(choice, plugin).map(|path| billet_catalog::read_component(&path));
+    bytes.transpose().map_err(Problem::refused)
+}
+
+/// Reads the components of the plugins that the files name. Inherited ones are in the store.
+fn component_files(
+    choice: &Choice,
+    lineage: &Lineage,
+    spec: &PolicySpec,
+) -> Result<Files, Problem> {
+    let mut files = Files::new();
+    for scorer in spec.all_scorers() {
+        if plugins(lineage.written()).any(|plugin| plugin == scorer.plugin)
+            && let Some(bytes) = read_component(choice, &scorer.plugin)?
+        {
+            files.insert(scorer.name().to_owned(), bytes.into());
+        }
+    }
+    Ok(files)
+}
+
+/// A digest of the files as they are written, and of the components that they name by path.
+///
+/// All else counts by name: built-ins, uploads, registries' tags and the policy that is extended. So
+/// an upgrade is not mistaken for an edit, and a restart needs no registry.
+fn fingerprint(choice: &Choice, lineage: &Lineage) -> Result<String, Problem> {
+    let mut components = Vec::new();
+    for plugin in plugins(lineage.written()) {
+        components.push(match read_component(choice, plugin)? {
+            Some(bytes) => billet_sandbox::digest(&bytes),
+            None => plugin.to_owned(),
+        });
+    }
+    let written: Vec<&WrittenPolicy> = lineage.written().collect();
+    if written[0].extends.is_none() {
+        let spec = written[0].over(None)?;
+        return Ok(billet_catalog::digest(&spec, components.iter().map(String::as_str)));
+    }
+    Ok(billet_sandbox::digest(&serde_json::to_vec(&(written, components))?))
 }

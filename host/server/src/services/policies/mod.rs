@@ -1,9 +1,10 @@
 //! Policies at run time: which one serves a request, and how a new one gets there.
 
 mod activate;
-
+mod components;
+mod extends;
 mod files;
-
+mod outcomes;
 mod prepare;
 mod replay;
 mod seen;
@@ -23,6 +24,7 @@ pub use activate::Activation;
 
 pub use files::{FileStatus, PolicyFiles};
 
+pub use outcomes::Outcomes;
 pub use prepare::PreparedPolicy;
 pub use seen::{SeenDigest, SeenDigests};
 
@@ -132,13 +134,11 @@ impl PolicyService {
         if let Some(running) = lock(&self.presets).get(preset) {
             return Ok(running.clone());
         }
-        let unknown = |_| Problem::bad_request(Problem::no_such("policy or preset", name).detail);
-        let spec = billet_catalog::preset(preset).map_err(unknown)?.spec;
-        let running = Arc::new(self.prepare(state, spec)?.start(
-            self,
-            &format!("preset:{preset}"),
-            "live",
-        )?);
+        if billet_catalog::preset(preset).is_err() {
+            return Err(Problem::bad_request(Problem::no_such("policy or preset", name).detail));
+        }
+        let prepared = self.prepare_preset(state, preset)?;
+        let running = Arc::new(prepared.start(self, &format!("preset:{preset}"), "live")?);
         Ok(lock(&self.presets).entry(preset.to_owned()).or_insert(running).clone())
     }
 

@@ -1,93 +1,90 @@
-//! Finds and compiles a policy's components.
+//! Makes a written policy whole, and compiles its components.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use billet_engine::Timestamp;
 use billet_engine::plugin::Plugin;
-use billet_engine::policy::{Policy, PolicySpec, ScorerSpec};
-use billet_engine::wording::suggestion;
+use billet_engine::policy::{Policy, PolicySpec, ScorerSpec, WrittenPolicy};
 use billet_sandbox::Component;
 
-use crate::base::{Problem, limits};
+use super::extends::Base;
+use crate::base::{Problem, check_name, limits};
 use crate::services::policies::PolicyService;
-use crate::state::{Caller, Monitor, Pinned, RunningPolicy, ScorerLabels, State};
+use crate::state::{Caller, Monitor, Pinned, RunningPolicy, ScorerLabels, State, Upload};
 
 /// Finds the bytes of a component, by its scorer or by its digest.
 pub type Find<'a, Key> = &'a dyn Fn(&Key) -> Result<Arc<[u8]>, Problem>;
+
+/// The components that were read from files, by the name of their scorer.
+pub(super) type Files = BTreeMap<String, Arc<[u8]>>;
 
 /// A policy whose components are in hand.
 pub struct PreparedPolicy {
     pub spec: PolicySpec,
     pub digest: String,
+    /// See [`Pinned::extends`].
+    pub extends: Option<String>,
     /// One of each for each scorer.
     components: Vec<Component>,
     bytes: Vec<Arc<[u8]>>,
 }
 
 impl PolicyService {
-    pub fn blob(&self, digest: &str) -> Result<Arc<[u8]>, Problem> {
-        match self.store.blob(digest)? {
-            Some(bytes) if billet_sandbox::digest(&bytes) == digest => Ok(bytes.into()),
-            Some(_) => {
-                Err(Problem::refused(format!("the store's copy of component {digest} is damaged")))
-            }
-            None => Err(Problem::refused(format!("the store has no component {digest}"))),
-        }
-    }
-
-    /// The bytes of a built-in or uploaded plugin. A path is never opened.
-    pub fn plugin(&self, state: &State, name: &str) -> Result<Arc<[u8]>, Problem> {
-        if let Some(bytes) = billet_catalog::plugin(name) {
-            return Ok(bytes.into());
-        }
-        if let Some((_, upload)) = state.plugins.get(name) {
-            return self.blob(&upload.digest);
-        }
-        if billet_catalog::is_path(name) {
-            return Err(Problem::refused(
-                "a policy sent over the API cannot name a file; upload the plugin, or use billet policy apply",
-            ));
-        }
-        let known = billet_catalog::PLUGINS
-            .iter()
-            .map(|(name, _)| *name)
-            .chain(state.plugins.keys().map(String::as_str));
-        Err(Problem::refused(Problem::no_such("plugin", name).detail + &suggestion(name, known)))
-    }
-
     /// For a version or a shadow, whose components are in the store.
     pub fn prepare_stored(&self, pinned: &Pinned) -> Result<PreparedPolicy, Problem> {
         PreparedPolicy::of(self, pinned, &|digest| self.blob(digest))
     }
 
-    /// For a policy that came over the API.
-    pub fn prepare(&self, state: &State, spec: PolicySpec) -> Result<PreparedPolicy, Problem> {
-        PreparedPolicy::new(self, spec, &|scorer| {
-            // A stored policy can be sent back even if its upload has gone, since it names the very
-            // component.
-            let pinned = scorer
-                .sha256
-                .as_ref()
-                .map(|hash| format!("sha256:{}", hash.trim_start_matches("sha256:")));
-            self.plugin(state, &scorer.plugin).or_else(|problem| match pinned {
-                Some(digest) if state.blobs().contains(&digest) => self.blob(&digest),
-                _ => Err(problem),
-            })
+    /// For a policy that came over the API, to serve as the policy `name`.
+    pub fn prepare(
+        &self,
+        state: &State,
+        name: &str,
+        written: &WrittenPolicy,
+    ) -> Result<PreparedPolicy, Problem> {
+        let base = match &written.extends {
+            Some(base) => Some(
+                Base::for_policy(state, name, base)
+                    .map_err(|problem| problem.about("cannot extend", base))?,
+            ),
+            None => None,
+        };
+        let extends = base.as_ref().map(|base| base.name.clone());
+        let spec = written.over(base.map(|base| base.spec)).map_err(|error| match extends {
+            Some(_) => Problem::from(error),
+            // With nothing to inherit, it can only be that the body lacks a field.
+            None => Problem::bad_request(error.to_string()),
+        })?;
+        let prepared =
+            self.prepare_whole(state, PolicySpec { name: None, ..spec }, &Files::new())?;
+        Ok(PreparedPolicy { extends, ..prepared })
+    }
+
+    pub fn prepare_preset(&self, state: &State, name: &str) -> Result<PreparedPolicy, Problem> {
+        self.prepare_whole(state, billet_catalog::preset(name)?, &Files::new())
+    }
+
+    pub(super) fn prepare_whole(
+        &self,
+        state: &State,
+        mut spec: PolicySpec,
+        files: &Files,
+    ) -> Result<PreparedPolicy, Problem> {
+        spec.check()?;
+        billet_catalog::check_ceilings(&spec, self.catalog.ceilings)?;
+        let pulled = self.pull(state, &mut spec)?;
+        PreparedPolicy::compile(self, spec, &|scorer| match files
+            .get(scorer.name())
+            .or(pulled.get(&scorer.plugin))
+        {
+            Some(bytes) => Ok(bytes.clone()),
+            None => self.stored_plugin(state, scorer),
         })
     }
 }
 
 impl PreparedPolicy {
-    pub fn new(
-        policies: &PolicyService,
-        spec: PolicySpec,
-        find: Find<ScorerSpec>,
-    ) -> Result<Self, Problem> {
-        billet_catalog::check_ceilings(&spec, policies.catalog.ceilings)?;
-        Self::compile(policies, spec, find)
-    }
-
     fn compile(
         policies: &PolicyService,
         spec: PolicySpec,
@@ -108,7 +105,7 @@ impl PreparedPolicy {
         });
         let (components, bytes): (Vec<_>, Vec<_>) = compiled.collect::<Result<_, _>>()?;
         let digest = billet_catalog::digest(&spec, components.iter().map(Component::digest));
-        Ok(Self { spec, digest, components, bytes })
+        Ok(Self { spec, digest, extends: None, components, bytes })
     }
 
     /// With the very components that it was pinned to. A ceiling that was lowered since does not
@@ -118,9 +115,10 @@ impl PreparedPolicy {
         pinned: &Pinned,
         blob: Find<str>,
     ) -> Result<Self, Problem> {
-        Self::compile(policies, pinned.policy.clone(), &|scorer| {
+        let prepared = Self::compile(policies, pinned.policy.clone(), &|scorer| {
             blob(pinned.plugins.get(scorer.name()).map_or("", String::as_str))
-        })
+        })?;
+        Ok(Self { extends: pinned.extends.clone(), ..prepared })
     }
 
     pub(super) fn plugins(&self) -> BTreeMap<String, String> {
@@ -134,6 +132,7 @@ impl PreparedPolicy {
         Pinned {
             digest: self.digest.clone(),
             policy: PolicySpec { force: false, ..self.spec.clone() },
+            extends: self.extends.clone(),
             plugins: self.plugins(),
             at,
             by: by.to_owned(),
@@ -146,6 +145,25 @@ impl PreparedPolicy {
             .map(|component| component.digest().to_owned())
             .zip(self.bytes.iter().cloned())
             .collect()
+    }
+
+    /// Its plugins that go by the name of an upload, each as that upload would be.
+    pub(super) fn uploads(
+        &self,
+        policies: &PolicyService,
+        by: &str,
+    ) -> Result<Vec<Upload>, Problem> {
+        let mut uploads = Vec::new();
+        for (scorer, bytes) in self.spec.all_scorers().zip(&self.bytes) {
+            let name = &scorer.plugin;
+            let is_upload = billet_catalog::plugin(name).is_none()
+                && !billet_catalog::is_path(name)
+                && check_name("plugin", name).is_ok();
+            if is_upload {
+                uploads.push(policies.inspect(name, bytes, by)?);
+            }
+        }
+        Ok(uploads)
     }
 
     /// Instances of its own, which no metric or suspension knows of, and which are checked for

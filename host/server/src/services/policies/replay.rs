@@ -29,33 +29,38 @@ pub fn replay(
         fleet.apply(Change::RemoveWorkload(workload.name.clone()), now)?;
     }
     let count = workload.count.map(|count| count.min(REPLAYED_REPLICAS));
+    declare_alone(&mut fleet, WorkloadSpec { count, ..workload.clone() }, now)?;
+    let mut go_on = || Instant::now() < deadline;
+    let answer = Placer::new(&mut fleet, policy, now).watched(&mut go_on).place([&*workload.name]);
+    if Instant::now() >= deadline {
+        return Err(too_slow(policy));
+    }
+    Ok(answer)
+}
+
+/// Declares a remembered workload without the ties that could keep it from being scored.
+pub(super) fn declare_alone(
+    fleet: &mut ScheduledFleet,
+    workload: WorkloadSpec,
+    now: Timestamp,
+) -> Result<(), Problem> {
     // Its anchor may have gone since, and its gang is not asked about.
     let colocate_with =
         workload.colocate_with.clone().filter(|anchor| fleet.workload_spec(anchor).is_some());
     let is_anchor = fleet.dependants(&workload.name).next().is_some();
     let colocate_with = if is_anchor { None } else { colocate_with };
     // Its queue may have gone too, and a queue that is full would keep every scorer from running.
-    let asked = WorkloadSpec {
-        count,
-        colocate_with,
-        gang: None,
-        policy: None,
-        queue: None,
-        ..workload.clone()
-    };
+    let asked = WorkloadSpec { colocate_with, gang: None, policy: None, queue: None, ..workload };
     if let Some(declaration) = fleet.declaration(&asked, now) {
         fleet.apply(declaration, now)?;
     }
-    let mut go_on = || Instant::now() < deadline;
-    let answer = Placer::new(&mut fleet, policy, now).watched(&mut go_on).place([&*asked.name]);
-    if Instant::now() >= deadline {
-        return Err(Problem::refused(format!(
-            "policy {:?} took over {:?} to answer recent requests",
-            policy.id.name,
-            limits::PASS_TIME
-        )));
-    }
-    Ok(answer)
+    Ok(())
+}
+
+pub(super) fn too_slow(policy: &Policy) -> Problem {
+    let name = &policy.id.name;
+    let time = limits::PASS_TIME;
+    Problem::refused(format!("policy {name:?} took over {time:?} to answer recent requests"))
 }
 
 impl PolicyService {

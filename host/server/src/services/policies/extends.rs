@@ -1,0 +1,70 @@
+//! Finds the policy that another one extends.
+
+use billet_engine::policy::PolicySpec;
+use billet_engine::wording::suggestion;
+
+use crate::base::Problem;
+use crate::state::{State, Version};
+
+/// A policy that is built on.
+pub struct Base {
+    /// A name that means the same later: `NAME@VERSION` or `preset:NAME`.
+    pub name: String,
+    pub spec: PolicySpec,
+}
+
+impl Base {
+    /// What `extends: NAME` means in a new version of the policy `own`.
+    ///
+    /// A policy that extends its own name builds on the live version. If that was itself built so,
+    /// it builds on the same base again. Otherwise a line that is taken out of the file would stay
+    /// in force, since each version would inherit it from the last.
+    pub fn for_policy(state: &State, own: &str, name: &str) -> Result<Self, Problem> {
+        let is_own = |base: &&str| {
+            billet_catalog::preset_name(base) == own
+                || base.split_once('@').is_some_and(|(policy, _)| policy == own)
+        };
+        let earlier = state.active(own).and_then(|active| active.pinned.extends.as_deref());
+        match earlier.filter(is_own) {
+            Some(base) if name == own => Self::named(state, base),
+            _ => Self::named(state, name),
+        }
+    }
+
+    /// The same, in the file that `--policy` names. The file is all there is to that policy, so its
+    /// own name can only be a preset's.
+    pub fn for_file(state: &State, own: &str, name: &str) -> Result<Self, Problem> {
+        if name != own {
+            return Self::named(state, name);
+        }
+        Self::preset(name).ok_or_else(|| Problem::refused("a policy's file cannot extend itself"))
+    }
+
+    /// `NAME@VERSION`, `preset:NAME`, or `NAME`: a stored policy, or else a preset.
+    fn named(state: &State, name: &str) -> Result<Self, Problem> {
+        let stored = match name.split_once('@') {
+            Some((policy, number)) => {
+                number.parse().ok().and_then(|number| state.version(policy, number))
+            }
+            None => state.active(name),
+        };
+        if let Some(version) = stored {
+            return Ok(Self::stored(name.split('@').next().unwrap_or(name), version));
+        }
+        Self::preset(billet_catalog::preset_name(name)).ok_or_else(|| {
+            let presets = billet_catalog::PRESETS.iter().map(|&(preset, _)| preset);
+            let help = suggestion(name, presets.chain(state.policies.keys().map(String::as_str)));
+            Problem::refused(Problem::no_such("policy, version or preset", name).detail + &help)
+        })
+    }
+
+    fn stored(policy: &str, version: &Version) -> Self {
+        let pinned = &version.pinned;
+        let spec = billet_catalog::with_pins(pinned.policy.clone(), &pinned.plugins);
+        Self { name: format!("{policy}@{}", version.version), spec }
+    }
+
+    fn preset(name: &str) -> Option<Self> {
+        Some(Self { name: format!("preset:{name}"), spec: billet_catalog::preset(name).ok()? })
+    }
+}
