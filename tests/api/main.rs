@@ -7,6 +7,7 @@ mod backups;
 mod clock;
 mod commands;
 mod commits;
+mod comparing;
 mod compat;
 mod conditions;
 mod damage;

@@ -36,4 +36,5 @@ mod standbys;
 mod tables;
 #[path = "../support/test_dir.rs"]
 mod test_dir;
+mod tuning;
 mod why;

@@ -20,6 +20,8 @@ mod serve;
 mod serve_kubernetes;
 mod simulate;
 mod status;
+mod study;
+mod tune;
 mod why;
 
 use std::process::ExitCode;

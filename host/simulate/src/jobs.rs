@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use billet_engine::answer::Answer;
 use billet_engine::policy::Policy;
-use billet_engine::spec::WorkloadSpec;
+use billet_engine::spec::{AllocationSpec, WorkloadSpec};
 use billet_engine::wording::counted;
 use billet_engine::{Change, ChangeError, Explain, Fleet, Placer, ScheduledFleet, Span, Timestamp};
 
@@ -15,6 +15,8 @@ use crate::{Error, queues};
 pub struct Job {
     pub name: String,
     pub workloads: Vec<Arc<WorkloadSpec>>,
+    /// Where its replicas really were, if it starts there.
+    pub allocations: Vec<AllocationSpec>,
     pub arrival: Span,
     pub runtime: Span,
     pub success: bool,
@@ -106,7 +108,12 @@ impl Job {
                 ..WorkloadSpec::clone(workload)
             })
         });
-        Self { name: self.name.clone(), workloads: workloads.collect(), ..*self }
+        Self {
+            name: self.name.clone(),
+            workloads: workloads.collect(),
+            allocations: Vec::new(),
+            ..*self
+        }
     }
 
     /// The job's workloads, without names or any rule whose outcome could change with waiting.
@@ -148,6 +155,7 @@ impl Jobs {
     pub fn new(
         fleet: &mut ScheduledFleet,
         mut trace: Vec<billet_formats::Job>,
+        is_history: bool,
         now: Timestamp,
         warnings: &mut Vec<String>,
     ) -> Result<Self, Error> {
@@ -168,6 +176,9 @@ impl Jobs {
             warnings.push(format!("the trace replaces {count} of the fleet, such as {first:?}"));
         }
         for name in repeated {
+            if is_history {
+                jobs.keep_older_allocations(fleet, &name, now);
+            }
             fleet.apply(Change::RemoveWorkload(name), now)?;
         }
 
@@ -180,7 +191,7 @@ impl Jobs {
                 *shapes.entry(serde_json::to_string(&lasting).unwrap_or_default()).or_insert(known);
             if job.shape == known {
                 let workloads = lasting.into_iter().map(Arc::new).collect();
-                let bare = Job { name: String::new(), workloads, ..*job };
+                let bare = Job { name: String::new(), workloads, allocations: Vec::new(), ..*job };
                 let mut fleet = fleet.clone();
                 bare.declare(&mut fleet, now)?;
                 let mut priorities = bare.workloads.iter().map(|workload| workload.priority());
@@ -193,11 +204,28 @@ impl Jobs {
         Ok(jobs)
     }
 
+    /// A history that does not go back to the server's start lacks the placements before it. The
+    /// fleet's file has those that still stand.
+    fn keep_older_allocations(&mut self, fleet: &Fleet, workload: &str, start: Timestamp) {
+        let Some(&index) = self.by_workload.get(workload) else { return };
+        let job = &mut self.all[index];
+        if job.allocations.iter().any(|allocation| allocation.workload == workload) {
+            return;
+        }
+        let own = job.workloads.iter().find(|spec| spec.name == workload);
+        let count = own.and_then(|spec| spec.count()).unwrap_or(0);
+        let older = fleet.allocations(workload).filter(|allocation| {
+            allocation.placed_at.is_some_and(|at| at < start) && allocation.replica < Some(count)
+        });
+        job.allocations
+            .extend(older.map(|allocation| billet_formats::Job::start_of(workload, allocation)));
+    }
+
     fn add(&mut self, job: billet_formats::Job) {
         let name = job.name().to_owned();
         let replicas: u32 =
             job.workloads.iter().map(|workload| workload.count().unwrap_or(1)).sum();
-        let billet_formats::Job { workloads, arrival, runtime, success, .. } = job;
+        let billet_formats::Job { workloads, allocations, arrival, runtime, success, .. } = job;
         let gang = if replicas > 1 { Some(name.clone()) } else { None };
         let mut specs = Vec::new();
         for spec in workloads {
@@ -209,7 +237,15 @@ impl Jobs {
                 ..spec.without_history()
             }));
         }
-        self.all.push(Job { name, workloads: specs, arrival, runtime, success, shape: 0 });
+        self.all.push(Job {
+            name,
+            workloads: specs,
+            allocations,
+            arrival,
+            runtime,
+            success,
+            shape: 0,
+        });
     }
 
     /// Why the job would not fit even with no other job running, if that is so.

@@ -13,10 +13,12 @@ mod queues;
 mod replay;
 mod report;
 mod timeline;
+mod tune;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use billet_catalog::Resolved;
+use billet_engine::policy::Policy;
 use billet_engine::{ChangeError, ScheduledFleet, Span, Timestamp};
 use billet_formats::{ReadError, Trace};
 
@@ -26,6 +28,7 @@ pub use measure::{Measure, Spread};
 pub use outages::{Outage, Outages};
 pub use queues::QueueRule;
 pub use report::{Outcome, Report};
+pub use tune::{Bound, Goal, Tuned, Tuning};
 
 use jobs::Jobs;
 use meter::Meters;
@@ -46,7 +49,7 @@ pub struct Study {
 
 /// What is done with the trace.
 pub enum Experiment {
-    Replay(Replay),
+    Replay(Box<Replay>),
     Fill(Fill),
 }
 
@@ -63,6 +66,8 @@ pub struct Replay {
     pub outages: Outages,
     /// Whether the report lists every job.
     pub each_job: bool,
+    /// Its one scorer prices each replica when it starts.
+    pub cost: Option<Policy>,
 }
 
 /// Why a study could not be run.
@@ -89,18 +94,33 @@ impl Study {
     /// Runs every policy under every seed, on all cores. The result does not depend on how many.
     pub fn run(mut self, progress: Progress) -> Result<Report, Error> {
         let mut warnings = std::mem::take(&mut self.trace.warnings);
-        let jobs =
-            Jobs::new(&mut self.fleet, self.trace.jobs.split_off(0), self.start, &mut warnings)?;
-        match &self.experiment {
-            Experiment::Replay(replay) => {
-                if let Some(error) = self.trace.untimed.take() {
-                    return Err(error.into());
-                }
-                replay.outages.check(&self.fleet)?;
-            }
-            Experiment::Fill(fill) => fill.check(&self.fleet, &jobs)?,
-        }
+        let jobs = Jobs::new(
+            &mut self.fleet,
+            self.trace.jobs.split_off(0),
+            self.trace.is_history,
+            self.start,
+            &mut warnings,
+        )?;
+        self.check(&jobs)?;
+        self.run_jobs(&jobs, warnings, progress)
+    }
 
+    fn check(&mut self, jobs: &Jobs) -> Result<(), Error> {
+        match &self.experiment {
+            Experiment::Replay(replay) => match self.trace.untimed.take() {
+                Some(error) => Err(error.into()),
+                None => replay.outages.check(&self.fleet),
+            },
+            Experiment::Fill(fill) => fill.check(&self.fleet, jobs),
+        }
+    }
+
+    fn run_jobs(
+        &self,
+        jobs: &Jobs,
+        warnings: Vec<String>,
+        progress: Progress,
+    ) -> Result<Report, Error> {
         let total = self.policies.len() * self.seeds.len();
         let next = AtomicUsize::new(0);
         let work = || {
@@ -110,7 +130,7 @@ impl Study {
                 if index >= total {
                     return runs;
                 }
-                runs.push((index, self.run_one(index, &jobs, progress)));
+                runs.push((index, self.run_one(index, jobs, progress)));
             }
         };
         let cores = std::thread::available_parallelism().map_or(1, usize::from).min(total);
@@ -125,7 +145,7 @@ impl Study {
         });
         runs.sort_by_key(|&(at, _)| at);
         let runs = runs.into_iter().map(|(_, run)| run).collect::<Result<_, _>>()?;
-        Ok(Report::new(&self, jobs.all.len(), runs, warnings))
+        Ok(Report::new(self, jobs.all.len(), runs, warnings))
     }
 
     /// Runs one policy under one seed. Each run has plugin instances of its own, so that even its

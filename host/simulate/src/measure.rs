@@ -56,7 +56,7 @@ pub(crate) fn time_unit(seconds: f64) -> (f64, &'static str) {
 impl Measure {
     /// One cell for each policy, all in the same unit.
     pub fn cells(&self, spreads: &[Option<Spread>]) -> Vec<String> {
-        let largest = spreads.iter().flatten().map(|spread| spread.mean).fold(0.0, f64::max);
+        let largest = spreads.iter().flatten().map(|spread| spread.mean.abs()).fold(0.0, f64::max);
         let (size, name) = match self.unit {
             Unit::Seconds => time_unit(largest),
             Unit::Percent => (1.0, "%"),

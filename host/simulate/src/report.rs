@@ -38,7 +38,7 @@ pub struct Outcome {
     /// The rule that a replay's line was served by.
     #[serde(skip_serializing_if = "Option::is_none")]
     queue: Option<QueueRule>,
-    measures: BTreeMap<String, Spread>,
+    pub(crate) measures: BTreeMap<String, Spread>,
     /// Summed over the seeds, as are the faults.
     pub scorers: Vec<Cost>,
     pub faults: Vec<FaultReport>,

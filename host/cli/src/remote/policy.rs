@@ -52,6 +52,8 @@ pub enum Command {
         #[command(flatten)]
         target: PolicyName,
     },
+    /// Search a policy's weights on a trace, and write the policy if it does better
+    Tune(Box<crate::tune::Args>),
     /// Upload the components that a policy names, try it, and activate it
     Apply {
         /// A policy file, or the name of a preset
@@ -210,6 +212,7 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
         Command::Diff { sides, cost, target } => {
             diff(&client, uploads, &sides, cost, &target, shared)
         }
+        Command::Tune(args) => crate::tune::run(*args, shared),
         Command::Apply { policy, switch } => {
             let spec = switch.target.read(&policy, uploads)?;
             let put = || {

@@ -10,6 +10,7 @@ mod queues;
 mod simulation;
 mod summary;
 mod table;
+mod tuning;
 mod waiting;
 mod why;
 
@@ -29,6 +30,7 @@ pub use queues::{QueueRow, queues};
 pub use simulation::simulation;
 pub use summary::summary;
 pub use table::list;
+pub use tuning::tuning;
 pub use waiting::{precedence, wait};
 pub use why::why;
 

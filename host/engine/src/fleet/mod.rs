@@ -196,6 +196,12 @@ impl Fleet {
         self.node(self.node_id(node)?).spec.labels.get(key).map(String::as_str)
     }
 
+    /// Whether the node has the resources for one more replica. No other rule is looked at.
+    pub fn has_room_for(&self, workload: &str, node: &str) -> bool {
+        let both = self.workload_spec(workload).zip(self.node_id(node));
+        both.is_some_and(|(workload, node)| self.node(node).ledger.fits(workload))
+    }
+
     pub fn replicas_on(&self, node: &str) -> usize {
         self.node_id(node).map_or(0, |id| self.node(id).residents().len())
     }

@@ -73,6 +73,7 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
         arrivals.push(arrival);
         draft.jobs.push(Job {
             workloads: vec![spec],
+            allocations: Vec::new(),
             arrival: Span::from_ms(0),
             runtime: runtime.unwrap_or(Span::from_ms(0)),
             success: layout.success(row).map_err(on_row)?,

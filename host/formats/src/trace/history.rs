@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use billet_engine::spec::WorkloadSpec;
+use billet_engine::spec::{AllocationSpec, WorkloadSpec};
 use billet_engine::{Change, Span, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
@@ -39,6 +39,8 @@ struct Reader {
     /// How many jobs have had each name.
     name_uses: HashMap<String, u32>,
     now: Option<Span>,
+    /// The line on which each other system's allocations first appear.
+    first_lines: HashMap<String, u32>,
 }
 
 fn is_framing(line: &str) -> bool {
@@ -79,19 +81,12 @@ impl Reader {
     }
 
     fn apply(&mut self, change: Change, line: u32) {
-        let now = self.now();
         match change {
             Change::PutWorkload(spec) => {
                 self.declare(WorkloadSpec::clone(&spec).without_history(), line)
             }
             Change::RemoveWorkload(name) => self.end(&name),
-            Change::Allocate(allocation) => {
-                if let Some(open) = self.open_jobs.get_mut(&allocation.workload) {
-                    open.started.get_or_insert(now);
-                    open.replicas =
-                        open.replicas.max(allocation.replica.unwrap_or(0).saturating_add(1));
-                }
-            }
+            Change::Allocate(allocation) => self.allocate(allocation, line),
             Change::Finish { workload, success, .. } => {
                 let Some(open) = self.open_jobs.get_mut(&workload) else { return };
                 open.job.success &= success;
@@ -104,7 +99,29 @@ impl Reader {
         }
     }
 
-    /// A workload that is declared anew ends there, and arrives again as another job.
+    fn allocate(&mut self, allocation: AllocationSpec, line: u32) {
+        let now = self.now();
+        let Some(open) = self.open_jobs.get_mut(&allocation.workload) else { return };
+        open.started.get_or_insert(now);
+        open.replicas = open.replicas.max(allocation.replica.unwrap_or(0).saturating_add(1));
+
+        // A choice that was made before the history began stands, as does one that a user made.
+        // Those that this server's policies or another scheduler made since are made again.
+        let is_older =
+            allocation.placed_at.zip(self.draft.start).is_some_and(|(at, start)| at < start);
+        let was_given = match &open.declared.source {
+            Some(source) => *self.first_lines.entry(source.clone()).or_insert(line) == line,
+            None => true,
+        };
+        let stands = is_older || (allocation.placed_by.is_none() && was_given);
+        if stands && open.job.line == line {
+            open.job.allocations.retain(|other| other.replica != allocation.replica);
+            open.job.allocations.push(Job::start_of(&open.job.workloads[0].name, allocation));
+        }
+    }
+
+    /// A workload that is declared anew ends there, and arrives again as another job. Replicas that
+    /// came to the server already placed stay where they were.
     fn declare(&mut self, declared: WorkloadSpec, line: u32) {
         let name = declared.name.clone();
         let previous = self.open_jobs.get(&name);
@@ -112,6 +129,8 @@ impl Reader {
             return;
         }
         let was_running = previous.is_some_and(|open| open.started.is_some());
+        let mut standing = previous.map(|open| open.job.allocations.clone()).unwrap_or_default();
+        standing.retain(|real| declared.count().is_none_or(|count| real.replica < Some(count)));
         self.end(&name);
         let uses = self.name_uses.entry(name.clone()).or_insert(0);
         *uses += 1;
@@ -123,6 +142,7 @@ impl Reader {
         };
         let arrival = self.now();
         let job = Job {
+            allocations: standing.into_iter().map(|real| Job::start_of(&spec.name, real)).collect(),
             workloads: vec![spec],
             arrival,
             runtime: arrival,

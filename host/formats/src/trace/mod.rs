@@ -8,7 +8,7 @@ mod swf;
 
 use std::collections::{HashMap, HashSet};
 
-use billet_engine::spec::{NodeSpec, WorkloadSpec};
+use billet_engine::spec::{AllocationSpec, NodeSpec, WorkloadSpec};
 use billet_engine::{Span, Timestamp, limits};
 
 pub(crate) use swf::is_swf;
@@ -21,6 +21,8 @@ use crate::{ReadError, Source};
 pub struct Job {
     /// They start together, or not at all.
     pub workloads: Vec<WorkloadSpec>,
+    /// Where its replicas were, if they came to a server already placed.
+    pub allocations: Vec<AllocationSpec>,
     /// Since the start of the trace.
     pub arrival: Span,
     pub runtime: Span,
@@ -40,6 +42,8 @@ pub struct Trace {
     pub start: Option<Timestamp>,
     /// What it lacks for a replay. A bare list of jobs is still good for filling a fleet.
     pub untimed: Option<ReadError>,
+    /// Whether it is a server's own log.
+    pub is_history: bool,
     pub warnings: Vec<String>,
 }
 
@@ -53,6 +57,18 @@ struct Draft {
 }
 
 impl Job {
+    /// What a replay keeps of a real allocation: its node and its devices.
+    pub fn start_of(workload: &str, real: AllocationSpec) -> AllocationSpec {
+        let AllocationSpec { replica, node, devices, .. } = real;
+        AllocationSpec {
+            workload: workload.to_owned(),
+            replica,
+            node,
+            devices,
+            ..Default::default()
+        }
+    }
+
     pub fn name(&self) -> &str {
         let first = &self.workloads[0];
         first.gang.as_deref().unwrap_or(&first.name)
@@ -82,6 +98,7 @@ impl Trace {
         Ok(Self {
             jobs,
             start: draft.start,
+            is_history: history::is_history(text),
             untimed: draft.untimed.map(|problem| problem.in_file(file)),
             warnings: draft
                 .warnings
@@ -133,6 +150,7 @@ fn in_gangs(jobs: Vec<Job>) -> Vec<Job> {
         match all.get_mut(place) {
             Some(gang) => {
                 gang.workloads.extend(job.workloads);
+                gang.allocations.extend(job.allocations);
                 gang.arrival = gang.arrival.max(job.arrival);
                 gang.runtime = gang.runtime.max(job.runtime);
                 gang.success &= job.success;

@@ -159,6 +159,7 @@ impl Record {
             });
         Ok(Some(Job {
             workloads: parts.collect(),
+            allocations: Vec::new(),
             arrival: span(arrival)?,
             runtime: span(runtime)?,
             success: self.fields[STATUS] != 0.0,

@@ -1,5 +1,6 @@
 //! One run of a trace: time jumps from each event to the next.
 
+mod cost;
 mod dispatch;
 mod forecasts;
 mod give_up;
@@ -24,6 +25,7 @@ use crate::outages::OutageSchedule;
 use crate::report::Run;
 use crate::timeline::Timeline;
 use crate::{Error, Progress, QueueRule, Replay, Study};
+use cost::{Bill, Rate};
 use forecasts::Forecast;
 use shares::Shares;
 use telemetry::Telemetry;
@@ -53,6 +55,7 @@ struct JobState<'a> {
     end_ms: Option<i64>,
     /// If one was asked for when it arrived.
     forecast: Option<Forecast>,
+    rate: Rate,
 }
 
 /// The whole state of one replay.
@@ -71,6 +74,7 @@ struct Simulation<'a> {
     timeline: Timeline,
     shares: Shares,
     timers: Timers,
+    bill: Bill,
     /// In order of arrival.
     states: Vec<JobState<'a>>,
     /// The position in `states` of each of `jobs`.
@@ -123,8 +127,11 @@ impl<'a> Simulation<'a> {
         let mut states = Vec::new();
         for job in &jobs.all {
             let arrival_ms = (job.arrival.ms() as f64 / settings.pace).round() as i64;
-            let arrival_ms = arrival_ms + rng.i64(0..=settings.jitter.ms());
-            match jobs.misfit(job) {
+            let jitter_ms = rng.i64(0..=settings.jitter.ms());
+            // What really ran is not late, and is known to have fitted.
+            let is_real = !job.allocations.is_empty();
+            let arrival_ms = if is_real { arrival_ms } else { arrival_ms + jitter_ms };
+            match jobs.misfit(job).filter(|_| !is_real) {
                 Some(reason) => run.give_up(&job.name, format!("it can never fit: {reason}")),
                 None => states.push(JobState {
                     job,
@@ -136,6 +143,7 @@ impl<'a> Simulation<'a> {
                     nodes: Vec::new(),
                     end_ms: None,
                     forecast: None,
+                    rate: Rate::default(),
                 }),
             }
         }
@@ -162,6 +170,7 @@ impl<'a> Simulation<'a> {
             .flat_map(|workload| &workload.constraints);
         let is_read = policy.reads_metrics()
             || policy.reads_profiles()
+            || settings.cost.as_ref().is_some_and(Policy::reads_metrics)
             || constraints.any(|constraint| !constraint.is_lasting());
         let max_age = policy.max_metric_age("temp").min(policy.max_metric_age("cpu_load"));
         if is_read && settings.sample_every > max_age {
@@ -182,6 +191,7 @@ impl<'a> Simulation<'a> {
             timeline: Timeline::new(&cluster, now_ms, until_ms.unwrap_or(0)),
             shares: Shares::new(&fleet, &cluster, states.iter().map(|state| state.job), now_ms),
             timers: Timers::default(),
+            bill: Bill::default(),
             options: standing::options(scheduler.rule),
             study,
             settings,

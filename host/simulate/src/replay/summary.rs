@@ -34,7 +34,7 @@ impl Simulation<'_> {
         self.add_point();
         let reports = self.fleet.queue_reports(self.now());
         let queues: Vec<String> = reports.into_iter().map(|report| report.queue.name).collect();
-        let Self { run, fleet, cluster, timeline, shares, states, settings, .. } = self;
+        let Self { run, fleet, cluster, timeline, shares, states, settings, bill, .. } = self;
         let ended = || states.iter().filter_map(|state| Some((state, state.end_ms?)));
         let totals = &timeline.totals;
         let heat = &cluster.heat;
@@ -82,6 +82,9 @@ impl Simulation<'_> {
         let label = format!("node time over {} °C", settings.temp_limit);
         run.measure("over_limit_s", &label, Unit::Seconds, heat.seconds_over);
         run.measure("balance", "balance score", Unit::Number, timeline.mean_balance());
+        if settings.cost.is_some() {
+            bill.measure(run);
+        }
         forecasts::measure(&states, run);
         shares.measure(&fleet, &queues, &states, run);
 

@@ -163,6 +163,7 @@ impl Reader {
         let teams = ["Account", "Partition"].into_iter().filter_map(|column| row.text(&[column]));
         let job = Job {
             workloads,
+            allocations: Vec::new(),
             arrival: Span::from_ms(0),
             runtime,
             success: !FAILURES.contains(&state.as_str()),
