@@ -90,6 +90,8 @@ allocations: [{{workload: old, node: b}}, {{workload: old, node: b}}]"
     let nodes: Vec<&Value> =
         run["jobs"].as_array().unwrap().iter().map(|job| &job["nodes"]).collect();
     assert_eq!(json!(nodes), json!([["b"], ["a"], ["a", "b"]]));
+    // Half of its CPU was in use from the start: 32 °C, and 0.1 °C for each of 195 W.
+    assert!(run["measures"]["peak_temp_c"].as_f64().unwrap() >= 51.5);
     let cost = run["measures"]["cost_mean"].as_f64().unwrap();
     assert!(1.0 < cost && cost < 5.0, "{cost}");
 }

@@ -148,6 +148,7 @@ fn a_policy_that_cannot_be_made_whole_is_refused_at_its_line() {
         ("extends: default\nscorers:\n- {name: spread, weight: -1}", "p.yaml:3: "),
         ("extends: hot", "hot.yaml:3: scorer \"thermal\""),
         ("scorers: [{name: load}]", "missing field `plugin`"),
+        ("name: a > 1 ? b : c", "quote a value that has \": \" in it"),
         ("preemption: true", "missing field `scorers`"),
     ] {
         TestDir::new()

@@ -1,7 +1,6 @@
 //! The steps of one job's life: it waits, runs, and ends or is interrupted.
 
-use billet_engine::spec::{AllocationSpec, Status};
-use billet_engine::{Change, Timestamp};
+use billet_engine::Timestamp;
 
 use super::Simulation;
 use crate::{Error, QueueRule};
@@ -18,41 +17,12 @@ impl Simulation<'_> {
         let now = self.now();
         job.submit(&mut self.fleet, submitted_at, now)?;
         if self.states[position].interruptions == 0 {
-            self.book_real_allocations(position)?;
+            self.start_where_it_was(position)?;
         }
         self.begin_wait(position);
         // No pass has anything to do for a job of no replicas, or one that came with its nodes.
         if job.is_placed(&self.fleet) {
             self.start(position);
-        }
-        Ok(())
-    }
-
-    /// Puts a job's replicas where they really were, but for nodes that are now gone or down. After
-    /// the first instant the replay has gone its own way, so the node must also have room.
-    fn book_real_allocations(&mut self, position: usize) -> Result<(), Error> {
-        let job = self.states[position].job;
-        if job.allocations.is_empty() {
-            return Ok(());
-        }
-        let now = self.now();
-        let is_first_instant = self.now_ms == self.states[0].arrival_ms;
-        for allocation in &job.allocations {
-            let node = &allocation.node;
-            let is_up = self.fleet.node_status(node).is_some_and(|status| status != Status::Down);
-            if !is_up || !(is_first_instant || self.fleet.has_room_for(&allocation.workload, node))
-            {
-                continue;
-            }
-            let allocation = AllocationSpec { placed_at: Some(now), ..allocation.clone() };
-            // The node's devices may have changed since, and the replica then takes any.
-            if self.fleet.apply(Change::Allocate(allocation.clone()), now).is_err() {
-                let anywhere = AllocationSpec { devices: Default::default(), ..allocation };
-                self.fleet.apply(Change::Allocate(anywhere), now)?;
-            }
-        }
-        if let Some(telemetry) = &mut self.telemetry {
-            telemetry.deliver(&mut self.fleet, &self.cluster, 0..self.cluster.names.len())?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod dispatch;
 mod forecasts;
 mod give_up;
 mod lifecycle;
+mod real_start;
 mod shares;
 mod standing;
 mod summary;
@@ -162,7 +163,8 @@ impl<'a> Simulation<'a> {
         let now_ms = states.first().map_or(0, |state| state.arrival_ms);
         let until_ms = states.iter().map(|state| state.arrival_ms + state.job.runtime.ms()).max();
         let fleet = standing::fleet(study, policy)?;
-        let cluster = SimulatedCluster::new(&fleet, settings.temp_limit, now_ms);
+        let loaded = real_start::first_load(&fleet, &states, study.start)?;
+        let cluster = SimulatedCluster::new(&loaded, settings.temp_limit, now_ms);
         let mut constraints = jobs
             .all
             .iter()
