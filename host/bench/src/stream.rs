@@ -9,7 +9,7 @@ use billet_bench::standard;
 use billet_catalog::{Catalog, Choice};
 use billet_engine::plugin::{Batch, Fault, Plugin};
 use billet_engine::policy::Policy;
-use billet_engine::spec::{AllocationSpec, WorkloadSpec};
+use billet_engine::spec::{AllocationSpec, NodeSpec, WorkloadSpec};
 use billet_engine::{Change, Explain, Placer, ScheduledFleet};
 use serde_json::{Value, json};
 
@@ -23,6 +23,9 @@ pub struct Args {
     /// Give each workload an affinity and a spread
     #[arg(long)]
     preferring: bool,
+    /// Have a node join or leave every this many decisions
+    #[arg(long, value_name = "DECISIONS", value_parser = clap::value_parser!(u32).range(2..))]
+    churn: Option<u32>,
     /// Decisions to time, after one of each shape
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..))]
     decisions: u32,
@@ -38,6 +41,26 @@ impl Plugin for Counted {
 
     fn explain(&self, batch: &Batch) -> Result<Vec<String>, Fault> {
         self.0.explain(batch)
+    }
+}
+
+/// Nodes like the fleet's first, which join and leave in turn.
+struct Churn(NodeSpec);
+
+impl Churn {
+    fn new(fleet: &ScheduledFleet) -> anyhow::Result<Self> {
+        let first = fleet.node_names().next().and_then(|name| fleet.node_spec(name));
+        // With no capacity it gets no replica, and so is free to leave.
+        Ok(Self(NodeSpec { capacity: Default::default(), ..first.context("there is no node")? }))
+    }
+
+    /// Two join, and then the older and the newer leave. Their names sort among the others'.
+    fn next(&self, step: u32) -> Change {
+        let name = format!("node-{:06}-new", step / 4 * 2 + step % 2);
+        if step % 4 < 2 {
+            return Change::PutNode(Box::new(NodeSpec { name, ..self.0.clone() }));
+        }
+        Change::RemoveNode(name)
     }
 }
 
@@ -91,8 +114,14 @@ pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value
     for (_, count) in &rows {
         count.store(0, Ordering::Relaxed);
     }
+    let churn = Churn::new(&fleet)?;
+    let churning = Times::default();
     for turn in 0..args.decisions {
         let spec = named(&shapes[rng.usize(..shapes.len())]);
+        if let Some(every) = args.churn.filter(|every| turn % every == 0) {
+            let change = churn.next(turn / every);
+            churning.time(|| fleet.apply(change, now))?;
+        }
         match turn % 2 {
             0 => decide(&mut fleet, &policy, spec, &decisions)?,
             _ => ensure!(
@@ -106,6 +135,7 @@ pub fn run(args: &Args, nodes: usize, catalog: &Catalog) -> anyhow::Result<Value
         "decision_us": decisions.median() / 1e3,
         "decision_mean_us": decisions.mean() / 1e3,
         "with_booking_mean_us": wholes.mean() / 1e3,
+        "node_change_mean_us": args.churn.map(|_| churning.mean() / 1e3),
         "first_of_a_shape_us": warming.median() / 1e3,
         "rows_per_decision": rows.iter().map(|(name, count)| (name, per_decision(count))).collect::<Value>(),
     }))

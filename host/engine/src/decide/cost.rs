@@ -19,6 +19,6 @@ impl Policy {
         let lags: Vec<_> = request.spreads.iter().map(|spread| spread.lags(&nodes)).collect();
         let sources = Sources { view, request: &request, lags: &lags, runs: &[] };
         let scores = ScorerRunner::new(self).score(0, sources, &nodes)?;
-        Ok(replicas().map(|node| scores.by_node[node.row()]).collect())
+        Ok(replicas().map(|node| scores.score(node)).collect())
     }
 }

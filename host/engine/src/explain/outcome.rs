@@ -157,7 +157,7 @@ fn stranded_gpus(view: FleetView) -> Option<f64> {
 }
 
 fn fullest_zone_percent(fleet: &Fleet, workloads: &[String]) -> Option<f64> {
-    let label = ZONE_LABELS.into_iter().find(|&key| fleet.roster().label_keys.contains(key))?;
+    let label = ZONE_LABELS.into_iter().find(|&key| fleet.roster().label_keys.contains_key(key))?;
     let specs = workloads.iter().filter_map(|name| fleet.workload_spec(name));
     let mut classes: Vec<&str> = specs.map(|spec| spec.class()).collect();
     classes.sort_unstable();

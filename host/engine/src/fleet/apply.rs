@@ -141,12 +141,10 @@ impl Fleet {
             return Ok(());
         }
         let id = NodeId::at(self.nodes.len());
-        let columns = Arc::make_mut(&mut self.columns);
-        columns.sync(id, &node, Touched::DECLARATION);
-        columns.resized(id.row() + 1);
+        Arc::make_mut(&mut self.columns).joined(id, &node);
         self.index_node(&node.spec.name, id);
         self.nodes.push_back(Arc::new(node));
-        self.journal = Default::default();
+        self.journal.note(id, Touched::DECLARATION, self.nodes.len());
         Ok(())
     }
 
@@ -174,7 +172,7 @@ impl Fleet {
                 }
             }
         }
-        Arc::make_mut(&mut self.columns).redeclared(&old.spec, &node.spec);
+        Arc::make_mut(&mut self.columns).redeclared(id, &old.spec, &node.spec);
         drop(old);
         self.replace_node(id, node);
     }
@@ -195,7 +193,12 @@ impl Fleet {
         mark(&mut self.indexes.closed, name, false);
         self.note(Effect::AllOpened);
         // The last node moves into the gap, so that columns have no holes.
-        if let Some(last) = self.nodes.pop_back().filter(|last| last.spec.name != name) {
+        let last_id = NodeId::at(self.nodes.len() - 1);
+        let last_spec = &self.nodes[last_id.row()].spec;
+        let columns = Arc::make_mut(&mut self.columns);
+        columns.left(id, &self.nodes[id.row()].spec, last_spec, last_id.row());
+        self.journal.note(last_id, Touched::DECLARATION, self.nodes.len());
+        if let Some(last) = self.nodes.pop_back().filter(|_| last_id != id) {
             for resident in last.residents().iter().filter(|resident| !resident.is_leaving()) {
                 if let Some(workload) = self.workloads.get_mut(&resident.workload.name)
                     && let Ok(at) = workload.position(resident.replica)
@@ -208,8 +211,6 @@ impl Fleet {
             self.index_node(&last.spec.name, id);
             self.replace_node(id, Arc::unwrap_or_clone(last));
         }
-        Arc::make_mut(&mut self.columns).resized(self.nodes.len());
-        self.journal = Default::default();
         Ok(())
     }
 

@@ -4,15 +4,14 @@
 //! share a column until one of them writes to it.
 
 use std::borrow::Borrow;
-use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use super::rooms::Rooms;
-use super::{Fleet, Node, NodeId, NodeSet, TextColumn, Touched};
+use super::{Fleet, Node, NodeId, Roster, TextColumn, Touched};
 use crate::base::quantity::{MILLI, units};
 use crate::model::input::{Figure, Neighbours, NodeText, Watts};
-use crate::model::spec::{NodeSpec, Status, Taint};
+use crate::model::spec::NodeSpec;
 
 type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
@@ -138,50 +137,6 @@ fn shared_amount(node: &Node, (name, resource): &(String, String)) -> u64 {
 /// In a column of shared amounts, marks a node on which the resource cannot be shared.
 pub(crate) const UNSHAREABLE: u64 = u64::MAX;
 
-/// An index of the nodes: their order by name, their statuses, their taints and their label keys.
-pub(crate) struct Roster {
-    /// Each node's position in name order, which breaks ties.
-    pub rank: Vec<u32>,
-    /// The nodes in that order.
-    pub by_name: Vec<(NodeId, Arc<str>)>,
-    /// Whether that is the order of their rows too, as it is after loading.
-    pub is_in_order: bool,
-    pub down: Arc<NodeSet>,
-    pub draining: Arc<NodeSet>,
-    pub ineligible: Arc<NodeSet>,
-    pub taints: BTreeMap<Taint, Vec<NodeId>>,
-    pub label_keys: BTreeSet<String>,
-}
-
-impl Roster {
-    fn new(fleet: &Fleet) -> Self {
-        let specs: Vec<&NodeSpec> = fleet.nodes().map(|node| &*node.spec).collect();
-        let mut rank = vec![0; specs.len()];
-        for (position, id) in fleet.node_ids.values().enumerate() {
-            rank[id.row()] = position as u32;
-        }
-        let mut taints = BTreeMap::<Taint, Vec<NodeId>>::new();
-        for (row, spec) in specs.iter().enumerate() {
-            for taint in &spec.taints {
-                taints.entry(taint.clone()).or_default().push(NodeId::at(row));
-            }
-        }
-        // Most nodes have the same keys, so they are cloned only once they are distinct.
-        let label_keys: BTreeSet<&String> =
-            specs.iter().flat_map(|spec| spec.labels.keys()).collect();
-        Self {
-            is_in_order: rank.is_sorted(),
-            rank,
-            by_name: fleet.node_ids.iter().map(|(name, &id)| (id, name.clone())).collect(),
-            down: Arc::new(NodeSet::matching(&specs, |spec| spec.status() == Status::Down)),
-            draining: Arc::new(NodeSet::matching(&specs, |spec| spec.status() == Status::Draining)),
-            ineligible: Arc::new(NodeSet::matching(&specs, |spec| !spec.is_eligible())),
-            taints,
-            label_keys: label_keys.into_iter().cloned().collect(),
-        }
-    }
-}
-
 /// The columns that have been asked for so far. Each has one row for each node.
 #[derive(Clone, Default)]
 pub(super) struct Columns {
@@ -228,27 +183,54 @@ impl Columns {
         }
     }
 
-    /// Drops the text columns and the roster, where a node's new spec makes them stale.
-    pub fn redeclared(&mut self, old: &NodeSpec, new: &NodeSpec) {
+    /// Follows a node's new spec. A text column in which its value changes is dropped.
+    pub fn redeclared(&mut self, id: NodeId, old: &NodeSpec, new: &NodeSpec) {
         self.texts.entries().retain(|text, _| text.of(old) == text.of(new));
-        if old.status != new.status
-            || old.eligible != new.eligible
-            || old.taints != new.taints
-            || !old.labels.keys().eq(new.labels.keys())
-        {
-            self.roster.take();
+        let is_listed_alike = old.status == new.status
+            && old.eligible == new.eligible
+            && old.taints == new.taints
+            && old.labels.keys().eq(new.labels.keys());
+        if let Some(roster) = self.roster.get_mut().filter(|_| !is_listed_alike) {
+            Arc::make_mut(roster).redeclare(id, old, new);
         }
     }
 
-    /// Truncates the figures and drops the other columns, after a node has joined or left.
-    pub fn resized(&mut self, node_count: usize) {
-        for column in self.figures.entries().values_mut() {
-            Arc::make_mut(column).truncate(node_count);
+    /// Adds a last row, `id`. A text column that would gain a value is dropped.
+    pub fn joined(&mut self, id: NodeId, node: &Node) {
+        for column in self.rooms.entries().values_mut() {
+            Arc::make_mut(column).resize(id.row() + 1);
         }
-        self.rooms.entries().clear();
-        self.shares.entries().clear();
-        self.texts.entries().clear();
-        self.roster.take();
+        self.sync(id, node, Touched::DECLARATION);
+        self.texts.entries().retain(|text, column| {
+            let Some(grown) = column.with_row(text.of(&node.spec)) else { return false };
+            *column = Arc::new(grown);
+            true
+        });
+        if let Some(roster) = self.roster.get_mut() {
+            Arc::make_mut(roster).join(&node.spec);
+        }
+    }
+
+    /// Removes the node in row `id`. The node of the last row takes its place, and must then be
+    /// synced. A text column that would lose a value is dropped.
+    pub fn left(&mut self, id: NodeId, spec: &NodeSpec, last: &NodeSpec, rows: usize) {
+        for column in self.figures.entries().values_mut() {
+            Arc::make_mut(column).truncate(rows);
+        }
+        for column in self.shares.entries().values_mut() {
+            Arc::make_mut(column).truncate(rows);
+        }
+        for column in self.rooms.entries().values_mut() {
+            Arc::make_mut(column).resize(rows);
+        }
+        self.texts.entries().retain(|_, column| {
+            let Some(shrunk) = column.without_row(id) else { return false };
+            *column = Arc::new(shrunk);
+            true
+        });
+        if let Some(roster) = self.roster.get_mut() {
+            Arc::make_mut(roster).leave(id, spec, last);
+        }
     }
 }
 

@@ -85,7 +85,7 @@ pub(crate) struct Bookmark {
 }
 
 impl Default for Journal {
-    /// It shares no history with any other, as after rows have been renumbered.
+    /// It shares no history with any other.
     fn default() -> Self {
         let first = Mark::new(NodeId::at(0), Touched::NOTHING);
         Self { pages: Vector::new(), last: Arc::new(vec![first]), dropped: 0 }

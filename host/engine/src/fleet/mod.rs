@@ -29,6 +29,7 @@ mod node_set;
 mod readings;
 mod replicas;
 mod rooms;
+mod roster;
 mod sample;
 mod saved;
 mod stand_ins;
@@ -65,6 +66,7 @@ use indexes::Indexes;
 use journal::Journal;
 use links::Links;
 use queues::Queues;
+use roster::Roster;
 use workloads::Workloads;
 
 /// A node's row in every column. It holds only until a node is removed.

@@ -52,6 +52,19 @@ impl NodeSet {
         self.0.as_slice()
     }
 
+    /// How many nodes its fleet has.
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Adds or removes last rows. A new one is not in it.
+    pub fn resize(&mut self, nodes: usize) {
+        if nodes != self.size() {
+            self.0.remove_range(nodes.min(self.size())..);
+            self.0 = FixedBitSet::with_capacity_and_blocks(nodes, self.blocks().iter().copied());
+        }
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
     }

@@ -42,6 +42,19 @@ impl Rooms {
         nodes
     }
 
+    /// Adds or removes last rows. A new one has no room.
+    pub(super) fn resize(&mut self, rows: usize) {
+        let added = self.by_node.len()..rows;
+        self.by_node.resize(rows, 0);
+        for (request, nodes) in self.lacking.get_mut().unwrap_or_else(PoisonError::into_inner) {
+            let nodes = Arc::make_mut(nodes);
+            nodes.resize(rows);
+            for row in added.clone().filter(|_| *request > 0) {
+                nodes.insert(NodeId::at(row));
+            }
+        }
+    }
+
     pub(super) fn set(&mut self, node: NodeId, room: u64) {
         let old = std::mem::replace(&mut self.by_node[node.row()], room);
         for (request, nodes) in self.lacking.get_mut().unwrap_or_else(PoisonError::into_inner) {

@@ -30,6 +30,26 @@ impl TextColumn {
         Self { values, codes, verdicts: Memo::default() }
     }
 
+    /// The column with one more row, unless that has a new value.
+    pub(super) fn with_row(&self, text: Option<&str>) -> Option<Self> {
+        let code = match text {
+            Some(text) => self.values.iter().position(|value| value == text)?,
+            None => self.unset(),
+        };
+        let codes = [&self.codes[..], &[code as u32]].concat();
+        Some(Self { values: self.values.clone(), codes, verdicts: Memo::default() })
+    }
+
+    /// The column with its last row in the place of `node`, unless no other row has that one's value.
+    pub(super) fn without_row(&self, node: NodeId) -> Option<Self> {
+        let mut codes = self.codes.clone();
+        let code = codes.swap_remove(node.row());
+        if code as usize != self.unset() && !codes.contains(&code) {
+            return None;
+        }
+        Some(Self { values: self.values.clone(), codes, verdicts: Memo::default() })
+    }
+
     pub fn values(&self) -> &[String] {
         &self.values
     }

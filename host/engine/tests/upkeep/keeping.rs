@@ -176,6 +176,10 @@ fn a_scorer_is_asked_only_about_the_rows_that_changed() {
     let placed_since_sampled = usize::from(fleet.allocations_on("n2").next().is_some());
     assert_eq!(rows_scored(&mut fleet, 50), 2 + placed_since_sampled);
     assert_eq!(rows_scored(&mut fleet, 120), 1 + 298, "the other readings have gone stale");
+
+    let node = json!({"name": "n300", "capacity": {"cpu": 64}});
+    fleet.apply(Change::PutNode(from_value(node).unwrap()), at(120)).unwrap();
+    assert_eq!(rows_scored(&mut fleet, 120), 1 + 2, "each scorer is asked about the new node");
 }
 
 #[test]
@@ -189,6 +193,47 @@ fn a_scorer_of_neighbours_is_asked_only_about_the_node_or_the_rack_that_gained_o
             let job = from_value(json!({"name": name, "labels": {"app": "db"}})).unwrap();
             Placer::new(&mut fleet, &policy, at(0)).declare(vec![Arc::new(job)], false).unwrap();
             assert_eq!(rows.swap(0, Ordering::Relaxed), expected, "{input}");
+        }
+    }
+}
+
+/// The histories above have too few nodes to fill a block, which is what totals are kept by.
+#[test]
+fn kept_totals_hold_on_a_fleet_of_several_blocks_whose_nodes_come_and_go() {
+    let node = |rng: &mut Rng, number: u32| {
+        let labels = json!({"zone": pick(rng, &["a", "b", "c"])});
+        json!({"name": format!("n{number}"), "capacity": {"cpu": rng.u32(1..9)}, "labels": labels})
+    };
+    for seed in seeds(4) {
+        let rng = &mut Rng::with_seed(seed);
+        let nodes: Vec<_> = (0..191).map(|number| node(rng, number)).collect();
+        let mut fleets = vec![load(json!({"nodes": nodes}))];
+        let inputs = ["node.free.cpu", "node.label.zone", "pair.neighbours_in.zone:*"];
+        let first = digests(&inputs.map(str::to_owned)[..2 + seed as usize % 2], &Arc::default());
+        let second = first.reweighted(&[("node.free.cpu".to_owned(), 0.5)].into()).unwrap();
+        for step in 0..150 {
+            // Now and then it goes on from an earlier fleet, as a query or a rollback does.
+            let mut fleet = pick(rng, &fleets[fleets.len().saturating_sub(3)..]);
+            for _ in 0..rng.u32(..4) {
+                let number = rng.u32(..380);
+                let change = match rng.bool() {
+                    true => Change::PutNode(from_value(node(rng, number)).unwrap()),
+                    false => Change::RemoveNode(format!("n{number}")),
+                };
+                // A node that is absent or in use cannot be removed.
+                _ = fleet.apply(change, at(0));
+            }
+            let requests = json!({"cpu": rng.u32(1..4)});
+            let job =
+                from_value(json!({"name": format!("j{step}"), "requests": requests})).unwrap();
+            fleet.apply(Change::PutWorkload(job), at(0)).unwrap();
+
+            let keeping = pick(rng, &[first.clone(), second.clone()]);
+            let plain = keeping.clone().keeping_no_scores();
+            let expected = Placer::new(&mut fleet.clone(), &plain, at(0)).place_all();
+            let answer = Placer::new(&mut fleet, &keeping, at(0)).place_all();
+            assert_eq!(answer, expected, "seed {seed}, step {step}");
+            fleets.push(fleet);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The one loop: filter, score, combine, pick.
 
 mod explain;
+mod peaks;
 mod ranking;
 mod request;
 pub(super) mod runner;
@@ -11,6 +12,7 @@ pub(crate) use ranking::least;
 pub(crate) use request::Request;
 pub(crate) use runner::ScorerRunner;
 pub(crate) use score_cache::ScoreCache;
+use score_cache::ScoreColumn;
 
 use std::sync::Arc;
 
@@ -47,8 +49,8 @@ pub(crate) struct Scores<'a> {
     /// The scorer's place in its policy.
     pub scorer_index: usize,
     pub scorer: &'a Scorer,
-    /// By node. Only those of candidates mean anything.
-    pub(in crate::decide) by_node: Arc<Vec<f64>>,
+    /// Only the scores of candidates mean anything.
+    column: Arc<ScoreColumn>,
     /// Whether any score may be a veto.
     vetoes: bool,
 }
@@ -91,7 +93,7 @@ impl<'a> Decision<'a> {
             None => decision.bar(runner),
             Some(_) => decision.feasible.clear(),
         }
-        decision.combine();
+        decision.combine(runner.cache);
         decision
     }
 
@@ -127,9 +129,13 @@ impl<'a> Decision<'a> {
         }
     }
 
-    fn combine(&mut self) {
-        self.peaks =
-            (0..self.feasible.blocks().len()).map(|block| highest(&self.totals(block))).collect();
+    fn combine(&mut self, cache: &ScoreCache) {
+        let peak_of = |block| highest(&self.totals(block));
+        // A decision with no feasible node would only wipe out what is kept.
+        self.peaks = match cache.peaks().filter(|_| !self.feasible.is_empty()) {
+            Some(kept) => kept.of(&self.scores, &self.feasible, peak_of),
+            None => (0..self.feasible.blocks().len()).map(peak_of).collect(),
+        };
     }
 
     /// The totals of a block of nodes; −∞ for those that are not feasible. Summing them all,
@@ -143,7 +149,7 @@ impl<'a> Decision<'a> {
         let mut totals = [0.0; BLOCK];
         for scores in &self.scores {
             let points = scores.points();
-            for (total, &score) in totals.iter_mut().zip(&scores.by_node[block * BLOCK..]) {
+            for (total, &score) in totals.iter_mut().zip(&scores.column.by_node[block * BLOCK..]) {
                 *total += points(score);
             }
         }
@@ -202,7 +208,7 @@ impl<'a> Decision<'a> {
 
 impl Scores<'_> {
     pub fn score(&self, node: NodeId) -> f64 {
-        self.by_node[node.row()]
+        self.column.by_node[node.row()]
     }
 
     /// A veto counts as unknown here, since a weight of 0 would turn it into NaN.
@@ -216,10 +222,10 @@ impl Scores<'_> {
     fn barring(&self, code: Code) -> Option<NodeSet> {
         match code {
             Code::Veto if self.vetoes => {
-                Some(NodeSet::matching(&self.by_node, |&score| score == BARRED))
+                Some(NodeSet::matching(&self.column.by_node, |&score| score == BARRED))
             }
             Code::Unknown if self.scorer.unknown.is_none() => {
-                Some(NodeSet::matching(&self.by_node, |score| score.is_nan()))
+                Some(NodeSet::matching(&self.column.by_node, |score| score.is_nan()))
             }
             _ => None,
         }

@@ -21,7 +21,7 @@ pub(in crate::decide) type Spare = Vec<Vec<f64>>;
 pub(crate) struct ScorerRunner<'policy> {
     pub policy: &'policy Policy,
     pub faults: Vec<FaultReport>,
-    cache: &'policy ScoreCache,
+    pub(super) cache: &'policy ScoreCache,
     /// For each scorer and each [`Call`], how many times in a row it has run into a limit.
     exhaustions: Vec<[u32; 2]>,
     /// Emptied columns. Every scorer gathers into the same few, which so stay in the CPU's cache.
@@ -70,7 +70,7 @@ impl<'policy> ScorerRunner<'policy> {
             self.fill(scorer_index, sources, nodes, &mut cached)
         };
         let scores =
-            Scores { scorer_index, scorer, by_node: cached.scores.clone(), vetoes: cached.vetoes };
+            Scores { scorer_index, scorer, column: cached.column.clone(), vetoes: cached.vetoes };
         self.cache.put_back(scorer_index, cached);
         filled?;
         Ok(scores)

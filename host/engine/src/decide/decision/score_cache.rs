@@ -38,20 +38,23 @@
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use foldhash::fast::FixedState;
 
+use super::peaks::KeptPeaks;
 use crate::base::limits;
 use crate::decide::input::{CacheKey, Sources};
 use crate::decide::policy::Scorer;
-use crate::fleet::{Bookmark, NodeId, NodeSet};
+use crate::fleet::{BLOCK, Bookmark, NodeId, NodeSet};
 
 /// The cached scores of one policy's scorers. Its clones share them.
 #[derive(Clone)]
 pub(crate) struct ScoreCache {
     /// In the order of the policy's scorers.
     by_scorer: Arc<[Entries]>,
+    peaks: Arc<KeptPeaks>,
     /// If false, an entry knows no scores when it is taken.
     is_enabled: bool,
 }
@@ -64,8 +67,8 @@ struct Entries(Mutex<VecDeque<Box<CachedScores>>>);
 /// One scorer's scores for one kind of request.
 #[derive(Default)]
 pub(crate) struct CachedScores {
-    /// By node. It means nothing outside `known`.
-    pub scores: Arc<Vec<f64>>,
+    /// It means nothing outside `known`.
+    pub column: Arc<ScoreColumn>,
     /// The nodes whose scores still hold.
     pub known: NodeSet,
     /// Whether any score may be a veto.
@@ -78,18 +81,57 @@ pub(crate) struct CachedScores {
     bookmark: Bookmark,
 }
 
+/// A score for each node, and when each block of them was last written.
+#[derive(Clone)]
+pub(crate) struct ScoreColumn {
+    pub by_node: Vec<f64>,
+    /// No other entry's column has it.
+    pub(super) id: u64,
+    /// How many times it has been written to.
+    pub(super) version: u64,
+    /// By block, the version that last wrote to it.
+    pub(super) written_at: Vec<u64>,
+}
+
+impl Default for ScoreColumn {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT.fetch_add(1, Ordering::Relaxed);
+        Self { by_node: Vec::new(), id, version: 0, written_at: Vec::new() }
+    }
+}
+
+impl ScoreColumn {
+    fn resize(&mut self, nodes: usize) {
+        // Doubling would take twice the memory that the cache is allowed.
+        if nodes > self.by_node.capacity() {
+            self.by_node.reserve_exact(nodes + nodes / 32 - self.by_node.len());
+        }
+        self.by_node.resize(nodes, 0.0);
+        self.written_at.resize(nodes.div_ceil(BLOCK), self.version);
+    }
+}
+
 /// How many entries one scorer may keep, in a fleet of this many nodes.
-fn capacity(nodes: usize) -> usize {
+pub(super) fn capacity(nodes: usize) -> usize {
     (limits::KEPT_SCORE_BYTES / (8 * nodes.max(1))).clamp(2, limits::KEPT_SHAPES)
 }
 
 impl ScoreCache {
     pub fn new(scorers: usize) -> Self {
-        Self { by_scorer: (0..scorers).map(|_| Entries::default()).collect(), is_enabled: true }
+        Self {
+            by_scorer: (0..scorers).map(|_| Entries::default()).collect(),
+            peaks: Arc::default(),
+            is_enabled: true,
+        }
     }
 
     pub fn disabled(self) -> Self {
         Self { is_enabled: false, ..self }
+    }
+
+    pub(super) fn peaks(&self) -> Option<&KeptPeaks> {
+        Some(&*self.peaks).filter(|_| self.is_enabled)
     }
 
     /// Takes out the scorer's entry for this decision, less the scores that have ceased to hold.
@@ -103,12 +145,15 @@ impl ScoreCache {
     ) -> Box<CachedScores> {
         let fleet = sources.view.fleet;
         let mut entry = self.by_scorer[scorer_index].take(scorer, sources, spare_key);
-        let CachedScores { scores, known, bookmark, .. } = &mut *entry;
+        let CachedScores { column, known, bookmark, .. } = &mut *entry;
         let is_related =
             fleet.journal().catch_up(bookmark, scorer.watches, |node| known.take(node));
         if !is_related {
-            Arc::make_mut(scores).resize(fleet.node_count(), 0.0);
-            *known = NodeSet::none(fleet.node_count());
+            known.clear();
+        }
+        if known.size() != fleet.node_count() {
+            Arc::make_mut(column).resize(fleet.node_count());
+            known.resize(fleet.node_count());
         }
         entry.vetoes = entry.vetoes && !entry.known.is_empty();
         if !self.is_enabled {
@@ -118,7 +163,7 @@ impl ScoreCache {
     }
 
     pub fn put_back(&self, scorer_index: usize, entry: Box<CachedScores>) {
-        let capacity = capacity(entry.scores.len());
+        let capacity = capacity(entry.known.size());
         let mut entries = self.by_scorer[scorer_index].lock();
         entries.push_front(entry);
         entries.truncate(capacity);
@@ -200,13 +245,17 @@ impl Rows {
 impl CachedScores {
     /// Stores one score for each of `rows`.
     pub fn insert(&mut self, rows: &Rows, mut scores: &[f64]) {
-        let all = Arc::make_mut(&mut self.scores).as_mut_slice();
+        let column = Arc::make_mut(&mut self.column);
+        column.version += 1;
+        let all = column.by_node.as_mut_slice();
         // If there are runs, they use up `scores`, and leave nothing for the second loop.
         for run in &rows.runs {
             all[run.clone()].copy_from_slice(scores.split_off(..run.len()).unwrap_or_default());
+            column.written_at[run.start / BLOCK..run.end.div_ceil(BLOCK)].fill(column.version);
         }
         for (node, &score) in rows.nodes.iter().zip(scores) {
             all[node.row()] = score;
+            column.written_at[node.row() / BLOCK] = column.version;
         }
         self.known.add(&rows.set);
     }

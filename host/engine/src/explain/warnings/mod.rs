@@ -111,7 +111,7 @@ fn about_label(fleet: &Fleet, label: &NodeText, user: &str, needed: bool) -> Opt
     if fleet.node_count() == 0 || !fleet.texts(label).values().is_empty() {
         return None;
     }
-    let hint = suggestion(key, fleet.roster().label_keys.iter().map(String::as_str));
+    let hint = suggestion(key, fleet.roster().label_keys.keys().map(String::as_str));
     if !needed && hint.is_empty() {
         return None;
     }
