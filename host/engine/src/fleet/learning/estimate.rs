@@ -168,7 +168,7 @@ impl Fleet {
 
     /// The mean length of the class's successful runs, if outcomes have told of any.
     pub(crate) fn learned_duration(&self, class: &str) -> Option<Span> {
-        let seconds = self.experience.class(class)?.all.seen[SECONDS].mean()?;
+        let seconds = self.experience.class(class)?.all().seen[SECONDS].mean()?;
         Some(Span::from_ms((seconds * 1000.0).round() as i64))
     }
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 
-use super::{Record, sum};
+use super::records::Records;
+use super::{Measures, Record, sum};
 use crate::base::limits;
 
 /// A record is dropped after this long, when it has faded to a thousandth.
@@ -13,9 +14,10 @@ const FORGOTTEN_AFTER_MINUTES: i64 = 60 * 60;
 /// What has been learned of one class of workloads.
 #[derive(Clone)]
 pub(super) struct Class {
-    /// The sum of what it has seen on all its nodes.
-    pub all: Record,
-    pub nodes: OrdMap<Arc<str>, Record>,
+    /// The sum of what it has seen on all its nodes, faded up to `minute`.
+    seen: Measures,
+    minute: i64,
+    pub nodes: Records,
     /// No record is from an earlier minute.
     oldest: i64,
 }
@@ -24,7 +26,7 @@ pub(super) struct Class {
 /// forgotten.
 #[derive(Clone, Default)]
 pub(crate) struct Experience {
-    classes: OrdMap<Arc<str>, Class>,
+    classes: OrdMap<Arc<str>, Arc<Class>>,
     by_age: OrdSet<(i64, Arc<str>)>,
     pairs: usize,
     /// Whether any node may have a record of its own.
@@ -32,22 +34,28 @@ pub(crate) struct Experience {
 }
 
 impl Class {
+    /// What it has seen on all its nodes, as one record.
+    pub fn all(&self) -> Record {
+        Record { minute: self.minute, seen: self.seen, ..Record::default() }
+    }
+
     fn count(&mut self, record: Record, sign: f64) {
-        self.all = self.all.at(record.minute);
-        self.all.seen = sum(self.all.seen, record.at(self.all.minute).seen, sign);
+        let all = self.all().at(record.minute);
+        self.minute = all.minute;
+        self.seen = sum(all.seen, record.at(all.minute).seen, sign);
     }
 }
 
 impl Experience {
     pub(super) fn class(&self, class: &str) -> Option<&Class> {
-        self.classes.get(class)
+        self.classes.get(class).map(|class| &**class)
     }
 
     pub(super) fn of_class(
         &self,
         class: &str,
     ) -> impl Iterator<Item = (&Arc<str>, &Record)> + use<'_> {
-        self.class(class).into_iter().flat_map(|known| &known.nodes)
+        self.class(class).into_iter().flat_map(|known| known.nodes.iter())
     }
 
     /// In order of class and node.
@@ -71,7 +79,7 @@ impl Experience {
         if self.class(name).is_none_or(|known| minute < known.oldest) {
             self.set_oldest(name, minute);
         }
-        let Some(class) = self.classes.get_mut(name) else { return };
+        let Some(class) = self.classes.get_mut(name).map(Arc::make_mut) else { return };
         for (node, record) in records {
             match class.nodes.insert(node, record) {
                 Some(old) => class.count(old, -1.0),
@@ -83,22 +91,19 @@ impl Experience {
 
     fn set_oldest(&mut self, name: &str, minute: i64) {
         let name = Arc::<str>::from(name);
-        let all = Record { minute, ..Record::default() };
-        let class = self.classes.entry(name.clone()).or_insert_with(|| Class {
-            all,
-            nodes: OrdMap::new(),
-            oldest: minute,
-        });
+        let seen = Measures::default();
+        let first = || Arc::new(Class { seen, minute, nodes: Records::default(), oldest: minute });
+        let class = Arc::make_mut(self.classes.entry(name.clone()).or_insert_with(first));
         self.by_age.remove(&(std::mem::replace(&mut class.oldest, minute), name.clone()));
         self.by_age.insert((minute, name));
     }
 
     pub(super) fn remove(&mut self, name: &str, node: &str) -> Option<Record> {
-        let class = self.classes.get_mut(name)?;
+        let class = Arc::make_mut(self.classes.get_mut(name)?);
         let record = class.nodes.remove(node)?;
         class.count(record, -1.0);
         self.pairs -= 1;
-        if class.nodes.is_empty() {
+        if class.nodes.len() == 0 {
             self.by_age.remove(&(class.oldest, name.into()));
             self.classes.remove(name);
         }

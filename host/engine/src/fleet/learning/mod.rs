@@ -5,6 +5,7 @@
 mod estimate;
 mod experience;
 mod heat;
+mod records;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,8 +14,6 @@ pub use estimate::Profile;
 pub(crate) use estimate::{Estimate, Profiles, Scope};
 pub(crate) use experience::Experience;
 pub use heat::HeatWatch;
-
-use experience::Class;
 
 use crate::base::{Timestamp, limits};
 use crate::fleet::{Fleet, Node, NodeId};
@@ -164,28 +163,28 @@ impl Fleet {
         let mut nodes = BTreeMap::<Arc<str>, Record>::new();
         let known = self.experience.class(class).map(|known| &known.nodes);
         for run in runs {
-            let (node, old) =
-                match known.and_then(|records| records.get_key_value(run.node.as_str())) {
-                    Some((node, old)) => (node.clone(), *old),
-                    None => (run.node.as_str().into(), Record { minute, ..Record::default() }),
-                };
+            let (node, old) = match known.and_then(|records| records.get(&run.node)) {
+                Some((node, old)) => (node.clone(), *old),
+                None => (self.shared_name(&run.node), Record { minute, ..Record::default() }),
+            };
             nodes.entry(node).or_insert(old.at(minute)).note(run);
         }
         self.experience.put(class, minute, nodes.clone());
-        let Some(Class { all, nodes: known, .. }) = self.experience.class(class) else { return };
+        let Some(learned) = self.experience.class(class) else { return };
+        let known = &learned.nodes;
 
         // The runs shift what is usual for the class, and so what each of its nodes is to blame
         // for. Some after the first in name order are looked at, so that the cost of a run has a
         // bound.
         let first = Arc::<str>::from(runs[0].node.as_str());
-        let around = known.range(first.clone()..).chain(known.range(..first));
+        let around = known.around(&first);
         let others = around.filter(|(node, _)| !nodes.contains_key(*node));
         let others = others.take((known.len() - nodes.len()).min(REVISED_PER_RUN - 1));
         let own = nodes.iter().map(|(node, record)| (node.clone(), *record, true));
         let records: Vec<_> = own
             .chain(others.map(|(node, record)| (node.clone(), record.at(minute), false)))
             .collect();
-        let all = all.at(minute).seen;
+        let all = learned.all().at(minute).seen;
         let mut revised = Vec::new();
         for (node, record, is_own) in records {
             let excess = record.excess_over(all);
@@ -202,6 +201,11 @@ impl Fleet {
         }
         self.experience.put(class, minute, revised);
         self.experience.prune(minute);
+    }
+
+    /// The fleet's own copy of a node's name, so that a record needs none.
+    fn shared_name(&self, node: &str) -> Arc<str> {
+        self.node_ids.get_key_value(node).map_or_else(|| node.into(), |(name, _)| name.clone())
     }
 
     /// Replaces one class's part of a node's own record.
