@@ -4,6 +4,7 @@ pub mod clock;
 pub mod limits;
 mod locking;
 mod names;
+pub mod pace;
 mod preconditions;
 mod problem;
 mod shutdown;
@@ -12,6 +13,7 @@ mod timers;
 
 pub use locking::lock;
 pub use names::check_name;
+pub use pace::TimeLimit;
 pub use preconditions::Preconditions;
 pub use problem::Problem;
 pub use shutdown::Shutdown;

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
 
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::waiting::Wait;
 use billet_engine::{Explain, PassOptions, Span};
 
 use super::SERVER_ACTOR;
-use crate::base::{Problem, clock, limits};
+use crate::base::{Problem, TimeLimit, clock, limits};
 use crate::services::policies::PolicyService;
 use crate::services::{Heartbeats, rebalancer};
 use crate::state::{Caller, DEFAULT_POLICY, Event, PolicySet, RunningPolicy, State};
@@ -145,8 +144,8 @@ impl PlacementService {
         }
         let Ok(policy_set) = self.policy_set_for_all(state) else { return BTreeMap::new() };
         let mut fleet = state.fleet.clone();
-        let started = Instant::now();
-        let mut go_on = || started.elapsed() < limits::REASON_TIME;
+        let mut limit = TimeLimit::of(limits::REASON_TIME);
+        let mut go_on = || limit.go_on();
         policy_set.for_query().placer(&mut fleet, clock::now()).watched(&mut go_on).waits(names)
     }
 

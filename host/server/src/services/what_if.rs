@@ -1,12 +1,10 @@
 //! States that a question assumes, and that nothing else ever sees.
 
-use std::time::Instant;
-
 use billet_engine::Assumptions;
 
 use super::PlacementService;
 use super::workloads::Request;
-use crate::base::{Problem, clock, limits};
+use crate::base::{Problem, TimeLimit, clock, limits};
 use crate::state::State;
 
 impl PlacementService {
@@ -45,8 +43,8 @@ impl PlacementService {
         }
         let specs = assumptions.workloads.iter().map(|spec| &**spec);
         let policy_set = self.policy_set(&state, None, specs)?.for_query();
-        let started = Instant::now();
-        let mut go_on = || started.elapsed() < limits::PASS_TIME;
+        let mut limit = TimeLimit::of(limits::PASS_TIME);
+        let mut go_on = || limit.go_on();
         let names = assumptions.workload_names().filter(|&name| Some(name) != unplaced);
         policy_set
             .placer(&mut state.fleet, clock::now())

@@ -1,7 +1,6 @@
 //! Questions about the whole fleet: how much more it would take, and what should be done about it.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use billet_engine::advice::Advice;
 use billet_engine::capacity::Capacity;
@@ -12,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::adapters::http::{Call, Json, NoQuery, Reply};
-use crate::base::{Problem, clock, limits};
+use crate::base::{Problem, TimeLimit, clock, limits};
 use crate::services::PlacementService;
 use crate::services::workloads::Request;
 use crate::state::Published;
@@ -76,8 +75,8 @@ pub fn count(
         placement.policy_set(&state, request.policy.as_deref(), spec.into_iter())?;
     policy_set.default = Some(policy_set.main.clone());
 
-    let started = Instant::now();
-    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let mut limit = TimeLimit::of(limits::PASS_TIME);
+    let mut go_on = || limit.go_on();
     let policy_set = policy_set.for_query();
     match policy_set.placer(&mut state.fleet, now).watched(&mut go_on).capacity(&name) {
         Err(error @ ChangeError::Unknown { .. }) => Err(Problem::not_found(error.to_string())),
@@ -110,8 +109,8 @@ pub fn advise(
     let mut state = placement.assuming(&published.current(), &Assumptions::default())?;
     state.paused = false;
     let policy_set = placement.policy_set_for_plan(&state)?;
-    let started = Instant::now();
-    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let mut limit = TimeLimit::of(limits::PASS_TIME);
+    let mut go_on = || limit.go_on();
     let placer = policy_set.placer(&mut state.fleet, clock::now()).watched(&mut go_on);
     let advice = placer.advise(&domains)?;
     Reply::json(&Advised { revision: state.revision, advice })

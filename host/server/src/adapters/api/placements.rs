@@ -14,7 +14,7 @@ use serde::Deserialize;
 use super::workloads::waiting_in;
 use crate::adapters::http::{Call, Json, NoQuery, Reply};
 use crate::adapters::replication::Replication;
-use crate::base::{Problem, clock, limits};
+use crate::base::{Problem, TimeLimit, clock, limits};
 use crate::services::PlacementService;
 use crate::services::policies::PolicyService;
 use crate::services::workloads::Request;
@@ -67,7 +67,8 @@ pub fn query(
     let mut fleet = state.fleet.clone();
     let started = Instant::now();
     fleet.assume_settled();
-    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let mut limit = TimeLimit::of(limits::PASS_TIME);
+    let mut go_on = || limit.go_on();
     let placer = policy_set.placer(&mut fleet, now).explaining(request.explain.unwrap_or_default());
     let mut answer = placer.watched(&mut go_on).declare(request.workloads.clone(), false)?;
     if !go_on() {
@@ -75,7 +76,8 @@ pub fn query(
     }
     let time = started.elapsed();
     if !answer.is_whole() {
-        let mut go_on = || started.elapsed() < time + limits::REASON_TIME;
+        let mut limit = TimeLimit::of(limits::REASON_TIME);
+        let mut go_on = || limit.go_on();
         let placer = policy_set.placer(&mut fleet, now).watched(&mut go_on);
         let waits = placer.waits(waiting_in(&answer.workloads));
         answer.add_waits(waits);
@@ -101,8 +103,8 @@ fn query_assuming(
     let specs = assume.workloads.iter().map(|spec| &**spec);
     let policy_set = placement.policy_set(&state, request.policy.as_deref(), specs)?;
     let policy_set = policy_set.for_query().reweighted(weights.as_ref())?;
-    let started = Instant::now();
-    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let mut limit = TimeLimit::of(limits::PASS_TIME);
+    let mut go_on = || limit.go_on();
     let placer = policy_set.placer(&mut state.fleet, clock::now()).watched(&mut go_on);
     let answer = placer.explaining(request.explain.unwrap_or_default()).reconcile_and_report();
     if !go_on() {
@@ -165,8 +167,8 @@ pub fn why(
         .for_query()
         .reweighted(weights.as_ref())?;
 
-    let started = Instant::now();
-    let mut go_on = || started.elapsed() < limits::PASS_TIME;
+    let mut limit = TimeLimit::of(limits::PASS_TIME);
+    let mut go_on = || limit.go_on();
     let beside = request.workloads.iter().map(|spec| spec.name.as_str());
     let why = policy_set
         .placer(&mut fleet, now)

@@ -1,7 +1,6 @@
 //! Reading and deleting workloads.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use billet_engine::answer::{Group, Progress, WorkloadReport};
 use billet_engine::spec::{Kind, WorkloadSpec};
@@ -14,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Changed;
 use super::paging::{after, page};
 use crate::adapters::http::{Call, Flag, NoQuery, Reply};
-use crate::base::{Problem, clock, limits};
+use crate::base::{Problem, TimeLimit, clock, limits};
 use crate::services::PlacementService;
 use crate::state::{Published, State};
 use crate::writer::{JobPriority, Writer};
@@ -161,8 +160,8 @@ pub fn get(
     {
         let policy_set = policy_set.for_query();
         let mut fleet = state.fleet.clone();
-        let started = Instant::now();
-        let mut go_on = || started.elapsed() < limits::REASON_TIME;
+        let mut limit = TimeLimit::of(limits::REASON_TIME);
+        let mut go_on = || limit.go_on();
         let placer = policy_set.placer(&mut fleet, clock::now()).explaining(Explain::Best(1));
         let answer = placer.watched(&mut go_on).place([call.name.as_str()]);
         let unchanged = answer.placements.is_empty() && answer.removed.is_empty();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::base::pace::{Client, LongLane, Query};
 use crate::base::{Problem, limits};
 
 /// A kind of blocking work, with a bounded queue and bounded concurrency of its own.
@@ -27,6 +28,7 @@ pub enum Pool {
 pub struct Pools {
     /// For each [`Pool`], the requests that may be in it, and those that may run at once.
     gates: [(Arc<Semaphore>, Arc<Semaphore>); 7],
+    long_queries: LongLane,
     pub waiters: Arc<Semaphore>,
     pub forwards: Arc<Semaphore>,
     pub streams: Arc<Semaphore>,
@@ -42,6 +44,7 @@ impl Pools {
             [(queue, cores), (2048, 4), (queue, 128), (2048, 2), (64, 2), (64, 4), (256, 4)];
         Self {
             gates: sizes.map(|(admitted, running)| (room(admitted), room(running))),
+            long_queries: LongLane::new(cores),
             waiters: room(limits::WAITERS),
             forwards: room(limits::FORWARDS),
             streams: room(limits::EVENT_STREAMS),
@@ -65,13 +68,65 @@ impl Pools {
     ) -> Result<T, Problem> {
         let (admitted, running) = &self.gates[pool as usize];
         let place = Pools::place(admitted, "requests of this kind")?;
-        let turn = running.clone().acquire_owned().await;
+        let turn = running.clone().acquire_owned().await.expect("the semaphore is never closed");
 
-        // The work keeps its place even if the client goes away, since it cannot be stopped.
-        let task = tokio::task::spawn_blocking(move || {
-            let _held = (place, turn);
-            work()
-        });
+        // This future is dropped if the client goes away. Only a query then stops, so the work
+        // keeps its place until it ends.
+        let client = Client::default();
+        let task = if let Pool::Query = pool {
+            let query = Query::new(turn, self.long_queries.clone(), &client);
+            tokio::task::spawn_blocking(move || {
+                let _held = place;
+                query.run(work)
+            })
+        } else {
+            tokio::task::spawn_blocking(move || {
+                let _held = (place, turn);
+                work()
+            })
+        };
         task.await.unwrap_or_else(|_| Err(Problem::internal("the request failed unexpectedly")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::base::TimeLimit;
+
+    /// Only a backstop.
+    const AGES: Duration = Duration::from_secs(60);
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_quick_query_passes_endless_ones_which_end_when_their_clients_go() {
+        let pools = Arc::new(Pools::new(512));
+        let endless = 2 + pools.gates[Pool::Query as usize].1.available_permits().min(32);
+        let (events, heard) = mpsc::channel();
+        let mut clients = Vec::new();
+        for _ in 0..endless {
+            let pools = pools.clone();
+            let events = events.clone();
+            let work = move || {
+                events.send("started").unwrap();
+                let mut limit = TimeLimit::of(10 * AGES);
+                while limit.go_on() {}
+                events.send("ended").unwrap();
+                Ok(())
+            };
+            clients.push(tokio::spawn(async move { pools.run(Pool::Query, work).await }));
+            assert_eq!(heard.recv_timeout(AGES), Ok("started"));
+        }
+
+        assert!(pools.run(Pool::Query, || Ok(())).await.is_ok());
+        assert!(heard.try_recv().is_err(), "the others still run");
+        for client in clients {
+            client.abort();
+        }
+        for _ in 0..endless {
+            assert_eq!(heard.recv_timeout(AGES), Ok("ended"));
+        }
     }
 }

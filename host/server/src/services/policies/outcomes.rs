@@ -3,8 +3,6 @@
 //! One request at a time says little: a policy that packs gains nothing until its choices add up. So
 //! the recent workloads are all taken off today's fleet, and each policy places them all again.
 
-use std::time::Instant;
-
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::{Change, Explain, Placer, PolicyOutcome, ScheduledFleet, Timestamp};
@@ -12,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::replay::{declare_alone, too_slow};
-use crate::base::{Problem, clock, limits};
+use crate::base::{Problem, TimeLimit, clock, limits};
 use crate::services::policies::PolicyService;
 use crate::state::State;
 
@@ -59,11 +57,11 @@ impl PolicyService {
         }
 
         let now = clock::now();
-        let deadline = Instant::now() + limits::PASS_TIME;
+        let mut limit = TimeLimit::of(limits::PASS_TIME);
         let without = without(&state.fleet, &workloads, now)?;
         let names: Vec<String> = workloads.iter().map(|workload| workload.name.clone()).collect();
-        let outcome = |policy| {
-            let fleet = placed(without.clone(), policy, &workloads, now, deadline)?;
+        let mut outcome = |policy| {
+            let fleet = placed(without.clone(), policy, &workloads, now, &mut limit)?;
             PolicyOutcome::of(&fleet, &state.fleet, &names, cost, now)
                 .map_err(|fault| Problem::refused(format!("the cost faulted: {fault}")))
         };
@@ -95,9 +93,9 @@ fn placed(
     policy: &Policy,
     workloads: &[WorkloadSpec],
     now: Timestamp,
-    deadline: Instant,
+    limit: &mut TimeLimit,
 ) -> Result<ScheduledFleet, Problem> {
-    let mut go_on = || Instant::now() < deadline;
+    let mut go_on = || limit.go_on();
     for workload in workloads {
         declare_alone(&mut fleet, workload.clone(), now)?;
         let placer = Placer::new(&mut fleet, policy, now).explaining(Explain::Best(0));
