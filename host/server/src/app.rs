@@ -361,8 +361,7 @@ fn spawn(
 fn spawn_writer(services: &Arc<Services>, timers: Timers) -> std::io::Result<JoinHandle<()>> {
     spawn(services, "writer", move |services| {
         let run_writer = || {
-            let reconciler =
-                Reconciler::new(services.placement.clone(), services.heartbeats.clone(), timers);
+            let reconciler = Reconciler::new(services.placement.clone(), timers);
             services.writer.run(reconciler);
         };
         match follower(services) {
@@ -379,6 +378,13 @@ fn spawn_background(
     rebalance: Option<Continuous>,
 ) -> std::io::Result<()> {
     spawn(services, "shadow", |services| services.policies.shadow_queue.run(&services.shutdown))?;
+    spawn(
+        services,
+        "heartbeats",
+        |Services { published, writer, heartbeats, shutdown, .. }| {
+            crate::services::silence::follow_heartbeats(published, writer, heartbeats, shutdown);
+        },
+    )?;
     spawn(services, "configure", |services| configurer.run(&services.shutdown))?;
     if let Some(replication) = services.replication.clone() {
         spawn(services, "telemetry", move |Services { published, writer, shutdown, .. }| {

@@ -40,6 +40,8 @@ struct Silence {
 pub struct Sweep {
     pub fell_silent: Vec<String>,
     pub came_back: Vec<String>,
+    /// How soon another node falls silent, unless it is heard from.
+    pub next_silence: Option<Duration>,
 }
 
 impl Heartbeats {
@@ -108,6 +110,9 @@ impl Heartbeats {
             let quiet = now - since;
             if quiet >= timeout && !is_silenced {
                 sweep.fell_silent.push(node.to_owned());
+            }
+            if let Some(left) = timeout.checked_sub(quiet) {
+                sweep.next_silence = Some(left.min(sweep.next_silence.unwrap_or(left)));
             }
             // Nodes that stop together time out one after another, so the late ones count already.
             // One that was emptied long ago says nothing about today.

@@ -14,6 +14,7 @@ pub mod queues;
 pub mod rebalancer;
 mod reconciler;
 pub mod seed;
+pub mod silence;
 mod telemetry;
 mod what_if;
 pub mod workloads;

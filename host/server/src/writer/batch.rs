@@ -21,6 +21,8 @@ pub struct PendingBatch<'a> {
     pub(super) placed: BTreeSet<(String, Timestamp)>,
     pub(super) made_room: bool,
     pub(super) restored: bool,
+    /// Whether any caller waits for it.
+    pub has_jobs: bool,
     waiting_rescues: &'a AtomicUsize,
 }
 
@@ -33,6 +35,7 @@ impl<'a> PendingBatch<'a> {
             placed: BTreeSet::new(),
             made_room: false,
             restored: false,
+            has_jobs: false,
             waiting_rescues,
         }
     }

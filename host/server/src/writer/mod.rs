@@ -168,6 +168,7 @@ impl Writer {
                 None => self.queue.push_interrupted(job),
             }
         }
+        batch.has_jobs = !answers.is_empty();
         if !is_urgent {
             upkeep.run(&mut batch);
         }

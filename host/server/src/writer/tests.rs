@@ -225,3 +225,32 @@ fn a_rescue_interrupts_a_long_pass_which_then_runs_again() {
     assert_eq!(long.try_recv().unwrap().unwrap(), 2);
     assert_eq!(writer.published.current().fleet.workload_count(), 1);
 }
+
+#[test]
+fn a_pass_that_outlasts_its_slice_keeps_what_it_did_and_the_next_goes_on() {
+    const JOBS: usize = 2000;
+    let (writer, _) = open_writer();
+    submit(&writer, Normal, "jobs", |txn| {
+        for job in 0..JOBS {
+            txn.change(from_value(json!({"put_workload": {"name": format!("j{job}")}}))?)?;
+        }
+        Ok(txn.change(from_value(json!({"put_node": {"name": "n"}}))?)?)
+    });
+    writer.run_batch(&mut NoUpkeep);
+
+    let pending = || writer.published.current().fleet.pending_replicas();
+    let mut parts = 0;
+    while pending() > 0 {
+        let before = pending();
+        let policy_set = policy_set_without_scorers();
+        submit(&writer, Normal, "part", move |txn| {
+            txn.slice = Some(Duration::ZERO);
+            txn.pass(&policy_set, Explain::default(), true, |placer| Ok(placer.reconcile(false)))?;
+            Ok(())
+        });
+        writer.run_batch(&mut NoUpkeep);
+        assert!(pending() < before, "part {parts} left {before}");
+        parts += 1;
+    }
+    assert!(parts > 1);
+}

@@ -26,6 +26,10 @@ pub struct Transaction<'a> {
     pub blobs: Vec<(String, Arc<[u8]>)>,
     /// Nodes that were declared, even if only their metrics changed.
     pub declared_nodes: Vec<String>,
+    /// How long a pass that can be taken up again may decide for, if that is less than usual.
+    pub slice: Option<Duration>,
+    /// Whether a pass has used up its slice.
+    pub was_cut_short: bool,
     events: Vec<Event>,
     decisions: Vec<Decision>,
     made_room: bool,
@@ -44,6 +48,8 @@ impl<'a> Transaction<'a> {
             by,
             blobs: Vec::new(),
             declared_nodes: Vec::new(),
+            slice: None,
+            was_cut_short: false,
             events: Vec::new(),
             decisions: Vec::new(),
             made_room: false,
@@ -55,6 +61,10 @@ impl<'a> Transaction<'a> {
     /// The revision that its changes will have.
     pub fn revision(&self) -> Revision {
         self.state.revision + 1
+    }
+
+    pub fn has_changes(&self) -> bool {
+        !self.events.is_empty()
     }
 
     /// Applies an event to the state, and adds it to the commit.
@@ -139,11 +149,17 @@ impl<'a> Transaction<'a> {
         let mut changes = Vec::new();
         let mut late = false;
         let mut gave_way = false;
+        let slice = self.slice.filter(|_| partial);
+        let mut first_decision = None;
+        let mut is_cut = false;
         let mut go_on = || {
             let elapsed = started.elapsed();
             late = elapsed > limits::PASS_TIME;
             gave_way = elapsed > GRACE && waiting_rescues.load(Ordering::Relaxed) > 0;
-            !late && !gave_way
+            // Lining up is repeated in each part, so a part decides for at least as long.
+            let lining_up = *first_decision.get_or_insert(elapsed);
+            is_cut = slice.is_some_and(|slice| elapsed > lining_up + slice.max(lining_up));
+            !late && !gave_way && !is_cut
         };
         // A stored decision always has the winner's points, whatever the client asked to see.
         let kept = if explain == Explain::Best(0) { Explain::Best(1) } else { explain };
@@ -151,6 +167,7 @@ impl<'a> Transaction<'a> {
         let revision = self.revision();
         let placer = policy_set.placer(&mut self.state.fleet, self.now).explaining(kept);
         let mut answer = run(placer.watched(&mut go_on).recording(&mut changes))?;
+        self.was_cut_short |= is_cut;
         if (late || gave_way) && !partial {
             self.gave_way = gave_way;
             return Err(Problem::too_slow());

@@ -123,11 +123,12 @@ fn write_one<Body>(
     writer: &Writer,
     placement: Arc<PlacementService>,
     call: &Call<NoQuery, Body>,
+    priority: JobPriority,
     spec: impl Fn(&State) -> Result<NodeSpec, Problem> + Send + 'static,
 ) -> Result<Reply<Node>, Problem> {
     let preconditions = call.preconditions();
     let name = call.name.clone();
-    let written = writer.write(JobPriority::Normal, &call.by, move |txn| {
+    let written = writer.write(priority, &call.by, move |txn| {
         let spec = spec(&txn.state)?;
         preconditions.check(txn.state.nodes.get(name.as_str()).copied())?;
         let mut warnings = Vec::new();
@@ -145,7 +146,14 @@ pub fn put(
     call: Call<NoQuery, Named<NodeSpec>>,
 ) -> Result<Reply<Node>, Problem> {
     let spec: NodeSpec = call.body(READ_ONLY)?;
-    write_one(&writer, placement, &call, move |_| Ok(spec.clone()))
+    write_one(&writer, placement, &call, JobPriority::Normal, move |_| Ok(spec.clone()))
+}
+
+/// A patch that sets nothing but whether the node takes new replicas.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cordon {
+    eligible: bool,
 }
 
 pub fn patch(
@@ -155,7 +163,11 @@ pub fn patch(
 ) -> Result<Reply<Node>, Problem> {
     let name = call.name.clone();
     let source = call.source()?;
-    write_one(&writer, placement, &call, move |state| {
+    // A long pass must not go on filling a node that is being cordoned.
+    let is_cordon = Document::parse(&source).and_then(|patch| patch.read::<Cordon>());
+    let is_cordon = is_cordon.is_ok_and(|patch| !patch.eligible);
+    let priority = if is_cordon { JobPriority::Rescue } else { JobPriority::Normal };
+    write_one(&writer, placement, &call, priority, move |state| {
         let current =
             state.fleet.node_spec(&name).ok_or_else(|| Problem::no_such("node", &name))?;
         let current = serde_json::to_string(&NodeSpec {

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use billet_engine::{HeatWatch, Patience};
 
 use super::SERVER_ACTOR;
-use crate::base::{Problem, Timers, clock};
-use crate::services::{Heartbeats, PlacementService};
+use crate::base::{Problem, Timers, clock, limits};
+use crate::services::PlacementService;
 use crate::state::{DEFAULT_POLICY, State};
 use crate::writer::{PendingBatch, Transaction, Upkeep};
 
@@ -17,16 +17,23 @@ use crate::writer::{PendingBatch, Transaction, Upkeep};
 const TICK: Duration = Duration::from_secs(1);
 /// A pass that is quicker than this may follow the last at once.
 const CHEAP: Duration = Duration::from_millis(50);
+/// A longer pass is committed in parts of about this length, with other jobs between them.
+const SLICE: Duration = Duration::from_secs(1);
+/// With no job for this long, a pause between passes has served its purpose.
+const QUIET: Duration = Duration::from_millis(20);
 
-/// The writer's upkeep: expiries, heartbeats, overdue migrations, heat and pending workloads.
+/// The writer's upkeep: expiries, overdue migrations, heat and pending workloads.
 pub struct Reconciler {
     placement: Arc<PlacementService>,
-    heartbeats: Arc<Heartbeats>,
     migration_timeout: Patience,
     heat: HeatWatch,
     next_tick: Instant,
-    /// Keeps passes to half of the writer's time, and a failing store from being hammered.
+    /// Keeps a failing store from being hammered.
     not_before: Instant,
+    /// Keeps passes to half of the writer's time, while jobs keep coming.
+    paused_until: Instant,
+    /// It doubles while passes are cut short with nothing done, as by one large gang.
+    slice: Duration,
 }
 
 fn is_owed(state: &State) -> bool {
@@ -39,18 +46,15 @@ fn has_started(state: &State) -> bool {
 }
 
 impl Reconciler {
-    pub fn new(
-        placement: Arc<PlacementService>,
-        heartbeats: Arc<Heartbeats>,
-        timers: Timers,
-    ) -> Self {
+    pub fn new(placement: Arc<PlacementService>, timers: Timers) -> Self {
         Self {
             placement,
-            heartbeats,
             migration_timeout: timers.migration,
             heat: HeatWatch::new(timers.warm_up),
             next_tick: Instant::now(),
             not_before: Instant::now(),
+            paused_until: Instant::now(),
+            slice: SLICE,
         }
     }
 }
@@ -65,12 +69,13 @@ impl Upkeep for Reconciler {
         } else {
             self.next_tick.saturating_duration_since(now)
         };
-        until_expiry.min(until_pass).max(self.not_before.saturating_duration_since(now))
+        let pause = self.paused_until.saturating_duration_since(now).min(QUIET);
+        until_expiry.min(until_pass).max(pause).max(self.not_before.saturating_duration_since(now))
     }
 
     fn run(&mut self, batch: &mut PendingBatch) {
         let started = Instant::now();
-        if started < self.not_before {
+        if started < self.not_before || (started < self.paused_until && batch.has_jobs) {
             return;
         }
         let is_tick = started >= self.next_tick;
@@ -87,18 +92,24 @@ impl Upkeep for Reconciler {
             attempt(batch, &mut tasks::expire);
         }
         if is_tick {
-            attempt(batch, &mut |txn| tasks::follow_heartbeats(txn, &self.heartbeats));
             attempt(batch, &mut |txn| tasks::end_overdue_migrations(txn, self.migration_timeout));
             attempt(batch, &mut |txn| tasks::learn_heat(txn, &mut self.heat));
         }
         let owed = is_owed(batch.state());
         if is_tick || owed {
             if has_started(batch.state()) {
-                attempt(batch, &mut |txn| self.placement.reconcile(txn, is_tick));
+                attempt(batch, &mut |txn| {
+                    txn.slice = Some(self.slice);
+                    self.placement.reconcile(txn, is_tick)?;
+                    let is_stuck = txn.was_cut_short && !txn.has_changes();
+                    self.slice =
+                        if is_stuck { limits::PASS_TIME.min(2 * self.slice) } else { SLICE };
+                    Ok(())
+                });
             }
             let cost = started.elapsed();
             let pause = if cost < CHEAP || !owed { Duration::ZERO } else { cost };
-            self.not_before = Instant::now() + pause;
+            self.paused_until = Instant::now() + pause;
             if is_tick {
                 // One long pass must not put off the timers for ten times as long.
                 self.next_tick = Instant::now() + (cost * 10).clamp(TICK, 10 * TICK);

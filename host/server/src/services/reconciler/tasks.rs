@@ -1,10 +1,10 @@
 //! The changes that nobody asks for.
 
-use billet_engine::spec::{NodeSpec, Status};
+use billet_engine::spec::Status;
 use billet_engine::{Change, HeatWatch, Patience, Span};
 
 use crate::base::Problem;
-use crate::services::{Heartbeats, rebalancer};
+use crate::services::rebalancer;
 use crate::state::Event;
 use crate::writer::Transaction;
 
@@ -26,27 +26,6 @@ pub fn expire(txn: &mut Transaction) -> Result<(), Problem> {
         } else {
             txn.remove_workload(workload, "its ttl ran out")?;
         }
-    }
-    Ok(())
-}
-
-/// Marks silent nodes down, and gives those that are back the status that they had.
-pub fn follow_heartbeats(txn: &mut Transaction, heartbeats: &Heartbeats) -> Result<(), Problem> {
-    let set_status = |txn: &mut Transaction, node: &str, status: Status| {
-        let Some(spec) = txn.state.fleet.node_spec(node) else { return Ok(()) };
-        let status = Some(status).filter(|&status| status != Status::Ready);
-        let status_since = Some(txn.now);
-        txn.change(Change::PutNode(Box::new(NodeSpec { status, status_since, ..spec })))
-    };
-    let sweep = heartbeats.sweep(&txn.state);
-    for node in sweep.fell_silent {
-        let was = txn.state.fleet.node_status(&node);
-        set_status(txn, &node, Status::Down)?;
-        txn.emit(Event::SetSilent { node, was })?;
-    }
-    for node in sweep.came_back {
-        let was = txn.state.silenced.get(node.as_str()).copied();
-        set_status(txn, &node, was.unwrap_or_default())?;
     }
     Ok(())
 }
