@@ -19,6 +19,8 @@ struct Replica {
     own: Copy,
     /// While it migrates.
     leaving: Option<Copy>,
+    /// The node that its last move was to, if that move failed.
+    failed_to: Option<String>,
 }
 
 /// What runs where, and at what size.
@@ -65,6 +67,22 @@ impl Ledger {
         cpus(&self.nodes[node]["capacity"]) as i64 - used as i64
     }
 
+    /// The room on a node that a waiter cannot have, since it is kept for a replica that is not
+    /// behind it, and that has failed to move there from a draining node.
+    fn kept_from(&self, waiter: &Value, node: &str) -> i64 {
+        let mut kept = 0;
+        for ((name, _), replica) in &self.replicas {
+            let workload = &self.workloads[name];
+            if replica.failed_to.as_deref() == Some(node)
+                && self.nodes[&replica.own.node]["status"] == "draining"
+                && workload["priority"].as_i64() >= waiter["priority"].as_i64()
+            {
+                kept += cpus(&workload["requests"]) as i64;
+            }
+        }
+        kept
+    }
+
     fn is_waiting(&self, name: &str) -> bool {
         let placed = self.replicas.keys().filter(|(workload, _)| workload == name).count() as u64;
         Some(placed + self.finished.get(name).unwrap_or(&0))
@@ -81,7 +99,8 @@ impl Ledger {
             if waiter["priority"].as_i64() > workload["priority"].as_i64()
                 && self.is_waiting(other)
                 && !is_vetoed(waiter, &self.nodes[node])
-                && cpus(&waiter["requests"]) as i64 <= self.free(node)
+                && cpus(&waiter["requests"]) as i64
+                    <= self.free(node) - self.kept_from(waiter, node)
             {
                 return Err(format!(
                     "{name} takes {node} ahead of {other}, which would have fitted"
@@ -118,17 +137,17 @@ impl Ledger {
             }
             "allocate" => {
                 let own = self.take(&name, &text(&change["node"]))?;
-                self.replicas.insert(key, Replica { own, leaving: None });
+                self.replicas.insert(key, Replica { own, leaving: None, failed_to: None });
             }
             "move" => {
                 let own = self.take(&name, &text(&change["to"]))?;
                 let leaving = Some(self.replicas[&key].own.clone());
-                self.replicas.insert(key, Replica { own, leaving });
+                self.replicas.insert(key, Replica { own, leaving, failed_to: None });
             }
             "end_move" => {
                 let replica = self.replicas.get_mut(&key).unwrap();
                 if let Some(old) = replica.leaving.take().filter(|_| change["success"] == false) {
-                    replica.own = old;
+                    replica.failed_to = Some(std::mem::replace(&mut replica.own, old).node);
                 }
             }
             "resize" => {

@@ -1,7 +1,4 @@
 //! Requests at random against a busy server, judged by its events. `BILLET_SEEDS=0..300` runs more.
-//!
-//! The ledger does not know of the room that is kept for the retry of a failed move, so a few of
-//! those, such as 65, report a waiter as passed that could not have had that room.
 
 mod ledger;
 
