@@ -75,10 +75,12 @@ fn it_says_so_and_writes_nothing_when_nothing_beats_the_start() {
     for (flags, cause) in [
         ("--minimize wait_mean_s", "no weights within the bounds improved wait_mean_s"),
         ("--minimize energy_kwh --bound nodes_awake<=0.1", "no weights kept the bound"),
+        // The cheap nodes' cost is unknown, which must not count as none.
+        ("--minimize cost_total --cost {'a':1,'b':1}[node.name]", "no weights within the bounds"),
         // What is cheap for the jobs that it searches is dear for those that it does not see.
         (
             "--minimize cost_mean --cost node.label.price*workload.label.sign",
-            "in the search, but not on the held-out jobs",
+            "do not improve cost_mean on the held-out jobs",
         ),
     ] {
         test_dir

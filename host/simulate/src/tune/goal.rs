@@ -38,8 +38,8 @@ impl FromStr for Bound {
     fn from_str(text: &str) -> Result<Self, String> {
         let wrong = || {
             format!(
-                "cannot read {:?}; write MEASURE<=VALUE or MEASURE>=VALUE, where a value such as \
-                 +5% or -5% is a change from the start",
+                "cannot read {:?}; write MEASURE<=VALUE or MEASURE>=VALUE, with a plain number in \
+                 the measure's own unit, or a change from the start such as +5% or -5%",
                 clipped(text, 80)
             )
         };
@@ -68,10 +68,6 @@ impl fmt::Display for Bound {
 }
 
 impl Bound {
-    pub(super) fn no_more_than_at_the_start(measure: &str) -> Self {
-        Self { measure: measure.to_owned(), is_upper: true, limit: Limit::PercentFromStart(0.0) }
-    }
-
     /// How far `measures` are past it, relative to its limit; 0 if they keep it.
     pub(super) fn excess(&self, measures: &Measures, start: &Measures) -> f64 {
         let (Some(value), Some(start)) = (measures.get(&self.measure), start.get(&self.measure))
@@ -90,6 +86,14 @@ impl Bound {
 impl Goal {
     pub(super) fn measures(&self) -> impl Iterator<Item = &String> {
         [&self.measure].into_iter().chain(self.bounds.iter().map(|bound| &bound.measure))
+    }
+
+    /// Bounds a measure by its value at the start, unless the goal names it already.
+    pub(super) fn keep_from_rising(&mut self, measure: &str) {
+        if self.measures().all(|named| named != measure) {
+            let limit = Limit::PercentFromStart(0.0);
+            self.bounds.push(Bound { measure: measure.to_owned(), is_upper: true, limit });
+        }
     }
 
     pub(super) fn check(&self, start: &Measures) -> Result<(), String> {

@@ -21,7 +21,6 @@ pub use goal::{Bound, Goal};
 /// Candidates that run side by side. It is fixed, so that the result does not depend on the cores.
 const ROUND: usize = 4;
 const FEWEST_JOBS: usize = 5;
-const UNPLACED: &str = "jobs_unplaced";
 
 /// The settings of a search.
 pub struct Tuning {
@@ -84,11 +83,13 @@ impl Tuning {
         let free = self.free_weights(&scorers)?;
         let mut warnings = std::mem::take(&mut study.trace.warnings);
         let [searched, held_out] = self.split(&mut study, &mut warnings)?;
-        // Nearly any measure of a replay gains from leaving jobs out.
-        if matches!(study.experiment, Experiment::Replay(_))
-            && self.goal.measures().all(|measure| measure != UNPLACED)
-        {
-            self.goal.bounds.push(Bound::no_more_than_at_the_start(UNPLACED));
+        // Nearly any measure of a replay gains from leaving jobs out, and a cost from sending them
+        // where it is unknown.
+        if matches!(study.experiment, Experiment::Replay(_)) {
+            self.goal.keep_from_rising("jobs_unplaced");
+        }
+        if self.goal.measures().any(|measure| matches!(&**measure, "cost_mean" | "cost_total")) {
+            self.goal.keep_from_rising("cost_unknown");
         }
         let goal = &self.goal;
 
@@ -212,9 +213,7 @@ impl Tuning {
         } else if let Some(bound) = broken(held_out) {
             format!("the best weights break the bound {bound} on the held-out jobs")
         } else if !goal.is_met_by(&held_out.best, &held_out.start) {
-            format!(
-                "the best weights improved {measure} in the search, but not on the held-out jobs"
-            )
+            format!("the best weights of the search do not improve {measure} on the held-out jobs")
         } else {
             let start = held_out.start.get(measure).copied().unwrap_or(0.0);
             let best = held_out.best[measure];
