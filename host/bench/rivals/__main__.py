@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import growth, kube, nomad, opa, pods, server, sharing
+from . import everyday, growth, kube, nomad, opa, pods, server, sharing
 from .harness import Json, output, say
 from .standard import Standard
 
@@ -163,10 +163,21 @@ def main() -> None:
         choices=pods.SHAPES,
         help="bind pods end to end instead, in these shapes or in all",
     )
+    parser.add_argument(
+        "--everyday",
+        nargs="*",
+        choices=everyday.WORK,
+        help="time the ordinary work around a decision instead: these kinds, or all",
+    )
+    parser.add_argument("--baseline", type=Path, help="another billet, to do that work too")
+    parser.add_argument("--runs", type=int, default=3, help="of that work")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.pods is not None:
             pods.report(Path(folder), arguments.nodes, arguments.pods or pods.SHAPES)
+            return
+        if arguments.everyday is not None:
+            everyday.report(Path(folder), arguments.everyday, arguments.baseline, arguments.runs)
             return
         standard = Standard.of(arguments.nodes, Path(folder))
         if arguments.growth:

@@ -53,7 +53,7 @@ def output(line: str, folder: Path) -> str:
 
 @contextmanager
 def running(line: str, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
-    with (folder / f"{line.split()[0]}.log").open("ab") as log:
+    with (folder / f"{Path(line.split()[0]).name}.log").open("ab") as log:
         process = subprocess.Popen(
             line.split(), cwd=folder, env=_environment(folder), stdout=log, stderr=log
         )

@@ -20,18 +20,20 @@ SWAPPED = ["load", "thermal", "policy", "feedback", "headroom", "spread"]
 
 
 @contextmanager
-def serving(folder: Path, store: str, fleet: Path | str = "") -> Iterator[tuple[Api, int]]:
+def serving(
+    folder: Path, store: str, fleet: Path | str = "", program: str = "billet"
+) -> Iterator[tuple[Api, int]]:
     """Gives its API and its process id, once it is ready."""
     api = Api(free_port())
     with running(
-        f"billet serve {fleet} --store {store} --listen 127.0.0.1:{api.port}", folder
+        f"{program} serve {fleet} --store {store} --listen 127.0.0.1:{api.port}", folder
     ) as process:
         until("Billet is ready", lambda: api("GET /readyz"), every=0.02)
         yield api, process.pid
 
 
 @contextmanager
-def _repeating(seconds: float, work: Callable[[], object]) -> Iterator[None]:
+def repeating(seconds: float, work: Callable[[], object]) -> Iterator[None]:
     stop, failures = threading.Event(), []
 
     def repeat() -> None:
@@ -102,12 +104,12 @@ def measure(standard: Standard, committed: Json, seconds: int) -> Json:
                 {"scorers": [{"plugin": it, "weight": weight} for it in SWAPPED]},
             )
 
-        with _repeating(10, lambda: api("POST /v1/metrics", next(reports))):
+        with repeating(10, lambda: api("POST /v1/metrics", next(reports))):
             say("Billet: queries")
             results["full"] = wrk(api, "/v1/placements", queries, CONNECTIONS, seconds)
             pause_ms = 2000 * CONNECTIONS / results["full"]["per_s"]
             results["half"] = wrk(api, "/v1/placements", queries, CONNECTIONS, seconds, pause_ms)
-            with _repeating(1, swap):
+            with repeating(1, swap):
                 results["swapping"] = wrk(
                     api, "/v1/placements", queries, CONNECTIONS, seconds, pause_ms
                 )
