@@ -95,3 +95,12 @@ allocations: [{{workload: old, node: b}}, {{workload: old, node: b}}]"
     let cost = run["measures"]["cost_mean"].as_f64().unwrap();
     assert!(1.0 < cost && cost < 5.0, "{cost}");
 }
+
+#[test]
+fn after_a_restart_one_request_does_not_crowd_out_the_declared_workloads() {
+    let mut server = busy_server();
+    server.crash_and_restart();
+    server.ok("PUT /v1/workloads/tiny", "{}");
+    let no_gpus = "scorers: [{plugin: formula, config: {veto: workload.request.gpu > 0}}]";
+    server.send("PUT /v1/policies/default", no_gpus).is(422, "1 of 3 recent requests");
+}

@@ -41,11 +41,13 @@ pub fn outcomes(out: &mut dyn Write, outcomes: &Value, names: &[String; 2]) -> i
             continue;
         }
         let [from, to] = side_by_side(values);
-        // Totals of different replicas say nothing about which is cheaper.
-        let is_comparable = field != "cost_total"
-            || ["unplaced", "cost_unknown"]
-                .iter()
-                .all(|other| outcomes["from"][other] == outcomes["to"][other]);
+        // Costs of different replicas say nothing about which is cheaper.
+        let is_same = |other: &str| outcomes["from"][other] == outcomes["to"][other];
+        let is_comparable = match field {
+            "cost_total" => is_same("cost_unknown") && is_same("unplaced"),
+            "cost_mean" => is_same("cost_unknown"),
+            _ => true,
+        };
         let mut better = String::new();
         if let [Some(first), Some(second)] = values
             && from != to
@@ -59,6 +61,11 @@ pub fn outcomes(out: &mut dyn Write, outcomes: &Value, names: &[String; 2]) -> i
     }
     table.write(out, 2)?;
 
+    let lacks_cost = |side: &str| outcomes[side]["cost_mean"].is_null();
+    if outcomes["from"]["cost_unknown"].as_u64() > Some(0) && lacks_cost("from") && lacks_cost("to")
+    {
+        writeln!(out, "\nThe cost is unknown for every replica; check the names in it.")?;
+    }
     let [from, to] = names.each_ref().map(|name| plain(name));
     match wins {
         [0, 0] => writeln!(out, "\nThey are the same by every measure."),

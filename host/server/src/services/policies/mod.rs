@@ -98,21 +98,25 @@ impl PolicyService {
         lock(&self.recent).remove(policy);
     }
 
-    /// A policy's recent requests. After a restart, its declared workloads stand in for them.
+    /// A policy's recent requests, the newest first. While there are few, as after a restart, its
+    /// declared workloads make up the number.
     fn recent(&self, state: &State, policy: &str) -> Vec<RecentRequest> {
-        if let Some(requests) = lock(&self.recent).get(policy) {
-            return requests.iter().cloned().collect();
+        let mut requests = Vec::from(lock(&self.recent).get(policy).cloned().unwrap_or_default());
+        for spec in state.fleet.workload_specs() {
+            if requests.len() == RECENT {
+                break;
+            }
+            let is_own =
+                spec.source.is_none() && spec.policy.as_deref().unwrap_or(DEFAULT_POLICY) == policy;
+            if is_own
+                && spec.count() != Some(0)
+                && requests.iter().all(|request| request.workload.name != spec.name)
+            {
+                requests
+                    .push(RecentRequest { workload: Arc::new(spec.clone()), caller: Caller::Live });
+            }
         }
-        let own = |spec: &&WorkloadSpec| {
-            spec.source.is_none() && spec.policy.as_deref().unwrap_or(DEFAULT_POLICY) == policy
-        };
-        state
-            .fleet
-            .workload_specs()
-            .filter(own)
-            .take(RECENT)
-            .map(|spec| RecentRequest { workload: Arc::new(spec.clone()), caller: Caller::Live })
-            .collect()
+        requests
     }
 
     /// A stored policy, or else a preset. `preset:NAME` is always a preset.
