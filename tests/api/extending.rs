@@ -49,7 +49,13 @@ fn a_policy_that_extends_its_own_name_does_not_pile_up() {
     };
     assert_eq!(with("{plugin: load}")["version"], 3);
     assert_eq!(with("{plugin: load}")["version"], 3);
-    assert_eq!(with("{plugin: binpack}")["extends"], "default@2");
+    let advice = "\"load\" is left out, since this builds on default@2 again; to keep it, write \
+                  extends: default@3";
+    let change = "{extends: default, scorers: [{name: load, weight: 2}]}";
+    server.send("PUT /v1/policies/default", change).is(422, advice);
+    let reply = with("{plugin: binpack}");
+    assert_eq!(reply["extends"], "default@2");
+    assert!(reply["warnings"][0].as_str().unwrap().ends_with(advice), "{reply}");
     assert_eq!(plugins_of(&server, "default"), "thermal binpack");
 
     server.test_dir.write("next.yaml", "{extends: default, scorers: [{plugin: spread}]}");

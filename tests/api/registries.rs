@@ -132,7 +132,7 @@ fn what_a_registry_should_not_send_is_refused_and_the_old_policy_serves_on() {
         ("page", "is not a manifest"),
         ("circle", "redirects over 5 times"),
         ("astray", "which Billet does not follow"),
-        ("missing:1", "has no 1 in missing"),
+        ("missing:1", "has no tag or digest \"1\" in missing"),
         ("altered", "the blob that"),
         (&format!("moved@{}", digest(b"")), "the manifest that"),
     ] {

@@ -81,6 +81,19 @@ fn a_mistake_is_shown_on_its_line_with_a_caret() {
     );
 }
 
+#[test]
+fn a_label_or_a_resource_that_looks_misspelt_draws_a_warning() {
+    let score = "node.free.cpuu + node.free.gpu + (node.label.sites == node.label.rack ? 1 : 0)";
+    let policy = json!({"scorers": [{"plugin": "formula", "config": {"score": score}}]});
+    assert_eq!(
+        place(FLEET, &policy.to_string())["warnings"],
+        json!([
+            "no node has the label \"sites\", which scorer \"formula\" reads; did you mean \"site\"?",
+            "no node has the resource \"cpuu\", which scorer \"formula\" reads; did you mean \"cpu\"?",
+        ])
+    );
+}
+
 /// The sandbox has far less stack and fuel than the native tests of the plugin.
 #[test]
 fn the_largest_formulas_run_in_the_sandbox() {
@@ -147,6 +160,14 @@ fn a_policy_that_cannot_be_made_whole_is_refused_at_its_line() {
         ("extends: default\nscorers:\n- {name: load}\n- {name: load}", "p.yaml:4: "),
         ("extends: default\nscorers:\n- {name: spread, weight: -1}", "p.yaml:3: "),
         ("extends: hot", "hot.yaml:3: scorer \"thermal\""),
+        (
+            "scorers: [{plugin: formula, config: {score: 'pair.neighbours[\"a:b\"]'}}]",
+            "cannot read",
+        ),
+        (
+            "scorers: [{plugin: formula, config: {score: 'pair.neighbours_in[\"a=b\"].c'}}]",
+            "KEY:SEL",
+        ),
         ("scorers: [{name: load}]", "missing field `plugin`"),
         ("name: a > 1 ? b : c", "quote a value that has \": \" in it"),
         ("preemption: true", "missing field `scorers`"),

@@ -42,7 +42,7 @@ pub struct Inputs {
     /// What was guessed at in reading the files.
     pub warnings: Vec<String>,
     pub ganeti: Ganeti,
-    policy: Policy,
+    pub policy: Policy,
     /// The presets that workloads name.
     named: BTreeMap<String, Policy>,
     now: Timestamp,

@@ -94,6 +94,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     let mut answer = inputs.placer().explaining(explain).watched(&mut tick).place_all();
     bar.finish_and_clear();
     answer.warnings.retain(|warning| !inputs.warnings.contains(warning));
+    answer.warnings.extend(inputs.fleet.misspelt_inputs(&inputs.policy));
     answer.warnings.splice(..0, inputs.warnings);
 
     // Saved before anything is printed, so that a reader who stops early does not lose the file.

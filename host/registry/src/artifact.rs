@@ -30,7 +30,7 @@ pub(crate) fn find(
 ) -> Result<(String, Descriptor), Error> {
     let Some((digest, manifest)) = repository.manifest(reference.version())? else {
         return Err(Error::Refused(format!(
-            "{} has no {} in {}",
+            "{} has no tag or digest {:?} in {}",
             reference.registry,
             reference.version(),
             reference.repository

@@ -70,7 +70,7 @@ pub enum Command {
         /// Stop the shadow
         #[arg(long)]
         stop: bool,
-        /// Also compare by this formula, summed over the replicas, such as node.metric.disk_ms
+        /// For the report, which is shown when no policy is given: also compare by this formula
         #[arg(long, value_name = "FORMULA", allow_hyphen_values = true, conflicts_with_all = ["policy", "stop"])]
         cost: Option<String>,
         #[command(flatten)]
@@ -286,7 +286,7 @@ fn check_locally(choice: &Choice, files: &[PathBuf], shared: &Shared) -> anyhow:
     let policy = local_catalog()?.load(choice, billet_catalog::AUDITED)?;
     let now = billet_server::now();
     let (mut fleet, mut warnings) = inputs::read(files, shared)?.finish(now)?;
-    warnings.extend(fleet.unreported_metrics(&policy));
+    warnings.extend(fleet.missing_inputs(&policy));
     let mut probed = fleet.clone();
     let probe = probed.add_probe(now)?;
     // A pass has no need to order the probe alone.

@@ -64,8 +64,9 @@ impl<'a> Builder<'a> {
     fn node(&mut self, depth: usize) -> Result<Option<Measured<'a>>, Problem> {
         loop {
             let Some(next) = self.parser.next() else { return Ok(None) };
-            let (event, span) =
-                next.map_err(|error| Problem::at(error.marker().line() as u32, with_help(&error.info())))?;
+            let (event, span) = next.map_err(|error| {
+                Problem::at(error.marker().line() as u32, with_help(&error.info()))
+            })?;
             let line = span.start.line() as u32;
             if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
                 let tag = tag.original();
@@ -180,7 +181,9 @@ fn mapping(items: Vec<Node<'_>>) -> Result<Value<'_>, Problem> {
 /// The parser's message, with the cure for what a formula such as `a ? b : c` runs into.
 fn with_help(message: &str) -> String {
     if message.starts_with("mapping values are not allowed") {
-        return format!("{message}; check the indentation, and quote a value that has \": \" in it");
+        return format!(
+            "{message}; check the indentation, and quote a value that has \": \" in it"
+        );
     }
     message.to_owned()
 }

@@ -94,9 +94,10 @@ fn metric_of(input: &Input) -> Option<&str> {
 }
 
 impl Fleet {
-    /// A warning for each metric that a scorer reads and no node reports.
-    pub fn unreported_metrics(&self, policy: &Policy) -> Vec<String> {
-        let mut warnings = Vec::new();
+    /// A warning for each metric that a scorer reads and no node reports, and for each label or
+    /// resource that looks misspelt.
+    pub fn missing_inputs(&self, policy: &Policy) -> Vec<String> {
+        let mut warnings = self.misspelt_inputs(policy);
         if self.node_count() == 0 {
             return warnings;
         }

@@ -1,6 +1,7 @@
 //! What is legal, but probably not what the operator meant.
 
 mod metrics;
+mod misspelt;
 
 use std::collections::{BTreeMap, BTreeSet};
 

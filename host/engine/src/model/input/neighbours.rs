@@ -80,7 +80,8 @@ fn requirement(term: &str) -> Option<(&str, Requirement)> {
         tests.is_set = Some(!term.starts_with('!'));
     }
     let key = key.trim();
-    if key.is_empty() || !is_word(key) {
+    // `app:db` is YAML's way to write `app=db`, and would pick nothing.
+    if key.is_empty() || !is_word(key) || key.contains(':') {
         return None;
     }
     Some((key, Requirement::Meets(tests)))
@@ -95,7 +96,7 @@ pub(super) fn input(form: &str, key: &str) -> Result<Input, String> {
         }
         let (value, rest) = selector
             .split_once(':')
-            .filter(|(value, _)| !value.is_empty())
+            .filter(|(value, _)| !value.is_empty() && !value.contains(['=', '*', '(']))
             .ok_or_else(|| format!("expected {form}, not {:?}", clipped(key, 80)))?;
         selector = rest;
         Ok::<_, String>(Some(value))

@@ -178,7 +178,8 @@ pub(super) fn try_and_activate<Body>(
         let Flag(force) = call.query.force.unwrap_or_default();
         policies.trial(state, &call.name, &prepared, force)?;
     }
-    let warnings = state.fleet.unreported_metrics(&prepared.trial_instance(&call.name)?);
+    let mut warnings = prepared.warnings.clone();
+    warnings.extend(state.fleet.missing_inputs(&prepared.trial_instance(&call.name)?));
     let Flag(dry_run) = call.query.dry_run.unwrap_or_default();
     if dry_run {
         return Reply::json(&Activated {

@@ -47,7 +47,7 @@ pub struct Reporting {
 }
 
 #[derive(Serialize, JsonSchema)]
-#[schemars(rename = "ShadowComparison")]
+#[schemars(rename = "ShadowReport")]
 pub struct Report {
     #[serde(flatten)]
     choices: ShadowReport,
@@ -91,14 +91,16 @@ pub fn put(
     writer: Arc<Writer>,
     policies: Arc<PolicyService>,
     call: Call<NoQuery, Json<WrittenPolicy>>,
-) -> Result<Reply<ShadowReport>, Problem> {
+) -> Result<Reply<Report>, Problem> {
     let state = published.current();
     let name = call.name.clone();
     let preconditions = call.preconditions();
     check(&state, &name, &preconditions)?;
     let prepared = policies.prepare(&state, &name, &call.body()?)?;
     let shadow = Arc::new(Shadow::new(prepared.start(&policies, &name, "shadow")?));
-    let (report, _) = writer.write(JobPriority::High, &call.by, move |txn| {
+    let mut warnings = prepared.warnings.clone();
+    warnings.extend(state.fleet.missing_inputs(&shadow.running.policy));
+    let (choices, _) = writer.write(JobPriority::High, &call.by, move |txn| {
         check(&txn.state, &name, &preconditions)?;
         if !(txn.state.shadows.contains_key(&name)
             && pinned_shadow(&txn.state, &name)?.digest == prepared.digest)
@@ -113,7 +115,7 @@ pub fn put(
         report_of(&txn.state, &name)
     })?;
     tracing::info!(policy = call.name, by = call.by, "set a shadow");
-    Reply::json(&report)
+    Reply::json(&Report { choices, outcomes: None, warnings })
 }
 
 pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {

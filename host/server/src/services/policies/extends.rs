@@ -1,6 +1,6 @@
 //! Finds the policy that another one extends.
 
-use billet_engine::policy::PolicySpec;
+use billet_engine::policy::{PolicySpec, WrittenPolicy};
 use billet_engine::wording::suggestion;
 
 use crate::base::Problem;
@@ -38,6 +38,39 @@ impl Base {
             return Self::named(state, name);
         }
         Self::preset(name).ok_or_else(|| Problem::refused("a policy's file cannot extend itself"))
+    }
+
+    /// What `written` does on this base, as the policy `own`, that its author may not expect.
+    pub fn surprises(&self, state: &State, own: &str, written: &WrittenPolicy) -> Vec<String> {
+        let mut surprises = Vec::new();
+        let inherited = |name: &str| self.spec.all_scorers().find(|scorer| scorer.name() == name);
+        for entry in written.all_scorers().filter(|entry| entry.name.is_none() && !entry.drop) {
+            if let (Some(plugin), Some(old)) = (&entry.plugin, inherited(entry.name()))
+                && *plugin != old.plugin
+                && billet_catalog::plugin(&old.plugin).is_some()
+            {
+                surprises.push(format!(
+                    "{plugin} takes the place of the inherited scorer {:?}; to have both, give it \
+                     a name of its own",
+                    old.name()
+                ));
+            }
+        }
+        let Some(live) = state.active(own).filter(|_| written.extends.as_deref() == Some(own))
+        else {
+            return surprises;
+        };
+        for name in live.pinned.policy.all_scorers().map(|scorer| scorer.name()) {
+            let mut added = written.all_scorers().filter(|entry| entry.plugin.is_some());
+            if inherited(name).is_none() && added.all(|entry| entry.name() != name) {
+                surprises.push(format!(
+                    "the live scorer {name:?} is left out, since this builds on {} again; to keep \
+                     it, write extends: {own}@{}",
+                    self.name, live.version
+                ));
+            }
+        }
+        surprises
     }
 
     /// `NAME@VERSION`, `preset:NAME`, or `NAME`: a stored policy, or else a preset.

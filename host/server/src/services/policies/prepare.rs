@@ -25,6 +25,7 @@ pub struct PreparedPolicy {
     pub digest: String,
     /// See [`Pinned::extends`].
     pub extends: Option<String>,
+    pub warnings: Vec<String>,
     /// One of each for each scorer.
     components: Vec<Component>,
     bytes: Vec<Arc<[u8]>>,
@@ -51,14 +52,16 @@ impl PolicyService {
             None => None,
         };
         let extends = base.as_ref().map(|base| base.name.clone());
+        let surprises = base.iter().flat_map(|base| base.surprises(state, name, written));
+        let warnings: Vec<String> = surprises.collect();
         let spec = written.over(base.map(|base| base.spec)).map_err(|error| match extends {
-            Some(_) => Problem::from(error),
+            Some(_) => Problem::refused([&[error.to_string()], &warnings[..]].concat().join("; ")),
             // With nothing to inherit, it can only be that the body lacks a field.
             None => Problem::bad_request(error.to_string()),
         })?;
         let prepared =
             self.prepare_whole(state, PolicySpec { name: None, ..spec }, &Files::new())?;
-        Ok(PreparedPolicy { extends, ..prepared })
+        Ok(PreparedPolicy { extends, warnings, ..prepared })
     }
 
     pub fn prepare_preset(&self, state: &State, name: &str) -> Result<PreparedPolicy, Problem> {
@@ -105,7 +108,7 @@ impl PreparedPolicy {
         });
         let (components, bytes): (Vec<_>, Vec<_>) = compiled.collect::<Result<_, _>>()?;
         let digest = billet_catalog::digest(&spec, components.iter().map(Component::digest));
-        Ok(Self { spec, digest, extends: None, components, bytes })
+        Ok(Self { spec, digest, extends: None, warnings: Vec::new(), components, bytes })
     }
 
     /// With the very components that it was pinned to. A ceiling that was lowered since does not

@@ -29,6 +29,7 @@ struct Tally {
 }
 
 #[derive(Serialize, JsonSchema)]
+#[schemars(rename = "ShadowChoices")]
 pub struct ShadowReport {
     shadow: Arc<Pinned>,
     /// When counting began: when the shadow was set, or the server started.
