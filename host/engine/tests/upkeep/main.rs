@@ -25,6 +25,7 @@ mod scorers;
 #[path = "../../../../tests/support/seeds.rs"]
 mod seeds;
 mod shrink;
+mod side_by_side;
 #[path = "../support/specs.rs"]
 mod specs;
 mod starvation;

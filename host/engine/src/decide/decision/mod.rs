@@ -6,6 +6,7 @@ mod ranking;
 mod request;
 pub(super) mod runner;
 mod score_cache;
+mod side_by_side;
 
 use ranking::highest;
 pub(crate) use ranking::least;
@@ -14,6 +15,7 @@ pub(crate) use runner::ScorerRunner;
 pub(crate) use score_cache::ScoreCache;
 use score_cache::ScoreColumn;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::decide::input::Sources;
@@ -102,11 +104,26 @@ impl<'a> Decision<'a> {
     }
 
     fn score<'policy: 'a>(&mut self, runner: &mut ScorerRunner<'policy>) {
+        // Once the scorers have run side by side, these are the results that are yet to be read.
+        let mut finished = VecDeque::new();
         for (scorer_index, scorer) in runner.policy.scorers.iter().enumerate() {
             if !scorer.applies_to(&self.request.workload) {
                 continue;
             }
-            match runner.score(scorer_index, self.sources(), &self.candidates) {
+            let (sources, nodes) = (self.sources(), &self.candidates);
+            let result = if let Some(next) = finished.pop_front() {
+                runner.accept(next)
+            } else {
+                let cached = runner.take_cached(scorer_index, sources);
+                if side_by_side::is_worthwhile(nodes, &cached.known) {
+                    runner.cache.put_back(scorer_index, cached);
+                    finished = side_by_side::score(runner, scorer_index, sources, nodes);
+                    runner.accept(finished.pop_front().expect("this scorer applies"))
+                } else {
+                    runner.complete(scorer_index, sources, nodes, cached)
+                }
+            };
+            match result {
                 Ok(scores) => self.scores.push(scores),
                 Err(_) if scorer.on_fault == OnFault::Skip => self.skipped.push(scorer),
                 Err(fault) => {

@@ -1,8 +1,7 @@
 //! One workload's request for nodes: its filters, and the counts that its scorers read.
 
-use std::cell::OnceCell;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use crate::decide::attraction::{AffinityFrom, Attraction};
 use crate::decide::filter::Filters;
@@ -30,9 +29,9 @@ pub(crate) struct Request {
     /// The node of the replica, when it is a standby that is asked for.
     pub standby_for: Option<NodeId>,
     /// Worked out only if a scorer asks.
-    distances: OnceCell<Distances>,
-    mix: OnceCell<Mix>,
-    affinities_from: OnceCell<Vec<AffinityFrom>>,
+    distances: OnceLock<Distances>,
+    mix: OnceLock<Mix>,
+    affinities_from: OnceLock<Vec<AffinityFrom>>,
 }
 
 fn peers(fleet: &Fleet, workload: &WorkloadSpec) -> Vec<NodeId> {
@@ -53,9 +52,9 @@ impl Request {
             attractions: Attraction::preferred(fleet, spec),
             profiles: fleet.profiles_of(spec.class(), view.now),
             standby_for: None,
-            distances: OnceCell::new(),
-            mix: OnceCell::new(),
-            affinities_from: OnceCell::new(),
+            distances: OnceLock::new(),
+            mix: OnceLock::new(),
+            affinities_from: OnceLock::new(),
         }
     }
 

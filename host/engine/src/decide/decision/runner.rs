@@ -34,6 +34,14 @@ pub(crate) struct ScorerRunner<'policy> {
     pub(in crate::decide) order_has_faulted: bool,
 }
 
+/// A scorer's result from another thread, with what it adds to the record of faults.
+pub(super) struct Finished<'policy> {
+    pub scorer_index: usize,
+    result: Result<Scores<'policy>, Fault>,
+    faults: Vec<FaultReport>,
+    exhaustions: [u32; 2],
+}
+
 impl<'policy> ScorerRunner<'policy> {
     /// A runner that uses the cache that `policy` is paired with.
     pub fn new(policy: &'policy Policy) -> Self {
@@ -62,8 +70,29 @@ impl<'policy> ScorerRunner<'policy> {
         sources: Sources,
         nodes: &NodeSet,
     ) -> Result<Scores<'policy>, Fault> {
+        let cached = self.take_cached(scorer_index, sources);
+        self.complete(scorer_index, sources, nodes, cached)
+    }
+
+    /// Takes out of the cache those of the scorer's scores that still hold.
+    pub(super) fn take_cached(
+        &mut self,
+        scorer_index: usize,
+        sources: Sources,
+    ) -> Box<CachedScores> {
         let scorer = &self.policy.scorers[scorer_index];
-        let mut cached = self.cache.take(scorer_index, scorer, sources, &mut self.spare_key);
+        self.cache.take(scorer_index, scorer, sources, &mut self.spare_key)
+    }
+
+    /// Scores what `cached` lacks of `nodes`, and puts it back in the cache.
+    pub(super) fn complete(
+        &mut self,
+        scorer_index: usize,
+        sources: Sources,
+        nodes: &NodeSet,
+        mut cached: Box<CachedScores>,
+    ) -> Result<Scores<'policy>, Fault> {
+        let scorer = &self.policy.scorers[scorer_index];
         let filled = if nodes.is_within(&cached.known) {
             Ok(())
         } else {
@@ -74,6 +103,31 @@ impl<'policy> ScorerRunner<'policy> {
         self.cache.put_back(scorer_index, cached);
         filled?;
         Ok(scores)
+    }
+
+    pub(super) fn for_another_thread(&self) -> Self {
+        Self { exhaustions: self.exhaustions.clone(), ..Self::with_cache(self.policy, self.cache) }
+    }
+
+    /// As [`Self::score`], for another runner to [accept](Self::accept).
+    pub(super) fn score_apart(
+        &mut self,
+        scorer_index: usize,
+        sources: Sources,
+        nodes: &NodeSet,
+    ) -> Finished<'policy> {
+        let result = self.score(scorer_index, sources, nodes);
+        let faults = std::mem::take(&mut self.faults);
+        Finished { scorer_index, result, faults, exhaustions: self.exhaustions[scorer_index] }
+    }
+
+    /// Takes a result as if this runner had made the call.
+    pub(super) fn accept(&mut self, finished: Finished<'policy>) -> Result<Scores<'policy>, Fault> {
+        self.exhaustions[finished.scorer_index] = finished.exhaustions;
+        for report in finished.faults {
+            report.add_to(&mut self.faults);
+        }
+        finished.result
     }
 
     /// Has the plugin score those of `nodes` that `cached` lacks, and stores its answers there.

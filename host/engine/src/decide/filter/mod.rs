@@ -24,7 +24,7 @@ use crate::model::refusal::{Cause, NodeCause};
 use crate::model::spec::WorkloadSpec;
 
 /// One hard rule, which judges all the nodes at once for one workload.
-pub(crate) trait Filter {
+pub(crate) trait Filter: Sync {
     /// What all the nodes that it refuses have in common.
     fn cause(&self) -> Cause<'_>;
     fn code(&self) -> Code {
