@@ -64,7 +64,7 @@ def large_fleet(standard: Standard) -> Row:
     say("the turns gave " + ", ".join(f"{large / small:.0f}×" for large, small in turns))
     large, small = map(statistics.median, zip(*turns, strict=True))
     measure = f"Cold decision on {20 * len(standard.fleet['nodes']):,} nodes"
-    return within(measure, large, "standard fleet:", small, "≤ 25×")
+    return within(measure, large, "standard fleet:", small, "≤ 12×")
 
 
 def python_scorer(standard: Standard) -> Row:
