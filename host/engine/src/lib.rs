@@ -23,7 +23,9 @@ mod explain;
 
 mod placer;
 
-pub use base::{Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, wording};
+pub use base::{
+    Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, on_all_cores, wording,
+};
 pub use decide::{input, policy};
 pub use explain::outcome::PolicyOutcome;
 pub use explain::start::Leaving;

@@ -15,11 +15,9 @@ mod report;
 mod timeline;
 mod tune;
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use billet_catalog::Resolved;
 use billet_engine::policy::Policy;
-use billet_engine::{ChangeError, ScheduledFleet, Span, Timestamp};
+use billet_engine::{ChangeError, ScheduledFleet, Span, Timestamp, on_all_cores};
 use billet_formats::{ReadError, Trace};
 
 pub use fill::Fill;
@@ -122,29 +120,8 @@ impl Study {
         progress: Progress,
     ) -> Result<Report, Error> {
         let total = self.policies.len() * self.seeds.len();
-        let next = AtomicUsize::new(0);
-        let work = || {
-            let mut runs = Vec::new();
-            loop {
-                let index = next.fetch_add(1, Ordering::Relaxed);
-                if index >= total {
-                    return runs;
-                }
-                runs.push((index, self.run_one(index, jobs, progress)));
-            }
-        };
-        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(total);
-        let mut runs: Vec<_> = std::thread::scope(|scope| {
-            let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-            let others: Vec<_> = (1..cores).filter_map(spawn).collect();
-            let mut runs = work();
-            for thread in others {
-                runs.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-            }
-            runs
-        });
-        runs.sort_by_key(|&(at, _)| at);
-        let runs = runs.into_iter().map(|(_, run)| run).collect::<Result<_, _>>()?;
+        let runs = on_all_cores(total, || |index| self.run_one(index, jobs, progress));
+        let runs = runs.into_iter().collect::<Result<_, _>>()?;
         Ok(Report::new(self, jobs.all.len(), runs, warnings))
     }
 

@@ -1,4 +1,4 @@
-//! Values that every other layer uses: quantities, time, readings, limits and wording.
+//! What every other layer uses: quantities, time, readings, limits, wording and cores.
 
 pub mod limits;
 pub mod wording;
@@ -6,9 +6,11 @@ pub mod wording;
 pub(crate) mod quantity;
 pub(crate) mod scalar;
 
+mod cores;
 mod reading;
 mod time;
 
+pub use cores::on_all_cores;
 pub use quantity::Quantity;
 pub use reading::{Bounds, Reading};
 pub use time::{Patience, Span, Timestamp};

@@ -36,7 +36,7 @@ pub(crate) struct ScorerRunner<'policy> {
 
 /// A scorer's result from another thread, with what it adds to the record of faults.
 pub(super) struct Finished<'policy> {
-    pub scorer_index: usize,
+    scorer_index: usize,
     result: Result<Scores<'policy>, Fault>,
     faults: Vec<FaultReport>,
     exhaustions: [u32; 2],

@@ -4,19 +4,14 @@
 //! number of cores changes no answer.
 
 use std::collections::VecDeque;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
 use super::runner::{Finished, ScorerRunner};
+use crate::base::on_all_cores;
 use crate::decide::input::Sources;
 use crate::fleet::NodeSet;
 
 /// With fewer rows than this, starting a thread costs much of what it saves.
 const LEAST_ROWS: usize = 16_384;
-
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
 /// Whether a scorer that knows only the scores of `known` has enough to do for `nodes`.
 pub(super) fn is_worthwhile(nodes: &NodeSet, known: &NodeSet) -> bool {
@@ -35,27 +30,10 @@ pub(super) fn score<'policy>(
     let indexes: Vec<usize> = (first..scorers.len())
         .filter(|&index| scorers[index].applies_to(&sources.request.workload))
         .collect();
-    let next = AtomicUsize::new(0);
-    let work = || {
+    let indexes = &indexes;
+    let finished = on_all_cores(indexes.len(), || {
         let mut own = runner.for_another_thread();
-        let mut finished = Vec::new();
-        while let Some(&index) = indexes.get(next.fetch_add(1, Ordering::Relaxed)) {
-            finished.push(own.score_apart(index, sources, nodes));
-        }
-        finished
-    };
-
-    let mut finished = thread::scope(|scope| {
-        // If a thread cannot be started, the others take its share.
-        let helpers: Vec<_> = (1..indexes.len().min(*CORES))
-            .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
-            .collect();
-        let mut finished = work();
-        for helper in helpers {
-            finished.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        finished
+        move |task| own.score_apart(indexes[task], sources, nodes)
     });
-    finished.sort_by_key(|finished| finished.scorer_index);
     finished.into()
 }
