@@ -131,7 +131,8 @@ fn a_scorer_in_javascript() {
 #[test]
 #[ignore = "needs Python"]
 fn the_tutorial_does_what_it_says() {
-    let page = std::fs::read_to_string(checkout().join("docs/tutorial.md")).unwrap();
+    let page =
+        std::fs::read_to_string(checkout().join("docs/getting-started/tutorial.md")).unwrap();
     let (test_dir, mut server, mut output, mut checked) =
         (TestDir::new(), None::<Server>, String::new(), 0);
     for block in page.split("```").skip(1).step_by(2) {

@@ -1,4 +1,4 @@
-//! A production cluster's log, with its users' estimates. `docs/simulate.md` says where it is
+//! A production cluster's log, with its users' estimates. `docs/tasks/simulating.md` says where it is
 //! published.
 
 use std::path::Path;

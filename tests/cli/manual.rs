@@ -1,14 +1,28 @@
 //! The commands in the manual print what the manual shows.
 
+use std::path::{Path, PathBuf};
+
 use crate::harness::{Run, TestDir, billet, checkout};
+
+/// Every Markdown file in `folder` and in the folders below it.
+fn pages_under(folder: &Path) -> Vec<PathBuf> {
+    let mut pages = Vec::new();
+    for entry in std::fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            pages.extend(pages_under(&path));
+        } else if path.extension().is_some_and(|extension| extension == "md") {
+            pages.push(path);
+        }
+    }
+    pages
+}
 
 #[test]
 fn every_transcript_is_real() {
-    let pages =
-        std::fs::read_dir(checkout().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let pages = pages.filter(|page| page.extension().is_some_and(|it| it == "md"));
+    let pages = pages_under(&checkout().join("docs"));
     let mut checked = 0;
-    for page in pages.chain([checkout().join("README.md")]) {
+    for page in pages.into_iter().chain([checkout().join("README.md")]) {
         let text = std::fs::read_to_string(&page).unwrap();
         for block in text.split("```console\n$ ").skip(1) {
             let (command, shown) = block.split("```").next().unwrap().split_once('\n').unwrap();
@@ -51,10 +65,10 @@ fn a_long_run_is_summed_up_unless_each_decision_is_asked_for() {
 
 #[test]
 fn the_table_of_inputs_is_the_generated_one() {
-    let page = std::fs::read_to_string(checkout().join("docs/inputs.md")).unwrap();
+    let page = std::fs::read_to_string(checkout().join("docs/reference/inputs.md")).unwrap();
     let table = TestDir::new().run("plugin inputs --markdown").exits(0).stdout;
     assert!(
         table.contains("`node.free.RESOURCE`") && page.ends_with(&format!("\n\n{table}")),
-        "docs/inputs.md should end with the output of `billet plugin inputs --markdown`"
+        "docs/reference/inputs.md should end with the output of `billet plugin inputs --markdown`"
     );
 }

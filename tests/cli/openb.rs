@@ -1,4 +1,4 @@
-//! A production GPU cluster's trace. `docs/formats.md` says where it is published.
+//! A production GPU cluster's trace. `docs/reference/fleet-files.md` says where it is published.
 
 use std::collections::HashMap;
 use std::path::Path;

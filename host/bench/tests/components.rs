@@ -73,7 +73,8 @@ fn every_built_in_describes_itself_with_a_schema() {
         );
         for (setting, about) in schema["properties"].as_object().into_iter().flatten() {
             assert!(
-                include_str!("../../../docs/plugins.md").contains(&format!("`{setting}`")),
+                include_str!("../../../docs/reference/plugins.md")
+                    .contains(&format!("`{setting}`")),
                 "{name}.{setting}"
             );
             assert!(about.get("type").is_some(), "{name}.{setting}");

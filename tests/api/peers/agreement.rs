@@ -1,6 +1,6 @@
 //! Billet and kube-scheduler find the same nodes feasible. `BILLET_SEEDS=0..300` tries more clusters.
 //!
-//! A few of those, such as 82, meet a limit that docs/kubernetes.md states: of a pod's shared
+//! A few of those, such as 82, meet a limit that docs/reference/kubernetes.md states: of a pod's shared
 //! volumes, only one is counted once towards the attach limit.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -126,7 +126,7 @@ fn populate(cluster: &Cluster, rng: &mut Rng, nominated: usize, has_related: boo
     for n in 0..PENDING {
         let mut pod = any_pod(rng, &format!("pending-{n}"), None);
         relate(rng, &mut pod, &all_claims, 2);
-        // A known difference, which docs/kubernetes.md states and a test below shows: for an
+        // A known difference, which docs/reference/kubernetes.md states and a test below shows: for an
         // empty selector kube-scheduler counts the nominated pods, and Billet counts none.
         if nominated > 0 && has_hard_spread_with_empty_selector(&pod) {
             pod["spec"]["topologySpreadConstraints"] = json!([]);

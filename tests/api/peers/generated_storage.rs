@@ -176,7 +176,7 @@ pub fn mount_some(rng: &mut Rng, pod: &mut Value, claims: &[String], most: usize
     }
     let count = rng.usize(..=most);
     let mut chosen: Vec<&str> = (0..count).map(|_| rng.choice(claims).unwrap().as_str()).collect();
-    // A known difference, which docs/kubernetes.md states: for an unbound claim, kube-scheduler
+    // A known difference, which docs/reference/kubernetes.md states: for an unbound claim, kube-scheduler
     // wants a volume for each mount.
     chosen.dedup_by(|next, first| next == first && first.starts_with("unbound-"));
     mount(pod, &chosen);

@@ -1,4 +1,4 @@
-//! Every bound on what the engine accepts. `docs/limits.md` lists them for users.
+//! Every bound on what the engine accepts. `docs/reference/limits.md` lists them for users.
 
 pub const NODES: usize = 1_000_000;
 pub const WORKLOADS: usize = 2_000_000;

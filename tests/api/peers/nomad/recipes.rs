@@ -1,4 +1,4 @@
-//! The commands in docs/nomad.md, run as they are written.
+//! The commands in docs/tasks/nomad.md, run as they are written.
 
 use std::path::Path;
 
@@ -51,7 +51,7 @@ fn cluster() -> Nomad {
 #[ignore = "needs Nomad"]
 fn the_manuals_recipes_work_for_a_job_with_a_service() {
     let nomad = cluster();
-    let manual = std::fs::read_to_string(checkout().join("docs/nomad.md")).unwrap();
+    let manual = std::fs::read_to_string(checkout().join("docs/tasks/nomad.md")).unwrap();
     let blocks = manual.split("```sh\n").skip(1);
     let recipes: Vec<&str> = blocks.map(|rest| rest.split_once("```").unwrap().0).collect();
 
