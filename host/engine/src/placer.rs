@@ -176,6 +176,11 @@ impl Placer<'_> {
         waits::of(&mut self.pass, names)
     }
 
+    /// The workloads that lack a replica: the first of each queue, then the second, and so on.
+    pub fn line(mut self) -> Vec<String> {
+        waits::line(&mut self.pass)
+    }
+
     /// Just the starts that [`Placer::waits`] expects, which is quicker. It changes nothing.
     pub fn expected_starts<'n>(
         mut self,

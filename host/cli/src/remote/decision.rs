@@ -12,7 +12,7 @@ use crate::render;
 #[derive(clap::Args)]
 pub struct Args {
     /// A decision's id, such as 12-0. Without one, the latest are listed
-    #[arg(conflicts_with_all = ["workload", "node", "policy", "version", "since", "limit"])]
+    #[arg(conflicts_with_all = ["workload", "node", "selector", "policy", "version", "since", "limit"])]
     id: Option<String>,
     /// Only those about this workload, or about a controller's pods; with why any of them waits
     #[arg(long, value_name = "NAME")]
@@ -20,6 +20,9 @@ pub struct Args {
     /// Only those that this node won
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
+    /// Only those about workloads that now have these labels, such as app=web
+    #[arg(short = 'l', long, value_name = "LABELS")]
+    selector: Option<String>,
     /// Only those that this policy made
     #[arg(long, value_name = "NAME")]
     policy: Option<String>,
@@ -65,6 +68,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         .get("/v1/decisions")
         .query("workload", args.workload.as_ref())
         .query("node", args.node)
+        .query("selector", args.selector)
         .query("policy", args.policy.or(args.version.map(|_| "default".to_owned())));
     let reply: Value = call
         .query("version", args.version)

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use billet_engine::wording::counted;
+use billet_engine::wording::{counted, some_of};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
@@ -14,7 +14,11 @@ use crate::{inputs, output, render};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the nodes, with what is free on each
-    List,
+    List {
+        /// Only those with these labels, such as rack=r3,!spot
+        #[arg(short = 'l', long, value_name = "LABELS")]
+        selector: Option<String>,
+    },
     /// Print one node as JSON
     Get {
         /// The node's name
@@ -29,30 +33,15 @@ pub enum Command {
         files: Vec<PathBuf>,
     },
     /// Keep new replicas off a node
-    Cordon {
-        /// The node's name
-        name: String,
-    },
+    Cordon(Target),
     /// Let a node take new replicas again
-    Uncordon {
-        /// The node's name
-        name: String,
-    },
+    Uncordon(Target),
     /// Move a node's replicas elsewhere, each starting before the old one stops
-    Drain {
-        /// The node's name
-        name: String,
-    },
+    Drain(Target),
     /// Mark a node as down. Its replicas are replaced after their replace_after
-    Down {
-        /// The node's name
-        name: String,
-    },
+    Down(Target),
     /// Mark a node as ready, which ends a drain
-    Ready {
-        /// The node's name
-        name: String,
-    },
+    Ready(Target),
     /// Remove a node
     #[command(visible_alias = "delete")]
     Remove {
@@ -64,15 +53,38 @@ pub enum Command {
     },
 }
 
+/// One node, or all with some labels.
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Target {
+    /// The node's name
+    name: Option<String>,
+    /// In place of a name: every node with these labels, such as rack=r3
+    #[arg(short = 'l', long, value_name = "LABELS")]
+    selector: Option<String>,
+}
+
+impl Target {
+    /// Sends a merge patch, and says that the nodes are now in `state`.
+    fn patch(self, shared: &Shared, patch: Value, state: &str) -> anyhow::Result<Status> {
+        let client = shared.client()?;
+        let call = client.call(Method::PATCH, "/v1/nodes");
+        if let Some(name) = self.name {
+            return shared.say(&call.item(&name).json(&patch)?, &format!("{name} is {state}."));
+        }
+        let reply: Value = call.query("selector", self.selector).json(&patch)?;
+        let count = items(&reply["nodes"]).count();
+        let names = some_of(items(&reply["nodes"]).take(10).map(text), count);
+        let nodes = counted(count, "node");
+        shared.say(&reply, &format!("{nodes} ({names}): each is {state}."))
+    }
+}
+
 pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     let client = shared.client()?;
-    let patch = |name: &str, patch: Value, state: &str| {
-        let reply: Value = client.call(Method::PATCH, "/v1/nodes").item(name).json(&patch)?;
-        shared.say(&reply, &format!("{name} is {state}."))
-    };
     match command {
-        Command::List => {
-            let reply = client.list("/v1/nodes", "nodes")?;
+        Command::List { selector } => {
+            let reply = client.list_where("/v1/nodes", "nodes", &[("selector", selector)])?;
             let rows = items(&reply["nodes"]).map(|node| {
                 let mut status = text(&node["status"]);
                 if node["silent"] == true {
@@ -129,15 +141,17 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
                 ),
             )
         }
-        Command::Cordon { name } => {
-            patch(&name, json!({"eligible": false}), "cordoned; its replicas stay")
+        Command::Cordon(target) => {
+            target.patch(shared, json!({"eligible": false}), "cordoned; its replicas stay")
         }
-        Command::Uncordon { name } => patch(&name, json!({"eligible": true}), "uncordoned"),
-        Command::Drain { name } => {
-            patch(&name, json!({"status": "draining"}), "draining; see billet migration list")
-        }
-        Command::Down { name } => patch(&name, json!({"status": "down"}), "down"),
-        Command::Ready { name } => patch(&name, json!({"status": "ready"}), "ready"),
+        Command::Uncordon(target) => target.patch(shared, json!({"eligible": true}), "uncordoned"),
+        Command::Drain(target) => target.patch(
+            shared,
+            json!({"status": "draining"}),
+            "draining; see billet migration list",
+        ),
+        Command::Down(target) => target.patch(shared, json!({"status": "down"}), "down"),
+        Command::Ready(target) => target.patch(shared, json!({"status": "ready"}), "ready"),
         Command::Remove { name, force } => {
             let reply: Value =
                 client.call(Method::DELETE, "/v1/nodes").item(&name).flag("force", force).send()?;

@@ -27,6 +27,9 @@ pub enum Command {
         /// Only those that lack a replica or a standby
         #[arg(long)]
         pending: bool,
+        /// Only those with these labels, such as app=web,tier!=batch
+        #[arg(short = 'l', long, value_name = "LABELS")]
+        selector: Option<String>,
     },
     /// Print one workload as JSON, with why it is pending
     Get {
@@ -87,7 +90,10 @@ impl Placing {
 pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
     let client = shared.client()?;
     match command {
-        Command::List { queue, pending } => list(&client, queue, pending, shared),
+        Command::List { queue, pending, selector } => {
+            let pending = pending.then(|| true.to_string());
+            list(&client, &[("queue", queue), ("pending", pending), ("selector", selector)], shared)
+        }
         Command::Get { name } => {
             output::json(&client.get("/v1/workloads").item(&name).send::<Value>()?)?;
             Ok(Status::Done)
@@ -127,12 +133,10 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
 
 fn list(
     client: &Client,
-    queue: Option<String>,
-    pending: bool,
+    filters: &[(&str, Option<String>)],
     shared: &Shared,
 ) -> anyhow::Result<Status> {
-    let filters = [("queue", queue), ("pending", pending.then(|| true.to_string()))];
-    let reply = client.list_where("/v1/workloads", "workloads", &filters)?;
+    let reply = client.list_where("/v1/workloads", "workloads", filters)?;
     let mut rows = Vec::new();
     for workload in items(&reply["workloads"]) {
         let nodes = || items(&workload["nodes"]);

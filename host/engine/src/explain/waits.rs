@@ -24,6 +24,18 @@ pub(crate) fn line_up_all(pass: &Pass) -> Lineup {
     lineup
 }
 
+/// The names of the workloads that lack a replica, by their position in their queues.
+pub(crate) fn line(pass: &mut Pass) -> Vec<String> {
+    let mut positions = Vec::new();
+    for line in line_up_all(pass).lines(pass) {
+        for (ahead, unit) in line.into_iter().enumerate() {
+            positions.extend(unit.iter().map(|spec| (ahead, spec.name.clone())));
+        }
+    }
+    positions.sort();
+    positions.into_iter().map(|(_, name)| name).collect()
+}
+
 /// The wait of each of the named workloads that lack a replica. It leaves the fleet as it is.
 pub(crate) fn of<'n>(
     pass: &mut Pass,

@@ -194,6 +194,10 @@ impl Fleet {
         residents.filter_map(|resident| self.allocation(&resident.workload.name, resident.replica))
     }
 
+    pub fn node_labels(&self, node: &str) -> Option<&Labels> {
+        self.node_id(node).map(|id| &self.node(id).spec.labels)
+    }
+
     pub fn node_label(&self, node: &str, key: &str) -> Option<&str> {
         self.node(self.node_id(node)?).spec.labels.get(key).map(String::as_str)
     }

@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use billet_engine::plan::{Objective, PlannedMove};
+use billet_engine::policy::MetricAges;
 use billet_engine::spec::Status;
 use billet_engine::{Change, ChangeError, DisruptionBudget, ScheduledFleet, Timestamp};
 use billet_store::Revision;
@@ -103,6 +104,12 @@ impl State {
 
     pub fn version(&self, policy: &str, number: u32) -> Option<&Arc<Version>> {
         self.policies.get(policy)?.versions.iter().find(|version| version.version == number)
+    }
+
+    /// How old a reading may be under the default policy, which is what the API calls stale.
+    pub fn max_metric_age(&self) -> MetricAges {
+        let active = self.active(DEFAULT_POLICY);
+        active.map(|active| active.pinned.policy.max_metric_age.clone()).unwrap_or_default()
     }
 
     /// The ETag of a queue, if it exists.

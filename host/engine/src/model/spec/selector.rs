@@ -1,13 +1,15 @@
-//! Picks workloads by their labels.
+//! Picks workloads or nodes by their labels.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Labels;
 use crate::base::scalar::{OneOr, one_or};
+use crate::base::wording::clipped;
 
 /// Picks workloads by their labels. Each label must meet its requirement. With none, it picks every
 /// workload.
@@ -137,5 +139,112 @@ impl fmt::Display for Selector {
             return f.write_str("every workload");
         }
         f.write_str(&parts.join(","))
+    }
+}
+
+/// As `kubectl` reads one: `zone=a,tier!=web,gpu,!spot,rack in (r1,r2)`.
+impl FromStr for Selector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut selector = Self::default();
+        if text.trim().is_empty() {
+            return Ok(selector);
+        }
+        let mut is_in_list = false;
+        let ends_term = |character| {
+            if character == '(' || character == ')' {
+                is_in_list = character == '(';
+            }
+            character == ',' && !is_in_list
+        };
+        for term in text.split(ends_term) {
+            let Some((key, requirement)) = parse_term(term.trim()) else {
+                return Err(format!(
+                    "cannot read {:?} in the selector; write KEY=VALUE, KEY!=VALUE, KEY, !KEY, \
+                     KEY in (A,B) or KEY notin (A,B), with commas between",
+                    clipped(term.trim(), 80)
+                ));
+            };
+            selector.require(key, requirement);
+        }
+        Ok(selector)
+    }
+}
+
+/// One label's key, and what is asked of it.
+fn parse_term(term: &str) -> Option<(&str, Requirement)> {
+    let has_operator = |text: &str| text.contains(['=', '!', '(', ')', '<', '>']);
+    let mut tests = Tests::default();
+    let key;
+    if let Some((head, list)) = term.strip_suffix(')').and_then(|term| term.split_once('(')) {
+        if has_operator(list) {
+            return None;
+        }
+        let values = list.split(',').map(|value| value.trim().to_owned()).collect();
+        let (name, operator) = head.trim_end().rsplit_once(' ')?;
+        match operator {
+            "in" => tests.among = Some(values),
+            "notin" => tests.not_in = values,
+            _ => return None,
+        }
+        key = name;
+    } else if let Some((head, value)) = term.split_once('=') {
+        let value = value.strip_prefix('=').unwrap_or(value).trim();
+        if has_operator(value) {
+            return None;
+        }
+        let values = BTreeSet::from([value.to_owned()]);
+        if let Some(name) = head.strip_suffix('!') {
+            tests.not_in = values;
+            key = name;
+        } else {
+            tests.among = Some(values);
+            key = head;
+        }
+    } else if term.contains(' ') {
+        // Most likely a comparison that lacks its operator, or its brackets.
+        return None;
+    } else {
+        tests.is_set = Some(!term.starts_with('!'));
+        key = term.strip_prefix('!').unwrap_or(term);
+    }
+    let key = key.trim();
+    if key.is_empty() || has_operator(key) {
+        return None;
+    }
+    Some((key, Requirement::Meets(tests)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_selector_reads_as_kubectl_reads_it() {
+        let labels = Labels::from([("zone".into(), "a".into()), ("gpu".into(), String::new())]);
+        for (text, picks) in [
+            ("", true),
+            ("zone=a", true),
+            (" zone == a , gpu ", true),
+            ("zone=b", false),
+            ("zone!=b,tier!=web", true),
+            ("gpu=", true),
+            ("!gpu", false),
+            ("!tier", true),
+            ("zone in (b, a),gpu", true),
+            ("zone notin (a,b)", false),
+            ("zone=a,zone=b", false),
+        ] {
+            assert_eq!(text.parse::<Selector>().unwrap().picks(&labels), picks, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_selector_is_refused() {
+        for text in ["=a", "a=b,", "zone in a", "zone in (a", "a>3", "a=b=c", "zone: a", "a is (b)"]
+        {
+            assert!(text.parse::<Selector>().is_err(), "{text}");
+        }
     }
 }

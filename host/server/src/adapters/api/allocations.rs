@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::paging::page;
+use super::search::Search;
 use crate::adapters::http::{Call, Reply};
 use crate::base::{Problem, limits};
 use crate::state::Published;
@@ -18,6 +19,10 @@ use crate::state::Published;
 pub struct Which {
     node: Option<String>,
     workload: Option<String>,
+    /// Only those of workloads with these labels, as `kubectl` takes them: `app=web`.
+    selector: Option<String>,
+    /// Only those on nodes with these labels.
+    node_selector: Option<String>,
     /// Default 1,000.
     #[schemars(range(min = 1, max = limits::PAGE))]
     limit: Option<usize>,
@@ -36,7 +41,9 @@ pub struct Allocations {
 
 /// In order of workload and replica.
 pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Allocations>, Problem> {
-    let Which { node, workload, limit, after } = call.query;
+    let Which { node, workload, selector, node_selector, limit, after } = call.query;
+    let workloads = Search::new(None, selector.as_deref())?;
+    let nodes = Search::new(None, node_selector.as_deref())?;
     let state = published.current();
     let cursor = after.as_deref().map(|after| {
         let cursor = after
@@ -68,6 +75,8 @@ pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Alloca
     };
     let wanted = all.filter(|allocation| {
         workload.as_ref().is_none_or(|name| *name == allocation.workload)
+            && workloads.finds_workload(&state.fleet, &allocation.workload)
+            && nodes.finds_node(&state.fleet, &allocation.node)
             && cursor.is_none_or(|cursor| {
                 (allocation.workload.as_str(), allocation.replica.unwrap_or(0)) > cursor
             })

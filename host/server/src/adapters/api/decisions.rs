@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::paging::page;
+use super::search::Search;
 use crate::adapters::http::{Call, NoQuery, Reply};
 use crate::base::Problem;
 use crate::state::Published;
@@ -21,6 +22,8 @@ const PAGE: usize = 1000;
 const DEFAULT_PAGE: usize = 100;
 /// How many workloads of a class are looked up.
 const MEMBERS: usize = 1000;
+/// How many decisions one request looks through for those that match a search.
+const SEARCHED: usize = 20_000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +32,13 @@ pub struct Which {
     node: Option<String>,
     /// A class, such as a pod's controller, stands for the workloads that it now has.
     workload: Option<String>,
+    replica: Option<u32>,
+    /// Only those whose workload or node has this in its name, in any case.
+    search: Option<String>,
+    /// Only those whose workload now has these labels, as `kubectl` takes them: `app=web`.
+    selector: Option<String>,
+    /// Only those whose node now has these labels.
+    node_selector: Option<String>,
     policy: Option<String>,
     /// Of the policy.
     version: Option<u32>,
@@ -99,12 +109,67 @@ fn find(
     Ok(rows)
 }
 
+/// The filters that the store cannot apply by itself.
+struct Sieve {
+    replica: Option<u32>,
+    names: Search,
+    workloads: Search,
+    nodes: Search,
+}
+
+impl Sieve {
+    fn is_empty(&self) -> bool {
+        self.replica.is_none()
+            && [&self.names, &self.workloads, &self.nodes].into_iter().all(Search::is_empty)
+    }
+
+    fn passes(&self, fleet: &Fleet, row: &Decision) -> bool {
+        let is_of = |replica| decode(row).is_some_and(|record| record.placement.replica == replica);
+        (self.names.finds_name(&row.workload) || self.names.finds_name(&row.node))
+            && self.workloads.finds_workload(fleet, &row.workload)
+            && self.nodes.finds_node(fleet, &row.node)
+            && self.replica.is_none_or(is_of)
+    }
+}
+
+/// A page of the rows that pass the sieve, and the next page's cursor. The page is short if it took
+/// too many rows to fill.
+fn sift(
+    store: &dyn Store,
+    fleet: &Fleet,
+    mut filter: DecisionFilter,
+    sieve: &Sieve,
+    limit: usize,
+) -> Result<(Vec<Decision>, Option<String>), Problem> {
+    let cursor = |row: &Decision| row.id.to_string();
+    if sieve.is_empty() {
+        return page(find(store, fleet, &filter, limit + 1)?.into_iter(), Some(limit), cursor);
+    }
+    let mut found = Vec::new();
+    for _ in 0..SEARCHED / PAGE {
+        let rows = find(store, fleet, &filter, PAGE)?;
+        let is_last = rows.len() < PAGE;
+        filter.before = rows.last().map(|row| row.id);
+        found.extend(rows.into_iter().filter(|row| sieve.passes(fleet, row)));
+        if is_last || found.len() > limit {
+            return page(found.into_iter(), Some(limit), cursor);
+        }
+    }
+    Ok((found, filter.before.map(|id| id.to_string())))
+}
+
 pub fn list(
     published: Arc<Published>,
     store: Arc<dyn Store>,
     call: Call<Which>,
 ) -> Result<Reply<Decisions>, Problem> {
-    let Which { id, node, workload, policy, version, since, until, limit, after } = call.query;
+    let sieve = Sieve {
+        replica: call.query.replica,
+        names: Search::new(call.query.search.as_deref(), None)?,
+        workloads: Search::new(None, call.query.selector.as_deref())?,
+        nodes: Search::new(None, call.query.node_selector.as_deref())?,
+    };
+    let Which { id, node, workload, policy, version, since, until, limit, after, .. } = call.query;
     let parse = |id: Option<String>| {
         id.map(|id| {
             DecisionId::parse(&id)
@@ -129,8 +194,7 @@ pub fn list(
         until_ms,
         after_revision: None,
     };
-    let rows = find(&*store, &published.current().fleet, &filter, limit + 1)?;
-    let (found, next) = page(rows.into_iter(), Some(limit), |row| row.id.to_string())?;
+    let (found, next) = sift(&*store, &published.current().fleet, filter, &sieve, limit)?;
     let mut damaged = Vec::new();
     let decisions = decode_all(&found, &mut damaged);
     Reply::json(&Decisions { decisions, next, warnings: Vec::from_iter(damage_warning(&damaged)) })

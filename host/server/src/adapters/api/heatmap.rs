@@ -9,9 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::paging::{after, page};
-use crate::adapters::http::{Call, Reply};
+use super::search::Search;
+use crate::adapters::http::{Call, Flag, Reply};
 use crate::base::{Problem, clock, limits};
-use crate::state::{DEFAULT_POLICY, Published};
+use crate::state::Published;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -20,11 +21,28 @@ pub struct Which {
     metric: Option<String>,
     /// The label to group by.
     by: Option<String>,
+    /// Only those whose name has this in it, in any case.
+    search: Option<String>,
+    /// Only those with these labels, as `kubectl` takes them: `zone=a,tier!=web`.
+    selector: Option<String>,
+    /// Adds `total`, which counts the matches on every page.
+    total: Option<Flag>,
+    order: Option<Order>,
     /// Default 1,000.
     #[schemars(range(min = 1, max = limits::PAGE))]
     limit: Option<usize>,
     /// The `next` of the page before.
     after: Option<String>,
+}
+
+/// The order of the cells.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum Order {
+    Name,
+    // The highest value first, and unknown ones last. It gives one page.
+    Hottest,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -47,17 +65,21 @@ pub struct HeatMap {
     labels: BTreeSet<String>,
     metrics: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<String>,
 }
 
 pub fn get(published: Arc<Published>, call: Call<Which>) -> Result<Reply<HeatMap>, Problem> {
-    let Which { metric, by, limit, after: cursor } = call.query;
+    let Which { metric, by, search, selector, total, order, limit, after: cursor } = call.query;
+    let search = Search::new(search.as_deref(), selector.as_deref())?;
+    let is_by_heat = order == Some(Order::Hottest);
+    if is_by_heat && cursor.is_some() {
+        return Err(Problem::bad_request("order=hottest gives one page, so it takes no after"));
+    }
     let state = published.current();
     let now = clock::now();
-    let ages = state
-        .active(DEFAULT_POLICY)
-        .map(|active| active.pinned.policy.max_metric_age.clone())
-        .unwrap_or_default();
+    let ages = state.max_metric_age();
     let fleet = &state.fleet;
     let mut labels = BTreeSet::new();
     let mut metrics = BTreeSet::new();
@@ -73,11 +95,24 @@ pub fn get(published: Arc<Published>, call: Call<Which>) -> Result<Reply<HeatMap
                 .reduce(f64::max)
         }
     };
-    let cells = state.nodes.range::<_, str>(after(cursor.as_deref())).filter_map(|(node, _)| {
+    let matches = |cursor| {
+        let names = state.nodes.range::<_, str>(after(cursor)).map(|(name, _)| &**name);
+        names.filter(|name| search.finds_node(fleet, name))
+    };
+    let total = Flag::is_on(total).then(|| matches(None).count());
+    let mut values: Box<dyn Iterator<Item = _>> =
+        Box::new(matches(cursor.as_deref()).map(|node| (node, value(node))));
+    if is_by_heat {
+        let mut all: Vec<(&str, Option<f64>)> = values.collect();
+        let heat = |value: Option<f64>| value.unwrap_or(f64::NEG_INFINITY);
+        all.sort_by(|&(_, a), &(_, b)| heat(b).total_cmp(&heat(a)));
+        values = Box::new(all.into_iter());
+    }
+    let cells = values.filter_map(|(node, value)| {
         let spec = fleet.node_spec(node)?;
         let cell = Cell {
             group: by.as_ref().and_then(|by| spec.labels.get(by)).cloned(),
-            value: value(node),
+            value,
             status: spec.status(),
             eligible: spec.is_eligible(),
             replicas: fleet.replicas_on(node),
@@ -88,5 +123,6 @@ pub fn get(published: Arc<Published>, call: Call<Which>) -> Result<Reply<HeatMap
         Some(cell)
     });
     let (cells, next) = page(cells, limit, |cell| cell.node.clone())?;
-    Reply::json(&HeatMap { revision: state.revision, cells, labels, metrics, next })
+    let next = next.filter(|_| !is_by_heat);
+    Reply::json(&HeatMap { revision: state.revision, cells, labels, metrics, total, next })
 }

@@ -14,6 +14,7 @@ mod heatmap;
 mod jobs;
 mod links;
 mod migrations;
+mod node_patches;
 mod nodes;
 mod outcomes;
 mod paging;
@@ -24,6 +25,7 @@ mod probes;
 mod profiles;
 mod queues;
 mod rebalance;
+mod search;
 mod servers;
 mod services;
 mod shadows;
@@ -83,9 +85,10 @@ pub fn routes() -> Routes<Services> {
 
     api.add("GET /v1/nodes", Read, Pool::Read, "List nodes", nodes::list);
     api.add("POST /v1/nodes", Admin, Pool::Write, "Declare nodes", nodes::put_many);
+    api.add("PATCH /v1/nodes", Admin, Pool::Write, "Change some fields of the nodes that a selector picks", node_patches::selected);
     api.add("GET /v1/nodes/{name}", Read, Pool::Read, "Read a node", nodes::get);
     api.add("PUT /v1/nodes/{name}", Admin, Pool::Write, "Declare a node", nodes::put);
-    api.add("PATCH /v1/nodes/{name}", Admin, Pool::Write, "Change some fields of a node", nodes::patch);
+    api.add("PATCH /v1/nodes/{name}", Admin, Pool::Write, "Change some fields of a node", node_patches::one);
     api.add("DELETE /v1/nodes/{name}", Admin, Pool::Write, "Remove a node", nodes::delete);
     api.add("POST /v1/metrics", Report, Pool::Telemetry, "Report metrics, or post an exporter's scrape as text; makes no revision", telemetry::report)
         .at(WriterIfAny);

@@ -6,24 +6,24 @@ use std::sync::Arc;
 use billet_engine::Quantity;
 use billet_engine::spec::NodeSpec;
 use billet_engine::wording::counted;
-use billet_formats::Document;
 use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Changed;
-use super::paging::{Paging, after, page};
-use crate::adapters::http::{Call, Flag, Json, MergePatch, Named, NoQuery, Reply};
-use crate::base::Problem;
+use super::paging::{after, page};
+use super::search::Search;
+use crate::adapters::http::{Call, Flag, Json, Named, NoQuery, Reply};
+use crate::base::{Problem, limits};
 use crate::services::PlacementService;
 use crate::services::nodes::{declare_node, remove_node, replicas_involving};
 use crate::state::{Published, State};
 use crate::writer::{JobPriority, Writer};
 
-const READ_ONLY: &[&str] =
+pub(super) const READ_ONLY: &[&str] =
     &["revision", "used", "free", "replicas", "standbys", "silent", "warnings"];
 
-const MOST_WARNINGS: usize = 100;
+pub(super) const MOST_WARNINGS: usize = 100;
 
 /// A node as declared, and what is on it.
 #[derive(Serialize, JsonSchema)]
@@ -49,7 +49,25 @@ pub struct Nodes {
     revision: Revision,
     nodes: Vec<Node>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Which {
+    /// Only those whose name has this in it, in any case.
+    search: Option<String>,
+    /// Only those with these labels, as `kubectl` takes them: `zone=a,tier!=web`.
+    selector: Option<String>,
+    /// Adds `total`, which counts the matches on every page.
+    total: Option<Flag>,
+    /// Default 1,000.
+    #[schemars(range(min = 1, max = limits::PAGE))]
+    limit: Option<usize>,
+    /// The `next` of the page before.
+    after: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -103,14 +121,18 @@ fn reply(state: &State, name: &str, warnings: Vec<String>) -> Result<Reply<Node>
     Reply::tagged(&node, Some(node.revision))
 }
 
-pub fn list(published: Arc<Published>, call: Call<Paging>) -> Result<Reply<Nodes>, Problem> {
+pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Nodes>, Problem> {
+    let Which { search, selector, total, limit, after: cursor } = call.query;
+    let search = Search::new(search.as_deref(), selector.as_deref())?;
     let state = published.current();
-    let all = state
-        .nodes
-        .range::<_, str>(after(call.query.after.as_deref()))
-        .filter_map(|(name, _)| view(&state, name));
-    let (nodes, next) = page(all, call.query.limit, |node| node.spec.name.clone())?;
-    Reply::tagged(&Nodes { revision: state.revision, nodes, next }, Some(state.revision))
+    let matches = |cursor| {
+        let names = state.nodes.range::<_, str>(after(cursor)).map(|(name, _)| name);
+        names.filter(|name| search.finds_node(&state.fleet, name))
+    };
+    let total = Flag::is_on(total).then(|| matches(None).count());
+    let all = matches(cursor.as_deref()).filter_map(|name| view(&state, name));
+    let (nodes, next) = page(all, limit, |node| node.spec.name.clone())?;
+    Reply::tagged(&Nodes { revision: state.revision, nodes, total, next }, Some(state.revision))
 }
 
 pub fn get(published: Arc<Published>, call: Call<NoQuery>) -> Result<Reply<Node>, Problem> {
@@ -119,7 +141,7 @@ pub fn get(published: Arc<Published>, call: Call<NoQuery>) -> Result<Reply<Node>
     reply(&state, &call.name, Vec::from_iter(doubt))
 }
 
-fn write_one<Body>(
+pub(super) fn write_one<Body>(
     writer: &Writer,
     placement: Arc<PlacementService>,
     call: &Call<NoQuery, Body>,
@@ -147,47 +169,6 @@ pub fn put(
 ) -> Result<Reply<Node>, Problem> {
     let spec: NodeSpec = call.body(READ_ONLY)?;
     write_one(&writer, placement, &call, JobPriority::Normal, move |_| Ok(spec.clone()))
-}
-
-/// A patch that sets nothing but whether the node takes new replicas.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Cordon {
-    eligible: bool,
-}
-
-pub fn patch(
-    writer: Arc<Writer>,
-    placement: Arc<PlacementService>,
-    call: Call<NoQuery, MergePatch>,
-) -> Result<Reply<Node>, Problem> {
-    let name = call.name.clone();
-    let source = call.source()?;
-    // A long pass must not go on filling a node that is being cordoned.
-    let is_cordon = Document::parse(&source).and_then(|patch| patch.read::<Cordon>());
-    let is_cordon = is_cordon.is_ok_and(|patch| !patch.eligible);
-    let priority = if is_cordon { JobPriority::Rescue } else { JobPriority::Normal };
-    write_one(&writer, placement, &call, priority, move |state| {
-        let current =
-            state.fleet.node_spec(&name).ok_or_else(|| Problem::no_such("node", &name))?;
-        let current = serde_json::to_string(&NodeSpec {
-            metrics: BTreeMap::new(),
-            metrics_at: None,
-            status_since: None,
-            ..current
-        })?;
-        let patch = Document::parse(&source)?;
-        let sets_status = patch.has("status");
-        let spec: NodeSpec =
-            patch.without(READ_ONLY).merged_over(&current)?.named(&name)?.read()?;
-        // Here a missing field was removed by the patch, and is not to be kept.
-        Ok(NodeSpec {
-            status: sets_status.then(|| spec.status()),
-            eligible: Some(spec.is_eligible()),
-            sets: Some(spec.sets.clone().unwrap_or_default()),
-            ..spec
-        })
-    })
 }
 
 pub fn put_many(

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use billet_engine::answer::{Group, Progress, WorkloadReport};
 use billet_engine::spec::{Kind, WorkloadSpec};
 use billet_engine::waiting::{Precedence, Wait};
-use billet_engine::{ChangeError, Explain, Timestamp};
+use billet_engine::{ChangeError, Explain, Fleet, Timestamp};
 use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Changed;
-use super::paging::{after, page};
+use super::paging::{after, page, page_size};
+use super::search::Search;
 use crate::adapters::http::{Call, Flag, NoQuery, Reply};
 use crate::base::{Problem, TimeLimit, clock, limits};
 use crate::services::PlacementService;
@@ -57,6 +58,8 @@ pub struct Workloads {
     revision: Revision,
     workloads: Vec<Workload>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     next: Option<String>,
 }
 
@@ -69,11 +72,28 @@ pub struct Which {
     queue: Option<String>,
     /// Only the one of this name, and those of this class, such as a controller's pods.
     class: Option<String>,
+    /// Only those whose name has this in it, in any case.
+    search: Option<String>,
+    /// Only those with these labels, as `kubectl` takes them: `zone=a,tier!=web`.
+    selector: Option<String>,
+    /// Adds `total`, which counts the matches on every page.
+    total: Option<Flag>,
+    order: Option<Order>,
     /// Default 1,000.
     #[schemars(range(min = 1, max = limits::PAGE))]
     limit: Option<usize>,
     /// The `next` of the page before.
     after: Option<String>,
+}
+
+/// The order of a list of workloads.
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(inline)]
+enum Order {
+    Name,
+    // Those that are in line, the first first. It gives one page.
+    Position,
 }
 
 /// The workload to compare with.
@@ -116,33 +136,60 @@ fn view(state: &State, name: &str) -> Option<Workload> {
     })
 }
 
+impl Which {
+    /// The names that match, in order, from just past `cursor`.
+    fn names<'a>(
+        &'a self,
+        state: &'a State,
+        search: &'a Search,
+        cursor: Option<&'a str>,
+    ) -> impl Iterator<Item = &'a str> {
+        let names: Box<dyn Iterator<Item = &str>> = if Flag::is_on(self.pending) {
+            Box::new(state.fleet.waiters().filter(move |&name| Some(name) > cursor))
+        } else {
+            Box::new(state.workloads.range::<_, str>(after(cursor)).map(|(name, _)| &**name))
+        };
+        names.filter(|name| self.matches(&state.fleet, search, name))
+    }
+
+    fn matches(&self, fleet: &Fleet, search: &Search, name: &str) -> bool {
+        let Some(spec) = fleet.workload_spec(name) else { return false };
+        self.queue.as_ref().is_none_or(|queue| fleet.is_queue_under(spec.queue(), queue))
+            && self.class.as_ref().is_none_or(|class| name == class || spec.class() == class)
+            && search.finds_workload(fleet, name)
+    }
+}
+
 pub fn list(
     published: Arc<Published>,
     placement: Arc<PlacementService>,
     call: Call<Which>,
 ) -> Result<Reply<Workloads>, Problem> {
+    let which = &call.query;
+    let search = Search::new(which.search.as_deref(), which.selector.as_deref())?;
     let state = published.current();
-    let cursor = call.query.after.as_deref();
-    let names: Box<dyn Iterator<Item = &str>> = match call.query.pending {
-        Some(Flag(true)) => Box::new(state.fleet.waiters().filter(|&name| Some(name) > cursor)),
-        _ => Box::new(state.workloads.range::<_, str>(after(cursor)).map(|(name, _)| &**name)),
-    };
-    if let Some(queue) = &call.query.queue {
+    if let Some(queue) = &which.queue {
         state.fleet.require_queue(queue)?;
     }
-    let is_in_queue = |name: &&str| {
-        let Some(queue) = &call.query.queue else { return true };
-        let spec = state.fleet.workload_spec(name);
-        spec.is_some_and(|spec| state.fleet.is_queue_under(spec.queue(), queue))
+    let (mut workloads, next) = if which.order == Some(Order::Position) {
+        if which.after.is_some() {
+            return Err(Problem::bad_request(
+                "order=position gives one page, so it takes no after",
+            ));
+        }
+        let policy_set = placement.policy_set_for_all(&state)?.for_query();
+        let line = policy_set.placer(&mut state.fleet.clone(), clock::now()).line();
+        let names = line.iter().filter(|name| which.matches(&state.fleet, &search, name));
+        (names.filter_map(|name| view(&state, name)).take(page_size(which.limit)?).collect(), None)
+    } else {
+        let names = which.names(&state, &search, which.after.as_deref());
+        let all = names.filter_map(|name| view(&state, name));
+        page(all, which.limit, |workload| workload.spec.name.clone())?
     };
-    let is_of_class = |name: &&str| {
-        let Some(class) = &call.query.class else { return true };
-        name == class || state.fleet.workload_spec(name).is_some_and(|spec| spec.class() == class)
-    };
-    let all = names.filter(is_in_queue).filter(is_of_class).filter_map(|name| view(&state, name));
-    let (mut workloads, next) = page(all, call.query.limit, |workload| workload.spec.name.clone())?;
     add_waits(&state, &placement, &mut workloads);
-    Reply::tagged(&Workloads { revision: state.revision, workloads, next }, Some(state.revision))
+    let total = Flag::is_on(which.total).then(|| which.names(&state, &search, None).count());
+    let revision = state.revision;
+    Reply::tagged(&Workloads { revision, workloads, total, next }, Some(revision))
 }
 
 pub fn get(

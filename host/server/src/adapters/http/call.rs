@@ -40,6 +40,13 @@ pub struct NoQuery {}
 #[schemars(inline, description = "")]
 pub struct Flag(pub bool);
 
+impl Flag {
+    /// Whether a parameter that may be left out is given, and true.
+    pub fn is_on(flag: Option<Self>) -> bool {
+        matches!(flag, Some(Self(true)))
+    }
+}
+
 impl<'de> Deserialize<'de> for Flag {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match String::deserialize(deserializer)?.to_lowercase().as_str() {

@@ -1,0 +1,43 @@
+//! Narrows a list by part of a name, and by labels.
+
+use billet_engine::Fleet;
+use billet_engine::spec::{Labels, Selector};
+
+use crate::base::Problem;
+
+/// The `search` and `selector` of a query. With neither, everything matches.
+pub struct Search {
+    /// In lower case.
+    part_of_name: String,
+    selector: Selector,
+}
+
+impl Search {
+    pub fn new(search: Option<&str>, selector: Option<&str>) -> Result<Self, Problem> {
+        Ok(Self {
+            part_of_name: search.unwrap_or_default().trim().to_lowercase(),
+            selector: selector.unwrap_or_default().parse().map_err(Problem::bad_request)?,
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.part_of_name.is_empty() && self.selector.0.is_empty()
+    }
+
+    pub fn finds_name(&self, name: &str) -> bool {
+        self.part_of_name.is_empty() || name.to_lowercase().contains(&self.part_of_name)
+    }
+
+    pub fn finds_node(&self, fleet: &Fleet, name: &str) -> bool {
+        self.finds_name(name) && self.selects(|| fleet.node_labels(name))
+    }
+
+    pub fn finds_workload(&self, fleet: &Fleet, name: &str) -> bool {
+        self.finds_name(name) && self.selects(|| Some(&fleet.workload_spec(name)?.labels))
+    }
+
+    /// What no longer exists has no labels to test, so only the empty selector picks it.
+    fn selects<'a>(&self, labels: impl FnOnce() -> Option<&'a Labels>) -> bool {
+        self.selector.0.is_empty() || labels().is_some_and(|labels| self.selector.picks(labels))
+    }
+}
