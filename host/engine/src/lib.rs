@@ -27,6 +27,7 @@ pub use base::{
     Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, on_all_cores, wording,
 };
 pub use decide::{input, policy};
+pub use explain::drain::DrainReport;
 pub use explain::outcome::PolicyOutcome;
 pub use explain::start::Leaving;
 pub use explain::survey::Survey;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::base::Timestamp;
 use crate::decide::policy::Policy;
 use crate::explain::advice::{self, Advice};
+use crate::explain::drain::{self, DrainReport};
 use crate::explain::survey::{self, Survey};
 use crate::explain::why::{self, Why};
 use crate::explain::{answer, forecast, precedence, report, start, waits};
@@ -199,6 +200,12 @@ impl Placer<'_> {
     /// lost; with none, those for racks and zones.
     pub fn advise(self, domains: &[String]) -> Result<Advice, ChangeError> {
         advice::advise(self.pass, domains)
+    }
+
+    /// What holds up a node's drain, if it is draining. It starts the moves that can start.
+    pub fn drain_report(mut self, node: &str) -> Option<DrainReport> {
+        self.pass.explain = Explain::Best(0);
+        drain::report(&mut self.pass, node)
     }
 
     /// Why a replica that has been placed, and has yet to start, should be placed anew.

@@ -4,6 +4,7 @@ pub mod advice;
 pub mod why;
 
 pub(crate) mod answer;
+pub(crate) mod drain;
 pub(crate) mod forecast;
 pub(crate) mod outcome;
 pub(crate) mod precedence;

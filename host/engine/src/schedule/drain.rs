@@ -4,7 +4,7 @@ use super::Pass;
 use super::migrate::{self, Stuck, backing_off};
 use crate::fleet::NodeId;
 use crate::model::answer::Unplaced;
-use crate::model::spec::{Status, WorkloadSpec};
+use crate::model::spec::{AllocationSpec, Status, WorkloadSpec};
 
 const DRAINING: &str = "its node is draining";
 const STAYING: &str = "stays on its draining node, since";
@@ -35,6 +35,21 @@ pub(super) fn evacuate(pass: &mut Pass, spec: &WorkloadSpec) -> Option<Stuck> {
         }
     }
     stuck
+}
+
+/// Starts the move of one replica off its draining node, or says why it must stay for now.
+pub(crate) fn evacuate_one(
+    pass: &mut Pass,
+    spec: &WorkloadSpec,
+    allocation: &AllocationSpec,
+) -> Result<(), String> {
+    if let Some(limit) = spec.disruption_limit.filter(|_| !pass.fleet().may_disrupt(spec)) {
+        return Err(format!("its workload is at its disruption limit of {limit}"));
+    }
+    if let Some(until) = allocation.backs_off_until(pass.now()) {
+        return Err(backing_off(allocation, until).reason.to_string());
+    }
+    migrate::move_off(pass, spec, allocation, DRAINING).map_err(|lost| lost.reason.to_string())
 }
 
 fn draining_replicas(pass: &Pass, spec: &WorkloadSpec) -> Vec<(u32, NodeId)> {

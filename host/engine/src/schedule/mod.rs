@@ -9,6 +9,7 @@ pub(crate) mod assume;
 pub(crate) mod attempts;
 pub(crate) mod choose;
 pub(crate) mod declare;
+pub(crate) mod drain;
 pub(crate) mod evict;
 pub(crate) mod fill;
 pub(crate) mod migrate;
@@ -23,7 +24,6 @@ pub(crate) mod within;
 
 mod anti_affinity;
 mod budgets;
-mod drain;
 mod gang_order;
 mod in_turn;
 mod leftovers;

@@ -14,6 +14,7 @@ mod heatmap;
 mod jobs;
 mod links;
 mod migrations;
+mod node_condition;
 mod node_patches;
 mod nodes;
 mod outcomes;
@@ -87,6 +88,7 @@ pub fn routes() -> Routes<Services> {
     api.add("POST /v1/nodes", Admin, Pool::Write, "Declare nodes", nodes::put_many);
     api.add("PATCH /v1/nodes", Admin, Pool::Write, "Change some fields of the nodes that a selector picks", node_patches::selected);
     api.add("GET /v1/nodes/{name}", Read, Pool::Read, "Read a node", nodes::get);
+    api.add("GET /v1/nodes/{name}/condition", Read, Pool::Query, "Read a node's stale metrics, and what holds up its drain", node_condition::get);
     api.add("PUT /v1/nodes/{name}", Admin, Pool::Write, "Declare a node", nodes::put);
     api.add("PATCH /v1/nodes/{name}", Admin, Pool::Write, "Change some fields of a node", node_patches::one);
     api.add("DELETE /v1/nodes/{name}", Admin, Pool::Write, "Remove a node", nodes::delete);
