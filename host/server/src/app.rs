@@ -56,7 +56,6 @@ impl From<std::io::Error> for StartError {
 /// A server that is loaded and listening, but not yet answering.
 pub struct Server {
     services: Arc<Services>,
-    access: Arc<Access>,
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
     writer_thread: JoinHandle<()>,
@@ -107,8 +106,10 @@ impl Server {
             Some(replication) => replication.store.member.url.clone(),
             None => url(&listener, tls.is_some())?,
         };
-        let services =
-            Arc::new(wire(&mut config, catalog, state, store, replication, prometheus, url));
+        let services = Arc::new(wire(
+            &mut config,
+            Parts { catalog, access, state, store, replication, prometheus, url },
+        ));
 
         // The log holds neither the running policies nor the telemetry.
         let mut state = services.published.begin();
@@ -155,7 +156,6 @@ impl Server {
         };
         Ok(Self {
             services,
-            access: Arc::new(access),
             listener,
             tls,
             writer_thread,
@@ -169,11 +169,10 @@ impl Server {
 
     /// Serves until SIGINT or SIGTERM. `ready` is given the address once those would be handled.
     pub fn run(self, ready: impl FnOnce(&str)) -> Result<(), StartError> {
-        let Self { services, access, listener, tls, housekeeping, configurer, .. } = self;
+        let Self { services, listener, tls, housekeeping, configurer, .. } = self;
         let url = url(&listener, tls.is_some())?;
-        let tokens = access.clone();
         let housekeeper = spawn(&services, "housekeeping", move |services| {
-            housekeeping.run(&services.shutdown, || tokens.reload());
+            housekeeping.run(&services.shutdown, || services.access.reload());
         })?;
         spawn_background(&services, configurer, self.rebalance)?;
         if let Some(file) = self.queue_file {
@@ -193,8 +192,7 @@ impl Server {
             listener.set_nonblocking(true)?;
             let listener = tokio::net::TcpListener::from_std(listener)?;
             let signalled = signals::stop()?;
-            let router =
-                api::routes().router(Arc::new(gateway(&services, access)), services.clone());
+            let router = api::routes().router(Arc::new(gateway(&services)), services.clone());
             let http_task =
                 tokio::spawn(http::serve(services.shutdown.clone(), listener, tls, router));
             tracing::info!(url, revision = services.published.current().revision, "listening");
@@ -231,16 +229,20 @@ impl Server {
     }
 }
 
-/// Builds every service, each after those that it depends on.
-fn wire(
-    config: &mut Config,
+/// What has been read or opened, and that the services are built from.
+struct Parts {
     catalog: Catalog,
+    access: Access,
     state: State,
     store: Arc<dyn Store>,
     replication: Option<Arc<Replication>>,
     prometheus: Option<Poller>,
     url: String,
-) -> Services {
+}
+
+/// Builds every service, each after those that it depends on.
+fn wire(config: &mut Config, parts: Parts) -> Services {
+    let Parts { catalog, access, state, store, replication, prometheus, url } = parts;
     let shutdown = Arc::new(Shutdown::default());
     let published = Arc::new(Published::new(state, replication.is_some()));
     let metrics = Arc::new(Metrics::new());
@@ -308,6 +310,7 @@ fn wire(
         metrics,
         scrapes: Arc::default(),
         membership,
+        access: Arc::new(access),
         pools,
         revisions,
         shutdown,
@@ -317,7 +320,7 @@ fn wire(
     }
 }
 
-fn gateway(services: &Services, access: Arc<Access>) -> Gateway {
+fn gateway(services: &Services) -> Gateway {
     let forwarder = Forwarder {
         replication: services.replication.clone(),
         published: services.published.clone(),
@@ -326,7 +329,8 @@ fn gateway(services: &Services, access: Arc<Access>) -> Gateway {
         shutdown: services.shutdown.clone(),
     };
     Gateway {
-        access,
+        access: services.access.clone(),
+        refusals: http::RefusalLog::default(),
         forwarder,
         pools: services.pools.clone(),
         revisions: services.revisions.clone(),

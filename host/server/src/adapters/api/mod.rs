@@ -32,6 +32,7 @@ mod services;
 mod shadows;
 mod sources;
 mod telemetry;
+mod whoami;
 mod workloads;
 
 use billet_engine::answer::Removal;
@@ -167,6 +168,7 @@ pub fn routes() -> Routes<Services> {
     api.add_async("GET /v1/backup", Some(Admin), "Back up everything", backup::take).gives(backup::MEDIA_TYPE);
     api.add("POST /v1/restore", Admin, Pool::Admin, "Replace everything with a backup", backup::restore);
 
+    api.add_async("GET /v1/whoami", Some(Read), "Read the name and roles of the caller's token", whoami::get);
     api.add("GET /v1/servers", Read, Pool::Read, "List the servers that share the store, and what each serves", servers::list);
     api.add("GET /metrics", Read, Pool::Read, "Prometheus metrics", probes::metrics).gives("application/openmetrics-text");
     api.add_async("GET /healthz", None, "Whether the process is up", probes::health);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use billet_store::Store;
 
-use crate::adapters::http::{Pools, Provide, RevisionGate};
+use crate::adapters::http::{Access, Pools, Provide, RevisionGate};
 use crate::adapters::kubernetes::KubernetesAdapter;
 use crate::adapters::prometheus::{Poller, Scrapes};
 use crate::adapters::replication::{Membership, Replication};
@@ -42,6 +42,7 @@ services! {
     metrics: Arc<Metrics>,
     scrapes: Arc<Scrapes>,
     membership: Arc<Membership>,
+    access: Arc<Access>,
     pools: Arc<Pools>,
     revisions: Arc<RevisionGate>,
     shutdown: Arc<Shutdown>,

@@ -10,7 +10,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, StatusCode, header};
 use billet_engine::spec::check_name;
 use billet_formats::{Document, ReadError, Source};
-use serde::{Deserialize, Deserializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::base::{Problem, limits, lock};
 use crate::services::Confinement;
@@ -20,7 +21,7 @@ const SHORTEST_TOKEN: usize = 16;
 const ANONYMOUS: &str = "local";
 
 /// What a token allows, and what a route needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Read,
@@ -174,30 +175,43 @@ impl Access {
         }
     }
 
+    pub fn has_tokens(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// The roles of a caller that has been admitted.
+    pub fn roles(&self, headers: &HeaderMap) -> Vec<Role> {
+        if !self.has_tokens() {
+            return vec![Role::Admin];
+        }
+        self.holder(headers).map(|(_, roles)| roles).unwrap_or_default()
+    }
+
+    /// Whose bearer token the request has, and that token's roles.
+    fn holder(&self, headers: &HeaderMap) -> Option<(Identity, Vec<Role>)> {
+        let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+        if !scheme.eq_ignore_ascii_case("bearer") {
+            return None;
+        }
+        self.holders.load().get(&billet_sandbox::digest(token.trim().as_bytes())).cloned()
+    }
+
     /// Returns who is calling. `needed` is `None` for a route that needs no token.
     pub fn admit(&self, headers: &HeaderMap, needed: Option<Role>) -> Result<Identity, Problem> {
         let text = |name| {
             headers.get(name).map(|value: &header::HeaderValue| value.to_str().unwrap_or("?"))
         };
-        if self.file.is_none() {
+        if !self.has_tokens() {
             return from_this_machine(text(header::HOST), text(header::ORIGIN))
                 .map(|()| Identity::unconfined(ANONYMOUS));
         }
         let Some(needed) = needed else { return Ok(Identity::unconfined("")) };
-        let bearer = text(header::AUTHORIZATION)
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let holders = self.holders.load();
-        match bearer
-            .and_then(|(_, token)| holders.get(&billet_sandbox::digest(token.trim().as_bytes())))
-        {
+        match self.holder(headers) {
             None => Err(Problem::new(
                 StatusCode::UNAUTHORIZED,
                 "this needs a valid token in Authorization: Bearer",
             )),
-            Some((holder, roles)) if roles.iter().any(|role| role.covers(needed)) => {
-                Ok(holder.clone())
-            }
+            Some((holder, roles)) if roles.iter().any(|role| role.covers(needed)) => Ok(holder),
             Some((holder, _)) => Err(Problem::new(
                 StatusCode::FORBIDDEN,
                 format!("token {:?} lacks the role {}", holder.name, needed.name()),

@@ -24,6 +24,10 @@ use crate::base::{Shutdown, limits};
 #[derive(Clone, Copy)]
 pub struct Certified;
 
+/// The address that a request's connection came from.
+#[derive(Clone, Copy)]
+pub struct Peer(pub std::net::SocketAddr);
+
 /// Serves until shutdown, then lets the requests in flight finish.
 pub async fn serve(
     shutdown: Arc<Shutdown>,
@@ -40,8 +44,8 @@ pub async fn serve(
             next = next => next,
             () = shutdown.wait() => break,
         };
-        let stream = match accepted {
-            Ok((stream, _)) => stream,
+        let (stream, peer) = match accepted {
+            Ok((stream, address)) => (stream, Peer(address)),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 sleep(Duration::from_millis(100)).await;
@@ -57,12 +61,13 @@ pub async fn serve(
         let watcher = graceful.watcher();
         tokio::spawn(async move {
             match tls {
-                None => serve_connection(stream, None, router, watcher, keep_alive).await,
+                None => serve_connection(stream, peer, None, router, watcher, keep_alive).await,
                 Some(tls) => {
                     if let Ok(Ok(stream)) = timeout(limits::HEADER_TIME, tls.accept(stream)).await {
                         let (_, session) = stream.get_ref();
                         let certified = session.peer_certificates().map(|_| Certified);
-                        serve_connection(stream, certified, router, watcher, keep_alive).await;
+                        serve_connection(stream, peer, certified, router, watcher, keep_alive)
+                            .await;
                     }
                 }
             }
@@ -77,6 +82,7 @@ pub async fn serve(
 
 async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    peer: Peer,
     certified: Option<Certified>,
     router: Router,
     watcher: Watcher,
@@ -84,6 +90,7 @@ async fn serve_connection(
 ) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer);
         if let Some(certified) = certified {
             request.extensions_mut().insert(certified);
         }

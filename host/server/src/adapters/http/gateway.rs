@@ -9,10 +9,10 @@ use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use super::connection::Certified;
+use super::connection::{Certified, Peer};
 use super::routes::Route;
 use super::{body, conditional, revision};
-use crate::adapters::http::{Access, Call, Identity, Pools, RevisionGate, Role};
+use crate::adapters::http::{Access, Call, Identity, Pools, RefusalLog, RevisionGate, Role};
 use crate::adapters::replication::{ForwardedRequest, Forwarder, Routing};
 use crate::base::{Preconditions, Problem};
 use crate::state::{Metrics, Published};
@@ -20,6 +20,7 @@ use crate::state::{Metrics, Published};
 /// Authenticates a request, reads its body, forwards it or runs its handler, and measures it.
 pub struct Gateway {
     pub access: Arc<Access>,
+    pub refusals: RefusalLog,
     pub pools: Arc<Pools>,
     pub forwarder: Forwarder,
     pub revisions: Arc<RevisionGate>,
@@ -36,7 +37,11 @@ impl Gateway {
     ) -> Response {
         let started = Instant::now();
         let path = request.uri().path().to_owned();
+        let peer = request.extensions().get().map(|&Peer(address)| address);
         let answer = self.answer(route, services, request).await;
+        if let Err(problem @ Problem { status: 401 | 403, .. }) = &answer {
+            self.refusals.note(peer, route.method.as_str(), route.path, problem);
+        }
         let problem =
             answer.as_ref().err().filter(|problem| problem.status >= 500).map(ToString::to_string);
         let mut response = answer.into_response();
