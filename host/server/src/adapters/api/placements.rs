@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use billet_engine::answer::Answer;
+use billet_engine::policy::WrittenPolicy;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::why::Why;
 use billet_engine::{Assumptions, ChangeError, Explain};
+use billet_formats::{Document, Source};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -18,21 +20,71 @@ use crate::base::{Problem, TimeLimit, clock, limits};
 use crate::services::PlacementService;
 use crate::services::policies::PolicyService;
 use crate::services::workloads::Request;
-use crate::state::{Published, State};
+use crate::state::{PolicySet, Published, State};
 
-/// Other weights for some of the policy's scorers, for this answer only.
-type Weights = Option<BTreeMap<String, f64>>;
+/// A policy's changes that hold for one answer only.
+struct Experiment {
+    policy: Option<WrittenPolicy>,
+    weights: Option<BTreeMap<String, f64>>,
+}
+
+impl Experiment {
+    fn is_empty(&self) -> bool {
+        self.policy.is_none() && self.weights.is_none()
+    }
+
+    /// The policies for a query, with the one that the answer names changed.
+    fn apply(
+        &self,
+        policies: &PolicyService,
+        state: &State,
+        policy_set: PolicySet,
+    ) -> Result<PolicySet, Problem> {
+        let mut policy_set = policy_set.for_query();
+        if let Some(written) = &self.policy {
+            let name = policy_set.main.policy.id.name.clone();
+            let stand_in = policies.prepare_tried(state, &name, written)?.trial_instance(&name)?;
+            policy_set = policy_set.substituting(&name, stand_in);
+        }
+        policy_set.reweighted(self.weights.as_ref())
+    }
+}
+
+/// What `workloads_text` holds.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WorkloadFile {
+    workloads: Vec<Arc<WorkloadSpec>>,
+}
+
+/// The workloads that a request gives as a list or as text, if it gives any.
+fn given_workloads(
+    list: Option<Vec<Arc<WorkloadSpec>>>,
+    text: Option<String>,
+) -> Result<Option<Vec<Arc<WorkloadSpec>>>, Problem> {
+    let Some(text) = text else { return Ok(list) };
+    if list.is_some() {
+        return Err(Problem::bad_request("give workloads or workloads_text, and not both"));
+    }
+    let source = Source::decode("workloads_text".into(), text.as_bytes())?;
+    let file: WorkloadFile = Document::parse(&source)?.read()?;
+    Ok(Some(file.workloads))
+}
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "PlacementQuery")]
 pub struct Query {
-    workloads: Vec<Arc<WorkloadSpec>>,
+    workloads: Option<Vec<Arc<WorkloadSpec>>>,
+    /// In place of `workloads`: the text of a file that has them, in YAML or JSON.
+    workloads_text: Option<String>,
     /// For the workloads that name none of their own.
     policy: Option<String>,
+    /// A policy that stands in for that one, in this answer only.
+    try_policy: Option<WrittenPolicy>,
     explain: Option<Explain>,
     /// By scorer, in place of that policy's. The request then counts in no shadow or trial.
-    weights: Weights,
+    weights: Option<BTreeMap<String, f64>>,
     /// The answer then also has all that these would displace, or let in.
     #[serde(default)]
     assume: Assumptions,
@@ -45,7 +97,11 @@ pub fn query(
     replication: Option<Arc<Replication>>,
     call: Call<NoQuery, Json<Query>>,
 ) -> Result<Reply<Answer>, Problem> {
-    let Query { workloads, policy, explain, weights, assume } = call.body()?;
+    let Query { workloads, workloads_text, policy, try_policy, explain, weights, assume } =
+        call.body()?;
+    let workloads = given_workloads(workloads, workloads_text)?
+        .ok_or_else(|| Problem::bad_request("body: missing field \"workloads\""))?;
+    let experiment = Experiment { policy: try_policy, weights };
     let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
     let state = published.current();
     let now = clock::now();
@@ -53,16 +109,11 @@ pub fn query(
     request.hand_down_policy();
     request.hand_down_queue(call.confinement.as_ref());
     if !assume.is_empty() {
-        return Reply::json(&query_assuming(&placement, &state, request, &weights, assume)?);
+        return Reply::json(&query_assuming(&placement, &state, request, &experiment, assume)?);
     }
-    let policy_set = placement
-        .policy_set(
-            &state,
-            request.policy.as_deref(),
-            request.workloads.iter().map(|spec| &**spec),
-        )?
-        .for_query()
-        .reweighted(weights.as_ref())?;
+    let specs = request.workloads.iter().map(|spec| &**spec);
+    let policy_set = placement.policy_set(&state, request.policy.as_deref(), specs)?;
+    let policy_set = experiment.apply(&placement.policies, &state, policy_set)?;
 
     let mut fleet = state.fleet.clone();
     let started = Instant::now();
@@ -84,7 +135,7 @@ pub fn query(
     }
     answer.warnings.extend(replication.as_deref().and_then(Replication::staleness));
     let answer = Arc::new(Answer { revision: Some(state.revision), ..answer });
-    if weights.is_none() {
+    if experiment.is_empty() {
         policies.observe(&state, &policy_set, &request.workloads, &answer, now, time);
     }
     Reply::json(&*answer)
@@ -95,14 +146,14 @@ fn query_assuming(
     placement: &PlacementService,
     state: &State,
     request: Request,
-    weights: &Weights,
+    experiment: &Experiment,
     mut assume: Assumptions,
 ) -> Result<Answer, Problem> {
     assume.workloads.extend(request.workloads);
     let mut state = placement.assuming(state, &assume)?;
     let specs = assume.workloads.iter().map(|spec| &**spec);
     let policy_set = placement.policy_set(&state, request.policy.as_deref(), specs)?;
-    let policy_set = policy_set.for_query().reweighted(weights.as_ref())?;
+    let policy_set = experiment.apply(&placement.policies, &state, policy_set)?;
     let mut limit = TimeLimit::of(limits::PASS_TIME);
     let mut go_on = || limit.go_on();
     let placer = policy_set.placer(&mut state.fleet, clock::now()).watched(&mut go_on);
@@ -121,10 +172,13 @@ pub struct Question {
     node: String,
     replica: Option<u32>,
     /// Taken as declared, for this question only.
-    #[serde(default)]
-    workloads: Vec<Arc<WorkloadSpec>>,
+    workloads: Option<Vec<Arc<WorkloadSpec>>>,
+    /// In place of `workloads`: the text of a file that has them, in YAML or JSON.
+    workloads_text: Option<String>,
     policy: Option<String>,
-    weights: Weights,
+    /// A policy that stands in for that one, in this answer only.
+    try_policy: Option<WrittenPolicy>,
+    weights: Option<BTreeMap<String, f64>>,
     #[serde(default)]
     assume: Assumptions,
 }
@@ -134,7 +188,11 @@ pub fn why(
     placement: Arc<PlacementService>,
     call: Call<NoQuery, Json<Question>>,
 ) -> Result<Reply<Why>, Problem> {
-    let Question { workload, node, replica, workloads, policy, weights, assume } = call.body()?;
+    let question = call.body()?;
+    let Question { workload, node, replica, policy, assume, .. } = question;
+    let workloads =
+        given_workloads(question.workloads, question.workloads_text)?.unwrap_or_default();
+    let experiment = Experiment { policy: question.try_policy, weights: question.weights };
     let explain = Some(Explain::Best(0));
     let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
     let mut state = published.current();
@@ -158,14 +216,9 @@ pub fn why(
             fleet.apply(change, now)?;
         }
     }
-    let policy_set = placement
-        .policy_set(
-            &state,
-            request.policy.as_deref(),
-            request.workloads.iter().map(|spec| &**spec),
-        )?
-        .for_query()
-        .reweighted(weights.as_ref())?;
+    let specs = request.workloads.iter().map(|spec| &**spec);
+    let policy_set = placement.policy_set(&state, request.policy.as_deref(), specs)?;
+    let policy_set = experiment.apply(&placement.policies, &state, policy_set)?;
 
     let mut limit = TimeLimit::of(limits::PASS_TIME);
     let mut go_on = || limit.go_on();

@@ -64,6 +64,25 @@ impl PolicyService {
         Ok(PreparedPolicy { extends, warnings, ..prepared })
     }
 
+    /// The same, for a question. Whoever may only read must not make the server call a registry.
+    pub fn prepare_tried(
+        &self,
+        state: &State,
+        name: &str,
+        written: &WrittenPolicy,
+    ) -> Result<PreparedPolicy, Problem> {
+        for plugin in written.all_scorers().filter_map(|scorer| scorer.plugin.as_deref()) {
+            if billet_catalog::is_in_registry(plugin) && state.component_of_plugin(plugin).is_none()
+            {
+                return Err(Problem::refused(format!(
+                    "a question pulls nothing from a registry; make a policy with {plugin:?} the \
+                     shadow first"
+                )));
+            }
+        }
+        self.prepare(state, name, written)
+    }
+
     pub fn prepare_preset(&self, state: &State, name: &str) -> Result<PreparedPolicy, Problem> {
         self.prepare_whole(state, billet_catalog::preset(name)?, &Files::new())
     }
