@@ -169,6 +169,10 @@ impl State {
             }
             Event::ActivatePolicy { name, version } => {
                 self.fleet.reconsider();
+                // The shadow's counts were against the version that this one replaces.
+                if let Some(shadow) = self.shadows.get_mut(name) {
+                    *shadow = Arc::new(Shadow::new(shadow.running.clone()));
+                }
                 let versions = &mut self.history(name).versions;
                 versions.push(Arc::new((**version).clone()));
                 if versions.len() > limits::VERSIONS {

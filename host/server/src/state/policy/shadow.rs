@@ -32,7 +32,7 @@ struct Tally {
 #[schemars(rename = "ShadowChoices")]
 pub struct ShadowReport {
     shadow: Arc<Pinned>,
-    /// When counting began: when the shadow was set, or the server started.
+    /// When counting began: when the shadow was set, the live policy changed, or the server started.
     since: Timestamp,
     #[serde(flatten)]
     comparison: Comparison,
