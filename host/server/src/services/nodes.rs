@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use billet_engine::answer::Removal;
+use billet_engine::answer::{Placement, Removal};
 use billet_engine::spec::{AllocationSpec, NodeSpec, SampledAt, Status};
 use billet_engine::wording::counted;
 use billet_engine::{Change, Fleet, Reading, Timestamp};
@@ -12,7 +12,7 @@ use crate::state::Event;
 use crate::writer::Transaction;
 
 /// Adds a node or declares it anew. Status, eligibility, sets and metrics are kept where `spec`
-/// leaves them out, so that an inventory sync never undoes a cordon. Returns whether anything but
+/// leaves them out, so that a sync that has none of them undoes no cordon or drain. Returns whether anything but
 /// telemetry changed.
 pub fn declare_node(
     txn: &mut Transaction,
@@ -173,8 +173,16 @@ fn vacate(txn: &mut Transaction, node: &str) -> Result<Vec<Removal>, Problem> {
             txn.change(Change::SetStandby(
                 allocation.standby_change(None, "its standby was removed"),
             ))?;
-        } else if heir.is_some() {
-            txn.change(Change::FailOver(allocation.standby_change(heir, REASON)))?;
+        } else if let Some(heir) = heir {
+            txn.change(Change::FailOver(allocation.standby_change(Some(heir.clone()), REASON)))?;
+            txn.keep_unscored_decision(Placement {
+                workload: allocation.workload.clone(),
+                replica: allocation.replica.unwrap_or_default(),
+                node: heir,
+                reason: format!("fails over from {node}: {REASON}"),
+                feasible: 1,
+                ..Placement::default()
+            })?;
             removed.push(allocation.removal(REASON));
         } else {
             removed.extend(txn.release(vec![allocation], REASON)?);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use billet_engine::answer::Answer;
+use billet_engine::answer::{Answer, Placement};
 use billet_engine::plan::{Goal, Plan, PlannedMove};
 use billet_engine::spec::{MoveCause, StandIn};
 use billet_engine::{Explain, ScheduledFleet};
@@ -136,6 +136,9 @@ pub fn start_queued_moves(
         Ok(Answer::default())
     })?;
 
+    for planned in &queue.moves[..started] {
+        keep_decision(txn, planned)?;
+    }
     if started > 0 {
         txn.emit(Event::StartMoves(started))?;
     }
@@ -147,6 +150,24 @@ pub fn start_queued_moves(
         cancel(txn, &cause)?;
     }
     Ok(started)
+}
+
+/// Records why a replica has moved. A pod gets its decision when its replacement is placed.
+fn keep_decision(txn: &mut Transaction, planned: &PlannedMove) -> Result<(), Problem> {
+    let PlannedMove { workload, replica, from, to, standby_to, reason, .. } = planned.clone();
+    if from == to || txn.state.fleet.workload_spec(&workload).is_none_or(|spec| !spec.is_own()) {
+        return Ok(());
+    }
+    txn.keep_unscored_decision(Placement {
+        workload,
+        replica,
+        node: to,
+        standby: standby_to,
+        reason: format!("moves off {from} by a rebalancing plan: {reason}"),
+        migrating_from: Some(from),
+        feasible: 1,
+        ..Placement::default()
+    })
 }
 
 /// Drops what is left of the plan, if anything is.

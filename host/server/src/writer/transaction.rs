@@ -11,7 +11,7 @@ use billet_store::{Decision, DecisionId, Entry, Revision};
 
 use super::{DecisionRecord, PendingBatch};
 use crate::base::{Problem, clock, limits};
-use crate::state::{Commit, Event, PolicySet, RunningPolicy, State};
+use crate::state::{Commit, DEFAULT_POLICY, Event, PolicySet, RunningPolicy, State};
 
 /// A job that has run this long gives way to a rescue.
 pub(super) const GRACE: Duration = Duration::from_millis(100);
@@ -215,6 +215,17 @@ impl<'a> Transaction<'a> {
         placement.id = Some(DecisionId(self.revision(), self.decisions.len() as u32).to_string());
         self.decisions.push(DecisionRecord::new(placement, running, self).stored()?);
         Ok(())
+    }
+
+    /// Stores why a replica has come to its node with no nodes being scored, as by a plan's move. Then
+    /// every replica that Billet has placed has a decision that says why it is where it is.
+    pub fn keep_unscored_decision(&mut self, mut placement: Placement) -> Result<(), Problem> {
+        let spec = self.state.fleet.workload_spec(&placement.workload);
+        let own = spec.and_then(|spec| self.state.live.get(spec.policy.as_ref()?));
+        match own.or(self.state.live.get(DEFAULT_POLICY)).cloned() {
+            Some(running) => self.keep_decision(&mut placement, &running),
+            None => Ok(()),
+        }
     }
 
     /// Puts a backup in place of everything. The job must be [`Exclusive`](super::JobPriority::Exclusive).
