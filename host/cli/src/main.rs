@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use remote::{backup, decision, migration, node, policy, profile, queue, servers, workload};
+use remote::{audit, backup, decision, migration, node, policy, profile, queue, servers, workload};
 
 // A decision makes many small allocations, and the system's allocator took a fifth of its time.
 #[global_allocator]
@@ -87,6 +87,8 @@ enum Command {
     Profile(profile::Command),
     /// Read one of a server's past decisions, or list them
     Decision(decision::Args),
+    /// List who changed what on a server, and when
+    Audit(audit::Args),
     /// Show where Billet would have put the pods that another scheduler has bound
     Observations,
     /// Check, compare, shadow, apply and roll back policies
@@ -136,6 +138,7 @@ fn main() -> ExitCode {
         Command::Resume => migration::resume(&shared),
         Command::Profile(command) => profile::run(command, &shared),
         Command::Decision(args) => decision::run(args, &shared),
+        Command::Audit(args) => audit::run(args, &shared),
         Command::Observations => remote::observations::show(&shared),
         Command::Policy(command) => policy::run(command, &shared),
         Command::Plugin(command) => plugin::run(command, &shared),

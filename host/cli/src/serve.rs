@@ -119,6 +119,15 @@ pub struct Args {
         value_parser = value_parser!(u32).range(1..)
     )]
     keep_decisions: u32,
+    /// Audit records that are kept of each kind, such as node or policy
+    #[arg(
+        long,
+        env = "BILLET_KEEP_AUDIT",
+        value_name = "N",
+        default_value_t = 100_000,
+        value_parser = value_parser!(u32).range(1..)
+    )]
+    keep_audit: u32,
     /// Mark a node down when it has sent no heartbeat for this long, or never
     #[arg(
         long,
@@ -306,6 +315,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         queue: args.queue as usize,
         keep_events: args.keep_events.into(),
         keep_decisions: args.keep_decisions.into(),
+        keep_audit: args.keep_audit.into(),
         rebalance: goal.map(|goal| Continuous { goal, every: args.rebalance_every.duration() }),
         heartbeat_timeout,
         max_silent_percent: args.max_silent,

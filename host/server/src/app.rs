@@ -444,6 +444,7 @@ impl Config {
             entries: self.keep_events,
             entry_bytes: limits::EVENT_BYTES,
             decisions: self.keep_decisions,
+            audit: self.keep_audit,
         };
         let listen = || {
             let failed =

@@ -48,6 +48,8 @@ pub struct Config {
     pub queue: usize,
     pub keep_events: u64,
     pub keep_decisions: u64,
+    /// Audit records of each kind.
+    pub keep_audit: u64,
     /// A node that sends no heartbeat for this long is marked down.
     pub heartbeat_timeout: Option<Span>,
     /// With more of the nodes silent than this, their replicas are left where they are.

@@ -1,9 +1,10 @@
-//! The durable log, with its snapshot, and the plugins and decisions that go with it.
+//! The durable log, with its snapshot, and the plugins, decisions and audit trail that go with it.
 //!
 //! **Internal to Billet:** this Rust API may change in any release.
 //!
 //! A store does not look inside what it keeps. It orders it, and has it on disk before it returns.
 
+mod audit;
 pub mod postgres;
 mod search;
 mod sqlite;
@@ -11,12 +12,13 @@ mod sqlite;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub use audit::{AuditFilter, AuditId, AuditRow};
 pub use postgres::Postgres;
 pub use sqlite::Sqlite;
 
 /// The version of the tables and of what the server writes in them. A newer one is refused.
 ///
-/// Format 2 has the tables of format 1. Its entries may have fields and changes that format 1
+/// Format 2 has the tables of format 1, and the audit trail. Its entries may have fields and changes that format 1
 /// lacks, so a store is marked as format 2 before anything is written to it, and nothing is
 /// rewritten.
 pub const FORMAT: u32 = 2;
@@ -71,6 +73,8 @@ pub struct Batch {
     /// Consecutive, and starting right after the store's last.
     pub entries: Vec<Entry>,
     pub decisions: Vec<Decision>,
+    /// One whose id the store has already is passed over.
+    pub audit: Vec<AuditRow>,
     /// Components by digest. Writing one again protects it from a compaction that is under way.
     pub blobs: Vec<(String, Arc<[u8]>)>,
 }
@@ -82,6 +86,8 @@ pub struct Retention {
     pub entries: u64,
     pub entry_bytes: u64,
     pub decisions: u64,
+    /// Audit records of each kind. The rest are dropped when a snapshot is saved.
+    pub audit: u64,
 }
 
 /// Why a read or a write failed.
@@ -159,12 +165,16 @@ pub trait Store: Send + Sync {
     fn compact(&self, snapshot: &Entry, blobs: &BTreeSet<String>) -> Result<(), Error>;
 
     /// Replaces everything with a snapshot at a later revision, and a batch's decisions and blobs.
+    /// The audit trail stays, and gains the batch's records.
     fn replace(&self, snapshot: &Entry, batch: &Batch) -> Result<(), Error>;
 
     fn blob(&self, digest: &str) -> Result<Option<Vec<u8>>, Error>;
 
     /// Newest first. A row that cannot be read has only its id, and an empty body.
     fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error>;
+
+    /// The id and body of the audit records that match, newest first.
+    fn audit(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<(AuditId, String)>, Error>;
 
     /// The last telemetry saved. It is outside the log, and the last write wins.
     fn telemetry(&self) -> Result<Option<String>, Error>;

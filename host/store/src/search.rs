@@ -1,4 +1,4 @@
-//! The query for decisions, in SQL that both databases take.
+//! Queries with optional conditions, and the one for decisions, in SQL that both databases take.
 
 use crate::{Decision, DecisionFilter, DecisionId, Error};
 
@@ -17,39 +17,60 @@ pub fn signed(number: u64) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
-impl DecisionFilter {
-    pub(crate) fn sql(&self, columns: &str, table: &str, limit: usize) -> (String, Vec<Parameter>) {
-        let number = |number: Option<i64>| number.map(|value| vec![Parameter::Number(value)]);
-        let id = |DecisionId(revision, place)| {
-            vec![Parameter::Number(signed(revision)), Parameter::Number(place.into())]
-        };
-        // No name holds a control character, and PostgreSQL's text cannot hold this one.
-        let text = |text: &Option<String>| {
-            text.as_ref().map(|text| vec![Parameter::Text(text.replace('\0', "\u{1}"))])
-        };
-        let conditions = [
-            ("AND (revision, place) = (?, ?)", self.id.map(id)),
-            ("AND (revision, place) < (?, ?)", self.before.map(id)),
-            ("AND workload = ?", text(&self.workload)),
-            ("AND node = ?", text(&self.node)),
-            ("AND policy = ?", text(&self.policy)),
-            ("AND version = ?", number(self.version.map(i64::from))),
-            ("AND at_ms >= ?", number(self.since_ms)),
-            ("AND at_ms <= ?", number(self.until_ms)),
-            ("AND revision > ?", number(self.after_revision.map(signed))),
-            ("ORDER BY revision DESC, place DESC LIMIT ?", number(Some(signed(limit as u64)))),
-        ];
-        let mut sql = format!("SELECT {columns} FROM {table} WHERE true");
-        let mut values = Vec::new();
-        for (condition, bound) in conditions {
-            let Some(bound) = bound else { continue };
-            sql = format!("{sql} {condition}");
-            for value in bound {
-                values.push(value);
-                sql = sql.replacen('?', &format!("${}", values.len()), 1);
-            }
+/// A statement that is being put together, and the values of its placeholders.
+pub struct Query {
+    pub sql: String,
+    pub values: Vec<Parameter>,
+}
+
+impl Query {
+    pub fn of(select: &str) -> Self {
+        Self { sql: format!("{select} WHERE true"), values: Vec::new() }
+    }
+
+    /// Adds a clause that has a `?` for each value.
+    pub fn add(&mut self, clause: &str, values: impl IntoIterator<Item = Parameter>) {
+        self.sql = format!("{} {clause}", self.sql);
+        for value in values {
+            self.values.push(value);
+            self.sql = self.sql.replacen('?', &format!("${}", self.values.len()), 1);
         }
-        (sql, values)
+    }
+
+    pub fn add_number(&mut self, clause: &str, number: Option<i64>) {
+        if let Some(number) = number {
+            self.add(clause, [Parameter::Number(number)]);
+        }
+    }
+
+    pub fn add_text(&mut self, clause: &str, text: &Option<String>) {
+        if let Some(text) = text {
+            // No name holds a control character, and PostgreSQL's text cannot hold this one.
+            self.add(clause, [Parameter::Text(text.replace('\0', "\u{1}"))]);
+        }
+    }
+
+    fn add_id(&mut self, clause: &str, id: Option<DecisionId>) {
+        if let Some(DecisionId(revision, place)) = id {
+            self.add(clause, [signed(revision), place.into()].map(Parameter::Number));
+        }
+    }
+}
+
+impl DecisionFilter {
+    pub(crate) fn sql(&self, columns: &str, table: &str, limit: usize) -> Query {
+        let mut query = Query::of(&format!("SELECT {columns} FROM {table}"));
+        query.add_id("AND (revision, place) = (?, ?)", self.id);
+        query.add_id("AND (revision, place) < (?, ?)", self.before);
+        query.add_text("AND workload = ?", &self.workload);
+        query.add_text("AND node = ?", &self.node);
+        query.add_text("AND policy = ?", &self.policy);
+        query.add_number("AND version = ?", self.version.map(i64::from));
+        query.add_number("AND at_ms >= ?", self.since_ms);
+        query.add_number("AND at_ms <= ?", self.until_ms);
+        query.add_number("AND revision > ?", self.after_revision.map(signed));
+        query.add_number("ORDER BY revision DESC, place DESC LIMIT ?", Some(signed(limit as u64)));
+        query
     }
 }
 

@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 
 use billet_store::*;
 
-const KEEP: Retention = Retention { entries: 3, entry_bytes: 1000, decisions: 4 };
+const KEEP: Retention = Retention { entries: 3, entry_bytes: 1000, decisions: 4, audit: 2 };
 
 /// Opens the same store each time, ready to write.
 type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;

@@ -1,5 +1,6 @@
 //! The commands that work against a server.
 
+pub mod audit;
 pub mod backup;
 mod client;
 pub mod decision;

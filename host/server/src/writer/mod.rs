@@ -4,6 +4,7 @@
 //! overbooked or half done. The jobs that are waiting share one fsync. Nobody is answered, and
 //! nothing is published, before it.
 
+pub mod audit;
 mod batch;
 mod decision;
 mod queue;

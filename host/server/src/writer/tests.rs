@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use billet_engine::policy::Policy;
 use billet_engine::{Explain, PassOptions};
-use billet_store::{Batch, Decision, DecisionFilter, Entry, Error};
+use billet_store::{AuditFilter, AuditId, Batch, Decision, DecisionFilter, Entry, Error};
 use serde_json::{from_value, json};
 
 use super::JobPriority::{Exclusive, High, Normal, Rescue};
@@ -51,6 +51,10 @@ impl Store for RecordingStore {
     }
 
     fn decisions(&self, _: &DecisionFilter, _: usize) -> Result<Vec<Decision>, Error> {
+        unreachable!("the writer only appends")
+    }
+
+    fn audit(&self, _: &AuditFilter, _: usize) -> Result<Vec<(AuditId, String)>, Error> {
         unreachable!("the writer only appends")
     }
 

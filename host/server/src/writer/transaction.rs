@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use billet_engine::answer::{Answer, Placement, Removal};
 use billet_engine::spec::AllocationSpec;
 use billet_engine::{Change, ChangeError, Explain, Placer, Timestamp};
-use billet_store::{Decision, DecisionId, Entry, Revision};
+use billet_store::{AuditId, AuditRow, Decision, DecisionId, Entry, Revision};
 
+use super::audit::{self, Action, AuditEntry, AuditRecord, Kind};
 use super::{DecisionRecord, PendingBatch};
 use crate::base::{Problem, clock, limits};
 use crate::state::{Commit, DEFAULT_POLICY, Event, PolicySet, RunningPolicy, State};
@@ -30,10 +31,13 @@ pub struct Transaction<'a> {
     pub slice: Option<Duration>,
     /// Whether a pass has used up its slice.
     pub was_cut_short: bool,
+    /// What the audit trail is to say beyond what the events show.
+    pub audit: Vec<AuditEntry>,
     events: Vec<Event>,
     decisions: Vec<Decision>,
     made_room: bool,
-    restored: bool,
+    /// The audit trail of a backup that has been restored.
+    restored: Option<Vec<AuditRow>>,
     waiting_rescues: &'a AtomicUsize,
     /// Whether it failed only to let a rescue run, and so must be run again.
     pub(super) gave_way: bool,
@@ -50,10 +54,11 @@ impl<'a> Transaction<'a> {
             declared_nodes: Vec::new(),
             slice: None,
             was_cut_short: false,
+            audit: Vec::new(),
             events: Vec::new(),
             decisions: Vec::new(),
             made_room: false,
-            restored: false,
+            restored: None,
             gave_way: false,
         }
     }
@@ -229,11 +234,12 @@ impl<'a> Transaction<'a> {
     }
 
     /// Puts a backup in place of everything. The job must be [`Exclusive`](super::JobPriority::Exclusive).
-    pub fn restore(&mut self, state: State, decisions: Vec<Decision>) {
+    pub fn restore(&mut self, state: State, decisions: Vec<Decision>, audit: Vec<AuditRow>) {
         // Revisions never go back, so an agent that follows the events is told to start over.
         self.state = State { revision: self.state.revision.max(state.revision) + 1, ..state };
         self.decisions = decisions;
-        self.restored = true;
+        self.restored = Some(audit);
+        self.audit.push(AuditEntry::new(Action::Restore, Kind::Server, ""));
         self.made_room = true;
     }
 
@@ -250,6 +256,8 @@ impl<'a> Transaction<'a> {
             }
             _ => None,
         }));
+        let mut entries = audit::entries(&batch.state, &self.state, &self.events);
+        entries.append(&mut self.audit);
         if !self.events.is_empty() {
             let revision = self.revision();
             let commit =
@@ -257,11 +265,18 @@ impl<'a> Transaction<'a> {
             batch.records.entries.push(Entry { revision, body: serde_json::to_string(&commit)? });
             self.state.revision = revision;
         }
+        for (place, entry) in (0..).zip(entries) {
+            let id = AuditId { at_ms: self.now.unix_ms(), revision: self.state.revision, place };
+            batch.records.audit.push(AuditRecord::new(entry, id, self.by).stored()?);
+        }
         batch.records.decisions.append(&mut self.decisions);
         batch.records.blobs.append(&mut self.blobs);
         batch.declared_nodes.append(&mut self.declared_nodes);
         batch.made_room |= self.made_room;
-        batch.restored |= self.restored;
+        if let Some(trail) = self.restored {
+            batch.restored = true;
+            batch.records.audit.extend(trail);
+        }
         batch.state = self.state;
         Ok(batch.state.revision)
     }

@@ -19,9 +19,10 @@ pub use address::Address;
 pub use follow::{News, Position};
 pub use lease::{Lease, Membership};
 
-use crate::search::{ALL_COLUMNS, ID_COLUMNS, Parameter, Table};
+use crate::search::{ALL_COLUMNS, ID_COLUMNS, Parameter, Query, Table};
 use crate::{
-    Batch, Decision, DecisionFilter, DecisionId, Entry, Error, FORMAT, Retention, Revision, Store,
+    AuditFilter, AuditId, Batch, Decision, DecisionFilter, DecisionId, Entry, Error, FORMAT,
+    Retention, Revision, Store, audit,
 };
 use link::{Link, Purpose, query, query_log};
 
@@ -87,6 +88,10 @@ async fn set_up(client: &mut Object) -> Result<(), Error> {
     if format > FORMAT {
         return Err(Error::NewerFormat(format));
     }
+    // Looked for first, since even a statement that creates nothing needs the right to create.
+    if query_log(&tx, "SELECT to_regclass('billet_audit') IS NULL", &[]).await?.get(0) {
+        tx.batch_execute(audit::CREATE).await?;
+    }
     Ok(tx.commit().await?)
 }
 
@@ -111,7 +116,7 @@ impl Postgres {
         self.link.run(Purpose::Read, BULK_TIME, async |client| query(client, sql, values).await)
     }
 
-    fn select(&self, (sql, values): (String, Vec<Parameter>)) -> Result<Vec<Row>, Error> {
+    fn select(&self, Query { sql, values }: Query) -> Result<Vec<Row>, Error> {
         let values = values.iter().map(|value| match value {
             Parameter::Number(number) => number as &(dyn ToSql + Sync),
             Parameter::Text(text) => text,
@@ -177,6 +182,15 @@ impl Store for Postgres {
 
     fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
         self.search(filter, limit)
+    }
+
+    fn audit(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<(AuditId, String)>, Error> {
+        let record = |row: &Row| {
+            let revision = row.get::<_, i64>(1) as Revision;
+            let place = row.get::<_, i64>(2) as u32;
+            (AuditId { at_ms: row.get(0), revision, place }, row.get(3))
+        };
+        Ok(self.select(filter.sql(limit))?.iter().map(record).collect())
     }
 
     fn telemetry(&self) -> Result<Option<String>, Error> {

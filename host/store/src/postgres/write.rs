@@ -7,7 +7,7 @@ use deadpool_postgres::Transaction;
 use super::link::{Purpose, query, query_log};
 use super::{BULK_TIME, Postgres, statement_timeout};
 use crate::search::signed;
-use crate::{Batch, Decision, DecisionId, Entry, Error, Revision};
+use crate::{AuditRow, Batch, Decision, DecisionId, Entry, Error, Revision, audit};
 
 /// Locks the log, and returns its head. Fails if the log is in another term.
 async fn fence(tx: &Transaction<'_>, term: &str) -> Result<Revision, Error> {
@@ -33,10 +33,41 @@ async fn raise_floor(tx: &Transaction<'_>, floor: Revision) -> Result<(), Error>
     query(tx, raise, &[&signed(floor)]).await.map(drop)
 }
 
+async fn insert_audit(tx: &Transaction<'_>, rows: &[AuditRow]) -> Result<(), Error> {
+    fn column<'a, T>(rows: &'a [AuditRow], field: impl Fn(&'a AuditRow) -> T) -> Vec<T> {
+        rows.iter().map(field).collect()
+    }
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let insert = "
+        INSERT INTO billet_audit SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bigint[],
+            $4::text[], $5::text[], $6::text[], $7::text[], $8::text[])
+        ON CONFLICT DO NOTHING";
+    query(
+        tx,
+        insert,
+        &[
+            &column(rows, |row| row.id.at_ms),
+            &column(rows, |row| signed(row.id.revision)),
+            &column(rows, |row| i64::from(row.id.place)),
+            &column(rows, |row| &row.actor),
+            &column(rows, |row| &row.action),
+            &column(rows, |row| &row.kind),
+            &column(rows, |row| &row.name),
+            &column(rows, |row| &row.body),
+        ],
+    )
+    .await
+    .map(drop)
+}
+
 fn size(batch: &Batch) -> usize {
     let entries = batch.entries.iter().map(|entry| entry.body.len());
     let decisions = batch.decisions.iter().map(|decision| decision.body.len());
-    entries.chain(decisions).chain(batch.blobs.iter().map(|(_, bytes)| bytes.len())).sum()
+    let audit = batch.audit.iter().map(|row| row.body.len());
+    let blobs = batch.blobs.iter().map(|(_, bytes)| bytes.len());
+    entries.chain(decisions).chain(audit).chain(blobs).sum()
 }
 
 impl Postgres {
@@ -58,6 +89,7 @@ impl Postgres {
                 query(tx, insert, &[digest, &&bytes[..], &signed(head)]).await?;
             }
         }
+        insert_audit(tx, &batch.audit).await?;
         let insert = "
             WITH entries AS (INSERT INTO billet_entries
                      SELECT * FROM unnest($3::bigint[], $4::text[])),
@@ -175,6 +207,10 @@ impl Postgres {
             // The slow part comes before the lock, so that commits go on meanwhile.
             let tx = client.transaction().await?;
             insert_snapshot(&tx, snapshot).await?;
+            for kind in query(&tx, audit::KINDS, &[]).await? {
+                let kind: &str = kind.get(0);
+                query(&tx, audit::PRUNE, &[&kind, &signed(self.retention.audit)]).await?;
+            }
             let too_large = "
                 SELECT max(revision) FROM
                   (SELECT revision, sum(octet_length(body)) OVER (ORDER BY revision DESC) AS bytes

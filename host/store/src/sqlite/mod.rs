@@ -11,10 +11,10 @@ use rusqlite::{
     Connection, ErrorCode, OptionalExtension, Transaction, ffi, params, params_from_iter,
 };
 
-use crate::search::{ALL_COLUMNS, ID_COLUMNS, Parameter, Table};
+use crate::search::{ALL_COLUMNS, ID_COLUMNS, Parameter, Query, Table};
 use crate::{
-    Batch, Decision, DecisionFilter, DecisionId, Entry, Error, PAGE_BYTES, PAGE_ENTRIES, Retention,
-    Revision, Store, gap,
+    AuditFilter, AuditId, Batch, Decision, DecisionFilter, DecisionId, Entry, Error, PAGE_BYTES,
+    PAGE_ENTRIES, Retention, Revision, Store, audit, gap,
 };
 use folder::Folder;
 
@@ -70,6 +70,7 @@ impl Sqlite {
         let (head, _) = store.read(head_and_floor)?;
         store.folder.check_reaches(head)?;
         store.write(raise_format)?;
+        store.write(|tx| Ok(tx.execute_batch(audit::CREATE)?))?;
         Ok(store)
     }
 
@@ -100,7 +101,7 @@ impl Sqlite {
 
     fn select<T>(
         &self,
-        (sql, values): (String, Vec<Parameter>),
+        Query { sql, values }: Query,
         read_row: fn(&rusqlite::Row) -> rusqlite::Result<T>,
     ) -> Result<Vec<T>, Error> {
         let values = values.into_iter().map(|value| match value {
@@ -114,7 +115,7 @@ impl Sqlite {
         })
     }
 
-    /// Writes a batch's decisions and blobs, and moves the head.
+    /// Writes a batch's decisions, audit records and blobs, and moves the head.
     fn attach(&self, tx: &Transaction, batch: &Batch, head: Revision) -> Result<(), Error> {
         let mut insert =
             tx.prepare_cached("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?;
@@ -135,6 +136,14 @@ impl Sqlite {
             "DELETE FROM decisions WHERE seq <= (SELECT max(seq) FROM decisions) - ?",
         )?
         .execute([self.retention.decisions])?;
+        let mut insert = tx
+            .prepare_cached("INSERT OR IGNORE INTO billet_audit VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
+        for row in &batch.audit {
+            let AuditId { at_ms, revision, place } = row.id;
+            insert.execute(params![
+                at_ms, revision, place, row.actor, row.action, row.kind, row.name, row.body
+            ])?;
+        }
         for (digest, bytes) in &batch.blobs {
             tx.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", params![digest, &bytes[..]])?;
             tx.execute("INSERT OR REPLACE INTO blob_uses VALUES (?, ?)", params![digest, head])?;
@@ -181,6 +190,15 @@ fn put_snapshot(tx: &Transaction, snapshot: &Entry, floor: Revision) -> Result<(
     )?;
     tx.execute("DELETE FROM entries WHERE revision <= ?", [floor])?;
     tx.execute("UPDATE log SET floor = max(floor, ?)", [floor])?;
+    Ok(())
+}
+
+fn prune_audit(tx: &Transaction, keep: u64) -> Result<(), Error> {
+    let mut select = tx.prepare(audit::KINDS)?;
+    let kinds = select.query_map([], |row| row.get(0))?.collect::<Result<Vec<String>, _>>()?;
+    for kind in kinds {
+        tx.execute(audit::PRUNE, params![kind, keep])?;
+    }
     Ok(())
 }
 
@@ -267,6 +285,7 @@ impl Store for Sqlite {
                 |row| row.get(0),
             )?;
             put_snapshot(tx, snapshot, self.retention.floor(head, too_large, snapshot))?;
+            prune_audit(tx, self.retention.audit)?;
 
             let mut select = tx.prepare("SELECT digest FROM blob_uses WHERE revision <= ?")?;
             let older = select
@@ -304,6 +323,14 @@ impl Store for Sqlite {
 
     fn decisions(&self, filter: &DecisionFilter, limit: usize) -> Result<Vec<Decision>, Error> {
         self.search(filter, limit)
+    }
+
+    fn audit(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<(AuditId, String)>, Error> {
+        self.select(filter.sql(limit), |row| {
+            let id = AuditId { at_ms: row.get(0)?, revision: row.get(1)?, place: row.get(2)? };
+            // A body that is no longer text is left for the reader to name as damaged.
+            Ok((id, row.get(3).unwrap_or_default()))
+        })
     }
 
     fn telemetry(&self) -> Result<Option<String>, Error> {

@@ -1,6 +1,7 @@
 //! Every route.
 
 mod allocations;
+mod audit;
 mod automation;
 mod backup;
 mod capacity;
@@ -141,6 +142,7 @@ pub fn routes() -> Routes<Services> {
 
     api.add("GET /v1/decisions", Read, Pool::Read, "List past decisions, newest first", decisions::list);
     api.add("GET /v1/decisions/{id}", Read, Pool::Read, "Read a past decision", decisions::get);
+    api.add("GET /v1/audit", Read, Pool::Read, "List who changed what, newest first", audit::list);
     api.add_async("GET /v1/events", Some(Read), "Follow changes; each event's data is a Commit", events::follow)
         .gives_events();
 

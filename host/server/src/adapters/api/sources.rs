@@ -16,6 +16,7 @@ use crate::adapters::http::{Call, Json, NoQuery, Reply};
 use crate::base::{Problem, check_name, limits};
 use crate::services::Confinement;
 use crate::state::{Published, State};
+use crate::writer::audit::{Action, AuditEntry, Kind};
 use crate::writer::{JobPriority, Transaction, Writer};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -271,6 +272,10 @@ fn sync(
     }) {
         txn.change(Change::Allocate(allocation.clone()))
             .map_err(|error| Problem::from(error).about("allocation of", &allocation.workload))?;
+    }
+    if txn.has_changes() {
+        let action = if workloads.is_empty() { Action::Delete } else { Action::Update };
+        txn.audit.push(AuditEntry::new(action, Kind::Source, source));
     }
     let nodes: std::collections::BTreeSet<&str> =
         allocations.iter().map(|allocation| allocation.node.as_str()).collect();

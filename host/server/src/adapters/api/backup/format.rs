@@ -1,4 +1,5 @@
-//! A backup's format: JSON Lines, with a header, the state, components, decisions and an end.
+//! A backup's format: JSON Lines, with a header, the state, components, the audit trail, decisions
+//! and an end.
 //!
 //! ```text
 //! {"billet_backup":{"format":1,"checksum":"sha256"}}
@@ -15,12 +16,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use billet_store::{Decision, FORMAT};
+use billet_store::{AuditRow, Decision, FORMAT};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::state::{DEFAULT_POLICY, Image, Sample, State};
 use crate::writer::DecisionRecord;
+use crate::writer::audit::AuditRecord;
 
 /// All that follows the checksum.
 const TAIL: &[u8] = b"\"}}\n{\"end\":{}}\n";
@@ -38,6 +40,7 @@ pub enum Line {
     /// The samples by selector; nodes carry their own.
     Telemetry(Vec<Sample>),
     Component(String),
+    Audit(Box<AuditRecord>),
     Decision(Box<DecisionRecord>),
     End(End),
 }
@@ -108,6 +111,7 @@ pub struct Backup {
     pub state: State,
     pub telemetry: Vec<Sample>,
     pub components: BTreeMap<String, Arc<[u8]>>,
+    pub audit: Vec<AuditRow>,
     pub decisions: Vec<Decision>,
     pub end: End,
 }
@@ -134,6 +138,9 @@ impl Backup {
                         .decode(encoded)
                         .map_err(|error| format!("a component is damaged: {error}"))?;
                     backup.components.insert(billet_sandbox::digest(&bytes), bytes.into());
+                }
+                Line::Audit(record) => {
+                    backup.audit.push(record.stored().map_err(|problem| problem.detail)?)
                 }
                 Line::Decision(decided) => {
                     backup.decisions.push(decided.stored().map_err(|problem| problem.detail)?)

@@ -9,13 +9,13 @@ use axum::http::header;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use billet_engine::spec::FleetSpec;
 use billet_store::Store;
-use billet_store::{DecisionFilter, DecisionId, Error};
+use billet_store::{AuditFilter, DecisionFilter, DecisionId, Error};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Changed;
 use super::decisions::{damage_warning, decode_all};
+use super::{Changed, audit};
 use crate::adapters::http::{Binary, Call, Flag, NoQuery, Opaque, Pool, Pools, Reply};
 use crate::base::{Problem, limits};
 use crate::services::TelemetryStore;
@@ -26,7 +26,7 @@ use crate::writer::Writer;
 use format::{Backup, Encoder, Line};
 
 pub const MEDIA_TYPE: &str = "application/jsonl";
-const DECISIONS_PER_CHUNK: usize = 500;
+const RECORDS_PER_CHUNK: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -89,13 +89,15 @@ fn component(store: &dyn Store, digest: &str) -> Result<Option<Vec<u8>>, Problem
 struct Progress {
     store: Arc<dyn Store>,
     encoder: Encoder,
+    /// The audit records that have yet to be sent, if any may be left.
+    audit: Option<AuditFilter>,
     /// The decisions from this one up have been sent.
     before: DecisionId,
     damaged: Vec<DecisionId>,
 }
 
 impl Progress {
-    /// Also returns the first chunk, which has all but the decisions.
+    /// Also returns the first chunk, which has all but the audit trail and the decisions.
     fn start(published: &Published, store: Arc<dyn Store>) -> Result<(Vec<u8>, Self), Problem> {
         let state = published.current();
         let mut encoder = Encoder::default();
@@ -115,13 +117,34 @@ impl Progress {
         }
         let head = encoder.chunk(lines)?;
         let before = DecisionId(state.revision + 1, 0);
-        Ok((head, Self { store, encoder, before, damaged: Vec::new() }))
+        let audit = Some(AuditFilter::default());
+        Ok((head, Self { store, encoder, audit, before, damaged: Vec::new() }))
     }
 
     /// The chunk, and what is left to send after it.
     fn next_chunk(mut self) -> Result<(Vec<u8>, Option<Self>), Problem> {
+        let Some(filter) = self.audit.take() else { return self.next_decisions() };
+        let rows = match self.store.audit(&filter, RECORDS_PER_CHUNK) {
+            Err(error @ Error::Damaged(_)) => {
+                self.encoder
+                    .end
+                    .warnings
+                    .push(format!("left out part of the audit trail: {error}"));
+                Vec::new()
+            }
+            rows => rows?,
+        };
+        let Some(&(oldest, _)) = rows.last() else { return self.next_decisions() };
+        self.audit = Some(AuditFilter { before: Some(oldest), ..filter });
+        let (sound, warning) = audit::decode_all(&rows);
+        self.encoder.end.warnings.extend(warning);
+        let lines = sound.into_iter().map(|record| Line::Audit(Box::new(record)));
+        Ok((self.encoder.chunk(lines)?, Some(self)))
+    }
+
+    fn next_decisions(mut self) -> Result<(Vec<u8>, Option<Self>), Problem> {
         let filter = DecisionFilter { before: Some(self.before), ..DecisionFilter::default() };
-        let rows = match self.store.decisions(&filter, DECISIONS_PER_CHUNK) {
+        let rows = match self.store.decisions(&filter, RECORDS_PER_CHUNK) {
             Err(error @ Error::Damaged(_)) => {
                 let warning = format!("left out the decisions before {}: {error}", self.before);
                 self.encoder.end.warnings.push(warning);
@@ -152,7 +175,8 @@ pub fn restore(
 ) -> Result<Reply<Restored>, Problem> {
     let backup = Backup::parse(call.bytes())
         .map_err(|cause| Problem::bad_request(format!("cannot restore the backup: {cause}")))?;
-    let Backup { mut state, telemetry: samples, components, mut decisions, end } = backup;
+    let Backup { mut state, telemetry: samples, components, mut audit, mut decisions, end } =
+        backup;
     let mut warnings: Vec<_> =
         end.warnings.iter().map(|warning| format!("the backup {warning}")).collect();
     let blob = |digest: &str| {
@@ -174,7 +198,7 @@ pub fn restore(
         if has_content(&txn.state) && !force {
             return Err(Problem::conflict("this server is not empty, and a restore replaces everything; it goes ahead only with force"));
         }
-        txn.restore(state.clone(), std::mem::take(&mut decisions));
+        txn.restore(state.clone(), std::mem::take(&mut decisions), std::mem::take(&mut audit));
         txn.blobs = components.clone().into_iter().collect();
         Ok(())
     })?;
