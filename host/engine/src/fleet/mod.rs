@@ -212,6 +212,16 @@ impl Fleet {
         self.node_id(node).map_or(0, |id| self.node(id).residents().len())
     }
 
+    /// Each node's status, and whether it is free of a cordon.
+    pub fn node_states(&self) -> impl Iterator<Item = (Status, bool)> {
+        self.nodes().map(|node| (node.spec.status(), node.spec.is_eligible()))
+    }
+
+    /// Since when a workload has lacked a replica, if it does.
+    pub fn waiting_since(&self, workload: &str) -> Option<Timestamp> {
+        self.workloads.get(workload)?.history.waiting_since
+    }
+
     pub fn node_status(&self, name: &str) -> Option<Status> {
         self.node_id(name).map(|id| self.node(id).spec.status())
     }

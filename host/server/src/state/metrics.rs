@@ -12,6 +12,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use super::fleet_metrics::FleetMetrics;
 use super::queue_metrics::QueueMetrics;
 use crate::base::{clock, lock};
 use crate::state::State;
@@ -97,7 +98,8 @@ pub struct Metrics {
     pub is_scheduling: Gauge,
     balance: Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>,
     balance_score: Gauge<f64, AtomicU64>,
-    queues: QueueMetrics,
+    fleet: FleetMetrics,
+    pub queues: QueueMetrics,
     suspended: Family<ScorerLabels, Gauge>,
     scorer_seconds: Timings<ScorerLabels>,
     scorer_counters: [Family<ScorerLabels, Counter>; 6],
@@ -161,6 +163,7 @@ impl Metrics {
                 ("balance_score", "The balance score; lower is better"),
                 Gauge::default(),
             ),
+            fleet: FleetMetrics::new(to),
             queues: QueueMetrics::new(to),
             suspended: register(
                 to,
@@ -240,6 +243,7 @@ impl Metrics {
             self.balance.get_or_create(&[("part", part)]).set(value);
         }
         self.balance_score.set(balance.total);
+        self.fleet.update(&state.fleet, clock::now());
         self.queues.update(&state.fleet, clock::now());
         self.refused_policies.clear();
         for policy in server.refused_policies {

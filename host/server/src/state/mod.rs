@@ -2,6 +2,7 @@
 //! reader.
 
 mod event;
+mod fleet_metrics;
 mod group_queues;
 mod handoff;
 mod metrics;

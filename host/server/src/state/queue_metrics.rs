@@ -1,14 +1,19 @@
 //! What `/metrics` shows of each queue.
 
+use std::collections::HashMap;
+use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 
-use billet_engine::{Fleet, Timestamp};
+use billet_engine::{Fleet, Span, Timestamp};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use crate::base::lock;
+
 /// A gauge for each set of `N` labels.
-type Gauges<const N: usize> = Family<[(&'static str, String); N], Gauge<f64, AtomicU64>>;
+pub(super) type Gauges<const N: usize> = Family<[(&'static str, String); N], Gauge<f64, AtomicU64>>;
 
 const BY_RESOURCE: [(&str, &str); 3] = [
     ("queue_used", "What a queue and those under it use of a resource"),
@@ -22,13 +27,22 @@ const BY_QUEUE: [(&str, &str); 4] = [
     ("queue_oldest_wait_seconds", "The longest that any of those workloads has waited"),
 ];
 
-/// The queues' series, which are filled anew for each scrape.
+/// From a second to a day.
+const WAIT_BUCKETS: [f64; 9] = [1.0, 10.0, 60.0, 300.0, 900.0, 3600.0, 7200.0, 21_600.0, 86_400.0];
+
+/// The queues' series. The gauges are filled anew for each scrape.
 pub struct QueueMetrics {
     by_resource: [Gauges<2>; 3],
     by_queue: [Gauges<1>; 4],
+    waits: Family<[(&'static str, String); 1], Histogram, fn() -> Histogram>,
+    /// Those histograms by queue, since a family cannot list its members.
+    waits_by_queue: Mutex<HashMap<String, Histogram>>,
 }
 
-fn register<const N: usize>(registry: &mut Registry, (name, help): (&str, &str)) -> Gauges<N> {
+pub(super) fn register<const N: usize>(
+    registry: &mut Registry,
+    (name, help): (&str, &str),
+) -> Gauges<N> {
     let family = Gauges::default();
     registry.register(name, help, family.clone());
     family
@@ -36,14 +50,34 @@ fn register<const N: usize>(registry: &mut Registry, (name, help): (&str, &str))
 
 impl QueueMetrics {
     pub fn new(registry: &mut Registry) -> Self {
+        let waits = Family::new_with_constructor((|| Histogram::new(WAIT_BUCKETS)) as _);
+        let help = "How long each replica that was placed had waited, in its own queue";
+        registry.register("queue_wait_seconds", help, waits.clone());
         Self {
+            waits,
+            waits_by_queue: Mutex::default(),
             by_resource: BY_RESOURCE.map(|about| register(registry, about)),
             by_queue: BY_QUEUE.map(|about| register(registry, about)),
         }
     }
 
+    /// Counts replicas that were placed, each with its queue and its wait.
+    pub fn count_waits(&self, waits: Vec<(String, Span)>) {
+        let mut by_queue = lock(&self.waits_by_queue);
+        for (queue, wait) in waits {
+            let histogram = by_queue.entry(queue).or_insert_with_key(|queue| {
+                self.waits.get_or_create_owned(&[("queue", queue.clone())])
+            });
+            histogram.observe(wait.seconds());
+        }
+    }
+
     /// Replaces every series, so that a deleted queue leaves none behind.
     pub fn update(&self, fleet: &Fleet, now: Timestamp) {
+        for (queue, _) in lock(&self.waits_by_queue).extract_if(|queue, _| !fleet.has_queue(queue))
+        {
+            self.waits.remove(&[("queue", queue)]);
+        }
         for family in &self.by_resource {
             family.clear();
         }

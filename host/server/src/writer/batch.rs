@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicUsize;
 
-use billet_engine::Timestamp;
+use billet_engine::{Span, Timestamp};
 use billet_store::{Batch, Revision};
 
 use crate::base::Problem;
@@ -19,6 +19,8 @@ pub struct PendingBatch<'a> {
     pub(super) declared_nodes: Vec<String>,
     /// The nodes that were given replicas, and when.
     pub(super) placed: BTreeSet<(String, Timestamp)>,
+    /// The queue of each replica that was placed, and how long it had waited.
+    pub(super) waits: Vec<(String, Span)>,
     pub(super) made_room: bool,
     pub(super) restored: bool,
     /// Whether any caller waits for it.
@@ -33,6 +35,7 @@ impl<'a> PendingBatch<'a> {
             records: Batch::default(),
             declared_nodes: Vec::new(),
             placed: BTreeSet::new(),
+            waits: Vec::new(),
             made_room: false,
             restored: false,
             has_jobs: false,

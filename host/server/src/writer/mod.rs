@@ -202,6 +202,7 @@ impl Writer {
             // An empty append fails if another server has become the writer.
             self.store.append(&batch.records)?;
         }
+        self.metrics.queues.count_waits(batch.waits);
         self.published.publish(batch.state, &batch.declared_nodes);
         self.published.note_declared(&batch.declared_nodes);
         if batch.made_room {

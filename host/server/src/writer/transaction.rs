@@ -243,19 +243,31 @@ impl<'a> Transaction<'a> {
         self.made_room = true;
     }
 
+    /// Notes in the batch which nodes were given replicas, and how long those had waited.
+    fn note_placements(&self, batch: &mut PendingBatch) {
+        for event in &self.events {
+            match event {
+                Event::Fleet(Change::Allocate(new)) if new.placed_at == Some(self.now) => {
+                    batch.placed.insert((new.node.clone(), self.now));
+                    let spec = self.state.fleet.workload_spec(&new.workload);
+                    if let Some(spec) =
+                        spec.filter(|spec| spec.source.is_none() && spec.stand_in.is_none())
+                    {
+                        let since = batch.state.fleet.waiting_since(&spec.name).unwrap_or(self.now);
+                        batch.waits.push((spec.queue().to_owned(), self.now.since(since)));
+                    }
+                }
+                Event::Fleet(Change::Move(moved)) if moved.to != moved.from => {
+                    batch.placed.insert((moved.to.clone(), self.now));
+                }
+                _ => {}
+            }
+        }
+    }
+
     /// Adds its changes to the batch as one revision, or as none if it has no events.
     pub(super) fn finish(mut self, batch: &mut PendingBatch) -> Result<Revision, Problem> {
-        batch.placed.extend(self.events.iter().filter_map(|event| match event {
-            Event::Fleet(Change::Allocate(allocation))
-                if allocation.placed_at == Some(self.now) =>
-            {
-                Some((allocation.node.clone(), self.now))
-            }
-            Event::Fleet(Change::Move(moved)) if moved.to != moved.from => {
-                Some((moved.to.clone(), self.now))
-            }
-            _ => None,
-        }));
+        self.note_placements(batch);
         let mut entries = audit::entries(&batch.state, &self.state, &self.events);
         entries.append(&mut self.audit);
         if !self.events.is_empty() {
