@@ -1,4 +1,4 @@
-# Needs rbac.yaml, an image, and the Secret `billet`; see docs/reference/kubernetes.md.
+# Needs rbac.yaml, an image, and the Secret `billet`; see docs/tasks/kubernetes-extender.md.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: billet, namespace: billet}
