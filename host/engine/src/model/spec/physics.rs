@@ -41,7 +41,7 @@ pub struct Thermal {
 }
 
 impl Power {
-    /// For a node that states none. `docs/tasks/simulating.md` has the fit that this and the defaults of
+    /// For a node that states none. `docs/reference/simulator.md` has the fit that this and the defaults of
     /// [`Thermal`] come from, and says which are assumed.
     pub const TYPICAL: Self = Self { off: Some(5.0), idle: 60.0, full: 330.0, per_gpu: 0.0 };
 
