@@ -1,6 +1,7 @@
 //! `billet serve --demo`. It plays the agents and the collectors, through the same API as real
 //! ones.
 
+mod experiments;
 mod fleet;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -52,7 +53,9 @@ pub fn play(url: &str) -> anyhow::Result<()> {
     };
     demo.report_metrics(0)?;
     demo.change_policy()?;
+    let mut experiments = experiments::Experiments::default();
     for tick in 1.. {
+        experiments.advance(&demo.client, &mut demo.rng)?;
         demo.run_jobs(tick)?;
         std::thread::sleep(TICK);
         demo.report_metrics(tick)?;
@@ -64,6 +67,10 @@ impl Demo {
     /// A second version and a shadow, so that there is something to promote and to roll back.
     fn change_policy(&self) -> anyhow::Result<()> {
         let mut policy = self.client.get("/v1/policies/default").send::<Value>()?["policy"].take();
+        if let Some(scorers) = policy["scorers"].as_array_mut() {
+            let config = json!({"score": "0 - node.metric.cpu_load / 10", "veto": "node.metric.cpu_load > 97"});
+            scorers.push(json!({"plugin": "formula", "name": "saturation", "config": config}));
+        }
         let mut edit = |path: &str, plugin: &str, field: &str, value: Value| {
             let scorers = policy["scorers"].as_array_mut().into_iter().flatten();
             for scorer in scorers {
@@ -105,7 +112,7 @@ impl Demo {
             serde_json::from_value(self.client.list("/v1/nodes", "nodes")?["nodes"].take())?;
         let mut samples = Vec::new();
         for node in &nodes {
-            if node.status != "down" {
+            if node.status != "down" && node.name != fleet::UNREPORTED_NODE {
                 samples.push(self.sample(node, tick));
             }
         }
@@ -120,6 +127,8 @@ impl Demo {
         let cores = 2 << self.rng.u32(..3);
         let job = json!({
             "class": class,
+            "queue": "ci",
+            "labels": {"tier": "job"},
             "count": self.rng.u32(1..5),
             "requests": {"cpu": cores, "memory": format!("{}Gi", 2 * cores)},
         });

@@ -18,7 +18,7 @@ use crate::base::{clock, lock};
 use crate::state::State;
 
 /// A histogram of seconds for each set of labels.
-type Timings<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
+pub(super) type Timings<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
 
 /// From 10 µs to 10 s.
 fn seconds() -> Histogram {

@@ -10,6 +10,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
+use super::metrics::Timings;
 use crate::base::lock;
 
 /// A gauge for each set of `N` labels.
@@ -34,7 +35,7 @@ const WAIT_BUCKETS: [f64; 9] = [1.0, 10.0, 60.0, 300.0, 900.0, 3600.0, 7200.0, 2
 pub struct QueueMetrics {
     by_resource: [Gauges<2>; 3],
     by_queue: [Gauges<1>; 4],
-    waits: Family<[(&'static str, String); 1], Histogram, fn() -> Histogram>,
+    waits: Timings<[(&'static str, String); 1]>,
     /// Those histograms by queue, since a family cannot list its members.
     waits_by_queue: Mutex<HashMap<String, Histogram>>,
 }
