@@ -38,10 +38,10 @@ pub struct Which {
 /// The order of the cells.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(inline)]
+#[schemars(rename = "HeatMapOrder")]
 enum Order {
     Name,
-    // The highest value first, and unknown ones last. It gives one page.
+    /// The highest value first, and unknown ones last. It gives one page.
     Hottest,
 }
 

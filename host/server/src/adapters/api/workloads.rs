@@ -89,10 +89,10 @@ pub struct Which {
 /// The order of a list of workloads.
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(inline)]
+#[schemars(rename = "WorkloadOrder")]
 enum Order {
     Name,
-    // Those that are in line, the first first. It gives one page.
+    /// Those that are in line, the first first. It gives one page.
     Position,
 }
 

@@ -8,6 +8,7 @@ mod conditional;
 mod connection;
 mod gateway;
 mod handler;
+mod plain_schemas;
 mod pools;
 mod refusals;
 mod revision;

@@ -40,7 +40,7 @@ pub(super) fn document<S>(routes: &[Route<S>]) -> Value {
     for route in routes {
         paths[route.path][route.method.as_str().to_lowercase()] = operation(route, &mut generator);
     }
-    json!({
+    let mut document = json!({
         "openapi": "3.1.0",
         "info": {
             "title": "Billet",
@@ -52,7 +52,9 @@ pub(super) fn document<S>(routes: &[Route<S>]) -> Value {
             "schemas": generator.take_definitions(true),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
-    })
+    });
+    super::plain_schemas::simplify(&mut document);
+    document
 }
 
 fn operation<S>(route: &Route<S>, generator: &mut SchemaGenerator) -> Value {
