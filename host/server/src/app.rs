@@ -129,6 +129,8 @@ impl Server {
             first_preset,
         );
         let mut configured = configurer.ensure_default();
+        // Noted before the queues are declared, which would make the store look used.
+        let is_new = !services.published.current().has_had_a_fleet;
         let mut queue_file = config.queues.map(|path| QueueFile::new(path, config.watch));
         if configured.is_ok()
             && let Some(file) = &mut queue_file
@@ -139,7 +141,7 @@ impl Server {
             && let Some(fleet) = config.seed
         {
             configured =
-                seed(&services.published, &services.writer, services.placement.clone(), fleet);
+                seed(is_new, &services.writer, services.placement.clone(), fleet);
         }
         if let Err(problem) = configured {
             hand_over(&services, lease_thread);

@@ -9,17 +9,16 @@ use super::SERVER_ACTOR;
 use crate::base::Problem;
 use crate::services::PlacementService;
 use crate::services::nodes::declare_node;
-use crate::state::Published;
 use crate::writer::{JobPriority, Transaction, Writer};
 
 /// Imports `fleet` into a new store only. At a restart it would undo what has been done since.
 pub fn seed(
-    published: &Published,
+    is_new: bool,
     writer: &Writer,
     placement: Arc<PlacementService>,
     fleet: FleetSpec,
 ) -> Result<(), Problem> {
-    let cause = if published.current().has_had_a_fleet {
+    let cause = if !is_new {
         "the store is not new"
     } else if !writer.is_active() {
         "another server is the writer"
