@@ -10,8 +10,8 @@ use billet_store::Store;
 use billet_store::{Entry, Error, Revision};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::de::{Error as _, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 
 use crate::adapters::http::{Call, Flag, Opaque, Pool, Pools, Reply, RevisionGate};
 use crate::base::{Problem, Shutdown};
@@ -21,12 +21,18 @@ use crate::state::Published;
 #[serde(deny_unknown_fields)]
 pub struct From {
     /// The last revision seen. `Last-Event-ID` overrides it; with neither, only new changes are sent.
-    #[serde(alias = "since")]
+    #[serde(alias = "since", default, deserialize_with = "revision")]
     after: Option<Revision>,
     /// In place of `after`: start at the oldest change that is kept.
     oldest: Option<Flag>,
     /// `false` ends the stream once it has caught up.
     follow: Option<Flag>,
+}
+
+/// Elsewhere `since` is a time, so the error says what it is here.
+fn revision<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Revision>, D::Error> {
+    let wrong = |_| D::Error::custom("expected a revision, such as 12; /v1/audit takes a time");
+    String::deserialize(deserializer)?.parse().map(Some).map_err(wrong)
 }
 
 /// An agent cannot follow past a damaged entry, so it is told to start over, as after a compaction.
