@@ -122,7 +122,7 @@ fn a_doubtful_table_is_refused_at_its_line() {
         ("node,cpu\r\n\r\nn,lots\r\n", "3: \"lots\" is not a quantity"),
         ("node,cpu\nn,1\n\nm,1,5\n", "4: this row has 3 cells, and the header has 2"),
         ("node,cpu\nn,1\n2 rows\n", "3: this row has 1 cell"),
-        ("node,cpu\nn,1\nTotal,1\n", "3: this looks like a row of totals"),
+        ("node,cpu\nn,1\nTotal,1\nm,1\n", "3: this looks like a row of totals"),
         ("node,memory_mib\nn,\"1,024\"\n", "2: \"1,024\" may or may not group thousands"),
         ("node,cpu\n,1\n", "2: missing field \"name\""),
         ("node,zone\nn,\"a\nm,b\n", "2: a quote is never closed"),

@@ -40,7 +40,7 @@ pub fn run(mut args: Args, shared: &Shared) -> anyhow::Result<Status> {
         spinner.finish_and_clear();
         let mut advice = advice.map_err(|error| bad_input(error.to_string()))?;
         advice.warnings.splice(..0, inputs.warnings);
-        advice.write_commands(&args.inputs.as_arguments(), args.inputs.policy.as_deref());
+        advice.write_commands(&args.inputs.as_arguments(shared), args.inputs.policy.as_deref());
         json!(advice)
     };
     let advice: Advice = serde_json::from_value(reply.clone())?;

@@ -83,10 +83,11 @@ impl Args {
     }
 
     /// The files and options, as another command would be given them.
-    pub fn as_arguments(&self) -> Vec<String> {
+    pub fn as_arguments(&self, shared: &Shared) -> Vec<String> {
         let mut arguments: Vec<_> =
             self.files.iter().map(|file| file.display().to_string()).collect();
         arguments.extend(self.now.iter().map(|now| format!("--now={now}")));
+        arguments.extend(shared.columns.iter().map(|rename| format!("--column={rename}")));
         arguments
     }
 
@@ -167,7 +168,7 @@ pub fn once_from_stdin<'a>(paths: impl Iterator<Item = &'a Path>) -> anyhow::Res
 
 pub fn read(files: &[PathBuf], shared: &Shared) -> anyhow::Result<FleetReader> {
     once_from_stdin(files.iter().map(PathBuf::as_path))?;
-    let mut reader = FleetReader::new(shared.dialect());
+    let mut reader = FleetReader::new(shared.dialect(), shared.columns.clone());
     for path in files {
         reader.add(&Source::open(path)?)?;
     }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use billet_engine::spec::{FleetSpec, NodeSpec};
+use billet_engine::wording::suggestion;
 use billet_engine::{Item, ScheduledFleet, Section, SpecError, Timestamp};
 
 use crate::error::Problem;
 use crate::imports::{Imports, Resolver};
 use crate::kubernetes::{self, Dialect, Snapshot};
-use crate::table::{self, Sheet};
+use crate::table::{self, Rename, Sheet};
 use crate::{Ganeti, ReadError, Source, ganeti, nomad, tree};
 
 /// Entries of a fleet, and the line of each.
@@ -24,6 +25,8 @@ pub(crate) struct Part {
     pub kubernetes: Snapshot<u32>,
     pub nomad: nomad::Objects<u32>,
     pub is_table: bool,
+    /// A table's, as they are written.
+    pub headers: Vec<String>,
 }
 
 type Origin = (Arc<str>, u32);
@@ -44,6 +47,9 @@ pub struct FleetReader {
     kubernetes: Snapshot<Origin>,
     nomad: nomad::Objects<Origin>,
     dialect: Dialect,
+    renames: Vec<Rename>,
+    /// Of every table, to tell whether a rename was of any use.
+    headers: Vec<String>,
     /// The positions of the workloads that have their queue from a table.
     queued_by_table: Vec<usize>,
     /// Of the last file in that format.
@@ -51,8 +57,8 @@ pub struct FleetReader {
 }
 
 impl FleetReader {
-    pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, ..Self::default() }
+    pub fn new(dialect: Dialect, renames: Vec<Rename>) -> Self {
+        Self { dialect, renames, ..Self::default() }
     }
 
     /// Has each running pod read as a workload of its own, so that an answer can name it and weigh
@@ -68,7 +74,7 @@ impl FleetReader {
                 self.ganeti = rows;
                 vec![part]
             }),
-            false => parts(source, &self.dialect),
+            false => parts(source, &self.dialect, &self.renames),
         };
         for part in parts.map_err(|problem| problem.in_file(file))? {
             for (index, workload) in part.spec.workloads.iter().enumerate() {
@@ -76,6 +82,7 @@ impl FleetReader {
                     self.queued_by_table.push(self.spec.workloads.len() + index);
                 }
             }
+            self.headers.extend(part.headers);
             self.spec.extend(part.spec);
             self.nomad.extend(part.nomad, |line| (file.clone(), line));
             self.imports.all.extend(
@@ -136,12 +143,24 @@ impl FleetReader {
         self.warnings.push(Problem::at(*line, cause).in_file(file).to_string());
     }
 
+    fn warn_of_idle_renames(&mut self) {
+        for rename in &self.renames {
+            if !self.headers.is_empty() && !self.headers.iter().any(|header| rename.is_for(header))
+            {
+                let help = suggestion(&rename.header, self.headers.iter().map(String::as_str));
+                self.warnings
+                    .push(format!("--column: no table has the header {:?}{help}", rename.header));
+            }
+        }
+    }
+
     pub fn nodes(&self) -> &[NodeSpec] {
         &self.spec.nodes
     }
 
     /// The entries as written, for a server to judge; and what was guessed at in reading them.
     pub fn into_spec(mut self) -> Result<(FleetSpec, Vec<String>), ReadError> {
+        self.warn_of_idle_renames();
         self.resolve_imports(false)?;
         self.spec.check_unique().map_err(|error| self.origins.locate(&error))?;
         Ok((self.spec, self.warnings))
@@ -149,6 +168,7 @@ impl FleetReader {
 
     /// The fleet, and what was guessed at in reading it.
     pub fn finish(mut self, now: Timestamp) -> Result<(ScheduledFleet, Vec<String>), ReadError> {
+        self.warn_of_idle_renames();
         self.read_stray_queues_as_labels();
         self.resolve_imports(true)?;
         let nodes = self.spec.nodes.iter().filter_map(NodeSpec::doubt);
@@ -177,7 +197,7 @@ impl Origins {
     }
 }
 
-fn parts(source: &Source, dialect: &Dialect) -> Result<Vec<Part>, Problem> {
+fn parts(source: &Source, dialect: &Dialect, renames: &[Rename]) -> Result<Vec<Part>, Problem> {
     let empty = || Problem::new("the file is empty");
     if source.text.trim().is_empty() {
         return Err(empty());
@@ -192,7 +212,7 @@ fn parts(source: &Source, dialect: &Dialect) -> Result<Vec<Part>, Problem> {
         ));
     }
     if named_table || !starts_like_yaml(&source.text) {
-        match Sheet::find(&source.text) {
+        match Sheet::find(&source.text, renames) {
             Some(sheet) => return Ok(vec![table::read(&sheet?, &name)?]),
             None if named_table => return Err(table::no_header()),
             None if source.text.starts_with(';') && crate::trace::is_swf(&source.text) => {

@@ -27,5 +27,6 @@ pub use fleet::FleetReader;
 pub use ganeti::Ganeti;
 pub use policy::PolicyFile;
 pub use source::{FILE_BYTES, Source};
+pub use table::Rename;
 pub use trace::{Job, Trace};
 pub use write::{Format, WriteError, save};

@@ -20,6 +20,7 @@ pub mod workload;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use billet_formats::Rename;
 use billet_formats::kubernetes::Dialect;
 use serde_json::Value;
 
@@ -50,6 +51,10 @@ pub struct Shared {
         default_value_t = Dialect::default().gpu_resource
     )]
     gpu_resource: String,
+    /// Read a CSV file's HEADER as COLUMN, such as 'RAM Size=memory_gib'; HEADER=- leaves it out.
+    /// It may be repeated
+    #[arg(long = "column", global = true, value_name = "HEADER=COLUMN")]
+    pub columns: Vec<Rename>,
     /// Print JSON
     #[arg(long, global = true)]
     pub json: bool,

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use billet_engine::wording::nearest;
 
 use super::decimals::has_decimal_commas;
+use super::renames::LEFT_OUT;
 use super::sheet::Sheet;
 use crate::error::Problem;
 
@@ -15,6 +16,8 @@ pub(super) enum Subject {
     Nodes,
     Workloads,
     Allocations,
+    /// A workload, such as a VM, together with the node that it runs on.
+    Running,
 }
 
 /// How the cells of one column are read.
@@ -33,6 +36,10 @@ pub(super) enum Meaning {
     },
     /// A label whose values are numbers with a decimal comma.
     DecimalLabel(String),
+    /// A node's status, in any of the words that inventories have for it.
+    Status,
+    /// The node that the row's workload runs on.
+    Host,
     Labels,
     Taints,
     Tolerations,
@@ -54,7 +61,11 @@ pub(super) struct Columns {
 /// The headers that a column of names may have, in order of preference.
 pub(super) const NAME_HEADERS: [&str; 8] =
     ["workload", "name", "node", "node_name", "workload_name", "hostname", "host", "sn"];
-const NODE_FIELDS: [&str; 4] = ["status", "status_since", "eligible", "metrics_at"];
+/// The headers that name a virtual machine, and those that name its host.
+pub(super) const VM_HEADERS: [&str; 4] = ["vm", "vm_name", "vmname", "virtual_machine"];
+const HOST_HEADERS: [&str; 8] =
+    ["node", "host", "node_name", "vmhost", "vm_host", "esx_host", "esxi_host", "hypervisor"];
+const NODE_FIELDS: [&str; 3] = ["status_since", "eligible", "metrics_at"];
 const WORKLOAD_FIELDS: [&str; 13] = [
     "count",
     "priority",
@@ -177,6 +188,8 @@ fn known(subject: Subject, header: &str) -> Option<Meaning> {
         (_, "") => Some(Meaning::Unused),
         (Subject::Allocations, word) => among(&ALLOCATION_FIELDS, word),
         (_, "labels") => Some(Meaning::Labels),
+        (Subject::Nodes, "status") => Some(Meaning::Status),
+        (Subject::Running, "replica" | "placed_at") => among(&ALLOCATION_FIELDS, &word),
         (Subject::Nodes, "taints") => Some(Meaning::Taints),
         (Subject::Nodes, word) => prefixed(&NODE_PREFIXES, header)
             .or_else(|| among(&NODE_FIELDS, word))
@@ -200,11 +213,49 @@ fn known(subject: Subject, header: &str) -> Option<Meaning> {
     }
 }
 
+/// The first column whose header is one of `options`, which are in order of preference.
+fn position(words: &[String], options: &[&str]) -> Option<usize> {
+    options.iter().find_map(|option| words.iter().position(|word| word == option))
+}
+
+/// The column that names virtual machines. In a table of nodes, one called `vm` may well be a label
+/// that says yes or no, so its values must be names.
+fn vm_column(sheet: &Sheet, words: &[String]) -> Option<usize> {
+    let column = position(words, &VM_HEADERS)?;
+    let is_flag = |cell: &str| {
+        ["", "yes", "no", "y", "n", "true", "false", "0", "1"].contains(&normalised(cell).as_str())
+    };
+    let mut cells = sheet.rows.iter().filter_map(|row| row.cells.get(column));
+    if cells.all(is_flag) { None } else { Some(column) }
+}
+
 /// What the rows are: by the column of names, else by the other columns, else by the file's name.
-fn subject(headers: &[&str], words: &[String], file: &str) -> Option<Subject> {
+fn subject(headers: &[&str], words: &[String], has_vms: bool, file: &str) -> Option<Subject> {
     let has = |word: &str| words.iter().any(|found| found == word);
     if has("workload") || has("workload_name") {
-        return Some(if has("node") { Subject::Allocations } else { Subject::Workloads });
+        if !has("node") {
+            return Some(Subject::Workloads);
+        }
+        let is_size = |header: &&str| {
+            matches!(
+                known(Subject::Running, header),
+                Some(Meaning::Keyed { field: "requests", .. })
+            )
+        };
+        return Some(if headers.iter().any(is_size) {
+            Subject::Running
+        } else {
+            Subject::Allocations
+        });
+    }
+    if has_vms {
+        let has_hosts = position(words, &HOST_HEADERS).is_some();
+        if has_hosts {
+            return Some(Subject::Running);
+        }
+        if position(words, &NAME_HEADERS).is_none() {
+            return Some(Subject::Workloads);
+        }
     }
     if !has("name") {
         return Some(Subject::Nodes);
@@ -240,18 +291,26 @@ impl Columns {
         let line = sheet.header.line;
         let headers: Vec<&str> = sheet.header.cells.iter().collect();
         let words: Vec<String> = headers.iter().map(|header| normalised(header)).collect();
-        let subject = subject(&headers, &words, file).unwrap_or_else(|| {
+        let vms = vm_column(sheet, &words);
+        let subject = subject(&headers, &words, vms.is_some(), file).unwrap_or_else(|| {
             warnings.push(Problem::at(
                 line,
-                "reading the rows as nodes; call the name column node or workload to say which",
+                "reading the rows as nodes; call the name column node, workload or vm to say which",
             ));
             Subject::Nodes
         });
-        let names = NAME_HEADERS.iter().find_map(|name| words.iter().position(|word| word == name));
+        let mut names = position(&words, &NAME_HEADERS).or(vms);
+        let mut hosts = None;
+        if subject == Subject::Running {
+            names = position(&words, &["workload", "workload_name"]).or(vms);
+            hosts = position(&words, &HOST_HEADERS);
+        }
 
         let mut meanings = Vec::new();
         for (index, header) in headers.iter().enumerate() {
             meanings.push(match known(subject, header) {
+                _ if *header == LEFT_OUT => Meaning::Unused,
+                _ if Some(index) == hosts => Meaning::Host,
                 // A table that was saved with its row numbers has them first, under no header.
                 Some(Meaning::Unused) if words[index].is_empty() && index > 0 => {
                     if let Some(row) = sheet

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use billet_engine::condition::{Condition, Constraint, Operand, Operator};
-use billet_engine::spec::{NodeSpec, WorkloadSpec};
+use billet_engine::spec::{AllocationSpec, NodeSpec, WorkloadSpec};
 
 use super::columns::{Columns, Meaning};
-use super::sheet::{Row, Sheet};
-use super::{cell, decimals};
+use super::sheet::{Row, Sheet, says_total};
+use super::{cell, decimals, statuses};
 use crate::error::Problem;
 use crate::tree::{Entry, Node, Value};
 
@@ -85,12 +85,16 @@ impl Draft {
         let whole =
             || text.parse::<u32>().map_err(|_| format!("expected a whole number, found {text:?}"));
         match meaning {
-            Meaning::Field("name")
-                if ["total", "totals", "sum", "grand total"]
-                    .contains(&text.to_lowercase().as_str()) =>
-            {
-                return Err("this looks like a row of totals; remove it".to_owned());
+            Meaning::Field("name") if says_total(text) => {
+                return Err(
+                    "this looks like a row of totals; remove it, or move it to the end".to_owned()
+                );
             }
+            Meaning::Status => {
+                let (field, value) = statuses::field(text);
+                self.fields.push((field, self.text(value)));
+            }
+            Meaning::Host => self.fields.push(("node", self.text(text))),
             Meaning::Field(field) => self.fields.push((field, self.text(text))),
             Meaning::Names(field) => self.fields.push((field, self.names(text))),
             Meaning::Keyed { field, key, suffix } => {
@@ -231,6 +235,23 @@ impl Draft {
         let mut node: NodeSpec = self.read()?;
         node.devices.retain(|_, count| *count > 0);
         Ok(node)
+    }
+
+    /// A workload, and its replica's allocation unless the row names no node.
+    pub fn into_running(mut self) -> Result<(WorkloadSpec, Option<AllocationSpec>), Problem> {
+        let is_of_allocation =
+            |(field, _): &mut (&str, _)| ["node", "replica", "placed_at"].contains(field);
+        let mut fields: Vec<_> = self.fields.extract_if(.., is_of_allocation).collect();
+        let mut allocation = None;
+        if fields.iter().any(|&(field, _)| field == "node") {
+            fields.push(("workload", self.text("")));
+            allocation = Some(self.map(fields).read::<AllocationSpec>()?);
+        }
+        let workload = self.into_workload()?;
+        if let Some(allocation) = &mut allocation {
+            allocation.workload.clone_from(&workload.name);
+        }
+        Ok((workload, allocation))
     }
 
     pub fn into_workload(mut self) -> Result<WorkloadSpec, Problem> {

@@ -2,7 +2,8 @@
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use super::columns::{NAME_HEADERS, normalised};
+use super::columns::{NAME_HEADERS, VM_HEADERS, normalised};
+use super::renames::{Rename, renamed};
 use crate::error::Problem;
 
 /// Titles and notes may fill this many rows above the header.
@@ -14,6 +15,10 @@ pub(crate) struct Sheet {
     pub rows: Vec<Row>,
     /// Where commas do not separate cells, they are likely to be the decimal mark.
     pub by_semicolons: bool,
+    /// The header's cells before any was renamed.
+    pub written_header: StringRecord,
+    /// The line of a last row of totals, which is not among `rows`.
+    pub totals_line: Option<u32>,
 }
 
 /// One row's cells, and its line in the file.
@@ -23,7 +28,15 @@ pub(crate) struct Row {
 }
 
 pub(crate) fn no_header() -> Problem {
-    Problem::at(1, "found no header row; one column must be called node, workload or name")
+    Problem::at(
+        1,
+        "found no header row; one column must be called node, workload, vm or name, or be named so by --column 'HEADER=node'",
+    )
+}
+
+/// Whether a cell is what a spreadsheet puts at the start of a row of sums.
+pub(super) fn says_total(cell: &str) -> bool {
+    ["total", "totals", "sum", "grand_total"].contains(&normalised(cell).as_str())
 }
 
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
@@ -45,16 +58,31 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row> {
     rows.filter(|row| !row.cells.iter().all(str::is_empty))
 }
 
+impl Row {
+    /// Whether it has a word such as `Total`, and then nothing but numbers.
+    fn is_totals(&self) -> bool {
+        let mut filled = self.cells.iter().filter(|cell| !cell.is_empty());
+        filled.next().is_some_and(says_total)
+            && filled.all(|cell| cell.starts_with(|c: char| c.is_ascii_digit()))
+    }
+}
+
 impl Sheet {
     /// `None` if no row near the top names a column of names.
-    pub fn find(text: &str) -> Option<Result<Self, Problem>> {
-        Self::find_by(text, &NAME_HEADERS)
+    pub fn find(text: &str, renames: &[Rename]) -> Option<Result<Self, Problem>> {
+        Self::search(text, &[&NAME_HEADERS[..], &VM_HEADERS].concat(), renames)
     }
 
     /// The header is a row that has one of `headers`.
     pub fn find_by(text: &str, headers: &[&str]) -> Option<Result<Self, Problem>> {
-        let is_header =
-            |row: &Row| row.cells.iter().any(|cell| headers.contains(&normalised(cell).as_str()));
+        Self::search(text, headers, &[])
+    }
+
+    fn search(text: &str, headers: &[&str], renames: &[Rename]) -> Option<Result<Self, Problem>> {
+        let is_header = |row: &Row| {
+            let cells = renamed(&row.cells, renames);
+            cells.iter().any(|cell| headers.contains(&normalised(cell).as_str()))
+        };
         let candidates = [b',', b';', b'\t'].into_iter().flat_map(|delimiter| {
             let top = rows(text, delimiter).take(PREAMBLE_ROWS).enumerate();
             top.filter(|(_, row)| is_header(row)).map(move |(index, row)| (delimiter, index, row))
@@ -64,10 +92,18 @@ impl Sheet {
         let (delimiter, index, header) =
             candidates.min_by_key(|(_, _, row)| std::cmp::Reverse(filled(row)))?;
         let body = rows(text, delimiter).skip(index + 1);
-        let body = body
+        let mut body: Vec<Row> = body
             .filter(|row| row.cells != header.cells && !row.cells[0].starts_with('#'))
             .collect();
-        Some(Self { header, rows: body, by_semicolons: delimiter == b';' }.checked(text))
+        let totals = body.pop_if(|row| row.is_totals());
+        let sheet = Self {
+            header: Row { line: header.line, cells: renamed(&header.cells, renames) },
+            rows: body,
+            by_semicolons: delimiter == b';',
+            written_header: header.cells,
+            totals_line: totals.map(|row| row.line),
+        };
+        Some(sheet.checked(text))
     }
 
     fn checked(self, text: &str) -> Result<Self, Problem> {

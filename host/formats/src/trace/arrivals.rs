@@ -54,7 +54,7 @@ pub(super) fn read(text: &str) -> Result<Draft, Problem> {
         Layout { words: sheet.header.cells.iter().map(normalised).collect(), sheet: &sheet };
     layout.refuse_units()?;
     let part = table::read(&layout.workloads(), "")?;
-    if part.spec.workloads.len() < sheet.rows.len() {
+    if part.spec.workloads.len() < sheet.rows.len() || !part.spec.allocations.is_empty() {
         return Err(Problem::at(
             sheet.header.line,
             "a trace has no node column; the policy chooses",
@@ -142,6 +142,7 @@ impl Layout<'_> {
         Sheet {
             header: reduced(&self.sheet.header, "workload"),
             rows: rows.collect(),
+            written_header: self.sheet.written_header.clone(),
             ..*self.sheet
         }
     }
