@@ -12,6 +12,7 @@ mod ganeti;
 mod groups;
 mod harness;
 mod imports;
+mod inventories;
 mod kit;
 mod kth;
 mod kubernetes;

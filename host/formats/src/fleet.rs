@@ -12,7 +12,7 @@ use crate::error::Problem;
 use crate::imports::{Imports, Resolver};
 use crate::kubernetes::{self, Dialect, Snapshot};
 use crate::table::{self, Rename, Sheet};
-use crate::{Ganeti, ReadError, Source, ganeti, nomad, tree};
+use crate::{Ganeti, ReadError, Source, ganeti, nomad, sinfo, tree};
 
 /// Entries of a fleet, and the line of each.
 #[derive(Default)]
@@ -266,6 +266,9 @@ fn document(root: &tree::Node, dialect: &Dialect) -> Result<Part, Problem> {
         (root.as_list().unwrap_or(std::slice::from_ref(root)), Part::default());
     if objects.first().is_some_and(kubernetes::is_object) {
         return dialect.read(objects, &mut part).map(|()| part);
+    }
+    if sinfo::is_sinfo(root) {
+        return sinfo::read(root, &mut part).map(|()| part);
     }
     if objects.first().is_none_or(nomad::is_object) {
         return objects.iter().try_for_each(|object| nomad::read(object, &mut part)).map(|()| part);

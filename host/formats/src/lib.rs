@@ -15,6 +15,7 @@ mod ganeti;
 mod imports;
 mod nomad;
 mod policy;
+mod sinfo;
 mod source;
 mod table;
 mod trace;
