@@ -2,6 +2,7 @@
 
 mod access;
 mod adopting;
+mod audit;
 mod backups;
 #[cfg(target_os = "linux")]
 mod clock;
@@ -39,6 +40,7 @@ mod rebalancing;
 mod registries;
 #[path = "../support/seeds.rs"]
 mod seeds;
+mod selecting;
 mod server;
 mod sharing;
 mod simulated;

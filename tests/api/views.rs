@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::server::{BY_HEAT, Server};
-use crate::test_dir::{each, nodes};
+use crate::server::{BY_HEAT, BY_LOAD, FLEET, Server, eventually, stand_in};
+use crate::test_dir::{TestDir, each, nodes};
 
 #[test]
 fn other_weights_change_one_answer_and_leave_no_trace() {
@@ -29,6 +29,100 @@ fn other_weights_change_one_answer_and_leave_no_trace() {
     assert_eq!(server.ok("POST /v1/policies/default/diff", "{}")["requests"], 0);
     let live = server.ask();
     assert!(nodes(&live) == ["idle"] && live["policy"]["digest"] != answer["policy"]["digest"]);
+}
+
+#[test]
+fn a_whole_policy_can_be_tried_on_workloads_as_they_were_typed() {
+    let server = Server::start("");
+    let ask = |text: &str, scorer| {
+        let body = json!({"workloads_text": text, "try_policy": {"scorers": [scorer]}});
+        server.send("POST /v1/placements", body.to_string())
+    };
+    let formula = |score| json!({"plugin": "formula", "config": {"score": score}});
+    let typed = "{workloads: [{name: x}]}";
+    assert_eq!(nodes(&ask(typed, formula("node.metric.temp")).json()), ["idle"]);
+    assert_eq!(nodes(&ask(typed, formula("node.metric.cpu_load")).json()), ["cold"]);
+    ask(typed, formula("1 +")).is(422, "formula");
+    let registry = stand_in(|_, _| String::new());
+    ask(typed, json!({"plugin": format!("oci://{registry}/ops/mine:1")})).is(422, "pulls nothing");
+    ask("workloads:\n  - nmae: x", formula("1")).is(400, "workloads_text:2");
+    assert_eq!(server.ok("POST /v1/policies/default/diff", "{to: default}")["requests"], 0);
+}
+
+#[test]
+fn a_shadows_counts_start_over_when_the_live_policy_changes() {
+    let server = Server::start("");
+    server.ok("PUT /v1/policies/default", BY_LOAD);
+    server.ok("PUT /v1/policies/default/shadow", BY_HEAT);
+    server.ask();
+    let requests = || server.get("/v1/policies/default/shadow?outcomes=false")["requests"].take();
+    eventually("the shadow has scored the request", || requests() == 1);
+    server.ok("POST /v1/policies/default/rollback", "");
+    assert_eq!(requests(), 0);
+}
+
+#[test]
+fn a_node_says_what_is_stale_and_what_holds_up_its_drain() {
+    let server = Server::start("");
+    server.ok("PUT /v1/nodes/old", "{metrics: {temp: 50}, metrics_at: 2020-01-01T00:00:00Z}");
+    assert_eq!(server.get("/v1/nodes/old/condition"), json!({"stale_metrics": ["temp"]}));
+
+    let running = "{workloads: [
+        {name: moving, count: 2, disruption_limit: 1},
+        {name: picky, constraints: [{attribute: zone, value: a}]},
+        {name: pinned, at: [cold]}],
+      allocations: [{workload: moving, node: cold}, {workload: moving, node: cold}]}";
+    server.ok("POST /v1/workloads", running);
+    server.ok("PATCH /v1/nodes/cold", "{status: draining}");
+    let drain = || server.get("/v1/nodes/cold/condition")["drain"].take();
+    eventually("one replica is moving", || drain()["migrating"] == 1);
+    assert_eq!(drain()["left"], 4);
+    let obstacles = drain()["obstacles"].to_string();
+    for reason in ["pinned with at (pinned/0)", "disruption limit of 1", "needs zone = a"] {
+        assert!(obstacles.contains(reason), "no {reason:?} in {obstacles}");
+    }
+}
+
+#[test]
+fn a_replica_that_a_plan_moved_or_that_failed_over_has_a_decision() {
+    let server = Server::start("");
+    let crowded = "{workloads: [{name: w, count: 2, requests: {cpu: 2, memory: 4Gi}}],
+      allocations: [{workload: w, node: cold}, {workload: w, node: cold}]}";
+    server.ok("POST /v1/workloads", crowded);
+    server.ok("POST /v1/rebalance", "{apply: true, max_moves: 1}");
+    let latest = |workload: &str| {
+        server.get(&format!("/v1/decisions?workload={workload}&limit=1"))["decisions"][0].take()
+    };
+    assert_eq!(latest("w")["node"], "idle");
+    assert!(latest("w")["reason"].as_str().unwrap().starts_with("moves off cold by a rebalancing"));
+
+    server.ok("DELETE /v1/workloads/w", "");
+    let answer = server.ok("PUT /v1/workloads/vm", "{requests: {memory: 1Gi}, standby: {}}");
+    server.ok(&format!("DELETE /v1/nodes/{}?force", nodes(&answer)[0]), "");
+    assert_eq!(latest("vm")["node"], answer["placements"][0]["standby"]);
+    assert!(latest("vm")["reason"].as_str().unwrap().starts_with("fails over from"));
+}
+
+#[test]
+fn the_metrics_show_capacity_cordons_and_waits() {
+    let test_dir = TestDir::new().with("f.yaml", FLEET).with("q.yaml", "queues: [{name: team}]");
+    let server = Server::on(test_dir, "f.yaml --queues q.yaml");
+    server.ok("PATCH /v1/nodes/cold", "{eligible: false}");
+    server.ok("PUT /v1/workloads/w", "{queue: team, count: 2, requests: {cpu: 3}}");
+    let metrics = server.send("GET /metrics", "").text;
+    for line in [
+        "billet_capacity{resource=\"cpu\"} 8.0",
+        "billet_used{resource=\"cpu\"} 3.0",
+        "billet_nodes_by_status{status=\"ready\"} 1.0",
+        "billet_nodes_by_status{status=\"cordoned\"} 1.0",
+        "billet_queue_wait_seconds_count{queue=\"team\"} 1",
+    ] {
+        assert!(metrics.lines().any(|own| own == line), "no {line} in {metrics}");
+    }
+    let is_idle = || server.send("GET /metrics", "").text.contains("oldest_pending_seconds 0.0\n");
+    eventually("the second replica's wait shows", || !is_idle());
+    server.ok("DELETE /v1/workloads/w", "");
+    assert!(is_idle());
 }
 
 #[test]

@@ -140,8 +140,7 @@ impl Server {
         if configured.is_ok()
             && let Some(fleet) = config.seed
         {
-            configured =
-                seed(is_new, &services.writer, services.placement.clone(), fleet);
+            configured = seed(is_new, &services.writer, services.placement.clone(), fleet);
         }
         if let Err(problem) = configured {
             hand_over(&services, lease_thread);

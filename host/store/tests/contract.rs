@@ -38,7 +38,7 @@ fn batch(revisions: RangeInclusive<Revision>) -> Batch {
     Batch {
         entries: revisions.clone().map(entry).collect(),
         decisions: revisions.map(decision).collect(),
-        blobs: Vec::new(),
+        ..Batch::default()
     }
 }
 
@@ -132,6 +132,35 @@ fn replacing_starts_a_new_history_at_a_later_revision(open: Open) {
     );
 }
 
+fn the_audit_trail_is_kept_by_kind_and_only_grows_in_a_restore(open: Open) {
+    let row = |at_ms, kind: &str| AuditRow {
+        id: AuditId { at_ms, revision: 1, place: 0 },
+        actor: format!("token-{}", at_ms % 2),
+        kind: kind.to_owned(),
+        ..AuditRow::default()
+    };
+    let store = open();
+    let times = |filter: AuditFilter| -> Vec<i64> {
+        store.audit(&filter, 100).unwrap().iter().map(|(id, _)| id.at_ms).collect()
+    };
+    let audit = vec![row(1, "policy"), row(2, "node"), row(3, "node"), row(5, "node")];
+    store.append(&Batch { audit, ..batch(1..=1) }).unwrap();
+    let restored = vec![row(3, "node"), row(4, "node")];
+    store.replace(&entry(5), &Batch { audit: restored, ..Batch::default() }).unwrap();
+    let any = AuditFilter::default;
+    for (filter, expected) in [
+        (any(), vec![5, 4, 3, 2, 1]),
+        (AuditFilter { before: Some(row(3, "").id), ..any() }, vec![2, 1]),
+        (AuditFilter { actor: Some("token-0".into()), ..any() }, vec![4, 2]),
+        (AuditFilter { since_ms: Some(2), until_ms: Some(3), ..any() }, vec![3, 2]),
+    ] {
+        assert_eq!(times(filter.clone()), expected, "{filter:?}");
+    }
+    store.append(&batch(6..=6)).unwrap();
+    store.compact(&entry(6), &BTreeSet::new()).unwrap();
+    assert_eq!(times(any()), [5, 4, 1]);
+}
+
 fn a_long_log_comes_in_pages_that_are_bounded_and_whole(open: Open) {
     let store = open();
     let large = |revision| Entry { revision, body: "é".repeat(300_000) };
@@ -184,6 +213,7 @@ on_both! {
     compaction_keeps_recent_entries_and_all_that_the_snapshot_lacks,
     a_blob_goes_only_when_neither_the_snapshot_nor_a_later_commit_uses_it,
     the_newest_decisions_are_kept_and_found_by_each_field,
+    the_audit_trail_is_kept_by_kind_and_only_grows_in_a_restore,
     replacing_starts_a_new_history_at_a_later_revision,
     a_long_log_comes_in_pages_that_are_bounded_and_whole,
 }
