@@ -178,7 +178,8 @@ fn a_label_with_a_decimal_comma_is_a_number() {
     ] {
         let (fleet, warnings) = read("a.csv", table);
         assert_eq!(fleet["nodes"][0]["labels"]["x"], first);
-        let said = warnings[0].as_str().unwrap_or_default();
+        let mut all = warnings.as_array().unwrap().iter().filter_map(Value::as_str);
+        let said = all.find(|said| !said.contains("no capacity")).unwrap_or_default();
         assert!(said.starts_with(warning) && said.is_empty() == warning.is_empty(), "{said}");
     }
 }
