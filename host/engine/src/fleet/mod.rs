@@ -55,7 +55,7 @@ pub(crate) use saved::read_saved;
 pub(crate) use text_column::TextColumn;
 pub(crate) use workloads::Workload;
 
-use crate::base::Timestamp;
+use crate::base::{NameMap, Timestamp};
 use crate::fleet::learning::{Experience, Profiles};
 use crate::model::spec::{
     AllocationSpec, FleetSpec, Labels, NodeSpec, ProfileSpec, Status, WorkloadSpec,
@@ -88,7 +88,7 @@ impl NodeId {
 pub struct Fleet {
     nodes: Vector<Arc<Node>>,
     /// The same twice: one for order, and one for speed.
-    node_ids: OrdMap<Arc<str>, NodeId>,
+    node_ids: NameMap<NodeId>,
     node_index: imbl::GenericHashMap<
         Arc<str>,
         NodeId,
@@ -141,7 +141,7 @@ impl Fleet {
 
     /// In byte order.
     pub fn node_names(&self) -> impl Iterator<Item = &str> {
-        self.node_ids.keys().map(|name| &**name)
+        self.node_ids.iter().map(|(name, _)| &**name)
     }
 
     pub fn node_spec(&self, name: &str) -> Option<NodeSpec> {

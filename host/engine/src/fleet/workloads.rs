@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use imbl::{OrdMap, OrdSet};
+use imbl::OrdSet;
 
 use super::NodeId;
 use super::demand::Demand;
-use crate::base::Timestamp;
+use crate::base::{NameMap, Timestamp};
 use crate::model::spec::{Finished, Kind, ReservationTerms, Selector, WorkloadSpec};
 
 /// A workload's record: its declaration, its placed replicas and its history.
@@ -214,7 +214,7 @@ fn tags(spec: &WorkloadSpec) -> impl Iterator<Item = Tag> {
 /// Every declared workload, by name and by tag.
 #[derive(Clone, Default)]
 pub(crate) struct Workloads {
-    by_name: OrdMap<Arc<str>, Arc<Workload>>,
+    by_name: NameMap<Arc<Workload>>,
     tagged: OrdSet<(Tag, Arc<str>)>,
     wanted: usize,
     /// How many have an anchor, anti-affinities, a `within`, an `affinity_to` and a nominated node.
@@ -265,7 +265,7 @@ impl Workloads {
 
     pub(super) fn remove(&mut self, name: &str) -> Option<Arc<Workload>> {
         self.get(name)?;
-        let (name, workload) = self.by_name.remove_with_key(name)?;
+        let (name, workload) = self.by_name.remove(name)?;
         for tag in tags(&workload.spec) {
             self.tagged.remove(&(tag, name.clone()));
         }

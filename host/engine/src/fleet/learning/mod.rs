@@ -205,7 +205,7 @@ impl Fleet {
 
     /// The fleet's own copy of a node's name, so that a record needs none.
     fn shared_name(&self, node: &str) -> Arc<str> {
-        self.node_ids.get_key_value(node).map_or_else(|| node.into(), |(name, _)| name.clone())
+        self.node_ids.shared_name(node).unwrap_or_else(|| node.into())
     }
 
     /// Replaces one class's part of a node's own record.
