@@ -109,7 +109,14 @@ impl NodeSet {
     }
 
     pub fn inverted(mut self) -> Self {
-        self.0.toggle_range(..);
+        let spare_bits = self.blocks().len() * BLOCK - self.size();
+        let blocks = self.0.as_mut_slice();
+        for block in blocks.iter_mut() {
+            *block = !*block;
+        }
+        if let Some(last) = blocks.last_mut() {
+            *last &= usize::MAX >> spare_bits;
+        }
         self
     }
 
@@ -126,11 +133,12 @@ impl NodeSet {
     }
 
     pub fn count(&self) -> usize {
-        self.0.count_ones(..)
+        // Unlike the bit set's own count, this compiles to SIMD.
+        self.blocks().iter().map(|block| block.count_ones() as usize).sum()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_clear()
+        self.blocks().chunks(16).all(|blocks| blocks.iter().fold(0, |any, block| any | block) == 0)
     }
 
     pub fn add(&mut self, other: &Self) {

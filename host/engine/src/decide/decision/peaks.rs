@@ -5,11 +5,15 @@
 //! have changed, and not the fleet.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use super::Scores;
 use super::score_cache::capacity;
 use crate::fleet::NodeSet;
+
+/// How many blocks are checked for changes at once.
+const STRETCH: usize = 32;
 
 /// The peaks of one policy's recent kinds of request, the most recently used first.
 #[derive(Default)]
@@ -58,6 +62,21 @@ impl KeptPeaks {
 }
 
 impl Peaks {
+    /// Whether any of `blocks` has other feasible nodes or newer scores than when it was summed.
+    #[inline]
+    fn has_changed(&self, scores: &[Scores], feasible: &[usize], blocks: Range<usize>) -> bool {
+        let pairs = feasible[blocks.clone()].iter().zip(&self.feasible[blocks.clone()]);
+        if pairs.fold(0, |differing, (now, then)| differing | (now ^ then)) != 0 {
+            return true;
+        }
+        scores.iter().zip(&self.versions).any(|(scores, &summed)| {
+            // A later version makes the difference wrap around, which sets its highest bit.
+            let written = scores.column.written_at[blocks.clone()].iter();
+            scores.column.version > summed
+                && written.fold(0, |any, &version| any | summed.wrapping_sub(version)) >> 63 != 0
+        })
+    }
+
     fn update(&mut self, scores: &[Scores], feasible: &[usize], peak_of: impl Fn(usize) -> f64) {
         // Another thread may have summed a later version of a column than this decision has.
         let mut versions = scores.iter().zip(&self.versions);
@@ -68,18 +87,18 @@ impl Peaks {
         self.feasible.resize(feasible.len(), 0);
         self.highest.resize(feasible.len(), super::BARRED);
 
-        let pairs = feasible.iter().zip(&self.feasible);
-        let mut is_stale: Vec<bool> = pairs.map(|(now, then)| now != then).collect();
-        for (scores, &summed) in scores.iter().zip(&self.versions) {
-            if scores.column.version > summed {
-                for (is_stale, &written) in is_stale.iter_mut().zip(&scores.column.written_at) {
-                    *is_stale |= written > summed;
+        // Nearly every stretch is as it was, and seeing that compiles to SIMD.
+        for start in (0..feasible.len()).step_by(STRETCH) {
+            let stretch = start..feasible.len().min(start + STRETCH);
+            if !self.has_changed(scores, feasible, stretch.clone()) {
+                continue;
+            }
+            for block in stretch {
+                if self.has_changed(scores, feasible, block..block + 1) {
+                    self.highest[block] = peak_of(block);
+                    self.feasible[block] = feasible[block];
                 }
             }
-        }
-        for (block, _) in is_stale.iter().enumerate().filter(|(_, is_stale)| **is_stale) {
-            self.highest[block] = peak_of(block);
-            self.feasible[block] = feasible[block];
         }
         self.terms.clear();
         self.terms.extend(scores.iter().map(term));

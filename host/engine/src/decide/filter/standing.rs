@@ -171,7 +171,11 @@ impl Filter for Meets {
     }
 
     fn refused(&self, view: FleetView) -> Arc<NodeSet> {
-        Arc::new(view.meeting(std::slice::from_ref(&self.0)).inverted())
+        let passing = match &self.0 {
+            Constraint::Holds(condition) => Arc::unwrap_or_clone(view.passing(condition)),
+            other => view.meeting(std::slice::from_ref(other)),
+        };
+        Arc::new(passing.inverted())
     }
 
     fn node_cause<'a>(&'a self, view: FleetView<'a>, node: NodeId) -> NodeCause<'a> {
