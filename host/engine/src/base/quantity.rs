@@ -75,8 +75,23 @@ pub(crate) fn units(milli: u128) -> f64 {
 }
 
 fn decimal(milli: u128) -> String {
-    let text = format!("{}.{:03}", milli / 1000, milli % 1000);
-    text.trim_end_matches('0').trim_end_matches('.').to_owned()
+    if milli.is_multiple_of(1000) {
+        return (milli / 1000).to_string();
+    }
+    let mut text = format!("{}.{:03}", milli / 1000, milli % 1000);
+    text.truncate(text.trim_end_matches('0').len());
+    text
+}
+
+/// The length of [`decimal`]'s text, which is far quicker to find than the text.
+fn decimal_length(milli: u128) -> usize {
+    let fraction = match (milli % 1000) as u32 {
+        0 => 0,
+        thousandths if thousandths.is_multiple_of(100) => ".1".len(),
+        thousandths if thousandths.is_multiple_of(10) => ".01".len(),
+        _ => ".001".len(),
+    };
+    (milli / 1000).max(1).ilog10() as usize + 1 + fraction
 }
 
 /// The shortest spelling that parses back to the same amount.
@@ -88,12 +103,12 @@ fn exact(milli: u128) -> String {
     let powers = DECIMAL.iter().filter_map(|&(suffix, exponent)| {
         Some((suffix, 10u128.pow(u32::try_from(exponent).ok()?)))
     });
-    binary
+    let shortest = binary
         .chain(powers)
         .filter(|&(_, unit)| milli >= unit * 1000 && milli.is_multiple_of(unit))
-        .map(|(suffix, unit)| format!("{}{suffix}", decimal(milli / unit)))
-        .min_by_key(String::len)
-        .unwrap_or_else(|| decimal(milli))
+        .min_by_key(|&(suffix, unit)| decimal_length(milli / unit) + suffix.len());
+    let (suffix, unit) = shortest.unwrap_or(("", 1));
+    decimal(milli / unit) + suffix
 }
 
 /// The powers of two and of ten that a suffix stands for.
