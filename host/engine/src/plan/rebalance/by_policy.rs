@@ -92,8 +92,8 @@ fn rank_by_gain<'a>(
             break;
         }
         let start = pass.checkpoint();
-        if let Some(proposal) = propose(pass, leader, planning) {
-            gains.push((proposal.gain(), leader));
+        if let Some(gain) = expected_gain(pass, leader, planning) {
+            gains.push((gain, leader));
         }
         pass.roll_back(&start);
     }
@@ -122,6 +122,22 @@ fn take_steps(pass: &mut Pass, leaders: &[&Replica], planning: &mut Planning) {
     }
 }
 
+/// What the leader's step would gain, if it is worthwhile. The caller must roll back.
+fn expected_gain(pass: &mut Pass, leader: &Replica, planning: &Planning) -> Option<f64> {
+    let groups = groups::for_step(pass, leader, planning)?;
+    // A replica that moves alone has met every filter in being ranked, so it needs no trial yet.
+    if let [group] = groups.as_slice()
+        && let [member] = group.members.as_slice()
+        && member.allocation.standby.is_none()
+    {
+        let Ranking { current, targets, .. } = rank_for_move(pass, group, planning)?;
+        let after = targets.first()?.total;
+        let gain = Proposal { step: Vec::new(), before: current, after, group_count: 1 }.gain();
+        return Some(gain).filter(|&gain| gain >= min_gain(planning.goal));
+    }
+    Some(propose(pass, leader, planning)?.gain())
+}
+
 /// Moves `leader` and all that goes with it to their best nodes, and returns that step if it is
 /// worthwhile. On None some of the moves may have been made, so the caller must roll back.
 fn propose(pass: &mut Pass, leader: &Replica, planning: &Planning) -> Option<Proposal> {
@@ -129,19 +145,7 @@ fn propose(pass: &mut Pass, leader: &Replica, planning: &Planning) -> Option<Pro
     let mut proposal =
         Proposal { step: Vec::new(), before: Some(0.0), after: 0.0, group_count: groups.len() };
     for group in &groups {
-        // Emptying a node that is down or draining is left to the scheduling pass.
-        if pass.fleet().node(group.node).spec.status() != Status::Ready {
-            return None;
-        }
-        // A replica's own load goes where it goes, and so is no reason to leave.
-        for member in &group.members {
-            pass.txn.discount(&member.allocation, CPU_LOAD);
-        }
-        let mut barred = blockers::barred_by_topology(pass, group, planning);
-        for node in blockers::previous_nodes(pass, group, planning) {
-            barred.insert(node);
-        }
-        let Ranking { current, mut targets, .. } = rank_nodes(pass, group, &barred, None)?;
+        let Ranking { current, mut targets, .. } = rank_for_move(pass, group, planning)?;
         // One of several groups may go to a worse node, as long as the whole step gains.
         if groups.len() == 1
             && let Some(current) = current
@@ -154,6 +158,23 @@ fn propose(pass: &mut Pass, leader: &Replica, planning: &Planning) -> Option<Pro
         proposal.after += total;
     }
     if proposal.gain() >= min_gain(planning.goal) { Some(proposal) } else { None }
+}
+
+/// Ranks the nodes that the plan may send a group to. It takes the group's load off its node.
+fn rank_for_move(pass: &mut Pass, group: &MoveGroup, planning: &Planning) -> Option<Ranking> {
+    // Emptying a node that is down or draining is left to the scheduling pass.
+    if pass.fleet().node(group.node).spec.status() != Status::Ready {
+        return None;
+    }
+    // A replica's own load goes where it goes, and so is no reason to leave.
+    for member in &group.members {
+        pass.txn.discount(&member.allocation, CPU_LOAD);
+    }
+    let mut barred = blockers::barred_by_topology(pass, group, planning);
+    for node in blockers::previous_nodes(pass, group, planning) {
+        barred.insert(node);
+    }
+    rank_nodes(pass, group, &barred, None)
 }
 
 /// Moves the group to the first target that accepts it. Returns the moves and that target's total.
