@@ -1,66 +1,123 @@
-// Past decisions, and why each went as it did.
+// Lists of past decisions.
 
-import { call, get, path, query } from "./api.js";
-import { fill, h } from "./dom.js";
-import { card, faint, figure, link, notice, stack, table, when } from "./parts.js";
-import { funnel, ranking } from "./ranking.js";
-import { whyNot } from "./why.js";
+import { href, setting } from "./address.js";
+import { get, orMistake } from "./api.js";
+import { h } from "./dom.js";
+import { filterBar, filterChip, filterField, results } from "./filters.js";
+import { figure, replicaName } from "./format.js";
+import { cardWithControls, link, pageTitle, when } from "./parts.js";
+import { pager, table } from "./table.js";
 
-/** @param {PolicyId} policy */
-const policyName = ({ name, version }) => (version ? link("policies", name, `${name}@${version}`) : name);
+/** @import { Problem } from "./api.js" */
 
-/** @param {Record<string, string | number | null>} filter */
-export async function decisionList(filter) {
-  /** @type {{decisions: Decision[], next?: string}} */
-  const { decisions, next } = await get(`decisions${query(filter)}`);
-  const rows = decisions.map((it) => [
-    link("decisions", it.id), when(it.at), link("workloads", it.workload, `${it.workload}/${it.replica}`),
-    link("nodes", it.node), figure(it.total, 1), policyName(it.policy), it.reason,
-  ]);
-  return [
-    table(["Decision", "When", "Replica", "Node", "#Total", "Policy", "Needed because"], rows, "No decision is on record. One is kept for each replica that is placed."),
-    next && h("p", {}, h("a", { href: `#/decisions${query({ ...filter, limit: null, after: next })}` }, "Older decisions")),
-  ];
-}
+const MOST_ROWS = 50;
+const RECENT_ROWS = 10;
+/** The server looks through only so many decisions for one request. */
+const MOST_REQUESTS = 10;
 
-/** @param {URLSearchParams} settings @returns {Page} */
-export function decisionsPage(settings) {
-  const [workload, node, after] = ["workload", "node", "after"].map((it) => settings.get(it));
-  const list = h("section", { class: "card" });
-  return {
-    title: "Decisions",
-    body: [h("h1", {}, "Decisions", workload && ` for ${workload}`, node && ` on ${node}`), list],
-    refresh: async () => fill(list, await decisionList({ workload, node, after, limit: 50 })),
-  };
-}
+/** The settings of the page, each of which is a parameter of the API. */
+const FILTERS = ["search", "selector", "node_selector", "workload", "node"];
 
-/** What a placement did besides taking its node. @param {Placement} placement */
-export const sideEffects = ({ standby, preempted = [], skipped = [] }) => [
-  standby && notice("faint", "Its standby is ", link("nodes", standby), "."),
-  preempted.length > 0 && notice("warn", `It evicts ${preempted.map((it) => `${it.workload}/${it.replica}`).join(", ")}.`),
-  skipped.length > 0 && notice("warn", `It was decided without ${skipped.join(", ")}, which faulted.`),
-];
-
-/** @param {string} id @returns {Page} */
-export function decisionPage(id) {
-  const body = stack();
-  async function refresh() {
-    // A past decision never changes.
-    if (body.hasChildNodes()) return;
-    /** @type {Decision} */
-    const it = await get(path`decisions/${id}`);
-    const { workload, replica } = it;
-    const why = whyNot("This weighs the replica again, on the fleet and the policy as they are now.", (node) =>
-      call("POST", "why", { body: JSON.stringify({ workload, replica, node }) }),
-    );
-    fill(body,
-      h("div", {},
-        h("h1", {}, link("workloads", workload, `${workload}/${replica}`), " → ", link("nodes", it.node)),
-        faint(`Decision ${id} · `, when(it.at), ` · ${it.reason} · asked by ${it.by} · policy `, policyName(it.policy)),
-        sideEffects(it),
-      ),
-      h("div", { class: "split" }, stack(card("Candidates", ranking(it.candidates)), why.element), card("Refusals", funnel(it.rejected, it.feasible))),
-    );
+/**
+ * The newest decisions that match. A filtered page may be short or empty and yet not the last, so
+ * this asks for more. If it gives up, the reply still has `next`.
+ * @param {Query} filter
+ * @param {number} count
+ * @returns {Promise<Decisions>}
+ */
+export async function findDecisions(filter, count) {
+  /** @type {Decisions} */
+  const found = await get("decisions", { ...filter, limit: count });
+  for (let requests = 1; requests < MOST_REQUESTS; requests += 1) {
+    const limit = count - found.decisions.length;
+    if (!found.next || limit <= 0) break;
+    /** @type {Decisions} */
+    const page = await get("decisions", { ...filter, after: found.next, limit });
+    found.decisions.push(...page.decisions);
+    found.next = page.next;
   }
-  return { title: `Decision ${id}`, body, refresh };
+  return found;
+}
+
+/** @param {PolicyId | undefined} policy */
+export function policyLink(policy) {
+  if (!policy?.version) return policy?.name;
+  return link("policies", policy.name, `${policy.name}@${policy.version}`);
+}
+
+/**
+ * @param {Decision[]} decisions
+ * @param {string} otherwise
+ */
+function decisionTable(decisions, otherwise) {
+  return table(decisions, {
+    key: (decision) => decision.id,
+    columns: [
+      { title: "Decision", cell: ({ id }) => h("span", { class: "whole" }, link("decisions", id)) },
+      { title: "When", isMinor: true, cell: (decision) => when(decision.at) },
+      { title: "Replica", cell: (row) => link("workloads", row.workload, replicaName(row)) },
+      { title: "Node", cell: (decision) => link("nodes", decision.node) },
+      {
+        title: "Total",
+        isFigure: true,
+        isMinor: true,
+        cell: ({ candidates, total }) => (candidates.length > 0 ? figure(total, 1) : null),
+      },
+      { title: "Policy", isMinor: true, cell: (decision) => policyLink(decision.policy) },
+      { title: "Needed because", isProse: true, cell: (decision) => decision.reason },
+    ],
+    otherwise,
+  });
+}
+
+/** @param {{ node: string } | { workload: string }} filter */
+export function loadRecentDecisions(filter) {
+  return findDecisions(filter, RECENT_ROWS);
+}
+
+/**
+ * The card of decisions on a node's or a workload's page.
+ * @param {Decisions} reply
+ * @param {{ node: string } | { workload: string }} filter
+ */
+export function recentDecisions({ decisions, next }, filter) {
+  const all = next ? h("a", { href: href("decisions", "", filter) }, "All of them") : null;
+  return cardWithControls("Decisions", all, decisionTable(decisions, "None is on record."));
+}
+
+/** @returns {Page<Decisions | Problem>} */
+export function decisionsPage() {
+  return { title: "Decisions", load, view };
+}
+
+function chosenFilters() {
+  return Object.fromEntries(FILTERS.map((name) => [name, setting(name)?.trim()]));
+}
+
+function load() {
+  return orMistake(findDecisions({ ...chosenFilters(), after: setting("after") }, MOST_ROWS));
+}
+
+/** @param {Decisions | Problem} reply */
+function view(reply) {
+  const fields = filterBar(
+    filterField("search", "Search by name", "Search by workload or node"),
+    filterField("selector", "Workload's labels", "Workload's labels, such as app=web"),
+    filterField("node_selector", "Node's labels", "Node's labels, such as zone=a"),
+    filterChip("workload"),
+    filterChip("node"),
+  );
+  const list = results(reply, ({ decisions, next }) => [
+    decisionTable(decisions, whyEmpty(next)),
+    pager(next, "Older decisions"),
+  ]);
+  return [pageTitle("Decisions"), h("section", { class: "card" }, fields, list)];
+}
+
+/** @param {string | undefined} next */
+function whyEmpty(next) {
+  if (next) return "None matches among the decisions searched so far. Older ones may.";
+  if (setting("after")) return "There are no older ones.";
+  if (Object.values(chosenFilters()).some(Boolean)) return "No decision matches.";
+  return "No decision is on record. One is kept for each replica that is placed.";
 }

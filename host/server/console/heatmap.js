@@ -1,122 +1,194 @@
-// A square for each node. The squares are kept between refreshes, and the whole map is one stop for the keyboard.
+// A square for each node. The whole map is one stop for the keyboard.
 
-import { path } from "./api.js";
-import { fill, h } from "./dom.js";
-import { counted, faint, figure, link } from "./parts.js";
+import { href } from "./address.js";
+import { h } from "./dom.js";
+import { counted, figure } from "./format.js";
+import { redraw } from "./live.js";
+import { faint, link, standing } from "./parts.js";
+import { readingText, squareStyle } from "./readings.js";
 
-/** @type {Record<string, {unit: string, range: [number, number]} | undefined>} */
-const SCALES = {
-  temp: { unit: " °C", range: [30, 90] },
-  gpu_temp: { unit: " °C", range: [30, 90] },
-  cpu_load: { unit: "%", range: [0, 100] },
-  "": { unit: "%", range: [0, 100] },
-};
+/** @import { Readings, Scale } from "./readings.js" */
 
-/** @param {Cell} cell @param {[number, number]} range @returns {[style: string, mix: number]} */
-function paint({ value, status, eligible }, [low, high]) {
-  if (status === "down") return ["down", 0];
-  if (status !== "ready" || !eligible) return ["closed", 0];
-  if (value === null) return ["unknown", 0];
-  const level = Math.round(200 * Math.min(1, Math.max(0, (value - low) / (high - low || 1))));
-  return level > 100 ? ["high", level - 100] : ["low", level];
-}
+const INSTRUCTIONS = "Heat map. Arrow keys move between nodes, and Enter opens one.";
 
-/** @param {HTMLElement[]} squares @param {number} from @param {1 | -1} step */
-function inNextRow(squares, from, step) {
-  const { left, top } = squares[from].getBoundingClientRect();
-  let [best, least] = [from, Infinity];
-  squares.forEach((square, at) => {
-    const box = square.getBoundingClientRect();
-    const down = step * (box.top - top);
-    const distance = down + 3 * Math.abs(box.left - left);
-    if (down > 1 && distance < least) [best, least] = [at, distance];
-  });
-  return best;
-}
-
+/** Makes the function that draws one heat map, and that remembers the node being pointed at. */
 export function heatMap() {
-  const groups = h("div", { class: "groups", tabindex: 0, role: "application", "aria-label": "Heat map. Arrow keys move between nodes, and Enter opens one." });
-  const [key, readout] = [h("div", { class: "key row" }), h("p", { class: "readout", "aria-live": "polite" })];
-  const element = h("div", { class: "heatmap" }, groups, key, readout);
-  /** @type {Cell[]} */
-  let cells = [];
-  /** @type {HTMLElement[]} */
-  let squares = [];
-  let [layout, unit, current] = ["", "", -1];
+  /** @type {HTMLElement | null} */
+  let current = null;
 
-  /** @param {number} at */
-  function point(at) {
-    squares[current]?.classList.remove("current");
-    squares[(current = at)]?.classList.add("current");
-    const cell = cells[at];
-    if (!cell) return fill(readout, faint("Point at a node, or focus the map and use the arrow keys."));
-    const reading = cell.value === null ? "no fresh reading" : figure(cell.value, 1) + unit;
-    const standing = cell.status === "ready" && !cell.eligible ? "cordoned" : cell.status;
-    fill(readout, link("nodes", cell.node), ` · ${reading} · ${counted(cell.replicas, "replica")} · ${standing}`);
+  /**
+   * Pointing redraws the page, and need not describe thousands of squares again.
+   * @type {{ readings: Readings, groups: View[] } | null}
+   */
+  let described = null;
+
+  /** @param {HTMLElement | null | undefined} square */
+  function point(square) {
+    if (!square) return;
+    current?.removeAttribute("data-current");
+    current = square;
+    current.setAttribute("data-current", "");
+    redraw({ gentle: true });
   }
 
-  const open = () => cells[current] && (location.hash = path`#/nodes/${cells[current].node}`);
-  const under = (/** @type {Event} */ event) => squares.indexOf(/** @type {HTMLElement} */ (event.target));
-  groups.onpointerover = (event) => under(event) >= 0 && point(under(event));
-  groups.onclick = (event) => under(event) >= 0 && open();
-  groups.onfocus = () => point(Math.max(current, 0));
-  groups.onkeydown = (event) => {
-    /** @type {Record<string, (() => number) | undefined>} */
-    const moves = {
-      ArrowLeft: () => Math.max(current - 1, 0),
-      ArrowRight: () => Math.min(current + 1, cells.length - 1),
-      ArrowUp: () => inNextRow(squares, current, -1),
-      ArrowDown: () => inNextRow(squares, current, 1),
-      Home: () => 0,
-      End: () => cells.length - 1,
-    };
-    if (event.key === "Enter") open();
-    const move = moves[event.key];
-    if (!move || event.altKey || !cells[current]) return;
+  /** @param {Event} event */
+  function onkeydown(event) {
+    if (!(event instanceof KeyboardEvent) || event.altKey) return;
+    if (event.key === "Enter") {
+      open(current);
+      return;
+    }
+    const squares = squaresIn(event);
+    const next = neighbour(squares, current?.isConnected ? current : squares[0], event.key);
+    if (!next) return;
     event.preventDefault();
-    point(move());
-    squares[current].scrollIntoView({ block: "nearest" });
+    point(next);
+    next.scrollIntoView({ block: "nearest" });
+  }
+
+  /** @type {Attributes} */
+  const attributes = {
+    class: "groups",
+    tabindex: 0,
+    role: "application",
+    "aria-label": INSTRUCTIONS,
+    onkeydown,
+    onpointerover: (event) => point(squareAt(event)),
+    onclick: (event) => open(squareAt(event)),
+    onfocus: (event) => point(current?.isConnected ? current : squaresIn(event)[0]),
   };
 
-  /** @param {Cell[]} all */
-  function lay(all) {
-    const { compare } = new Intl.Collator("en", { numeric: true });
-    const sorted = [...Map.groupBy(all, (it) => it.group ?? "")].sort(([a], [b]) => compare(a, b));
-    const pointed = cells[current]?.node;
-    cells = sorted.flatMap(([, members]) => members);
-    const next = JSON.stringify(cells.map((it) => [it.group, it.node]));
-    if (next === layout) return;
-    layout = next;
-    squares = cells.map(() => h("span"));
-    element.className = `heatmap ${cells.length > 1500 ? "dense" : cells.length > 300 ? "medium" : ""}`;
-    let taken = 0;
-    const boxes = sorted.map(([name, { length }]) =>
-      h("div", { class: "group" },
-        (name || sorted.length > 1) && h("span", { title: name }, name || "no label"),
-        h("div", { class: "cells", "--columns": sorted.length > 1 ? Math.ceil(length / Math.max(1, Math.floor(Math.sqrt(length / 2)))) : length }, squares.slice(taken, (taken += length))),
-      ),
+  /** @param {Readings} readings */
+  return function view(readings) {
+    if (described?.readings !== readings) described = { readings, groups: groups(readings) };
+    const pointed = readings.cells.find((cell) => cell.node === current?.dataset.node);
+    return h(
+      "div",
+      { class: `heatmap ${density(readings.cells.length)}` },
+      h("div", attributes, described.groups),
+      legend(readings.scale),
+      h("p", { class: "readout", "aria-live": "polite" }, readout(pointed, readings.scale)),
     );
-    groups.replaceChildren(...boxes);
-    current = cells.findIndex((it) => it.node === pointed);
-  }
+  };
+}
 
-  /** @param {Cell[]} all @param {string} metric Empty for utilisation. */
-  function show(all, metric) {
-    lay(all);
-    const values = cells.flatMap((it) => it.value ?? []);
-    const scale = Object.hasOwn(SCALES, metric) ? SCALES[metric] : undefined;
-    const range = scale?.range ?? (values.length ? [Math.min(...values), Math.max(...values)] : [0, 1]);
-    unit = scale?.unit ?? "";
-    cells.forEach((cell, at) => {
-      const [style, mix] = paint(cell, range);
-      squares[at].className = `cell ${style}`;
-      squares[at].style.setProperty("--mix", `${mix}%`);
+/** @param {HTMLElement | null} square */
+function open(square) {
+  if (square) location.hash = href("nodes", square.dataset.node);
+}
+
+/** @param {Event} event */
+function squareAt({ target }) {
+  return target instanceof HTMLElement && target.dataset.node ? target : null;
+}
+
+/** @param {Event} event One of the whole map. */
+function squaresIn(event) {
+  const map = /** @type {HTMLElement} */ (event.currentTarget);
+  return /** @type {HTMLElement[]} */ ([...map.querySelectorAll(".cell")]);
+}
+
+/**
+ * The square that a key leads to, or null for a key that does not move.
+ * @param {HTMLElement[]} squares
+ * @param {HTMLElement} from
+ * @param {string} key
+ */
+function neighbour(squares, from, key) {
+  switch (key) {
+    case "ArrowLeft":
+      return squares[squares.indexOf(from) - 1] ?? from;
+    case "ArrowRight":
+      return squares[squares.indexOf(from) + 1] ?? from;
+    case "ArrowUp":
+      return nearestInAnotherRow(squares, from, -1);
+    case "ArrowDown":
+      return nearestInAnotherRow(squares, from, 1);
+    case "Home":
+      return squares[0];
+    case "End":
+      return squares.at(-1);
+    default:
+      return null;
+  }
+}
+
+/**
+ * Groups wrap with the window, so rows exist only on the screen.
+ * @param {HTMLElement[]} squares
+ * @param {HTMLElement} from
+ * @param {1 | -1} direction 1 is downwards.
+ */
+function nearestInAnotherRow(squares, from, direction) {
+  const origin = from.getBoundingClientRect();
+  let nearest = from;
+  let least = Infinity;
+  for (const square of squares) {
+    const box = square.getBoundingClientRect();
+    const ahead = direction * (box.top - origin.top);
+    // Staying in the column matters more than going the shortest way.
+    const distance = ahead + 3 * Math.abs(box.left - origin.left);
+    if (ahead > 1 && distance < least) {
+      nearest = square;
+      least = distance;
+    }
+  }
+  return nearest;
+}
+
+/** @param {number} nodes */
+function density(nodes) {
+  if (nodes > 1500) return "dense";
+  return nodes > 300 ? "medium" : "";
+}
+
+/** @param {Readings} readings */
+function groups({ cells, scale }) {
+  const { compare } = new Intl.Collator("en", { numeric: true });
+  const byName = Map.groupBy(cells, (cell) => cell.group ?? "");
+  const isOnlyGroup = byName.size === 1;
+  return [...byName]
+    .sort(([first], [second]) => compare(first, second))
+    .map(([name, members]) => {
+      const squares = members.map((cell) => {
+        return h("span", { key: cell.node, "data-node": cell.node, ...squareStyle(cell, scale) });
+      });
+      // A group is about twice as wide as it is high.
+      const rows = isOnlyGroup ? 1 : Math.max(1, Math.floor(Math.sqrt(members.length / 2)));
+      return h(
+        "div",
+        { key: name, class: "group" },
+        name || !isOnlyGroup ? h("span", { title: name }, name || "no label") : null,
+        h(
+          "div",
+          { class: "cells", "data-rows": true, "--columns": Math.ceil(members.length / rows) },
+          squares,
+        ),
+      );
     });
-    const others = { unknown: "no fresh reading", closed: "cordoned or draining", down: "down" };
-    fill(key, figure(range[0]) + unit, h("span", { class: "ramp" }), figure(range[1]) + unit,
-      Object.entries(others).map(([style, meaning]) => h("span", {}, h("span", { class: `cell ${style}` }), meaning)));
-    point(current);
-  }
+}
 
-  return { element, show };
+/** @param {Scale} scale */
+function legend({ unit, low, high }) {
+  const others = { unknown: "no fresh reading", closed: "cordoned or draining", down: "down" };
+  return h(
+    "div",
+    { class: "key row" },
+    figure(low) + unit,
+    h("span", { class: "ramp" }),
+    figure(high) + unit,
+    Object.entries(others).map(([style, meaning]) => {
+      return h("span", {}, h("span", { class: `cell ${style}` }), meaning);
+    }),
+  );
+}
+
+/**
+ * @param {Cell | undefined} cell
+ * @param {Scale} scale
+ */
+function readout(cell, scale) {
+  if (!cell) return faint("Point at a node, or focus the map and use the arrow keys.");
+  const parts = [readingText(cell, scale), counted(cell.replicas, "replica"), ...standing(cell)];
+  return [link("nodes", cell.node), ` · ${parts.join(" · ")}`];
 }

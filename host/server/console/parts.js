@@ -1,113 +1,214 @@
 // The pieces that pages are made of.
 
-import { path } from "./api.js";
+import { href } from "./address.js";
 import { h } from "./dom.js";
+import { clockTime, figure, fromNow } from "./format.js";
 
-/** @typedef {"good" | "warn" | "bad" | "faint"} Tone */
+/** @type {Record<string, Tone>} */
+const STATUS_TONES = {
+  ready: "good",
+  placed: "good",
+  cordoned: "warn",
+  draining: "warn",
+  partial: "warn",
+  pending: "bad",
+  down: "bad",
+};
 
-/** @param {number} value @param {number} [digits] */
-export const figure = (value, digits = 0) =>
-  value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits }).replace("-", "−");
+/**
+ * @param {"nodes" | "workloads" | "queues" | "decisions" | "policies"} section
+ * @param {string} name
+ * @param {Child} [text]
+ */
+export function link(section, name, text = name) {
+  return h("a", { href: href(section, name) }, text);
+}
 
-/** @param {number} share */
-export const percent = (share) => `${figure(100 * share)}%`;
+/**
+ * Links to the first few of some nodes, and a count of the rest.
+ * @param {string[]} names
+ * @param {number} most
+ * @param {number} [total] How many there are, if `names` is only a sample.
+ */
+export function nodeLinks(names, most, total = names.length) {
+  const links = names.slice(0, most).map((name) => link("nodes", name));
+  const rest = total - links.length;
+  return [commas(links), rest > 0 && links.length > 0 ? ` and ${figure(rest)} more` : null];
+}
 
-/** @param {number} micros */
-export const duration = (micros) => (micros < 1000 ? `${figure(micros)} µs` : `${figure(micros / 1000, 1)} ms`);
-
-/** @param {number} count @param {string} noun */
-export const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
+/** @param {Child[]} items */
+export function commas(items) {
+  return items.map((item, index) => [index > 0 ? ", " : null, item]);
+}
 
 /** @param {string | undefined} at */
 export function when(at) {
-  if (!at) return null;
-  const date = new Date(at);
-  const isToday = date.toDateString() === new Date().toDateString();
-  return h("time", { datetime: at, title: at }, date.toLocaleString([], { dateStyle: isToday ? undefined : "medium", timeStyle: "medium" }));
+  return at ? h("time", { datetime: at, title: at }, clockTime(new Date(at))) : null;
 }
 
-/** @param {"nodes" | "workloads" | "decisions" | "policies"} section @param {string} name @param {Child} [text] */
-export const link = (section, name, text = name) => h("a", { href: path`#/${section}/${name}` }, text);
+/** @param {string | undefined} at */
+export function relativeTime(at) {
+  if (!at) return null;
+  const date = new Date(at);
+  return h("time", { datetime: at, title: clockTime(date) }, fromNow(date));
+}
 
-/** @param {string} title @param {...Child} children */
-export const card = (title, ...children) => h("section", { class: "card" }, h("h2", {}, title), children);
+/**
+ * @param {string} title
+ * @param {...Child} children
+ */
+export function card(title, ...children) {
+  return cardWithControls(title, null, children);
+}
+
+/**
+ * @param {string} title
+ * @param {Child} controls They go beside the title.
+ * @param {...Child} children
+ */
+export function cardWithControls(title, controls, ...children) {
+  const heading = h("div", { class: "row heading" }, h("h2", {}, title), controls);
+  return h("section", { class: "card", "aria-label": title }, heading, children);
+}
+
+/**
+ * A page's title, with tags after it and buttons at the far end.
+ * @param {Child} title
+ * @param {Child} [tags]
+ * @param {Child} [buttons]
+ */
+export function pageTitle(title, tags, buttons) {
+  return row(h("h1", {}, title), tags, h("div", { class: "row end" }, buttons));
+}
+
+/**
+ * A wide column and a narrow one. On a small screen the second goes below the first.
+ * @param {Child} wide
+ * @param {Child} narrow
+ */
+export function split(wide, narrow) {
+  return h("div", { class: "split" }, stack(wide), stack(narrow));
+}
 
 /** @param {...Child} children */
-export const stack = (...children) => h("div", { class: "stack" }, children);
+export function stack(...children) {
+  return h("div", { class: "stack" }, children);
+}
 
 /** @param {...Child} children */
-export const row = (...children) => h("div", { class: "row" }, children);
+export function row(...children) {
+  return h("div", { class: "row" }, children);
+}
 
 /** @param {...Child} children */
-export const faint = (...children) => h("span", { class: "faint" }, children);
+export function faint(...children) {
+  return h("span", { class: "faint" }, children);
+}
+
+/**
+ * A paragraph of explanation.
+ * @param {...Child} children
+ */
+export function note(...children) {
+  return h("p", { class: "faint" }, children);
+}
+
+/** @param {string} text */
+export function code(text) {
+  return h("code", {}, text);
+}
 
 /** @param {...Child} children */
-export const empty = (...children) => h("div", { class: "empty" }, children);
+export function empty(...children) {
+  return h("div", { class: "empty" }, children);
+}
 
-/** @param {Tone} tone @param {...Child} children */
-export const notice = (tone, ...children) => h("p", { class: `notice ${tone}` }, children);
+/** @param {string} detail */
+export function notFound(detail) {
+  return card("Not found", empty(detail, " ", h("a", { href: "#/" }, "Back to the fleet")));
+}
 
-/** @param {string} text @param {Tone} [tone] */
-export const tag = (text, tone = "faint") => h("span", { class: `tag ${tone}` }, text);
+/**
+ * @param {Tone} tone
+ * @param {...Child} children
+ */
+export function notice(tone, ...children) {
+  return h("p", { class: `notice ${tone}` }, children);
+}
 
-/** @type {Record<string, Tone>} */
-const TONES = { ready: "good", placed: "good", draining: "warn", partial: "warn", pending: "bad", down: "bad" };
+/**
+ * The faults and warnings that come with an answer.
+ * @param {{ faults?: Fault[], warnings?: string[] }} answer
+ */
+export function caveats({ faults = [], warnings = [] }) {
+  return [
+    faults.map((fault) => notice("bad", `${fault.scorer} faulted: ${fault.error}`)),
+    warnings.map((warning) => notice("warn", warning)),
+  ];
+}
 
-/** @param {string} status */
-export const statusTag = (status) => tag(status, TONES[status]);
+/**
+ * @param {string} text
+ * @param {Tone} [tone]
+ */
+export function tag(text, tone = "faint") {
+  return h("span", { class: `tag ${tone}` }, text);
+}
 
-/** @param {string} title @param {string} value @param {string} note @param {Tone | ""} [tone] */
-export const tile = (title, value, note, tone = "") =>
-  h("div", { class: "card tile" }, faint(title), h("b", { class: tone }, value), h("small", { class: "faint" }, note));
+/** @param {string} status A node's or a workload's. */
+export function statusTag(status) {
+  return tag(status, STATUS_TONES[status]);
+}
 
-/** @param {[Child, Child][]} pairs @param {string} otherwise */
-export const facts = (pairs, otherwise) =>
-  pairs.length ? h("dl", {}, pairs.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])) : faint(otherwise);
+/**
+ * A node's standing in words. One that is cordoned is not called ready.
+ * @param {{ status: string, eligible: boolean }} node
+ */
+export function standing({ status, eligible }) {
+  if (eligible) return [status];
+  return status === "ready" ? ["cordoned"] : [status, "cordoned"];
+}
 
-/** @param {[name: Child, share: number, text: string][]} rows */
-export const meters = (rows) =>
-  h("div", { class: "meters" }, rows.map(([name, share, text]) => [
+/** @param {...Child} children */
+export function tiles(...children) {
+  return h("div", { class: "tiles" }, children);
+}
+
+/**
+ * @param {string} title
+ * @param {string} value
+ * @param {string} remark
+ * @param {Tone} [tone]
+ */
+export function tile(title, value, remark, tone) {
+  return h(
+    "div",
+    { class: "card tile", role: "group", "aria-label": title },
+    faint(title),
+    h("b", { class: tone }, value),
+    h("small", { class: "faint" }, remark),
+  );
+}
+
+/**
+ * Names and values. A name with no value is left out.
+ * @param {[string, Child][]} pairs
+ */
+export function facts(pairs) {
+  const given = pairs.filter(([, value]) => value !== null && value !== undefined && value !== "");
+  return h(
+    "dl",
+    {},
+    given.map(([name, value]) => h("div", { key: name }, h("dt", {}, name), h("dd", {}, value))),
+  );
+}
+
+/** @param {{ name: string, share: number, text: string }[]} rows */
+export function meters(rows) {
+  const cells = rows.map(({ name, share, text }) => [
     h("span", {}, name),
     h("span", { class: "meter", "--share": `${100 * share}%` }),
     h("span", { class: "figure" }, text),
-  ]));
-
-/**
- * A heading that starts with `#` is over figures.
- * @param {string[]} headings @param {Child[][]} rows @param {Child} [otherwise]
- */
-export function table(headings, rows, otherwise) {
-  if (!rows.length) return empty(otherwise);
-  const style = (/** @type {number} */ at) => ({ class: headings[at].startsWith("#") && "figure" });
-  return h("div", { class: "scroll" }, h("table", {},
-    h("thead", {}, h("tr", {}, headings.map((text, at) => h("th", { scope: "col", ...style(at) }, text.replace(/^#/, ""))))),
-    h("tbody", {}, rows.map((cells) => h("tr", {}, cells.map((cell, at) => h("td", style(at), cell))))),
-  ));
-}
-
-/**
- * A text field with a button.
- * @param {string} label @param {string} action @param {(text: string) => unknown} submit @param {Record<string, string>} [attributes]
- */
-export function ask(label, action, submit, attributes = {}) {
-  const input = h("input", { "aria-label": label, placeholder: label, required: true, spellcheck: "false", ...attributes });
-  const onsubmit = (/** @type {Event} */ event) => {
-    event.preventDefault();
-    submit(input.value.trim());
-  };
-  return h("form", { class: "row", onsubmit }, input, h("button", {}, action));
-}
-
-/** @param {string} question @param {string} action @param {...Child} details @returns {Promise<boolean>} */
-export function confirm(question, action, ...details) {
-  const buttons = [h("button", { autofocus: true }, "Cancel"), h("button", { class: "primary", value: "yes" }, action)];
-  const dialog = h("dialog", { class: "card", "aria-label": question }, h("h2", {}, question), details, h("form", { method: "dialog", class: "row" }, buttons));
-  document.body.append(dialog);
-  dialog.showModal();
-  return new Promise((resolve) =>
-    dialog.addEventListener("close", () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    }),
-  );
+  ]);
+  return h("div", { class: "meters" }, cells);
 }

@@ -1,72 +1,138 @@
-// How a decision came out: the candidates' points, and where the other nodes fell.
+// The candidates of a decision, each as a bar of its scorers' points.
 
 import { h } from "./dom.js";
-import { counted, faint, figure, link, table } from "./parts.js";
+import { figure } from "./format.js";
+import { link } from "./parts.js";
+import { table } from "./table.js";
 
 const HUES = 8;
 
-/** A scorer's colour goes by its place in the policy. @param {number} place */
-export const hue = (place) => `hue${place % HUES}`;
-
-/** @param {string} name @param {number} place */
-export const swatch = (name, place) => h("span", { class: `swatch ${hue(place)}` }, name);
-
-/** @param {Score[]} scores @param {1 | -1} side */
-const reach = (scores, side) => scores.reduce((sum, it) => sum + Math.max(0, side * it.points), 0);
+/**
+ * The class that gives a scorer its colour.
+ * @param {number} place The scorer's place in its policy.
+ */
+export function hue(place) {
+  return `hue${place % HUES}`;
+}
 
 /**
- * Points gained go right of the line and points lost left of it, on one scale for all.
- * @param {Candidate[]} candidates @param {string[]} scorers In the policy's order.
+ * @param {string} name
+ * @param {number} place
  */
-export function ranking(candidates, scorers = candidates[0]?.scores.map((it) => it.scorer) ?? []) {
-  const [left, right] = /** @type {const} */ ([-1, 1]).map((side) => Math.max(0, ...candidates.map((it) => reach(it.scores, side))));
-  const across = (/** @type {number} */ points) => `${(100 * points) / (left + right || 1)}%`;
-  const place = (/** @type {Score} */ score) => Math.max(0, scorers.indexOf(score.scorer));
+export function swatch(name, place) {
+  return h("span", { class: `swatch ${hue(place)}`, title: name }, name);
+}
 
-  /** @param {Score} score @param {number} at @param {Score[]} all */
-  function segment(score, at, all) {
-    const { scorer, points, reason } = score;
-    const from = points < 0 ? left - reach(all.slice(0, at + 1), -1) : left + reach(all.slice(0, at), 1);
-    const style = `${hue(place(score))} ${score.score === null ? "guessed" : ""}`;
-    return points !== 0 && h("i", { class: style, title: `${scorer} ${figure(points, 1)}: ${reason}`, "--from": across(from), "--width": across(Math.abs(points)) });
-  }
+/**
+ * The scale that all the bars share.
+ * @typedef {object} Axis
+ * @property {number} zero How many points lie left of the line.
+ * @property {(points: number) => string} across Points as a share of the bar's width.
+ * @property {(score: Score) => number} place A scorer's place in the policy.
+ */
 
-  /** @param {Score} it */
-  const line = (it) => [
-    swatch(it.scorer, place(it)),
-    it.score === null ? `unknown, as ${figure(it.counted_as ?? 0, 1)}` : figure(it.score, 1),
-    `× ${it.weight}`,
-    figure(it.points, 1),
-    it.reason,
-  ];
+/** @param {Candidate} candidate */
+function pointsGained({ scores }) {
+  return scores.reduce((sum, score) => sum + Math.max(0, score.points), 0);
+}
 
+/** @param {Candidate} candidate */
+function pointsLost({ scores }) {
+  return scores.reduce((sum, score) => sum + Math.max(0, -score.points), 0);
+}
+
+/**
+ * Points gained go right of the line, and points lost left of it.
+ * @param {Candidate[]} candidates At least one.
+ * @param {string[]} [scorers] The policy's, in order, if colours must match others on the page.
+ */
+export function ranking(candidates, scorers = []) {
+  const { scores } = candidates[0];
+  const names = [...new Set([...scorers, ...scores.map((score) => score.scorer)])];
+  const zero = Math.max(...candidates.map(pointsLost));
+  const width = zero + Math.max(...candidates.map(pointsGained));
+  /** @type {Axis} */
+  const axis = {
+    zero,
+    across: (points) => `${(100 * points) / (width || 1)}%`,
+    place: (score) => Math.max(0, names.indexOf(score.scorer)),
+  };
+  const longestName = Math.max(...candidates.map(({ node }) => node.length));
+  const legend = scores.map((score) => swatch(score.scorer, axis.place(score)));
+  const rows = candidates.map((candidate, index) => candidateRow(candidate, index === 0, axis));
   return [
-    h("div", { class: "row spaced faint" }, candidates[0]?.scores.map((it) => swatch(it.scorer, place(it)))),
-    candidates.map(({ node, total, scores }, rank) =>
-      h("details", { class: "candidate", open: rank === 0 },
-        h("summary", {}, h(rank ? "span" : "b", {}, node), h("span", { class: "bar", "--zero": across(left) }, scores.map(segment)), h("b", { class: "figure" }, figure(total, 1))),
-        table(["Scorer", "#Score", "#Weight", "#Points", "Reason"], [...scores.map(line), [link("nodes", node), "", "", h("b", {}, figure(total, 1)), ""]]),
-      ),
-    ),
+    h("div", { class: "row heading faint" }, legend),
+    h("div", { "data-rows": true, "--longest-name": `${longestName}ch` }, rows),
   ];
 }
 
-/** Each node is counted once, under the first reason that refused it. @param {Rejection[]} rejected @param {number} feasible */
-export function funnel(rejected, feasible) {
-  const all = rejected.reduce((sum, it) => sum + it.count, feasible);
-  const across = (/** @type {number} */ count) => `${(100 * count) / (all || 1)}%`;
-  let left = all;
-  const steps = rejected.map(({ reason, count, nodes }) => {
-    const some = nodes.slice(0, 3).map((it, at) => [at > 0 && ", ", link("nodes", it)]);
-    return [
-      h("span", {}, reason, h("br"), h("small", { class: "faint" }, some, count > some.length && ` and ${figure(count - some.length)} more`)),
-      h("span", { class: "step", "--before": across(left), "--left": across((left -= count)) }),
-      h("span", { class: "figure" }, figure(-count)),
-    ];
-  });
-  return h("div", { class: "meters" },
-    faint("In the fleet"), h("span", { class: "meter hue6", "--share": "100%" }), h("span", { class: "figure" }, figure(all)),
-    steps,
-    h("b", {}, counted(feasible, "feasible node")), h("span", { class: "step last", "--left": across(feasible) }), h("b", { class: "figure" }, figure(feasible)),
+/**
+ * @param {Candidate} candidate
+ * @param {boolean} isFirst
+ * @param {Axis} axis
+ */
+function candidateRow({ node, total, scores }, isFirst, axis) {
+  return h(
+    "details",
+    { key: node, class: `candidate ${isFirst ? "first" : ""}`, open: isFirst },
+    h(
+      "summary",
+      {},
+      h("span", {}, node),
+      bar(scores, axis),
+      h("b", { class: "figure" }, figure(total, 1)),
+    ),
+    scoreTable(scores, axis),
+    h("p", {}, link("nodes", node, `Open ${node}`)),
   );
+}
+
+/**
+ * @param {Score[]} scores
+ * @param {Axis} axis
+ */
+function bar(scores, axis) {
+  const segments = [];
+  let leftEnd = axis.zero;
+  let rightEnd = axis.zero;
+  for (const score of scores) {
+    if (score.points === 0) continue;
+    let from = rightEnd;
+    if (score.points < 0) {
+      leftEnd += score.points;
+      from = leftEnd;
+    } else {
+      rightEnd += score.points;
+    }
+    const attributes = {
+      key: score.scorer,
+      class: `${hue(axis.place(score))} ${score.score === null ? "guessed" : ""}`,
+      title: `${score.scorer} ${figure(score.points, 1)}: ${score.reason}`,
+      "--from": axis.across(from),
+      "--width": axis.across(Math.abs(score.points)),
+    };
+    segments.push(h("i", attributes));
+  }
+  return h("span", { class: "bar", "--zero": axis.across(axis.zero) }, segments);
+}
+
+/**
+ * @param {Score[]} scores
+ * @param {Axis} axis
+ */
+function scoreTable(scores, axis) {
+  /** @param {Score} score */
+  function value({ score, counted_as: countedAs = 0 }) {
+    return score === null ? `unknown, as ${figure(countedAs, 1)}` : figure(score, 1);
+  }
+  return table(scores, {
+    key: (score) => score.scorer,
+    columns: [
+      { title: "Scorer", cell: (score) => swatch(score.scorer, axis.place(score)) },
+      { title: "Score", isFigure: true, isMinor: true, cell: value },
+      { title: "Weight", isFigure: true, isMinor: true, cell: (score) => `× ${score.weight}` },
+      { title: "Points", isFigure: true, cell: (score) => figure(score.points, 1) },
+      { title: "Reason", isProse: true, cell: (score) => score.reason },
+    ],
+  });
 }

@@ -1,39 +1,74 @@
-// "Why not this node?"
+// "Why not this node?", as the server answers it on the fleet as it is now.
 
-import { describe } from "./api.js";
-import { fill, h, latest } from "./dom.js";
-import { ask, card, counted, figure, link, notice } from "./parts.js";
+import { setting } from "./address.js";
+import { ask, orProblem, Problem } from "./api.js";
+import { h } from "./dom.js";
+import { counted, points, sentence } from "./format.js";
+import { textForm } from "./forms.js";
+import { changeSettings, isBehindInput } from "./live.js";
+import { card, caveats, link, note, notice } from "./parts.js";
 import { ranking } from "./ranking.js";
+import { TIE_RULE } from "./record.js";
 
-/** @param {Why} why */
-function verdict({ node, outcome, winner, rank, feasible, margin, refusals, weight_change: change, note, candidate, rival }) {
-  const by = margin === null ? "" : ` by ${figure(Math.abs(margin), 1)} points`;
-  const sentences = {
-    won: [` wins${by}.`],
-    lost: [" loses to ", link("nodes", winner ?? ""), `${by}. It is number ${rank} of ${counted(feasible, "feasible node")}.`],
-    refused: [" is refused:"],
-    failed: [" gets nothing, since a scorer's fault fails the decision."],
-  };
+/**
+ * Asks about the node that the address names; null if it names none.
+ * @param {object} question The rest of the request.
+ * @returns {Promise<Why | Problem | null>}
+ */
+export async function loadWhy(question) {
+  const node = setting("why");
+  return node ? orProblem(ask("why", { ...question, node })) : null;
+}
+
+/** @param {(node: string) => void} submit */
+export function nodeQuestion(submit) {
+  return textForm("Node", "Ask", submit, { value: setting("why") ?? "" });
+}
+
+/**
+ * @param {string} scope What the answer holds for.
+ * @param {Why | Problem | null} why
+ */
+export function whyCard(scope, why) {
+  return card(
+    "Why not this node?",
+    note(scope),
+    nodeQuestion((node) => changeSettings({ why: node })),
+    h("div", { "aria-live": "polite", "aria-busy": String(isBehindInput()) }, verdict(why)),
+  );
+}
+
+/** @param {Why | Problem | null} why */
+export function verdict(why) {
+  if (why === null) return null;
+  if (why instanceof Problem) return notice("bad", sentence(why.message));
+  const { candidate, rival, weight_change: change } = why;
   return [
-    h("p", {}, link("nodes", node), sentences[outcome]),
-    refusals.map((it) => notice("bad", it.reason)),
-    change && h("p", {}, `It would win if the weight of ${change.scorer} were ${change.to} in place of ${change.from}.`),
-    note && notice("faint", note),
-    candidate && ranking(rival ? [candidate, rival] : [candidate]),
+    h("p", {}, link("nodes", why.node), outcome(why)),
+    why.refusals.map(({ reason }) => notice("bad", reason)),
+    change ? h("p", {}, winningWeight(change)) : null,
+    why.note ? notice("faint", why.note) : null,
+    caveats(why),
+    candidate ? ranking(rival ? [candidate, rival] : [candidate]) : null,
   ];
 }
 
-/** @param {string} caveat @param {(node: string) => Promise<Why>} request */
-export function whyNot(caveat, request) {
-  const answer = h("div", { "aria-live": "polite" });
-  let node = "";
-  const refresh = latest(
-    async () => node && request(node).then(verdict, (error) => notice("bad", describe(error))),
-    (shown) => fill(answer, shown),
-  );
-  const form = ask("Node", "Ask", (name) => {
-    node = name;
-    refresh();
-  });
-  return { refresh, element: card("Why not this node?", h("p", { class: "faint" }, caveat), form, answer) };
+/** @param {Why} why */
+function outcome({ outcome, rival, margin, rank, feasible }) {
+  if (outcome === "refused") return " is refused:";
+  if (outcome === "failed") return " gets nothing, since a scorer's fault fails the decision.";
+  if (!rival) return outcome === "won" ? " wins." : " loses.";
+
+  const other = link("nodes", rival.node);
+  if (!margin) {
+    return [" ties with ", other, `, and ${outcome === "won" ? "wins" : "loses"}. ${TIE_RULE}`];
+  }
+  if (outcome === "won") return ` wins by ${points(margin)}.`;
+  const place = `It is number ${rank} of ${counted(feasible, "feasible node")}.`;
+  return [" loses to ", other, ` by ${points(margin)}. ${place}`];
+}
+
+/** @param {NonNullable<Why["weight_change"]>} change */
+function winningWeight({ scorer, from, to }) {
+  return `It would win if the weight of ${scorer} were ${to} in place of ${from}.`;
 }

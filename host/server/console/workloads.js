@@ -1,79 +1,100 @@
-// Workloads, and where their replicas run.
+// The list of workloads.
 
-import { get, path, query } from "./api.js";
-import { decisionList } from "./decisions.js";
-import { fill, h } from "./dom.js";
-import { ask, card, facts, faint, link, notice, row, stack, statusTag, table, tag, when } from "./parts.js";
+import { setting } from "./address.js";
+import { get, orMistake } from "./api.js";
+import { h } from "./dom.js";
+import {
+  filterBar,
+  filterChip,
+  isSearching,
+  results,
+  searchFields,
+  searchQuery,
+  setFilter,
+} from "./filters.js";
+import { amounts, counted } from "./format.js";
+import { menu } from "./forms.js";
+import { code, link, note, pageTitle, statusTag } from "./parts.js";
+import { pager, table } from "./table.js";
+import { isWaiting, waitReason } from "./waiting.js";
+
+/** @import { Problem } from "./api.js" */
 
 const MOST_ROWS = 100;
-/** What a GET adds to a workload as it was declared. */
-const REPORTED = [
-  "revision", "expires_at", "status", "summary", "nodes", "group", "submitted_at", "waiting_since", "reservation", "reservation_terms", "finished",
-  "waits_for", "wait_reason", "position", "expected_start", "nearest",
-];
 
-/** @param {Workload} workload */
-export const declared = (workload) => Object.fromEntries(Object.entries(workload).filter(([field]) => !REPORTED.includes(field)));
+const CHOICES = new Map([
+  ["", "All"],
+  ["true", "Only pending"],
+]);
 
-/** Nothing for a workload that does not wait. @param {Workload} workload */
-function placeInLine({ waits_for, position, expected_start, queue = "default" }) {
-  if (!waits_for) return undefined;
-  const start = expected_start ? ` It is expected to start ${new Date(expected_start).toLocaleString()}.` : "";
-  return faint(`It is number ${position} in the queue ${queue}, and waits for: ${waits_for}.${start}`);
+/** @returns {Page<Workloads | Problem>} */
+export function workloadsPage() {
+  return { title: "Workloads", load, view };
 }
 
-/** @param {{node: string} | {workload: string}} filter */
-export async function replicaList(filter) {
-  /** @type {{allocations: Allocation[], next?: string}} */
-  const { allocations, next } = await get(`allocations${query({ ...filter, limit: MOST_ROWS })}`);
-  const rows = allocations.map((it) => [
-    link("workloads", it.workload, `${it.workload}/${it.replica}`),
-    [link("nodes", it.node), it.migrating_from && [" ", tag(`moving from ${it.migrating_from}`, "warn")]],
-    it.standby && link("nodes", it.standby),
-    when(it.placed_at),
-  ]);
-  return [table(["Replica", "Node", "Standby", "Placed"], rows, "None is placed."), next && faint(`These are the first ${MOST_ROWS}.`)];
+function load() {
+  const fields = {
+    ...searchQuery(),
+    pending: setting("pending"),
+    queue: setting("queue"),
+    after: setting("after"),
+    total: true,
+    limit: MOST_ROWS,
+  };
+  return orMistake(get("workloads", fields));
 }
 
-/** @param {URLSearchParams} settings @returns {Page} */
-export function workloadsPage(settings) {
-  const [pending, after] = ["pending", "after"].map((it) => settings.get(it));
-  const list = h("div");
-  async function refresh() {
-    /** @type {{workloads: Workload[], next?: string}} */
-    const { workloads, next } = await get(`workloads${query({ pending, after, limit: MOST_ROWS })}`);
-    const rows = workloads.map(({ name, status, requests = {}, summary }) => [
-      link("workloads", name), statusTag(status), Object.entries(requests).map((it) => it.join(" ")).join(", "), summary,
-    ]);
-    const none = pending ? "Every replica has a node." : ["There are no workloads yet. Declare some with ", h("code", {}, "billet workload declare FILE"), "."];
-    fill(list,
-      table(["Workload", "Status", "Each replica requests", "Summary"], rows, none),
-      next && h("p", {}, h("a", { href: `#/workloads${query({ pending, after: next })}` }, "Next page")),
-    );
-  }
-  const controls = h("div", { class: "row spaced" },
-    h("h2", {}, pending ? "Pending" : "All"),
-    h("a", { href: `#/workloads${pending ? "" : "?pending=true"}` }, pending ? "Show all" : "Show only pending"),
-    ask("Workload", "Open", (name) => (location.hash = path`#/workloads/${name}`)),
+/** @param {Workloads | Problem} reply */
+function view(reply) {
+  const show = menu("Show", CHOICES, setting("pending") ?? "", (value) =>
+    setFilter("pending", value),
   );
-  return { title: "Workloads", refresh, body: [h("h1", {}, "Workloads"), h("section", { class: "card" }, controls, list)] };
+  return [
+    pageTitle("Workloads"),
+    h(
+      "section",
+      { class: "card" },
+      filterBar(searchFields(), show, filterChip("queue")),
+      results(reply, list),
+    ),
+  ];
 }
 
-/** @param {string} name @returns {Page} */
-export function workloadPage(name) {
-  const [head, replicas, decisions, spec] = [h("div"), h("div"), h("div"), h("div")];
-  async function refresh() {
-    /** @type {[Workload, Child, Child]} */
-    const [it, placed, past] = await Promise.all([get(path`workloads/${name}`), replicaList({ workload: name }), decisionList({ workload: name, limit: 10 })]);
-    const waits = ["pending", "partial"].includes(it.status);
-    fill(head, row(h("h1", {}, name), statusTag(it.status)), waits ? notice("warn", it.summary) : faint(it.summary), placeInLine(it));
-    fill(replicas, placed);
-    fill(decisions, past);
-    const fields = Object.entries(declared(it));
-    fill(spec,
-      facts(fields.map(([field, value]) => [field, typeof value === "object" ? h("pre", {}, JSON.stringify(value, null, 1).replace(/\n */g, " ")) : String(value)]), ""),
-      !it.source && h("p", {}, h("a", { href: `#/try${query({ workload: name })}` }, "Try a copy of it")),
-    );
-  }
-  return { title: name, refresh, body: [head, h("div", { class: "split" }, stack(card("Replicas", replicas), card("Decisions", decisions)), card("As declared", spec))] };
+/** @param {Workloads} reply */
+function list({ workloads, total, next }) {
+  return [
+    note(counted(total, setting("pending") ? "pending workload" : "workload")),
+    table(workloads, {
+      key: (workload) => workload.name,
+      columns: [
+        { title: "Workload", cell: (workload) => link("workloads", workload.name) },
+        { title: "Status", cell: (workload) => statusTag(workload.status) },
+        { title: "Queue", isMinor: true, cell: ({ queue = "default" }) => link("queues", queue) },
+        {
+          title: "Each replica requests",
+          isMinor: true,
+          cell: ({ requests }) => amounts(requests),
+        },
+        {
+          title: "Summary",
+          isProse: true,
+          cell: (workload) => (isWaiting(workload) ? waitReason(workload) : workload.summary),
+        },
+      ],
+      otherwise: whyEmpty(total),
+    }),
+    pager(next),
+  ];
+}
+
+/** @param {number} total The matches on all pages. */
+function whyEmpty(total) {
+  if (total > 0) return "None is left on this page. They are all on earlier ones.";
+  if (isSearching() || setting("queue")) return "No workload matches.";
+  if (setting("pending")) return "Every replica has a node.";
+  return [
+    "There are no workloads yet. Declare some with ",
+    code("billet workload declare FILE"),
+    ".",
+  ];
 }
