@@ -5,6 +5,10 @@ export default [
   { ignores: ["target/", "**/billet-sdk/"] },
   js.configs.recommended,
   { languageOptions: { globals: { console: "readonly", URL: "readonly" } } },
-  { files: ["host/server/console/*.js"], languageOptions: { globals: globals.browser } },
-  { files: ["tests/console/*.js"], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
+  {
+    files: ["host/server/console/*.js", "tests/console/*.js"],
+    languageOptions: { globals: globals.browser },
+    rules: { eqeqeq: "error", "no-nested-ternary": "error", "no-unused-expressions": "error" },
+  },
+  { files: ["tests/console/*.js"], languageOptions: { globals: globals.node } },
 ];
