@@ -192,8 +192,9 @@ function outcome(answer, live, names) {
     refused ? shortfall(answer, refused) : null,
     !first && !refused ? nothingToPlace(answer) : null,
     otherPolicies(answer, live, names),
-    caveats(answer),
+    caveats({ faults: answer.faults }),
     first ? explanation(first, answer, live) : null,
+    caveats({ warnings: answer.warnings }),
   );
   const rejected = first?.rejected ?? refused?.rejected;
   return [result, rejected ? card("Refusals", funnel(rejected, first?.feasible ?? 0)) : null];
