@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::Pass;
 use super::budgets::Budgets;
 use super::preempt::Spares;
+use super::reclaim::Reclaim;
 use crate::fleet::NodeId;
 use crate::model::answer::Removal;
 use crate::model::spec::WorkloadSpec;
@@ -19,6 +20,8 @@ const LEAST_KEPT: usize = 64;
 /// The equally good nodes that one search found, and did not need.
 pub(crate) struct Leftovers {
     workload: Arc<WorkloadSpec>,
+    /// Whether the victims run on room that its queue is guaranteed, and not at a lower priority.
+    pub are_borrowers: bool,
     /// What its victims are told.
     reason: String,
     /// The fleet that was searched.
@@ -29,6 +32,7 @@ pub(crate) struct Leftovers {
 impl Leftovers {
     pub fn keep(
         workload: &Arc<WorkloadSpec>,
+        are_borrowers: bool,
         reason: &str,
         before: Savepoint,
         spares: &Spares,
@@ -36,6 +40,7 @@ impl Leftovers {
         let is_worthwhile = spares.len() >= LEAST_KEPT && workload.gang().is_none();
         is_worthwhile.then(|| Self {
             workload: workload.clone(),
+            are_borrowers,
             reason: reason.to_owned(),
             before,
             spares: spares.clone(),
@@ -46,14 +51,23 @@ impl Leftovers {
         *self.workload == WorkloadSpec { name: self.workload.name.clone(), ..spec.clone() }
     }
 
-    /// The best node that has not changed since the search, and whose victims the budgets still allow.
-    pub fn next(&mut self, pass: &Pass, reason: &str) -> Option<(NodeId, Vec<Removal>)> {
+    /// The best node that has not changed since the search, and whose victims the budgets still
+    /// allow. Under a `reclaim`, they must also still be borrowers.
+    pub fn next(
+        &mut self,
+        pass: &Pass,
+        reclaim: Option<&Reclaim>,
+        reason: &str,
+    ) -> Option<(NodeId, Vec<Removal>)> {
         let budgets = Budgets::new(&pass.options.budgets, pass);
         loop {
             let (node, mut victims) = self.spares.pop()?;
             let is_unchanged =
                 std::ptr::eq(self.before.fleet().node(node), pass.fleet().node(node));
-            if is_unchanged && budgets.allow(pass.fleet(), &victims) {
+            if is_unchanged
+                && budgets.allow(pass.fleet(), &victims)
+                && reclaim.is_none_or(|reclaim| reclaim.may_take_all(pass.fleet(), &victims))
+            {
                 for victim in &mut victims {
                     victim.reason = victim.reason.replacen(&self.reason, reason, 1);
                 }

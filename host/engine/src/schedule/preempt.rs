@@ -84,7 +84,8 @@ impl Preemptor {
         let Some(reclaim) = Reclaim::of(pass.fleet(), &request.workload) else {
             return self.search(pass, request, lost, Targets::OwnQueue, budgets, spares);
         };
-        // Each eviction changes what is borrowed, so no node is carried over.
+        // Each eviction changes what is borrowed, so nodes carry over only as leftovers, which are
+        // checked again.
         for targets in [Targets::Borrowers(&reclaim), Targets::Both(&reclaim)] {
             if self.search(pass, request, lost, targets, budgets, &mut Spares::new()) {
                 return true;
@@ -141,7 +142,7 @@ impl Preemptor {
 
         let reason = match targets {
             Targets::OwnQueue => reason_by_priority(spec, own_priority),
-            _ => format!("preempted by {}, for the guarantee of queue {}", spec.name, spec.queue()),
+            _ => reason_by_guarantee(spec),
         };
         for nodes in by_priority.into_values() {
             let mut by_count = BTreeMap::<usize, Tier>::new();
@@ -153,9 +154,11 @@ impl Preemptor {
             }
             for tier in by_count.into_values() {
                 *spares = rank(pass, spec, tier);
-                if matches!(targets, Targets::OwnQueue) {
+                if !matches!(targets, Targets::Both(_)) {
+                    let are_borrowers = matches!(targets, Targets::Borrowers(_));
                     let now = pass.txn.savepoint();
-                    pass.leftovers = Leftovers::keep(&request.workload, &reason, now, spares);
+                    pass.leftovers =
+                        Leftovers::keep(&request.workload, are_borrowers, &reason, now, spares);
                 }
                 if preempt_on(pass, spec, spares, lost) {
                     return true;
@@ -170,18 +173,30 @@ fn reason_by_priority(spec: &WorkloadSpec, priority: i32) -> String {
     format!("preempted by {} (priority {priority})", spec.name)
 }
 
+fn reason_by_guarantee(spec: &WorkloadSpec) -> String {
+    format!("preempted by {}, for the guarantee of queue {}", spec.name, spec.queue())
+}
+
 /// Places one replica on a node that was found for another workload like its own. Returns whether
 /// it did.
 fn preempt_on_leftovers(pass: &mut Pass, spec: &WorkloadSpec, lost: &Unplaced) -> bool {
     let Some(mut leftovers) = pass.leftovers.take_if(|leftovers| leftovers.suit(spec)) else {
         return false;
     };
-    // It must take borrowed room first, and its own later replicas have the turn's own spares.
-    if Reclaim::of(pass.fleet(), spec).is_some() || pass.workload(spec).wanted() != Some(1) {
+    let reclaim = Reclaim::of(pass.fleet(), spec);
+    // It takes borrowed room first, and only while its queue's guarantee is unmet.
+    if reclaim.is_some() != leftovers.are_borrowers {
         return false;
     }
-    let reason = reason_by_priority(spec, Ranks::default().priority(pass.fleet(), spec));
-    let Some(spare) = leftovers.next(pass, &reason) else { return false };
+    // By priority, its own later replicas have the turn's own spares.
+    if reclaim.is_none() && pass.workload(spec).wanted() != Some(1) {
+        return false;
+    }
+    let reason = match reclaim {
+        Some(_) => reason_by_guarantee(spec),
+        None => reason_by_priority(spec, Ranks::default().priority(pass.fleet(), spec)),
+    };
+    let Some(spare) = leftovers.next(pass, reclaim.as_ref(), &reason) else { return false };
     pass.leftovers = Some(leftovers);
     preempt_on(pass, spec, &mut vec![spare], lost)
 }

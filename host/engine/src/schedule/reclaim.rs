@@ -8,6 +8,7 @@ use super::{Pass, quota};
 use crate::fleet::Fleet;
 use crate::fleet::queues::quota::QueueAmounts;
 use crate::fleet::queues::usage::Amounts;
+use crate::model::answer::Removal;
 use crate::model::spec::WorkloadSpec;
 
 /// A workload's claim to its queue's guarantee.
@@ -33,6 +34,19 @@ impl Reclaim {
     /// Whether a replica of `victim`, which is of another queue, runs on room that is owed to it.
     pub fn may_take(&self, fleet: &Fleet, victim: &WorkloadSpec) -> bool {
         fleet.queues().may_reclaim(&self.queue, &self.demand, victim, &QueueAmounts::default())
+    }
+
+    /// The same for several replicas, each of which leaves less borrowed for the next.
+    pub fn may_take_all(&self, fleet: &Fleet, victims: &[Removal]) -> bool {
+        let mut gone = QueueAmounts::default();
+        for victim in victims {
+            let Some(spec) = fleet.workload_spec(&victim.workload) else { return false };
+            if !fleet.queues().may_reclaim(&self.queue, &self.demand, spec, &gone) {
+                return false;
+            }
+            gone.add(fleet.queues(), spec, 1);
+        }
+        true
     }
 
     /// Drops the evictions in other queues that would take anything but borrowed room. They are

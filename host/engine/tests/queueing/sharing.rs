@@ -74,6 +74,22 @@ fn a_returning_team_takes_back_its_guarantee_and_no_more() {
 }
 
 #[test]
+fn a_burst_on_a_large_fleet_stops_at_either_queues_guarantee() {
+    // With so many equally good nodes, one search for victims serves many jobs.
+    for (owner, guest, owned) in [(70, 0, 70.0), (200, 1530, 70.0)] {
+        let mut queues =
+            json!([{"name": "owner", "guaranteed": {"cpu": owner}}, {"name": "guest"}]);
+        if guest > 0 {
+            queues[1]["guaranteed"] = json!({"cpu": guest});
+        }
+        let mut cluster = cluster(200, queues, json!({"preemption": true}));
+        cluster.submit(&[with(job("wide", 1, 9000), json!({"queue": "guest", "count": 1600}))]);
+        cluster.submit(&jobs("owner", 100, 1, 9000));
+        assert_eq!((cluster.used("owner"), cluster.used("guest")), (owned, 1600.0 - owned));
+    }
+}
+
+#[test]
 fn nothing_is_taken_back_from_a_queue_within_its_guarantee_nor_in_vain() {
     let queues = json!([
         {"name": "owner", "guaranteed": {"cpu": 8}},
