@@ -55,15 +55,10 @@ QUESTIONS = [
     ("post_why", models.Question, {"workload": "large-1", "node": NODE}),
     ("post_capacity", models.CapacityQuery, {"workload": "small"}),
     ("post_capacity", models.CapacityQuery, {"workload": {"name": "x", "requests": {"cpu": 16}}}),
-    pytest.param(
+    (
         "post_capacity",
         models.CapacityQuery,
         {"workload": {"name": "x", "priority": 60, "requests": {"cpu": 16}}},
-        marks=pytest.mark.xfail(
-            reason="the server refuses a number or a boolean in a workload that is given whole",
-            raises=AssertionError,
-            strict=True,
-        ),
     ),
     ("post_status", models.StatusQuery, {"assume": ASSUME}),
     ("post_rebalance", models.RebalanceRequest, {"objective": "balance", "max_moves": 2}),

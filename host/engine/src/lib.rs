@@ -23,6 +23,7 @@ mod explain;
 
 mod placer;
 
+pub use base::scalar::{OneOr, one_or};
 pub use base::{
     Bounds, Patience, Quantity, Reading, Span, Timestamp, limits, on_all_cores, wording,
 };

@@ -8,13 +8,13 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 /// A field that holds either one value or a list or mapping.
-pub(crate) enum OneOr<Many> {
+pub enum OneOr<Many> {
     One(String),
     Many(Many),
 }
 
 /// Reads a scalar's text, or else a `Many`. Unlike an untagged enum, it keeps errors precise.
-pub(crate) fn one_or<'de, D: Deserializer<'de>, Many: Deserialize<'de>>(
+pub fn one_or<'de, D: Deserializer<'de>, Many: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<OneOr<Many>, D::Error> {
     deserializer.deserialize_any(OneOrVisitor(PhantomData))

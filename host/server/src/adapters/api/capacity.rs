@@ -6,9 +6,10 @@ use billet_engine::advice::Advice;
 use billet_engine::capacity::Capacity;
 use billet_engine::spec::WorkloadSpec;
 use billet_engine::{Assumptions, ChangeError};
+use billet_engine::{OneOr, one_or};
 use billet_store::Revision;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::adapters::http::{Call, Json, NoQuery, Reply};
 use crate::base::{Problem, TimeLimit, clock, limits};
@@ -30,13 +31,21 @@ pub struct CapacityQuery {
 }
 
 /// The name of a workload or a class, or a whole workload.
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-#[schemars(inline)]
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
 enum Subject {
     Name(String),
-    /// It is read afterwards, so that an error can name the field.
-    Whole(#[schemars(with = "WorkloadSpec")] serde_json::Map<String, serde_json::Value>),
+    Whole(Arc<WorkloadSpec>),
+}
+
+/// An untagged enum would first buffer the value, and every number in it would become text.
+impl<'de> Deserialize<'de> for Subject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(match one_or(deserializer)? {
+            OneOr::One(name) => Self::Name(name),
+            OneOr::Many(spec) => Self::Whole(spec),
+        })
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -54,11 +63,7 @@ pub fn count(
     let CapacityQuery { workload, mut workloads, policy, assume } = call.body()?;
     let name = match workload {
         Subject::Name(name) => name,
-        Subject::Whole(fields) => {
-            let spec: WorkloadSpec = serde_json::from_value(fields.into())
-                .map_err(|error| Problem::bad_request(format!("workload: {error}")))?;
-            workloads.push_mut(Arc::new(spec)).name.clone()
-        }
+        Subject::Whole(spec) => workloads.push_mut(spec).name.clone(),
     };
     let mut state = placement.assuming_settled(&published.current(), &assume, Some(&name))?;
     let mut request = Request { workloads, policy, explain: None, allocations: Vec::new() };
