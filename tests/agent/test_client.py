@@ -156,11 +156,6 @@ def test_advice_parses(tmp_path: Path) -> None:
         server.stop()
 
 
-@pytest.mark.xfail(
-    reason="the document describes the stream as one object, which the client looks for in text",
-    raises=ValueError,
-    strict=True,
-)
 def test_the_event_stream_can_be_read_as_text(client: AuthenticatedClient) -> None:
     assert "data: " in call(client, "get_events", oldest=True, follow=False)
 

@@ -55,7 +55,7 @@ schemas! {
     }
     Explain(_) => {
         "description": "How many candidates to show for each replica; 5 by default",
-        "anyOf": [{"type": "integer", "minimum": 0}, {"const": "all"}],
+        "anyOf": [{"type": "integer", "minimum": 0}, {"type": "string", "enum": ["all"]}],
     }
     Operator(_) => {"enum": Operator::spellings()}
     Operand(_) => {

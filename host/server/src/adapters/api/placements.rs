@@ -99,8 +99,11 @@ pub fn query(
 ) -> Result<Reply<Answer>, Problem> {
     let Query { workloads, workloads_text, policy, try_policy, explain, weights, assume } =
         call.body()?;
-    let workloads = given_workloads(workloads, workloads_text)?
-        .ok_or_else(|| Problem::bad_request("body: missing field \"workloads\""))?;
+    let workloads = match given_workloads(workloads, workloads_text)? {
+        Some(workloads) => workloads,
+        None if !assume.is_empty() => Vec::new(),
+        None => return Err(Problem::bad_request("body: missing field \"workloads\"")),
+    };
     let experiment = Experiment { policy: try_policy, weights };
     let mut request = Request { workloads, policy, explain, allocations: Vec::new() };
     let state = published.current();

@@ -19,16 +19,13 @@ pub(super) fn bytes(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "format": "binary"})
 }
 
-/// One server-sent event.
+/// A stream of server-sent events. A generated client can take it only as text.
 pub(super) fn event(generator: &mut SchemaGenerator) -> Schema {
-    let content = json!({"anyOf": [generator.subschema_for::<Commit>(), generator.subschema_for::<Problem>()]});
+    // Clients get a model for the data, though no operation refers to it.
+    generator.subschema_for::<Commit>();
     json_schema!({
-        "type": "object",
-        "properties": {
-            "id": {"type": "string", "description": "The revision"},
-            "event": {"enum": ["message", "error"]},
-            "data": {"type": "string", "contentMediaType": "application/json", "contentSchema": content},
-        },
+        "type": "string",
+        "description": "Each event's id is a revision, and its data a Commit. An error event's data is a Problem",
     })
 }
 
