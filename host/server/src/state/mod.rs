@@ -107,6 +107,14 @@ impl State {
         self.policies.get(policy)?.versions.iter().find(|version| version.version == number)
     }
 
+    /// The version that `NAME@VERSION` names, or the active one of `NAME`; and that policy's name.
+    pub fn find_version<'a>(&self, name: &'a str) -> Option<(&'a str, &Arc<Version>)> {
+        match name.split_once('@') {
+            Some((policy, number)) => Some((policy, self.version(policy, number.parse().ok()?)?)),
+            None => Some((name, self.active(name)?)),
+        }
+    }
+
     /// How old a reading may be under the default policy, which is what the API calls stale.
     pub fn max_metric_age(&self) -> MetricAges {
         let active = self.active(DEFAULT_POLICY);

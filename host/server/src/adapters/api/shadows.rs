@@ -179,25 +179,17 @@ fn side(
         let name = written.name.as_deref().unwrap_or("given");
         return policies.prepare(state, own, &written)?.trial_instance(name);
     }
-    let version = match name.split_once('@') {
-        Some((policy, "shadow")) => {
-            return policies.prepare_stored(pinned_shadow(state, policy)?)?.trial_instance(name);
-        }
-        Some((policy, number)) => {
-            number.parse().ok().and_then(|number| state.version(policy, number))
-        }
-        None => state.active(name),
-    };
-    let Some(version) = version else {
+    if let Some(policy) = name.strip_suffix("@shadow") {
+        return policies.prepare_stored(pinned_shadow(state, policy)?)?.trial_instance(name);
+    }
+    let Some((policy_name, version)) = state.find_version(name) else {
         let preset = billet_catalog::preset_name(name);
         if billet_catalog::preset(preset).is_err() {
             return Err(Problem::no_such("policy, version or preset", name));
         }
         return policies.prepare_preset(state, preset)?.trial_instance(name);
     };
-    let mut policy = policies
-        .prepare_stored(&version.pinned)?
-        .trial_instance(name.split('@').next().unwrap_or(name))?;
+    let mut policy = policies.prepare_stored(&version.pinned)?.trial_instance(policy_name)?;
     policy.id.version = Some(version.version);
     Ok(policy)
 }

@@ -75,14 +75,8 @@ impl Base {
 
     /// `NAME@VERSION`, `preset:NAME`, or `NAME`: a stored policy, or else a preset.
     fn named(state: &State, name: &str) -> Result<Self, Problem> {
-        let stored = match name.split_once('@') {
-            Some((policy, number)) => {
-                number.parse().ok().and_then(|number| state.version(policy, number))
-            }
-            None => state.active(name),
-        };
-        if let Some(version) = stored {
-            return Ok(Self::stored(name.split('@').next().unwrap_or(name), version));
+        if let Some((policy, version)) = state.find_version(name) {
+            return Ok(Self::stored(policy, version));
         }
         Self::preset(billet_catalog::preset_name(name)).ok_or_else(|| {
             let presets = billet_catalog::PRESETS.iter().map(|&(preset, _)| preset);
