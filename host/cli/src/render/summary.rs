@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use anstyle::Style;
 use billet_engine::Fleet;
-use billet_engine::answer::{Answer, Unplaced};
+use billet_engine::answer::{Answer, Progress, Unplaced};
 use billet_engine::wording::{counted, some_of};
 
 use super::table::{Align, Table};
@@ -49,6 +49,11 @@ pub(super) fn headline(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         0 if answer.workloads.is_empty() => {
             write!(out, "Nothing to place: there are no workloads")?
         }
+        0 if answer.workloads.iter().all(|report| report.status == Progress::Finished) => write!(
+            out,
+            "Nothing to place: no replica is missing. A finished job runs again only once it has \
+             been deleted"
+        )?,
         0 => write!(out, "Nothing to place: no replica is missing")?,
         all => write!(
             out,
