@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import everyday, growth, kube, nomad, opa, pods, server, sharing
+from . import everyday, features, growth, kube, nomad, opa, pods, server, sharing
 from .harness import Json, output, say
 from .standard import Standard
 
@@ -48,7 +48,7 @@ def against_nomad(standard: Standard, theirs: Json) -> Iterator[Row]:
             ours["with_booking_mean_us"],
             name,
             theirs[kind]["mean_us"],
-            "",
+            "≥ 100×",
         )
 
 
@@ -95,7 +95,7 @@ def rows(standard: Standard, parts: list[str], seconds: int) -> Iterator[Row]:
     ours, native = map(standard.bench("cold")["sides"].get, ("sandbox", "native"))
     if kubes:
         name = "kube-scheduler, all nodes:"
-        yield faster("Cold decision", ours["decision_mean_us"], name, kubes["all_us"], "≥ 100×")
+        yield faster("Cold decision", ours["decision_mean_us"], name, kubes["all_us"], "≥ 200×")
         yield faster(
             "The same, with Billet's booking too",
             ours["with_booking_mean_us"],
@@ -109,7 +109,7 @@ def rows(standard: Standard, parts: list[str], seconds: int) -> Iterator[Row]:
             "Cold decision by `cool`", cool, "OPA:", opa.mean_decision_us(standard), "≥ 100×"
         )
     calls = [side["score_calls_us"] + side["explain_calls_us"] for side in (ours, native)]
-    yield within("Plugin calls, copying included", calls[0], "native:", calls[1], "≤ 3×")
+    yield within("Plugin calls, copying included", calls[0], "native:", calls[1], "≤ 2.5×")
 
     nomads = nomad.measure(standard, committed, seconds) if "nomad" in parts else None
     if nomads:
@@ -134,7 +134,7 @@ def rows(standard: Standard, parts: list[str], seconds: int) -> Iterator[Row]:
             "≤ 2×",
         )
         theirs = nomads["placements_per_s"] if nomads else float("nan")
-        yield more("Durable placements", served["placements_per_s"], "Nomad:", theirs, "≥ 10×")
+        yield more("Durable placements", served["placements_per_s"], "Nomad:", theirs, "≥ 30×")
     if "large" in parts:
         nodes = 20 * len(standard.fleet["nodes"])
         yield large_fleet(standard)
@@ -153,6 +153,9 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=[*PARTS])
     parser.add_argument(
         "--growth", action="store_true", help="time every command and route at two sizes instead"
+    )
+    parser.add_argument(
+        "--features", action="store_true", help="time queues, groups and plans at two sizes instead"
     )
     parser.add_argument(
         "--servers", action="store_true", help="compare one server with three instead"
@@ -178,6 +181,9 @@ def main() -> None:
             return
         if arguments.everyday is not None:
             everyday.report(Path(folder), arguments.everyday, arguments.baseline, arguments.runs)
+            return
+        if arguments.features:
+            features.report(Path(folder), arguments.nodes)
             return
         standard = Standard.of(arguments.nodes, Path(folder))
         if arguments.growth:

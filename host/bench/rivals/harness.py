@@ -37,7 +37,7 @@ def _environment(folder: Path) -> dict[str, str]:
     return {"PATH": os.environ["PATH"], "HOME": str(folder)}
 
 
-def output(line: str, folder: Path) -> str:
+def output(line: str, folder: Path, statuses: tuple[int, ...] = (0,)) -> str:
     done = subprocess.run(
         line.split(),
         cwd=folder,
@@ -46,7 +46,7 @@ def output(line: str, folder: Path) -> str:
         text=True,
         check=False,
     )
-    if done.returncode != 0:
+    if done.returncode not in statuses:
         raise RuntimeError(f"{line}: {done.stderr[-2000:]}")
     return done.stdout
 
