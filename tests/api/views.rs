@@ -62,6 +62,19 @@ fn a_shadows_counts_start_over_when_the_live_policy_changes() {
 }
 
 #[test]
+fn a_shadow_that_was_replaced_is_not_stopped_by_its_old_digest() {
+    let server = Server::start("");
+    let stop = |shadow: serde_json::Value| {
+        let digest = shadow["shadow"]["digest"].as_str().unwrap().to_owned();
+        server.send(&format!("DELETE /v1/policies/default/shadow?if_digest={digest}"), "")
+    };
+    let seen = server.ok("PUT /v1/policies/default/shadow", BY_HEAT);
+    let unseen = server.ok("PUT /v1/policies/default/shadow", BY_LOAD);
+    stop(seen).is(412, "look again");
+    stop(unseen).is(200, "");
+}
+
+#[test]
 fn a_node_says_what_is_stale_and_what_holds_up_its_drain() {
     let server = Server::start("");
     server.ok("PUT /v1/nodes/old", "{metrics: {temp: 50}, metrics_at: 2020-01-01T00:00:00Z}");

@@ -81,7 +81,7 @@ export function shadowSection() {
       const lead = "There is a shadow, but its report could not be read. ";
       return card("Shadow", notice("bad", lead, sentence(report.message)));
     }
-    const buttons = [stopButton(live), promoteButton(report.shadow, live)];
+    const buttons = [stopButton(report.shadow, live), promoteButton(report.shadow, live)];
     return cardWithControls(
       "Shadow",
       buttons,
@@ -229,8 +229,11 @@ function promoteButton(shadow, live) {
   });
 }
 
-/** @param {Policy} live */
-function stopButton(live) {
+/**
+ * @param {Pinned} shadow
+ * @param {Policy} live
+ */
+function stopButton(shadow, live) {
   return actionButton({
     label: "Stop",
     name: "Stop the shadow",
@@ -238,7 +241,8 @@ function stopButton(live) {
     details: () =>
       note("Its settings and its report are dropped. The live version is not changed."),
     async perform() {
-      await send("DELETE", path`policies/${live.name}/shadow`);
+      const guard = query({ if_digest: shadow.digest });
+      await send("DELETE", path`policies/${live.name}/shadow` + guard);
       return "The shadow is stopped.";
     },
   });

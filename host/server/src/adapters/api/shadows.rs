@@ -11,7 +11,7 @@ use super::Changed;
 use super::policies::{Activated, Applying, try_and_activate};
 use crate::adapters::http::{Call, Flag, Json, NoQuery, OptionalJson, Reply};
 use crate::base::{Preconditions, Problem};
-use crate::services::policies::{Outcomes, PolicyService};
+use crate::services::policies::{Outcomes, PolicyService, SeenDigest};
 use crate::state::{Comparison, Event, How, Pinned, Published, Shadow, ShadowReport, State};
 use crate::writer::{JobPriority, Writer};
 
@@ -118,12 +118,23 @@ pub fn put(
     Reply::json(&Report { choices, outcomes: None, warnings })
 }
 
-pub fn delete(writer: Arc<Writer>, call: Call<NoQuery>) -> Result<Reply<Changed>, Problem> {
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stopping {
+    /// Stops it only if this is its digest, or the start of that.
+    if_digest: Option<SeenDigest>,
+}
+
+pub fn delete(writer: Arc<Writer>, call: Call<Stopping>) -> Result<Reply<Changed>, Problem> {
     let preconditions = call.preconditions();
     let name = call.name;
+    let seen = call.query.if_digest;
     let ((), revision) = writer.write(JobPriority::High, &call.by, move |txn| {
         check(&txn.state, &name, &preconditions)?;
-        pinned_shadow(&txn.state, &name)?;
+        let shadow = pinned_shadow(&txn.state, &name)?;
+        if let Some(seen) = &seen {
+            seen.check(&shadow.digest, "that is the shadow")?;
+        }
         Ok(txn.emit(Event::SetShadow { name: name.clone(), shadow: None })?)
     })?;
     Reply::json(&Changed { revision, removed: Vec::new() })

@@ -51,7 +51,8 @@ impl SeenDigests {
 }
 
 impl SeenDigest {
-    fn check(&self, actual: &str, which: &str) -> Result<(), Problem> {
+    /// `which` ends the phrase "the policy …".
+    pub fn check(&self, actual: &str, which: &str) -> Result<(), Problem> {
         if actual.starts_with(&self.0) {
             return Ok(());
         }
