@@ -107,6 +107,11 @@ fn a_plan_under_way_and_the_room_that_it_keeps_open_whole() {
 }
 
 #[test]
+fn the_audit_trail_opens_whole() {
+    folder_holds("audit", &serde_json::from_slice(&kept(2, "audit/answers.json")).unwrap());
+}
+
+#[test]
 #[ignore = "needs PostgreSQL"]
 fn a_postgresql_store_of_each_format_opens_whole_and_is_marked_as_the_latest() {
     for format in FORMATS {
