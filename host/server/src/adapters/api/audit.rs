@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use billet_engine::Timestamp;
-use billet_engine::wording::{counted, some_of};
 use billet_store::{AuditFilter, AuditId, Store};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::damage::damage_warning;
 use super::paging::{page, page_size};
 use crate::adapters::http::{Call, Reply};
 use crate::base::{Problem, limits};
@@ -52,11 +52,7 @@ pub(super) fn decode_all(rows: &[(AuditId, String)]) -> (Vec<AuditRecord>, Optio
             _ => damaged.push(id),
         }
     }
-    if damaged.is_empty() {
-        return (sound, None);
-    }
-    let count = counted(damaged.len(), "damaged audit record");
-    (sound, Some(format!("left out {count}: {}", some_of(damaged.iter().take(20), damaged.len()))))
+    (sound, damage_warning("audit record", &damaged))
 }
 
 pub fn list(store: Arc<dyn Store>, call: Call<Which>) -> Result<Reply<AuditTrail>, Problem> {

@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use axum::http::StatusCode;
-use billet_engine::wording::{counted, some_of};
 use billet_engine::{Fleet, Timestamp};
 use billet_store::Store;
 use billet_store::{Decision, DecisionFilter, DecisionId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::damage::damage_warning;
 use super::paging::page;
 use super::search::Search;
 use crate::adapters::http::{Call, NoQuery, Reply};
@@ -80,14 +80,6 @@ pub(super) fn decode_all(rows: &[Decision], damaged: &mut Vec<DecisionId>) -> Ve
         }
     }
     sound
-}
-
-pub(super) fn damage_warning(damaged: &[DecisionId]) -> Option<String> {
-    if damaged.is_empty() {
-        return None;
-    }
-    let count = counted(damaged.len(), "damaged decision");
-    Some(format!("left out {count}: {}", some_of(damaged.iter().take(20), damaged.len())))
 }
 
 /// The latest `limit` rows that match. The filter's workload may be a class.
@@ -197,7 +189,8 @@ pub fn list(
     let (found, next) = sift(&*store, &published.current().fleet, filter, &sieve, limit)?;
     let mut damaged = Vec::new();
     let decisions = decode_all(&found, &mut damaged);
-    Reply::json(&Decisions { decisions, next, warnings: Vec::from_iter(damage_warning(&damaged)) })
+    let warnings = Vec::from_iter(damage_warning("decision", &damaged));
+    Reply::json(&Decisions { decisions, next, warnings })
 }
 
 pub fn get(store: Arc<dyn Store>, call: Call<NoQuery>) -> Result<Reply<DecisionRecord>, Problem> {

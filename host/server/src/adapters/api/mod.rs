@@ -6,6 +6,7 @@ mod automation;
 mod backup;
 mod capacity;
 mod console;
+mod damage;
 mod decisions;
 mod declare;
 mod events;

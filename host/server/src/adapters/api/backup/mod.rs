@@ -14,7 +14,8 @@ use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::decisions::{damage_warning, decode_all};
+use super::damage::damage_warning;
+use super::decisions::decode_all;
 use super::{Changed, audit};
 use crate::adapters::http::{Binary, Call, Flag, NoQuery, Opaque, Pool, Pools, Reply};
 use crate::base::{Problem, limits};
@@ -153,7 +154,7 @@ impl Progress {
             rows => rows?,
         };
         let Some(oldest) = rows.last() else {
-            self.encoder.end.warnings.extend(damage_warning(&self.damaged));
+            self.encoder.end.warnings.extend(damage_warning("decision", &self.damaged));
             for warning in &self.encoder.end.warnings {
                 tracing::warn!(warning, "a backup is not whole");
             }
