@@ -208,7 +208,7 @@ pub fn put_many(
 pub fn delete(writer: Arc<Writer>, call: Call<Removing>) -> Result<Reply<Changed>, Problem> {
     let preconditions = call.preconditions();
     let name = call.name;
-    let Flag(force) = call.query.force.unwrap_or_default();
+    let force = Flag::is_on(call.query.force);
     let (removed, revision) = writer.write(JobPriority::Normal, &call.by, move |txn| {
         let declared =
             txn.state.nodes.get(name.as_str()).ok_or_else(|| Problem::no_such("node", &name))?;

@@ -175,12 +175,12 @@ pub(super) fn try_and_activate<Body>(
     seen.check(&prepared.digest, active.map(|active| &**active))?;
     // Sending the active version again is no change, however the fleet has changed under it.
     if active.is_none_or(|active| active.pinned.digest != prepared.digest) {
-        let Flag(force) = call.query.force.unwrap_or_default();
+        let force = Flag::is_on(call.query.force);
         policies.trial(state, &call.name, &prepared, force)?;
     }
     let mut warnings = prepared.warnings.clone();
     warnings.extend(state.fleet.missing_inputs(&prepared.trial_instance(&call.name)?));
-    let Flag(dry_run) = call.query.dry_run.unwrap_or_default();
+    let dry_run = Flag::is_on(call.query.dry_run);
     if dry_run {
         return Reply::json(&Activated {
             name: call.name.clone(),

@@ -99,7 +99,7 @@ pub struct Reset {
 
 pub fn reset(writer: Arc<Writer>, call: Call<Resetting>) -> Result<Reply<Reset>, Problem> {
     let Resetting { workload, node, all } = call.query.clone();
-    if workload.is_none() && node.is_none() && !all.is_some_and(|Flag(all)| all) {
+    if workload.is_none() && node.is_none() && !Flag::is_on(all) {
         return Err(Problem::bad_request(
             "give a workload, a node or both; or all, to reset every profile",
         ));

@@ -194,7 +194,7 @@ pub fn restore(
     let uploads = state.plugins.into_iter();
     state.plugins =
         uploads.filter(|(_, (_, upload))| components.contains_key(&upload.digest)).collect();
-    let Flag(force) = call.query.force.unwrap_or_default();
+    let force = Flag::is_on(call.query.force);
     let ((), revision) = call.write(&writer, JobPriority::Exclusive, move |txn| {
         if has_content(&txn.state) && !force {
             return Err(Problem::conflict("this server is not empty, and a restore replaces everything; it goes ahead only with force"));
