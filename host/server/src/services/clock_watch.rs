@@ -2,6 +2,7 @@
 
 use billet_engine::{Change, Span, Timestamp};
 
+use super::SERVER_ACTOR;
 use crate::base::{Problem, clock};
 use crate::state::Published;
 use crate::writer::{JobPriority, Transaction, Writer};
@@ -26,7 +27,7 @@ impl ClockWatch {
             published.redate(step);
             let fleet = &published.current().fleet;
             if writer.is_active() && fleet.nodes_with_status_after(now + STEP).next().is_some() {
-                writer.write(JobPriority::Normal, "billet", redate_statuses)?;
+                writer.write(JobPriority::Normal, SERVER_ACTOR, redate_statuses)?;
             }
             if let Some(step) = step {
                 tracing::warn!(by = %step, "the clock was set back");

@@ -9,6 +9,7 @@ use billet_engine::spec::{MoveCause, StandIn};
 use billet_engine::{Explain, ScheduledFleet};
 use billet_store::Revision;
 
+use super::SERVER_ACTOR;
 use crate::base::{Preconditions, Problem, Shutdown, clock, limits};
 use crate::services::{Heartbeats, PlacementService};
 use crate::state::{Event, Published, State};
@@ -244,7 +245,7 @@ impl Continuous {
         let plan = rebalancer.plan(state, &self.goal, limits::PASS_TIME)?;
         if !plan.moves.is_empty() {
             rebalancer.apply_plan(
-                "billet",
+                SERVER_ACTOR,
                 Preconditions::default(),
                 self.goal.clone(),
                 plan.moves,
