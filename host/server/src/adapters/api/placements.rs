@@ -33,17 +33,21 @@ impl Experiment {
         self.policy.is_none() && self.weights.is_none()
     }
 
-    /// The policies for a query, with the one that the answer names changed.
-    fn apply(
+    /// The policies for a query about `workloads`, with the changes made to `policy`, which is the
+    /// one that the answer names.
+    fn policy_set(
         &self,
-        policies: &PolicyService,
+        placement: &PlacementService,
         state: &State,
-        policy_set: PolicySet,
+        policy: Option<&str>,
+        workloads: &[Arc<WorkloadSpec>],
     ) -> Result<PolicySet, Problem> {
-        let mut policy_set = policy_set.for_query();
+        let specs = workloads.iter().map(|spec| &**spec);
+        let mut policy_set = placement.policy_set(state, policy, specs)?.for_query();
         if let Some(written) = &self.policy {
             let name = policy_set.main.policy.id.name.clone();
-            let stand_in = policies.prepare_tried(state, &name, written)?.trial_instance(&name)?;
+            let stand_in =
+                placement.policies.prepare_tried(state, &name, written)?.trial_instance(&name)?;
             policy_set = policy_set.substituting(&name, stand_in);
         }
         policy_set.reweighted(self.weights.as_ref())
@@ -114,9 +118,8 @@ pub fn query(
     if !assume.is_empty() {
         return Reply::json(&query_assuming(&placement, &state, request, &experiment, assume)?);
     }
-    let specs = request.workloads.iter().map(|spec| &**spec);
-    let policy_set = placement.policy_set(&state, request.policy.as_deref(), specs)?;
-    let policy_set = experiment.apply(&placement.policies, &state, policy_set)?;
+    let policy_set =
+        experiment.policy_set(&placement, &state, request.policy.as_deref(), &request.workloads)?;
 
     let mut fleet = state.fleet.clone();
     let started = Instant::now();
@@ -154,9 +157,8 @@ fn query_assuming(
 ) -> Result<Answer, Problem> {
     assume.workloads.extend(request.workloads);
     let mut state = placement.assuming(state, &assume)?;
-    let specs = assume.workloads.iter().map(|spec| &**spec);
-    let policy_set = placement.policy_set(&state, request.policy.as_deref(), specs)?;
-    let policy_set = experiment.apply(&placement.policies, &state, policy_set)?;
+    let policy_set =
+        experiment.policy_set(placement, &state, request.policy.as_deref(), &assume.workloads)?;
     let mut limit = TimeLimit::of(limits::PASS_TIME);
     let mut go_on = || limit.go_on();
     let placer = policy_set.placer(&mut state.fleet, clock::now()).watched(&mut go_on);
@@ -219,9 +221,8 @@ pub fn why(
             fleet.apply(change, now)?;
         }
     }
-    let specs = request.workloads.iter().map(|spec| &**spec);
-    let policy_set = placement.policy_set(&state, request.policy.as_deref(), specs)?;
-    let policy_set = experiment.apply(&placement.policies, &state, policy_set)?;
+    let policy_set =
+        experiment.policy_set(&placement, &state, request.policy.as_deref(), &request.workloads)?;
 
     let mut limit = TimeLimit::of(limits::PASS_TIME);
     let mut go_on = || limit.go_on();
