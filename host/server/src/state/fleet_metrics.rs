@@ -5,10 +5,11 @@ use std::sync::atomic::AtomicU64;
 
 use billet_engine::spec::Status;
 use billet_engine::{Fleet, Timestamp};
+use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
-use super::queue_metrics::{Gauges, register};
+use super::series::{Gauges, register};
 
 /// The fleet's series, which are filled anew for each scrape.
 pub struct FleetMetrics {
@@ -20,20 +21,27 @@ pub struct FleetMetrics {
 
 impl FleetMetrics {
     pub fn new(registry: &mut Registry) -> Self {
-        let oldest_pending = Gauge::default();
-        registry.register(
-            "oldest_pending_seconds",
-            "The longest that any pending workload has waited",
-            oldest_pending.clone(),
-        );
         Self {
-            capacity: register(registry, ("capacity", "What the nodes that are not down have")),
-            used: register(registry, ("used", "What replicas hold on the nodes that are not down")),
+            oldest_pending: register(
+                registry,
+                ("oldest_pending_seconds", "The longest that any pending workload has waited"),
+                Gauge::default(),
+            ),
+            capacity: register(
+                registry,
+                ("capacity", "What the nodes that are not down have"),
+                Family::default(),
+            ),
+            used: register(
+                registry,
+                ("used", "What replicas hold on the nodes that are not down"),
+                Family::default(),
+            ),
             nodes: register(
                 registry,
                 ("nodes_by_status", "Nodes that are ready, cordoned, draining or down"),
+                Family::default(),
             ),
-            oldest_pending,
         }
     }
 

@@ -14,11 +14,9 @@ use prometheus_client::registry::Registry;
 
 use super::fleet_metrics::FleetMetrics;
 use super::queue_metrics::QueueMetrics;
+use super::series::{Gauges, Timings, register};
 use crate::base::{clock, lock};
 use crate::state::State;
-
-/// A histogram of seconds for each set of labels.
-pub(super) type Timings<Labels> = Family<Labels, Histogram, fn() -> Histogram>;
 
 /// From 10 µs to 10 s.
 fn seconds() -> Histogram {
@@ -96,7 +94,7 @@ pub struct Metrics {
     pub pods_bound: Counter,
     pub pods_evicted: Counter,
     pub is_scheduling: Gauge,
-    balance: Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>,
+    balance: Gauges<1>,
     balance_score: Gauge<f64, AtomicU64>,
     fleet: FleetMetrics,
     pub queues: QueueMetrics,
@@ -109,14 +107,6 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new() -> Self {
-        fn register<M: prometheus_client::registry::Metric + Clone>(
-            registry: &mut Registry,
-            (name, help): (&str, &str),
-            metric: M,
-        ) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
         let mut registry = Registry::with_prefix("billet");
         let to = &mut registry;
         Self {

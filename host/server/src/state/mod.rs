@@ -10,6 +10,7 @@ mod policy;
 mod published;
 mod queue_metrics;
 mod sample;
+mod series;
 mod snapshot;
 
 use std::collections::BTreeSet;

@@ -2,19 +2,14 @@
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicU64;
 
 use billet_engine::{Fleet, Span, Timestamp};
 use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use super::metrics::Timings;
+use super::series::{Gauges, Timings, register};
 use crate::base::lock;
-
-/// A gauge for each set of `N` labels.
-pub(super) type Gauges<const N: usize> = Family<[(&'static str, String); N], Gauge<f64, AtomicU64>>;
 
 const BY_RESOURCE: [(&str, &str); 3] = [
     ("queue_used", "What a queue and those under it use of a resource"),
@@ -40,15 +35,6 @@ pub struct QueueMetrics {
     waits_by_queue: Mutex<HashMap<String, Histogram>>,
 }
 
-pub(super) fn register<const N: usize>(
-    registry: &mut Registry,
-    (name, help): (&str, &str),
-) -> Gauges<N> {
-    let family = Gauges::default();
-    registry.register(name, help, family.clone());
-    family
-}
-
 impl QueueMetrics {
     pub fn new(registry: &mut Registry) -> Self {
         let waits = Family::new_with_constructor((|| Histogram::new(WAIT_BUCKETS)) as _);
@@ -57,8 +43,8 @@ impl QueueMetrics {
         Self {
             waits,
             waits_by_queue: Mutex::default(),
-            by_resource: BY_RESOURCE.map(|about| register(registry, about)),
-            by_queue: BY_QUEUE.map(|about| register(registry, about)),
+            by_resource: BY_RESOURCE.map(|about| register(registry, about, Family::default())),
+            by_queue: BY_QUEUE.map(|about| register(registry, about, Family::default())),
         }
     }
 
