@@ -3,6 +3,7 @@
 mod cell;
 mod columns;
 mod decimals;
+mod headers;
 mod renames;
 mod row;
 mod sheet;
@@ -12,7 +13,7 @@ mod statuses;
 use std::collections::HashMap;
 
 pub(crate) use cell::number;
-pub(crate) use columns::normalised;
+pub(crate) use headers::normalised;
 pub use renames::Rename;
 pub(crate) use sheet::{Row, Sheet, no_header};
 
@@ -21,7 +22,8 @@ use billet_engine::spec::WorkloadSpec;
 
 use crate::error::Problem;
 use crate::fleet::Part;
-use columns::{Columns, Subject};
+use columns::Columns;
+use headers::Subject;
 use row::Draft;
 
 /// `file` is the file's name in lower case, which may hint at what the rows are.

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use csv::StringRecord;
 
-use super::columns::normalised;
+use super::headers::normalised;
 
 /// The target that leaves a column out.
 pub(super) const LEFT_OUT: &str = "-";

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use billet_engine::condition::{Condition, Constraint, Operand, Operator};
 use billet_engine::spec::{AllocationSpec, NodeSpec, WorkloadSpec};
 
-use super::columns::{Columns, Meaning};
+use super::columns::Columns;
+use super::headers::Meaning;
 use super::sheet::{Row, Sheet, says_total};
 use super::{cell, decimals, statuses};
 use crate::error::Problem;

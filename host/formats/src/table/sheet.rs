@@ -2,7 +2,7 @@
 
 use csv::{ReaderBuilder, StringRecord, Trim};
 
-use super::columns::{NAME_HEADERS, VM_HEADERS, normalised};
+use super::headers::{NAME_HEADERS, VM_HEADERS, normalised};
 use super::renames::{Rename, renamed};
 use crate::error::Problem;
 

@@ -1,6 +1,7 @@
 //! Warns of a table whose rows end up with no size, and guesses which columns hold it.
 
-use super::columns::{Columns, Meaning, Subject, normalised};
+use super::columns::Columns;
+use super::headers::{Meaning, Subject, normalised};
 use super::sheet::Sheet;
 use crate::error::Problem;
 

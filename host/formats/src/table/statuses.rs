@@ -1,6 +1,6 @@
 //! A node's status, as inventories such as NetBox, vSphere and OpenStack write it.
 
-use super::columns::normalised;
+use super::headers::normalised;
 
 const READY: &[&str] = &[
     "active",
