@@ -50,9 +50,10 @@ pub fn run(
         return Err(bad_input(inputs::SERVER_OR_FILES));
     } else {
         let files = inputs::Args::of_files(files);
-        let mut inputs = match assume.is_empty() {
-            true => files.load_without_policy(shared)?,
-            false => files.load_assuming(&assume, shared)?,
+        let mut inputs = if assume.is_empty() {
+            files.load_without_policy(shared)?
+        } else {
+            files.load_assuming(&assume, shared)?
         };
         inputs.settle(None);
         let Inputs { fleet, warnings, .. } = inputs;

@@ -69,14 +69,15 @@ impl FleetReader {
 
     pub fn add(&mut self, source: &Source) -> Result<(), ReadError> {
         let file = &source.name;
-        let parts = match ganeti::is_ganeti(&source.text) {
-            true => ganeti::read(&source.text).map(|(part, rows)| {
-                self.ganeti = rows;
-                vec![part]
-            }),
-            false => parts(source, &self.dialect, &self.renames),
+        let parts = if ganeti::is_ganeti(&source.text) {
+            let (part, rows) =
+                ganeti::read(&source.text).map_err(|problem| problem.in_file(file))?;
+            self.ganeti = rows;
+            vec![part]
+        } else {
+            parts(source, &self.dialect, &self.renames).map_err(|problem| problem.in_file(file))?
         };
-        for part in parts.map_err(|problem| problem.in_file(file))? {
+        for part in parts {
             for (index, workload) in part.spec.workloads.iter().enumerate() {
                 if part.is_table && workload.queue.is_some() {
                     self.queued_by_table.push(self.spec.workloads.len() + index);
@@ -116,10 +117,9 @@ impl FleetReader {
         std::mem::take(&mut self.imports).resolve(&mut resolver);
         let resolved = resolver.finish(&self.spec);
         self.spec.extend(resolved.spec);
-        resolved
-            .origins
-            .into_iter()
-            .for_each(|(section, origin)| self.origins.0.entry(section).or_default().push(origin));
+        for (section, origin) in resolved.origins {
+            self.origins.0.entry(section).or_default().push(origin);
+        }
         self.warnings.extend(resolved.warnings);
         Ok(())
     }
@@ -144,9 +144,11 @@ impl FleetReader {
     }
 
     fn warn_of_idle_renames(&mut self) {
+        if self.headers.is_empty() {
+            return;
+        }
         for rename in &self.renames {
-            if !self.headers.is_empty() && !self.headers.iter().any(|header| rename.is_for(header))
-            {
+            if !self.headers.iter().any(|header| rename.is_for(header)) {
                 let help = suggestion(&rename.header, self.headers.iter().map(String::as_str));
                 self.warnings
                     .push(format!("--column: no table has the header {:?}{help}", rename.header));
@@ -262,16 +264,21 @@ fn starts_like_yaml(text: &str) -> bool {
 }
 
 fn document(root: &tree::Node, dialect: &Dialect) -> Result<Part, Problem> {
-    let (objects, mut part) =
-        (root.as_list().unwrap_or(std::slice::from_ref(root)), Part::default());
+    let objects = root.as_list().unwrap_or(std::slice::from_ref(root));
+    let mut part = Part::default();
     if objects.first().is_some_and(kubernetes::is_object) {
-        return dialect.read(objects, &mut part).map(|()| part);
+        dialect.read(objects, &mut part)?;
+        return Ok(part);
     }
     if sinfo::is_sinfo(root) {
-        return sinfo::read(root, &mut part).map(|()| part);
+        sinfo::read(root, &mut part)?;
+        return Ok(part);
     }
     if objects.first().is_none_or(nomad::is_object) {
-        return objects.iter().try_for_each(|object| nomad::read(object, &mut part)).map(|()| part);
+        for object in objects {
+            nomad::read(object, &mut part)?;
+        }
+        return Ok(part);
     }
     if let Some(scorers) = root.get("scorers") {
         return Err(Problem::at(

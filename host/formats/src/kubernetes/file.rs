@@ -50,7 +50,10 @@ fn related_kind(kind: &str, group: Option<&str>) -> Option<Kind> {
 impl Dialect {
     pub(crate) fn read(&self, objects: &[Node], part: &mut Part) -> Result<(), Problem> {
         let mut reader = Reader { dialect: self, part, left_out: HashMap::new() };
-        objects.iter().try_for_each(|object| reader.read(object, ""))
+        for object in objects {
+            reader.read(object, "")?;
+        }
+        Ok(())
     }
 }
 
@@ -66,7 +69,10 @@ impl Reader<'_> {
     fn read(&mut self, object: &Node, listed: &str) -> Result<(), Problem> {
         let kind = object.text("kind").unwrap_or(listed);
         if let Some(of) = kind.strip_suffix("List") {
-            return object.items("items").iter().try_for_each(|item| self.read(item, of));
+            for item in object.items("items") {
+                self.read(item, of)?;
+            }
+            return Ok(());
         }
         let name =
             object.get("metadata").and_then(|metadata| metadata.text("name")).unwrap_or_default();
@@ -78,9 +84,10 @@ impl Reader<'_> {
         if let Some(related) = related_kind(kind, group) {
             let read = related.read_from(object).map_err(about)?;
             let namespace = object.get("metadata").and_then(|metadata| metadata.text("namespace"));
-            let name = match related.is_namespaced() {
-                true => format!("{}/{name}", namespace.unwrap_or("default")),
-                false => name.to_owned(),
+            let name = if related.is_namespaced() {
+                format!("{}/{name}", namespace.unwrap_or("default"))
+            } else {
+                name.to_owned()
             };
             self.part.kubernetes.related.push((related, name, read));
             // A namespace may also have annotations that are not modelled.

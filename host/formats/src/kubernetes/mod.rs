@@ -78,10 +78,16 @@ fn typed<T: DeserializeOwned>(mut object: Value) -> Result<T, String> {
     fn drop_nulls(value: &mut Value) {
         match value {
             Value::Object(fields) => {
-                fields.retain(|key, it| !it.is_null() && key != "managedFields");
-                fields.values_mut().for_each(drop_nulls);
+                fields.retain(|key, field| !field.is_null() && key != "managedFields");
+                for field in fields.values_mut() {
+                    drop_nulls(field);
+                }
             }
-            Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+            Value::Array(items) => {
+                for item in items {
+                    drop_nulls(item);
+                }
+            }
             _ => {}
         }
     }

@@ -51,7 +51,9 @@ impl Rules<'_> {
             }
             self.out.tolerations.extend(toleration);
         }
-        pod.topology_spread_constraints.iter().try_for_each(|spread| self.spread(spread))?;
+        for spread in &pod.topology_spread_constraints {
+            self.spread(spread)?;
+        }
         self.pod_anti_affinity(&pod.affinity.pod_anti_affinity)?;
         self.pod_affinity(&pod.affinity.pod_affinity)
     }

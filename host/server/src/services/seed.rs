@@ -18,15 +18,12 @@ pub fn seed(
     placement: Arc<PlacementService>,
     fleet: FleetSpec,
 ) -> Result<(), Problem> {
-    let cause = if !is_new {
-        "the store is not new"
-    } else if !writer.is_active() {
-        "another server is the writer"
-    } else {
+    if is_new && writer.is_active() {
         writer
             .write(JobPriority::Normal, SERVER_ACTOR, move |txn| import(txn, &placement, &fleet))?;
         return Ok(());
-    };
+    }
+    let cause = if is_new { "another server is the writer" } else { "the store is not new" };
     tracing::warn!(
         "{cause}, so the files are not loaded; use billet node add and billet workload declare"
     );

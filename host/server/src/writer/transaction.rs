@@ -125,7 +125,8 @@ impl<'a> Transaction<'a> {
         let end = migration.move_end(success, reason);
         let removal =
             end.leaves.clone().map(|node| Removal { node, ..migration.clone().removal(reason) });
-        self.change(Change::EndMove(end)).map(|()| removal)
+        self.change(Change::EndMove(end))?;
+        Ok(removal)
     }
 
     /// Removes a workload, with an event for each replica so that agents see where it ran.

@@ -54,9 +54,10 @@ impl Scheduler {
         }
         let Some(group) = group.filter(|_| has_one_queue) else {
             self.partial_gangs.remove(gang);
-            let message = match has_one_queue {
-                true => format!("its PodGroup {gang} does not exist"),
-                false => format!("the pods of its gang {gang} are in different queues"),
+            let message = if has_one_queue {
+                format!("its PodGroup {gang} does not exist")
+            } else {
+                format!("the pods of its gang {gang} are in different queues")
             };
             return hold_all(pending, &message);
         };

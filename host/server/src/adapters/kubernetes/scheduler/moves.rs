@@ -134,7 +134,10 @@ impl Move {
         }
         let is_placed = state.fleet.allocation(&new.spec.name, 0).is_some();
         let is_overdue = has_lasted(self.gone_at.max(Some(*seen_at)), PLACEMENT_TIME);
-        (is_overdue && !is_placed).then(|| Err(format!("{to} does not take its replacement")))
+        if is_overdue && !is_placed {
+            return Some(Err(format!("{to} does not take its replacement")));
+        }
+        None
     }
 }
 
