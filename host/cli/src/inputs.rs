@@ -107,7 +107,8 @@ impl Args {
         let ganeti = std::mem::take(&mut reader.ganeti);
         let (mut fleet, warnings) = reader.finish(now)?;
         fleet.assume(&assumptions, now).map_err(|error| bad_input(error.to_string()))?;
-        let (policy, named) = (Policy::blank(), BTreeMap::new());
+        let policy = Policy::blank();
+        let named = BTreeMap::new();
         Ok(Inputs { fleet, warnings, ganeti, policy, named, now, assumptions })
     }
 

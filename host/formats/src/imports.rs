@@ -210,7 +210,8 @@ impl<'a, At: Clone> Resolver<'a, At> {
                 Some((user, asked, nodes.count(), had)).filter(|&(_, _, nodes, _)| nodes > 0)
             });
         let warning = mixes.map(|(user, asked, nodes, had)| {
-            let (name, nodes) = (&user.name, counted(nodes, "node"));
+            let name = &user.name;
+            let nodes = counted(nodes, "node");
             format!("workload {name:?} requests {asked}, and {nodes} declare {had}; cores and Nomad's MHz are never converted")
         });
         self.out.warnings.extend(warning);

@@ -11,7 +11,8 @@ use billet_simulate::html::{Text, head};
 use super::{BOLD, DIM, GOOD, WARN, balance, plain};
 
 fn headline(advice: &Advice) -> String {
-    let (nodes, replicas) = (&advice.overview.nodes, &advice.overview.replicas);
+    let nodes = &advice.overview.nodes;
+    let replicas = &advice.overview.replicas;
     let pending = match replicas.pending {
         0 => String::new(),
         count => format!(", and {count} pending"),

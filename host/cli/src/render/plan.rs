@@ -141,7 +141,8 @@ fn consolidation(out: &mut dyn Write, plan: &Plan, result: &Consolidation) -> io
     match plan.freed.as_deref().unwrap_or_default() {
         [] => writeln!(out, "No node can be freed.")?,
         freed => {
-            let (moves, nodes) = (counted(plan.moves.len(), "move"), counted(freed.len(), "node"));
+            let moves = counted(plan.moves.len(), "move");
+            let nodes = counted(freed.len(), "node");
             writeln!(out, "{GOOD}{nodes} freed{GOOD:#} by {moves}: {}", listed(freed))?;
         }
     }
@@ -151,7 +152,9 @@ fn consolidation(out: &mut dyn Write, plan: &Plan, result: &Consolidation) -> io
     if !idle.is_empty() {
         writeln!(out, "Empty already: {}", listed(idle))?;
     }
-    let (before, after, least) = (nodes.before, nodes.after, nodes.lower_bound);
+    let before = nodes.before;
+    let after = nodes.after;
+    let least = nodes.lower_bound;
     writeln!(out, "Nodes in use: {before} before, {after} after. No plan gets below {least}.")?;
     if let Some(value) = value {
         let [before, after, least] =

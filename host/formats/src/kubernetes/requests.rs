@@ -67,7 +67,8 @@ pub(super) fn of_pod(
     dialect: &Dialect,
 ) -> Result<Resources, String> {
     // Init containers run one at a time, each beside the sidecars that come before it.
-    let (mut sidecars, mut starting) = (Sum::default(), Sum::default());
+    let mut sidecars = Sum::default();
+    let mut starting = Sum::default();
     for container in &spec.init_containers {
         if container.restart_policy == "Always" {
             sidecars =

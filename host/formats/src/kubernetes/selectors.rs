@@ -14,7 +14,8 @@ fn on_node(
     Expression { operator, values, .. }: &Expression,
 ) -> Result<Vec<Condition>, String> {
     let new = |operator, value| Condition::new(attribute.clone(), operator, value);
-    let (list, one) = (Some(Operand::List(values.clone())), Some(Operand::One(values.concat())));
+    let list = Some(Operand::List(values.clone()));
+    let one = Some(Operand::One(values.concat()));
     Ok(match operator.as_str() {
         "In" => vec![new(Operator::In, list)?],
         "NotIn" => vec![new(Operator::NotIn, list)?],

@@ -42,7 +42,8 @@ fn look(
 
 /// Of a pod, or a controller of pods: each field's name, and a warning about it.
 pub(super) fn warnings(object: &Node) -> Vec<(String, Problem)> {
-    let (mut found, astray) = (Vec::new(), (&OF_A_POD[..], "the pod's spec"));
+    let mut found = Vec::new();
+    let astray = (&OF_A_POD[..], "the pod's spec");
     let template = object.get("spec").and_then(|spec| spec.get("template"));
     let outside = [Some(object), template, template.and(object.get("spec"))];
     for outer in outside.into_iter().flatten() {

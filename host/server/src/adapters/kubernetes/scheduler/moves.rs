@@ -80,9 +80,16 @@ fn has_lasted(since: Option<Instant>, time: Duration) -> bool {
 
 impl Move {
     fn new(stand_in: StandIn, old: Arc<Pod>) -> Self {
-        let (turn_began_at, asked_at, evicted_at, gone_at, replacement, failure) =
-            Default::default();
-        Self { stand_in, old, turn_began_at, asked_at, evicted_at, gone_at, replacement, failure }
+        Self {
+            stand_in,
+            old,
+            turn_began_at: None,
+            asked_at: None,
+            evicted_at: None,
+            gone_at: None,
+            replacement: None,
+            failure: None,
+        }
     }
 
     fn follow_old_pod(&mut self, roster: &Roster) {
