@@ -6,11 +6,13 @@
 //! and only then publishes it. `adapters/api/mod.rs` lists every route.
 //!
 //! The layers are `base`, `state`, `writer`, `services` and `adapters`. Each imports only those
-//! before it, and `app.rs` wires them together.
+//! before it, and `app.rs` wires them together. `lifecycle.rs` starts and stops the server.
 
 mod adapters;
 mod app;
 mod base;
+mod lifecycle;
+mod open;
 mod services;
 mod state;
 mod writer;
@@ -22,10 +24,10 @@ use billet_engine::Span;
 
 pub use adapters::kubernetes::{Kubernetes, KubernetesMode, SchedulerSettings};
 pub use adapters::prometheus::Prometheus;
-pub use app::{Server, StartError};
 pub use base::Timers;
 pub use base::clock::now;
 pub use billet_store::postgres::Address as Database;
+pub use lifecycle::{Server, StartError};
 pub use services::Continuous;
 
 /// How to run.
