@@ -25,13 +25,14 @@ pub(crate) struct Part {
     pub kubernetes: Snapshot<u32>,
     pub nomad: nomad::Objects<u32>,
     pub is_table: bool,
-    /// A table's, as they are written.
+    /// A table's headers as they are written, before any `--column` renames them.
     pub headers: Vec<String>,
 }
 
+/// The file and the line that an entry was read from.
 type Origin = (Arc<str>, u32);
 
-/// A slip in a table is likely to be in every row.
+/// The most warnings about doubtful entries. A slip in a table is likely to be in every row.
 pub(crate) const DOUBTS: usize = 5;
 
 #[derive(Default)]
@@ -48,11 +49,11 @@ pub struct FleetReader {
     nomad: nomad::Objects<Origin>,
     dialect: Dialect,
     renames: Vec<Rename>,
-    /// Of every table, to tell whether a rename was of any use.
+    /// The headers of every table so far, to warn of a rename that matches none.
     headers: Vec<String>,
     /// The positions of the workloads that have their queue from a table.
     queued_by_table: Vec<usize>,
-    /// Of the last file in that format.
+    /// The rows of the last file in Ganeti's format.
     pub ganeti: Ganeti,
 }
 
@@ -231,7 +232,8 @@ fn parts(source: &Source, dialect: &Dialect, renames: &[Rename]) -> Result<Vec<P
     if parts.is_empty() { Err(empty()) } else { Ok(parts) }
 }
 
-/// Marks JSON values that follow each other, as from a loop over `kubectl`, as YAML documents. No line moves.
+/// Marks JSON values that follow each other, as from a loop over `kubectl`, as YAML documents. No
+/// line moves.
 fn as_stream(text: &str) -> Cow<'_, str> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<serde::de::IgnoredAny>();
     let mut ends = vec![0];

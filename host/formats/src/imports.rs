@@ -1,5 +1,6 @@
 //! Workloads and running replicas from other schedulers. What they amount to is known only once
-//! every file has been read, since a controller, its replicas and their nodes may each be in another.
+//! every file has been read, since a controller, its replicas and their nodes may each be in
+//! another.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 

@@ -18,9 +18,9 @@ pub use sqlite::Sqlite;
 
 /// The version of the tables and of what the server writes in them. A newer one is refused.
 ///
-/// Format 2 has the tables of format 1, and the audit trail. Its entries may have fields and changes that format 1
-/// lacks, so a store is marked as format 2 before anything is written to it, and nothing is
-/// rewritten.
+/// Format 2 has the tables of format 1, and the audit trail. Its entries may have fields and
+/// changes that format 1 lacks, so a store is marked as format 2 before anything is written to it,
+/// and nothing is rewritten.
 pub const FORMAT: u32 = 2;
 
 /// A page of entries ends at either bound.

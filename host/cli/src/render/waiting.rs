@@ -14,8 +14,8 @@ fn to_the_second(time: Timestamp) -> Timestamp {
     Timestamp::from_unix_ms(time.unix_ms().div_euclid(1000) * 1000)
 }
 
-/// Such as `waits for room, number 2 in its queue, expected to start 2026-01-05T14:00:00Z`. It is empty
-/// for a workload that does not wait.
+/// Such as `waits for room, number 2 in its queue, expected to start 2026-01-05T14:00:00Z`. It is
+/// empty for a workload that does not wait.
 pub fn wait(wait: &Wait) -> String {
     let cause = match wait.waits_for {
         None => return String::new(),

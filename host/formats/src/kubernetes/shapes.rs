@@ -1,4 +1,5 @@
-//! Every field of Kubernetes 1.37's pods, controllers and nodes. `docs/reference/kubernetes.md` has the same for users.
+//! Every field of Kubernetes 1.37's pods, controllers and nodes. `docs/reference/kubernetes.md` has
+//! the same for users.
 
 /// The fields that one kind of mapping may have.
 pub(super) struct Shape {

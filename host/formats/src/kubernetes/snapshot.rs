@@ -1,4 +1,5 @@
-//! The objects of all the files together. A controller, its pods and their class may each be in another.
+//! The objects of all the files together. A controller, its pods and their class may each be in
+//! another.
 
 use std::collections::{HashMap, HashSet};
 
@@ -57,7 +58,8 @@ impl<At: Clone> Snapshot<At> {
         Completion::new(std::mem::take(&mut self.related), nodes, queues)
     }
 
-    /// Turns it into workloads and allocations. The result does not depend on the order of the files.
+    /// Turns it into workloads and allocations. The result does not depend on the order of the
+    /// files.
     pub fn resolve(
         self,
         dialect: &Dialect,

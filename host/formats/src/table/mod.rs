@@ -82,7 +82,7 @@ fn add_running(
                 workload.name
             )));
         }
-        // A count that the rows give stands.
+        // If the rows have a count of their own, it is used in place of the number of rows.
         Some((first, _)) if first.count.is_some() => {}
         Some(&(_, place)) => *part.spec.workloads[place].count.get_or_insert(1) += 1,
         None => {

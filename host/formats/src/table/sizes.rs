@@ -15,6 +15,7 @@ fn is_numeric(sheet: &Sheet, column: usize) -> bool {
     filled.peek().is_some() && filled.all(|cell| cell.starts_with(|c: char| c.is_ascii_digit()))
 }
 
+/// A warning if the rows lack a size, with the `--column` flags that would likely give them one.
 pub(super) fn doubt(columns: &Columns, sheet: &Sheet) -> Option<Problem> {
     let (rows, size) = match columns.subject {
         Subject::Nodes => ("nodes", "capacity"),

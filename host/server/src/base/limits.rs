@@ -1,4 +1,5 @@
-//! Every bound that the server adds to the engine's. `docs/reference/limits.md` lists them for users.
+//! Every bound that the server adds to the engine's. `docs/reference/limits.md` lists them for
+//! users.
 
 use std::time::Duration;
 

@@ -12,8 +12,8 @@ use crate::state::Event;
 use crate::writer::Transaction;
 
 /// Adds a node or declares it anew. Status, eligibility, sets and metrics are kept where `spec`
-/// leaves them out, so that a sync that has none of them undoes no cordon or drain. Returns whether anything but
-/// telemetry changed.
+/// leaves them out, so that syncing an inventory without them undoes no cordon or drain. Returns
+/// whether anything but telemetry changed.
 pub fn declare_node(
     txn: &mut Transaction,
     spec: &NodeSpec,

@@ -223,8 +223,8 @@ impl<'a> Transaction<'a> {
         Ok(())
     }
 
-    /// Stores why a replica has come to its node with no nodes being scored, as by a plan's move. Then
-    /// every replica that Billet has placed has a decision that says why it is where it is.
+    /// Stores a decision for a placement that scored no nodes, such as a plan's move or a failover.
+    /// So every replica that Billet has placed has a decision that says why it is where it is.
     pub fn keep_unscored_decision(&mut self, mut placement: Placement) -> Result<(), Problem> {
         let spec = self.state.fleet.workload_spec(&placement.workload);
         let own = spec.and_then(|spec| self.state.live.get(spec.policy.as_ref()?));
@@ -234,7 +234,8 @@ impl<'a> Transaction<'a> {
         }
     }
 
-    /// Puts a backup in place of everything. The job must be [`Exclusive`](super::JobPriority::Exclusive).
+    /// Puts a backup in place of everything. The job must be
+    /// [`Exclusive`](super::JobPriority::Exclusive).
     pub fn restore(&mut self, state: State, decisions: Vec<Decision>, audit: Vec<AuditRow>) {
         // Revisions never go back, so an agent that follows the events is told to start over.
         self.state = State { revision: self.state.revision.max(state.revision) + 1, ..state };

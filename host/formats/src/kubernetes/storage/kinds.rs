@@ -140,7 +140,8 @@ pub struct Volume {
     pub(super) version: String,
     pub(super) class: String,
     pub(super) size: Quantity,
-    /// The claim that it is bound to or kept for, as `namespace/name`, and that claim's uid if given.
+    /// The claim that it is bound to or kept for, as `namespace/name`, and that claim's uid if
+    /// given.
     pub(super) claim: Option<(String, String)>,
     /// Whether any claim may take it.
     pub(super) is_free: bool,
@@ -212,7 +213,8 @@ fn attachment(spec: &VolumeSpec) -> Option<(String, Option<String>)> {
     Some((driver.to_owned(), None))
 }
 
-/// A node must have each of the volume's zone and region labels, unless it has no such label at all.
+/// A node must have each of the volume's zone and region labels, unless it has no such label at
+/// all.
 fn zones(labels: &Labels) -> Result<Vec<Constraint>, String> {
     let unset = |key: &str| Expression {
         key: key.to_owned(),

@@ -160,7 +160,8 @@ impl Storage {
         }
     }
 
-    /// Keeps a pod to the nodes where each of its `unbound` claims finds a volume, or can have one made.
+    /// Keeps a pod to the nodes where each of its `unbound` claims finds a volume, or can have one
+    /// made.
     fn require_volumes(&self, spec: &mut WorkloadSpec, unbound: &[Unbound]) {
         let mut is_counted_exactly = true;
         for claim in unbound {

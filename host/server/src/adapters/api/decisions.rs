@@ -62,7 +62,8 @@ pub struct Decisions {
     warnings: Vec<String>,
 }
 
-/// Nothing if the row is damaged. A body that is not about its own row could not be restored.
+/// The row's decision, or `None` if it is damaged. A body with another row's id, or with no policy,
+/// counts as damaged, since it could not be restored from a backup.
 fn decode(row: &Decision) -> Option<DecisionRecord> {
     let decided: DecisionRecord = serde_json::from_str(&row.body).ok()?;
     let placement = &decided.placement;
@@ -124,8 +125,8 @@ impl Sieve {
     }
 }
 
-/// A page of the rows that pass the sieve, and the next page's cursor. The page is short if it took
-/// too many rows to fill.
+/// A page of the rows that pass the sieve, and the next page's cursor. The search stops after
+/// [`SEARCHED`] rows, so a page may be short and still have a next.
 fn sift(
     store: &dyn Store,
     fleet: &Fleet,

@@ -1,5 +1,5 @@
-//! What is amiss with a node. It changes with time alone, so it is kept out of the node's own reply,
-//! which has an ETag.
+//! What is amiss with a node. It changes with time alone, so it is kept out of the node's own
+//! reply, which has an ETag.
 
 use std::sync::Arc;
 

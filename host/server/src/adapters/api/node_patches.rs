@@ -43,7 +43,7 @@ pub struct PatchedNodes {
     warnings: Vec<String>,
 }
 
-/// A long pass must not go on filling a node that is being cordoned.
+/// A cordon interrupts the writer, since a long pass must not go on filling that node.
 fn priority_of(patch: &Source) -> JobPriority {
     match Document::parse(patch).and_then(|patch| patch.read()) {
         Ok(Cordon { eligible: false }) => JobPriority::Rescue,
@@ -83,7 +83,8 @@ pub fn one(
     write_one(&writer, placement, &call, priority, move |state| patched(state, &name, &patch))
 }
 
-/// One commit has them all, so that a drain moves nothing onto a node that is drained next.
+/// Patches every node that the selector picks. One commit has them all, so that a drain moves
+/// nothing onto a node that is drained next.
 pub fn selected(
     writer: Arc<Writer>,
     placement: Arc<PlacementService>,

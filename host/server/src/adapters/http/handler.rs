@@ -1,7 +1,7 @@
 //! Lets a plain function be a handler, and gives it just the services that its signature names.
 //!
 //! ```text
-//! fn list(published: Arc<Published>, call: Call<Paging>) -> Result<Reply<Nodes>, Problem>
+//! fn list(published: Arc<Published>, call: Call<Paging>) -> Result<Reply<Jobs>, Problem>
 //! ```
 
 use crate::adapters::http::Call;

@@ -63,8 +63,8 @@ fn merge_words(schema: &mut Map<String, Value>) {
     schema.insert("description".to_owned(), json!(description.trim_start()));
 }
 
-/// Gives each `{"set_expiry": {…}}` of the union `Event` the name `EventSetExpiry`, and what it holds
-/// the name `EventSetExpiryFields`. A generator would number them, or fail on them.
+/// Gives each `{"set_expiry": {…}}` of the union `Event` the name `EventSetExpiry`, and what it
+/// holds the name `EventSetExpiryFields`. A generator would number them, or fail on them.
 fn name_variants(union: &str, schema: &mut Value, named: &mut Map<String, Value>) {
     let key = if schema.get("oneOf").is_some() { "oneOf" } else { "anyOf" };
     let Some(Value::Array(variants)) = schema.get_mut(key) else { return };

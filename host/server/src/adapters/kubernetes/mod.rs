@@ -1,8 +1,8 @@
 //! Follows a cluster, and schedules its pods or answers its scheduler.
 //!
-//! The watches fill the `mirror`. In `rounds`, one thread takes its changes into the `roster`, works
-//! out what each pod is to the engine, and commits that to the `books`. The `scheduler` then carries
-//! out in the cluster what the engine has decided.
+//! The watches fill the `mirror`. In `rounds`, one thread takes its changes into the `roster`,
+//! works out what each pod is to the engine, and commits that to the `books`. The `scheduler` then
+//! carries out in the cluster what the engine has decided.
 
 mod assumed;
 mod books;
@@ -130,7 +130,8 @@ impl KubernetesAdapter {
         tokio::join!(nodes, self.watch_all_pods(cluster), join_all(related));
     }
 
-    /// A new leader lists the pods afresh, so that it knows of every binding that the last one made.
+    /// A new leader lists the pods afresh, so that it knows of every binding that the last one
+    /// made.
     async fn watch_all_pods(&self, cluster: &Cluster) {
         let election = self.caller.get().map(|caller| &caller.election);
         loop {

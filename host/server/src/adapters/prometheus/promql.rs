@@ -1,6 +1,7 @@
 //! Reads just enough of a PromQL query to tell which series it reads, and how far back.
 //!
-//! It does not validate the query, which is left to Prometheus. Text that it cannot read is skipped.
+//! It does not validate the query, which is left to Prometheus. Text that it cannot read is
+//! skipped.
 
 use billet_engine::Span;
 

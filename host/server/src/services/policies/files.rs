@@ -243,8 +243,8 @@ fn component_files(
 
 /// A digest of the files as they are written, and of the components that they name by path.
 ///
-/// All else counts by name: built-ins, uploads, registries' tags and the policy that is extended. So
-/// an upgrade is not mistaken for an edit, and a restart needs no registry.
+/// All else counts by name: built-ins, uploads, registries' tags and the policy that is extended.
+/// So an upgrade is not mistaken for an edit, and a restart needs no registry.
 fn fingerprint(choice: &Choice, lineage: &Lineage) -> Result<String, Problem> {
     let mut components = Vec::new();
     for plugin in plugins(lineage.written()) {

@@ -1,7 +1,7 @@
 //! Compares two policies by the fleet that each would leave.
 //!
-//! One request at a time says little: a policy that packs gains nothing until its choices add up. So
-//! the recent workloads are all taken off today's fleet, and each policy places them all again.
+//! One request at a time says little: a policy that packs gains nothing until its choices add up.
+//! So the recent workloads are all taken off today's fleet, and each policy places them all again.
 
 use billet_engine::policy::Policy;
 use billet_engine::spec::WorkloadSpec;

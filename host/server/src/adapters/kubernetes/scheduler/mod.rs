@@ -1,8 +1,8 @@
 //! Schedules the pods that name this scheduler.
 //!
 //! Such a pod is a workload with `placed_for`, so the engine queues it, places it and preempts for
-//! it like any other. This module only translates: `entries` and `gangs` say what each pod is to the
-//! engine, `starts` binds what it has placed, `victims` evicts what it has preempted, `moves`
+//! it like any other. This module only translates: `entries` and `gangs` say what each pod is to
+//! the engine, `starts` binds what it has placed, `victims` evicts what it has preempted, `moves`
 //! evicts and replaces what it has moved, and `reporter` tells the rest why they wait.
 //!
 //! None of this is stored. A new leader works it all out again from the cluster.

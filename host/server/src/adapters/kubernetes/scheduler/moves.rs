@@ -1,8 +1,8 @@
 //! Moves pods: evicts each that has a stand-in, and sends its replacement to the stand-in's node.
 //!
-//! The engine starts a move, for a plan, a drain or a policy, by putting a stand-in on the new node.
-//! That holds the room until the replacement appears. The stand-in then stays, with no node, until
-//! the old pod has gone and the new one is bound. Later steps of a plan wait for that.
+//! The engine starts a move, for a plan, a drain or a policy, by putting a stand-in on the new
+//! node. That holds the room until the replacement appears. The stand-in then stays, with no node,
+//! until the old pod has gone and the new one is bound. Later steps of a plan wait for that.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
