@@ -124,6 +124,10 @@ impl NodeSet {
         self.0.insert(node.row());
     }
 
+    pub fn set(&mut self, node: NodeId, is_member: bool) {
+        self.0.set(node.row(), is_member);
+    }
+
     pub fn toggle(&mut self, node: NodeId) {
         self.0.toggle(node.row());
     }

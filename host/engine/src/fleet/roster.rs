@@ -83,20 +83,21 @@ impl Roster {
         }
     }
 
-    /// Puts a node into the sets that its spec belongs in, or takes it out of them.
-    fn toggle(&mut self, id: NodeId, spec: &NodeSpec) {
+    /// Sets or clears the node's bit in each of `down`, `draining` and `ineligible` that applies to
+    /// `spec`.
+    fn set_closed(&mut self, id: NodeId, spec: &NodeSpec, is_member: bool) {
         match spec.status() {
-            Status::Down => Arc::make_mut(&mut self.down).toggle(id),
-            Status::Draining => Arc::make_mut(&mut self.draining).toggle(id),
+            Status::Down => Arc::make_mut(&mut self.down).set(id, is_member),
+            Status::Draining => Arc::make_mut(&mut self.draining).set(id, is_member),
             Status::Ready => {}
         }
         if !spec.is_eligible() {
-            Arc::make_mut(&mut self.ineligible).toggle(id);
+            Arc::make_mut(&mut self.ineligible).set(id, is_member);
         }
     }
 
     fn enter(&mut self, id: NodeId, spec: &NodeSpec) {
-        self.toggle(id, spec);
+        self.set_closed(id, spec, true);
         for taint in &spec.taints {
             let nodes = self.taints.entry(taint.clone()).or_default();
             nodes.insert(nodes.partition_point(|&other| other < id), id);
@@ -110,7 +111,7 @@ impl Roster {
     }
 
     fn withdraw(&mut self, id: NodeId, spec: &NodeSpec) {
-        self.toggle(id, spec);
+        self.set_closed(id, spec, false);
         for taint in &spec.taints {
             let Some(nodes) = self.taints.get_mut(taint) else { continue };
             nodes.retain(|&other| other != id);
