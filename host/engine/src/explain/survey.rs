@@ -120,8 +120,6 @@ fn trust(pass: &Pass, request: &mut Request, offered: &NodeSet, source: &str) {
 /// Whether `other` takes any resource that `node` has too little of for `asking`.
 fn takes_what_is_short(node: &Node, other: &WorkloadSpec, asking: &WorkloadSpec) -> bool {
     asking.resources().any(|resource| {
-        let room = node.ledger.account(resource).map_or(0, |account| account.room());
-        node.ledger.need(asking, resource) > room
-            && other.resources().any(|taken| taken == resource)
+        node.ledger.lacks(asking, resource) && other.resources().any(|taken| taken == resource)
     })
 }

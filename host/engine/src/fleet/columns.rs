@@ -120,11 +120,6 @@ impl Neighbours {
     }
 }
 
-/// The largest request for `resource` that fits on the node, in thousandths.
-fn room(node: &Node, resource: &str) -> u64 {
-    node.ledger.account(resource).map_or(0, |account| account.room())
-}
-
 /// The thousandths of a resource that the node has charged under a shared name, or [`UNSHAREABLE`].
 fn shared_amount(node: &Node, (name, resource): &(String, String)) -> u64 {
     match node.ledger.account(resource) {
@@ -173,7 +168,7 @@ impl Columns {
             return;
         }
         for (resource, column) in self.rooms.entries() {
-            let room = room(node, resource);
+            let room = node.ledger.room(resource);
             if column.by_node.get(id.row()).is_some_and(|&old| old != room) {
                 Arc::make_mut(column).set(id, room);
             }
@@ -263,9 +258,9 @@ impl Fleet {
 
     /// Each node's room for `resource`.
     pub(crate) fn rooms(&self, resource: &str) -> Arc<Rooms> {
-        self.columns
-            .rooms
-            .get(resource, || Rooms::new(self.nodes().map(|node| room(node, resource)).collect()))
+        self.columns.rooms.get(resource, || {
+            Rooms::new(self.nodes().map(|node| node.ledger.room(resource)).collect())
+        })
     }
 
     /// How much of `resource` each node has charged under the shared `name`.

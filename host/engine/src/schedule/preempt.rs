@@ -252,10 +252,7 @@ fn preempt_on(pass: &mut Pass, spec: &WorkloadSpec, spares: &mut Spares, lost: &
         }
         let start = pass.checkpoint();
         let ledger = &pass.fleet().node(node).ledger;
-        let lacking = spec.resources().find(|resource| {
-            let room = ledger.account(resource).map_or(0, |account| account.room());
-            ledger.need(spec, resource) > room
-        });
+        let lacking = spec.resources().find(|resource| ledger.lacks(spec, resource));
         for victim in &victims {
             pass.remove(victim.clone());
         }

@@ -105,7 +105,7 @@ fn grows_into_reserved_room(
     for (resource, amount) in spec.demands() {
         let has_grown = old_size.requests.get(resource).is_none_or(|&old| amount > old);
         let kept = claims.kept(fleet, node, resource);
-        let room = fleet.node(node).ledger.account(resource).map_or(0, |account| account.room());
+        let room = fleet.node(node).ledger.room(resource);
         if has_grown && kept > 0 && room < kept.saturating_add(need(fleet, node, spec, resource)) {
             return Some(format!("the {resource} that it would grow into is reserved"));
         }

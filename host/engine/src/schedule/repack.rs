@@ -177,10 +177,9 @@ fn tightest_nodes(pass: &mut Pass, evacuee: &Evacuee) -> Vec<NodeId> {
     let feasible = pass.decide(&request, |decision, _| decision.feasible.to_vec());
     let room_for = |node: NodeId| {
         let ledger = &pass.fleet().node(node).ledger;
-        let rooms = spec.demands().map(|(resource, amount)| {
-            ledger.account(resource).map_or(0, |account| account.room()) as f64
-                / amount.milli() as f64
-        });
+        let rooms = spec
+            .demands()
+            .map(|(resource, amount)| ledger.room(resource) as f64 / amount.milli() as f64);
         rooms.sum::<f64>()
     };
     let mut candidates: Vec<Candidate> = feasible

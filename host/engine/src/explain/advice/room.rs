@@ -69,7 +69,7 @@ fn check_stranded(fleet: &Fleet, report: &mut Report) {
     let mut nodes = Vec::new();
     let mut details = Vec::new();
     for node in fleet.nodes_by_name() {
-        let free = node.ledger.account(GPU).map_or(0, |account| account.room() / MILLI) as usize;
+        let free = (node.ledger.room(GPU) / MILLI) as usize;
         let is_open = node.spec.status() == Status::Ready && node.spec.is_eligible();
         if free == 0 || !is_open || wanting.iter().any(|spec| node.ledger.fits(spec)) {
             continue;
@@ -97,11 +97,12 @@ fn check_stranded(fleet: &Fleet, report: &mut Report) {
 
 /// What the node lacks for the workload that lacks the least, of those that its GPUs would do for.
 fn lacking_resources(node: &Node, wanting: &[&WorkloadSpec]) -> Vec<String> {
-    let lacks = |spec: &WorkloadSpec, resource: &str| {
-        node.ledger.need(spec, resource) > node.ledger.account(resource).map_or(0, |own| own.room())
-    };
-    let lists = wanting.iter().filter(|spec| !lacks(spec, GPU)).map(|spec| {
-        spec.resources().filter(|resource| lacks(spec, resource)).map(str::to_owned).collect()
+    let ledger = &node.ledger;
+    let lists = wanting.iter().filter(|spec| !ledger.lacks(spec, GPU)).map(|spec| {
+        spec.resources()
+            .filter(|resource| ledger.lacks(spec, resource))
+            .map(str::to_owned)
+            .collect()
     });
     lists.min_by_key(Vec::len).unwrap_or_default()
 }

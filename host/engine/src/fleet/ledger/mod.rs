@@ -235,6 +235,16 @@ impl Ledger {
         workload.request(resource).milli().saturating_add(extra)
     }
 
+    /// The largest request for `resource` that fits, in thousandths. It is 0 if the node has none.
+    pub fn room(&self, resource: &str) -> u64 {
+        self.account(resource).map_or(0, Account::room)
+    }
+
+    /// Whether there is too little `resource` for one more replica of `workload`.
+    pub fn lacks(&self, workload: &WorkloadSpec, resource: &str) -> bool {
+        self.need(workload, resource) > self.room(resource)
+    }
+
     /// Whether one more replica of `workload` would fit.
     pub fn fits(&self, workload: &WorkloadSpec) -> bool {
         let room = |resource| self.account(resource).map_or(0, Account::room);
