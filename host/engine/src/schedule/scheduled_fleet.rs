@@ -9,9 +9,7 @@ use super::queue::SchedulingQueue;
 use crate::base::{Reading, Timestamp};
 use crate::fleet::{self, Effect, Fleet, Item, PROBE, Section, SpecError};
 use crate::model::change::{Change, ChangeError};
-use crate::model::spec::{
-    FleetSpec, NodeSpec, Run, Status, Toleration, TolerationOperator, WorkloadSpec,
-};
+use crate::model::spec::{FleetSpec, NodeSpec, Run, Toleration, TolerationOperator, WorkloadSpec};
 
 /// A fleet, and the queue of what its next pass must look at.
 ///
@@ -141,8 +139,7 @@ impl ScheduledFleet {
     /// Adds a workload that any open node takes, and a node if none is open, so that placing it
     /// has every scorer run. Returns the name of both.
     pub fn add_probe(&mut self, now: Timestamp) -> Result<&'static str, ChangeError> {
-        let has_open_node =
-            self.nodes().any(|node| node.spec.status() == Status::Ready && node.spec.is_eligible());
+        let has_open_node = self.nodes().any(|node| node.spec.is_open());
         if !has_open_node {
             let node = NodeSpec { name: PROBE.to_owned(), ..NodeSpec::default() };
             self.apply(Change::PutNode(Box::new(node)), now)?;

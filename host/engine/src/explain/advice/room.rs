@@ -7,7 +7,7 @@ use crate::base::quantity::MILLI;
 use crate::base::wording::counted;
 use crate::fleet::{Fleet, Node};
 use crate::model::plan::{Goal, Objective};
-use crate::model::spec::{Status, WorkloadSpec};
+use crate::model::spec::WorkloadSpec;
 use crate::plan::rebalance;
 use crate::schedule::Pass;
 
@@ -70,8 +70,7 @@ fn check_stranded(fleet: &Fleet, report: &mut Report) {
     let mut details = Vec::new();
     for node in fleet.nodes_by_name() {
         let free = (node.ledger.room(GPU) / MILLI) as usize;
-        let is_open = node.spec.status() == Status::Ready && node.spec.is_eligible();
-        if free == 0 || !is_open || wanting.iter().any(|spec| node.ledger.fits(spec)) {
+        if free == 0 || !node.spec.is_open() || wanting.iter().any(|spec| node.ledger.fits(spec)) {
             continue;
         }
         let lacking = lacking_resources(node, &wanting);

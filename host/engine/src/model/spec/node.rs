@@ -99,6 +99,11 @@ impl NodeSpec {
         self.eligible.unwrap_or(true)
     }
 
+    /// Whether it takes new replicas: it is ready, and not cordoned.
+    pub(crate) fn is_open(&self) -> bool {
+        self.status() == Status::Ready && self.is_eligible()
+    }
+
     /// What workloads may use of a pooled resource: (declared − reserved) × overcommit.
     pub fn allocatable(&self, resource: &str) -> Result<Quantity, String> {
         let declared = self.capacity.get(resource).copied().unwrap_or_default();

@@ -70,10 +70,7 @@ struct Search {
 impl<'a> Targets<'a> {
     fn new(fleet: &'a Fleet, all: &[NodeId]) -> Self {
         let mut open = all.to_vec();
-        open.retain(|&id| {
-            let spec = &fleet.node(id).spec;
-            spec.status() == Status::Ready && spec.is_eligible()
-        });
+        open.retain(|&id| fleet.node(id).spec.is_open());
         open.sort_by_key(|&id| Reverse(free(fleet.node(id), "memory")));
         Self { fleet, open, searches: HashMap::new() }
     }

@@ -8,7 +8,6 @@ use super::candidate::{Candidate, NodeSample};
 use super::model::{BalanceModel, NodeIndex};
 use super::{Planning, detours, groups, retries, step};
 use crate::model::plan::{Goal, Objective, PlannedMove};
-use crate::model::spec::Status;
 use crate::schedule::{Checkpoint, Pass};
 
 /// How many pairs of a candidate and a node are scored in one batch.
@@ -64,8 +63,7 @@ impl<'g> Search<'g> {
         let model = BalanceModel::new(pass.fleet(), &planning.goal.weights);
         let mut schedulable = Vec::with_capacity(model.nodes.len());
         for &node in &model.nodes {
-            let spec = &pass.fleet().node(node).spec;
-            schedulable.push(spec.status() == Status::Ready && spec.is_eligible());
+            schedulable.push(pass.fleet().node(node).spec.is_open());
         }
         let candidates = groups::leaders(pass)
             .into_iter()

@@ -65,7 +65,7 @@ impl Dimension {
     /// What is free on a node; and what would be if nothing were shared or reserved for a failover.
     fn free(&self, node: &Node) -> (u64, u64) {
         let Some(account) = node.ledger.account(&self.resource) else { return (0, 0) };
-        if node.spec.status() != Status::Ready || !node.spec.is_eligible() {
+        if !node.spec.is_open() {
             return (0, 0);
         }
         let requests = node.residents().iter().map(|resident| self.of_replica(&resident.workload));
