@@ -48,7 +48,7 @@ pub(super) fn enforce_anti_affinity(pass: &mut Pass, nodes: &[NodeId]) {
     let movable: Vec<Arc<WorkloadSpec>> = movable.cloned().collect();
 
     for spec in &movable {
-        if spec.is_one_per_node() || spec.constraints.contains(&Constraint::DistinctHosts(true)) {
+        if spec.has_distinct_hosts() {
             evict_all(pass, over_limit(pass, spec, &Grouping::default(), 1));
         }
         for constraint in &spec.constraints {

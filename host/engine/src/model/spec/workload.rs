@@ -264,6 +264,11 @@ impl WorkloadSpec {
         matches!(self.kind, Kind::System | Kind::Lockstep)
     }
 
+    /// Whether its kind, or a `distinct_hosts` constraint, allows only one replica on a node.
+    pub(crate) fn has_distinct_hosts(&self) -> bool {
+        self.is_one_per_node() || self.constraints.contains(&Constraint::DistinctHosts(true))
+    }
+
     /// The gang that Billet places it with. A workload with a `source` has none: its groups are its
     /// own system's business.
     pub fn gang(&self) -> Option<&str> {

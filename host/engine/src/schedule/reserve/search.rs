@@ -11,7 +11,6 @@ use crate::decide::claims::Claims;
 use crate::decide::filter::Filters;
 use crate::fleet::{Fleet, Levels, NodeId, NodeSet};
 use crate::model::answer::Code;
-use crate::model::condition::Constraint;
 use crate::model::spec::WorkloadSpec;
 use crate::schedule::Pass;
 use crate::schedule::queue::lineup::Unit;
@@ -337,7 +336,6 @@ impl Search<'_, '_> {
 
 /// Whether two of its replicas may run on one node.
 fn may_share_a_node(spec: &WorkloadSpec) -> bool {
-    !spec.is_one_per_node()
-        && !spec.constraints.contains(&Constraint::DistinctHosts(true))
+    !spec.has_distinct_hosts()
         && !spec.anti_affinity.iter().any(|rule| spec.selects(rule.selector.as_ref(), spec))
 }

@@ -11,7 +11,6 @@ use crate::base::quantity::MILLI;
 use crate::decide::decision::Request;
 use crate::fleet::{Fleet, Ledger, NodeId, NodeSet, Resident, charge};
 use crate::model::answer::Code;
-use crate::model::condition::Constraint;
 use crate::model::input::NodeText;
 use crate::model::spec::WorkloadSpec;
 use crate::schedule::Pass;
@@ -90,8 +89,7 @@ impl Shape {
     /// The most of its replicas that its rules allow on one node.
     pub fn most_per_node(&self) -> u64 {
         let spec = &self.spec;
-        let mut is_one_each =
-            spec.is_one_per_node() || spec.constraints.contains(&Constraint::DistinctHosts(true));
+        let mut is_one_each = spec.has_distinct_hosts();
         for rule in &spec.anti_affinity {
             if *rule.attribute.text() == NodeText::Name
                 && spec.selects(rule.selector.as_ref(), spec)
