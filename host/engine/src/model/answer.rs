@@ -283,6 +283,14 @@ impl FaultReport {
     }
 }
 
+impl Code {
+    /// Whether it refuses a node for want of room: the room is taken, reserved or kept for a
+    /// failover.
+    pub(crate) fn is_of_room(self) -> bool {
+        matches!(self, Self::Insufficient | Self::Reserved | Self::Failover)
+    }
+}
+
 impl Answer {
     /// Puts each wait in the report of its workload, unless that workload was refused.
     pub fn add_waits(&mut self, mut waits: BTreeMap<String, Wait>) {

@@ -2,7 +2,7 @@
 
 use super::Pass;
 use super::migrate::{self, Stuck, backing_off};
-use crate::model::answer::{Code, Unplaced};
+use crate::model::answer::Unplaced;
 use crate::model::change::{Change, Resize};
 use crate::model::spec::{AllocationSpec, Devices, Status, WorkloadSpec};
 
@@ -57,9 +57,7 @@ fn room_in_place(
     pass.without([allocation.clone().removal("")], |pass| {
         let filters = pass.request(spec).filters;
         let refusals = filters.refusals(pass.view(spec), &[node]).concat();
-        let of_room = [Code::Insufficient, Code::Reserved, Code::Failover];
-        if let Some(refusal) = refusals.into_iter().find(|refusal| of_room.contains(&refusal.code))
-        {
+        if let Some(refusal) = refusals.into_iter().find(|refusal| refusal.code.is_of_room()) {
             return Err(refusal.reason);
         }
         let standby = allocation.standby.as_deref().and_then(|name| pass.fleet().node_id(name));

@@ -154,14 +154,11 @@ impl Filters {
     /// as are those that give way.
     pub fn suited(&self, view: FleetView, but: Option<Code>) -> NodeSet {
         let mut open = NodeSet::all(view.size());
-        let of_room = |code| {
-            matches!(code, Code::Insufficient | Code::Reserved | Code::Failover)
-                || Some(code) == but
-        };
-        for filter in
-            self.all.iter().filter(|filter| !of_room(filter.code()) && !filter.gives_way())
-        {
-            open.remove(&filter.refused(view));
+        for filter in &self.all {
+            let code = filter.code();
+            if !code.is_of_room() && Some(code) != but && !filter.gives_way() {
+                open.remove(&filter.refused(view));
+            }
         }
         open
     }
@@ -183,10 +180,8 @@ impl Filters {
 
     /// Refuses every node outside `nodes`, ahead of the filters on room.
     pub fn keep_within(&mut self, nodes: &NodeSet, reason: &str) {
-        let is_of_room =
-            |code| matches!(code, Code::Insufficient | Code::Reserved | Code::Failover);
         let ahead =
-            self.all.iter().take_while(|filter| !is_of_room(filter.code()) && !filter.gives_way());
+            self.all.iter().take_while(|filter| !filter.code().is_of_room() && !filter.gives_way());
         let nodes = Arc::new(nodes.clone().inverted());
         let filter = standing::KeptOff { code: Code::Within, reason: reason.to_owned(), nodes };
         self.all.insert(ahead.count(), Box::new(filter));

@@ -93,9 +93,7 @@ pub(super) fn reserve(pass: &mut Pass, unit: &Unit, lost: Option<&Unplaced>) -> 
 
 pub(super) fn lacks_room(lost: &Unplaced) -> bool {
     let mut codes = lost.rejected.iter().map(|rejection| rejection.code);
-    codes.any(|code| {
-        matches!(code, Code::Insufficient | Code::Reserved | Code::Failover | Code::Within)
-    })
+    codes.any(|code| code.is_of_room() || code == Code::Within)
 }
 
 /// When a workload that has waited `since` then may reserve.
