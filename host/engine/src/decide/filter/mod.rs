@@ -175,7 +175,7 @@ impl Filters {
 
     /// Keeps to the `members` of a lockstep group, while one of them takes the replica.
     pub fn prefer_group(&mut self, members: NodeSet) {
-        self.all.push(within::in_group(members));
+        self.all.push(standing::preferred(Cause::NotInGroup, members));
     }
 
     /// Refuses every node outside `nodes`, ahead of the filters on room.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Filter, apart};
+use super::{Filter, apart, standing};
 use crate::decide::view::FleetView;
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::change::Change;
@@ -96,27 +96,7 @@ impl Filter for LeavesRoom {
 }
 
 /// Sends a replica to the node that it has waited for, if that takes it.
-struct PrefersNominated(Arc<NodeSet>);
-
 pub(super) fn prefers_own(view: FleetView, workload: &WorkloadSpec) -> Option<Box<dyn Filter>> {
     let node = view.fleet.node_id(workload.nominated_node.as_deref()?)?;
-    Some(Box::new(PrefersNominated(Arc::new(NodeSet::of(view.size(), [node]).inverted()))))
-}
-
-impl Filter for PrefersNominated {
-    fn evicts(&self) -> bool {
-        false
-    }
-
-    fn gives_way(&self) -> bool {
-        true
-    }
-
-    fn cause(&self) -> Cause<'_> {
-        Cause::NotNominated
-    }
-
-    fn refused(&self, _: FleetView) -> Arc<NodeSet> {
-        self.0.clone()
-    }
+    Some(standing::preferred(Cause::NotNominated, NodeSet::of(view.size(), [node])))
 }

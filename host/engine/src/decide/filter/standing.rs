@@ -39,6 +39,35 @@ impl Filter for Listed {
     }
 }
 
+/// Keeps a replica to some nodes, unless none of them takes it.
+struct Preferred {
+    cause: Cause<'static>,
+    others: Arc<NodeSet>,
+}
+
+/// A filter that refuses every node but `nodes`, and gives way if that would leave none.
+pub(super) fn preferred(cause: Cause<'static>, nodes: NodeSet) -> Box<dyn Filter> {
+    Box::new(Preferred { cause, others: Arc::new(nodes.inverted()) })
+}
+
+impl Filter for Preferred {
+    fn evicts(&self) -> bool {
+        false
+    }
+
+    fn gives_way(&self) -> bool {
+        true
+    }
+
+    fn cause(&self) -> Cause<'_> {
+        self.cause
+    }
+
+    fn refused(&self, _: FleetView) -> Arc<NodeSet> {
+        self.others.clone()
+    }
+}
+
 /// Refuses nodes for a reason that a pass gives.
 pub(super) struct KeptOff {
     pub code: Code,

@@ -135,28 +135,3 @@ impl Filter for InUsedDomains {
         self.used.add(&domain);
     }
 }
-
-/// Sends a lockstep group's members to the nodes that a search has found, while those take them.
-struct InGroup(Arc<NodeSet>);
-
-pub(super) fn in_group(members: NodeSet) -> Box<dyn Filter> {
-    Box::new(InGroup(Arc::new(members.inverted())))
-}
-
-impl Filter for InGroup {
-    fn evicts(&self) -> bool {
-        false
-    }
-
-    fn gives_way(&self) -> bool {
-        true
-    }
-
-    fn cause(&self) -> Cause<'_> {
-        Cause::NotInGroup
-    }
-
-    fn refused(&self, _: FleetView) -> Arc<NodeSet> {
-        self.0.clone()
-    }
-}
