@@ -91,7 +91,7 @@ fn trust(pass: &Pass, request: &mut Request, offered: &NodeSet, source: &str) {
     let fleet = pass.fleet();
     let asking = request.workload.clone();
     let is_unknown_to_it = |spec: &WorkloadSpec| spec.run_by() != Some(source);
-    while request.filters.drop_preferences() {}
+    request.filters.drop_all_preferences();
     for code in [Code::Taint, Code::Constraint, Code::Affinity, Code::Skew] {
         request.filters.waive(code, offered);
     }

@@ -108,7 +108,7 @@ fn fill_best_domain(pass: &mut Pass, spec: &Arc<WorkloadSpec>) -> Capacity {
 /// each other. Once only room can refuse any more, it works out the rest.
 fn fill(pass: &mut Pass, spec: &Arc<WorkloadSpec>) -> Capacity {
     let mut request = pass.request(spec);
-    while request.filters.drop_preferences() {}
+    request.filters.drop_all_preferences();
     let mut result = Capacity::default();
     let mut has_one_on_each = false;
     loop {

@@ -23,7 +23,7 @@ pub(crate) fn choose(pass: &mut Pass, request: &mut Request) -> Outcome {
         let outcome =
             pass.decide(request, |decision, runner| Outcome::of(decision, runner, explain));
         let is_refused = matches!(&outcome, Outcome::Lost(lost) if lost.failed_by.is_none());
-        if !is_refused || !request.filters.drop_preferences() {
+        if !is_refused || !request.filters.drop_last_preference() {
             return outcome;
         }
     }

@@ -134,7 +134,7 @@ impl Search<'_, '_> {
         // In order of name, so that the same nodes always have the same sum.
         members.sort_by_key(|&node| fleet.name(node));
         let mut request = self.pass.request(self.spec).among(fleet, &members);
-        while request.filters.drop_preferences() {}
+        request.filters.drop_all_preferences();
         request.filters.confine(NodeSet::of(fleet.node_count(), members.iter().copied()));
         let score = self.pass.decide(&request, |decision, _| {
             members.iter().map(|&member| decision.total(member)).sum()

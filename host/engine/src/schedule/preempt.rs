@@ -225,7 +225,7 @@ fn confined_request(
     nodes: impl IntoIterator<Item = NodeId>,
 ) -> Request {
     let mut request = pass.request(spec);
-    request.filters.drop_preferences();
+    request.filters.drop_last_preference();
     request.filters.confine(NodeSet::of(pass.fleet().node_count(), nodes));
     request
 }

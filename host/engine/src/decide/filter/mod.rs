@@ -164,8 +164,13 @@ impl Filters {
     }
 
     /// Drops the last filter if it is one that gives way. Returns whether it was.
-    pub fn drop_preferences(&mut self) -> bool {
+    pub fn drop_last_preference(&mut self) -> bool {
         self.all.pop_if(|filter| filter.gives_way()).is_some()
+    }
+
+    /// Drops all the filters at the end that give way.
+    pub fn drop_all_preferences(&mut self) {
+        while self.drop_last_preference() {}
     }
 
     /// Keeps to the preferred domains that the workload is in, while they have a node for it.

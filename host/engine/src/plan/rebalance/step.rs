@@ -227,7 +227,7 @@ fn check_new_nodes(
 
 /// Runs the request's filters and vetoes on one node, and returns the first refusal.
 fn check_node(pass: &mut Pass, mut request: Request, node: NodeId) -> Result<(), String> {
-    request.filters.drop_preferences();
+    request.filters.drop_last_preference();
     // N+1 is left to `check_after_step`, since a move may help a node that still fails it.
     request.filters.drop(Code::Failover);
     let refusals = if pass.policies.of(&request.workload).may_bar() {

@@ -80,7 +80,7 @@ impl Shape {
     /// A request without the filters that placing the rest of the unit could satisfy.
     pub fn request(pass: &Pass, spec: &WorkloadSpec) -> Request {
         let mut request = pass.request(spec);
-        while request.filters.drop_preferences() {}
+        request.filters.drop_all_preferences();
         request.filters.drop(Code::Skew);
         request.filters.drop_those_met_by_mates(pass.fleet(), spec);
         request

@@ -82,7 +82,7 @@ impl<'a> Targets<'a> {
         }
         pass.warn_of_unknown_policy(spec);
         let mut request = pass.request(spec);
-        request.filters.drop_preferences();
+        request.filters.drop_last_preference();
         for code in MODELLED {
             request.filters.drop(code);
         }
