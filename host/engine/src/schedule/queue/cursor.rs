@@ -9,8 +9,8 @@ use super::prospects::{self, Prospects};
 use crate::base::Span;
 use crate::decide::claims::Window;
 use crate::fleet::rank::Rank;
-use crate::schedule::Pass;
 use crate::schedule::turn::{Refused, TurnEnd};
+use crate::schedule::{Pass, reserve};
 
 /// How far a round has come through the parked units of one shape.
 pub(crate) struct Cursor {
@@ -81,7 +81,7 @@ impl Cursor {
     ) -> bool {
         if prospects.may_reserve
             && !self.hindered_identities.contains(&member.identity)
-            && prospects::is_starving(pass, &member.spec, member.waiting_since)
+            && reserve::is_starving(pass, &member.spec, member.waiting_since)
         {
             return true;
         }

@@ -4,7 +4,6 @@
 use super::News;
 use super::lineup::Unit;
 use super::parked::Group;
-use crate::base::Timestamp;
 use crate::base::quantity::MILLI;
 use crate::decide::claims::{Claims, Window};
 use crate::fleet::queues::quota::QueueAmounts;
@@ -167,9 +166,4 @@ fn free_window(pass: &Pass, workload: &Workload, claims: &Claims) -> Window {
 /// The longest that the holders ahead of `spec` lend any room for.
 pub(super) fn longest_loan(pass: &Pass, spec: &WorkloadSpec) -> Window {
     Claims::against(pass.view(spec), spec).longest_loan(pass.now())
-}
-
-/// Whether a workload that has waited `since` then has waited long enough to reserve.
-pub(super) fn is_starving(pass: &Pass, spec: &WorkloadSpec, since: Option<Timestamp>) -> bool {
-    reserve::starves_at(pass, spec, since).is_some_and(|at| at <= pass.now())
 }

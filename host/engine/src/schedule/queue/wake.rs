@@ -5,7 +5,6 @@ use std::sync::Arc;
 use super::News;
 use super::lineup::{Lineup, Unit};
 use super::prospects::{self, FEW_NODES};
-use crate::base::Timestamp;
 use crate::fleet::NodeId;
 use crate::model::spec::{Status, WorkloadSpec};
 use crate::schedule::{Discipline, Pass, reclaim, reserve};
@@ -173,15 +172,12 @@ pub(super) fn is_still_hopeful(pass: &Pass, unit: &Unit, opened: &[NodeId]) -> b
     })
 }
 
-/// When it has waited long enough to reserve room.
-fn starves_at(pass: &Pass, spec: &WorkloadSpec) -> Option<Timestamp> {
-    reserve::starves_at(pass, spec, pass.workload(spec).history.waiting_since)
-}
-
 /// Whether it has just begun to starve, or starves while a holder has made way.
 fn may_now_reserve(pass: &Pass, spec: &WorkloadSpec, news: &News) -> bool {
-    let Some(at) = starves_at(pass, spec).filter(|&at| at <= pass.now()) else { return false };
-    news.reservation_ended || (news.timers && news.timers_before < Some(at))
+    let since = pass.workload(spec).history.waiting_since;
+    let Some(at) = reserve::starves_at(pass, spec, since) else { return false };
+    let has_just_begun = news.timers && news.timers_before < Some(at);
+    at <= pass.now() && (news.reservation_ended || has_just_begun)
 }
 
 /// For a restless workload: whether anything has happened that its refusal could depend on.
@@ -203,7 +199,7 @@ fn is_hard_to_foresee(pass: &Pass, spec: &WorkloadSpec) -> bool {
 /// Whether one of `nodes` has room for it, or is large enough to preempt on or to reserve.
 fn has_prospects(pass: &Pass, spec: &WorkloadSpec, nodes: &[NodeId]) -> bool {
     let fleet = pass.fleet();
-    let may_reserve = starves_at(pass, spec).is_some_and(|at| at <= pass.now());
+    let may_reserve = reserve::is_starving(pass, spec, pass.workload(spec).history.waiting_since);
     for &node in nodes {
         let node = fleet.node(node);
         // A replica that is migrating off the node leaves it open to another.

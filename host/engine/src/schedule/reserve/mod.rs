@@ -108,12 +108,17 @@ pub(super) fn starves_at(
     pass.policies.of(spec).reserve_after.ends(since?)
 }
 
+/// Whether a workload that has waited `since` then has waited long enough to reserve.
+pub(super) fn is_starving(pass: &Pass, spec: &WorkloadSpec, since: Option<Timestamp>) -> bool {
+    starves_at(pass, spec, since).is_some_and(|at| at <= pass.now())
+}
+
 /// When the wait began, if any workload of the unit has waited long enough to reserve.
 fn starving_since(pass: &Pass, unit: &Unit) -> Option<Timestamp> {
     let mut earliest = None;
     for spec in unit {
         let since = pass.workload(spec).history.waiting_since;
-        if starves_at(pass, spec, since).is_some_and(|at| at <= pass.now()) {
+        if is_starving(pass, spec, since) {
             earliest = earliest.into_iter().chain(since).min();
         }
     }
