@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::base::quantity::units;
 use crate::base::{Span, Timestamp};
 use crate::fleet::rank::Rank;
-use crate::fleet::{Fleet, NodeId, NodeSet};
+use crate::fleet::{Fleet, Node, NodeId, NodeSet};
 use crate::model::condition::{Condition, Constraint};
 use crate::model::input::{Figure, NodeInput, NodeNumber};
 use crate::model::policy::MetricAges;
@@ -67,6 +67,13 @@ impl<'a> FleetView<'a> {
     /// Samples from before this time are stale.
     pub fn fresh_from_ms(&self, metric: &str) -> f64 {
         (self.now.unix_ms() - self.max_metric_age.of(metric).ms()) as f64
+    }
+
+    /// The node's reading of `metric`, unless that is stale or impossible.
+    pub fn fresh_reading(&self, node: &Node, metric: &str) -> Option<f64> {
+        let sample = node.sample(metric).filter(|sample| sample.is_possible())?;
+        let is_fresh = sample.at.unix_ms() as f64 >= self.fresh_from_ms(metric);
+        is_fresh.then_some(sample.value)
     }
 
     /// Appends the value of `number` on each of `nodes`.

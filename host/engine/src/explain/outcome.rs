@@ -115,12 +115,10 @@ fn watts(node: &Node) -> f64 {
 /// Its fresh reading, moved by the change in its power; or with no reading, its model's figure.
 fn expected_temperature(view: FleetView, node: &Node, today: &Fleet) -> f64 {
     let thermal = node.spec.thermal.unwrap_or_default();
-    let reading = node.sample("temp").filter(|sample| {
-        sample.is_possible() && sample.at.unix_ms() as f64 >= view.fresh_from_ms("temp")
-    });
+    let reading = view.fresh_reading(node, "temp");
     match reading.zip(today.node_id(&node.spec.name)) {
         Some((reading, id)) => {
-            reading.value + thermal.degrees_per_watt() * (watts(node) - watts(today.node(id)))
+            reading + thermal.degrees_per_watt() * (watts(node) - watts(today.node(id)))
         }
         None => thermal.ambient() + thermal.degrees_per_watt() * watts(node),
     }

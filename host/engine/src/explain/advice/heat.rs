@@ -2,7 +2,6 @@
 
 use super::{FindingKind, Report};
 use crate::base::wording::counted;
-use crate::fleet::Node;
 use crate::schedule::Pass;
 
 /// In °C, and in percent of the CPU.
@@ -10,15 +9,12 @@ const HOT: f64 = 80.0;
 const OVERLOADED: f64 = 90.0;
 
 pub(super) fn check(pass: &Pass, report: &mut Report) {
-    let fresh = |node: &Node, metric: &str| {
-        let sample = node.sample(metric).filter(|sample| sample.is_possible())?;
-        let is_fresh = sample.at.unix_ms() as f64 >= pass.plain_view().fresh_from_ms(metric);
-        is_fresh.then_some(sample.value)
-    };
+    let view = pass.plain_view();
     let mut has_readings = false;
     let mut hot = Vec::new();
     for node in pass.fleet().nodes_by_name() {
-        let (temp, load) = (fresh(node, "temp"), fresh(node, "cpu_load"));
+        let temp = view.fresh_reading(node, "temp");
+        let load = view.fresh_reading(node, "cpu_load");
         has_readings |= temp.is_some() || load.is_some();
         let mut signs = Vec::new();
         signs.extend(temp.filter(|&temp| temp >= HOT).map(|temp| format!("{temp:.0} °C")));
