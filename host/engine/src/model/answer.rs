@@ -300,6 +300,13 @@ impl Answer {
         }
     }
 
+    /// Adds a warning, unless it is there already.
+    pub(crate) fn warn_once(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+
     /// Whether every workload has what it needs.
     pub fn is_whole(&self) -> bool {
         self.workloads.iter().all(|report| report.status.is_whole())

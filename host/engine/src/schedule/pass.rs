@@ -242,9 +242,7 @@ impl<'a> Pass<'a> {
             "there is no policy {name:?} here, so {:?} places the workloads that name it",
             self.answer.policy.name
         );
-        if !self.answer.warnings.contains(&warning) {
-            self.answer.warnings.push(warning);
-        }
+        self.answer.warn_once(warning);
     }
 }
 

@@ -55,10 +55,7 @@ pub(super) fn score(pass: &mut Pass, units: &[(Rank, Unit)], shapes: &[Shape]) {
             pass.order_points.extend(names.into_iter().zip(points));
             continue;
         }
-        let warning = fallback_warning(&runner.policy.id.name);
-        if !pass.answer.warnings.contains(&warning) {
-            pass.answer.warnings.push(warning);
-        }
+        pass.answer.warn_once(fallback_warning(&runner.policy.id.name));
     }
 }
 
