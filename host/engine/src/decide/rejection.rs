@@ -5,12 +5,27 @@ use std::sync::Arc;
 use crate::base::limits::NODES_PER_REJECTION;
 use crate::decide::decision::least;
 use crate::fleet::{Fleet, NodeSet};
-use crate::model::answer::{Code, Rejection};
+use crate::model::answer::{Code, Rejection, Unplaced};
 
 impl Rejection {
     pub(crate) fn new(fleet: &Fleet, code: Code, reason: String, refused: &NodeSet) -> Self {
         let count = refused.count();
         Self { code, reason, count, nodes: first_names(fleet, refused, count) }
+    }
+}
+
+impl Unplaced {
+    /// The decision about a replica of `workload` that every node refuses for the same reason.
+    pub(crate) fn everywhere(fleet: &Fleet, workload: &str, code: Code, reason: String) -> Self {
+        let all = NodeSet::all(fleet.node_count());
+        Self {
+            workload: workload.to_owned(),
+            replica: 0,
+            reason: reason.as_str().into(),
+            rejected: [Rejection::new(fleet, code, reason, &all)].into(),
+            failed_by: None,
+            verdicts: Vec::new(),
+        }
     }
 }
 

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::Pass;
 use crate::decide::claims::Claims;
+use crate::fleet::Fleet;
 use crate::fleet::queues::quota::{OverLimit, QueueAmounts};
 use crate::fleet::queues::usage::{Amounts, add_amounts};
-use crate::fleet::{Fleet, NodeSet};
-use crate::model::answer::{Code, Rejection, Unplaced};
+use crate::model::answer::{Code, Unplaced};
 use crate::model::change::ChangeError;
 use crate::model::spec::WorkloadSpec;
 
@@ -55,16 +55,7 @@ impl Allowance {
 
 /// The decision about a replica that its queue's limit keeps off every node.
 pub(crate) fn refusal(fleet: &Fleet, spec: &WorkloadSpec, over: &OverLimit) -> Unplaced {
-    let reason = over.to_string();
-    let everywhere = NodeSet::all(fleet.node_count());
-    Unplaced {
-        workload: spec.name.clone(),
-        replica: 0,
-        reason: reason.as_str().into(),
-        rejected: [Rejection::new(fleet, Code::Quota, reason, &everywhere)].into(),
-        failed_by: None,
-        verdicts: Vec::new(),
-    }
+    Unplaced::everywhere(fleet, &spec.name, Code::Quota, over.to_string())
 }
 
 /// Refuses a declaration under which replicas that run already would take a queue past its limit,

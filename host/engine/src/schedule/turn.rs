@@ -7,9 +7,8 @@ use super::queue::lineup::Unit;
 use super::queue::{parked, prospects};
 use super::reserve::Reserved;
 use super::{Pass, drain, reclaim, reserve, resize, standby};
-use crate::fleet::NodeSet;
 use crate::fleet::rank::Ranks;
-use crate::model::answer::{Code, Rejection, Unplaced};
+use crate::model::answer::{Code, Unplaced};
 use crate::model::spec::WorkloadSpec;
 
 /// What one turn shows about the units of the same shape that are behind it.
@@ -144,18 +143,8 @@ fn brief_refusal(pass: &Pass, unit: &Unit) -> Option<Setback> {
         return None;
     }
     let short = unit.iter().find(|spec| prospects::lacks_free_room(pass, spec))?;
-    let reason = "not enough room";
-    let everywhere = NodeSet::all(pass.fleet().node_count());
-    let rejection =
-        Rejection::new(pass.fleet(), Code::Insufficient, reason.to_owned(), &everywhere);
-    let lost = Unplaced {
-        workload: short.name.clone(),
-        replica: 0,
-        reason: reason.into(),
-        rejected: [rejection].into(),
-        failed_by: None,
-        verdicts: Vec::new(),
-    };
+    let reason = "not enough room".to_owned();
+    let lost = Unplaced::everywhere(pass.fleet(), &short.name, Code::Insufficient, reason);
     Some(Setback { lost, undone: 0, was_balked: false, lacks_domain: false })
 }
 
