@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::queue::lineup::{Lineup, Unit};
-use super::queue::wake::{self, FreedRoom, Hope};
+use super::queue::wake::{self, Chance, FreedRoom};
 use super::queue::{News, turns};
 use super::turn::TurnEnd;
 use super::{Pass, scale_down, turn};
@@ -92,10 +92,10 @@ fn line_up_waiters(pass: &mut Pass, lineup: &mut Lineup, floor: i32) -> News {
             continue;
         }
         let is_due = pass.queue.due().contains(spec.name.as_str());
-        match if is_due { Hope::Unknown } else { wake::hope(pass, spec, &news) } {
-            Hope::None => continue,
-            Hope::WhileRoomLasts => {}
-            Hope::Unknown => pass.queue.make_due(&spec.name),
+        match if is_due { Chance::Unknown } else { wake::chance(pass, spec, &news) } {
+            Chance::None => continue,
+            Chance::WhileRoomLasts => {}
+            Chance::Unknown => pass.queue.make_due(&spec.name),
         }
         lineup.add(fleet, spec);
     }

@@ -64,8 +64,8 @@ impl Cursor {
         pass.queue.parked().shape_of(&self.member.spec.name) == Some(&self.shape)
     }
 
-    /// What the unit that it has come to can hope for. No later unit can hope for more, since all
-    /// that is ahead of this one is ahead of those too.
+    /// Whether the current unit could start or reserve. No later unit has better prospects, since
+    /// all that is ahead of this one is ahead of those too.
     pub(super) fn prospects(&self, pass: &Pass, group: &Group, news: &News) -> Prospects {
         let unit = unit_of(pass.fleet(), &self.member.spec);
         let wanted = Prospects { window: self.window, may_reserve: self.may_reserve };

@@ -319,7 +319,7 @@ impl SchedulingQueue {
         any_reaches(fleet, &candidates, priority)
     }
 
-    /// Whether any workload that may be ahead of one of `priority` waits, with or without hope.
+    /// Whether any workload that may be ahead of one of `priority` waits, even if it cannot fit.
     pub fn has_waiter_at(&self, fleet: &Fleet, priority: i32) -> bool {
         let mut waiting = self.waiting(fleet, &News { all_opened: true, ..News::default() });
         waiting.extend(self.parked.groups().filter_map(|(shape, _)| self.first_of(shape)));

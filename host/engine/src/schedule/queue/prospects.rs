@@ -14,7 +14,7 @@ use crate::schedule::{Pass, quota, reclaim, reserve};
 /// With more nodes opened than this, it is cheaper to look at the whole fleet than at each.
 pub(super) const FEW_NODES: usize = 64;
 
-/// What the parked units of one shape can hope for.
+/// Whether the parked units of one shape could start, or reserve.
 #[derive(Clone, Copy)]
 pub(super) struct Prospects {
     /// For how long one could run if it started now.

@@ -23,7 +23,7 @@ pub(crate) fn next(pass: &mut Pass, lineup: &mut Lineup, news: &mut News) -> Opt
         let (rank, mut cursor) = match lineup.pop(pass)? {
             (rank, Entry::Parked(cursor)) => (rank, cursor),
             (rank, Entry::Unit(unit)) => {
-                if is_strict || wake::is_still_hopeful(pass, &unit, &news.opened) {
+                if is_strict || wake::may_still_fit(pass, &unit, &news.opened) {
                     return Some(Turn { rank, unit, cursor: None });
                 }
                 continue;
@@ -33,7 +33,7 @@ pub(crate) fn next(pass: &mut Pass, lineup: &mut Lineup, news: &mut News) -> Opt
         let mut prospects = None;
         if cursor.is_current(pass) && !lineup.has_unit(&rank.name) {
             prospects = (!is_strict).then(|| cursor.prospects(pass, group, news));
-            if prospects.is_none_or(|hope| cursor.is_worth_a_turn(pass, &cursor.member, hope)) {
+            if prospects.is_none_or(|own| cursor.is_worth_a_turn(pass, &cursor.member, own)) {
                 let unit = unit_of(pass.fleet(), &cursor.member.spec);
                 return Some(Turn { rank, unit, cursor: Some(cursor) });
             }

@@ -9,9 +9,9 @@ use crate::fleet::NodeId;
 use crate::model::spec::{Status, WorkloadSpec};
 use crate::schedule::{Discipline, Pass, reclaim, reserve};
 
-/// What a waiting workload can hope for from another turn.
+/// Whether another turn could help a waiting workload.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Hope {
+pub(crate) enum Chance {
     None,
     /// An opened node has room for it, unless those ahead of it take that room.
     WhileRoomLasts,
@@ -40,13 +40,13 @@ impl FreedRoom {
 pub(crate) fn wake(pass: &mut Pass, timers: bool, lineup: &mut Lineup) -> News {
     let fleet = pass.txn.fleet();
     let mut news = pass.queue.take_news(fleet, timers, pass.txn.now());
-    // Where nobody may pass, even one with no hope stands in the way.
+    // Where nobody may pass, even one that cannot fit stands in the way.
     news.all_opened |= pass.options.discipline == Discipline::Strict;
     for spec in pass.queue.waiting(fleet, &news) {
-        match hope(pass, spec, &news) {
-            Hope::None => {}
-            Hope::WhileRoomLasts => lineup.add(fleet, spec),
-            Hope::Unknown => pass.queue.make_due(&spec.name),
+        match chance(pass, spec, &news) {
+            Chance::None => {}
+            Chance::WhileRoomLasts => lineup.add(fleet, spec),
+            Chance::Unknown => pass.queue.make_due(&spec.name),
         }
     }
     for spec in pass.queue.due().iter().filter_map(|name| fleet.workload_spec(name)) {
@@ -137,36 +137,36 @@ pub(crate) fn wake_drawn(pass: &Pass, placements: usize, lineup: &mut Lineup) ->
     woken
 }
 
-/// What `news` gives a waiting workload that is not parked to hope for.
-pub(crate) fn hope(pass: &Pass, spec: &WorkloadSpec, news: &News) -> Hope {
+/// Whether `news` makes another turn worthwhile for a waiting workload that is not parked.
+pub(crate) fn chance(pass: &Pass, spec: &WorkloadSpec, news: &News) -> Chance {
     // A scorer that has failed it in this pass would only fail it again.
     if pass.attempts.has_faulted(&spec.name) {
-        return Hope::None;
+        return Chance::None;
     }
     if news.all_opened || may_now_reserve(pass, spec, news) {
-        return Hope::Unknown;
+        return Chance::Unknown;
     }
     if news.quota_freed
         && (pass.fleet().queues().is_limited(spec.queue()) || reclaim::may_reclaim(pass, spec))
     {
-        return Hope::Unknown;
+        return Chance::Unknown;
     }
     if pass.queue.is_restless(&spec.name) && may_have_lifted_refusal(pass, spec, news) {
-        return Hope::Unknown;
+        return Chance::Unknown;
     }
     if news.opened.is_empty() {
-        Hope::None
+        Chance::None
     } else if is_hard_to_foresee(pass, spec) || news.opened.len() > FEW_NODES {
-        Hope::Unknown
+        Chance::Unknown
     } else if has_prospects(pass, spec, &news.opened) {
-        Hope::WhileRoomLasts
+        Chance::WhileRoomLasts
     } else {
-        Hope::None
+        Chance::None
     }
 }
 
 /// Whether a unit is still worth its turn. The room that woke it may have gone to those ahead.
-pub(super) fn is_still_hopeful(pass: &Pass, unit: &Unit, opened: &[NodeId]) -> bool {
+pub(super) fn may_still_fit(pass: &Pass, unit: &Unit, opened: &[NodeId]) -> bool {
     unit.iter().any(|spec| {
         pass.queue.due().contains(spec.name.as_str()) || has_prospects(pass, spec, opened)
     })
