@@ -18,7 +18,9 @@ impl ScheduledFleet {
         };
         for node in &assumptions.nodes {
             let mut assumed = node.clone();
-            if let Some(old) = self.node_spec(&node.name).filter(|_| node.metrics.is_empty()) {
+            if node.metrics.is_empty()
+                && let Some(old) = self.node_spec(&node.name)
+            {
                 (assumed.metrics, assumed.metrics_at) = (old.metrics, old.metrics_at);
             }
             let change = Change::PutNode(Box::new(assumed));

@@ -30,7 +30,10 @@ impl<'a> Budgets<'a> {
                 None => budgets.unindexed.push(index),
             }
         }
-        for removal in pass.answer.removed.iter().filter(|_| !all.is_empty()) {
+        if all.is_empty() {
+            return budgets;
+        }
+        for removal in &pass.answer.removed {
             let Some(spec) = pass.fleet().workload_spec(&removal.workload) else { continue };
             for index in budgets.covering(spec) {
                 budgets.left[index] = budgets.left[index].saturating_sub(1);

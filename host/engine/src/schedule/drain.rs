@@ -43,7 +43,9 @@ pub(crate) fn evacuate_one(
     spec: &WorkloadSpec,
     allocation: &AllocationSpec,
 ) -> Result<(), String> {
-    if let Some(limit) = spec.disruption_limit.filter(|_| !pass.fleet().may_disrupt(spec)) {
+    if let Some(limit) = spec.disruption_limit
+        && !pass.fleet().may_disrupt(spec)
+    {
         return Err(format!("its workload is at its disruption limit of {limit}"));
     }
     if let Some(until) = allocation.backs_off_until(pass.now()) {

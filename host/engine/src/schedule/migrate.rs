@@ -155,7 +155,8 @@ pub(super) fn start_move(
         let is_draining = pass.fleet().node_status(&from) == Some(Status::Draining);
         let cause = if is_draining { MoveCause::Drain } else { MoveCause::Room };
         let stand_in = StandIn { workload, from, to: placement.node, cause, reason };
-        return start_stand_in(pass, spec, stand_in);
+        start_stand_in(pass, spec, stand_in);
+        return;
     }
     pass.commit_filtered(Change::Move(Move {
         workload: workload.clone(),

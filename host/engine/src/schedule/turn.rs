@@ -237,7 +237,10 @@ fn blame(pass: &Pass, unit: &Unit, setback: &Setback) -> Refused {
 /// Whether other nodes for a group's first replicas might have let the rest fit. They would not,
 /// if all its replicas are alike and none bears on another.
 fn depends_on_scores(unit: &Unit, setback: &Setback) -> bool {
-    let is_uniform = matches!(unit.as_slice(), [only] if only.groupings().next().is_none() && only.affinity_to.is_empty());
+    let is_uniform = match unit.as_slice() {
+        [only] => only.groupings().next().is_none() && only.affinity_to.is_empty(),
+        _ => false,
+    };
     setback.undone > 0 && !is_uniform
 }
 

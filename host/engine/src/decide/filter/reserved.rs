@@ -17,7 +17,10 @@ struct Reserved {
 
 pub(super) fn filter(view: FleetView, workload: &Arc<WorkloadSpec>) -> Option<Box<dyn Filter>> {
     let claims = Claims::against(view, workload);
-    claims.nodes().next()?;
+    let has_claims = claims.nodes().next().is_some();
+    if !has_claims {
+        return None;
+    }
     Some(Box::new(Reserved { workload: workload.clone(), claims }))
 }
 

@@ -28,10 +28,12 @@ pub(super) fn check(pass: &Pass, report: &mut Report) {
         }
     }
     if hot.is_empty() {
-        report.notes.push(match has_readings {
-            true => "No node in use is hot or overloaded.".to_owned(),
-            false => "Heat was not checked, since no node has a fresh temp or cpu_load.".to_owned(),
-        });
+        let note = if has_readings {
+            "No node in use is hot or overloaded."
+        } else {
+            "Heat was not checked, since no node has a fresh temp or cpu_load."
+        };
+        report.notes.push(note.to_owned());
         return;
     }
     hot.sort_by(|a, b| b.0.total_cmp(&a.0));

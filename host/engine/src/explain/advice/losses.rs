@@ -40,7 +40,8 @@ struct Loss {
 pub(super) fn check(pass: &mut Pass, labels: &[String], report: &mut Report) {
     if labels.is_empty() {
         let note = "Losses were not checked, since no node has a label for its rack or zone.";
-        return report.notes.push(note.to_owned());
+        report.notes.push(note.to_owned());
+        return;
     }
     let start = pass.checkpoint();
     // What cannot stay as things are is no effect of a loss.
@@ -50,7 +51,9 @@ pub(super) fn check(pass: &mut Pass, labels: &[String], report: &mut Report) {
         let domains = domains(pass.fleet(), label);
         if domains.len() > 1 && seen.insert(domains.values().cloned().collect::<BTreeSet<_>>()) {
             check_label(pass, label, domains, report);
-        } else if let Some(only) = domains.keys().next().filter(|_| domains.len() == 1) {
+        } else if domains.len() == 1
+            && let Some(only) = domains.keys().next()
+        {
             report.notes.push(format!("The only {label} is {only}."));
         }
     }
@@ -81,7 +84,9 @@ fn check_label(
         if pass.stopped {
             break;
         }
-        losses.extend((loss.replicas > 0).then_some(loss));
+        if loss.replicas > 0 {
+            losses.push(loss);
+        }
     }
     losses.sort_by_key(|loss| std::cmp::Reverse(loss.replicas));
     let Some(worst) = losses.first() else {

@@ -86,7 +86,8 @@ fn check_stranded(fleet: &Fleet, report: &mut Report) {
         }
     }
     if stranded == 0 {
-        return report.notes.push("No GPU is stranded.".to_owned());
+        report.notes.push("No GPU is stranded.".to_owned());
+        return;
     }
     let summary =
         format!("{} stranded on {}", counted(stranded, "GPU"), counted(nodes.len(), "node"));

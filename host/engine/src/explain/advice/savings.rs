@@ -40,7 +40,10 @@ pub(super) fn check(pass: &mut Pass, report: &mut Report) {
 
     let gain = result.nodes.before.saturating_sub(result.nodes.after);
     let mut summary = match (gain, result.idle.len()) {
-        (0, 0) => return report.notes.push("No node can be freed.".to_owned()),
+        (0, 0) => {
+            report.notes.push("No node can be freed.".to_owned());
+            return;
+        }
         (0, idle) => format!("{} empty", counted(idle, "node")),
         _ => format!(
             "{gain} of the {} in use could be freed, with {}",

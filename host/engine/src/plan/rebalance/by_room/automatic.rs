@@ -39,7 +39,8 @@ pub(crate) fn start_making_room(pass: &mut Pass, unit: &[Arc<WorkloadSpec>]) {
     let mut started = HashSet::new();
     for planned in &planning.moves {
         if !started.insert((&planned.workload, planned.replica)) || !start_move(pass, planned) {
-            return pass.roll_back(&start);
+            pass.roll_back(&start);
+            return;
         }
     }
 }

@@ -67,8 +67,11 @@ fn outranked(fleet: &Fleet, unit: &Unit) -> Option<String> {
         other.priority() > priority && unit.iter().all(|own| own.name != other.name)
     };
     let rivals: Vec<&String> = waiting.filter(is_rival).map(|other| &other.name).collect();
+    if rivals.is_empty() {
+        return None;
+    }
     let names = some_of(rivals.iter().take(3), rivals.len());
-    (!rivals.is_empty()).then(|| format!("the room is not kept from a higher priority: {names}"))
+    Some(format!("the room is not kept from a higher priority: {names}"))
 }
 
 /// Makes the moves, and returns where the unit then fits. A workload that need not start whole gets
@@ -147,7 +150,9 @@ pub(crate) fn keep_room_after(
     let (nodes, refusal) = trial(pass, &unit);
     pass.roll_back(&start);
     taken?;
-    if let Some(refusal) = refusal.filter(|_| nodes.is_empty()) {
+    if nodes.is_empty()
+        && let Some(refusal) = refusal
+    {
         return Err(format!("{workload} would not fit after the moves: {refusal}"));
     }
     keep_room(pass, &nodes);
