@@ -25,7 +25,8 @@ impl Fleet {
             let Some((key, value)) = pair.split_once('=') else {
                 return Err(format!("{:?} is not written like rack=r3", clipped(pair, 80)));
             };
-            let (key, value) = (key.trim(), value.trim());
+            let key = key.trim();
+            let value = value.trim();
             let mut values = Vec::new();
             for (row, node) in self.nodes().enumerate() {
                 let own = node.spec.labels.get(key).map(String::as_str);

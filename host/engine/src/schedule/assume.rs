@@ -21,7 +21,8 @@ impl ScheduledFleet {
             if node.metrics.is_empty()
                 && let Some(old) = self.node_spec(&node.name)
             {
-                (assumed.metrics, assumed.metrics_at) = (old.metrics, old.metrics_at);
+                assumed.metrics = old.metrics;
+                assumed.metrics_at = old.metrics_at;
             }
             let change = Change::PutNode(Box::new(assumed));
             self.apply(change, now).map_err(|error| about("node", &node.name, error))?;

@@ -110,7 +110,8 @@ impl<'a> Decision<'a> {
             if !scorer.applies_to(&self.request.workload) {
                 continue;
             }
-            let (sources, nodes) = (self.sources(), &self.candidates);
+            let sources = self.sources();
+            let nodes = &self.candidates;
             let result = if let Some(next) = finished.pop_front() {
                 runner.accept(next)
             } else {

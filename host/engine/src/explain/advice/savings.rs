@@ -14,7 +14,8 @@ pub(super) fn check(pass: &mut Pass, report: &mut Report) {
     let start = pass.checkpoint();
     let plan = rebalance::plan_within(pass, &goal);
     pass.roll_back(&start);
-    let (freed, result) = (plan.freed.unwrap_or_default(), plan.consolidation.unwrap_or_default());
+    let freed = plan.freed.unwrap_or_default();
+    let result = plan.consolidation.unwrap_or_default();
 
     // Replicas that pin nodes are what an operator can do something about.
     let mut by_cause = BTreeMap::<&str, Vec<String>>::new();

@@ -257,7 +257,8 @@ impl Search<'_, '_> {
         self.effort += (partners.len() + item.memberships.len()) as u64;
 
         let Self { layout, weights, .. } = &*self;
-        let (old_slack, new_slack) = (layout.slack(from), layout.slack(to));
+        let old_slack = layout.slack(from);
+        let new_slack = layout.slack(to);
         let before = weights.overflow(from, old_slack, &item.size, &item.size)
             + weights.overflow(to, new_slack, &item.size, &item.size);
         let excess_moves = |added: isize| {

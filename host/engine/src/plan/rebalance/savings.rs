@@ -108,7 +108,8 @@ impl Appraisal {
         let mut result = Consolidation::default();
         let mut value = Reduction { lower_bound: self.least_value, ..Reduction::default() };
         for (bin, node) in model.nodes.iter().map(|&id| fleet.node(id)).enumerate() {
-            let (before, after) = (self.was_in_use[bin], is_in_use(node));
+            let before = self.was_in_use[bin];
+            let after = is_in_use(node);
             let name = node.spec.name.clone();
             result.nodes.before += usize::from(before);
             result.nodes.after += usize::from(after);

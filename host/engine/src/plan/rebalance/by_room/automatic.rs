@@ -48,13 +48,11 @@ pub(crate) fn start_making_room(pass: &mut Pass, unit: &[Arc<WorkloadSpec>]) {
 /// Starts one move as a drain would, so that the answer has its decision.
 fn start_move(pass: &mut Pass, planned: &PlannedMove) -> bool {
     let fleet = pass.fleet();
-    let (Some(spec), Some(allocation), Some(node)) = (
-        fleet.workload_spec(&planned.workload).cloned(),
-        fleet.allocation(&planned.workload, planned.replica),
-        fleet.node_id(&planned.to),
-    ) else {
+    let Some(spec) = fleet.workload_spec(&planned.workload).cloned() else { return false };
+    let Some(allocation) = fleet.allocation(&planned.workload, planned.replica) else {
         return false;
     };
+    let Some(node) = fleet.node_id(&planned.to) else { return false };
     planned.from != planned.to
         && fleet.may_disrupt(&spec)
         && migrate::move_towards(pass, &spec, &allocation, node, &planned.reason).is_ok()

@@ -120,7 +120,8 @@ fn trial(pass: &mut Pass, unit: &Unit) -> (NewNodes, Option<String>) {
     let go_on = pass.go_on.take();
     let was_stopped = std::mem::take(&mut pass.stopped);
     let setback = pass.without_preemption(|pass| fill::fill_unit(pass, unit));
-    (pass.go_on, pass.stopped) = (go_on, was_stopped);
+    pass.go_on = go_on;
+    pass.stopped = was_stopped;
     let mut nodes = NewNodes::new();
     for placement in &pass.answer.placements[start.placements..] {
         nodes.entry(placement.workload.clone()).or_default().push(placement.node.clone());

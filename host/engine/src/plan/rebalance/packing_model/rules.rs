@@ -260,7 +260,8 @@ impl<'a> RuleWriter<'a> {
         }
         counts.retain(|&domain, _| domain != domains.unset && domain != NO_DOMAIN);
         let total: u32 = counts.values().sum();
-        let (mut least, mut most) = (u32::MAX, 0);
+        let mut least = u32::MAX;
+        let mut most = 0;
         if rule.targets.is_empty() {
             least = total / domains.usable.max(1);
             most = total.max(1).div_ceil(domains.usable.max(1));
