@@ -12,8 +12,8 @@ use crate::model::spec::{AllocationSpec, Finished, OnResize, Status, WorkloadSpe
 /// Allocations that came with a request, by workload.
 pub(crate) type Adoptions = HashMap<String, Vec<AllocationSpec>>;
 
-/// A request with allocations tells of the past, so a new workload's finished replicas count too.
-/// Without any, it asks for a fresh run.
+/// Records the finished replicas that a new workload lists, if the request has any allocations.
+/// A request without any asks for a fresh run, and gets a warning instead.
 pub(super) fn adopt_finished(
     pass: &mut Pass,
     spec: &WorkloadSpec,
@@ -32,7 +32,8 @@ pub(super) fn adopt_finished(
     Ok(())
 }
 
-/// What the fleet already knows of a replica stands. One that its node could not hold is an error.
+/// Records the workload's listed allocations. A replica that the fleet already has is left as it
+/// is. One that its node could not hold is an error.
 pub(super) fn adopt(
     pass: &mut Pass,
     spec: &WorkloadSpec,

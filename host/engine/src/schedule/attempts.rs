@@ -33,7 +33,8 @@ impl Attempts {
         self.by_name.get(name).map(|&at| &self.all[at])
     }
 
-    /// Returns whether it is the workload's first turn, and left it short.
+    /// Stores a turn's outcome in place of any earlier one. Returns whether it is the workload's
+    /// first turn, and left it short.
     pub fn record(
         &mut self,
         spec: &Arc<WorkloadSpec>,
@@ -91,8 +92,8 @@ impl Attempts {
         self.get(&workload.spec.name)?.shortfall(workload)
     }
 
-    /// For turns that have been rolled back: those of `unit`, and any after the first `len`.
-    /// Only the workloads of `unit` are still answered for.
+    /// Forgets the attempts after the first `len`, whose turns have been rolled back. The workloads
+    /// of `unit` stay listed, with no decision, so that the answer still reports on them.
     pub fn undo_from(&mut self, len: usize, unit: &[Arc<WorkloadSpec>]) {
         for attempt in self.all.split_off(len) {
             self.by_name.remove(&attempt.spec.name);

@@ -27,7 +27,7 @@ pub(crate) struct Setback {
     pub lacks_domain: bool,
 }
 
-/// Returns why the unit is left short, if it is.
+/// Places the replicas that the unit lacks. Returns why it is left short, if it is.
 pub(crate) fn fill_unit(pass: &mut Pass, unit: &Unit) -> Option<Setback> {
     let first = unit.first()?;
     let levels = Levels::of(pass.fleet(), first);

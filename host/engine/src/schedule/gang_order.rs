@@ -3,6 +3,8 @@
 use super::queue::lineup::Unit;
 use crate::model::spec::WorkloadSpec;
 
+/// Orders a gang so that each member follows those that its `affinity_to` selects.
+///
 /// `unit` has its anchors first, and keeps them so. Where members are drawn to each other, a required
 /// rule counts before a preferred one, and then the order stays as it was.
 pub(super) fn drawn_last(mut unit: Unit) -> Unit {

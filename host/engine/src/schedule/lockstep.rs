@@ -79,6 +79,8 @@ pub(super) fn better_group(pass: &mut Pass, spec: &WorkloadSpec) -> Option<NodeS
     Some(NodeSet::of(node_count, best.members))
 }
 
+/// Whether a search could find a better group than placing its members one by one.
+///
 /// Where distances count for nothing, the best nodes one by one are the best group. A group's score
 /// leaves out `spread` and affinity among its own members, so a search would work against those.
 fn is_worth_searching(pass: &Pass, spec: &WorkloadSpec) -> bool {

@@ -19,7 +19,7 @@ pub(super) struct Stuck {
     pub is_backing_off: bool,
 }
 
-/// The end of a sentence about a replica that waits after a failed move.
+/// The refusal of a replica that must wait `until` then, after a failed move.
 pub(super) fn backing_off(allocation: &AllocationSpec, until: Timestamp) -> Unplaced {
     Unplaced::because(allocation, format!("its last move failed; the next try is at {until}"))
 }
@@ -125,7 +125,8 @@ fn choose_drain_target(
     }
 }
 
-/// It keeps the standby that it has if it can, since that already holds its data.
+/// The standby of a replica that moves to `to`. It keeps the one that it has if it can, since that
+/// already holds its data.
 fn standby_after_move(
     pass: &mut Pass,
     spec: &WorkloadSpec,
@@ -143,7 +144,8 @@ fn standby_after_move(
     standby::find_standby(pass, spec, to).ok()
 }
 
-/// The move is completed at once, unless someone will report its end.
+/// Commits a replica's move, and reports it. The move is completed at once, unless someone will
+/// report its end.
 pub(super) fn start_move(
     pass: &mut Pass,
     spec: &WorkloadSpec,

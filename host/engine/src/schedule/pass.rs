@@ -368,7 +368,8 @@ impl Pass<'_> {
         }
     }
 
-    /// Attempts are not undone, since the answer must still say why a workload was refused.
+    /// Undoes all since the checkpoint but the attempts, since the answer must still say why a
+    /// workload was refused.
     pub fn roll_back(&mut self, to: &Checkpoint) {
         self.txn.roll_back(&to.savepoint);
         *self.queue = to.queue.clone();

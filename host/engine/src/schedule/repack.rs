@@ -130,7 +130,7 @@ fn find_better_targets(pass: &mut Pass, before: &Fleet) -> Option<DrainTargets> 
     Some(targets)
 }
 
-/// Best fit, largest first, backing up where that leads nowhere.
+/// Finds a node for every evacuee, by best fit with the largest first, and with backtracking.
 fn pack(pass: &mut Pass, mut evacuees: Vec<Evacuee>) -> Option<DrainTargets> {
     sort_largest_first(&mut evacuees);
     let mut decisions_left = evacuees.len() + limits::REPACK_DECISIONS;
@@ -193,6 +193,7 @@ fn tightest_nodes(pass: &mut Pass, evacuee: &Evacuee) -> Vec<NodeId> {
     tightest.reverse();
     tightest
 }
+
 fn removals(evacuees: &[Evacuee]) -> Vec<Removal> {
     evacuees.iter().map(|evacuee| evacuee.allocation.clone().removal("")).collect()
 }

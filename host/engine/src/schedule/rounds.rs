@@ -11,7 +11,8 @@ use super::{Discipline, Pass, drain, evict, scale_down, turn};
 /// Each round changes something, so this only guards against rules that undo each other.
 const ROUNDS: usize = 1000;
 
-/// With `timers`, it also looks at what time or telemetry may have changed.
+/// Runs rounds until one finds nothing to do. With `timers`, the first also looks at what time or
+/// telemetry may have changed.
 pub(super) fn run(pass: &mut Pass, timers: bool) {
     let mut lineup = Lineup::default();
     for round in 0..ROUNDS {

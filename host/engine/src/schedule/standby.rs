@@ -13,7 +13,8 @@ use crate::model::spec::{AllocationSpec, Devices, Status, WorkloadSpec};
 /// Nodes that are tried for a replica before it is given up for want of a standby.
 const PRIMARIES: usize = 16;
 
-/// The same scorers choose it, asked about what a standby holds and reserves.
+/// Chooses the standby of a replica on `primary`. The workload's own scorers judge the nodes, by
+/// what a standby holds and reserves.
 pub(super) fn find_standby(
     pass: &mut Pass,
     spec: &WorkloadSpec,
@@ -115,7 +116,7 @@ fn cause_for_new_standby(
     None
 }
 
-/// The old standby keeps its copy until the new one is reported ready.
+/// Starts the move of a standby. The old one keeps its copy until the new one is reported ready.
 fn migrate_standby(pass: &mut Pass, allocation: &AllocationSpec, standby: String, reason: &str) {
     let change = allocation.standby_change(Some(standby), reason);
     pass.commit_filtered(Change::Move(Move {

@@ -16,11 +16,11 @@ use crate::model::spec::WorkloadSpec;
 pub(crate) struct TurnEnd {
     /// `None` if the unit has all its replicas.
     pub refused: Option<Refused>,
-    /// What it was about it, if it was free to reserve and found no node worth waiting for.
+    /// Set if the unit was free to reserve, and found no node worth waiting for.
     pub cannot_reserve: Option<Refused>,
 }
 
-/// What it was about a unit that had it refused.
+/// Which property of a unit caused its refusal, and so which other units would be refused too.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Refused {
     /// What it asks for, so all of its shape would be refused.
@@ -162,7 +162,7 @@ fn park(pass: &mut Pass, unit: &Unit, end: TurnEnd, is_restless: bool) {
     }
 }
 
-/// For how long a replica that must move, grow or get a standby has nowhere to go.
+/// What a replica waits for, if it must move, grow or get a standby and has nowhere to go.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stuck {
     UntilRoomIsMade,
@@ -274,7 +274,8 @@ fn is_confined(stuck: &Unplaced) -> bool {
     stuck.rejected.iter().any(|rejection| rejection.code == Code::Within)
 }
 
-/// What one workload of a unit is told of the unit's setback.
+/// The refusal to report for one workload of the unit. `None` if it is whole, and another member
+/// was the one refused.
 pub(crate) fn share_of(pass: &Pass, spec: &WorkloadSpec, setback: &Setback) -> Option<Unplaced> {
     let Setback { lost, undone, .. } = setback;
     let is_own = lost.workload == spec.name;

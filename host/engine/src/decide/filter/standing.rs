@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Filter;
-use crate::model::refusal::{Cause, NodeCause};
-
 use crate::decide::view::FleetView;
 use crate::fleet::{NodeId, NodeSet};
 use crate::model::answer::Code;
 use crate::model::condition::Constraint;
+use crate::model::refusal::{Cause, NodeCause};
 use crate::model::spec::{Effect, Taint, WorkloadSpec};
 
 /// Refuses nodes that are known in advance, all for one reason.

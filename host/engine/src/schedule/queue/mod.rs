@@ -332,7 +332,8 @@ impl SchedulingQueue {
     }
 }
 
-/// Between queues, a workload of any priority may be ahead.
+/// Whether any of `workloads` may be ahead of one of `priority`. Between queues, a workload of any
+/// priority may be.
 fn any_reaches(fleet: &Fleet, workloads: &[&WorkloadSpec], priority: i32) -> bool {
     let mut ranks = Ranks::default();
     workloads.iter().any(|spec| fleet.has_queues() || ranks.priority(fleet, spec) >= priority)

@@ -80,7 +80,8 @@ impl Question<'_> {
         Start::Unknown
     }
 
-    /// Room only shrinks when a claim begins, so those are the later moments to look at.
+    /// Whether the replica fits from `start` to its end. Room only shrinks when a claim begins, so
+    /// those are the later moments to look at.
     fn fits_from(&self, id: NodeId, companions: &Companions, start: Start) -> bool {
         if !self.fits_at(id, companions, start) {
             return false;

@@ -214,7 +214,8 @@ impl Search<'_, '_> {
         Some(room)
     }
 
-    /// Nodes are tried in the order of the best that each could do, so most are never worked out.
+    /// Chooses a node for each replica of one member of the unit. Nodes are tried in order of an
+    /// optimistic estimate, so the exact start of most is never worked out.
     fn nodes_for(
         &self,
         member: usize,
@@ -292,7 +293,7 @@ impl Search<'_, '_> {
         Some(chosen)
     }
 
-    /// A node that is full has no room before something on it ends.
+    /// The soonest that the node could have room. A full one has none before something on it ends.
     fn ready_at_best(&self, node: NodeId, is_full: bool, earliest: Start) -> i64 {
         let untimed = self.ready_ms(Start::Unknown, Outlook::default());
         let mut best = earliest;
