@@ -129,3 +129,15 @@ fn sinfo_that_sums_up_unlike_nodes_is_refused() {
     let test_dir = TestDir::new().with("f.json", sinfo.to_string());
     test_dir.run("place f.json").exits(2).says("sinfo --json --Node");
 }
+
+#[test]
+fn a_renamed_column_wins_over_its_like_and_may_be_for_one_file() {
+    let hosts = ("hosts.csv", "Name,# CPU,# Cores,# vCPUs\nh1,2,40,12\n");
+    let guests = ("guests.csv", "Name,Device,CPUs\nweb,h1,4\n");
+    let flags = "--column cores=cpu --column guests.csv:Name=vm --column Device=host";
+    let (fleet, _) = read(&[hosts, guests], flags);
+    assert_eq!(fleet["nodes"], json!([{"name": "h1", "capacity": {"cpu": 40}}]));
+    assert_eq!(fleet["allocations"][0]["workload"], "web");
+    let test_dir = TestDir::new().with(hosts.0, hosts.1);
+    test_dir.run("place hosts.csv").exits(2).says("repeats an earlier column, \"# CPU\"");
+}

@@ -50,7 +50,8 @@ pub struct FleetReader {
     dialect: Dialect,
     renames: Vec<Rename>,
     /// The headers of every table so far, to warn of a rename that matches none.
-    headers: Vec<String>,
+    /// Each comes with its file.
+    headers: Vec<(Arc<str>, String)>,
     /// The positions of the workloads that have their queue from a table.
     queued_by_table: Vec<usize>,
     /// The rows of the last file in Ganeti's format.
@@ -70,13 +71,15 @@ impl FleetReader {
 
     pub fn add(&mut self, source: &Source) -> Result<(), ReadError> {
         let file = &source.name;
+        let renames: Vec<Rename> =
+            self.renames.iter().filter(|rename| rename.is_for_file(file)).cloned().collect();
         let parts = if ganeti::is_ganeti(&source.text) {
             let (part, rows) =
                 ganeti::read(&source.text).map_err(|problem| problem.in_file(file))?;
             self.ganeti = rows;
             vec![part]
         } else {
-            parts(source, &self.dialect, &self.renames).map_err(|problem| problem.in_file(file))?
+            parts(source, &self.dialect, &renames).map_err(|problem| problem.in_file(file))?
         };
         for part in parts {
             for (index, workload) in part.spec.workloads.iter().enumerate() {
@@ -84,7 +87,7 @@ impl FleetReader {
                     self.queued_by_table.push(self.spec.workloads.len() + index);
                 }
             }
-            self.headers.extend(part.headers);
+            self.headers.extend(part.headers.into_iter().map(|header| (file.clone(), header)));
             self.spec.extend(part.spec);
             self.nomad.extend(part.nomad, |line| (file.clone(), line));
             self.imports.all.extend(
@@ -148,11 +151,18 @@ impl FleetReader {
         if self.headers.is_empty() {
             return;
         }
+        if self.headers.is_empty() {
+            return;
+        }
         for rename in &self.renames {
-            if !self.headers.iter().any(|header| rename.is_for(header)) {
-                let help = suggestion(&rename.header, self.headers.iter().map(String::as_str));
-                self.warnings
-                    .push(format!("--column: no table has the header {:?}{help}", rename.header));
+            let in_its_files = self.headers.iter().filter(|(file, _)| rename.is_for_file(file));
+            let headers: Vec<&str> = in_its_files.map(|(_, header)| header.as_str()).collect();
+            if !headers.iter().any(|header| rename.is_for(header)) {
+                let help = suggestion(&rename.header, headers);
+                self.warnings.push(format!(
+                    "--column {rename}: no table has the header {:?}{help}",
+                    rename.header
+                ));
             }
         }
     }

@@ -52,7 +52,7 @@ pub struct Shared {
     )]
     gpu_resource: String,
     /// Read a CSV file's HEADER as COLUMN, such as 'RAM Size=memory_gib'; HEADER=- leaves it out.
-    /// It may be repeated
+    /// It may be repeated, and may start with FILE: to apply to one file
     #[arg(long = "column", global = true, value_name = "HEADER=COLUMN")]
     pub columns: Vec<Rename>,
     /// Print JSON

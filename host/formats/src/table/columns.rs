@@ -1,7 +1,7 @@
 //! Works out from a table's header row what its rows are, and how each column is read.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::decimals::has_decimal_commas;
 use super::headers::{
@@ -91,6 +91,37 @@ fn subject(headers: &[&str], words: &[String], has_vms: bool, file: &str) -> Opt
     }
 }
 
+/// Of two columns that mean the same, one that the user has renamed leaves the other out. Any other
+/// repeat is an error.
+fn settle_repeats(sheet: &Sheet, meanings: &mut [Meaning]) -> Result<(), Problem> {
+    let written = &sheet.written_header;
+    let is_renamed = |index: usize| written.get(index) != sheet.header.cells.get(index);
+    let mut in_order: Vec<usize> = (0..meanings.len()).collect();
+    in_order.sort_by_key(|&index| !is_renamed(index));
+    let mut seen = HashMap::new();
+    for index in in_order {
+        let identity = match &meanings[index] {
+            Meaning::Unused => continue,
+            Meaning::Keyed { field, key, .. } => keyed(field, key),
+            other => other.clone(),
+        };
+        let first = *seen.entry(identity).or_insert(index);
+        if first == index {
+            continue;
+        }
+        if is_renamed(first) && !is_renamed(index) {
+            meanings[index] = Meaning::Unused;
+            continue;
+        }
+        let [header, earlier] = [index, first].map(|index| &written[index]);
+        let cause = format!(
+            "column {header:?} repeats an earlier column, {earlier:?}; --column 'HEADER=-' leaves one out"
+        );
+        return Err(Problem::at(sheet.header.line, cause));
+    }
+    Ok(())
+}
+
 impl Columns {
     pub fn new(sheet: &Sheet, file: &str, warnings: &mut Vec<Problem>) -> Result<Self, Problem> {
         let line = sheet.header.line;
@@ -147,19 +178,7 @@ impl Columns {
             });
         }
 
-        let mut seen = HashSet::new();
-        for (header, meaning) in headers.iter().zip(&meanings) {
-            let identity = match meaning {
-                Meaning::Keyed { field, key, .. } => keyed(field, key),
-                other => other.clone(),
-            };
-            if identity != Meaning::Unused && !seen.insert(identity) {
-                return Err(Problem::at(
-                    line,
-                    format!("column {header:?} repeats an earlier column"),
-                ));
-            }
-        }
+        settle_repeats(sheet, &mut meanings)?;
         for (index, meaning) in meanings.iter_mut().enumerate() {
             if let Meaning::Keyed { field: "labels", key, .. } = meaning
                 && has_decimal_commas(sheet, index, warnings)

@@ -139,12 +139,8 @@ impl Layout<'_> {
             Some(column) => reduced(row, &row.cells[column]),
             None => reduced(row, &format!("job-{place}")),
         });
-        Sheet {
-            header: reduced(&self.sheet.header, "workload"),
-            rows: rows.collect(),
-            written_header: self.sheet.written_header.clone(),
-            ..*self.sheet
-        }
+        let header = reduced(&self.sheet.header, "workload");
+        Sheet { written_header: header.cells.clone(), header, rows: rows.collect(), ..*self.sheet }
     }
 
     fn span(&self, (header, text): (&str, &str)) -> Result<Span, String> {
