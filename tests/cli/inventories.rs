@@ -141,3 +141,13 @@ fn a_renamed_column_wins_over_its_like_and_may_be_for_one_file() {
     let test_dir = TestDir::new().with(hosts.0, hosts.1);
     test_dir.run("place hosts.csv").exits(2).says("repeats an earlier column, \"# CPU\"");
 }
+
+#[test]
+fn vms_under_the_header_name_are_known_by_their_hosts_or_their_file() {
+    for vms in
+        [("f.csv", "Name,VMHost,CPUs\nweb,esx1,4\n"), ("vms.csv", "Name,Host,CPUs\nweb,esx1,4\n")]
+    {
+        let (fleet, _) = read(&[("hosts.csv", HOSTS), vms], "");
+        assert_eq!(fleet["allocations"][0]["workload"], "web", "{vms:?}");
+    }
+}

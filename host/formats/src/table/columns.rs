@@ -65,6 +65,9 @@ fn subject(headers: &[&str], words: &[String], has_vms: bool, file: &str) -> Opt
     if !has("name") {
         return Some(Subject::Nodes);
     }
+    if ["vmhost", "vm_host", "esx_host", "esxi_host"].into_iter().any(has) {
+        return Some(Subject::Running);
+    }
     // Either kind of table may have a label called class, kind, policy, queue or status.
     let only_for = |one: Subject, other: Subject| {
         let telling = headers.iter().filter(|header| {
@@ -87,6 +90,9 @@ fn subject(headers: &[&str], words: &[String], has_vms: bool, file: &str) -> Opt
     match nodes.cmp(&workloads) {
         Ordering::Greater => Some(Subject::Nodes),
         Ordering::Less => Some(Subject::Workloads),
+        Ordering::Equal if hints(&["vm"]) && position(words, &HOST_HEADERS).is_some() => {
+            Some(Subject::Running)
+        }
         Ordering::Equal => None,
     }
 }
@@ -138,7 +144,9 @@ impl Columns {
         let mut names = position(&words, &NAME_HEADERS).or(vms);
         let mut hosts = None;
         if subject == Subject::Running {
-            names = position(&words, &["workload", "workload_name"]).or(vms);
+            names = position(&words, &["workload", "workload_name"])
+                .or(vms)
+                .or(position(&words, &["name"]));
             hosts = position(&words, &HOST_HEADERS);
         }
 
