@@ -151,3 +151,29 @@ fn vms_under_the_header_name_are_known_by_their_hosts_or_their_file() {
         assert_eq!(fleet["allocations"][0]["workload"], "web", "{vms:?}");
     }
 }
+
+#[test]
+fn what_was_most_likely_misread_draws_a_warning_with_the_cure() {
+    for (table, warning) in [
+        ("host,cpu,State\na,4,up\nb,4,down\n", "f.csv:3: column \\\"State\\\" says \\\"down\\\""),
+        ("host,cpu,in Maintenance Mode\na,4,True\n", "'in Maintenance Mode=status.draining'"),
+        ("node,cpu,maxcpu\na,0.03,32\n", "--column 'maxcpu=cpu'"),
+        ("host,cpu,MemoryUsageGB,MemoryTotalGB\na,4,12,64\n", "'MemoryTotalGB=memory_gib'"),
+        (
+            "host,cpu\na,4\nr1 Total,4\nb,4\n",
+            "f.csv:3: \\\"r1 Total\\\" looks like a row of totals",
+        ),
+    ] {
+        let (_, warnings) = read(&[("f.csv", table)], "");
+        assert!(warnings.contains(warning), "{table}: {warnings}");
+    }
+}
+
+#[test]
+fn several_columns_may_speak_of_a_nodes_status() {
+    let nodes =
+        "host,cpu,Status,status.draining,eligible\na,4,Connected,True,\nb,4,Disabled,no,no\n";
+    let (fleet, _) = read(&[("f.csv", nodes)], "");
+    assert_eq!(fleet["nodes"][0]["status"], "draining");
+    assert_eq!(fleet["nodes"][1]["eligible"], false);
+}

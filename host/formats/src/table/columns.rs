@@ -10,6 +10,7 @@ use super::headers::{
 };
 use super::renames::LEFT_OUT;
 use super::sheet::Sheet;
+use super::statuses;
 use crate::error::Problem;
 
 /// A table's header, interpreted.
@@ -27,9 +28,7 @@ fn position(words: &[String], options: &[&str]) -> Option<usize> {
 /// that says yes or no, so its values must be names.
 fn vm_column(sheet: &Sheet, words: &[String]) -> Option<usize> {
     let column = position(words, &VM_HEADERS)?;
-    let is_flag = |cell: &str| {
-        ["", "yes", "no", "y", "n", "true", "false", "0", "1"].contains(&normalised(cell).as_str())
-    };
+    let is_flag = |cell: &str| cell.is_empty() || statuses::is_yes(cell).is_some();
     let mut cells = sheet.rows.iter().filter_map(|row| row.cells.get(column));
     if cells.all(is_flag) { None } else { Some(column) }
 }

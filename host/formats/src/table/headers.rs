@@ -31,6 +31,8 @@ pub(super) enum Meaning {
     DecimalLabel(String),
     /// A node's status, in any of the words that inventories have for it.
     Status,
+    /// A yes or a no, for whether a node has this status.
+    HasStatus(&'static str),
     /// The node that the row's workload runs on.
     Host,
     Labels,
@@ -177,6 +179,8 @@ pub(super) fn known(subject: Subject, header: &str) -> Option<Meaning> {
         (Subject::Allocations, word) => among(&ALLOCATION_FIELDS, word),
         (_, "labels") => Some(Meaning::Labels),
         (Subject::Nodes, "status") => Some(Meaning::Status),
+        (Subject::Nodes, "status_draining") => Some(Meaning::HasStatus("draining")),
+        (Subject::Nodes, "status_down") => Some(Meaning::HasStatus("down")),
         (Subject::Running, "replica" | "placed_at") => among(&ALLOCATION_FIELDS, &word),
         (Subject::Nodes, "taints") => Some(Meaning::Taints),
         (Subject::Nodes, word) => prefixed(&NODE_PREFIXES, header)

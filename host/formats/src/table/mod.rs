@@ -3,11 +3,11 @@
 mod cell;
 mod columns;
 mod decimals;
+mod doubts;
 mod headers;
 mod renames;
 mod row;
 mod sheet;
-mod sizes;
 mod statuses;
 
 use std::collections::HashMap;
@@ -30,7 +30,7 @@ use row::Draft;
 pub(crate) fn read(sheet: &Sheet, file: &str) -> Result<Part, Problem> {
     let mut part = Part::default();
     let columns = Columns::new(sheet, file, &mut part.warnings)?;
-    part.warnings.extend(sizes::doubt(&columns, sheet));
+    part.warnings.extend(doubts::about(&columns, sheet));
     if let Some(line) = sheet.totals_line {
         part.warnings.push(Problem::at(line, "this row of totals is left out"));
     }

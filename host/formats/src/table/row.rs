@@ -18,6 +18,9 @@ type Tree = Node<'static>;
 pub(super) struct Draft {
     line: u32,
     fields: Vec<(&'static str, Tree)>,
+    /// What the status columns say. Of those for one field the first counts, and only if no column
+    /// gives that field itself.
+    implied: Vec<(&'static str, Tree)>,
     mappings: BTreeMap<&'static str, Vec<(String, Tree)>>,
     constraints: Vec<Constraint>,
     gpu_count: Option<u32>,
@@ -48,6 +51,7 @@ impl Draft {
         let mut draft = Self {
             line: row.line,
             fields: Vec::new(),
+            implied: Vec::new(),
             mappings: BTreeMap::new(),
             constraints: Vec::new(),
             gpu_count: None,
@@ -87,14 +91,18 @@ impl Draft {
             || text.parse::<u32>().map_err(|_| format!("expected a whole number, found {text:?}"));
         match meaning {
             Meaning::Field("name") if says_total(text) => {
-                return Err(
-                    "this looks like a row of totals; remove it, or move it to the end".to_owned()
-                );
+                return Err("this looks like a row of totals; remove it".to_owned());
             }
             Meaning::Status => {
                 let (field, value) = statuses::field(text);
-                self.fields.push((field, self.text(value)));
+                self.implied.push((field, self.text(value)));
             }
+            Meaning::HasStatus(status) => match statuses::is_yes(text) {
+                // It goes ahead of the status column, which says Connected of such a host too.
+                Some(true) => self.implied.insert(0, ("status", self.text(status))),
+                Some(false) => {}
+                None => return Err(format!("expected yes or no, found {text:?}")),
+            },
             Meaning::Host => self.fields.push(("node", self.text(text))),
             Meaning::Field(field) => self.fields.push((field, self.text(text))),
             Meaning::Names(field) => self.fields.push((field, self.names(text))),
@@ -232,7 +240,12 @@ impl Draft {
         self.map(self.fields.iter().cloned().chain(mappings)).read()
     }
 
-    pub fn into_node(self) -> Result<NodeSpec, Problem> {
+    pub fn into_node(mut self) -> Result<NodeSpec, Problem> {
+        for (field, value) in std::mem::take(&mut self.implied) {
+            if self.fields.iter().all(|&(given, _)| given != field) {
+                self.fields.push((field, value));
+            }
+        }
         let mut node: NodeSpec = self.read()?;
         node.devices.retain(|_, count| *count > 0);
         Ok(node)

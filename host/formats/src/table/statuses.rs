@@ -63,3 +63,23 @@ pub(super) fn field(text: &str) -> (&'static str, &str) {
         ("status", text)
     }
 }
+
+/// Whether the word is for a node that takes no replicas.
+pub(super) fn is_closed(text: &str) -> bool {
+    let word = normalised(text);
+    ["down", "draining"]
+        .iter()
+        .chain(DRAINING)
+        .chain(DOWN)
+        .chain(CORDONED)
+        .any(|closed| *closed == word)
+}
+
+/// `None` if the cell is neither a yes nor a no.
+pub(super) fn is_yes(text: &str) -> Option<bool> {
+    match normalised(text).as_str() {
+        "yes" | "y" | "true" | "1" => Some(true),
+        "no" | "n" | "false" | "0" => Some(false),
+        _ => None,
+    }
+}
