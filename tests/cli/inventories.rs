@@ -105,7 +105,7 @@ fn sinfo_gives_the_same_nodes_in_its_old_form_and_its_new() {
         json!({
             "name": name, "cpus": 64, "real_memory": 8192, "temporary_disk": 0, "alloc_cpus": 0,
             "state": "idle", "state_flags": flags, "partitions": partitions, "features": "ib,avx512",
-            "gres": "gpu:a100:4(S:0-3),mps:100", "comment": null,
+            "gres": "gpu:a100:3(S:0-3),gpu:a100,mps:100", "comment": null,
         })
     };
     let old = json!({"meta": {"Slurm": {}}, "errors": [], "nodes": [

@@ -187,17 +187,19 @@ impl SlurmNode {
 
         let mut models = BTreeSet::new();
         for entry in without_brackets(&self.gres).split(',').filter(|entry| !entry.is_empty()) {
-            let (model, count) = match entry.split(':').collect::<Vec<_>>()[..] {
-                ["gpu"] => (None, "1"),
-                ["gpu", count] => (None, count),
-                ["gpu", model, count] => (Some(model), count),
-                _ => {
-                    unmodelled.extend(entry.split(':').next().map(str::to_owned));
-                    continue;
-                }
+            // It reads NAME[:TYPE][:no_consume][:COUNT].
+            let mut parts: Vec<&str> =
+                entry.split(':').filter(|&part| part != "no_consume").collect();
+            if parts.first() != Some(&"gpu") {
+                unmodelled.extend(parts.first().map(|&name| name.to_owned()));
+                continue;
+            }
+            let is_count = |part: &mut &str| part.bytes().all(|byte| byte.is_ascii_digit());
+            let count = parts.pop_if(is_count).unwrap_or("1");
+            let (Ok(count), 1 | 2) = (count.parse::<u32>(), parts.len()) else {
+                return Err(format!("cannot read the gres {entry:?}"));
             };
-            let count: u32 =
-                count.parse().map_err(|_| format!("cannot read the gres {entry:?}"))?;
+            let model = parts.get(1).copied();
             let total = spec.devices.entry("gpu".to_owned()).or_default();
             *total = total.saturating_add(count);
             models.extend(model.map(str::to_owned));
