@@ -80,3 +80,14 @@ fn the_line_is_listed_in_its_order() {
     let head = server.get("/v1/workloads?pending&order=position&limit=2&total");
     assert_eq!((each(&head["workloads"], "name"), &head["total"]), (vec!["b", "c"], &3.into()));
 }
+
+#[test]
+fn a_selector_revives_no_dead_node_in_silence_and_a_misspelt_one_changes_nothing() {
+    let server = server();
+    server.run("node cordon -l rakc!=r1").exits(2).says("did you mean \"rack\"?");
+    assert_eq!(server.get("/v1/nodes/r2-a")["eligible"], true);
+    server.run("node down r1-a").exits(0);
+    server.run("node drain -l rack=r1").exits(0).says("\"r1-a\" is down, and stays so");
+    assert_eq!(server.get("/v1/nodes/r1-a")["status"], "down");
+    server.run("node ready -l rack=r1").exits(0).says("were down, and are now ready: r1-a");
+}

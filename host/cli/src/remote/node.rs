@@ -6,7 +6,7 @@ use billet_engine::wording::{counted, some_of};
 use serde_json::{Value, json};
 use ureq::http::Method;
 
-use super::{Shared, items, queue, text};
+use super::{Client, Shared, items, queue, text};
 use crate::exit::{Status, bad_input};
 use crate::{inputs, output, render};
 
@@ -66,8 +66,13 @@ pub struct Target {
 
 impl Target {
     /// Sends a merge patch, and says that the nodes are now in `state`.
-    fn patch(self, shared: &Shared, patch: Value, state: &str) -> anyhow::Result<Status> {
-        let client = shared.client()?;
+    fn patch(
+        self,
+        client: &Client,
+        shared: &Shared,
+        patch: Value,
+        state: &str,
+    ) -> anyhow::Result<Status> {
         let call = client.call(Method::PATCH, "/v1/nodes");
         if let Some(name) = self.name {
             return shared.say(&call.item(&name).json(&patch)?, &format!("{name} is {state}."));
@@ -142,16 +147,21 @@ pub fn run(command: Command, shared: &Shared) -> anyhow::Result<Status> {
             )
         }
         Command::Cordon(target) => {
-            target.patch(shared, json!({"eligible": false}), "cordoned; its replicas stay")
+            target.patch(&client, shared, json!({"eligible": false}), "cordoned; its replicas stay")
         }
-        Command::Uncordon(target) => target.patch(shared, json!({"eligible": true}), "uncordoned"),
+        Command::Uncordon(target) => {
+            target.patch(&client, shared, json!({"eligible": true}), "uncordoned")
+        }
         Command::Drain(target) => target.patch(
+            &client,
             shared,
             json!({"status": "draining"}),
             "draining; see billet migration list",
         ),
-        Command::Down(target) => target.patch(shared, json!({"status": "down"}), "down"),
-        Command::Ready(target) => target.patch(shared, json!({"status": "ready"}), "ready"),
+        Command::Down(target) => target.patch(&client, shared, json!({"status": "down"}), "down"),
+        Command::Ready(target) => {
+            target.patch(&client, shared, json!({"status": "ready"}), "ready")
+        }
         Command::Remove { name, force } => {
             let reply: Value =
                 client.call(Method::DELETE, "/v1/nodes").item(&name).flag("force", force).send()?;

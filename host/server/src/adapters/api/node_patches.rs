@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use billet_engine::spec::NodeSpec;
+use billet_engine::spec::{NodeSpec, Status};
+use billet_engine::wording::some_of;
 use billet_formats::{Document, Source};
 use billet_store::Revision;
 use schemars::JsonSchema;
@@ -104,16 +105,31 @@ pub fn selected(
         if nodes.is_empty() {
             return Err(Problem::not_found(format!("no node matches the selector {selector:?}")));
         }
+        search.refuse_unknown_keys(fleet)?;
         let mut changed = 0;
+        let mut were_down = Vec::new();
         let mut warnings = Vec::new();
         for name in &nodes {
             let spec = patched(&txn.state, name, &patch)?;
+            let was_down = txn.state.fleet.node_status(name) == Some(Status::Down);
+            if was_down && spec.status == Some(Status::Draining) {
+                // Ending the drain later would put a dead node into service.
+                warnings.push(format!("node {name:?} is down, and stays so"));
+                continue;
+            }
+            if was_down && spec.status == Some(Status::Ready) {
+                were_down.push(name);
+            }
             if declare_node(txn, &spec, &mut warnings)? {
                 changed += 1;
                 warnings.extend(txn.state.fleet.undrainable(name, placement.drains_pods));
             }
         }
         warnings.truncate(MOST_WARNINGS);
+        if !were_down.is_empty() {
+            let names = some_of(were_down.iter().take(10), were_down.len());
+            warnings.push(format!("these were down, and are now ready: {names}"));
+        }
         warnings.extend(txn.state.fleet.overbooking(nodes.iter().map(String::as_str)));
         Ok(PatchedNodes { revision: 0, nodes, changed, warnings })
     })?;

@@ -1,7 +1,10 @@
 //! Narrows a list by part of a name, and by labels.
 
+use std::collections::BTreeSet;
+
 use billet_engine::Fleet;
 use billet_engine::spec::{Labels, Selector};
+use billet_engine::wording::suggestion;
 
 use crate::base::Problem;
 
@@ -22,6 +25,22 @@ impl Search {
 
     pub fn is_empty(&self) -> bool {
         self.part_of_name.is_empty() && self.selector.0.is_empty()
+    }
+
+    /// A selector that only excludes would pick every node if its label were misspelt.
+    pub fn refuse_unknown_keys(&self, fleet: &Fleet) -> Result<(), Problem> {
+        if !self.selector.picks(&Labels::new()) {
+            return Ok(());
+        }
+        let labels = fleet.node_names().filter_map(|name| fleet.node_labels(name));
+        let known: BTreeSet<&str> = labels.flat_map(Labels::keys).map(String::as_str).collect();
+        match self.selector.0.keys().find(|key| !known.contains(key.as_str())) {
+            Some(key) => Err(Problem::bad_request(format!(
+                "no node has the label {key:?}, so that term picks them all{}",
+                suggestion(key, known)
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub fn finds_name(&self, name: &str) -> bool {
