@@ -77,7 +77,7 @@ fn the_line_is_listed_in_its_order() {
         let spec = format!("{{priority: {priority}, requests: {{cpu: 8}}}}");
         server.ok(&format!("PUT /v1/workloads/{name}"), spec);
     }
-    let head = server.get("/v1/workloads?pending&order=position&limit=2&total");
+    let head = server.get("/v1/workloads?order=position&limit=2&total");
     assert_eq!((each(&head["workloads"], "name"), &head["total"]), (vec!["b", "c"], &3.into()));
 }
 

@@ -144,11 +144,12 @@ impl Which {
         search: &'a Search,
         cursor: Option<&'a str>,
     ) -> impl Iterator<Item = &'a str> {
-        let names: Box<dyn Iterator<Item = &str>> = if Flag::is_on(self.pending) {
-            Box::new(state.fleet.waiters().filter(move |&name| Some(name) > cursor))
-        } else {
-            Box::new(state.workloads.range::<_, str>(after(cursor)).map(|(name, _)| &**name))
-        };
+        let names: Box<dyn Iterator<Item = &str>> =
+            if Flag::is_on(self.pending) || self.order == Some(Order::Position) {
+                Box::new(state.fleet.waiters().filter(move |&name| Some(name) > cursor))
+            } else {
+                Box::new(state.workloads.range::<_, str>(after(cursor)).map(|(name, _)| &**name))
+            };
         names.filter(|name| self.matches(&state.fleet, search, name))
     }
 
