@@ -9,7 +9,7 @@ use axum::http::header;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use billet_engine::spec::FleetSpec;
 use billet_store::Store;
-use billet_store::{AuditFilter, DecisionFilter, DecisionId, Error};
+use billet_store::{AuditFilter, DecisionFilter, DecisionId, Error, Revision};
 use futures_util::{StreamExt, stream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -92,6 +92,8 @@ struct Progress {
     encoder: Encoder,
     /// The audit records that have yet to be sent, if any may be left.
     audit: Option<AuditFilter>,
+    /// Of the state. What was recorded later is no part of the backup.
+    revision: Revision,
     /// The decisions from this one up have been sent.
     before: DecisionId,
     damaged: Vec<DecisionId>,
@@ -119,13 +121,16 @@ impl Progress {
         let head = encoder.chunk(lines)?;
         let before = DecisionId(state.revision + 1, 0);
         let audit = Some(AuditFilter::default());
-        Ok((head, Self { store, encoder, audit, before, damaged: Vec::new() }))
+        Ok((
+            head,
+            Self { store, encoder, audit, revision: state.revision, before, damaged: Vec::new() },
+        ))
     }
 
     /// The chunk, and what is left to send after it.
     fn next_chunk(mut self) -> Result<(Vec<u8>, Option<Self>), Problem> {
         let Some(filter) = self.audit.take() else { return self.next_decisions() };
-        let rows = match self.store.audit(&filter, RECORDS_PER_CHUNK) {
+        let mut rows = match self.store.audit(&filter, RECORDS_PER_CHUNK) {
             Err(error @ Error::Damaged(_)) => {
                 self.encoder
                     .end
@@ -137,6 +142,7 @@ impl Progress {
         };
         let Some(&(oldest, _)) = rows.last() else { return self.next_decisions() };
         self.audit = Some(AuditFilter { before: Some(oldest), ..filter });
+        rows.retain(|(id, _)| id.revision <= self.revision);
         let (sound, warning) = audit::decode_all(&rows);
         self.encoder.end.warnings.extend(warning);
         let lines = sound.into_iter().map(|record| Line::Audit(Box::new(record)));
