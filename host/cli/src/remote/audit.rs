@@ -32,6 +32,9 @@ pub struct Args {
     /// How many to list, newest first
     #[arg(long, value_name = "N", default_value_t = 50)]
     limit: u32,
+    /// Go on after the record with this id, which a list that is cut short names
+    #[arg(long, value_name = "ID")]
+    after: Option<String>,
 }
 
 fn time_or_age(text: &str) -> Result<Timestamp, String> {
@@ -57,6 +60,7 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
         .query("since", args.since)
         .query("until", args.until)
         .query("limit", Some(args.limit))
+        .query("after", args.after)
         .send()?;
     let rows = items(&reply["records"]).map(|record| {
         let changes: Vec<String> = items(&record["changes"]).map(describe).collect();
@@ -66,8 +70,8 @@ pub fn run(args: Args, shared: &Shared) -> anyhow::Result<Status> {
     });
     let header = ["at", "by", "action", "kind", "name", "changes"];
     let status = shared.show(&reply, |out| render::list(out, header, rows))?;
-    if reply["next"].is_string() && !shared.json {
-        output::warning("there are older records; raise --limit, or give --until");
+    if let Some(next) = reply["next"].as_str().filter(|_| !shared.json) {
+        output::warning(&format!("there are older records; for those, add --after {next}"));
     }
     Ok(status)
 }
