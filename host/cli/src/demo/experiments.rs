@@ -35,7 +35,9 @@ impl Experiments {
                 _ = client.call(Method::DELETE, "/v1/workloads").item(&workload).send::<Value>();
             }
         }
-        while self.durations.len() < EXPERIMENTS {
+        let listed = client.list_where("/v1/workloads", "workloads", &selector)?;
+        let declared = listed["workloads"].as_array().map_or(0, Vec::len);
+        for _ in declared..EXPERIMENTS {
             self.submitted += 1;
             let queue = if rng.bool() { "vision" } else { "speech" };
             let name = format!("{queue}-run-{}", self.submitted);
