@@ -40,9 +40,6 @@ BLOCK_TIMEOUT_S = 120
 SERVER_START_TIMEOUT_S = 120
 SERVER_STOP_TIMEOUT_S = 30
 
-# The same as a `page not run` comment in the page.
-PAGES_NOT_RUN = {"docs/reference/performance.md": "its commands are benchmarks"}
-
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 CODE_SPAN = re.compile(r"`[^`]*`")
 LINK_TARGET = re.compile(r"\]\(([^)\s]+)\)")
@@ -290,7 +287,8 @@ def main(arguments: list[str]) -> int:
         blocks = blocks_of(text)
         commands = [block for block in blocks if block.language == "sh"]
         marker = PAGE_MARKER.search(blank_out(FENCE, text))
-        if reason := marker[1] if marker else PAGES_NOT_RUN.get(name_of(page)):
+        if marker:
+            reason = marker[1]
             print(f"not run  {name_of(page)}, {len(commands)} blocks: {' '.join(reason.split())}")
             left_out += len(commands)
             continue
