@@ -19,12 +19,12 @@ pub(super) fn bytes(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "format": "binary"})
 }
 
-/// A stream of server-sent events. A generated client can take it only as text.
+/// A stream of server-sent events. It has no type, since some tools take the schema for that of the
+/// whole text, and others for that of one event.
 pub(super) fn event(generator: &mut SchemaGenerator) -> Schema {
     // Clients get a model for the data, though no operation refers to it.
     generator.subschema_for::<Commit>();
     json_schema!({
-        "type": "string",
         "description": "Each event's id is a revision, and its data a Commit. An error event's data is a Problem",
     })
 }
