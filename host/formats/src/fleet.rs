@@ -151,9 +151,6 @@ impl FleetReader {
         if self.headers.is_empty() {
             return;
         }
-        if self.headers.is_empty() {
-            return;
-        }
         for rename in &self.renames {
             let in_its_files = self.headers.iter().filter(|(file, _)| rename.is_for_file(file));
             let headers: Vec<&str> = in_its_files.map(|(_, header)| header.as_str()).collect();

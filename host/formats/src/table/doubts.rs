@@ -91,7 +91,6 @@ fn is_numeric(sheet: &Sheet, column: usize) -> bool {
 }
 
 /// A warning if the rows lack a size, with the `--column` flags that would likely give them one.
-/// Rows that end up with no size, and the columns that are likely to hold it.
 fn missing_sizes(columns: &Columns, sheet: &Sheet) -> Option<Problem> {
     let (rows, size) = match columns.subject {
         Subject::Nodes => ("nodes", "capacity"),
