@@ -100,9 +100,10 @@ fn add_row(row: &Node, nodes: &mut SlurmNodes) -> Result<(), Problem> {
             "this row names none of its nodes; run sinfo --json --Node",
         ));
     }
+    let partitions = words(row, "partition/name")?;
     for name in names {
         let known = nodes.entry(name).or_insert_with(|| node.clone());
-        known.partitions.extend(words(row, "partition/name")?);
+        known.partitions.extend(partitions.iter().cloned());
     }
     Ok(())
 }
