@@ -8,7 +8,7 @@ use billet_store::Revision;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::paging::{after, page};
+use super::paging::page;
 use super::search::Search;
 use crate::adapters::http::{Call, Flag, Reply};
 use crate::base::{Problem, clock, limits};
@@ -95,13 +95,9 @@ pub fn get(published: Arc<Published>, call: Call<Which>) -> Result<Reply<HeatMap
                 .reduce(f64::max)
         }
     };
-    let matches = |cursor| {
-        let names = state.nodes.range::<_, str>(after(cursor)).map(|(name, _)| &**name);
-        names.filter(|name| search.finds_node(fleet, name))
-    };
-    let total = Flag::is_on(total).then(|| matches(None).count());
+    let total = Flag::is_on(total).then(|| search.nodes(&state, None).count());
     let mut values: Box<dyn Iterator<Item = _>> =
-        Box::new(matches(cursor.as_deref()).map(|node| (node, value(node))));
+        Box::new(search.nodes(&state, cursor.as_deref()).map(|node| (node, value(node))));
     if is_by_heat {
         let mut all: Vec<(&str, Option<f64>)> = values.collect();
         let heat = |value: Option<f64>| value.unwrap_or(f64::NEG_INFINITY);

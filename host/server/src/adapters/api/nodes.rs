@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Changed;
-use super::paging::{after, page};
+use super::paging::page;
 use super::search::Search;
 use crate::adapters::http::{Call, Flag, Json, Named, NoQuery, Reply};
 use crate::base::{Problem, limits};
@@ -125,12 +125,8 @@ pub fn list(published: Arc<Published>, call: Call<Which>) -> Result<Reply<Nodes>
     let Which { search, selector, total, limit, after: cursor } = call.query;
     let search = Search::new(search.as_deref(), selector.as_deref())?;
     let state = published.current();
-    let matches = |cursor| {
-        let names = state.nodes.range::<_, str>(after(cursor)).map(|(name, _)| name);
-        names.filter(|name| search.finds_node(&state.fleet, name))
-    };
-    let total = Flag::is_on(total).then(|| matches(None).count());
-    let all = matches(cursor.as_deref()).filter_map(|name| view(&state, name));
+    let total = Flag::is_on(total).then(|| search.nodes(&state, None).count());
+    let all = search.nodes(&state, cursor.as_deref()).filter_map(|name| view(&state, name));
     let (nodes, next) = page(all, limit, |node| node.spec.name.clone())?;
     Reply::tagged(&Nodes { revision: state.revision, nodes, total, next }, Some(state.revision))
 }

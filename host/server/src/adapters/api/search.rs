@@ -6,7 +6,9 @@ use billet_engine::Fleet;
 use billet_engine::spec::{Labels, Selector};
 use billet_engine::wording::suggestion;
 
+use super::paging::after;
 use crate::base::Problem;
+use crate::state::State;
 
 /// The `search` and `selector` of a query. With neither, everything matches.
 pub struct Search {
@@ -41,6 +43,16 @@ impl Search {
             ))),
             None => Ok(()),
         }
+    }
+
+    /// The names of the nodes that match, in order, from just past `cursor`.
+    pub fn nodes<'a>(
+        &'a self,
+        state: &'a State,
+        cursor: Option<&'a str>,
+    ) -> impl Iterator<Item = &'a str> {
+        let names = state.nodes.range::<_, str>(after(cursor)).map(|(name, _)| &**name);
+        names.filter(|name| self.finds_node(&state.fleet, name))
     }
 
     pub fn finds_name(&self, name: &str) -> bool {
