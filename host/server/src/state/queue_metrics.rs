@@ -39,9 +39,8 @@ impl QueueMetrics {
     pub fn new(registry: &mut Registry) -> Self {
         let waits = Family::new_with_constructor((|| Histogram::new(WAIT_BUCKETS)) as _);
         let help = "How long each replica that was placed had waited, in its own queue";
-        registry.register("queue_wait_seconds", help, waits.clone());
         Self {
-            waits,
+            waits: register(registry, ("queue_wait_seconds", help), waits),
             waits_by_queue: Mutex::default(),
             by_resource: BY_RESOURCE.map(|about| register(registry, about, Family::default())),
             by_queue: BY_QUEUE.map(|about| register(registry, about, Family::default())),
