@@ -1,8 +1,9 @@
 // One policy: all that it says, how its scorers fare, its shadow, and its versions.
 
 import { actionButton } from "./actions.js";
+import { activation } from "./activation.js";
 import { href } from "./address.js";
-import { get, path, query, send } from "./api.js";
+import { get, path } from "./api.js";
 import { changes } from "./changes.js";
 import { h } from "./dom.js";
 import { shortDigest } from "./format.js";
@@ -13,7 +14,6 @@ import {
   facts,
   faint,
   link,
-  note,
   notice,
   pageTitle,
   split,
@@ -157,19 +157,6 @@ function rollbackButton(target, live) {
     label: "Roll back",
     name,
     question: `${name}?`,
-    details: () => [
-      note(`It serves every request at once. Against version ${live.version}:`),
-      changes(live, target),
-    ],
-    async perform() {
-      const guards = query({
-        version: target.version,
-        if_digest: target.digest,
-        if_live_digest: live.digest,
-      });
-      /** @type {{ version: number | null }} */
-      const { version } = await send("POST", path`policies/${live.name}/rollback` + guards);
-      return `Version ${version ?? live.version} is live.`;
-    },
+    ...activation("rollback", target, live, { version: target.version }),
   });
 }

@@ -1,6 +1,7 @@
 // A policy's shadow: how it fares beside the live version, and promoting or stopping it.
 
 import { actionButton } from "./actions.js";
+import { activation } from "./activation.js";
 import { href } from "./address.js";
 import { get, orProblem, path, Problem, query, send } from "./api.js";
 import { changes } from "./changes.js";
@@ -207,7 +208,6 @@ function choice(own, other) {
 }
 
 /**
- * The digests make the server refuse if either policy is no longer the one in the dialog.
  * @param {Pinned} shadow
  * @param {Policy} live
  */
@@ -216,16 +216,7 @@ function promoteButton(shadow, live) {
     label: "Promote",
     isPrimary: true,
     question: "Promote the shadow?",
-    details: () => [
-      note(`It serves every request at once. Against version ${live.version}:`),
-      changes(live, shadow),
-    ],
-    async perform() {
-      const guards = query({ if_digest: shadow.digest, if_live_digest: live.digest });
-      /** @type {{ version: number | null }} */
-      const { version } = await send("POST", path`policies/${live.name}/promote` + guards);
-      return `Version ${version ?? live.version} is live.`;
-    },
+    ...activation("promote", shadow, live),
   });
 }
 

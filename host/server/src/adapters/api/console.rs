@@ -10,13 +10,13 @@ macro_rules! embed {
 }
 
 const FILES: &[(&str, &str)] = embed! {
-    "charts.css" "icon.svg" "index.html" "page.css" "actions.js" "address.js" "advice.js" "api.js"
-    "attention.js" "automation.js" "balance.js" "changes.js" "decision.js" "decisions.js"
-    "declaration.js" "dom.js" "experiment.js" "filters.js" "fleet.js" "format.js" "forms.js"
-    "heatmap.js" "live.js" "lookup.js" "main.js" "maintenance.js" "node.js" "nodes.js" "parts.js"
-    "plan.js" "policies.js" "policy-editor.js" "queues.js" "ranking.js" "readings.js" "record.js"
-    "refusals.js" "replicas.js" "scorers.js" "session.js" "shadow.js" "table.js" "theme.js" "try.js"
-    "waiting.js" "why.js" "workload.js" "workloads.js" "yaml.js"
+    "charts.css" "icon.svg" "index.html" "page.css" "actions.js" "activation.js" "address.js"
+    "advice.js" "api.js" "attention.js" "automation.js" "balance.js" "changes.js" "decision.js"
+    "decisions.js" "declaration.js" "dom.js" "experiment.js" "filters.js" "fleet.js" "format.js"
+    "forms.js" "heatmap.js" "live.js" "lookup.js" "main.js" "maintenance.js" "node.js" "nodes.js"
+    "parts.js" "plan.js" "policies.js" "policy-editor.js" "queues.js" "ranking.js" "readings.js"
+    "record.js" "refusals.js" "replicas.js" "scorers.js" "session.js" "shadow.js" "table.js"
+    "theme.js" "try.js" "waiting.js" "why.js" "workload.js" "workloads.js" "yaml.js"
 };
 
 /// Nothing is loaded from elsewhere, and no script can turn text into markup.
